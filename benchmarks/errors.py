@@ -1,0 +1,2 @@
+class Disqualified(Exception):
+    """A subject did not install, start or answer correctly. The reason is reported in place of its figures."""

@@ -1,0 +1,66 @@
+"""Check that a reply is whole and right, so that a fast failure cannot win."""
+
+import msgspec
+
+from benchmarks.errors import Disqualified
+from benchmarks.workloads import Workload
+
+TERMINAL = {"response.completed", "response.incomplete", "response.failed", "error"}
+
+
+class Part(msgspec.Struct):
+    text: str = ""
+
+
+class Item(msgspec.Struct):
+    type: str
+    content: list[Part] | None = None
+
+
+class Response(msgspec.Struct):
+    # codex-relay leaves it out of a reply that is not streamed. The text must still be whole.
+    status: str = "completed"
+    output: list[Item] = []
+
+
+class Event(msgspec.Struct):
+    type: str
+    delta: str = ""
+    response: Response | None = None
+
+
+_decode_response = msgspec.json.Decoder(Response).decode
+_decode_event = msgspec.json.Decoder(Event).decode
+
+
+def check(body: bytes, workload: Workload) -> None:
+    try:
+        if workload.stream:
+            _check_stream(body, workload.text)
+        else:
+            _check_response(_decode_response(body), workload.text)
+    except msgspec.DecodeError as error:
+        raise Disqualified(f"sent a malformed reply: {error}") from error
+
+
+def _check_stream(body: bytes, expected: str) -> None:
+    payloads = (line.removeprefix(b"data:").strip() for line in body.splitlines() if line.startswith(b"data:"))
+    events = [_decode_event(payload) for payload in payloads if payload != b"[DONE]"]
+
+    endings = [event.type for event in events if event.type in TERMINAL]
+    if endings != ["response.completed"] or events[-1].type not in TERMINAL:
+        raise Disqualified(f"did not end in one response.completed: its terminal events were {endings}")
+    _check_text("".join(event.delta for event in events if event.type == "response.output_text.delta"), expected)
+    _check_response(events[-1].response or Response(), expected)
+
+
+def _check_response(response: Response, expected: str) -> None:
+    if response.status != "completed":
+        raise Disqualified(f"sent a response whose status is {response.status!r}")
+    parts = (part for item in response.output if item.type == "message" for part in item.content or ())
+    _check_text("".join(part.text for part in parts), expected)
+
+
+def _check_text(text: str, expected: str) -> None:
+    if text != expected:
+        raise Disqualified(f"sent the wrong text: {len(text)} characters for {len(expected)}, ending {text[-40:]!r}")

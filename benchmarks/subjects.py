@@ -1,0 +1,97 @@
+"""The servers that we measure. To add one, add an entry to `SUBJECTS`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+MODEL = "GigaChat-2-Max"
+CLIENT_KEY = "sk-benchmark-client-key-0123456789abcdef"
+
+
+@dataclass(frozen=True)
+class Subject:
+    """How to start a server. In `command`, `env` and `files`, these stand for what is known only at the start:
+
+    $port      where it is to listen
+    $provider  the provider's origin; `dialects.py` has the paths under it
+    $home      its scratch folder, which is also its working folder and holds `files`
+    """
+
+    name: str
+    command: str
+    requirement: str | None = None
+    """A peer's pin. Without one, the command comes from the environment that runs the benchmark."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, str] = field(default_factory=dict)
+    health: str = "/health"
+
+
+GIGACHAT = {
+    "GIGACHAT_BASE_URL": "$provider/gigachat/v1",
+    "GIGACHAT_AUTH_URL": "$provider/gigachat/oauth",
+    "GIGACHAT_CREDENTIALS": "YmVuY2htYXJrOnNlY3JldA==",  # benchmark:secret
+    "GIGACHAT_MODEL": MODEL,
+    "GIGACHAT_MAX_CONNECTIONS": "1000",
+}
+
+LITELLM_CONFIG = f"""\
+model_list:
+  - model_name: {MODEL}
+    litellm_params:
+      model: gigachat/{MODEL}
+      api_base: os.environ/GIGACHAT_API_BASE
+      api_key: os.environ/GIGACHAT_CREDENTIALS
+litellm_settings:
+  telemetry: false
+  drop_params: true  # or it refuses the parallel_tool_calls that Codex sends
+general_settings:
+  master_key: {CLIENT_KEY}
+"""
+
+SUBJECTS = {
+    subject.name: subject
+    for subject in (
+        Subject(
+            name="gateway",
+            command="gateway serve --port $port",
+            env={**GIGACHAT, "GATEWAY_API_KEY": CLIENT_KEY, "GATEWAY_DATA_DIR": "$home/data"},
+        ),
+        Subject(
+            name="gpt2giga",
+            requirement="gpt2giga==0.3.0",
+            command="gpt2giga",
+            env={
+                **GIGACHAT,
+                "GPT2GIGA_HOST": "127.0.0.1",
+                "GPT2GIGA_PORT": "$port",
+                "GPT2GIGA_MODE": "PROD",
+                "GPT2GIGA_API_KEY": CLIENT_KEY,
+                "GPT2GIGA_LOG_LEVEL": "WARNING",
+            },
+        ),
+        Subject(
+            name="litellm",
+            requirement="litellm[proxy]==1.108.22",
+            command="litellm --config litellm.yaml --host 127.0.0.1 --port $port",
+            env={
+                **GIGACHAT,
+                "GIGACHAT_API_BASE": GIGACHAT["GIGACHAT_BASE_URL"],
+                # Left to itself, it fetches these from the internet.
+                "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+                "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+                "LITELLM_LOCAL_AUTOROUTER_PRESETS": "True",
+                "LITELLM_LOCAL_BLOG_POSTS": "True",
+                "LITELLM_LOCAL_POLICY_TEMPLATES": "True",
+            },
+            files={"litellm.yaml": LITELLM_CONFIG},
+            health="/health/liveliness",
+        ),
+        Subject(
+            name="codex-relay",
+            requirement="codex-relay==0.5.8",
+            command="codex-relay --port $port --upstream $provider/openai/v1 --api-key secret",
+            health="/v1/models",
+        ),
+    )
+}
+
+BASELINE = "gpt2giga"
