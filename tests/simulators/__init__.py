@@ -29,6 +29,10 @@ Asking what happened (see `exchange.py` and `seen.py`):
     sim.traffic                    every request
     sim.in_flight, sim.peak_in_flight
 
+Scripted reasoning shows only where the real server would show it: Anthropic needs thinking to be on (and on newer
+models `display: "summarized"`), Gemini `includeThoughts`, OpenAI Responses `reasoning.summary`, and OpenAI's Chat
+Completions never shows it. `sim.finishes` and `sim.hosts` tell which finishes and hosted steps a simulator can play.
+
 A refused request takes nothing from the script. A reply with a hosted step that the request did not offer is turned
 into a refusal. An exception in a brain or a simulator is raised again when the `with` block ends.
 

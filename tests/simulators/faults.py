@@ -23,7 +23,10 @@ class Fault:
 
     @classmethod
     def status(cls, code, message=None, *, retry_after=None):
-        """The provider's own error for this status. 503 and 529 both mean its word for overload."""
+        """The provider's own error for what this status means, even where it picks another status.
+
+        503 and 529 both mean overload, Gemini says 401 as a 400, and OpenAI says 402 as a 429.
+        """
         return cls("status", code, message, retry_after)
 
     @classmethod

@@ -55,6 +55,7 @@ class Usage(NamedTuple):
     output: int  # reasoning included
     cached: int = 0
     reasoning: int = 0
+    estimated: bool = False
 
 
 class Passage(NamedTuple):
@@ -145,7 +146,7 @@ class Reply:
             return Usage(*self.usage) if self.usage else None
         reasoning = count_tokens("".join(self.thoughts))
         said = count_tokens("".join([*self.pieces, *(call.name + call.json for call in self.calls)]))
-        return Usage(seen.tokens, said + reasoning, 0, reasoning)
+        return Usage(seen.tokens, said + reasoning, 0, reasoning, estimated=True)
 
 
 def with_last_cut(calls):

@@ -1,6 +1,7 @@
 """What the simulators share: the script, the record, and the path of a chat request."""
 
 import asyncio
+import re
 import time
 from collections import defaultdict, deque
 from contextlib import asynccontextmanager
@@ -23,14 +24,15 @@ class Simulator:
     key = "simulated-key"
     variables = None  # the prefix of the environment variables that clients read
     model = None  # one that it serves, for a test that does not care which
-    models = ()
+    models = ()  # those that it lists
+    family = None  # a pattern for other names that it serves, unless it was given its `models`
     window = 128_000
     finishes = None  # each `Reply.finish` that it can give, with its word for it
     hosts = ()  # the hosted steps that it can play
 
     def __init__(self, *, tls=None, port=0, models=None, window=None):
         if models:
-            self.models = list(models)
+            self.models, self.family = list(models), None
             self.model = self.model if self.model in self.models else self.models[0]
         self.window = window or self.window
         self.brain = obedient
@@ -62,6 +64,9 @@ class Simulator:
     def env(self):
         return {f"{self.variables}_BASE_URL": self.base_url, f"{self.variables}_API_KEY": self.key}
 
+    def serves(self, model):
+        return model in self.models or bool(self.family and re.match(self.family, model))
+
     # What a provider fills in.
 
     def routes(self):
@@ -76,7 +81,7 @@ class Simulator:
         raise NotImplementedError
 
     def write(self, exchange, reply):
-        """A reply in the provider's terms: a `Stream`, or a JSON value."""
+        """A reply in the provider's terms: a `Stream`, a JSON value, or an error response."""
         raise NotImplementedError
 
     def misfit(self, misfit):
@@ -117,7 +122,8 @@ class Simulator:
                 )
             if (response := await self._preempt(reply, seen.stream)) is not None:
                 return response
-            return await deliver(request, self.write(exchange, reply.fitted(seen)), reply)
+            answer = self.write(exchange, reply.fitted(seen))
+            return answer if isinstance(answer, web.Response) else await deliver(request, answer, reply)
 
     @asynccontextmanager
     async def slot(self):

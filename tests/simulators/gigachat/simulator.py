@@ -148,7 +148,7 @@ class GigaChat(Simulator):
         return _contract(exchange).write(self, exchange, reply)
 
     def check_model(self, model):
-        require(model in self.models, "No such model", 404)
+        require(self.serves(model), "No such model", 404)
 
     def build_of(self, model):
         return f"{model}:32.3.18.5" if "-3" in model else f"{model}:2.0.28.2"
