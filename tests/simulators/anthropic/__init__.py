@@ -1,0 +1,5 @@
+"""Anthropic's Messages API."""
+
+from .simulator import Anthropic
+
+__all__ = ["Anthropic"]
