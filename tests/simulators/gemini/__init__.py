@@ -1,0 +1,5 @@
+"""Gemini's generateContent API."""
+
+from .simulator import Gemini
+
+__all__ = ["Gemini"]
