@@ -1,0 +1,5 @@
+"""OpenAI's Responses API."""
+
+from .simulator import OpenAIResponses
+
+__all__ = ["OpenAIResponses"]
