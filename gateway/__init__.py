@@ -1,0 +1,1 @@
+"""Responses Gateway. `gateway.pipeline` is the place to start reading."""

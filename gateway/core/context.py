@@ -1,0 +1,39 @@
+"""`Context`: what is known of one request, gathered on its way and logged at its end. It holds no content."""
+
+import time
+from dataclasses import dataclass, field
+
+from gateway.core.delta import Reason, Usage
+from gateway.core.errors import GatewayError
+from gateway.core.ids import new_id
+from gateway.core.profile import ApiMode
+from gateway.core.rules import Rule
+from gateway.core.selection import Selection
+
+
+@dataclass(slots=True)
+class Context:
+    api_mode: ApiMode | None = None  # The path's prefix.
+    id: str = field(default_factory=lambda: new_id("req"))
+    started: float = field(default_factory=time.monotonic)
+    rules: tuple[Rule, ...] = ()
+    queued: float = 0.0
+    first_token: float | None = None
+    called: list[str] = field(default_factory=list)
+    usage: Usage | None = None
+    finish: Reason | None = None
+    error: GatewayError | None = None
+    _selection: Selection | None = None
+
+    @property
+    def selection(self) -> Selection | None:
+        return self._selection
+
+    def select(self, selection: Selection) -> Selection:
+        if self._selection is not None:
+            raise RuntimeError("a request has one selection")
+        self._selection = selection
+        return selection
+
+    def elapsed(self) -> float:
+        return time.monotonic() - self.started

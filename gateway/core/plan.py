@@ -1,0 +1,61 @@
+"""`Plan`: all that admission decided, with no I/O. A handler has only to carry it out."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from gateway.core.delta import Delta
+from gateway.core.rules import Rule
+from gateway.core.selection import Selection
+from gateway.core.turn import Media
+
+
+class Upload:
+    """Stands in a body for a file's id, which is known only once the file is at the provider."""
+
+    __slots__ = ("data", "mime")
+
+    def __init__(self, mime: str, data: bytes) -> None:
+        self.mime = mime
+        self.data = data
+
+
+class Outbound(Struct, frozen=True):
+    """A request to a provider, short of its credential."""
+
+    url: str
+    body: dict[str, Any]
+    headers: Mapping[str, str] = {}
+    uploads: tuple[Upload, ...] = ()
+
+
+class Reading(Protocol):
+    """Turns the body of one accepted request into deltas. It reports a fault as a `Failure`, and does not raise."""
+
+    @property
+    def marked(self) -> bool:
+        """The provider's terminal marker has come, so only the end of the body should follow."""
+
+    def begin(self, content_type: str) -> None: ...
+
+    def feed(self, chunk: bytes) -> list[Delta]: ...
+
+    def end(self) -> list[Delta]: ...
+
+    def sequel(self) -> Outbound | None:
+        """After an `end` that did not finish the reply: the request that goes on with it."""
+
+
+Stage = Callable[[list[Delta]], list[Delta]]
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    selection: Selection
+    outbound: Outbound
+    reader: Reading
+    stages: tuple[Stage, ...]  # Each takes the deltas of one read, on their way from the reader to the writer.
+    rules: tuple[Rule, ...]
+    fetches: tuple[Media, ...]  # URLs that the provider will not fetch. The plan is made again with their bytes.

@@ -1,0 +1,128 @@
+"""`Profile`: one account at one provider, as the operator described it. It names secrets and never holds one."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from types import MappingProxyType
+from typing import Literal
+
+from msgspec import Struct
+
+ApiMode = Literal["v1", "v2"]
+Trait = str | int | bool | None
+
+
+class ProviderKind(StrEnum):
+    GIGACHAT = "gigachat"
+    OPENAI_COMPATIBLE = "openai_compatible"
+    OPENAI_RESPONSES = "openai_responses"
+    ANTHROPIC = "anthropic"
+    GEMINI = "gemini"
+
+
+class Feature(StrEnum):
+    """What a route may or may not be able to do. A hosted tool's feature has that tool's name."""
+
+    FUNCTIONS = "functions"
+    PARALLEL_CALLS = "parallel_calls"
+    REASONING = "reasoning"
+    JSON_OUTPUT = "json_output"
+    JSON_OUTPUT_WITH_TOOLS = "json_output_with_tools"
+    IMAGE = "image"
+    DOCUMENT = "document"
+    AUDIO = "audio"
+    WEB_SEARCH = "web_search"
+    CODE_INTERPRETER = "code_interpreter"
+    IMAGE_GENERATION = "image_generation"
+    PAGE_READING = "url_content_extraction"
+    MODEL_3D = "model_3d_generate"
+    HOSTED_WITH_FUNCTIONS = "hosted_with_functions"
+    TOKEN_COUNT = "token_count"
+    EMBEDDINGS = "embeddings"
+
+
+class Support(StrEnum):
+    SUPPORTED = "supported"
+    UNSUPPORTED = "unsupported"
+    UNKNOWN = "unknown"
+
+
+class Network(StrEnum):
+    """Which addresses a profile may connect to."""
+
+    PUBLIC = "public"
+    LOOPBACK = "loopback"
+    PRIVATE = "private"
+    TRUSTED = "trusted"  # The built-in route: wherever the operator's own variables point.
+
+
+class Facts(Struct, frozen=True, kw_only=True):
+    """What is known of a model. Tables of known models and the profile each say some, and the last word wins."""
+
+    context_window: int | None = None
+    output_limit: int | None = None
+    reasoning_levels: tuple[str, ...] | None = None
+    capabilities: Mapping[Feature, Support] = MappingProxyType({})
+    traits: Mapping[str, Trait] = MappingProxyType({})  # Quirks that only the model's provider understands.
+
+
+class Policy(Struct, frozen=True, kw_only=True):
+    on_loss: Literal["adjust", "reject"] = "adjust"
+    on_unknown: Literal["attempt", "reject"] = "attempt"
+
+
+class Model(Struct, frozen=True, kw_only=True):
+    alias: str
+    upstream: str
+    facts: Facts = Facts()
+    policy: Policy = Policy()
+    timeout: float | None = None
+    concurrency: int | None = None
+
+
+class Tls(Struct, frozen=True, kw_only=True):
+    verify: bool = True
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+    key_password_env: str | None = None
+
+
+class Retries(Struct, frozen=True, kw_only=True):
+    times: int = 2
+    backoff: float = 0.5
+
+
+class GigaChatAccount(Struct, frozen=True, kw_only=True):
+    auth_url: str = "https://ngw.devices.sberbank.ru:9443/api/v2/oauth"
+    scope: str = "GIGACHAT_API_PERS"
+    access_token_env: str | None = None
+    user_env: str | None = None
+    password_env: str | None = None
+    renew_before: float = 300.0
+    api_mode: ApiMode | None = None  # Wins over the path's prefix.
+    default_api_mode: ApiMode = "v1"  # For a bare path.
+    profanity_check: bool | None = None
+    flags: tuple[str, ...] = ()
+    # Reports of live servers disagree on these three. Each default is the form that none is known to refuse.
+    content_beside_call: Literal["null", "empty"] = "null"
+    replay_state_id: bool = True
+    result_role: Literal["tool", "function"] = "tool"
+
+
+class Profile(Struct, frozen=True, kw_only=True):
+    id: str
+    kind: ProviderKind
+    base_url: str
+    dialect: str | None = None  # Whose server it is, where one kind has many.
+    credential_env: str | None = None
+    network: Network = Network.PUBLIC
+    tls: Tls = Tls()
+    timeout: float = 280.0  # Of silence. GigaChat can stall for two minutes, and Codex gives up at five.
+    retries: Retries = Retries()
+    concurrency: int | None = None
+    policy: Policy = Policy()
+    models: tuple[Model, ...] = ()
+    dynamic: bool = False  # Also serve every model that the provider lists.
+    default_model: str | None = None
+    pass_model: bool = True  # If not, every name means the default model.
+    gigachat: GigaChatAccount = GigaChatAccount()

@@ -1,0 +1,99 @@
+"""Rules: the only ways in which a request may be ignored in part, weakened or repaired.
+
+The reply's `x-gateway-adjusted` header lists the id of each rule that applied. The rules here hold on any route; a
+provider keeps its own in its `rules.py`.
+"""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Effect(StrEnum):
+    LOSS = "loss"  # The model may answer differently. `on_loss: reject` refuses the request instead.
+    BOOKKEEPING = "bookkeeping"  # The answer does not depend on it.
+    REPAIR = "repair"  # It mends a history. Never refused, or the conversation could not go on.
+
+
+RULES: dict[str, "Rule"] = {}
+
+
+class Rule(Struct, frozen=True):
+    id: str
+    effect: Effect
+    reason: str
+
+    def __post_init__(self) -> None:
+        if RULES.setdefault(self.id, self) != self:
+            raise ValueError(f"two rules share the id {self.id}")
+
+    @property
+    def test(self) -> str:
+        return f"tests/contract/test_rules.py::test_rule_applies[{self.id}]"
+
+
+LOSS, BOOKKEEPING, REPAIR = Effect
+
+# Fields
+
+DECLARED_FIELD = Rule("field.declared_ignored", BOOKKEEPING, "The operator listed the field in GATEWAY_IGNORED_FIELDS.")
+CLIENT_METADATA = Rule("client_metadata.ignored", BOOKKEEPING, "A client's own notes hold local paths and stay here.")
+OPENAI_ACCOUNT = Rule(
+    "account_option.ignored", BOOKKEEPING, "Access programs, storage routing and the like belong to an OpenAI account."
+)
+SERVICE_TIER = Rule("service_tier.ignored", BOOKKEEPING, "The route sells no service tiers.")
+USER = Rule("user.ignored", BOOKKEEPING, "The route takes no end-user id.")
+CACHE_HINT = Rule("cache_hint.ignored", BOOKKEEPING, "The provider or the gateway decides what is cached.")
+STREAM_OPTIONS = Rule("stream_options.ignored", BOOKKEEPING, "Events are never padded, and come in one order.")
+INCLUDE = Rule("include.ignored", BOOKKEEPING, "The route has no such extra output to include.")
+STORE = Rule("store.ignored", BOOKKEEPING, "Nothing is stored, and the reply says `store: false`.")
+TRUNCATION = Rule("truncation.ignored", LOSS, "A history that is too long gets `context_length_exceeded`.")
+CONTEXT_MANAGEMENT = Rule("context_management.ignored", LOSS, "A history is compacted only when the client asks.")
+SEED = Rule("seed.ignored", LOSS, "The route takes no seed.")
+PENALTY = Rule("penalty.ignored", LOSS, "The route has no presence or frequency penalty.")
+LOGIT_BIAS = Rule("logit_bias.ignored", LOSS, "Token ids mean nothing outside the tokenizer that they came from.")
+LOGPROBS = Rule("logprobs.ignored", LOSS, "Log probabilities are not carried.")
+VERBOSITY = Rule("verbosity.ignored", LOSS, "The route has no setting for the length of an answer.")
+MAX_TOOL_CALLS = Rule("max_tool_calls.ignored", LOSS, "The route cannot cap the steps of hosted tools.")
+REASONING_OPTION = Rule(
+    "reasoning.option_ignored", LOSS, "Only OpenAI's own models have reasoning modes and deadlines."
+)
+REASONING_SUMMARY = Rule("reasoning.summary_as_given", BOOKKEEPING, "Reasoning is shown as the provider gives it.")
+REASONING_CONTEXT = Rule(
+    "reasoning.context_ignored", BOOKKEEPING, "The provider decides which past reasoning it reads."
+)
+EFFORT_ROUNDED = Rule("reasoning.effort_rounded", LOSS, "The model lacks that effort, so the nearest one is used.")
+MODEL_REPLACED = Rule("model.replaced", BOOKKEEPING, "PASS_MODEL=False makes every name an alias of GIGACHAT_MODEL.")
+
+# Tools
+
+HOSTED_TOOL = Rule("hosted_tool.ignored", LOSS, "The route lacks this hosted tool, and the request only offered it.")
+TOOL_OPTION = Rule("tool.option_ignored", LOSS, "The route has no counterpart for this option of a tool.")
+DEFERRED_TOOL = Rule(
+    "tool.offered_at_once", BOOKKEEPING, "The route cannot defer a tool, so the model sees it at once."
+)
+GRAMMAR = Rule("tool.grammar_described", LOSS, "The route cannot enforce a grammar, so the model reads it instead.")
+STRICT = Rule("tool.strict_unenforced", LOSS, "The route cannot hold arguments to their schema.")
+REQUIRED_CHOICE = Rule("tool_choice.unenforced", LOSS, "The route cannot force a call, so the model is asked for one.")
+
+# Attachments
+
+MEDIA_DETAIL = Rule("media.detail_ignored", BOOKKEEPING, "The provider chooses the resolution.")
+MEDIA_LEFT_OUT = Rule("media.left_out", REPAIR, "The route cannot take an earlier attachment, so a note stands for it.")
+
+# History
+
+LATE_SYSTEM = Rule("history.system_as_user", REPAIR, "A system message after the start goes in its place as user text.")
+BROKEN_ARGUMENTS = Rule("history.arguments_wrapped", REPAIR, "A past call's arguments were no JSON object.")
+UNANSWERED_CALL = Rule("history.result_added", REPAIR, "A past call had no result, so it gets one that says so.")
+ORPHAN_RESULT = Rule(
+    "history.result_as_user", REPAIR, "A result matched no call, so it goes in its place as user text."
+)
+UNDECLARED_TOOL = Rule("history.undeclared_tool", REPAIR, "A past call names a tool that is not offered; it is kept.")
+BLANK_MESSAGE = Rule("history.blank_dropped", REPAIR, "Providers refuse blank text.")
+FOREIGN_STATE = Rule("history.foreign_state_dropped", REPAIR, "State goes back only to its origin, and only undamaged.")
+REFUSED_STATE = Rule("history.refused_state_dropped", REPAIR, "The provider refused the state that it once gave.")
+PAST_REASONING = Rule("history.reasoning_dropped", REPAIR, "The route does not take this past reasoning back.")
+RETOLD_ITEM = Rule("history.item_retold", REPAIR, "The route has no such item, so the model reads it as text.")
+FOREIGN_COMPACTION = Rule("history.compaction_unreadable", REPAIR, "The summary was sealed elsewhere; a note says so.")
+NUDGE = Rule("history.user_turn_added", REPAIR, "The provider will not go on from a history that the user did not end.")

@@ -1,0 +1,33 @@
+"""`Selection`: where one request goes. It is made once, before any provider is contacted, and never changes."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+
+from msgspec import Struct
+
+from gateway.core.profile import ApiMode, Feature, Model, Profile, Support, Trait
+
+
+class HandlerKind(StrEnum):
+    NATIVE_GIGACHAT = "native_gigachat"
+    NORMALIZED_BRIDGE = "normalized_bridge"
+
+
+class Selection(Struct, frozen=True, kw_only=True):
+    profile: Profile
+    model: Model
+    api_mode: ApiMode | None
+    handler: HandlerKind
+    revision: str  # Of the configuration that it was made from.
+    origin: bytes  # Provider state with this origin may be replayed here.
+    context_window: int
+    output_limit: int | None
+    reasoning_levels: tuple[str, ...]
+    capabilities: Mapping[Feature, Support]
+    traits: Mapping[str, Trait]
+
+    def can(self, feature: Feature) -> bool:
+        support = self.capabilities[feature]
+        return support is Support.SUPPORTED or (
+            support is Support.UNKNOWN and self.model.policy.on_unknown == "attempt"
+        )

@@ -1,0 +1,175 @@
+"""`Turn`: a request in nobody's dialect, with nothing lost.
+
+A `path` is the public field that a value came from, such as `input[3].content[0]`, so that a refusal can name it.
+"""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from gateway.core.envelope import State
+from gateway.core.rules import Rule
+
+
+class CallKind(StrEnum):
+    FUNCTION = "function"  # Takes a JSON object.
+    FREEFORM = "freeform"  # Takes raw text.
+    SEARCH = "search"  # Asks the client for more tools.
+
+
+class Grammar(Struct, frozen=True):
+    syntax: str
+    definition: str
+
+
+class Tool(Struct, frozen=True):
+    """A tool that the client runs."""
+
+    kind: CallKind
+    name: str
+    path: str
+    description: str = ""
+    schema: bytes | None = None  # Compact JSON: ready to embed, and to key a cache.
+    strict: bool = False
+    grammar: Grammar | None = None
+    namespace: str | None = None
+    namespace_description: str = ""
+
+
+class HostedTool(Struct, frozen=True):
+    """A tool that the provider runs. `name` is OpenAI's type for it, without a date or `_preview`."""
+
+    name: str
+    path: str
+    options: Mapping[str, Any] = {}
+
+
+class Text(Struct, frozen=True):
+    text: str
+    phase: str | None = None
+
+
+MediaKind = Literal["image", "document", "audio"]
+
+
+class Media(Struct, frozen=True):
+    """An attachment. It has a `url`, which may be a data URL, or a `file_id`."""
+
+    kind: MediaKind
+    path: str
+    url: str | None = None
+    file_id: str | None = None
+    filename: str | None = None
+    detail: str | None = None
+
+
+class Call(Struct, frozen=True):
+    kind: CallKind
+    id: str
+    name: str
+    arguments: str  # As the model wrote them, which may be anything.
+    namespace: str | None = None
+    state: State | None = None
+
+
+class Result(Struct, frozen=True):
+    call_id: str | None
+    content: list[Text | Media]
+    name: str | None = None
+    found: list[Tool] | None = None  # What a tool search found.
+
+
+class Thought(Struct, frozen=True):
+    text: str
+    state: State | None = None
+
+
+class HostedStep(Struct, frozen=True):
+    """A past step of a hosted tool, told in a line that any model can read."""
+
+    tool: str
+    account: str
+
+
+class Summary(Struct, frozen=True):
+    """What stands for a compacted history. The text is None if someone else sealed it."""
+
+    text: str | None
+
+
+Part = Text | Media | Call | Result | Thought | HostedStep | Summary
+Role = Literal["system", "user", "assistant", "tool"]
+
+
+class Message(Struct, frozen=True):
+    role: Role
+    parts: list[Part]
+    path: str
+
+
+class ToolName(Struct, frozen=True):
+    name: str
+    namespace: str | None = None
+    hosted: bool = False
+
+
+class ToolChoice(Struct, frozen=True):
+    """`only` narrows the tools. With `required` and one name, it forces that tool."""
+
+    mode: Literal["auto", "none", "required"] = "auto"
+    only: tuple[ToolName, ...] | None = None
+
+
+class OutputFormat(Struct, frozen=True):
+    """JSON output. With no schema, any object will do."""
+
+    schema: bytes | None = None
+    name: str = "output"
+    description: str | None = None
+    strict: bool | None = None
+
+
+class Options(Struct, kw_only=True, frozen=True):
+    """None means that the client did not ask. A provider lists those that it runs; admission settles the rest."""
+
+    temperature: float | None = None
+    top_p: float | None = None
+    max_output_tokens: int | None = None
+    output_format: OutputFormat | None = None
+    parallel_calls: bool | None = None
+    effort: str | None = None
+    thinking_budget: int | None = None
+    reasoning_summary: str | None = None
+    verbosity: str | None = None
+    stop: tuple[str, ...] | None = None
+    seed: int | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
+    logit_bias: Mapping[str, float] | None = None
+    max_tool_calls: int | None = None
+    cache_key: str | None = None
+    service_tier: str | None = None
+    user: str | None = None
+
+
+class Aside(Struct, frozen=True):
+    """Something that no route runs. Admission ignores it under its rule, or refuses it with the reason."""
+
+    path: str | None
+    verdict: Rule | str
+
+
+class Turn(Struct, kw_only=True, frozen=True):
+    model: str | None
+    messages: list[Message]
+    tools: list[Tool | HostedTool] = []
+    choice: ToolChoice = field(default_factory=ToolChoice)
+    options: Options = field(default_factory=Options)
+    compact: bool = False  # Answer with a summary of the history.
+    asides: list[Aside] = []
+    paths: Mapping[str, str] = {}  # The public field of an option, `messages` or `choice`, where it is named otherwise.
+
+    def path_of(self, name: str) -> str:
+        return self.paths.get(name, name)

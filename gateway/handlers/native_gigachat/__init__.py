@@ -1,0 +1,62 @@
+"""`native_gigachat`: what only GigaChat has on the way to a reply, which is its tokens and its uploads."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import httpx
+
+from gateway.core.environment import Environment
+from gateway.core.errors import Code, GatewayError, Remedy
+from gateway.core.plan import Outbound
+from gateway.core.profile import Profile
+from gateway.core.selection import HandlerKind
+from gateway.handlers.base import Handler
+from gateway.handlers.native_gigachat.tokens import Tokens
+from gateway.handlers.native_gigachat.uploads import Uploads
+from gateway.providers.gigachat.errors import TRUST_HINT
+
+
+class NativeGigaChat(Handler):
+    kind = HandlerKind.NATIVE_GIGACHAT
+    trust_hint = TRUST_HINT
+
+    def __init__(self, profile: Profile, environment: Environment) -> None:
+        super().__init__(profile, environment)
+        self._tokens = Tokens(profile, environment, api=self._api, oauth=self._connect(profile.gigachat.auth_url))
+        self._uploads = Uploads(f"{profile.base_url}/files", self.request)
+
+    def missing_credential(self) -> str | None:
+        return self._tokens.missing()
+
+    async def request(
+        self, method: str, url: str, headers: Mapping[str, str], content: bytes | None, patience: float | None = None
+    ) -> httpx.Response:
+        token = await self._tokens.get()
+        try:
+            return await self._attempt(method, url, {**self.provider.headers(token), **headers}, content, patience)
+        except GatewayError as error:
+            if error.remedy is not Remedy.NEW_TOKEN or not self._tokens.discard(token):
+                raise
+        token = await self._tokens.get()
+        return await self._attempt(method, url, {**self.provider.headers(token), **headers}, content, patience)
+
+    async def close(self) -> None:
+        self._tokens.close()
+        await super().close()
+
+    async def _send(
+        self, outbound: Outbound, patience: float | None, file_id: Callable[[Any], str] | None = None
+    ) -> httpx.Response:
+        if not outbound.uploads:
+            return await super()._send(outbound, patience)
+        files = await self._uploads.ensure(outbound.uploads)
+        try:
+            return await super()._send(outbound, patience, files.ids.__getitem__)
+        except GatewayError as error:
+            # How GigaChat words a file that it has forgotten is not known, so any refusal without a cure counts.
+            unexplained = error.code is Code.PROVIDER_FAILURE and error.status == 400 and error.remedy is None
+            if not (unexplained and files.remembered):
+                raise
+        self._uploads.forget(files)
+        files = await self._uploads.ensure(outbound.uploads)
+        return await super()._send(outbound, patience, files.ids.__getitem__)

@@ -1,0 +1,71 @@
+"""Files at GigaChat. An agent resends its attachments on every turn, so each is known by its content and sent once."""
+
+import asyncio
+import hashlib
+import mimetypes
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from weakref import WeakValueDictionary
+
+import httpx
+from msgspec import Struct
+
+from gateway.core.plan import Upload
+from gateway.core.recent import Recent
+from gateway.providers.reader import parse_reply
+from gateway.transport.upstream import read_body
+
+Request = Callable[[str, str, Mapping[str, str], bytes | None], Awaitable[httpx.Response]]
+
+_REMEMBERED = 10_000
+
+
+class Files(Struct):
+    ids: dict[Upload, str]
+    remembered: dict[bytes, str]  # Those that were not sent just now, which GigaChat may have forgotten.
+
+
+class _Stored(Struct):
+    id: str
+
+
+class Uploads:
+    def __init__(self, url: str, request: Request) -> None:
+        self._url = url
+        self._request = request
+        self._ids: Recent[bytes, str] = Recent(_REMEMBERED)
+        self._locks: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
+
+    async def ensure(self, uploads: Sequence[Upload]) -> Files:
+        """One after another, since they share the request's one slot at the account."""
+        files = Files({}, {})
+        sent = set()
+        for upload in uploads:
+            digest = await asyncio.to_thread(_digest, upload)
+            async with self._locks.setdefault(digest, asyncio.Lock()):
+                if (file_id := self._ids.get(digest)) is None:
+                    file_id = await self._send(upload, digest)
+                    self._ids.put(digest, file_id)
+                    sent.add(digest)
+                elif digest not in sent:
+                    files.remembered[digest] = file_id
+            files.ids[upload] = file_id
+        return files
+
+    def forget(self, files: Files) -> None:
+        for digest, file_id in files.remembered.items():
+            # A parallel request may have sent it again already.
+            if self._ids.get(digest) == file_id:
+                self._ids.forget(digest)
+
+    async def _send(self, upload: Upload, digest: bytes) -> str:
+        name = digest[:8].hex() + (mimetypes.guess_extension(upload.mime) or "")
+        file = (name, upload.data, upload.mime)
+        form = httpx.Request("POST", self._url, data={"purpose": "general"}, files={"file": file})
+        response = await self._request("POST", self._url, {"content-type": form.headers["content-type"]}, form.read())
+        return parse_reply(await read_body(response), _Stored).id
+
+
+def _digest(upload: Upload) -> bytes:
+    digest = hashlib.sha256(upload.mime.encode())
+    digest.update(upload.data)
+    return digest.digest()

@@ -1,0 +1,44 @@
+"""The one way from a request to a model: decode, route, model, capabilities, admission, handler."""
+
+from gateway.core.context import Context
+from gateway.core.errors import GatewayError, Remedy
+from gateway.core.selection import Selection
+from gateway.core.settings import Settings
+from gateway.core.turn import Turn
+from gateway.handlers.exchange import Exchange
+from gateway.protocols.base import Decode, Decoded
+from gateway.reply import Reply
+from gateway.routing.admission import admit
+from gateway.routing.route import Route
+from gateway.routing.routes import Routes
+
+
+class Pipeline:
+    def __init__(self, settings: Settings, routes: Routes) -> None:
+        self.settings = settings
+        self.routes = routes
+
+    async def serve(self, decode: Decode, body: bytes, context: Context) -> Reply:
+        """Returns once the provider has accepted the request. The reply must then be closed."""
+        return await self.run(decode(body, self.settings.ignored_fields), context)  # 1. Decode, losing nothing.
+
+    async def run(self, request: Decoded, context: Context) -> Reply:
+        route, selection = self.select(request.turn.model, context)
+        writer = request.writer(selection.model.alias)
+        return Reply(await self.open(request.turn, route, selection, context), writer, context, stream=request.stream)
+
+    def select(self, model: str | None, context: Context) -> tuple[Route, Selection]:
+        route, alias = self.routes.choose(model)  # 2. The route, and 3. the model.
+        return route, context.select(route.select(alias, context.api_mode))  # 4. What they can do.
+
+    async def open(self, turn: Turn, route: Route, selection: Selection, context: Context) -> Exchange:
+        while True:
+            turn = route.refused_state.removed_from(turn)
+            plan = admit(turn, selection)  # 5. Admit or refuse.
+            context.rules = plan.rules
+            try:
+                return await route.handler.open(plan, context)  # 6. The one handler.
+            except GatewayError as error:
+                # Another round has the same selection and less to send, so the rounds end.
+                if not (error.remedy is Remedy.DROP_STATE and route.refused_state.remember(turn, selection.origin)):
+                    raise

@@ -1,0 +1,49 @@
+"""The list of models: one body that serves both OpenAI's list and Codex's catalogue.
+
+Codex drops the whole catalogue for one bad entry, and then offers no `apply_patch` and guesses the context window.
+"""
+
+from collections.abc import Iterable
+from importlib.resources import files
+
+from gateway.core.profile import Feature
+from gateway.core.selection import Selection
+from gateway.protocols.base import Json
+
+# It takes the place of Codex's own prompt.
+BASE_PROMPT = files("gateway.protocols").joinpath("base_prompt.md").read_text(encoding="utf-8")
+
+
+def catalogue(selections: Iterable[Selection]) -> Json:
+    models = list(selections)
+    return {
+        "object": "list",
+        "data": [openai_entry(selection) for selection in models],
+        "models": [_codex_entry(selection, priority) for priority, selection in enumerate(models, 1)],
+    }
+
+
+def openai_entry(selection: Selection) -> Json:
+    return {"id": selection.model.alias, "object": "model", "created": 0, "owned_by": selection.profile.id}
+
+
+def _codex_entry(selection: Selection, priority: int) -> Json:
+    return {
+        "slug": selection.model.alias,
+        "display_name": selection.model.alias,
+        "description": f"Served by the profile {selection.profile.id}.",
+        "priority": priority,
+        "visibility": "list",
+        "supported_in_api": True,
+        "context_window": selection.context_window,
+        "input_modalities": ["text", "image"] if selection.can(Feature.IMAGE) else ["text"],
+        "supported_reasoning_levels": [
+            {"effort": level, "description": f"Reasoning effort: {level}"} for level in selection.reasoning_levels
+        ],
+        "support_verbosity": False,
+        "shell_type": "unified_exec",
+        "apply_patch_tool_type": "freeform",
+        "truncation_policy": {"mode": "tokens", "limit": min(10_000, selection.context_window // 8)},
+        "experimental_supported_tools": [],
+        "base_instructions": BASE_PROMPT,
+    }

@@ -1,0 +1,167 @@
+"""The items of `input`, as the messages of a `Turn`."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from gateway.core import rules
+from gateway.core.envelope import unseal, unseal_call_id, unseal_summary
+from gateway.core.errors import invalid
+from gateway.core.turn import (
+    Aside,
+    Call,
+    CallKind,
+    HostedStep,
+    HostedTool,
+    Media,
+    MediaKind,
+    Message,
+    Part,
+    Result,
+    Role,
+    Summary,
+    Text,
+    Thought,
+    Tool,
+)
+from gateway.protocols.responses.decode_tools import SEARCH_NAME, decode_tools
+from gateway.protocols.responses.wire import content as parts
+from gateway.protocols.responses.wire import items as wire
+from gateway.protocols.strict import freeze
+
+_ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system", "developer": "system"}
+_LABELS = frozenset({"type", "id", "call_id", "container_id", "caller", *wire.Labelled.__struct_fields__}) - {"status"}
+
+
+class Items:
+    """What a list of items says: mostly messages, but also tools, options and a request to compact."""
+
+    def __init__(self, items: Sequence[wire.Item], asides: list[Aside], parent: str = "input") -> None:
+        self.messages: list[Message] = []
+        self.tools: list[Tool | HostedTool] = []
+        self.updates: list[tuple[str, wire.ConfigurationUpdate]] = []
+        self.compact = False
+        self._asides = asides
+        for index, item in enumerate(items):
+            path = f"{parent}[{index}]"
+            if said := self._read(item, path):
+                self.messages.append(Message(*said, path))
+            elif isinstance(item, wire.CompactionTrigger):
+                if index < len(items) - 1:
+                    raise invalid(path, "A compaction_trigger must be the last item.")
+                self.compact = True
+
+    def _read(self, item: wire.Item, path: str) -> tuple[Role, list[Part]] | None:
+        if isinstance(item, wire.Labelled) and item.internal_chat_message_metadata_passthrough:
+            self._asides.append(Aside(path, rules.CLIENT_METADATA))
+        match item:
+            case wire.FunctionCall():
+                state = unseal_call_id(item.call_id)
+                return "assistant", [
+                    Call(CallKind.FUNCTION, item.call_id, item.name, item.arguments, item.namespace, state)
+                ]
+            case wire.Output():
+                return "tool", [Result(item.call_id, self._content(item.output, f"{path}.output"), item.name)]
+            case wire.Message():
+                return _ROLES[item.role], self._message(item, path)
+            case wire.Reasoning():
+                text = "\n\n".join(part.text for part in item.summary or item.content or ())
+                return "assistant", [Thought(text, unseal(item.encrypted_content) if item.encrypted_content else None)]
+            case wire.CustomToolCall():
+                state = unseal_call_id(item.call_id)
+                return "assistant", [
+                    Call(CallKind.FREEFORM, item.call_id, item.name, item.input, item.namespace, state)
+                ]
+            case wire.ToolSearchCall():
+                call_id, arguments = item.call_id or SEARCH_NAME, freeze(item.arguments or {}, f"{path}.arguments")
+                state = unseal_call_id(call_id)
+                return "assistant", [Call(CallKind.SEARCH, call_id, SEARCH_NAME, arguments.decode(), None, state)]
+            case wire.ToolSearchOutput():
+                tools = list(decode_tools(item.tools, f"{path}.tools", self._asides, found=True))
+                self.tools += (tool for tool in tools if isinstance(tool, HostedTool))
+                found = [tool for tool in tools if isinstance(tool, Tool)]
+                return "tool", [Result(item.call_id or SEARCH_NAME, [], SEARCH_NAME, found)]
+            case wire.AgentMessage():
+                heading = Text(f"Message from the agent {item.author} to {item.recipient}:")
+                return "user", [heading, *self._content(item.content, f"{path}.content")]
+            case wire.Compaction():
+                return "user", [Summary(unseal_summary(item.encrypted_content or ""))]
+            case wire.Step():
+                return "assistant", [HostedStep(item.type, _retold(item, path))]
+            case wire.Notice():
+                self._asides.append(Aside(path, rules.RETOLD_ITEM))
+                return "user", [Text(f"[{_retold(item, path)}]")]
+            case wire.AdditionalTools():
+                self.tools += decode_tools(item.tools, f"{path}.tools", self._asides)
+            case wire.ConfigurationUpdate():
+                self.updates.append((path, item))
+            case wire.ItemReference():
+                self._asides.append(Aside(path, "Nothing is stored here to refer to. Send the item itself."))
+            case wire.Unportable():
+                self._asides.append(Aside(path, f"No route takes a {item.type} item. Remove it from the history."))
+        return None
+
+    def _message(self, message: wire.Message, path: str) -> list[Part]:
+        content: list[Part] = [*self._content(message.content, f"{path}.content", message.phase)]
+        if message.role == "assistant":
+            for part in content:
+                if isinstance(part, Media):
+                    raise invalid(part.path, "An assistant's message holds only text.")
+        return content
+
+    def _content(self, content: str | list[parts.Part], parent: str, phase: str | None = None) -> list[Text | Media]:
+        if isinstance(content, str):
+            return [Text(content, phase)]
+        decoded: list[Text | Media] = []
+        for index, part in enumerate(content):
+            if isinstance(part, parts.Input) and part.prompt_cache_breakpoint:
+                self._asides.append(Aside(f"{parent}[{index}].prompt_cache_breakpoint", rules.CACHE_HINT))
+            match part:
+                case parts.InputText(text=text) | parts.OutputText(text=text):
+                    decoded.append(Text(text, phase))
+                case parts.Refusal(refusal=text) | parts.AgentText(encrypted_content=text):
+                    decoded.append(Text(text, phase))
+                case parts.InputImage():
+                    decoded.append(
+                        _media("image", f"{parent}[{index}]", "image_url", part.image_url, part.file_id, part.detail)
+                    )
+                case parts.InputFile():
+                    decoded.append(_document(part, f"{parent}[{index}]"))
+                case parts.InputAudio():
+                    decoded.append(_media("audio", f"{parent}[{index}]", "audio_url", part.audio_url, part.file_id))
+                case _:
+                    self._asides.append(Aside(f"{parent}[{index}]", "No route takes video. Send frames as images."))
+        return decoded
+
+
+def _media(
+    kind: MediaKind,
+    path: str,
+    url_field: str,
+    url: str | None,
+    file_id: str | None,
+    detail: str | None = None,
+    filename: str | None = None,
+) -> Media:
+    if bool(url) == bool(file_id):
+        raise invalid(path, f"Give exactly one of {url_field} and file_id.")
+    return Media(kind, f"{path}.{url_field if url else 'file_id'}", url or None, file_id or None, filename, detail)
+
+
+def _document(part: parts.InputFile, path: str) -> Media:
+    if part.file_data and part.file_url:
+        raise invalid(path, "Give exactly one of file_data, file_url and file_id.")
+    url_field, url = ("file_url", part.file_url) if part.file_url else ("file_data", part.file_data)
+    if part.file_data and not part.file_data.startswith("data:"):
+        url = f"data:;base64,{part.file_data}"  # The file's name then tells its type.
+    return _media("document", path, url_field, url, part.file_id, part.detail, part.filename)
+
+
+def _retold(item: wire.Labelled, path: str) -> str:
+    fields = {key: value for key, value in msgspec.json.decode(freeze(item, path)).items() if key not in _LABELS}
+    # As text, one picture would fill the context window.
+    if item.type == "image_generation_call":
+        fields.pop("result", None)
+    if isinstance(outputs := fields.get("outputs"), list):
+        fields["outputs"] = [output for output in outputs if isinstance(output, dict) and "url" not in output]
+    return f"{item.type}: {msgspec.json.encode(fields).decode()}"

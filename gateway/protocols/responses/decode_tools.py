@@ -1,0 +1,110 @@
+"""A request's tools and its choice among them, in the terms of a `Turn`."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from gateway.core import rules
+from gateway.core.errors import invalid, unsupported
+from gateway.core.turn import Aside, CallKind, Grammar, HostedTool, Tool, ToolChoice, ToolName
+from gateway.protocols.responses.wire import tools as wire
+from gateway.protocols.strict import freeze
+
+SEARCH_NAME = "tool_search"
+
+_NO_CREDENTIALS = "A request cannot name a server or carry a credential. Run the tool in the client instead."
+_PLAIN_CHOICES = {
+    None: ToolChoice(),
+    "auto": ToolChoice(),
+    "none": ToolChoice("none"),
+    "required": ToolChoice("required"),
+}
+
+
+def decode_tools(
+    tools: list[wire.AnyTool], parent: str, asides: list[Aside], *, found: bool = False
+) -> Iterator[Tool | HostedTool]:
+    for index, tool in enumerate(tools):
+        path = f"{parent}[{index}]"
+        match tool:
+            case wire.FunctionTool() | wire.CustomTool():
+                yield _client_tool(tool, path, None, asides, found)
+            case wire.NamespaceTool():
+                for position, member in enumerate(tool.tools):
+                    yield _client_tool(member, f"{path}.tools[{position}]", tool, asides, found)
+            case wire.ToolSearch(execution="client"):
+                schema = _schema(tool.parameters, path)
+                yield Tool(CallKind.SEARCH, SEARCH_NAME, path, tool.description or "", schema)
+            case _:
+                yield _hosted_tool(tool, path, asides)
+
+
+def decode_choice(choice: str | wire.ChoiceObject | None) -> ToolChoice:
+    if not isinstance(choice, wire.ChoiceObject):
+        return _PLAIN_CHOICES[choice]
+    if choice.type != "allowed_tools":
+        if choice.mode or choice.tools:
+            raise invalid("tool_choice", "Only the type allowed_tools takes `mode` and `tools`.")
+        return ToolChoice("required", (_tool_name(choice, "tool_choice"),))
+    if choice.tools is None:
+        raise invalid("tool_choice.tools", "This field is required.")
+    names = (_tool_name(tool, f"tool_choice.tools[{index}]") for index, tool in enumerate(choice.tools))
+    return ToolChoice(choice.mode or "auto", tuple(names))
+
+
+def _client_tool(
+    tool: wire.FunctionTool | wire.CustomTool,
+    path: str,
+    namespace: wire.NamespaceTool | None,
+    asides: list[Aside],
+    found: bool,
+) -> Tool:
+    if tool.defer_loading and not found:
+        asides.append(Aside(f"{path}.defer_loading", rules.DEFERRED_TOOL))
+    if tool.is_async:
+        asides.append(Aside(f"{path}.async", rules.TOOL_OPTION))
+    if tool.allowed_callers is not None and "direct" not in tool.allowed_callers:
+        asides.append(Aside(f"{path}.allowed_callers", "Only the model itself can call a tool here. Allow `direct`."))
+    elif tool.allowed_callers and "programmatic" in tool.allowed_callers:
+        asides.append(Aside(f"{path}.allowed_callers", rules.TOOL_OPTION))
+    within = (namespace.name, namespace.description or "") if namespace else (None, "")
+    if isinstance(tool, wire.CustomTool):
+        grammar = (
+            Grammar(tool.format.syntax, tool.format.definition) if isinstance(tool.format, wire.GrammarFormat) else None
+        )
+        return Tool(CallKind.FREEFORM, tool.name, path, tool.description or "", None, False, grammar, *within)
+    if tool.output_schema is not None:
+        freeze(tool.output_schema, f"{path}.output_schema")
+        asides.append(Aside(f"{path}.output_schema", rules.TOOL_OPTION))
+    schema = _schema(tool.parameters, path)
+    return Tool(CallKind.FUNCTION, tool.name, path, tool.description or "", schema, bool(tool.strict), None, *within)
+
+
+def _hosted_tool(tool: wire.Typed, path: str, asides: list[Aside]) -> HostedTool:
+    options = msgspec.json.decode(freeze(tool, path))
+    del options["type"]
+    for name, value in options.items():
+        if name in ("server_url", "authorization", "headers"):
+            asides.append(Aside(f"{path}.{name}", _NO_CREDENTIALS))
+        match value:
+            case {"network_policy": {"domain_secrets": [_, *_]}}:
+                asides.append(Aside(f"{path}.{name}.network_policy.domain_secrets", _NO_CREDENTIALS))
+    return HostedTool(_hosted_name(tool.type), path, options)
+
+
+def _tool_name(chosen: wire.Chosen, path: str) -> ToolName:
+    if chosen.type not in wire.CHOICE_TYPES:
+        raise unsupported(f"{path}.type", "Unknown type of tool.")
+    if chosen.type not in ("function", "custom"):
+        return ToolName(_hosted_name(chosen.type), hosted=True)
+    if not chosen.name:
+        raise invalid(f"{path}.name", "This field is required.")
+    return ToolName(chosen.name, chosen.namespace)
+
+
+def _hosted_name(public_type: str) -> str:
+    return next((name for name in ("web_search", "computer") if public_type.startswith(name)), public_type)
+
+
+def _schema(parameters: wire.Data | None, path: str) -> bytes | None:
+    return freeze(parameters, f"{path}.parameters") if parameters else None

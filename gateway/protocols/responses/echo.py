@@ -1,0 +1,87 @@
+"""The fields of a Response that repeat its request. Both OpenAI's types and Open Responses want each one present."""
+
+import time
+
+import msgspec
+
+from gateway.core.ids import new_id
+from gateway.protocols.base import Json
+from gateway.protocols.responses.wire import tools as wire
+from gateway.protocols.responses.wire.content import JsonSchemaFormat, ReasoningOptions, TextOptions
+from gateway.protocols.responses.wire.request import Request
+
+_SDK_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+
+
+def echo(request: Request, alias: str) -> Json:
+    return {
+        "id": new_id("resp"),
+        "object": "response",
+        "created_at": int(time.time()),
+        "model": alias,
+        "instructions": request.instructions,
+        # Encoded once, since three events of a stream carry it.
+        "tools": msgspec.Raw(msgspec.json.encode([_tool(tool) for tool in request.tools or ()])),
+        "tool_choice": _choice(request.tool_choice),
+        "parallel_tool_calls": request.parallel_tool_calls is not False,
+        "max_tool_calls": request.max_tool_calls,
+        "max_output_tokens": request.max_output_tokens,
+        "temperature": 1.0 if request.temperature is None else request.temperature,
+        "top_p": 1.0 if request.top_p is None else request.top_p,
+        "presence_penalty": request.presence_penalty or 0.0,
+        "frequency_penalty": request.frequency_penalty or 0.0,
+        "top_logprobs": 0,
+        "reasoning": _reasoning(request.reasoning),
+        "text": _text(request.text),
+        "truncation": "disabled",
+        "store": False,
+        "background": False,
+        "previous_response_id": None,
+        "service_tier": "default",
+        "metadata": request.metadata or {},
+        "user": request.user,
+        "safety_identifier": request.safety_identifier,
+        "prompt_cache_key": request.prompt_cache_key,
+    }
+
+
+def _tool(tool: wire.AnyTool) -> object:
+    match tool:
+        case wire.FunctionTool(name=name, description=description, parameters=parameters, strict=strict):
+            return {
+                "type": "function",
+                "name": name,
+                "description": description,
+                "parameters": parameters,
+                "strict": strict,
+            }
+        case wire.NamespaceTool(name=name, description=description, tools=tools):
+            return {"type": "namespace", "name": name, "description": description or "", "tools": tools}
+    return tool
+
+
+def _choice(choice: str | wire.ChoiceObject | None) -> object:
+    if not isinstance(choice, wire.ChoiceObject):
+        return choice or "auto"
+    if choice.type == "allowed_tools":
+        return {"type": choice.type, "mode": choice.mode or "auto", "tools": choice.tools}
+    # The SDK knows a forced search only under its older name.
+    return {"type": "web_search_preview"} if choice.type.startswith("web_search") else choice
+
+
+def _reasoning(reasoning: ReasoningOptions | None) -> Json:
+    effort, summary = (reasoning.effort, reasoning.summary) if reasoning else (None, None)
+    return {"effort": effort if effort in _SDK_EFFORTS else None, "summary": None if summary == "none" else summary}
+
+
+def _text(text: TextOptions | None) -> Json:
+    output: object = (text and text.format) or {"type": "text"}
+    if isinstance(output, JsonSchemaFormat):
+        output = {
+            "type": "json_schema",
+            "name": output.name or "output",
+            "description": output.description,
+            "schema": output.schema,
+            "strict": bool(output.strict),
+        }
+    return {"format": output, "verbosity": (text and text.verbosity) or "medium"}

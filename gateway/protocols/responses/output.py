@@ -1,0 +1,296 @@
+"""The output items of a response. Each knows its own shape and its own events; the writer says when."""
+
+from abc import ABC, abstractmethod
+
+import msgspec
+
+from gateway.core.delta import CallStart, Citation, StepEnd
+from gateway.core.envelope import State, seal, seal_summary
+from gateway.core.ids import new_id
+from gateway.protocols.base import Json
+from gateway.protocols.responses.order import ADDED, DONE, Order
+from gateway.protocols.strict import MAX_DEPTH
+
+
+class Events:
+    """Events on their way out, each numbered as it passes the state machine."""
+
+    def __init__(self) -> None:
+        self.order = Order()
+        self._ready: list[Json] = []
+
+    def emit(self, event: Json, item_type: str = "") -> None:
+        event["sequence_number"] = self.order.admit(event["type"], event.get("output_index"), item_type)
+        self._ready.append(event)
+
+    def take(self) -> list[Json]:
+        ready, self._ready = self._ready, []
+        return ready
+
+
+class Item(ABC):
+    type: str
+    prefix: str
+
+    def __init__(self, events: Events, index: int) -> None:
+        self.id = new_id(self.prefix)
+        self.status = "in_progress"
+        self._events = events
+        self._index = index
+
+    @abstractmethod
+    def fields(self) -> Json: ...
+
+    def json(self) -> Json:
+        return {"id": self.id, "type": self.type, "status": self.status, **self.fields()}
+
+    def add(self) -> None:
+        self._events.emit({"type": ADDED, "output_index": self._index, "item": self.json()}, self.type)
+
+    def end(self, status: str = "completed") -> None:
+        """No more will be written into it."""
+        self.status = status
+
+    def done(self) -> None:
+        self._events.emit({"type": DONE, "output_index": self._index, "item": self.json()})
+
+    def _emit(self, name: str, **fields: object) -> None:
+        self._events.emit({"type": name, "item_id": self.id, "output_index": self._index, **fields})
+
+
+class Message(Item):
+    type, prefix = "message", "msg"
+
+    def __init__(self, events: Events, index: int, phase: str | None) -> None:
+        super().__init__(events, index)
+        self._phase = phase
+        self._parts: list[Json] = []
+        self._kind: str | None = None  # Of the part being written.
+        self._pieces: list[str] = []
+        self._annotations: list[Json] = []
+        self._offset = 0  # Of that part, in all the text of the reply.
+
+    def fields(self) -> Json:
+        content = [*self._parts, self._part()] if self._kind else [*self._parts]
+        return {"role": "assistant", "content": content, **({"phase": self._phase} if self._phase else {})}
+
+    def text(self, text: str, offset: int) -> None:
+        if self._kind != "output_text":
+            self._begin_part("output_text")
+            self._offset = offset
+        self._pieces.append(text)
+        self._emit("response.output_text.delta", content_index=len(self._parts), delta=text, logprobs=())
+
+    def refuse(self, text: str) -> None:
+        if self._kind != "refusal":
+            self._begin_part("refusal")
+        self._pieces.append(text)
+        self._emit("response.refusal.delta", content_index=len(self._parts), delta=text)
+
+    def cite(self, citation: Citation, written: int) -> None:
+        if self._kind != "output_text":
+            return
+        start, end = (min(max(place, self._offset), written) - self._offset for place in (citation.start, citation.end))
+        annotation = {
+            "type": "url_citation",
+            "url": citation.url,
+            "title": citation.title,
+            "start_index": start,
+            "end_index": end,
+        }
+        self._emit(
+            "response.output_text.annotation.added",
+            content_index=len(self._parts),
+            annotation_index=len(self._annotations),
+            annotation=annotation,
+        )
+        self._annotations.append(annotation)
+
+    def end(self, status: str = "completed") -> None:
+        self._end_part()
+        super().end(status)
+
+    def _part(self) -> Json:
+        if self._kind == "refusal":
+            return {"type": "refusal", "refusal": "".join(self._pieces)}
+        return {
+            "type": "output_text",
+            "text": "".join(self._pieces),
+            "annotations": [*self._annotations],
+            "logprobs": (),
+        }
+
+    def _begin_part(self, kind: str) -> None:
+        self._end_part()
+        self._kind = kind
+        self._emit("response.content_part.added", content_index=len(self._parts), part=self._part())
+
+    def _end_part(self) -> None:
+        if self._kind is None:
+            return
+        part, index = self._part(), len(self._parts)
+        if self._kind == "refusal":
+            self._emit("response.refusal.done", content_index=index, refusal=part["refusal"])
+        else:
+            self._emit("response.output_text.done", content_index=index, text=part["text"], logprobs=())
+        self._emit("response.content_part.done", content_index=index, part=part)
+        self._parts.append(part)
+        self._kind, self._pieces, self._annotations = None, [], []
+
+
+class Reasoning(Item):
+    """Thoughts go out as a summary: of the two kinds of reasoning event, only those mean the same to every client."""
+
+    type, prefix = "reasoning", "rs"
+
+    def __init__(self, events: Events, index: int) -> None:
+        super().__init__(events, index)
+        self.state: State | None = None
+        self._pieces: list[str] = []
+
+    def fields(self) -> Json:
+        sealed = {"encrypted_content": seal(self.state)} if self.state else {}
+        return {"summary": [self._part()] if self._pieces else [], **sealed}
+
+    def think(self, text: str) -> None:
+        if not self._pieces:
+            self._emit("response.reasoning_summary_part.added", summary_index=0, part=self._part())
+        self._pieces.append(text)
+        self._emit("response.reasoning_summary_text.delta", summary_index=0, delta=text)
+
+    def end(self, status: str = "completed") -> None:
+        if self._pieces:
+            part = self._part()
+            self._emit("response.reasoning_summary_text.done", summary_index=0, text=part["text"])
+            self._emit("response.reasoning_summary_part.done", summary_index=0, part=part)
+        super().end(status)
+
+    def _part(self) -> Json:
+        return {"type": "summary_text", "text": "".join(self._pieces)}
+
+
+class Call(Item):
+    def __init__(self, events: Events, index: int, start: CallStart) -> None:
+        super().__init__(events, index)
+        self._start = start
+        self._pieces: list[str] = []
+
+    def extend(self, fragment: str) -> None:
+        self._pieces.append(fragment)
+
+    def _named(self) -> Json:
+        start = self._start
+        return {"call_id": start.id, "name": start.name, **({"namespace": start.namespace} if start.namespace else {})}
+
+
+class FunctionCall(Call):
+    type, prefix = "function_call", "fc"
+
+    def fields(self) -> Json:
+        return {**self._named(), "arguments": "".join(self._pieces)}
+
+    def extend(self, fragment: str) -> None:
+        super().extend(fragment)
+        self._emit("response.function_call_arguments.delta", delta=fragment)
+
+    def end(self, status: str = "completed") -> None:
+        self._emit("response.function_call_arguments.done", arguments="".join(self._pieces))
+        super().end(status)
+
+
+class CustomToolCall(Call):
+    type, prefix = "custom_tool_call", "ctc"
+
+    def fields(self) -> Json:
+        return {**self._named(), "input": "".join(self._pieces)}
+
+    def extend(self, fragment: str) -> None:
+        super().extend(fragment)
+        self._emit("response.custom_tool_call_input.delta", delta=fragment)
+
+    def end(self, status: str = "completed") -> None:
+        self._emit("response.custom_tool_call_input.done", input="".join(self._pieces))
+        super().end(status)
+
+
+class ToolSearchCall(Call):
+    type, prefix = "tool_search_call", "tsc"
+
+    def fields(self) -> Json:
+        # They must be an object, and one that we would take back. Else the client's search reports what is missing.
+        text = "".join(self._pieces)
+        try:
+            arguments = msgspec.json.decode(text, type=dict) if text.count("{") + text.count("[") <= MAX_DEPTH else {}
+        except msgspec.DecodeError:
+            arguments = {}
+        return {"call_id": self._start.id, "execution": "client", "arguments": arguments}
+
+
+class Compaction(Item):
+    type, prefix = "compaction", "cmp"
+
+    def __init__(self, events: Events, index: int, summary: str) -> None:
+        super().__init__(events, index)
+        self._sealed = seal_summary(summary)
+
+    def fields(self) -> Json:
+        return {"encrypted_content": self._sealed}
+
+    def json(self) -> Json:
+        return {"id": self.id, "type": self.type, **self.fields()}
+
+
+class Step(Item):
+    """A step of a hosted tool."""
+
+    working: str
+
+    def __init__(self, events: Events, index: int) -> None:
+        super().__init__(events, index)
+        self.result = StepEnd()
+
+    def add(self) -> None:
+        super().add()
+        self._emit(f"response.{self.type}.in_progress")
+        self._emit(f"response.{self.type}.{self.working}")
+
+    def end(self, status: str = "completed") -> None:
+        if status == "completed":
+            self._emit(f"response.{self.type}.completed")
+        super().end(status)
+
+
+class WebSearch(Step):
+    type, prefix, working = "web_search_call", "ws", "searching"
+
+    def fields(self) -> Json:
+        queries, sources = self.result.queries, [{"type": "url", "url": url} for url in self.result.sources]
+        return {
+            "action": {"type": "search", "query": queries[0] if queries else "", "queries": queries, "sources": sources}
+        }
+
+
+class PageReading(WebSearch):
+    def fields(self) -> Json:
+        return {"action": {"type": "open_page", "url": self.result.sources[0] if self.result.sources else None}}
+
+
+class CodeRun(Step):
+    type, prefix, working = "code_interpreter_call", "ci", "interpreting"
+
+    def fields(self) -> Json:
+        result = self.result
+        outputs: list[Json] = [{"type": "logs", "logs": result.logs}] if result.logs else []
+        if result.file:
+            outputs.append({"type": "image", "url": f"data:{result.mime};base64,{result.file}"})
+        return {"container_id": f"cntr_{self.id[3:]}", "code": result.code, "outputs": outputs}
+
+
+class Drawing(Step):
+    type, prefix, working = "image_generation_call", "ig", "generating"
+
+    def fields(self) -> Json:
+        subtype = (self.result.mime or "").removeprefix("image/")
+        known = {"output_format": subtype} if subtype in ("png", "jpeg", "webp", "gif") else {}
+        # The SDK has no `incomplete` for this item.
+        return {"result": self.result.file, **known, **({"status": "failed"} if self.status == "incomplete" else {})}

@@ -1,0 +1,97 @@
+"""The body of `POST /responses`."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from gateway.protocols.responses.wire.content import ReasoningOptions, TextOptions
+from gateway.protocols.responses.wire.items import Item
+from gateway.protocols.responses.wire.tools import AnyTool, ChoiceObject, Data
+from gateway.protocols.strict import Wire
+
+Positive = Annotated[int, Meta(ge=1, le=2**31)]
+Penalty = Annotated[float, Meta(ge=-2, le=2)]
+
+
+class StreamOptions(Wire, kw_only=True):
+    include_obfuscation: bool | None = None
+    reasoning_summary_delivery: str | None = None
+
+
+class CacheOptions(Wire, kw_only=True):
+    ttl: str | None = None
+    mode: str | None = None
+    prewarm: bool | None = None
+    comparison_response_id: str | None = None
+
+
+class AccessPrograms(Wire, kw_only=True):
+    cyber: str | None = None
+
+
+class StorageRouting(Wire, kw_only=True):
+    routing_key: str | None = None
+
+
+class ImageOptions(Wire, kw_only=True):
+    context_compression: str | None = None
+
+
+class BackgroundOptions(Wire, kw_only=True):
+    completion_window: str | None = None
+    continuation_id: str | None = None
+
+
+class ContextManagement(Wire, kw_only=True):
+    type: Literal["compaction"]
+    compact_threshold: Positive | None = None
+
+
+class ConversationId(Wire, kw_only=True):
+    id: str
+
+
+class Request(Wire, kw_only=True):
+    model: str | None = None
+    instructions: str | None = None
+    input: str | list[Item] | None = None
+    stream: bool | None = None
+
+    tools: list[AnyTool] | None = None
+    tool_choice: Literal["auto", "none", "required"] | ChoiceObject | None = None
+    parallel_tool_calls: bool | None = None
+    max_tool_calls: Positive | None = None
+
+    temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
+    top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
+    presence_penalty: Penalty | None = None
+    frequency_penalty: Penalty | None = None
+    max_output_tokens: Positive | None = None
+    top_logprobs: Annotated[int, Meta(ge=0, le=20)] | None = None
+    reasoning: ReasoningOptions | None = None
+    text: TextOptions | None = None
+    include: list[str] | None = None
+    image: ImageOptions | None = None
+
+    store: bool | None = None
+    previous_response_id: str | None = None
+    conversation: str | ConversationId | None = None
+    background: bool | None = None
+    background_options: BackgroundOptions | None = None
+    context_management: list[ContextManagement] | None = None
+    truncation: Literal["auto", "disabled"] | None = None
+    prompt: Data | None = None
+    moderation: Data | None = None
+
+    metadata: dict[str, str] | None = None
+    client_metadata: Data | None = None
+    user: str | None = None
+    safety_identifier: str | None = None
+    service_tier: str | None = None
+    prompt_cache_key: str | None = None
+    prompt_cache_retention: str | None = None
+    prompt_cache_options: CacheOptions | None = None
+    stream_options: StreamOptions | None = None
+    access_programs: AccessPrograms | None = None
+    storage_routing: StorageRouting | None = None
+    request_country: str | None = None

@@ -1,0 +1,52 @@
+"""A request in the shape of GigaChat's v1 API."""
+
+from collections.abc import Iterator
+
+from msgspec import Raw
+
+from gateway.core.plan import Outbound
+from gateway.providers.gigachat.request import Json, Request, Said, result_of
+from gateway.providers.lowering.conversation import Use
+
+
+def encode(request: Request) -> Outbound:
+    selection, choice = request.draft.selection, request.conversation.choice
+    functions = request.functions()
+    effort = request.effort(natively=not functions)  # Beside functions it gives a 500.
+    messages: list[Json] = []
+    for entry in request.history():
+        if isinstance(entry, Said):
+            messages.append(_message(entry))
+        else:
+            messages += _pairs(entry, request)
+
+    body = {"model": selection.model.upstream, "stream": True, "messages": messages, **request.sampling()}
+    if functions:
+        body["functions"] = functions
+        body["function_call"] = (
+            {"name": choice.function} if choice.function else "none" if choice.mode == "none" else "auto"
+        )
+    if effort:
+        body["reasoning_effort"] = effort
+    if request.account.profanity_check is not None:
+        body["profanity_check"] = request.account.profanity_check
+    return request.outbound(f"{selection.profile.base_url}/chat/completions", body)
+
+
+def _message(said: Said) -> Json:
+    message: Json = {"role": said.role, "content": said.text}
+    if said.file:
+        message["attachments"] = [said.file]
+    return message
+
+
+def _pairs(uses: list[Use], request: Request) -> Iterator[Json]:
+    """v1 has one call a message, so parallel calls are told as if they had come one after another."""
+    content = None if request.account.content_beside_call == "null" else ""
+    for use in uses:
+        call = {"name": use.name, "arguments": Raw(use.arguments)}
+        message: Json = {"role": "assistant", "content": content, "function_call": call}
+        if state_id := request.ids(use)[0]:
+            message["functions_state_id"] = state_id
+        yield message
+        yield {"role": "function", "name": use.name, "content": result_of(use)}

@@ -1,0 +1,66 @@
+"""A request in the shape of GigaChat's v2 API."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+
+from msgspec import Raw
+
+from gateway.core.plan import Outbound
+from gateway.core.profile import Feature
+from gateway.providers.gigachat.request import Json, Request, Said, result_of, uuid_of
+from gateway.providers.lowering.conversation import Choice, Use
+
+_VERSION = re.compile(r"(/v\d+)?$")
+
+
+def encode(request: Request) -> Outbound:
+    selection = request.draft.selection
+    functions = request.functions()
+    options = request.sampling()
+    if effort := request.effort(natively=True):
+        options["reasoning"] = {"effort": effort}
+    if functions and request.draft.options.parallel_calls is not False and selection.can(Feature.PARALLEL_CALLS):
+        options["parallel_tool_calls"] = True
+    messages: list[Json] = []
+    for entry in request.history():
+        if isinstance(entry, Said):
+            messages.append(_message(entry))
+        else:
+            messages += _calls_and_results(entry, request)
+
+    body = {"model": selection.model.upstream, "stream": True, "messages": messages, "model_options": options}
+    if functions:
+        body["tools"] = [{"functions": {"specifications": functions}}]
+        body["tool_config"] = _tool_config(request.conversation.choice)
+    if request.account.profanity_check is not None:
+        body["disable_filter"] = not request.account.profanity_check
+    # Only chat lives under /v2.
+    return request.outbound(_VERSION.sub("/v2/chat/completions", selection.profile.base_url, count=1), body)
+
+
+def _tool_config(choice: Choice) -> Json:
+    if choice.function:
+        return {"mode": "forced", "function_name": choice.function}
+    return {"mode": "none" if choice.mode == "none" else "auto"}
+
+
+def _message(said: Said) -> Json:
+    content: list[Json] = [{"text": said.text}]
+    if said.file:
+        content.append({"files": [{"id": said.file}]})
+    return {"role": said.role, "content": content}
+
+
+def _calls_and_results(uses: list[Use], request: Request) -> Iterator[Json]:
+    """The calls of one state id share a message, and so do their results: the server counts them."""
+    for state_id, run in groupby(uses, lambda use: request.ids(use)[0]):
+        together = list(run)
+        calls, results = [], []
+        for use in together:
+            call_id = request.ids(use)[1] or (uuid_of(use.id) if len(together) > 1 else None)
+            named = {"id": call_id, "name": use.name} if call_id else {"name": use.name}
+            calls.append({"function_call": {**named, "arguments": Raw(use.arguments)}})
+            results.append({"function_result": {**named, "result": result_of(use)}})
+        yield {"role": "assistant", "content": calls, **({"tool_state_id": state_id} if state_id else {})}
+        yield {"role": request.account.result_role, "content": results}

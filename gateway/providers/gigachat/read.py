@@ -1,0 +1,127 @@
+"""GigaChat's replies, read into deltas."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from gateway.core.delta import Arguments, CallStart, Delta, Reason, TextDelta, ThoughtDelta, Usage
+from gateway.core.errors import Code, GatewayError, broken_stream
+from gateway.core.profile import Feature
+from gateway.core.selection import Selection
+from gateway.providers.gigachat.errors import SYMPTOMS, TITLE
+from gateway.providers.gigachat.frames import FunctionCall, V1Frame, V2Frame
+from gateway.providers.gigachat.state import call_id_for
+from gateway.providers.reader import Reader, malformed_call, unknown_finish
+from gateway.providers.symptoms import Rejection, diagnose
+from gateway.providers.think_tags import ThinkTags
+
+_DONE = b"[DONE]"
+_FILTERS = ("blacklist", "request_blacklist", "request_whitelist", "request_filter", "response_blacklist")
+_REASONS = {"stop": Reason.STOP, "function_call": Reason.STOP, "length": Reason.LENGTH} | dict.fromkeys(
+    _FILTERS, Reason.FILTER
+)
+
+_v1_frame = msgspec.json.Decoder(V1Frame).decode
+_v2_frame = msgspec.json.Decoder(V2Frame).decode
+
+
+class _GigaChatReader(Reader):
+    def __init__(self, selection: Selection) -> None:
+        super().__init__(selection)
+        self._tags = ThinkTags() if selection.can(Feature.REASONING) else None
+        self._calls: list[FunctionCall] = []
+        self._state_id: str | None = None
+
+    def flush(self) -> Iterator[Delta]:
+        if self._tags:
+            yield from self._tags.flush()
+        # A call comes whole and last, and its id must hold the state id, which may come in a later frame.
+        for index, call in enumerate(self._calls):
+            yield CallStart(index, call_id_for(self.selection.origin, self._state_id, call.id), call.name)
+            yield Arguments(index, _arguments(call))
+
+    def _text(self, text: str) -> Iterable[Delta]:
+        if self.outcome:
+            raise broken_stream("text came after the finish reason")
+        return self._tags.split(text) if self._tags else (TextDelta(text),)
+
+    def _count(self, fresh: int | None, cached: int | None, output: int | None) -> None:
+        if fresh is not None and output is not None:
+            # GigaChat's input count leaves the cached tokens out.
+            self.usage = Usage(fresh + (cached or 0), output, cached)
+
+    def _finish(self, reason: str, *, malformed: str) -> None:
+        if self.outcome:
+            return
+        if reason == malformed or (reason == "function_call" and not self._calls):
+            self.outcome = malformed_call(TITLE)
+        elif reason == "error":
+            self.outcome = GatewayError(Code.PROVIDER_FAILURE, f"{TITLE} failed while it answered. Try again.")
+        else:
+            self.outcome = _REASONS.get(reason) or unknown_finish(TITLE)
+
+
+class V1Reader(_GigaChatReader):
+    def read(self, event: bytes, data: bytes) -> Iterator[Delta]:
+        if data == _DONE:
+            self.marked = True
+            return
+        frame = _v1_frame(data)
+        if usage := frame.usage:
+            self._count(usage.prompt_tokens, usage.precached_prompt_tokens, usage.completion_tokens)
+        if frame.choices is None and not usage:
+            raise _error(frame.status, data)
+        for choice in frame.choices or ():
+            message = choice.delta or choice.message
+            # While a built-in runs, `content` is the time left.
+            if message and message.role != "function_in_progress":
+                if message.reasoning_content:
+                    yield ThoughtDelta(message.reasoning_content)
+                if message.content:
+                    yield from self._text(message.content)
+                if message.function_call:
+                    self._calls.append(message.function_call)
+                if message.functions_state_id:
+                    self._state_id = message.functions_state_id
+            if choice.finish_reason:
+                self._finish(choice.finish_reason, malformed="error")
+
+
+class V2Reader(_GigaChatReader):
+    def is_padding(self, data: bytes) -> bool:
+        return data in (b"", _DONE)
+
+    def read(self, event: bytes, data: bytes) -> Iterator[Delta]:
+        frame = _v2_frame(data)
+        if frame.status or event.endswith(b"error"):
+            raise _error(frame.status, data)
+        for message in frame.messages or ():
+            state_id = message.tool_state_id or message.tools_state_id or message.functions_state_id
+            self._state_id = state_id or self._state_id
+            for part in message.content or ():
+                if part.text and message.role == "reasoning":
+                    yield ThoughtDelta(part.text)
+                elif part.text:
+                    yield from self._text(part.text)
+                if part.function_call:
+                    self._calls.append(part.function_call)
+        if usage := frame.usage:
+            details = usage.input_tokens_details
+            self._count(usage.input_tokens, details.cached_tokens if details else None, usage.output_tokens)
+        if frame.finish_reason:
+            self._finish(frame.finish_reason, malformed="function_call_error")
+        self.marked = event == b"response.message.done"
+
+
+def _arguments(call: FunctionCall) -> str:
+    """They come as an object, whose numbers must keep their digits. The API's description also allows a string."""
+    raw = bytes(call.arguments)
+    if raw.startswith(b'"') or raw == b"null":
+        return msgspec.json.decode(raw) or ""
+    return msgspec.json.format(raw, indent=-1).decode()
+
+
+def _error(status: int | None, frame: bytes) -> GatewayError:
+    if status is None and b"error" not in frame:
+        return broken_stream("a frame has neither choices nor usage")
+    return diagnose(TITLE, Rejection(status or 200, frame), SYMPTOMS)

@@ -1,0 +1,10 @@
+"""The rules that only GigaChat needs."""
+
+from gateway.core.rules import LOSS, REPAIR, Rule
+
+SCHEMA_REDUCED = Rule("gigachat.schema_reduced", LOSS, "GigaChat takes few schema keywords; the rest are described.")
+EFFORT_AS_TEXT = Rule(
+    "gigachat.effort_as_text", LOSS, "The model takes no effort here, so the system message asks for it."
+)
+STATE_ID_OFF = Rule("gigachat.state_id_omitted", REPAIR, "The profile says not to send state ids back.")
+OLD_IMAGE = Rule("gigachat.old_image_left_out", REPAIR, "GigaChat takes ten images a request, so it gets the newest.")

@@ -1,0 +1,56 @@
+"""GigaChat's state id and call id, packed into the `call_id` that the client keeps.
+
+    one byte of flags, then 16 bytes of state id and 16 of call id; or, for ids that are no UUIDs, a JSON array
+
+Clients save these, so both forms must stay readable.
+"""
+
+import os
+from contextlib import suppress
+from uuid import UUID
+
+import msgspec
+
+from gateway.core.envelope import State, seal_call_id
+from gateway.core.ids import new_id
+
+_HAS_STATE, _HAS_CALL = 1, 2
+
+
+def call_id_for(origin: bytes, state_id: str | None, call_id: str | None) -> str:
+    if not (state_id or call_id):
+        return new_id("call")
+    # Where the server gave no call id, random bytes keep the calls of one state id apart.
+    try:
+        flags = _HAS_STATE * bool(state_id) | _HAS_CALL * bool(call_id)
+        payload = bytes([flags]) + _packed(state_id) + _packed(call_id)
+    except ValueError:
+        payload = msgspec.json.encode([state_id, call_id, os.urandom(4).hex()])
+    return seal_call_id(State(origin, payload))
+
+
+def ids_in(payload: bytes | None) -> tuple[str | None, str | None]:
+    """The state id and the call id, each if there was one."""
+    if payload and payload[0] <= _HAS_STATE | _HAS_CALL and len(payload) == 33:
+        return (
+            _unpacked(payload[1:17]) if payload[0] & _HAS_STATE else None,
+            _unpacked(payload[17:]) if payload[0] & _HAS_CALL else None,
+        )
+    if payload:
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            return msgspec.json.decode(payload, type=tuple[str | None, str | None, str])[:2]
+    return None, None
+
+
+def _packed(text: str | None) -> bytes:
+    if not text:
+        return os.urandom(16)
+    packed = UUID(text).bytes
+    if _unpacked(packed) != text:
+        raise ValueError("it would not come back as it was spelt")
+    return packed
+
+
+def _unpacked(packed: bytes) -> str:
+    digits = packed.hex()
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"

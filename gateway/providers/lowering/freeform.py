@@ -1,0 +1,66 @@
+"""A freeform tool as a function of one string, and that string taken out again."""
+
+import msgspec
+
+from gateway.core.turn import Tool
+
+SCHEMA = msgspec.json.encode(
+    {
+        "type": "object",
+        "properties": {"input": {"type": "string", "description": "The tool's whole input, as plain text."}},
+        "required": ["input"],
+    }
+)
+
+# Codex describes this format by its grammar alone, which serves only a model that was trained on it.
+_PATCH_GUIDE = """\
+Creates, changes, renames and deletes files. Put one whole patch in `input`, with real line breaks and no code fence.
+This is not a unified diff: it has no line numbers and no ---/+++ headers. For example:
+
+*** Begin Patch
+*** Add File: docs/notes.txt
++the first line of the new file
++the second line
+*** Update File: src/app.py
+@@ def greet(name):
+     name = name.strip()
+-    print("Hi")
++    print("Hello,", name)
+     return name
+*** Delete File: old.txt
+*** End Patch
+
+- The first line is exactly `*** Begin Patch` and the last is exactly `*** End Patch`.
+- Each file has one header: `*** Add File: `, `*** Update File: ` or `*** Delete File: `, then its relative path.
+- In a new file every line starts with `+`, empty lines too.
+- In an update each change starts with a line `@@`. To tell similar places apart, follow it with a space and a line \
+that stands above the change, such as the function's first line.
+- After `@@` every line starts with one mark: a space keeps the line, `-` removes it, `+` adds it.
+- Copy kept and removed lines from the file exactly, with their indentation, so read the file first. Keep two or three \
+lines before and after each change, and list a file's changes from top to bottom.
+- To rename, put `*** Move to: new/path` right under the `*** Update File: ` line."""
+
+
+def describe(tool: Tool) -> str:
+    grammar = tool.grammar
+    if tool.name == "apply_patch" and grammar and "*** Begin Patch" in grammar.definition:
+        # Codex's own line tells the model not to use JSON, which here it must.
+        return _PATCH_GUIDE
+    lines = [tool.description, "Call it as a function, with the raw text as the string `input`."]
+    if grammar:
+        lines.append(f"That text must match this {grammar.syntax} grammar:\n{grammar.definition}")
+    return "\n\n".join(filter(None, lines))
+
+
+def wrap(text: str) -> str:
+    return msgspec.json.encode({"input": text}).decode()
+
+
+def unwrap(arguments: str) -> str:
+    """Anything but the one string goes to the tool as written; the tool then tells the model what was wrong."""
+    try:
+        values = msgspec.json.decode(arguments, type=dict)
+    except (msgspec.DecodeError, RecursionError):
+        return arguments
+    text = next(iter(values.values())) if len(values) == 1 else values.get("input")
+    return text if isinstance(text, str) else arguments

@@ -1,0 +1,130 @@
+"""`Reader`: from the bytes of a provider's reply to deltas.
+
+A subclass reads one frame at a time and notes how the provider said that it finished. This class does the framing and
+decides how the reply ends, so that no provider can pass a cut or damaged stream off as a whole one.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from itertools import groupby
+from typing import TypeVar
+
+import msgspec
+
+from gateway.core.delta import Delta, Failure, Finish, Reason, TextDelta, ThoughtDelta, Usage
+from gateway.core.errors import Code, GatewayError, broken_stream
+from gateway.core.plan import Outbound
+from gateway.core.selection import Selection
+from gateway.transport.sse import MAX_FRAME, Frame, Framer
+
+T = TypeVar("T")
+
+
+class Reader(ABC):
+    def __init__(self, selection: Selection) -> None:
+        self.selection = selection
+        self.usage: Usage | None = None
+        self.outcome: Reason | GatewayError | None = None  # The provider's own finish signal.
+        self.marked = False  # Its terminal marker has come: any further frame is a fault.
+        self._framer = Framer()
+        self._plain: bytearray | None = None
+
+    @abstractmethod
+    def read(self, event: bytes, data: bytes) -> Iterable[Delta]:
+        """One frame. May raise `GatewayError`, or msgspec's errors for a malformed frame."""
+
+    def read_plain(self, body: bytes) -> Iterable[Delta]:
+        """A whole JSON reply, from a server that did not stream."""
+        return self.read(b"", body)
+
+    def flush(self) -> Iterable[Delta]:
+        """What was held back until the body ended."""
+        return ()
+
+    def is_padding(self, data: bytes) -> bool:
+        """A frame that means nothing, even after the terminal marker."""
+        return not data
+
+    def sequel(self) -> Outbound | None:
+        return None
+
+    def begin(self, content_type: str) -> None:
+        self.outcome, self.marked, self._framer = None, False, Framer()
+        self._plain = bytearray() if "json" in content_type else None
+
+    def feed(self, chunk: bytes) -> list[Delta]:
+        deltas: list[Delta] = []
+        try:
+            if self._plain is None:
+                self._read_frames(self._framer.feed(chunk), deltas)
+            elif len(self._plain) > MAX_FRAME:
+                raise broken_stream("it is too long")
+            else:
+                self._plain += chunk
+        except _FAULTS as fault:
+            deltas += self._failure(fault)
+        return _joined(deltas)
+
+    def end(self) -> list[Delta]:
+        deltas: list[Delta] = []
+        try:
+            if self._plain is None:
+                self._read_frames(self._framer.end(), deltas)
+            else:
+                deltas.extend(self.read_plain(bytes(self._plain)))
+            deltas.extend(self.flush())
+            if isinstance(self.outcome, Reason):
+                deltas += self._ending(Finish(self.outcome))
+            elif self.outcome or not self.sequel():
+                raise self.outcome or broken_stream("it ended before the provider said that it had finished")
+        except _FAULTS as fault:
+            deltas += self._failure(fault)
+        return _joined(deltas)
+
+    def _read_frames(self, frames: list[Frame], deltas: list[Delta]) -> None:
+        for event, data in frames:
+            if self.is_padding(data):
+                continue
+            if self.marked:
+                raise broken_stream("it went on after its terminal marker")
+            deltas.extend(self.read(event, data))
+
+    def _failure(self, fault: Exception) -> list[Delta]:
+        return self._ending(
+            Failure(fault if isinstance(fault, GatewayError) else broken_stream("a frame is malformed"))
+        )
+
+    def _ending(self, last: Finish | Failure) -> list[Delta]:
+        return [self.usage, last] if self.usage else [last]
+
+
+_FAULTS = (GatewayError, msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+def parse_reply(body: bytes, shape: type[T]) -> T:
+    """The reply of one of the provider's small endpoints."""
+    try:
+        return msgspec.json.decode(body, type=shape)
+    except _FAULTS:
+        raise broken_stream("it is not the JSON that was expected") from None
+
+
+def malformed_call(title: str) -> GatewayError:
+    return GatewayError(Code.PROVIDER_FAILURE, f"{title} says that the model wrote a malformed tool call. Try again.")
+
+
+def unknown_finish(title: str) -> GatewayError:
+    return GatewayError(Code.PROVIDER_FAILURE, f"{title} stopped for a reason that we do not recognise. Try again.")
+
+
+def _joined(deltas: list[Delta]) -> list[Delta]:
+    """The text of one read becomes one delta. That delays nothing, and saves an event for each of the others."""
+    if len(deltas) < 2:
+        return deltas
+    joined: list[Delta] = []
+    for kind, run in groupby(deltas, type):
+        if kind is TextDelta or kind is ThoughtDelta:
+            joined.append(kind("".join([delta.text for delta in run])))  # type: ignore[union-attr]
+        else:
+            joined += run
+    return joined

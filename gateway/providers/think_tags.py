@@ -1,0 +1,39 @@
+"""Reasoning that a server left in the answer's text, between `<think>` tags at its very start."""
+
+from collections.abc import Iterator
+
+from gateway.core.delta import TextDelta, ThoughtDelta
+
+_OPEN, _CLOSE = "<think>", "</think>"
+
+
+class ThinkTags:
+    def __init__(self) -> None:
+        self._held = ""  # What may yet turn out to be a tag.
+        self._thinking = False
+        self._answering = False
+
+    def split(self, text: str) -> Iterator[TextDelta | ThoughtDelta]:
+        text, self._held = self._held + text, ""
+        if not (self._thinking or self._answering):
+            if text.startswith(_OPEN):
+                text, self._thinking = text.removeprefix(_OPEN), True
+            elif _OPEN.startswith(text):
+                text, self._held = "", text
+            else:
+                self._answering = True
+        if self._thinking:
+            thought, closed, text = text.partition(_CLOSE)
+            if closed:
+                self._thinking, self._answering = False, True
+            elif "<" in thought and _CLOSE.startswith(tail := thought[thought.rfind("<") :]):
+                thought, self._held = thought.removesuffix(tail), tail
+            if thought:
+                yield ThoughtDelta(thought)
+        if text:
+            yield TextDelta(text)
+
+    def flush(self) -> Iterator[TextDelta | ThoughtDelta]:
+        held, self._held = self._held, ""
+        if held:
+            yield ThoughtDelta(held) if self._thinking else TextDelta(held)

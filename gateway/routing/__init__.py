@@ -1,0 +1,1 @@
+"""Where a request goes and what of it can go there: profiles, routes, selection and admission."""

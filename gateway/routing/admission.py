@@ -1,0 +1,80 @@
+"""Admission: each thing that a turn asks for is planned, ignored under a rule, or refused. It does no I/O.
+
+The provider's encoder runs in here, so every loss and every refusal is known before a credential is read.
+"""
+
+from gateway.core import rules
+from gateway.core.errors import unsupported
+from gateway.core.plan import Plan, Stage
+from gateway.core.profile import Feature
+from gateway.core.rules import Rule
+from gateway.core.selection import Selection
+from gateway.core.turn import Options, Turn
+from gateway.providers import provider_for
+from gateway.providers.draft import Draft
+from gateway.providers.lowering.conversation import Conversation
+from gateway.providers.lowering.history import lower
+from gateway.providers.lowering.raising import Raising
+from gateway.routing.compaction import Summarising, summary_request
+
+# The rule for an option that the route's encoder does not see to. One with no rule here is refused.
+_IF_NOT_RUN: dict[str, Rule] = {
+    "reasoning_summary": rules.REASONING_SUMMARY,
+    "verbosity": rules.VERBOSITY,
+    "seed": rules.SEED,
+    "presence_penalty": rules.PENALTY,
+    "frequency_penalty": rules.PENALTY,
+    "logit_bias": rules.LOGIT_BIAS,
+    "max_tool_calls": rules.MAX_TOOL_CALLS,
+    "cache_key": rules.CACHE_HINT,
+    "service_tier": rules.SERVICE_TIER,
+    "user": rules.USER,
+}
+# Values that leave it to the route, and so ask for nothing.
+_NO_WISH = {"reasoning_summary": "auto", "service_tier": "auto", "verbosity": "medium"}
+
+
+def admit(turn: Turn, selection: Selection) -> Plan:
+    provider = provider_for(selection.profile.kind)
+    draft = Draft(summary_request(turn) if turn.compact else turn, selection)
+    _settle_asides(draft)
+    _settle_options(draft, provider.options(selection))
+    conversation = lower(draft, provider.names, provider.media(selection), provider.replays_steps)
+    _check_output_format(draft, conversation)
+    outbound = provider.encode(conversation, draft)
+    stages = _stages(draft, conversation)
+    reader = provider.reader(selection, outbound)
+    return Plan(selection, outbound, reader, stages, tuple(draft.rules.values()), tuple(draft.fetches))
+
+
+def _settle_asides(draft: Draft) -> None:
+    for aside in draft.turn.asides:
+        if isinstance(aside.verdict, str):
+            raise unsupported(aside.path, aside.verdict)
+        draft.apply(aside.verdict, aside.path)
+    model = draft.selection.model
+    if not draft.selection.profile.pass_model and model.alias != model.upstream:
+        draft.apply(rules.MODEL_REPLACED)
+
+
+def _settle_options(draft: Draft, run: frozenset[str]) -> None:
+    for name in Options.__struct_fields__:
+        value = getattr(draft.options, name)
+        if value is None or name in run or value == _NO_WISH.get(name):
+            continue
+        if name not in _IF_NOT_RUN:
+            raise unsupported(draft.turn.path_of(name), "This route has no such option. Leave it out.")
+        draft.apply(_IF_NOT_RUN[name], name)
+
+
+def _check_output_format(draft: Draft, conversation: Conversation) -> None:
+    if draft.options.output_format:
+        draft.require(Feature.JSON_OUTPUT, "output_format")
+        if conversation.functions:
+            draft.require(Feature.JSON_OUTPUT_WITH_TOOLS, "output_format")
+
+
+def _stages(draft: Draft, conversation: Conversation) -> tuple[Stage, ...]:
+    if draft.turn.compact:
+        return (Summarising(),)
+    return (Raising(conversation.tools_by_name),)

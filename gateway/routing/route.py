@@ -1,0 +1,103 @@
+"""`Route`: a profile at work. It knows the profile's models and what each can do, and has its one handler."""
+
+import asyncio
+import functools
+from types import MappingProxyType
+
+from gateway.core.envelope import origin_of
+from gateway.core.environment import Environment
+from gateway.core.errors import GatewayError
+from gateway.core.profile import ApiMode, Facts, Feature, Model, Profile, ProviderKind, Support, Trait
+from gateway.core.selection import Selection
+from gateway.handlers.base import Handler
+from gateway.handlers.native_gigachat import NativeGigaChat
+from gateway.handlers.normalized_bridge import NormalizedBridge
+from gateway.routing.refused_state import RefusedState
+from gateway.telemetry.log import log
+
+REFRESH_EVERY = 600.0
+RETRY_EVERY = 30.0
+_FALLBACK_WINDOW = 128_000
+
+
+class Route:
+    def __init__(self, profile: Profile, environment: Environment, revision: str) -> None:
+        native = profile.kind is ProviderKind.GIGACHAT
+        self.profile = profile
+        self.handler: Handler = (NativeGigaChat if native else NormalizedBridge)(profile, environment)
+        # A state id that GigaChat refused once would be followed by more, so such a conversation sends none again.
+        self.refused_state = RefusedState(drop_all=native)
+        self.listed: list[str] | None = None  # The provider's own list, as last seen.
+        self.asked_for_list = asyncio.Event()
+        self._revision = revision
+        self._models = {model.alias: model for model in profile.models}
+        self._selection = functools.lru_cache(maxsize=256)(self._select)
+
+    def aliases(self) -> list[str]:
+        if not self.profile.dynamic:
+            return list(self._models)
+        default = [self.profile.default_model] if self.profile.default_model else []
+        if self.listed is None:
+            # A client that starts before the list is in still gets the facts of the models that we know.
+            known = [row.pattern for row in self.handler.provider.known_models if "*" not in row.pattern]
+            return list(dict.fromkeys([*self._models, *default, *known]))
+        return list(dict.fromkeys([*self._models, *(name for name in default if name in self.listed), *self.listed]))
+
+    def lists(self, alias: str) -> bool:
+        return self.profile.dynamic and alias in (self.listed or ())
+
+    def select(self, alias: str, prefix: ApiMode | None) -> Selection:
+        return self._selection(alias, prefix)
+
+    async def keep_list_fresh(self) -> None:
+        while not self.handler.missing_credential():
+            try:
+                self.listed = await self.handler.list_models() or self.listed
+                pause = REFRESH_EVERY
+            except GatewayError as error:
+                log.warning("The models of %s could not be listed: %s", self.profile.id, error.message)
+                pause = RETRY_EVERY
+            self.asked_for_list.set()
+            await asyncio.sleep(pause)
+        self.asked_for_list.set()
+
+    def _select(self, alias: str, prefix: ApiMode | None) -> Selection:
+        profile = self.profile
+        upstream = alias if profile.pass_model else profile.default_model or alias
+        model = self._models.get(alias) or Model(alias=alias, upstream=upstream, policy=profile.policy)
+        api_mode = None
+        if profile.kind is ProviderKind.GIGACHAT:
+            api_mode = profile.gigachat.api_mode or prefix or profile.gigachat.default_api_mode
+        known = self.handler.provider.known_models
+        facts = _merged([row.facts for row in known if row.matches(profile, model.upstream, api_mode)] + [model.facts])
+        return Selection(
+            profile=profile,
+            model=model,
+            api_mode=api_mode,
+            handler=self.handler.kind,
+            revision=self._revision,
+            origin=origin_of(profile.id, profile.base_url, model.upstream, api_mode or ""),
+            context_window=facts.context_window or _FALLBACK_WINDOW,
+            output_limit=facts.output_limit,
+            reasoning_levels=facts.reasoning_levels or (),
+            capabilities=facts.capabilities,
+            traits=facts.traits,
+        )
+
+
+def _merged(layers: list[Facts]) -> Facts:
+    window = limit = levels = None
+    capabilities = dict.fromkeys(Feature, Support.UNSUPPORTED)
+    traits: dict[str, Trait] = {}
+    for facts in layers:
+        window, limit = facts.context_window or window, facts.output_limit or limit
+        levels = levels if facts.reasoning_levels is None else facts.reasoning_levels
+        capabilities |= facts.capabilities
+        traits |= facts.traits
+    return Facts(
+        context_window=window,
+        output_limit=limit,
+        reasoning_levels=levels,
+        capabilities=MappingProxyType(capabilities),
+        traits=MappingProxyType(traits),
+    )

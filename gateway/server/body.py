@@ -1,0 +1,53 @@
+"""A request's body, read and unpacked under one limit."""
+
+import asyncio
+import gzip
+import io
+import sys
+import zlib
+
+from starlette.requests import Request
+
+from gateway.core.errors import Code, GatewayError, invalid
+from gateway.core.settings import MEGABYTE
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_OPENERS = {"gzip": gzip.open, "x-gzip": gzip.open, "zstd": zstd.open}
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    coding = request.headers.get("content-encoding", "").strip().lower() or "identity"
+    if coding != "identity" and coding not in _OPENERS:
+        message = "The body's Content-Encoding is not supported. Send it plain, or as gzip or zstd."
+        raise GatewayError(Code.INVALID_REQUEST, message, status=415)
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise _too_large(limit)
+    chunks, size = [], 0
+    async for chunk in request.stream():
+        size += len(chunk)
+        if size > limit:
+            raise _too_large(limit)
+        if chunk:
+            chunks.append(chunk)
+    body = b"".join(chunks)
+    return body if coding == "identity" else await asyncio.to_thread(_unpacked, body, coding, limit)
+
+
+def _unpacked(body: bytes, coding: str, limit: int) -> bytes:
+    try:
+        with _OPENERS[coding](io.BytesIO(body)) as file:  # type: ignore[operator]
+            unpacked: bytes = file.read(limit + 1)
+    except (OSError, EOFError, zlib.error, zstd.ZstdError):
+        raise invalid(None, f"The body is not valid {coding}, although its Content-Encoding says so.") from None
+    if len(unpacked) > limit:
+        raise _too_large(limit)
+    return unpacked
+
+
+def _too_large(limit: int) -> GatewayError:
+    message = f"The body is larger than {limit // MEGABYTE} MB. Compact the conversation, or raise GATEWAY_MAX_BODY_MB."
+    return GatewayError(Code.INVALID_REQUEST, message, status=413)

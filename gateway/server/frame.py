@@ -1,0 +1,55 @@
+"""What every request gets, whatever its route: a context, an id, errors in one shape, and a line in the log."""
+
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from gateway.core.context import Context
+from gateway.core.errors import GatewayError, client_left, internal_error
+from gateway.core.profile import ApiMode
+from gateway.server.http import JsonResponse
+from gateway.telemetry.log import log_fault, log_request
+
+_PREFIXES: dict[str, ApiMode] = {"/v1/": "v1", "/v2/": "v2"}
+
+
+class Frame:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        # Every route answers bare and under both prefixes, so the prefix is noted and taken off here.
+        context = scope["context"] = Context(_PREFIXES.get(scope["path"][:4]))
+        if context.api_mode:
+            scope["path"] = scope["path"][3:]
+        status = 0
+
+        async def send_with_headers(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message["headers"], *_headers(context)]
+            await send(message)
+
+        try:
+            await self._app(scope, receive, send_with_headers)
+        except ClientDisconnect:
+            context.error = client_left()
+            status = context.error.status
+        except Exception as fault:
+            if not isinstance(fault, GatewayError):
+                log_fault(context, fault)
+            error = context.error = fault if isinstance(fault, GatewayError) else internal_error()
+            if not status:
+                await JsonResponse(error.body(), error.status, error.headers())(scope, receive, send_with_headers)
+        finally:
+            log_request(context, scope.get("method", "GET"), getattr(scope.get("route"), "path", "-"), status)
+        return None
+
+
+def _headers(context: Context) -> list[tuple[bytes, bytes]]:
+    headers = [(b"x-request-id", context.id.encode())]
+    if context.rules:
+        headers.append((b"x-gateway-adjusted", ", ".join([rule.id for rule in context.rules]).encode()))
+    return headers

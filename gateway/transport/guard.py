@@ -1,0 +1,87 @@
+"""The destination guard: which addresses a connection may be opened to.
+
+The guard is the connector's resolver, so the addresses that it checks are the very ones connected to, and a name
+cannot answer one way for the check and another for the connection.
+"""
+
+import socket
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+
+from aiohttp.abc import AbstractResolver, ResolveResult
+
+from gateway.core.errors import Code, GatewayError
+from gateway.core.profile import Network
+
+Address = IPv4Address | IPv6Address
+
+# Cloud metadata services that sit outside the link-local ranges.
+_METADATA = frozenset(
+    map(ip_address, ("100.100.100.200", "168.63.129.16", "192.0.0.192", "fd00:ec2::254", "fd20:ce::254"))
+)
+_NAT64 = ip_network("64:ff9b::/96")
+
+
+def permits(network: Network, address: Address) -> bool:
+    address = _unwrapped(address)
+    if address.is_link_local or address.is_multicast or address in _METADATA:
+        return False
+    match network:
+        case Network.TRUSTED:
+            return True
+        case Network.PRIVATE:
+            return not (address.is_loopback or address.is_unspecified)
+        case Network.LOOPBACK:
+            return address.is_loopback
+        case Network.PUBLIC:
+            return address.is_global
+
+
+def literal_address(host: str) -> Address | None:
+    """The address that a host spells out. Such a host never meets a resolver, so it is checked beforehand."""
+    try:
+        return ip_address(host)
+    except ValueError:
+        try:
+            return IPv4Address(socket.inet_aton(host))  # The C library also takes 127.1 and 0x7f000001.
+        except (OSError, ValueError):
+            return None
+
+
+def is_loopback(host: str) -> bool:
+    address = literal_address(host)
+    return host.lower() == "localhost" or (address is not None and _unwrapped(address).is_loopback)
+
+
+def check_address(network: Network, address: Address) -> None:
+    if not permits(network, address):
+        raise GatewayError(
+            Code.DESTINATION_MISMATCH,
+            f"The provider's host leads to an address outside the profile's network policy ({network}), so nothing "
+            "was sent. Correct its URL, or set allow_loopback or network_policy_ref: private-network.",
+        )
+
+
+class GuardedResolver(AbstractResolver):
+    def __init__(self, network: Network, resolver: AbstractResolver) -> None:
+        self._network = network
+        self._resolver = resolver
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
+    ) -> list[ResolveResult]:
+        results = await self._resolver.resolve(host, port, family)
+        for result in results:
+            check_address(self._network, ip_address(result["host"]))
+        return results
+
+    async def close(self) -> None:
+        await self._resolver.close()
+
+
+def _unwrapped(address: Address) -> Address:
+    """The IPv4 address that an IPv6 one stands for, if any."""
+    if isinstance(address, IPv4Address):
+        return address
+    if address in _NAT64:
+        return IPv4Address(address.packed[-4:])
+    return address.ipv4_mapped or address.sixtofour or address

@@ -1,0 +1,75 @@
+"""Server-sent events, framed on bytes.
+
+Only CR and LF end a line. Splitting decoded text would also cut at U+2028, and could cut inside a character.
+"""
+
+import codecs
+
+from gateway.core.errors import broken_stream
+
+MAX_FRAME = 64 * 1024 * 1024  # A generated image comes in one frame.
+
+Frame = tuple[bytes, bytes]  # The event's name, which may be empty, and its data.
+
+
+class Framer:
+    def __init__(self, limit: int = MAX_FRAME) -> None:
+        self._limit = limit
+        self._pending = bytearray()
+        self._after_cr = False
+
+    def feed(self, chunk: bytes) -> list[Frame]:
+        if self._after_cr or b"\r" in chunk:
+            chunk = self._with_plain_newlines(chunk)
+        if self._pending or not chunk.endswith(b"\n\n"):
+            chunk = self._whole_blocks(chunk)
+        return _frames(chunk)
+
+    def end(self) -> list[Frame]:
+        """A last event without its blank line still counts. If it was cut, its data will not parse."""
+        rest, self._pending = bytes(self._pending), bytearray()
+        return _frames(rest)
+
+    def _with_plain_newlines(self, chunk: bytes) -> bytes:
+        if not chunk:
+            return chunk
+        ends_crlf = self._after_cr and chunk.startswith(b"\n")
+        self._after_cr = chunk.endswith(b"\r")
+        return chunk[ends_crlf:].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+    def _whole_blocks(self, chunk: bytes) -> bytes:
+        # Only the new bytes are searched, so that a long frame costs in proportion to its length.
+        searched = max(len(self._pending) - 1, 0)
+        self._pending += chunk
+        end = self._pending.rfind(b"\n\n", searched)
+        if end < 0:
+            if len(self._pending) > self._limit:
+                raise broken_stream(f"one event is longer than {self._limit} bytes")
+            return b""
+        blocks = bytes(self._pending[:end])
+        del self._pending[: end + 2]
+        return blocks
+
+
+def _frames(blocks: bytes) -> list[Frame]:
+    frames = []
+    for block in blocks.split(b"\n\n"):
+        if block[:6] == b"data: " and 10 not in block:
+            frames.append((b"", block[6:]))
+        elif block and (frame := _parse(block)):
+            frames.append(frame)
+    return frames
+
+
+def _parse(block: bytes) -> Frame | None:
+    name, data = b"", []
+    for line in block.removeprefix(codecs.BOM_UTF8).split(b"\n"):
+        field, _, value = line.partition(b":")
+        if field == b"data":
+            data.append(value.removeprefix(b" "))
+        elif field == b"event":
+            name = value.strip()
+        elif field not in (b"", b"id", b"retry"):
+            # The standard would skip it, but here it is a frame that lost its start, and skipping would lose text.
+            return name, block
+    return (name, b"\n".join(data)) if data else None

@@ -1,0 +1,144 @@
+"""`Upstream`: pooled HTTP to one host, with the network's failures told in our own words.
+
+It calls the transport directly. httpx's client would add cookies, redirects and default headers, and none is wanted.
+"""
+
+import functools
+import ssl
+import urllib.request
+from collections.abc import AsyncIterator, Callable, Mapping
+from typing import cast
+
+import aiohttp
+import httpx
+from aiohttp.abc import AbstractResolver
+from httpx_aiohttp import AiohttpTransport
+
+from gateway.core.errors import Code, GatewayError, Remedy, broken_stream
+from gateway.core.profile import Network
+from gateway.transport.guard import GuardedResolver, check_address, is_loopback, literal_address
+
+CONNECT_TIMEOUT = 10.0
+MAX_REPLY = 128 * 1024 * 1024  # Of a body that is read whole.
+
+# What the HTTP stack raises: httpx-aiohttp passes some of aiohttp's errors on as they are.
+NETWORK_ERRORS = (httpx.TransportError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+
+_parsed = functools.lru_cache(maxsize=256)(httpx.URL)
+
+
+class Upstream:
+    def __init__(
+        self,
+        url: str,
+        *,
+        name: str,
+        network: Network,
+        tls: ssl.SSLContext,
+        trust_hint: str = "",
+        resolver: Callable[[], AbstractResolver] = aiohttp.ThreadedResolver,
+    ) -> None:
+        address = httpx.URL(url)
+        self._name = f"{name} at {address.host}"
+        self._trust_hint = trust_hint
+        self._network = network
+        self._literal = literal_address(address.host)
+        proxy = _proxy_for(address)
+
+        def session() -> aiohttp.ClientSession:
+            # Behind a proxy the only name resolved here is the proxy's, which the operator chose.
+            guard = GuardedResolver(Network.TRUSTED if proxy else network, resolver())
+            connector = aiohttp.TCPConnector(limit=0, ssl=tls, resolver=guard)
+            return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+
+        self._transport = AiohttpTransport(verify=tls, proxy=proxy, client=session)
+
+    async def send(
+        self, method: str, url: str, headers: Mapping[str, str], content: bytes | None, *, patience: float
+    ) -> httpx.Response:
+        """Returns once the headers have come. `patience` is the longest silence, from then on too."""
+        if self._literal:
+            check_address(self._network, self._literal)
+        request = httpx.Request(
+            method,
+            _parsed(url),
+            headers={"user-agent": "responses-gateway", **headers},
+            content=content,
+            extensions={"timeout": {"connect": min(CONNECT_TIMEOUT, patience), "read": patience}},
+        )
+        try:
+            response = await self._transport.handle_async_request(request)
+        except NETWORK_ERRORS as error:
+            raise self._unreachable(error) from None
+        if 300 <= response.status_code < 400:
+            await release(response)
+            message = f"{self._name} answered with a redirect, which is never followed. Configure the final URL."
+            raise GatewayError(Code.DESTINATION_MISMATCH, message)
+        return response
+
+    async def close(self) -> None:
+        await self._transport.aclose()
+
+    def _unreachable(self, error: Exception) -> GatewayError:
+        cause = error.__cause__ or error
+        if isinstance(cause, aiohttp.ClientConnectorCertificateError):
+            why = getattr(cause.certificate_error, "verify_message", "unverified")
+            hint = self._trust_hint if "issuer" in why or "self" in why else "Check the URL and this machine's clock."
+            message = f"The TLS certificate of {self._name} is not trusted ({why}). {hint}"
+            return GatewayError(Code.PROVIDER_FAILURE, message.strip(), status=424)
+        if isinstance(cause, ssl.SSLError) or isinstance(cause.__cause__, ssl.SSLError):
+            message = f"TLS with {self._name} failed. Check that it speaks HTTPS, and if it wants a client certificate."
+            return GatewayError(Code.PROVIDER_FAILURE, message, status=424)
+        if isinstance(error, httpx.ConnectTimeout):
+            return GatewayError(Code.PROVIDER_TIMEOUT, f"Connecting to {self._name} timed out.", remedy=Remedy.WAIT)
+        if isinstance(error, httpx.TimeoutException | TimeoutError):
+            return _too_slow()
+        if isinstance(cause, aiohttp.ClientResponseError) and not isinstance(error, httpx.ProxyError):
+            return broken_stream("it is not HTTP")
+        why = "its name does not resolve" if isinstance(cause, aiohttp.ClientConnectorDNSError) else "no connection"
+        message = f"{self._name} cannot be reached: {why}. Check the URL, the network and any proxy."
+        return GatewayError(Code.PROVIDER_FAILURE, message, remedy=Remedy.WAIT)
+
+
+def chunks_of(response: httpx.Response) -> AsyncIterator[bytes]:
+    return aiter(cast(httpx.AsyncByteStream, response.stream))
+
+
+async def release(response: httpx.Response) -> None:
+    """Gives the connection back, or closes it if the body was not read to its end."""
+    await cast(httpx.AsyncByteStream, response.stream).aclose()
+
+
+async def read_body(response: httpx.Response, limit: int = MAX_REPLY) -> bytes:
+    """Stops just past `limit`, so a caller that minds can tell by the length."""
+    body = bytearray()
+    try:
+        async for chunk in chunks_of(response):
+            body += chunk
+            if len(body) > limit:
+                break
+    except NETWORK_ERRORS as error:
+        raise interrupted(error) from None
+    finally:
+        await release(response)
+    return bytes(body)
+
+
+def interrupted(error: Exception) -> GatewayError:
+    """For a failure in the middle of a body."""
+    timed_out = isinstance(error, httpx.TimeoutException | TimeoutError)
+    return _too_slow() if timed_out else broken_stream("the connection was cut")
+
+
+def _too_slow() -> GatewayError:
+    return GatewayError(
+        Code.PROVIDER_TIMEOUT, "The provider was silent for longer than the route's timeout. Try again."
+    )
+
+
+def _proxy_for(url: httpx.URL) -> httpx.Proxy | None:
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(url.scheme)
+    if not proxy or is_loopback(url.host) or urllib.request.proxy_bypass(url.host):
+        return None
+    return httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}")
