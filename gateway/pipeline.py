@@ -9,14 +9,17 @@ from gateway.handlers.exchange import Exchange
 from gateway.protocols.base import Decode, Decoded
 from gateway.reply import Reply
 from gateway.routing.admission import admit
+from gateway.routing.fetching import with_fetched
 from gateway.routing.route import Route
 from gateway.routing.routes import Routes
+from gateway.transport.fetch import Fetcher
 
 
 class Pipeline:
     def __init__(self, settings: Settings, routes: Routes) -> None:
         self.settings = settings
         self.routes = routes
+        self.fetcher = Fetcher()
 
     async def serve(self, decode: Decode, body: bytes, context: Context) -> Reply:
         """Returns once the provider has accepted the request. The reply must then be closed."""
@@ -35,6 +38,9 @@ class Pipeline:
         while True:
             turn = route.refused_state.removed_from(turn)
             plan = admit(turn, selection)  # 5. Admit or refuse.
+            if plan.fetches:
+                turn = await with_fetched(turn, plan.fetches, self.fetcher)
+                continue
             context.rules = plan.rules
             try:
                 return await route.handler.open(plan, context)  # 6. The one handler.

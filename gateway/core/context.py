@@ -10,10 +10,13 @@ from gateway.core.profile import ApiMode
 from gateway.core.rules import Rule
 from gateway.core.selection import Selection
 
+OPERATOR = "operator"
+
 
 @dataclass(slots=True)
 class Context:
     api_mode: ApiMode | None = None  # The path's prefix.
+    owner: str = OPERATOR  # Whose stored objects it may see.
     id: str = field(default_factory=lambda: new_id("req"))
     started: float = field(default_factory=time.monotonic)
     rules: tuple[Rule, ...] = ()

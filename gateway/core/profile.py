@@ -22,6 +22,7 @@ class ProviderKind(StrEnum):
 class Feature(StrEnum):
     """What a route may or may not be able to do. A hosted tool's feature has that tool's name."""
 
+    CHAT = "chat"
     FUNCTIONS = "functions"
     PARALLEL_CALLS = "parallel_calls"
     REASONING = "reasoning"
@@ -55,6 +56,12 @@ class Network(StrEnum):
     TRUSTED = "trusted"  # The built-in route: wherever the operator's own variables point.
 
 
+class Status(StrEnum):
+    STABLE = "stable"
+    TECHNICAL_PREVIEW = "technical_preview"
+    BLOCKED = "blocked"
+
+
 class Facts(Struct, frozen=True, kw_only=True):
     """What is known of a model. Tables of known models and the profile each say some, and the last word wins."""
 
@@ -68,6 +75,16 @@ class Facts(Struct, frozen=True, kw_only=True):
 class Policy(Struct, frozen=True, kw_only=True):
     on_loss: Literal["adjust", "reject"] = "adjust"
     on_unknown: Literal["attempt", "reject"] = "attempt"
+    validate_tool_calls: bool = False
+    max_calls: int | None = None  # In one reply, where calls are validated.
+
+
+class Prices(Struct, frozen=True):
+    """For a million tokens."""
+
+    input: float
+    output: float
+    cached_input: float | None = None
 
 
 class Model(Struct, frozen=True, kw_only=True):
@@ -77,6 +94,9 @@ class Model(Struct, frozen=True, kw_only=True):
     policy: Policy = Policy()
     timeout: float | None = None
     concurrency: int | None = None
+    prices: Prices | None = None
+    status: Status = Status.STABLE  # The most that the operator grants it.
+    deprecated: bool = False
 
 
 class Tls(Struct, frozen=True, kw_only=True):

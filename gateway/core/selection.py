@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from gateway.core.profile import ApiMode, Feature, Model, Profile, Support, Trait
+from gateway.core.profile import ApiMode, Feature, Model, Profile, Status, Support, Trait
 
 
 class HandlerKind(StrEnum):
@@ -25,6 +25,12 @@ class Selection(Struct, frozen=True, kw_only=True):
     reasoning_levels: tuple[str, ...]
     capabilities: Mapping[Feature, Support]
     traits: Mapping[str, Trait]
+
+    @property
+    def status(self) -> Status:
+        """A profile can lower it, and cannot raise it."""
+        on_the_bridge = self.handler is HandlerKind.NORMALIZED_BRIDGE
+        return Status.TECHNICAL_PREVIEW if on_the_bridge and self.model.status is Status.STABLE else self.model.status
 
     def can(self, feature: Feature) -> bool:
         support = self.capabilities[feature]

@@ -16,10 +16,11 @@ BASE_PROMPT = files("gateway.protocols").joinpath("base_prompt.md").read_text(en
 
 def catalogue(selections: Iterable[Selection]) -> Json:
     models = list(selections)
+    chatting = [selection for selection in models if selection.can(Feature.CHAT)]
     return {
         "object": "list",
         "data": [openai_entry(selection) for selection in models],
-        "models": [_codex_entry(selection, priority) for priority, selection in enumerate(models, 1)],
+        "models": [_codex_entry(selection, priority) for priority, selection in enumerate(chatting, 1)],
     }
 
 

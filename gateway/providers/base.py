@@ -6,7 +6,8 @@ from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
-from gateway.core.errors import GatewayError
+from gateway.core.embeddings import Embed, Embeddings
+from gateway.core.errors import GatewayError, unsupported
 from gateway.core.plan import Outbound
 from gateway.core.profile import ApiMode, Facts, Profile
 from gateway.core.selection import Selection
@@ -36,6 +37,25 @@ class _Listed(Struct):
 
 class _ModelList(Struct):
     data: list[_Listed]
+
+
+class _Count(Struct):
+    input_tokens: int
+
+
+class _Spent(Struct):
+    prompt_tokens: int | None = None
+
+
+class _Vector(Struct):
+    embedding: list[float]
+    index: int = 0
+    usage: _Spent | None = None
+
+
+class _Vectors(Struct):
+    data: list[_Vector]
+    usage: _Spent | None = None
 
 
 class Provider(ABC):
@@ -77,3 +97,23 @@ class Provider(ABC):
     def read_models(self, body: bytes) -> list[str]:
         """The names of the chat models in the provider's list."""
         return [model.id for model in parse_reply(body, _ModelList).data if model.type in ("model", "chat")]
+
+    # A provider has the next two pairs if its table of known models grants the feature.
+
+    def count_request(self, outbound: Outbound, draft: Draft) -> Outbound:
+        """The request that counts the input tokens of `outbound`."""
+        raise unsupported("model", f"{self.title} cannot count tokens, and the gateway never estimates them.")
+
+    def read_count(self, body: bytes) -> int:
+        return parse_reply(body, _Count).input_tokens
+
+    def embedding_request(self, wanted: Embed, draft: Draft) -> Outbound:
+        raise unsupported("model", f"{self.title} makes no embeddings.")
+
+    def read_embeddings(self, body: bytes) -> Embeddings:
+        """In OpenAI's shape, or with the usage on each item."""
+        reply = parse_reply(body, _Vectors)
+        usages = [reply.usage] if reply.usage else [item.usage for item in reply.data]
+        counts = [usage.prompt_tokens for usage in usages if usage and usage.prompt_tokens is not None]
+        vectors = [item.embedding for item in sorted(reply.data, key=lambda item: item.index)]
+        return Embeddings(vectors, sum(counts) if len(counts) == len(usages) else None)

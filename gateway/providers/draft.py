@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from gateway.core import rules
 from gateway.core.envelope import State
 from gateway.core.errors import unsupported
-from gateway.core.profile import Feature, Support
+from gateway.core.profile import Feature, Status, Support
 from gateway.core.rules import Effect, Rule
 from gateway.core.selection import Selection
 from gateway.core.turn import Media, Turn
@@ -15,6 +15,8 @@ EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", 
 
 class Draft:
     def __init__(self, turn: Turn, selection: Selection) -> None:
+        if selection.status is Status.BLOCKED:
+            raise unsupported("model", "The profile file marks this alias as blocked. Choose another.")
         self.turn = turn
         self.options = turn.options
         self.selection = selection

@@ -37,6 +37,7 @@ _NO_WISH = {"reasoning_summary": "auto", "service_tier": "auto", "verbosity": "m
 def admit(turn: Turn, selection: Selection) -> Plan:
     provider = provider_for(selection.profile.kind)
     draft = Draft(summary_request(turn) if turn.compact else turn, selection)
+    draft.require(Feature.CHAT, "model")
     _settle_asides(draft)
     _settle_options(draft, provider.options(selection))
     conversation = lower(draft, provider.names, provider.media(selection), provider.replays_steps)

@@ -1,11 +1,10 @@
 """The built-in route: one GigaChat account, described by the `GIGACHAT_*` variables of Sber's SDK."""
 
-from urllib.parse import urlsplit
-
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
-from gateway.core.profile import GigaChatAccount, Network, Policy, Profile, ProviderKind, Retries, Tls
+from gateway.core.profile import ApiMode, GigaChatAccount, Network, Policy, Profile, ProviderKind, Retries, Tls
 from gateway.providers import provider_for
+from gateway.transport.guard import is_plain_url
 
 SCOPES = ("GIGACHAT_API_PERS", "GIGACHAT_API_B2B", "GIGACHAT_API_CORP")
 
@@ -47,6 +46,10 @@ def concurrency_of(scope: str) -> int:
     return 1 if scope == "GIGACHAT_API_PERS" else 10
 
 
+def default_api_mode(environment: Environment) -> ApiMode:
+    return environment.choice("GATEWAY_GIGACHAT_API_MODE", ("v1", "v2")) or "v1"
+
+
 def _account(environment: Environment) -> GigaChatAccount:
     default = GigaChatAccount()
     return GigaChatAccount(
@@ -56,7 +59,7 @@ def _account(environment: Environment) -> GigaChatAccount:
         user_env="GIGACHAT_USER",
         password_env="GIGACHAT_PASSWORD",
         renew_before=environment.number("GIGACHAT_TOKEN_EXPIRY_BUFFER_MS", default.renew_before * 1000) / 1000,
-        default_api_mode=environment.choice("GATEWAY_GIGACHAT_API_MODE", ("v1", "v2")) or default.default_api_mode,
+        default_api_mode=default_api_mode(environment),
         profanity_check=environment.flag("GIGACHAT_PROFANITY_CHECK"),
         flags=environment.words("GIGACHAT_FLAGS"),
         content_beside_call=environment.choice("GATEWAY_GIGACHAT_CONTENT_BESIDE_CALL", ("null", "empty")) or "null",
@@ -74,11 +77,6 @@ def _pass_model(environment: Environment) -> bool:
 
 def _url(environment: Environment, name: str, default: str) -> str:
     url = (environment.text(name) or default).rstrip("/")
-    try:
-        parts = urlsplit(url)
-        plain = parts.hostname and parts.port != 0 and not (parts.username or parts.query or parts.fragment)
-    except ValueError:
-        plain = False
-    if not (plain and parts.scheme in ("http", "https") and url.isprintable() and " " not in url):
+    if not is_plain_url(url):
         raise ConfigError(f"{name} must be a URL such as {default}, with no user, query or fragment.")
     return url

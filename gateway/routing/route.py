@@ -87,7 +87,7 @@ class Route:
 
 def _merged(layers: list[Facts]) -> Facts:
     window = limit = levels = None
-    capabilities = dict.fromkeys(Feature, Support.UNSUPPORTED)
+    capabilities = dict.fromkeys(Feature, Support.UNSUPPORTED) | {Feature.CHAT: Support.SUPPORTED}
     traits: dict[str, Trait] = {}
     for facts in layers:
         window, limit = facts.context_window or window, facts.output_limit or limit

@@ -5,25 +5,21 @@ from contextlib import asynccontextmanager
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.middleware import Middleware
 from starlette.requests import Request
-from starlette.routing import Route
 
 from gateway.core.environment import Environment
 from gateway.core.errors import Code, GatewayError
 from gateway.core.settings import Settings, read_settings
 from gateway.pipeline import Pipeline
-from gateway.routing.built_in import built_in_profile
-from gateway.routing.routes import Routes
-from gateway.server import models, responses
-from gateway.server.frame import Frame
-from gateway.server.gate import Gate
+from gateway.routing.configuration import load_routes
+from gateway.server.endpoints import all_routes
 from gateway.server.http import JsonResponse
+from gateway.server.layers import layers
 
 
 def create_app(environment: Environment, settings: Settings | None = None) -> Starlette:
     settings = settings or read_settings(environment)
-    pipeline = Pipeline(settings, Routes([built_in_profile(environment)], environment))
+    pipeline = Pipeline(settings, load_routes(environment))
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
@@ -31,18 +27,14 @@ def create_app(environment: Environment, settings: Settings | None = None) -> St
             yield
 
     app = Starlette(
-        routes=[*responses.ROUTES, *models.ROUTES, Route("/health", _health)],
-        middleware=[Middleware(Frame), Middleware(Gate, settings)],
+        routes=all_routes(),
+        middleware=layers(settings),
         exception_handlers={HTTPException: _no_such_route},
         lifespan=lifespan,
     )
     app.router.redirect_slashes = False
     app.state.pipeline = pipeline
     return app
-
-
-async def _health(request: Request) -> JsonResponse:
-    return JsonResponse({"status": "ok"})
 
 
 async def _no_such_route(request: Request, error: Exception) -> JsonResponse:

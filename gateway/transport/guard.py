@@ -6,6 +6,7 @@ cannot answer one way for the check and another for the connection.
 
 import socket
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from urllib.parse import urlsplit
 
 from aiohttp.abc import AbstractResolver, ResolveResult
 
@@ -50,6 +51,17 @@ def literal_address(host: str) -> Address | None:
 def is_loopback(host: str) -> bool:
     address = literal_address(host)
     return host.lower() == "localhost" or (address is not None and _unwrapped(address).is_loopback)
+
+
+def is_plain_url(url: str) -> bool:
+    """An http or https URL with a host, and with no user, query or fragment, any of which might hold a secret."""
+    try:
+        parts = urlsplit(url)
+        plain = parts.hostname and parts.port != 0 and not ("@" in parts.netloc or parts.query or parts.fragment)
+        (parts.hostname or "").encode("idna")
+    except ValueError:
+        return False
+    return bool(plain) and parts.scheme in ("http", "https") and url.isprintable() and " " not in url
 
 
 def check_address(network: Network, address: Address) -> None:

@@ -37,13 +37,14 @@ class Upstream:
         tls: ssl.SSLContext,
         trust_hint: str = "",
         resolver: Callable[[], AbstractResolver] = aiohttp.ThreadedResolver,
+        direct: bool = False,
     ) -> None:
         address = httpx.URL(url)
         self._name = f"{name} at {address.host}"
         self._trust_hint = trust_hint
         self._network = network
-        self._literal = literal_address(address.host)
-        proxy = _proxy_for(address)
+        self._literal = literal_address(address.raw_host.decode())
+        proxy = None if direct else _proxy_for(address)
 
         def session() -> aiohttp.ClientSession:
             # Behind a proxy the only name resolved here is the proxy's, which the operator chose.
@@ -57,24 +58,30 @@ class Upstream:
         self, method: str, url: str, headers: Mapping[str, str], content: bytes | None, *, patience: float
     ) -> httpx.Response:
         """Returns once the headers have come. `patience` is the longest silence, from then on too."""
-        if self._literal:
-            check_address(self._network, self._literal)
-        request = httpx.Request(
-            method,
-            _parsed(url),
-            headers={"user-agent": "responses-gateway", **headers},
-            content=content,
-            extensions={"timeout": {"connect": min(CONNECT_TIMEOUT, patience), "read": patience}},
-        )
-        try:
-            response = await self._transport.handle_async_request(request)
-        except NETWORK_ERRORS as error:
-            raise self._unreachable(error) from None
+        response = await self.exchange(method, _parsed(url), headers, content, patience=patience)
         if 300 <= response.status_code < 400:
             await release(response)
             message = f"{self._name} answered with a redirect, which is never followed. Configure the final URL."
             raise GatewayError(Code.DESTINATION_MISMATCH, message)
         return response
+
+    async def exchange(
+        self, method: str, url: httpx.URL, headers: Mapping[str, str], content: bytes | None, *, patience: float
+    ) -> httpx.Response:
+        """Like `send`, but a redirect is the caller's to judge."""
+        if self._literal:
+            check_address(self._network, self._literal)
+        request = httpx.Request(
+            method,
+            url,
+            headers={"user-agent": "responses-gateway", **headers},
+            content=content,
+            extensions={"timeout": {"connect": min(CONNECT_TIMEOUT, patience), "read": patience}},
+        )
+        try:
+            return await self._transport.handle_async_request(request)
+        except NETWORK_ERRORS as error:
+            raise self._unreachable(error) from None
 
     async def close(self) -> None:
         await self._transport.aclose()

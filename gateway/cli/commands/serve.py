@@ -17,11 +17,12 @@ from gateway.telemetry.log import start_logging
 
 
 @click.command("serve")
+@click.option("--config", metavar="FILE", help="A profile file. Without one, the built-in GigaChat route serves.")
 @click.option("--host", help="The address to listen on.  [default: 127.0.0.1]")
 @click.option("--port", type=click.IntRange(0, 65535), help="0 takes a free one.  [default: 8090]")
-def command(host: str | None, port: int | None) -> None:
+def command(config: str | None, host: str | None, port: int | None) -> None:
     """Serve the gateway."""
-    environment = load_environment(GATEWAY_HOST=host, GATEWAY_PORT=port)
+    environment = load_environment(GATEWAY_CONFIG=config, GATEWAY_HOST=host, GATEWAY_PORT=port)
     settings = read_settings(environment)
     check_exposure(settings)
     start_logging(settings.log_level)
@@ -30,8 +31,8 @@ def command(host: str | None, port: int | None) -> None:
     click.echo(_banner(settings, listener.getsockname()[1], app.state.pipeline.routes), err=True)
     # What is loaded by now lives for good, so the collector need not look at it again.
     gc.freeze()
-    config = uvicorn.Config(app, ws="none", access_log=False, log_config=None, server_header=False, proxy_headers=False)
-    uvicorn.Server(config).run([listener])
+    options = uvicorn.Config(app, access_log=False, log_config=None, server_header=False, proxy_headers=False)
+    uvicorn.Server(options).run([listener])
 
 
 def _listen(settings: Settings) -> socket.socket:

@@ -14,7 +14,7 @@ from gateway.core.turn import Call, CallKind, HostedStep, Media, Message, Part, 
 from gateway.providers.draft import Draft
 from gateway.providers.lowering import freeform
 from gateway.providers.lowering.conversation import Content, Conversation, ModelTurn, Reasoning, Use, UserTurn, text_of
-from gateway.providers.lowering.media import MediaRules, attach
+from gateway.providers.lowering.media import MediaRules, attach, left_out
 from gateway.providers.lowering.names import NameRules
 from gateway.providers.lowering.toolbox import Toolbox
 
@@ -184,7 +184,7 @@ class _History:
             if fresh:
                 raise
             self._draft.apply(rules.MEDIA_LEFT_OUT)
-            return Text(f"[An attachment ({media.kind}) was left out. {refusal.message.partition(': ')[2]}]")
+            return left_out(media, refusal.message.partition(": ")[2])
 
     def _not_blank(self, content: list[Content]) -> list[Content]:
         kept = [part for part in content if not isinstance(part, Text) or part.text.strip()]

@@ -10,9 +10,9 @@ from msgspec import Struct
 from gateway.core.errors import invalid, unsupported
 from gateway.core.profile import Feature
 from gateway.core.settings import MEGABYTE
-from gateway.core.turn import Media, MediaKind
+from gateway.core.turn import Media, MediaKind, Text
 from gateway.providers.draft import Draft
-from gateway.providers.lowering.conversation import Attachment
+from gateway.providers.lowering.conversation import Attachment, Content
 
 _SAME_TYPE = {
     "image/jpg": "image/jpeg",
@@ -28,7 +28,7 @@ class MediaRules(Struct, frozen=True):
     file_ids: bool = False
 
 
-def attach(media: Media, accepted: MediaRules, draft: Draft) -> Attachment:
+def attach(media: Media, accepted: MediaRules, draft: Draft) -> Content:
     """Raises if the route cannot take it. The caller decides if that refuses the request."""
     if media.url and media.url[:5].lower() == "data:":
         return _inline(media, media.url, accepted, draft)
@@ -39,8 +39,13 @@ def attach(media: Media, accepted: MediaRules, draft: Draft) -> Attachment:
     elif not media.url.lower().startswith(("http://", "https://")):
         raise invalid(media.path, "Give a data URL, or an http or https URL.")
     elif media.kind not in accepted.urls:
-        raise unsupported(media.path, "This route takes no URLs. Send the file as a data URL.")
+        draft.fetches.append(media)
+        return Text("(not fetched yet)")
     return Attachment(media)
+
+
+def left_out(media: Media, why: str) -> Text:
+    return Text(f"[An attachment ({media.kind}) was left out. {why}]")
 
 
 def _inline(media: Media, url: str, accepted: MediaRules, draft: Draft) -> Attachment:

@@ -1,0 +1,32 @@
+"""`gateway config`."""
+
+import click
+
+from gateway.cli.env_file import load_environment
+from gateway.core.settings import read_settings
+from gateway.routing.configuration import load_routes
+
+
+@click.group("config")
+def command() -> None:
+    """Work with the configuration."""
+
+
+@command.command()
+@click.argument("file", required=False)
+@click.option("--config", metavar="FILE", help="The same as FILE.")
+def check(file: str | None, config: str | None) -> None:
+    """Make the checks of a start, without serving or contacting any provider."""
+    environment = load_environment(GATEWAY_CONFIG=file or config)
+    read_settings(environment)
+    for route in load_routes(environment).all:
+        profile = route.profile
+        click.echo(f"{profile.id}: {profile.kind} at {profile.base_url}")
+        if missing := route.handler.missing_credential():
+            raise click.ClickException(missing)
+        for model in profile.models:
+            selection = route.select(model.alias, None)
+            click.echo(f"  {model.alias}: {model.upstream}, {selection.context_window} tokens, {selection.status}")
+        if profile.dynamic:
+            click.echo("  every model that the account lists")
+    click.echo("The configuration is valid.")

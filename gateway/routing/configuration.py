@@ -1,0 +1,16 @@
+"""Which profiles serve: those of the profile file, or with none the built-in route."""
+
+from pathlib import Path
+
+from gateway.core.environment import Environment
+from gateway.routing.built_in import built_in_profile
+from gateway.routing.routes import Routes
+
+
+def load_routes(environment: Environment) -> Routes:
+    file = environment.text("GATEWAY_CONFIG")
+    if file is None:
+        return Routes([built_in_profile(environment)], environment)
+    from gateway.routing.profile_file.load import load_profiles  # YAML is slow to import, and most starts need none.
+
+    return Routes(load_profiles(Path(file), environment), environment)

@@ -1,0 +1,103 @@
+"""The keys of a profile file. It is a superset of gpt2giga's, with defaults. The JSON Schema is written from this."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from gateway.core.profile import ApiMode, Feature, ProviderKind, Support, Trait
+
+Name = Annotated[str, Meta(pattern=r"^[^\s\x00-\x1f\x7f]{1,256}$")]
+Identifier = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,255}$")]
+Variable = Annotated[str, Meta(pattern=r"^[A-Z_][A-Z0-9_]*$", description="A variable's name, never its value.")]
+Count = Annotated[int, Meta(ge=1)]
+Seconds = Annotated[float, Meta(gt=0, le=86400, description="Seconds.")]
+Price = Annotated[float, Meta(ge=0, le=1e12)]
+
+
+class Keys(Struct, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Shared(Keys, kw_only=True):
+    """On a profile these hold for all its models. `concurrency` there is the whole account's."""
+
+    timeout: Seconds | None = None
+    concurrency: Count | None = None
+    on_loss: Literal["adjust", "reject"] | None = None
+    on_unknown: Literal["attempt", "reject"] | None = None
+    validate_tool_calls: bool | None = None
+    max_calls: Count | None = None
+
+
+class PriceKeys(Keys, kw_only=True):
+    """For a million tokens, in any one currency."""
+
+    input: Price
+    output: Price
+    cached_input: Price | None = None
+
+
+class ModelKeys(Shared, kw_only=True):
+    """One alias. A known model needs only its names."""
+
+    public_alias: Name
+    upstream_model: Name | None = None
+    context_window: Count | None = None
+    output_limit: Count | None = None
+    reasoning_levels: list[Name] | None = None
+    capabilities: dict[Feature, Support | bool] = {}
+    traits: dict[str, Trait] = {}
+    prices: PriceKeys | None = None
+    enabled: bool = True
+    deprecated: bool = False
+    support_status: Literal["stable", "technical_preview", "blocked"] = "stable"
+    capability_profile: str | None = None
+
+
+class GigaChatKeys(Shared, kw_only=True):
+    model_inventory: Literal["static", "dynamic"] | None = None
+    scope: Literal["GIGACHAT_API_PERS", "GIGACHAT_API_B2B", "GIGACHAT_API_CORP"] | None = None
+    auth_url: str | None = None
+    api_mode: ApiMode | None = None
+    access_token_env: Variable | None = None
+    user_env: Variable | None = None
+    password_env: Variable | None = None
+    profanity_check: bool | None = None
+    content_beside_call: Literal["null", "empty"] | None = None
+    replay_state_id: bool | None = None
+    result_role: Literal["tool", "function"] | None = None
+
+
+class ProfileKeys(GigaChatKeys, kw_only=True):
+    """One account at one provider."""
+
+    profile_id: Identifier
+    provider_kind: ProviderKind
+    dialect: Name | None = None
+    base_url: str | None = None
+    credential_env: Variable | None = None
+    allow_loopback: bool = False
+    network_policy_ref: str | None = None
+    tls_policy_ref: str | None = None
+    ca_bundle_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+    key_password_env: Variable | None = None
+    max_retries: Annotated[int, Meta(ge=0, le=10)] | None = None
+    retry_backoff: Seconds | None = None
+    default_model: Name | None = None
+    models: list[ModelKeys] = []
+
+
+class ProfileFile(Keys, kw_only=True):
+    """A Responses Gateway profile file. Top-level keys that begin with `x-` are free, to hold YAML anchors."""
+
+    schema_version: Literal["gateway.profiles.v1", "gpt2giga.provider-profiles.v1", "gpt2giga.provider-profiles.v2"] = (
+        "gateway.profiles.v1"
+    )
+    profiles: Annotated[list[ProfileKeys], Meta(min_length=1)]
+
+
+GIGACHAT_ONLY = tuple(
+    key for key in GigaChatKeys.__struct_fields__ if key not in (*Shared.__struct_fields__, "model_inventory")
+)

@@ -1,0 +1,212 @@
+"""A profile file as its keys, with the line of each. No error here repeats a value, which may be a pasted secret."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import yaml
+from msgspec import inspect
+
+from gateway.core.errors import ConfigError
+from gateway.routing.profile_file.schema import ProfileFile
+
+MAX_BYTES = 1024 * 1024
+MAX_VALUES = 200_000  # Anchors can make a small file stand for a vast one.
+SCHEMA = "invalid_profile_schema"
+
+Place = tuple[str | int, ...]
+
+_SECRET_KEY = re.compile(r"(^|[_-])(api_?key|key|token|secret|password|credentials?|authorization)$", re.IGNORECASE)
+_SAFE_TO_SHOW = re.compile(r"[A-Za-z][A-Za-z_ -]{0,39}")
+_NO_SECRETS = "A secret must not be written here. Put it in an environment variable, and give that variable's name"
+
+
+class ProfileError(ConfigError):
+    def __init__(self, code: str, file: Path, line: int, cure: str) -> None:
+        super().__init__(f"{file}:{line}: {code}: {cure}")
+        self.code = code
+        self.line = line
+
+
+class Source:
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self._root: yaml.Node | None = None
+        self._budget = MAX_VALUES
+        values = self._parse(self._text())
+        if isinstance(values, dict):
+            values = {key: value for key, value in values.items() if not str(key).startswith("x-")}
+        self.keys = msgspec.convert(self._checked(values, inspect.type_info(ProfileFile), ()), ProfileFile)
+
+    def error(self, code: str, place: Place, cure: str) -> ProfileError:
+        node, line = self._root, 0
+        for step in place:
+            if isinstance(node, yaml.SequenceNode) and isinstance(step, int):
+                marked = node = node.value[step]
+            elif isinstance(node, yaml.MappingNode) and (pairs := [p for p in node.value if p[0].value == step]):
+                marked, node = pairs[-1]
+            else:
+                break
+            line = marked.start_mark.line
+        return ProfileError(code, self.file, line + 1, cure)
+
+    def _text(self) -> str:
+        try:
+            with self.file.open(encoding="utf-8-sig") as opened:
+                text = opened.read(MAX_BYTES + 1)
+        except OSError as error:
+            raise ConfigError(f"The profile file {self.file} cannot be read: {error.strerror}.") from None
+        except UnicodeDecodeError:
+            raise self.error(SCHEMA, (), "The file is not UTF-8 text. Save it in that encoding.") from None
+        if len(text) > MAX_BYTES:
+            raise self.error(SCHEMA, (), "The file is larger than 1 MB.")
+        # YAML refuses a tab at the end of a line, and JSON, which is otherwise YAML, may be indented with them.
+        lines = [line.rstrip(" \t") for line in text.split("\n")]
+        return "\n".join(lines).expandtabs() if text.lstrip().startswith("{") else "\n".join(lines)
+
+    def _parse(self, text: str) -> Any:
+        try:
+            loader = yaml.SafeLoader(text)
+            self._root = loader.get_single_node()
+            self._refuse_repeats(self._root, set())
+            return loader.construct_document(self._root) if self._root else None
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line if error.problem_mark else 0
+            tab = "\t" in text.split("\n")[min(line, text.count("\n"))]
+            cure = "Use spaces, not tabs." if tab else "Check the indentation, colons, quotes and anchors."
+            raise ProfileError(SCHEMA, self.file, line + 1, f"This is not valid YAML. {cure}") from None
+        except (yaml.YAMLError, RecursionError, ValueError):
+            cure = "This is not valid YAML: it has a control character, an impossible date, or very deep nesting."
+            raise self.error(SCHEMA, (), cure) from None
+
+    def _refuse_repeats(self, node: yaml.Node | None, seen: set[int]) -> None:
+        """PyYAML would keep the last of two equal keys without a word."""
+        if not isinstance(node, yaml.CollectionNode) or id(node) in seen:
+            return
+        seen.add(id(node))
+        keys = set()
+        for child in node.value:
+            if isinstance(node, yaml.MappingNode):
+                key, child = child
+                if isinstance(key, yaml.ScalarNode) and key.value in keys:
+                    cure = f"The key {_shown(key.value)} is given twice. Remove one."
+                    raise ProfileError(SCHEMA, self.file, key.start_mark.line + 1, cure)
+                keys.add(key.value if isinstance(key, yaml.ScalarNode) else None)
+            self._refuse_repeats(child, seen)
+
+    def _checked(self, value: Any, shape: inspect.Type, place: Place) -> Any:
+        """The value as its key takes it: trimmed, and a fixed word in its proper letter case."""
+        self._budget -= 1
+        if self._budget < 0:
+            raise self.error(SCHEMA, place, f"The file's anchors stand for more than {MAX_VALUES} values.")
+        options = _options(shape)
+        for option in options:
+            if isinstance(option, inspect.StructType) and isinstance(value, dict):
+                return self._checked_keys(value, option, place)
+            if (
+                isinstance(option, inspect.ListType)
+                and isinstance(value, list)
+                and len(value) >= (option.min_length or 0)
+            ):
+                return [self._checked(item, option.item_type, (*place, index)) for index, item in enumerate(value)]
+            if isinstance(option, inspect.DictType) and isinstance(value, dict):
+                return {
+                    self._checked(key, option.key_type, (*place, key)): self._checked(
+                        item, option.value_type, (*place, key)
+                    )
+                    for key, item in value.items()
+                }
+            if (fitted := _fitted(value, option)) is not None:
+                return fitted
+        key = next((step for step in reversed(place) if isinstance(step, str)), None)
+        if key is None:
+            raise self.error(SCHEMA, place, "The file must hold the key `profiles`, with a list under it.")
+        if key.endswith("_env"):
+            raise self.error(SCHEMA, place, f"{_NO_SECRETS}, in capitals, as {key}.")
+        wanted = " or ".join(filter(None, map(_described, options)))
+        words = [word for option in options for word in _words(option)]
+        raise self.error(SCHEMA, place, f"At {_shown(key)}: expected {wanted}.{suggestion(value, words)}")
+
+    def _checked_keys(self, values: dict[Any, Any], struct: inspect.StructType, place: Place) -> dict[str, Any]:
+        fields = {field.name: field for field in struct.fields}
+        checked = {}
+        for key, value in values.items():
+            name = str(key).strip().lower()
+            if name in checked:
+                raise self.error(SCHEMA, (*place, key), f"The key {name} is given twice. Remove one.")
+            if name not in fields:
+                secret = _SECRET_KEY.search(name)
+                cure = (
+                    f"{_NO_SECRETS} as credential_env."
+                    if secret
+                    else f"Unknown key {_shown(key)}.{suggestion(name, fields)}"
+                )
+                raise self.error(SCHEMA, (*place, key), cure)
+            if value is not None:
+                checked[name] = self._checked(value, fields[name].type, (*place, key))
+        for name, field in fields.items():
+            if field.required and name not in checked:
+                raise self.error(SCHEMA, place, f"The key {name} is missing here.")
+        return checked
+
+
+def suggestion(typed: object, words: Iterable[str]) -> str:
+    close = difflib.get_close_matches(str(typed)[:100], list(words), 1) if isinstance(typed, str) else []
+    return f" Did you mean {close[0]}?" if close else ""
+
+
+def _options(shape: inspect.Type) -> list[inspect.Type]:
+    if isinstance(shape, inspect.Metadata):
+        return _options(shape.type)
+    return (
+        [each for option in shape.types for each in _options(option)]
+        if isinstance(shape, inspect.UnionType)
+        else [shape]
+    )
+
+
+def _words(shape: inspect.Type) -> list[str]:
+    if isinstance(shape, inspect.EnumType):
+        return [member.value for member in shape.cls]
+    return list(map(str, shape.values)) if isinstance(shape, inspect.LiteralType) else []
+
+
+def _fitted(value: Any, shape: inspect.Type) -> Any:
+    match shape, value:
+        case inspect.EnumType() | inspect.LiteralType(), str():
+            return next((word for word in _words(shape) if word.lower() == value.strip().lower()), None)
+        case inspect.StrType(pattern=pattern), str() if re.match(pattern or "", value.strip()):
+            return value.strip()
+        case inspect.BoolType(), bool():
+            return value
+        case (inspect.IntType(), int()) | (inspect.FloatType(), int() | float()) if not isinstance(value, bool):
+            assert isinstance(shape, inspect.IntType | inspect.FloatType)
+            above = (shape.ge is None or value >= shape.ge) and (shape.gt is None or value > shape.gt)
+            return value if above and (shape.le is None or value <= shape.le) else None
+    return None
+
+
+def _described(shape: inspect.Type) -> str:
+    match shape:
+        case inspect.EnumType() | inspect.LiteralType():
+            return f"one of {', '.join(_words(shape))}"
+        case inspect.StrType(pattern=pattern):
+            return "a name with no spaces (quote one that looks like a number)" if pattern else "text"
+        case inspect.BoolType():
+            return "true or false"
+        case inspect.IntType() | inspect.FloatType():
+            least = f" from {shape.ge:g}" if shape.ge is not None else " above 0" if shape.gt is not None else ""
+            most = f" up to {shape.le:g}" if shape.le is not None else ""
+            return f"a {'whole ' * isinstance(shape, inspect.IntType)}number{least}{most}, in digits alone"
+        case inspect.ListType():
+            return "a list that is not empty" if shape.min_length else "a list"
+        case inspect.StructType() | inspect.DictType():
+            return "keys with values"
+    return ""
+
+
+def _shown(key: object) -> str:
+    return str(key) if _SAFE_TO_SHOW.fullmatch(str(key)) else "on this line"

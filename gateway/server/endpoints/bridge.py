@@ -1,0 +1,49 @@
+"""`/bridge`: each alias's route, with its handler, status and capabilities."""
+
+from starlette.requests import Request
+from starlette.routing import Route
+
+from gateway.core.selection import Selection
+from gateway.protocols.base import Json
+from gateway.server.endpoints.models import find, visible
+from gateway.server.http import JsonResponse, pipeline_of
+
+
+async def list_routes(request: Request) -> JsonResponse:
+    return _manifest(request, [_route(selection) for selection in await visible(request)])
+
+
+async def list_capabilities(request: Request) -> JsonResponse:
+    alias = request.query_params.get("model")
+    selections = [await find(request, alias)] if alias else await visible(request)
+    return _manifest(request, [_route(selection) | _capabilities(selection) for selection in selections])
+
+
+def _manifest(request: Request, models: list[Json]) -> JsonResponse:
+    return JsonResponse({"config_revision": pipeline_of(request).routes.revision, "models": models})
+
+
+def _route(selection: Selection) -> Json:
+    return {
+        "id": selection.model.alias,
+        "provider_profile_id": selection.profile.id,
+        "provider_kind": selection.profile.kind,
+        "upstream_model": selection.model.upstream,
+        "api_mode": selection.api_mode,
+        "handler": selection.handler,
+        "support_status": selection.status,
+        "deprecated": selection.model.deprecated,
+    }
+
+
+def _capabilities(selection: Selection) -> Json:
+    return {
+        "context_window": selection.context_window,
+        "output_limit": selection.output_limit,
+        "reasoning_levels": selection.reasoning_levels,
+        "policy": selection.model.policy,
+        "capabilities": dict(selection.capabilities),
+    }
+
+
+ROUTES = [Route("/bridge/models", list_routes), Route("/bridge/capabilities", list_capabilities)]

@@ -1,0 +1,34 @@
+"""`/models`."""
+
+from starlette.requests import Request
+from starlette.routing import Route
+
+from gateway.core.errors import Code, GatewayError
+from gateway.core.profile import Status
+from gateway.core.selection import Selection
+from gateway.protocols.catalogue import catalogue, openai_entry
+from gateway.server.http import JsonResponse, context_of, pipeline_of
+
+
+async def list_models(request: Request) -> JsonResponse:
+    return JsonResponse(catalogue(each for each in await visible(request) if each.status is not Status.BLOCKED))
+
+
+async def get_model(request: Request) -> JsonResponse:
+    return JsonResponse(openai_entry(await find(request, request.path_params["alias"])))
+
+
+async def visible(request: Request) -> list[Selection]:
+    """One selection for each alias that this caller may know of."""
+    return await pipeline_of(request).routes.selections(context_of(request).api_mode)
+
+
+async def find(request: Request, alias: str) -> Selection:
+    for selection in await visible(request):
+        if selection.model.alias == alias:
+            return selection
+    message = "There is no model of that name. GET /models lists them."
+    raise GatewayError(Code.UNKNOWN_MODEL_ALIAS, message, "model", status=404)
+
+
+ROUTES = [Route("/models", list_models), Route("/models/{alias:path}", get_model)]

@@ -1,0 +1,74 @@
+"""Fetching a URL that a request names: from public addresses only, with no credential, and under limits."""
+
+import asyncio
+from collections.abc import Callable
+
+import aiohttp
+import httpx
+from aiohttp.abc import AbstractResolver
+
+from gateway.core.errors import Code, GatewayError
+from gateway.core.profile import Network
+from gateway.transport.guard import is_plain_url
+from gateway.transport.tls import default_context
+from gateway.transport.upstream import Upstream, read_body, release
+
+MAX_SECONDS = 20.0
+MAX_REDIRECTS = 3
+
+
+class FetchError(Exception):
+    """Its text says why, and holds nothing of the URL or of what it served."""
+
+
+class Fetcher:
+    def __init__(
+        self,
+        network: Network = Network.PUBLIC,
+        resolver: Callable[[], AbstractResolver] = aiohttp.ThreadedResolver,
+        seconds: float = MAX_SECONDS,
+    ) -> None:
+        self._network = network
+        self._resolver = resolver
+        self._seconds = seconds
+
+    async def fetch(self, url: str, limit: int) -> tuple[str, bytes]:
+        """The content type and the bytes."""
+        try:
+            async with asyncio.timeout(self._seconds):
+                for _ in range(MAX_REDIRECTS + 1):
+                    found = await self._get(url, limit)
+                    if not isinstance(found, str):
+                        return found
+                    url = found
+        except TimeoutError:
+            raise FetchError(f"it took longer than {self._seconds:g} s") from None
+        except (httpx.InvalidURL, ValueError):
+            raise FetchError("it is not a valid URL") from None
+        except GatewayError as error:
+            private = error.code is Code.DESTINATION_MISMATCH
+            raise FetchError("it leads to an address that is not public" if private else "the host failed") from None
+        raise FetchError(f"it redirects more than {MAX_REDIRECTS} times")
+
+    async def _get(self, url: str, limit: int) -> tuple[str, bytes] | str:
+        """What the URL serves, or the one that it redirects to. Each hop meets the guard afresh."""
+        address = httpx.URL(url)
+        if not is_plain_url(str(address.copy_with(query=None, fragment=None))):
+            raise FetchError("it is not an http or https URL without a password")
+        # Never through a proxy, where the guard could not see the address.
+        host = Upstream(
+            url, name="", network=self._network, tls=default_context(), resolver=self._resolver, direct=True
+        )
+        try:
+            response = await host.exchange("GET", address, {"accept": "*/*"}, None, patience=2 * self._seconds)
+            if response.status_code != 200:
+                await release(response)
+                if response.has_redirect_location:
+                    return str(address.join(response.headers["location"]))
+                raise FetchError(f"the host answered {response.status_code}")
+            body = await read_body(response, limit)
+        finally:
+            await host.close()
+        if len(body) > limit:
+            raise FetchError(f"it is larger than the {limit // 2**20} MB that it may take")
+        return response.headers.get("content-type", "").partition(";")[0].strip().lower(), body

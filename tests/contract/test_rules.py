@@ -1,0 +1,54 @@
+"""Every rule is seen to apply, to be reported, and to meet `on_loss: reject` as its effect says."""
+
+import pytest
+
+from contracts.tables import all_rules
+from gateway.core.rules import Effect
+from tests.contract.rule_cases import all_cases
+from tests.harness.gateway import rules_of
+
+CASES = all_cases()
+RULES = all_rules()
+
+
+def post(lab, case, on_loss):
+    if case.built_in is not None:
+        sim, gateway = lab.built_in({**case.built_in, "GATEWAY_ON_LOSS": on_loss})
+    else:
+        profile = {**case.site.get("profile", {}), "on_loss": on_loss}
+        sim, gateway = lab.site(case.route, **{**case.site, "profile": profile})
+    body = case.body(sim, gateway) if callable(case.body) else case.body
+    start = {"input": "Hi"} if case.path.startswith("/responses") else {}
+    return sim, gateway.http.post(case.path, json={**gateway.defaults, **start, **body})
+
+
+@pytest.mark.clause("A2")
+def test_every_rule_has_its_case_and_a_reason():
+    assert sorted(CASES) == sorted(RULES)
+    assert all(rule.reason.endswith(".") for rule in RULES.values())
+
+
+@pytest.mark.clause("A2", "A8")
+@pytest.mark.pitfall(5)
+@pytest.mark.parametrize("rule", sorted(CASES))
+def test_rule_applies(lab, rule):
+    sim, reply = post(lab, CASES[rule], "adjust")
+    assert reply.status_code == 200, (reply.text, sim.refusals)
+    assert rule in rules_of(reply)
+    last = (sim.requests or sim.traffic)[-1]
+    assert last.status == 200
+    assert CASES[rule].upstream(last), last.body
+
+
+@pytest.mark.clause("A8", "A10")
+@pytest.mark.parametrize("rule", sorted(CASES))
+def test_on_loss_reject_refuses_losses_alone(lab, rule):
+    _, reply = post(lab, CASES[rule], "reject")
+    if RULES[rule].effect is Effect.LOSS:
+        error = reply.json()["error"]
+        assert (reply.status_code, error["code"]) == (400, "unsupported_semantic")
+        assert rule in error["message"]
+        assert error["param"]
+    else:
+        assert reply.status_code == 200, reply.text
+        assert rule in rules_of(reply)

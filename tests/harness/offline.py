@@ -1,0 +1,55 @@
+"""Admission, readers and writers with no socket: they do no I/O, so a test need not either."""
+
+import json
+
+import msgspec
+
+from gateway.core.delta import Failure, Finish
+from gateway.core.environment import Environment
+from gateway.core.profile import Model, Profile, ProviderKind
+from gateway.protocols.responses.decode import decode
+from gateway.routing.admission import admit
+from gateway.routing.route import Route
+from tests.harness.gateway import Answer, events_of
+from tests.harness.judge import judge_stream
+
+
+def selection_for(kind, model, *, api_mode=None, dialect=None):
+    alias = Model(alias="gw-model", upstream=model)
+    profile = Profile(
+        id="test", kind=ProviderKind(kind), base_url="http://127.0.0.1:9/v1", dialect=dialect, models=(alias,)
+    )
+    return Route(profile, Environment({}), "test").select("gw-model", api_mode)
+
+
+def decoded(body):
+    return decode(json.dumps({"model": "gw-model", "input": "Hi", **body}).encode(), frozenset())
+
+
+def plan_for(selection, **body):
+    return admit(decoded(body).turn, selection)
+
+
+def upstream_body(plan):
+    return json.loads(msgspec.json.encode(plan.outbound.body, enc_hook=lambda upload: f"file of {upload.data.hex()}"))
+
+
+def replay(selection, chunks, content_type="text/event-stream", **body):
+    """The judged answer to a request, if the provider's body came in these chunks."""
+    request = decoded(body)
+    plan, writer = admit(request.turn, selection), request.writer("gw-model")
+    plan.reader.begin(content_type)
+    stream = writer.frame(writer.start())
+    for chunk in (*chunks, None):
+        deltas = plan.reader.end() if chunk is None else plan.reader.feed(chunk)
+        for stage in plan.stages:
+            deltas = stage(deltas)
+        stream += writer.frame(writer.write(deltas))
+        if deltas and isinstance(deltas[-1], Finish | Failure):
+            break
+    events = events_of(stream)
+    return Answer(None, judge_stream(events), events)
+
+
+def cut(data, size):
+    return [data[start : start + size] for start in range(0, len(data), size)]

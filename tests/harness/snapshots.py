@@ -1,0 +1,42 @@
+"""Snapshots: one readable file a case, in `snapshots/`, with all that differs between runs replaced."""
+
+import json
+import re
+
+from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
+
+from tests.harness.samples import ROOT
+
+_RANDOM = re.compile(
+    r"call_gw1_[\w-]+|gw1_[\w-]+|\b[a-z]+_(?=[A-Za-z]*\d)[0-9A-Za-z]{20,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+)
+_OUTCOME = ("status", "error", "incomplete_details", "usage")
+
+
+class InSnapshotsFolder(SingleFileSnapshotExtension):
+    file_extension = "txt"
+    _write_mode = WriteMode.TEXT
+
+    @classmethod
+    def dirname(cls, *, test_location):
+        return str(ROOT / "snapshots" / test_location.basename.removeprefix("test_"))
+
+
+def steady(text):
+    """Each made-up id becomes a number, so that the snapshot still shows which are the same."""
+    numbers = {}
+    return _RANDOM.sub(lambda found: f"<id {numbers.setdefault(found[0], len(numbers) + 1)}>", text)
+
+
+def transcript(answer, *bodies):
+    """The upstream bodies, then the events, one a line."""
+    lines = [f"# Upstream\n{json.dumps(body, ensure_ascii=False, indent=1)}\n" for body in bodies]
+    lines.append(f"# Reply {answer.http.status_code} {' '.join(sorted(answer.rules))}".rstrip())
+    for event in answer.events or ():
+        shown = {key: value for key, value in event.items() if key not in ("type", "sequence_number")}
+        if response := shown.pop("response", None):
+            shown = {key: response[key] for key in _OUTCOME if response[key]}
+        lines.append(f"{event['sequence_number']} {event['type']} {json.dumps(shown, ensure_ascii=False)}")
+    if not answer.events:
+        lines.append(json.dumps(answer.http.json(), ensure_ascii=False))
+    return steady("\n".join(lines) + "\n")
