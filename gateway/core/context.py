@@ -1,6 +1,7 @@
 """`Context`: what is known of one request, gathered on its way and logged at its end. It holds no content."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from gateway.core.delta import Reason, Usage
@@ -17,6 +18,10 @@ OPERATOR = "operator"
 class Context:
     api_mode: ApiMode | None = None  # The path's prefix.
     owner: str = OPERATOR  # Whose stored objects it may see.
+    key: str | None = None  # The name of the caller's key.
+    grant: object | None = None  # That key's scopes.
+    traceparent: str | None = None  # The caller's trace, in the headers of W3C Trace Context.
+    tracestate: str | None = None
     id: str = field(default_factory=lambda: new_id("req"))
     started: float = field(default_factory=time.monotonic)
     rules: tuple[Rule, ...] = ()
@@ -26,6 +31,12 @@ class Context:
     usage: Usage | None = None
     finish: Reason | None = None
     error: GatewayError | None = None
+    # These four are known at the end, where `gateway.telemetry.record` sets them and then runs `on_end`, once.
+    method: str = ""
+    route: str = ""  # The pattern that matched, since a path is the caller's text.
+    status: int = 0
+    duration: float | None = None
+    on_end: list[Callable[["Context"], None]] = field(default_factory=list)
     _selection: Selection | None = None
 
     @property

@@ -7,9 +7,11 @@ from gateway.core.context import Context
 from gateway.core.errors import GatewayError, client_left, internal_error
 from gateway.core.profile import ApiMode
 from gateway.server.http import JsonResponse
-from gateway.telemetry.log import log_fault, log_request
+from gateway.telemetry import record
+from gateway.telemetry.log import log_fault
 
 _PREFIXES: dict[str, ApiMode] = {"/v1/": "v1", "/v2/": "v2"}
+_STARTS = frozenset({"http.response.start", "websocket.http.response.start", "websocket.accept"})
 
 
 class Frame:
@@ -27,9 +29,9 @@ class Frame:
 
         async def send_with_headers(message: Message) -> None:
             nonlocal status
-            if message["type"] == "http.response.start":
-                status = message["status"]
-                message["headers"] = [*message["headers"], *_headers(context)]
+            if message["type"] in _STARTS:
+                status = message.get("status", 101)
+                message["headers"] = [*message.get("headers", ()), *_headers(context)]
             await send(message)
 
         try:
@@ -42,9 +44,10 @@ class Frame:
                 log_fault(context, fault)
             error = context.error = fault if isinstance(fault, GatewayError) else internal_error()
             if not status:
+                # On a WebSocket that is not yet accepted, Starlette sends this as a denial response.
                 await JsonResponse(error.body(), error.status, error.headers())(scope, receive, send_with_headers)
         finally:
-            log_request(context, scope.get("method", "GET"), getattr(scope.get("route"), "path", "-"), status)
+            record(context, scope.get("method", "GET"), getattr(scope.get("route"), "path", "-"), status)
         return None
 
 

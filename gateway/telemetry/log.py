@@ -13,12 +13,11 @@ def start_logging(level: str) -> None:
     log.setLevel(level)
 
 
-def log_request(context: Context, method: str, route: str, status: int) -> None:
-    """`route` is the pattern that matched, since a path is the caller's text."""
+def log_request(context: Context) -> None:
     level = logging.WARNING if context.error else logging.INFO
     if not log.isEnabledFor(level):
         return
-    line = f"{context.id} {method} {route} {status} {context.elapsed() * 1000:.0f}ms"
+    line = f"{context.id} {context.method} {context.route} {context.status} {context.elapsed() * 1000:.0f}ms"
     if selection := context.selection:
         line += f" route={selection.profile.id} model={selection.model.upstream!r}"
     if usage := context.usage:
