@@ -1,0 +1,102 @@
+"""Real Codex on the built-in route, set up with the README's lines."""
+
+import sys
+
+import pytest
+
+from tests.clients.desk import MCP_SERVER, readme_config
+from tests.harness.samples import png
+from tests.simulators import Call, Fault, Reply
+
+pytestmark = pytest.mark.clients
+
+PATCH = '*** Begin Patch\n*** Update File: app.py\n@@\n-print("Hi")\n+print("Привет\\t!")\n*** End Patch\n'
+SUMMARY = "So far: the parcel was found."
+
+
+@pytest.fixture
+def start(lab, desk, mode):
+    """Gives the simulator, once Codex is set up for it."""
+
+    def start(**more):
+        sim, gateway = lab.built_in()
+        # The README's comment says how to get v2.
+        provider = {"base_url": f"{gateway.origin}/v2"} if mode == "v2" else {}
+        provider |= more.pop("provider", {})
+        desk.configure_codex(readme_config(gateway.port), model_providers={"gateway": provider}, **more)
+        return sim
+
+    return start
+
+
+def calling(name, usage="estimated", **arguments):
+    return Reply(calls=[Call(name, arguments)], usage=usage)
+
+
+@pytest.mark.pitfall(11, 13, 14, 15, 18, 33)
+def test_runs_a_command_patches_calls_mcp_views_an_image_and_resumes(start, desk, mode):
+    sim = start(mcp_servers={"post": {"command": sys.executable, "args": [str(MCP_SERVER), "find-parcel"]}})
+    (desk.project / "app.py").write_text('print("Hi")\n')
+    (desk.project / "dot.png").write_bytes(png())
+    sim.script(
+        calling("exec_command", cmd="echo $((6 * 7))"),
+        calling("apply_patch", input=PATCH),
+        calling("find_parcel", parcel="A7"),
+        calling("view_image", path="dot.png"),
+        ["All ", "done."],
+    )
+
+    run = desk.codex("Do the work.")
+
+    assert (run.answer, run.warnings) == ("All done.", [])
+    assert run.items("command_execution")[0]["aggregated_output"] == "42\n"
+    assert (desk.project / "app.py").read_text(encoding="utf-8") == 'print("Привет\\t!")\n'
+    seen = sim.requests[-1].seen
+    assert "42" in seen.results[0].text
+    assert "find-parcel: parcel A7 is in Omsk" in seen.results[2].text
+    assert [media.data for media in seen.media] == [png()]
+
+    sim.script("Still here.")
+    assert desk.codex("resume", "--last", "Are you there?").answer == "Still here."
+    resumed = sim.requests[-1].seen
+    assert resumed.calls == seen.calls
+    assert "All done." in resumed.text
+    assert sim.uploads == 1
+    assert {request.path for request in sim.requests} == {f"/{mode}/chat/completions"}
+    assert not sim.refusals
+
+
+@pytest.mark.pitfall(4, 33)
+@pytest.mark.parametrize("provider", [{}, {"capabilities": {"remote_compaction": "v2"}}], ids=["prompt", "trigger"])
+def test_compacts_at_the_models_true_window_and_resumes_on_the_summary(start, desk, provider):
+    sim = start(provider=provider)
+    # Codex compacts at nine tenths of the window: 115,200 tokens here, and 244,800 for a model that it does not know.
+    sim.script(
+        calling("exec_command", (110_000, 10), cmd="echo one"),
+        calling("exec_command", (118_000, 10), cmd="echo two"),
+        SUMMARY,
+        "Done.",
+    )
+
+    assert desk.codex("Do the work.").answer == "Done."
+
+    _, below, compaction, after = (request.seen for request in sim.requests)
+    assert (len(below.calls), len(compaction.calls), len(after.calls)) == (1, 2, 0)
+    assert SUMMARY in after.text
+    assert ('"type":"compaction"' in next(desk.home.rglob("rollout-*.jsonl")).read_text()) == bool(provider)
+
+    assert desk.codex("resume", "--last", "Go on.").answer == "Hello"
+    assert SUMMARY in sim.requests[-1].seen.text
+    assert not sim.refusals
+
+
+@pytest.mark.clause("S12")
+@pytest.mark.pitfall(26)
+def test_a_call_in_a_cut_stream_is_not_run_and_the_turn_recovers(start, desk):
+    sim = start()
+    sim.script(Reply("Now.", calls=[Call("exec_command", {"cmd": "touch ran"})], fault=Fault.cut()), "Recovered.")
+
+    assert desk.codex("Do the work.").answer == "Recovered."
+
+    assert not (desk.project / "ran").exists()
+    assert not sim.refusals
