@@ -1,5 +1,6 @@
 """The Starlette app."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -15,16 +16,22 @@ from gateway.routing.configuration import load_routes
 from gateway.server.endpoints import all_routes
 from gateway.server.http import JsonResponse
 from gateway.server.layers import layers
+from gateway.store.database import Database
+from gateway.store.settings import read_store_settings
 
 
 def create_app(environment: Environment, settings: Settings | None = None) -> Starlette:
     settings = settings or read_settings(environment)
     pipeline = Pipeline(settings, load_routes(environment))
+    database = Database(read_store_settings(environment))
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
-        async with pipeline.routes.running():
-            yield
+        try:
+            async with pipeline.routes.running():
+                yield
+        finally:
+            await asyncio.to_thread(database.close)
 
     app = Starlette(
         routes=all_routes(),
@@ -34,6 +41,7 @@ def create_app(environment: Environment, settings: Settings | None = None) -> St
     )
     app.router.redirect_slashes = False
     app.state.pipeline = pipeline
+    app.state.database = database
     return app
 
 

@@ -1,0 +1,162 @@
+"""All that differs between SQLite and PostgreSQL: how each is opened, how it locks and how it fails."""
+
+import errno
+import math
+import os
+import sqlite3
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, make_url
+from sqlalchemy.dialects import postgresql, sqlite
+
+from gateway.store.errors import StoreError, busy
+from gateway.store.migrations import migrate, pending
+from gateway.store.settings import StoreSettings
+
+T = TypeVar("T")
+
+_MIGRATION_LOCK = 0x6777_6D69_6772  # Any number that no other program takes.
+_FULL = "its disk is full or cannot be written. Free some space, or lower GATEWAY_RETENTION_DAYS."
+_UNWRITABLE = "its file cannot be written. Set GATEWAY_DATA_DIR to a folder of your own."
+
+
+class Backend(ABC):
+    engine: Engine
+
+    def run(self, work: Callable[[Connection], T], *, writes: bool) -> T:
+        try:
+            with self.engine.connect() as connection:
+                self._begin(connection, writes)
+                result = work(connection)
+                connection.commit()
+                return result
+        except exc.IntegrityError:
+            raise  # The query's own business, and no fault of the database.
+        except exc.DBAPIError as error:
+            raise self._explained(error.orig) from None
+        except exc.TimeoutError:
+            raise busy() from None
+
+    def prepare(self) -> None:
+        # Read first, so that a database which is newer than this code is left as it is.
+        if self.run(pending, writes=False):
+            self.run(self._migrate_alone, writes=True)
+
+    @abstractmethod
+    def _begin(self, connection: Connection, writes: bool) -> None: ...
+
+    @abstractmethod
+    def _migrate_alone(self, connection: Connection) -> None: ...
+
+    @abstractmethod
+    def _explained(self, error: BaseException | None) -> StoreError: ...
+
+
+class Sqlite(Backend):
+    def __init__(self, settings: StoreSettings) -> None:
+        self._patience = settings.patience
+        self._file = settings.file
+        try:
+            # SQLite gives its side files the mode of this one.
+            self._file.parent.mkdir(0o700, parents=True, exist_ok=True)
+            os.close(os.open(self._file, os.O_CREAT | os.O_EXCL, 0o600))
+        except OSError as error:
+            if not self._file.is_file():
+                full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+                raise StoreError(_FULL if full else _UNWRITABLE, lasting=not full) from None
+        self.engine = create_engine(
+            URL.create("sqlite", database=str(self._file)),
+            connect_args={"timeout": settings.patience, "isolation_level": None},
+            hide_parameters=True,
+        )
+        event.listen(self.engine, "connect", self._set_up)
+
+    def _set_up(self, connection: sqlite3.Connection, _: object) -> None:
+        for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON", "journal_size_limit = 8000000"):
+            connection.execute(f"PRAGMA {pragma}")
+        # The mode is kept in the file, so only a new file needs it. SQLite does not wait for this lock by itself.
+        deadline = time.monotonic() + self._patience
+        while not connection.execute("PRAGMA schema_version").fetchone()[0]:
+            try:
+                connection.execute("PRAGMA journal_mode = WAL").fetchone()
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+    def _begin(self, connection: Connection, writes: bool) -> None:
+        # A reader that turns into a writer fails at once if another has written, so a writer locks first.
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+
+    def _migrate_alone(self, connection: Connection) -> None:
+        migrate(connection)
+
+    def _explained(self, error: BaseException | None) -> StoreError:
+        match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+            case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
+                return busy()
+            case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
+                return StoreError(_FULL)
+            case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
+                return StoreError(_UNWRITABLE, lasting=True)
+            case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
+                return StoreError(f"{self._file.name} is damaged. Restore it, or move it away.", lasting=True)
+        return StoreError(f"SQLite reports {getattr(error, 'sqlite_errorname', 'an error')}.")
+
+
+class Postgres(Backend):
+    def __init__(self, settings: StoreSettings) -> None:
+        self._milliseconds = math.ceil(settings.patience * 1000)
+        timeouts = {"connect_timeout": str(math.ceil(settings.patience)), "tcp_user_timeout": str(self._milliseconds)}
+        try:
+            url = make_url(settings.url or "")
+            url = url.set(drivername="postgresql+psycopg", query={**timeouts, "keepalives_idle": "10", **url.query})
+            self.engine = create_engine(url, pool_size=8, pool_pre_ping=True, hide_parameters=True)
+        except ImportError:
+            raise StoreError("its driver is missing. Install 'responses-gateway[postgres]'.", lasting=True) from None
+        except (exc.ArgumentError, ValueError):
+            raise StoreError("write its URL as postgresql://user:password@host:5432/name.", lasting=True) from None
+        event.listen(self.engine, "connect", self._set_up)
+
+    def _set_up(self, connection: Any, _: object) -> None:
+        connection.execute(f"SET lock_timeout = {self._milliseconds}")
+        connection.commit()
+
+    def _begin(self, connection: Connection, writes: bool) -> None:
+        if not writes:
+            connection.execution_options(isolation_level="REPEATABLE READ")
+
+    def _migrate_alone(self, connection: Connection) -> None:
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+        migrate(connection)
+
+    def _explained(self, error: BaseException | None) -> StoreError:
+        state = getattr(error, "sqlstate", None) or "08"
+        if state.startswith(("08", "57P")):
+            return StoreError("PostgreSQL is down, or refuses the login. Check the server and GATEWAY_DATABASE_URL.")
+        if state.startswith(("40", "55P03", "57014", "53300")):
+            return busy()
+        if state == "53100":
+            return StoreError(_FULL)
+        if state == "42501":
+            return StoreError("its user lacks a privilege. Make it the owner of the database.", lasting=True)
+        return StoreError(f"PostgreSQL reports SQLSTATE {state}. Its log has the details.")
+
+
+def open_backend(settings: StoreSettings) -> Backend:
+    backend = Postgres(settings) if settings.url else Sqlite(settings)
+    try:
+        backend.prepare()
+    except BaseException:
+        backend.engine.dispose()
+        raise
+    return backend
+
+
+def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
+    """An insert that has `on_conflict_do_nothing` and `on_conflict_do_update`, on either database."""
+    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)

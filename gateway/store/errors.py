@@ -1,0 +1,15 @@
+"""The one error of the store."""
+
+from gateway.core.errors import Code, GatewayError
+
+
+class StoreError(GatewayError):
+    """The database cannot be used. A driver's own text may quote content or a password, so it is never passed on."""
+
+    def __init__(self, cause: str, *, lasting: bool = False) -> None:
+        message = f"The gateway's database cannot be used: {cause}"
+        super().__init__(Code.INTERNAL_ERROR, message, status=424 if lasting else 503)
+
+
+def busy() -> StoreError:
+    return StoreError("it is locked or overloaded. Try again, or stop the program that holds it.")
