@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from gateway.core.brake import Brake
 from gateway.core.delta import Reason, Usage
 from gateway.core.errors import GatewayError
 from gateway.core.ids import new_id
@@ -24,6 +25,8 @@ class Context:
     tracestate: str | None = None
     id: str = field(default_factory=lambda: new_id("req"))
     started: float = field(default_factory=time.monotonic)
+    brake: Brake = field(default_factory=Brake)  # Pulled when the gateway cannot wait for it any longer.
+    model: str = "other"  # The upstream model, if the operator or the provider named it, and not the caller alone.
     rules: tuple[Rule, ...] = ()
     queued: float = 0.0
     first_token: float | None = None

@@ -66,7 +66,8 @@ class Exchange:
         if self._sequel:
             sequel, self._sequel = self._sequel, None
             await release(self._response)
-            self._begin(await self._send(sequel))
+            with self._context.brake:
+                self._begin(await self._send(sequel))
         chunk = await (self._read_tail() if self._reader.marked else self._read_chunk())
         if chunk is not None:
             return self._reader.feed(chunk)
@@ -76,7 +77,8 @@ class Exchange:
 
     async def _read_chunk(self) -> bytes | None:
         try:
-            return await anext(self._chunks, None)
+            with self._context.brake:
+                return await anext(self._chunks, None)
         except NETWORK_ERRORS as error:
             raise interrupted(error) from None
 

@@ -3,14 +3,19 @@
 from pathlib import Path
 
 from gateway.core.environment import Environment
+from gateway.core.profile import Profile
 from gateway.routing.built_in import built_in_profile
 from gateway.routing.routes import Routes
 
 
 def load_routes(environment: Environment) -> Routes:
+    return Routes(configured_profiles(environment), environment)
+
+
+def configured_profiles(environment: Environment) -> list[Profile]:
     file = environment.text("GATEWAY_CONFIG")
     if file is None:
-        return Routes([built_in_profile(environment)], environment)
+        return [built_in_profile(environment)]
     from gateway.routing.profile_file.load import load_profiles  # YAML is slow to import, and most starts need none.
 
-    return Routes(load_profiles(Path(file), environment), environment)
+    return load_profiles(Path(file), environment)

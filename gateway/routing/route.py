@@ -4,6 +4,7 @@ import asyncio
 import functools
 from types import MappingProxyType
 
+from gateway.core.context import Context
 from gateway.core.envelope import origin_of
 from gateway.core.environment import Environment
 from gateway.core.errors import GatewayError
@@ -14,6 +15,7 @@ from gateway.handlers.native_gigachat import NativeGigaChat
 from gateway.handlers.normalized_bridge import NormalizedBridge
 from gateway.routing.refused_state import RefusedState
 from gateway.telemetry.log import log
+from gateway.transport.queue import Queue
 
 REFRESH_EVERY = 600.0
 RETRY_EVERY = 30.0
@@ -29,7 +31,9 @@ class Route:
         self.refused_state = RefusedState(drop_all=native)
         self.listed: list[str] | None = None  # The provider's own list, as last seen.
         self.asked_for_list = asyncio.Event()
+        self.under_way: dict[str, Context] = {}
         self._revision = revision
+        self._secrets = _secrets(profile, environment)
         self._models = {model.alias: model for model in profile.models}
         self._selection = functools.lru_cache(maxsize=256)(self._select)
 
@@ -49,6 +53,30 @@ class Route:
     def select(self, alias: str, prefix: ApiMode | None) -> Selection:
         return self._selection(alias, prefix)
 
+    def hold(self, context: Context) -> None:
+        self.under_way[context.id] = context
+        context.on_end.append(self._let_go)
+        if (selection := context.selection) and self._vouches_for(selection.model):
+            context.model = selection.model.upstream
+
+    def is_for(self, profile: Profile, environment: Environment) -> bool:
+        return profile == self.profile and _secrets(profile, environment) == self._secrets
+
+    def revise(self, revision: str) -> None:
+        self._revision = revision
+        self._selection.cache_clear()
+
+    def succeed(self, old: "Route") -> None:
+        """Takes over the queues of a route to the same account, so that the requests of both count together."""
+        handler, requests = self.handler, list(old.under_way.values())
+        if handler.queue:
+            handler.queue = _continued(old.handler.queue, handler.queue, requests)
+        for alias, queue in handler.model_queues.items():
+            its_own = [each for each in requests if each.selection and each.selection.model.alias == alias]
+            handler.model_queues[alias] = _continued(old.handler.model_queues.get(alias), queue, its_own)
+        if self.profile.dynamic:
+            self.listed = old.listed
+
     async def keep_list_fresh(self) -> None:
         while not self.handler.missing_credential():
             try:
@@ -60,6 +88,15 @@ class Route:
             self.asked_for_list.set()
             await asyncio.sleep(pause)
         self.asked_for_list.set()
+
+    def _let_go(self, context: Context) -> None:
+        self.under_way.pop(context.id, None)
+
+    def _vouches_for(self, model: Model) -> bool:
+        name = model.upstream
+        if model.alias in self._models or name == self.profile.default_model or name in (self.listed or ()):
+            return True
+        return any(row.pattern == name for row in self.handler.provider.known_models)
 
     def _select(self, alias: str, prefix: ApiMode | None) -> Selection:
         profile = self.profile
@@ -83,6 +120,22 @@ class Route:
             capabilities=facts.capabilities,
             traits=facts.traits,
         )
+
+
+def _secrets(profile: Profile, environment: Environment) -> list[str | None]:
+    account = profile.gigachat
+    names = (profile.credential_env, account.access_token_env, account.user_env, account.password_env)
+    return [environment.text(name) for name in names]
+
+
+def _continued(old: Queue | None, new: Queue, requests: list[Context]) -> Queue:
+    if old:
+        old.resize(new.slots)
+        return old
+    for context in requests:
+        new.occupy()
+        context.on_end.append(lambda _: new.leave())
+    return new
 
 
 def _merged(layers: list[Facts]) -> Facts:
