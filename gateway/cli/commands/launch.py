@@ -1,0 +1,102 @@
+"""`gateway launch`."""
+
+import os
+import shutil
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+
+import click
+
+from gateway.cli.clients.base import KEY_VARIABLE, Client, Target, Wire
+from gateway.cli.clients.offers import choose_model, offers_at
+from gateway.cli.clients.options import client_options, how_to_install, wire_of
+from gateway.cli.clients.private_gateway import private_gateway
+from gateway.cli.env_file import load_environment
+from gateway.core.errors import ConfigError
+from gateway.routing.configuration import load_routes
+from gateway.routing.routes import Routes
+
+_OWN_SECRETS = (
+    *(KEY_VARIABLE, "GATEWAY_DATABASE_URL"),
+    *("GIGACHAT_CREDENTIALS", "GIGACHAT_ACCESS_TOKEN", "GIGACHAT_PASSWORD", "GIGACHAT_KEY_FILE_PASSWORD"),
+)
+_FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
+_PASSED_ON = (*_FROM_THE_KEYBOARD, "SIGTERM", "SIGHUP")
+
+
+@click.command("launch")
+@client_options
+@click.argument("arguments", nargs=-1, metavar="[-- ARGUMENTS]")
+def command(
+    client: Client, config: str | None, model: str | None, wire: Wire | None, arguments: tuple[str, ...]
+) -> None:
+    """Run a client on a gateway of its own.
+
+    What follows -- goes to the client. Its config files are left alone, and the gateway stops when it does.
+    """
+    wire = wire_of(client, wire)
+    program = shutil.which(client.program)
+    if program is None:
+        raise ConfigError(how_to_install(client))
+    inherited = dict(os.environ)  # Taken first: what is in .env is for the gateway alone.
+    environment = load_environment(GATEWAY_CONFIG=config)
+    routes = load_routes(environment)
+    for route in routes.all:
+        if missing := route.handler.missing_credential():
+            raise ConfigError(missing)
+
+    with private_gateway(environment) as gateway:
+        offers = offers_at(gateway.url, gateway.key)
+        model = choose_model(offers, model, environment)
+        target = Target(url=gateway.url, keyed=True, wire=wire, model=model, offers=offers)
+        words, more = client.for_one_run(target, arguments, inherited)
+        status = _run([program, *words], {**_for_the_client(inherited, routes), **more, KEY_VARIABLE: gateway.key})
+        gateway.keep_log = status not in (0, 128 + signal.SIGINT)
+    if gateway.keep_log:
+        click.echo(f"{client.program} ended with status {status}. The gateway's log is {gateway.log}", err=True)
+    raise SystemExit(status)
+
+
+def _for_the_client(inherited: Mapping[str, str], routes: Routes) -> dict[str, str]:
+    """An agent runs what a model tells it to, so it gets no credential that only the gateway needs."""
+    names: list[str | None] = list(_OWN_SECRETS)
+    for profile in (route.profile for route in routes.all):
+        account = profile.gigachat
+        names += (profile.credential_env, profile.tls.key_password_env, account.access_token_env, account.password_env)
+    withheld = {name.upper() for name in names if name}
+    variables = {name: value for name, value in inherited.items() if name.upper() not in withheld}
+    # The clients would send even loopback traffic through the user's proxy.
+    for name in ("NO_PROXY", "no_proxy"):
+        listed = inherited.get(name) or inherited.get(name.swapcase())
+        variables[name] = listed if listed == "*" else ",".join(filter(None, (listed, "127.0.0.1")))
+    return variables
+
+
+def _run(words: Sequence[str], variables: Mapping[str, str]) -> int:
+    """Gives the exit status as a shell would."""
+    try:
+        process = subprocess.Popen(words, env=variables)
+    except OSError as error:
+        raise ConfigError(f"{words[0]} cannot be run: {error.strerror}.") from None
+
+    def pass_on(number: int, _: object) -> None:
+        # The terminal has told the client already, and a second Ctrl-C would make it quit.
+        if not (signal.Signals(number).name in _FROM_THE_KEYBOARD and _in_the_foreground()):
+            process.send_signal(number)
+
+    before = {each: signal.signal(each, pass_on) for each in signal.Signals if each.name in _PASSED_ON}
+    status = process.wait()
+    for each, handler in before.items():
+        signal.signal(each, handler)
+    return status if status >= 0 else 128 - status
+
+
+def _in_the_foreground() -> bool:
+    if os.name == "nt":
+        return True
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False

@@ -1,0 +1,59 @@
+"""`gateway setup`."""
+
+import os
+import shutil
+
+import click
+
+from gateway.cli.clients.base import KEY_VARIABLE, Client, Target, Wire
+from gateway.cli.clients.offers import choose_model, offers_at
+from gateway.cli.clients.options import client_options, how_to_install, wire_of
+from gateway.cli.clients.private_gateway import private_gateway
+from gateway.cli.clients.user_file import rewrite
+from gateway.cli.env_file import load_environment
+from gateway.core.environment import Environment
+from gateway.core.settings import read_settings
+from gateway.routing.built_in import default_api_mode
+from gateway.transport.guard import is_plain_url
+
+
+@click.command("setup")
+@client_options
+@click.option("--url", metavar="URL", help="The base URL of a running gateway, in place of the one configured here.")
+@click.option("--write", is_flag=True, help="Merge the lines into the client's config file, and keep a backup.")
+def command(
+    client: Client, config: str | None, model: str | None, wire: Wire | None, url: str | None, write: bool
+) -> None:
+    """Print the config that points a client at the gateway."""
+    wire = wire_of(client, wire)
+    file = client.config_file(os.environ)  # Found first: the client does not see what is in .env.
+    environment = load_environment(GATEWAY_CONFIG=config)
+    key = environment.text(KEY_VARIABLE)
+    if url is None:
+        url = _own_url(environment)
+        with private_gateway(environment) as gateway:
+            offers = offers_at(gateway.url, gateway.key)
+        notes = [f"Keep `gateway serve{f' --config {config}' if config else ''}` running while you use it."]
+    else:
+        if config or not is_plain_url(url := url.strip().rstrip("/")):
+            raise click.UsageError("--url takes a URL such as https://gateway.example.com/v1, and no --config.")
+        offers, notes = offers_at(url, key), []
+    target = Target(url=url, keyed=bool(key), wire=wire, model=choose_model(offers, model, environment), offers=offers)
+
+    if write:
+        outcome = rewrite(file, lambda text: client.configured(text, target))
+    else:
+        click.echo(client.configured("", target), nl=False)
+        outcome = f"These lines belong in {file}; --write merges them into it."
+    if key:
+        notes.append(f"Export {KEY_VARIABLE} where you run {client.program}: the key itself is not in the config.")
+    if shutil.which(client.program) is None:
+        notes.append(how_to_install(client))
+    click.echo("\n".join([outcome, *notes]), err=True)
+
+
+def _own_url(environment: Environment) -> str:
+    """Where `gateway serve` will be, with these settings."""
+    settings = read_settings(environment)
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+    return f"http://{f'[{host}]' if ':' in host else host}:{settings.port}/{default_api_mode(environment)}"
