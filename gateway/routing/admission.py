@@ -3,19 +3,24 @@
 The provider's encoder runs in here, so every loss and every refusal is known before a credential is read.
 """
 
+from msgspec.structs import replace
+
 from gateway.core import rules
 from gateway.core.errors import unsupported
 from gateway.core.plan import Plan, Stage
 from gateway.core.profile import Feature
 from gateway.core.rules import Rule
 from gateway.core.selection import Selection
-from gateway.core.turn import Options, Turn
+from gateway.core.turn import Aside, Options, Turn
 from gateway.providers import provider_for
 from gateway.providers.draft import Draft
 from gateway.providers.lowering.conversation import Conversation
 from gateway.providers.lowering.history import lower
 from gateway.providers.lowering.raising import Raising
+from gateway.routing.checked_calls import Checking
 from gateway.routing.compaction import Summarising, summary_request
+from gateway.routing.rules import BUDGET_AS_EFFORT
+from gateway.routing.stopping import Stopping
 
 # The rule for an option that the route's encoder does not see to. One with no rule here is refused.
 _IF_NOT_RUN: dict[str, Rule] = {
@@ -32,20 +37,31 @@ _IF_NOT_RUN: dict[str, Rule] = {
 }
 # Values that leave it to the route, and so ask for nothing.
 _NO_WISH = {"reasoning_summary": "auto", "service_tier": "auto", "verbosity": "medium"}
+# Each effort, with the largest budget of thinking tokens that it stands for.
+_BUDGETS = {"low": 4096, "medium": 16_384}
 
 
 def admit(turn: Turn, selection: Selection) -> Plan:
     provider = provider_for(selection.profile.kind)
+    run = provider.options(selection)
+    if turn.options.thinking_budget and "thinking_budget" not in run:
+        turn = _with_effort(turn, turn.options.thinking_budget)
     draft = Draft(summary_request(turn) if turn.compact else turn, selection)
     draft.require(Feature.CHAT, "model")
     _settle_asides(draft)
-    _settle_options(draft, provider.options(selection))
+    _settle_options(draft, run)
     conversation = lower(draft, provider.names, provider.media(selection), provider.replays_steps)
     _check_output_format(draft, conversation)
     outbound = provider.encode(conversation, draft)
-    stages = _stages(draft, conversation)
+    stages = _stages(draft, conversation, run)
     reader = provider.reader(selection, outbound)
     return Plan(selection, outbound, reader, stages, tuple(draft.rules.values()), tuple(draft.fetches))
+
+
+def _with_effort(turn: Turn, budget: int) -> Turn:
+    effort = turn.options.effort or next((effort for effort, most in _BUDGETS.items() if budget <= most), "high")
+    options = replace(turn.options, effort=effort, thinking_budget=None)
+    return replace(turn, options=options, asides=[*turn.asides, Aside("thinking_budget", BUDGET_AS_EFFORT)])
 
 
 def _settle_asides(draft: Draft) -> None:
@@ -61,7 +77,7 @@ def _settle_asides(draft: Draft) -> None:
 def _settle_options(draft: Draft, run: frozenset[str]) -> None:
     for name in Options.__struct_fields__:
         value = getattr(draft.options, name)
-        if value is None or name in run or value == _NO_WISH.get(name):
+        if value is None or name in run or name == "stop" or value == _NO_WISH.get(name):
             continue
         if name not in _IF_NOT_RUN:
             raise unsupported(draft.turn.path_of(name), "This route has no such option. Leave it out.")
@@ -75,7 +91,12 @@ def _check_output_format(draft: Draft, conversation: Conversation) -> None:
             draft.require(Feature.JSON_OUTPUT_WITH_TOOLS, "output_format")
 
 
-def _stages(draft: Draft, conversation: Conversation) -> tuple[Stage, ...]:
+def _stages(draft: Draft, conversation: Conversation, run: frozenset[str]) -> tuple[Stage, ...]:
     if draft.turn.compact:
         return (Summarising(),)
-    return (Raising(conversation.tools_by_name),)
+    stages: list[Stage] = [Raising(conversation.tools_by_name)]
+    if draft.options.stop and "stop" not in run:
+        stages.insert(0, Stopping(draft.options.stop))
+    if draft.selection.model.policy.validate_tool_calls:
+        stages.append(Checking(conversation, draft))
+    return tuple(stages)

@@ -1,0 +1,56 @@
+"""The id of a tool call, which is the one field that every Chat client sends back untouched.
+
+A call with no kept thought before it has the id that the provider's reader gave it. Any other has an envelope whose
+origin is the letters `chat`, and whose payload is
+
+    zlib(MessagePack([the reader's id, place, [[place, thought's text, [state's origin, state's payload]], ...]]))
+
+A place is the count of the characters of `content` that came before. The thought's text is here because a signature
+may cover it, and `reasoning_content` is no standard field. Clients save these ids, so this format must stay readable.
+"""
+
+import zlib
+
+import msgspec
+from msgspec import Struct
+
+from gateway.core.envelope import State, seal_call_id, unseal_call_id
+
+_ORIGIN = b"chat"
+_MAX_GROWTH = 16  # An id is untrusted, so what it unpacks to stays in proportion to it.
+
+
+class Kept(Struct, frozen=True, array_like=True):
+    place: int
+    text: str
+    state: tuple[bytes, bytes]
+
+
+class Carried(Struct, frozen=True, array_like=True):
+    id: str
+    place: int
+    thoughts: list[Kept]
+
+
+_decoder = msgspec.msgpack.Decoder(Carried)
+
+
+def pack(carried: Carried) -> str:
+    if not carried.thoughts:
+        return carried.id
+    plain = msgspec.msgpack.encode(carried)
+    packed = zlib.compress(plain)
+    if len(plain) >= len(packed) * _MAX_GROWTH:
+        packed = zlib.compress(plain, level=0)
+    return seal_call_id(State(_ORIGIN, packed))
+
+
+def unpack(call_id: str) -> Carried | None:
+    """None for an id that carries no thoughts, or that is damaged."""
+    sealed = unseal_call_id(call_id)
+    if sealed is None or sealed.origin != _ORIGIN:
+        return None
+    try:
+        return _decoder.decode(zlib.decompressobj().decompress(sealed.payload, len(sealed.payload) * _MAX_GROWTH))
+    except (zlib.error, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None

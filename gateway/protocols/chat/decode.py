@@ -1,0 +1,205 @@
+"""From the body of `POST /chat/completions` to a `Turn`. What no route runs is set aside for admission."""
+
+from collections.abc import Iterator
+
+import msgspec
+from msgspec import Struct
+
+from gateway.core import rules
+from gateway.core.errors import invalid
+from gateway.core.rules import Rule
+from gateway.core.turn import (
+    Aside,
+    CallKind,
+    Grammar,
+    HostedTool,
+    Options,
+    OutputFormat,
+    Tool,
+    ToolChoice,
+    ToolName,
+    Turn,
+)
+from gateway.protocols.chat import wire
+from gateway.protocols.chat.decode_messages import Messages
+from gateway.protocols.chat.rules import NOT_STORED, OLDER_FUNCTIONS, PREDICTION
+from gateway.protocols.chat.writer import ChatWriter
+from gateway.protocols.strict import StrictDecoder, freeze
+
+REQUEST = StrictDecoder(wire.Request)
+
+_PATHS = {
+    "choice": "tool_choice",
+    "parallel_calls": "parallel_tool_calls",
+    "output_format": "response_format",
+    "effort": "reasoning_effort",
+    "reasoning_summary": "reasoning_effort",
+    "thinking_budget": "thinking.budget_tokens",
+    "max_output_tokens": "max_completion_tokens",
+    "cache_key": "prompt_cache_key",
+}
+# Where a request says the same thing in another field, a refusal names that one.
+_OTHER_PATHS = {
+    "max_tokens": {"max_output_tokens": "max_tokens"},
+    "thinking": {"effort": "thinking"},
+    "functions": {"tools": "functions", "choice": "function_call"},
+}
+_NO_SPEECH = "No route answers in speech. Ask for text alone."
+
+# Fields that no route runs: the rule that each is ignored under, or the reason that it is refused.
+_SET_ASIDE: dict[str, Rule | str] = {
+    "cache_control": rules.CACHE_HINT,
+    "prompt_cache_options": rules.CACHE_HINT,
+    "prompt_cache_retention": rules.CACHE_HINT,
+    "logprobs": rules.LOGPROBS,
+    "top_logprobs": rules.LOGPROBS,
+    "store": NOT_STORED,
+    "metadata": NOT_STORED,
+    "prediction": PREDICTION,
+    "functions": OLDER_FUNCTIONS,
+    "audio": _NO_SPEECH,
+    "moderation": "No route runs OpenAI's moderation, and skipping a guard would be unsafe. Remove it.",
+}
+
+
+class DecodedChat(Struct, frozen=True):
+    turn: Turn
+    stream: bool
+    include_usage: bool
+    older_form: bool
+
+    def writer(self, alias: str) -> ChatWriter:
+        return ChatWriter(alias, include_usage=self.include_usage, older_form=self.older_form)
+
+
+def decode(body: bytes, ignored: frozenset[str]) -> DecodedChat:
+    request, asides = REQUEST.decode(body, ignored)
+    if request.functions and request.tools:
+        raise invalid("functions", "Give `tools` or the older `functions`, and not both.")
+    asides += _asides(request)
+    paths = _PATHS
+    for name, others in _OTHER_PATHS.items():
+        if getattr(request, name):
+            paths = paths | others
+    turn = Turn(
+        model=request.model,
+        messages=Messages(asides).decode(request.messages),
+        tools=list(_tools(request, asides)),
+        choice=_choice(request),
+        options=_options(request),
+        asides=asides,
+        paths=paths,
+    )
+    include_usage = bool(request.stream_options and request.stream_options.include_usage)
+    return DecodedChat(turn, bool(request.stream), include_usage, bool(request.functions))
+
+
+def _asides(request: wire.Request) -> Iterator[Aside]:
+    for name, verdict in _SET_ASIDE.items():
+        if getattr(request, name):
+            yield Aside(name, verdict)
+    if request.n and request.n > 1:
+        yield Aside("n", "A reply has one choice. Send a request for each.")
+    if "audio" in (request.modalities or ()):
+        yield Aside("modalities", _NO_SPEECH)
+    if request.stream_options and request.stream_options.include_obfuscation:
+        yield Aside("stream_options.include_obfuscation", rules.STREAM_OPTIONS)
+    if request.prompt_cache_options and request.prompt_cache_options.prewarm:
+        yield Aside("prompt_cache_options.prewarm", "No route can fill its cache without answering. Remove it.")
+
+
+def _tools(request: wire.Request, asides: list[Aside]) -> Iterator[Tool | HostedTool]:
+    for index, tool in enumerate(request.tools or ()):
+        if tool.cache_control:
+            asides.append(Aside(f"tools[{index}].cache_control", rules.CACHE_HINT))
+        if isinstance(tool, wire.FunctionTool):
+            yield _function(tool.function, f"tools[{index}].function")
+        else:
+            yield _custom(tool.custom, f"tools[{index}].custom")
+    for index, function in enumerate(request.functions or ()):
+        yield _function(function, f"functions[{index}]")
+    if search := request.web_search_options:
+        options = msgspec.to_builtins(search)
+        if search.user_location:
+            options["user_location"] = {"type": "approximate", **options["user_location"]["approximate"]}
+        yield HostedTool("web_search", "web_search_options", options)
+
+
+def _function(function: wire.Function, path: str) -> Tool:
+    schema = freeze(function.parameters, f"{path}.parameters") if function.parameters else None
+    return Tool(CallKind.FUNCTION, function.name, path, function.description or "", schema, bool(function.strict))
+
+
+def _custom(custom: wire.Custom, path: str) -> Tool:
+    grammar = None
+    if isinstance(custom.format, wire.GrammarFormat):
+        grammar = Grammar(custom.format.grammar.syntax, custom.format.grammar.definition)
+    return Tool(CallKind.FREEFORM, custom.name, path, custom.description or "", grammar=grammar)
+
+
+def _choice(request: wire.Request) -> ToolChoice:
+    if request.tool_choice and request.function_call:
+        raise invalid("function_call", "Give `tool_choice` or the older `function_call`, and not both.")
+    choice = request.tool_choice or request.function_call or "auto"
+    if isinstance(choice, str):
+        return ToolChoice(choice)
+    if isinstance(choice, wire.AllowedTools):
+        return ToolChoice(choice.allowed_tools.mode or "auto", tuple(map(_name, choice.allowed_tools.tools)))
+    return ToolChoice("required", (_name(choice),))
+
+
+def _name(chosen: wire.Tool | wire.Named) -> ToolName:
+    match chosen:
+        case wire.FunctionTool():
+            return ToolName(chosen.function.name)
+        case wire.CustomTool():
+            return ToolName(chosen.custom.name)
+    return ToolName(chosen.name)
+
+
+def _options(request: wire.Request) -> Options:
+    effort, budget = _thinking(request)
+    stops = [request.stop] if isinstance(request.stop, str) else request.stop or ()
+    return Options(
+        temperature=request.temperature,
+        top_p=request.top_p,
+        max_output_tokens=min(filter(None, (request.max_completion_tokens, request.max_tokens)), default=None),
+        output_format=_output_format(request),
+        parallel_calls=False if request.functions else request.parallel_tool_calls,
+        effort=effort,
+        thinking_budget=budget,
+        # Chat has no field that asks to see the reasoning, so asking for reasoning does.
+        reasoning_summary="auto" if budget or effort not in (None, "none") else None,
+        verbosity=request.verbosity,
+        stop=tuple(dict.fromkeys(filter(None, stops))) or None,
+        seed=request.seed,
+        presence_penalty=request.presence_penalty or None,
+        frequency_penalty=request.frequency_penalty or None,
+        logit_bias=request.logit_bias or None,
+        cache_key=request.prompt_cache_key,
+        service_tier=request.service_tier,
+        user=request.safety_identifier or request.user,
+    )
+
+
+def _thinking(request: wire.Request) -> tuple[str | None, int | None]:
+    """The effort and the budget."""
+    effort, thinking = (request.reasoning_effort or "").strip().lower() or None, request.thinking
+    if thinking is None:
+        return effort, None
+    off = thinking.type == "disabled"
+    if effort and off != (effort == "none"):
+        raise invalid("thinking.type", "It contradicts `reasoning_effort`. Remove one of the two.")
+    if off:
+        return "none", None
+    return effort or (None if thinking.budget_tokens else "medium"), thinking.budget_tokens
+
+
+def _output_format(request: wire.Request) -> OutputFormat | None:
+    match request.response_format:
+        case wire.JsonSchemaFormat(json_schema=asked):
+            schema = None if asked.schema is None else freeze(asked.schema, "response_format.json_schema.schema")
+            return OutputFormat(schema, asked.name or "output", asked.description, asked.strict)
+        case wire.JsonObjectFormat():
+            return OutputFormat()
+    return None

@@ -1,0 +1,120 @@
+"""`messages`, as the messages of a `Turn`."""
+
+from collections.abc import Iterator, Sequence
+
+from gateway.core import rules
+from gateway.core.envelope import State, unseal_call_id
+from gateway.core.errors import invalid
+from gateway.core.turn import Aside, Call, CallKind, Media, Message, Part, Result, Role, Text, Thought
+from gateway.protocols.chat import wire
+from gateway.protocols.chat.call_ids import Carried, unpack
+from gateway.protocols.chat.rules import SPEAKER_NAME
+
+
+class Messages:
+    def __init__(self, asides: list[Aside]) -> None:
+        self._asides = asides
+        self._own_ids: dict[str, str] = {}  # By the id that the client has, the one that the provider's reader gave.
+        self._older_call: str | None = None  # The id that we gave to the last `function_call`, which has none.
+
+    def decode(self, messages: list[wire.Message]) -> list[Message]:
+        decoded = []
+        for index, message in enumerate(messages):
+            path = f"messages[{index}]"
+            if message.cache_control:
+                self._asides.append(Aside(f"{path}.cache_control", rules.CACHE_HINT))
+            role, parts = self._read(message, index, path)
+            if message.name and role != "tool":
+                self._asides.append(Aside(f"{path}.name", SPEAKER_NAME))
+            decoded.append(Message(role, parts, path))
+        return decoded
+
+    def _read(self, message: wire.Message, index: int, path: str) -> tuple[Role, list[Part]]:
+        content = self._content(message.content, f"{path}.content")
+        match message:
+            case wire.AssistantMessage():
+                return "assistant", self._spoken(message, content, index, path)
+            case wire.ToolMessage(tool_call_id=call_id):
+                return "tool", [Result(self._own_ids.get(call_id, call_id), content, message.name)]
+            case wire.FunctionMessage():
+                return "tool", [Result(self._older_call, content, message.name)]
+        return "user" if isinstance(message, wire.UserMessage) else "system", [*content]
+
+    def _spoken(self, message: wire.AssistantMessage, content: list[Text | Media], index: int, path: str) -> list[Part]:
+        if message.audio:
+            self._asides.append(Aside(f"{path}.audio", "Spoken replies are kept at OpenAI. Send the transcript."))
+        texts = [part for part in content if isinstance(part, Text)]
+        if message.refusal:
+            texts.append(Text(message.refusal))
+        calls = [self._call(call, f"{path}.tool_calls[{at}]") for at, call in enumerate(message.tool_calls or ())]
+        if use := message.function_call:
+            self._older_call = f"call_{index}"
+            calls.append((Call(CallKind.FUNCTION, self._older_call, use.name, use.arguments or ""), None))
+        if any(carried for _, carried in calls):
+            # The ids hold the thoughts themselves, of which `reasoning_content` is a copy.
+            return list(_in_place("".join([part.text for part in texts]), calls))
+        thought = message.reasoning_content or message.reasoning
+        return [*([Thought(thought)] if thought else ()), *texts, *(call for call, _ in calls)]
+
+    def _call(self, call: wire.FunctionCall | wire.CustomCall, path: str) -> tuple[Call, Carried | None]:
+        if call.cache_control:
+            self._asides.append(Aside(f"{path}.cache_control", rules.CACHE_HINT))
+        if call.extra_content:
+            self._asides.append(Aside(f"{path}.extra_content", rules.FOREIGN_STATE))
+        call_id = call.id
+        if carried := unpack(call_id):
+            call_id = self._own_ids[call.id] = carried.id
+        if isinstance(call, wire.FunctionCall):
+            kind, name, arguments = CallKind.FUNCTION, call.function.name, call.function.arguments
+        else:
+            kind, name, arguments = CallKind.FREEFORM, call.custom.name, call.custom.input
+        return Call(kind, call_id, name, arguments or "", None, unseal_call_id(call_id)), carried
+
+    def _content(self, content: str | Sequence[wire.Part] | None, parent: str) -> list[Text | Media]:
+        if isinstance(content, str):
+            return [Text(content)] if content else []
+        decoded = []
+        for index, part in enumerate(content or ()):
+            if part.cache_control or part.prompt_cache_breakpoint:
+                self._asides.append(Aside(f"{parent}[{index}]", rules.CACHE_HINT))
+            decoded.append(_part(part, f"{parent}[{index}]"))
+        return decoded
+
+
+def _in_place(text: str, calls: list[tuple[Call, Carried | None]]) -> Iterator[Part]:
+    """A reply's parts in the order in which the model wrote them."""
+    placed: list[tuple[int, Part]] = []
+    for call, carried in calls:
+        if carried:
+            placed += [(kept.place, Thought(kept.text, State(*kept.state))) for kept in carried.thoughts]
+        placed.append((carried.place if carried else 0, call))
+    # The client may have edited the text. Whatever is left of it comes before the last call.
+    placed[-1] = (len(text), placed[-1][1])
+    told = 0
+    for place, part in placed:
+        if told < place and told < len(text):
+            yield Text(text[told:place])
+            told = place
+        yield part
+
+
+def _part(part: wire.Part, path: str) -> Text | Media:
+    match part:
+        case wire.TextPart(text=text) | wire.RefusalPart(refusal=text):
+            return Text(text)
+        case wire.ImagePart(image_url=image):
+            return Media("image", f"{path}.image_url.url", image.url, detail=image.detail)
+        case wire.AudioPart(input_audio=audio):
+            return Media("audio", f"{path}.input_audio.data", f"data:audio/{audio.format};base64,{audio.data}")
+        case wire.FilePart(file=file):
+            return _document(file, f"{path}.file")
+
+
+def _document(file: wire.File, path: str) -> Media:
+    if bool(file.file_data) == bool(file.file_id):
+        raise invalid(path, "Give exactly one of file_data and file_id.")
+    if not (data := file.file_data):
+        return Media("document", f"{path}.file_id", file_id=file.file_id, filename=file.filename)
+    # Bare base64 has no type, so the file's name tells it.
+    url = data if data.startswith(("data:", "http://", "https://")) else f"data:;base64,{data}"
+    return Media("document", f"{path}.file_data", url, filename=file.filename)

@@ -1,0 +1,150 @@
+"""From deltas to the chunks of a chat completion. A plain reply is made of the pieces that the chunks carried."""
+
+import os
+import time
+from bisect import bisect_left, bisect_right
+
+import msgspec
+
+from gateway.core import delta as d
+from gateway.protocols.base import Json
+from gateway.protocols.chat.call_ids import Carried, Kept, pack
+from gateway.protocols.chat.calls import Calls
+
+# Two events that are no JSON on the wire. They are known by their identity.
+_DONE: Json = {}
+_HEARTBEAT: Json = {}
+_LINES = {id(_DONE): b"data: [DONE]\n\n", id(_HEARTBEAT): b": keep-alive\n\n"}
+_BREAK = "\n\n"
+
+_encode = msgspec.json.Encoder().encode
+
+
+class ChatWriter:
+    def __init__(self, alias: str, *, include_usage: bool, older_form: bool) -> None:
+        self._head = {"id": f"chatcmpl-{os.urandom(16).hex()}", "created": int(time.time()), "model": alias}
+        self._envelope: Json = {**self._head, "object": "chat.completion.chunk"}
+        if include_usage:
+            self._envelope["usage"] = None
+        self._include_usage = include_usage
+        self._ready: list[Json] = []
+        self._pieces: dict[str, list[str]] = {"content": [], "refusal": [], "reasoning_content": []}
+        self._calls = Calls(older_form=older_form)
+        self._length = 0  # Of `content`.
+        self._break_due = False
+        self._breaks: list[int] = []  # Where, in the model's own text, one message ends and the next begins.
+        self._citations: list[d.Citation] = []
+        self._thought: list[str] = []  # The one under way.
+        self._kept: list[Kept] = []  # They ride in the id of the next call.
+        self._usage: d.Usage | None = None
+        self._finish_reason: str | None = None
+
+    def start(self) -> list[Json]:
+        return [self._chunk({"role": "assistant"})]
+
+    def heartbeat(self) -> list[Json]:
+        return [_HEARTBEAT]
+
+    def write(self, deltas: list[d.Delta]) -> list[Json]:
+        for delta in deltas:
+            self._write(delta)
+        ready, self._ready = self._ready, []
+        return ready
+
+    def frame(self, events: list[Json]) -> bytes:
+        return b"".join([b"data: %b\n\n" % _encode(event) if event else _LINES[id(event)] for event in events])
+
+    def fold(self) -> Json:
+        said = {field: "".join(pieces) for field, pieces in self._pieces.items() if pieces}
+        message = {"role": "assistant", "content": None, "refusal": None, **said, **self._calls.fields()}
+        if annotations := self._annotations():
+            message["annotations"] = annotations
+        choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": self._finish_reason}
+        return {**self._head, "object": "chat.completion", "choices": [choice], "usage": _usage(self._usage)}
+
+    def _write(self, delta: d.Delta) -> None:
+        match delta:
+            case d.TextDelta(text) if text:
+                self._text(text)
+            case d.ThoughtDelta(text) if text:
+                follows_another = self._pieces["reasoning_content"] and not self._thought
+                self._thought.append(text)
+                self._say("reasoning_content", _BREAK + text if follows_another else text)
+            case d.Arguments(index, fragment):
+                self._ready += map(self._chunk, self._calls.extend(index, fragment))
+            case d.RefusalDelta(text) if text:
+                self._say("refusal", text)
+            case d.NewMessage() | d.StepStart():
+                self._break_due, self._thought = self._length > 0, []
+            case d.Citation():
+                self._citations.append(delta)
+            case d.Keep(state):
+                self._kept.append(Kept(self._length, "".join(self._thought), (state.origin, state.payload)))
+                self._thought = []
+            case d.CallStart(index, call_id, name, kind):
+                self._calls.start(index, pack(Carried(call_id, self._length, self._kept)), name, kind)
+                self._kept, self._thought = [], []
+            case d.CallEnd(index):
+                self._ready += map(self._chunk, self._calls.end(index))
+            case d.Usage():
+                self._usage = delta
+            case d.Finish(reason):
+                self._finish(reason)
+            case d.Failure(error):
+                self._ready.append(error.body())
+
+    def _text(self, text: str) -> None:
+        if self._break_due:
+            self._breaks.append(self._length - len(_BREAK) * len(self._breaks))
+            self._break_due, text = False, _BREAK + text
+        self._thought.clear()
+        self._length += len(text)
+        self._say("content", text)
+
+    def _say(self, field: str, text: str) -> None:
+        self._pieces[field].append(text)
+        self._ready.append(self._chunk({field: text}))
+
+    def _finish(self, reason: d.Reason) -> None:
+        if not (self._length or self._pieces["refusal"] or self._calls.fields()):
+            self._say("content", "")  # Clients expect a string where there is nothing else.
+        # They go in one chunk, because the SDK's stream helper cannot join two such lists.
+        if annotations := self._annotations():
+            self._ready.append(self._chunk({"annotations": annotations}))
+        self._finish_reason = self._calls.finish_reason if reason is d.Reason.STOP else reason.value
+        self._ready.append(self._chunk({}, self._finish_reason))
+        if self._include_usage and self._usage:
+            self._ready.append({**self._envelope, "choices": [], "usage": _usage(self._usage)})
+        self._ready.append(_DONE)
+
+    def _annotations(self) -> list[Json]:
+        annotations = []
+        for citation in self._citations:
+            start = citation.start + len(_BREAK) * bisect_right(self._breaks, citation.start)
+            end = citation.end + len(_BREAK) * bisect_left(self._breaks, citation.end)
+            if start <= self._length:
+                span = {"start_index": start, "end_index": min(max(start, end), self._length)}
+                cited = {"url": citation.url, "title": citation.title, **span}
+                annotations.append({"type": "url_citation", "url_citation": cited})
+        return annotations
+
+    def _chunk(self, delta: Json, finish_reason: str | None = None) -> Json:
+        return {**self._envelope, "choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]}
+
+
+def _usage(usage: d.Usage | None) -> Json | None:
+    if usage is None:
+        return None
+    counts: Json = {
+        "prompt_tokens": usage.input,
+        "completion_tokens": usage.output,
+        "total_tokens": usage.input + usage.output,
+    }
+    details = {
+        "prompt_tokens_details": {"cached_tokens": usage.cached, "cache_write_tokens": usage.cache_written},
+        "completion_tokens_details": {"reasoning_tokens": usage.reasoning},
+    }
+    for name, group in details.items():
+        if reported := {key: count for key, count in group.items() if count is not None}:
+            counts[name] = reported
+    return counts

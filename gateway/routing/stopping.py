@@ -1,0 +1,60 @@
+"""`stop` on a route that has no such option: the text is cut here.
+
+The rest of the provider's reply is read and thrown away, because its token counts come last.
+"""
+
+from gateway.core.delta import Arguments, CallStart, Citation, Delta, Failure, Finish, Reason, TextDelta, Usage
+
+
+class Stopping:
+    def __init__(self, sequences: tuple[str, ...]) -> None:
+        self._sequences = sequences
+        self._held = ""  # The end of the text, while it may be the start of a sequence.
+        self._stopped = False
+        self._calls: set[int] = set()  # Those that began before the stop.
+
+    def __call__(self, deltas: list[Delta]) -> list[Delta]:
+        passed: list[Delta] = []
+        for delta in deltas:
+            if isinstance(delta, Usage | Citation):
+                passed.append(delta)
+            elif self._stopped:
+                passed += self._after_the_stop(delta)
+            elif isinstance(delta, TextDelta):
+                if text := self._before_the_stop(self._held + delta.text):
+                    passed.append(TextDelta(text))
+            else:
+                if isinstance(delta, CallStart):
+                    self._calls.add(delta.index)
+                passed += (TextDelta(self._held), delta) if self._held else (delta,)
+                self._held = ""
+        return passed
+
+    def _before_the_stop(self, text: str) -> str:
+        # The sequence that ends first wins, so the cut does not depend on how the text was divided.
+        found = [(at + len(sequence), at) for sequence in self._sequences if (at := text.find(sequence)) >= 0]
+        if found:
+            self._stopped = True
+            return text[: min(found)[1]]
+        safe = min(_start_of_prefix(text, sequence) for sequence in self._sequences)
+        self._held = text[safe:]
+        return text[:safe]
+
+    def _after_the_stop(self, delta: Delta) -> list[Delta]:
+        match delta:
+            case Arguments(index) if index in self._calls:
+                return [delta]
+            # The text was whole by then. A call may not have been, so with one the provider's own ending stands.
+            case Finish(Reason.LENGTH) | Failure() if not self._calls:
+                return [Finish(Reason.STOP)]
+            case Finish() | Failure():
+                return [delta]
+        return []
+
+
+def _start_of_prefix(text: str, sequence: str) -> int:
+    """Where the longest end of `text` that `sequence` starts with begins."""
+    at = text.find(sequence[0], max(0, len(text) - len(sequence) + 1))
+    while at >= 0 and not sequence.startswith(text[at:]):
+        at = text.find(sequence[0], at + 1)
+    return at if at >= 0 else len(text)
