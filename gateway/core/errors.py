@@ -72,7 +72,7 @@ class Code(StrEnum):
         "No such route or stored object. 405 for a wrong method.")
     INTERNAL_ERROR = (
         "internal_error", 500, "server_error",
-        "A fault of the gateway's own.")
+        "A fault of the gateway's own. 503 with `Retry-After` while it shuts down.")
     # fmt: on
 
 

@@ -58,4 +58,4 @@ class Plan:
     reader: Reading
     stages: tuple[Stage, ...]  # Each takes the deltas of one read, on their way from the reader to the writer.
     rules: tuple[Rule, ...]
-    fetches: tuple[Media, ...]  # URLs that the provider will not fetch. The plan is made again with their bytes.
+    fetches: tuple[Media, ...]  # Attachments to fetch, look up or convert. The plan is then made again.

@@ -122,6 +122,9 @@ class GigaChatAccount(Struct, frozen=True, kw_only=True):
     api_mode: ApiMode | None = None  # Wins over the path's prefix.
     default_api_mode: ApiMode = "v1"  # For a bare path.
     profanity_check: bool | None = None
+    default_max_tokens: int | None = None
+    default_effort: str | None = None
+    reasoning: bool = True  # If not, no effort is sent in any form.
     flags: tuple[str, ...] = ()
     # Reports of live servers disagree on these three. Each default is the form that none is known to refuse.
     content_beside_call: Literal["null", "empty"] = "null"
@@ -144,5 +147,6 @@ class Profile(Struct, frozen=True, kw_only=True):
     models: tuple[Model, ...] = ()
     dynamic: bool = False  # Also serve every model that the provider lists.
     default_model: str | None = None
+    embeddings_model: str | None = None  # The default model of `/embeddings`.
     pass_model: bool = True  # If not, every name means the default model.
     gigachat: GigaChatAccount = GigaChatAccount()

@@ -79,6 +79,7 @@ REQUIRED_CHOICE = Rule("tool_choice.unenforced", LOSS, "The route cannot force a
 # Attachments
 
 MEDIA_DETAIL = Rule("media.detail_ignored", BOOKKEEPING, "The provider chooses the resolution.")
+MEDIA_CONVERTED = Rule("media.converted", REPAIR, "The route lacks the picture's type, so it gets a still PNG or JPEG.")
 MEDIA_LEFT_OUT = Rule("media.left_out", REPAIR, "The route cannot take an earlier attachment, so a note stands for it.")
 
 # History

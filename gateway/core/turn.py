@@ -63,6 +63,7 @@ class Media(Struct, frozen=True):
     file_id: str | None = None
     filename: str | None = None
     detail: str | None = None
+    verified: bool = False  # The file id is the caller's, and the selected route holds that file.
 
 
 class Call(Struct, frozen=True):

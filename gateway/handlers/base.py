@@ -36,8 +36,9 @@ class Handler(ABC):
         self.profile = profile
         self.provider = provider_for(profile.kind)
         self.queue = Queue(profile.concurrency) if profile.concurrency else None
-        self._model_queues = {model.alias: Queue(model.concurrency) for model in profile.models if model.concurrency}
+        self.model_queues = {model.alias: Queue(model.concurrency) for model in profile.models if model.concurrency}
         self._environment = environment
+        self._new_exchange: Callable[..., Exchange] = Exchange
         self._tls = tls_context(profile.tls, environment.text(profile.tls.key_password_env))
         self._upstreams: list[Upstream] = []
         self._api = self._connect(profile.base_url)
@@ -59,13 +60,13 @@ class Handler(ABC):
         with ExitStack() as slots:
             waited = time.monotonic()
             # The model's queue comes first, so that waiting in it holds none of the account's slots.
-            for queue in (self._model_queues.get(model.alias), self.queue):
+            for queue in (self.model_queues.get(model.alias), self.queue):
                 if queue:
                     await queue.enter()
                     slots.callback(queue.leave)
             context.queued += time.monotonic() - waited
             response = await send(plan.outbound)
-            return Exchange(plan, response, context, send=send, leave=slots.pop_all().close)
+            return self._new_exchange(plan, response, context, send=send, leave=slots.pop_all().close)
 
     async def call(self, method: str, url: str, headers: Mapping[str, str], content: bytes | None = None) -> bytes:
         """A small request, whose reply is read whole. It takes its turn in the queue like any other."""
@@ -79,7 +80,7 @@ class Handler(ABC):
                 self.queue.leave()
 
     async def list_models(self) -> list[str]:
-        """The names of the models that the account can chat with."""
+        """The names of the models that the account can use."""
         return self.provider.read_models(await self.call("GET", self.provider.models_url(self.profile), {}))
 
     async def close(self) -> None:

@@ -81,7 +81,7 @@ class Provider(ABC):
     def reader(self, selection: Selection, outbound: Outbound) -> Reader: ...
 
     def replays_steps(self, state: bytes) -> bool:
-        """Whether this state holds the hosted steps just before it, which then need no retelling."""
+        """Whether this state stands for the hosted steps before it in its turn, which then need no retelling."""
         return False
 
     def headers(self, credential: str | None) -> dict[str, str]:
@@ -95,8 +95,8 @@ class Provider(ABC):
         return f"{profile.base_url}/models"
 
     def read_models(self, body: bytes) -> list[str]:
-        """The names of the chat models in the provider's list."""
-        return [model.id for model in parse_reply(body, _ModelList).data if model.type in ("model", "chat")]
+        """The names of the models that chat or embed, in the provider's list."""
+        return [model.id for model in parse_reply(body, _ModelList).data if model.type in ("model", "chat", "embedder")]
 
     # A provider has the next two pairs if its table of known models grants the feature.
 

@@ -30,6 +30,12 @@ class Draft:
             raise unsupported(path and self.turn.path_of(path), message)
         self.rules[rule.id] = rule
 
+    def settle_asides(self) -> None:
+        for aside in self.turn.asides:
+            if isinstance(aside.verdict, str):
+                raise unsupported(aside.path, aside.verdict)
+            self.apply(aside.verdict, aside.path)
+
     def require(self, feature: Feature, path: str) -> None:
         if not self.selection.can(feature):
             raise unsupported(self.turn.path_of(path), self.lack_of(feature))
@@ -49,12 +55,17 @@ class Draft:
         return None
 
     def effort(self, levels: Sequence[str]) -> str | None:
-        """The effort that the client set, or the nearest of `levels`; upwards, when two are as near."""
+        """The effort that the client set, or the nearest of `levels`."""
         asked = self.options.effort
         if asked is None or asked in levels:
             return asked
         self.apply(rules.EFFORT_ROUNDED, "effort")
-        return min(levels, key=lambda level: (abs(_rank(level) - _rank(asked)), -_rank(level)), default=None)
+        return nearest_effort(asked, levels)
+
+
+def nearest_effort(asked: str, levels: Sequence[str]) -> str | None:
+    """Upwards, when two are as near."""
+    return min(levels, key=lambda level: (abs(_rank(level) - _rank(asked)), -_rank(level)), default=None)
 
 
 def _rank(effort: str) -> int:

@@ -2,7 +2,7 @@
 
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
-from gateway.core.profile import ApiMode, GigaChatAccount, Network, Policy, Profile, ProviderKind, Retries, Tls
+from gateway.core.profile import ApiMode, GigaChatAccount, Model, Network, Policy, Profile, ProviderKind, Retries, Tls
 from gateway.providers import provider_for
 from gateway.transport.guard import is_plain_url
 
@@ -11,6 +11,8 @@ SCOPES = ("GIGACHAT_API_PERS", "GIGACHAT_API_B2B", "GIGACHAT_API_CORP")
 
 def built_in_profile(environment: Environment) -> Profile:
     account = _account(environment)
+    pass_model = _pass_model(environment)
+    embedder = environment.text("GATEWAY_EMBEDDINGS_MODEL") or "EmbeddingsGigaR"
     default = Profile(id="gigachat", kind=ProviderKind.GIGACHAT, base_url=provider_for(ProviderKind.GIGACHAT).base_url)
     return Profile(
         id=default.id,
@@ -37,7 +39,10 @@ def built_in_profile(environment: Environment) -> Profile:
         ),
         dynamic=True,
         default_model=environment.text("GIGACHAT_MODEL"),
-        pass_model=_pass_model(environment),
+        embeddings_model=embedder,
+        pass_model=pass_model,
+        # Where every other name means the default model, this one must still mean itself.
+        models=() if pass_model else (Model(alias=embedder, upstream=embedder),),
         gigachat=account,
     )
 
@@ -61,6 +66,9 @@ def _account(environment: Environment) -> GigaChatAccount:
         renew_before=environment.number("GIGACHAT_TOKEN_EXPIRY_BUFFER_MS", default.renew_before * 1000) / 1000,
         default_api_mode=default_api_mode(environment),
         profanity_check=environment.flag("GIGACHAT_PROFANITY_CHECK"),
+        default_max_tokens=environment.count("GATEWAY_DEFAULT_MAX_TOKENS", 0) or None,
+        default_effort=environment.choice("GATEWAY_DEFAULT_EFFORT", ("low", "medium", "high")),
+        reasoning=not environment.flag("GATEWAY_DISABLE_REASONING"),
         flags=environment.words("GIGACHAT_FLAGS"),
         content_beside_call=environment.choice("GATEWAY_GIGACHAT_CONTENT_BESIDE_CALL", ("null", "empty")) or "null",
         replay_state_id=environment.flag("GATEWAY_GIGACHAT_REPLAY_STATE_ID") is not False,
@@ -69,9 +77,9 @@ def _account(environment: Environment) -> GigaChatAccount:
 
 
 def _pass_model(environment: Environment) -> bool:
-    passed = environment.flag("GPT2GIGA_PASS_MODEL") is not False
+    passed = environment.flag("GATEWAY_PASS_MODEL") is not False
     if not (passed or environment.text("GIGACHAT_MODEL")):
-        raise ConfigError("GPT2GIGA_PASS_MODEL=False makes every name mean GIGACHAT_MODEL, so set that too.")
+        raise ConfigError("PASS_MODEL=False makes every name mean GIGACHAT_MODEL, so set that too.")
     return passed
 
 

@@ -9,7 +9,7 @@ from gateway.core.errors import Code, ConfigError, GatewayError
 from gateway.core.settings import Settings
 from gateway.transport.guard import is_loopback, literal_address
 
-OPEN_PATHS = frozenset({"/health", "/ready"})
+OPEN_PATHS = frozenset({"/health", "/ping", "/ready"})
 
 
 class Gate:

@@ -16,17 +16,36 @@ class Queue:
         self._max_waiting = max_waiting
         self._max_wait = max_wait
         self._semaphore = asyncio.Semaphore(slots)  # It wakes its waiters in order.
+        self._owed = 0  # Permits that must go out of use before the next request enters.
 
     async def enter(self) -> None:
-        if self._semaphore.locked():
-            await self._wait()
-        else:
-            await self._semaphore.acquire()
+        while True:
+            await (self._wait() if self._semaphore.locked() else self._semaphore.acquire())
+            if not self._owed:
+                break
+            self._owed -= 1
         self.running += 1
 
     def leave(self) -> None:
         self.running -= 1
-        self._semaphore.release()
+        self._give_back()
+
+    def occupy(self) -> None:
+        """Counts a request that began before this queue did. It must `leave` like any other."""
+        self.running += 1
+        self._owed += 1
+
+    def resize(self, slots: int) -> None:
+        self._owed += max(0, self.slots - slots)
+        for _ in range(slots - self.slots):
+            self._give_back()
+        self.slots = slots
+
+    def _give_back(self) -> None:
+        if self._owed:
+            self._owed -= 1
+        else:
+            self._semaphore.release()
 
     async def _wait(self) -> None:
         if self.waiting >= self._max_waiting:

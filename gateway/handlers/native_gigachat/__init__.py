@@ -1,7 +1,9 @@
-"""`native_gigachat`: what only GigaChat has on the way to a reply, which is its tokens and its uploads."""
+"""`native_gigachat`: what only GigaChat has on the way to a reply, which is its tokens and its files."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
+from urllib.parse import quote
 
 import httpx
 
@@ -11,6 +13,7 @@ from gateway.core.plan import Outbound
 from gateway.core.profile import Profile
 from gateway.core.selection import HandlerKind
 from gateway.handlers.base import Handler
+from gateway.handlers.native_gigachat.downloads import DownloadingExchange
 from gateway.handlers.native_gigachat.tokens import Tokens
 from gateway.handlers.native_gigachat.uploads import Uploads
 from gateway.providers.gigachat.errors import TRUST_HINT
@@ -24,6 +27,7 @@ class NativeGigaChat(Handler):
         super().__init__(profile, environment)
         self._tokens = Tokens(profile, environment, api=self._api, oauth=self._connect(profile.gigachat.auth_url))
         self._uploads = Uploads(f"{profile.base_url}/files", self.request)
+        self._new_exchange = partial(DownloadingExchange, download=self._download)
 
     def missing_credential(self) -> str | None:
         return self._tokens.missing()
@@ -43,6 +47,9 @@ class NativeGigaChat(Handler):
     async def close(self) -> None:
         self._tokens.close()
         await super().close()
+
+    async def _download(self, file_id: str) -> httpx.Response:
+        return await self.request("GET", f"{self.profile.base_url}/files/{quote(file_id, safe='')}/content", {}, None)
 
     async def _send(
         self, outbound: Outbound, patience: float | None, file_id: Callable[[Any], str] | None = None

@@ -16,6 +16,7 @@ from gateway.transport.upstream import read_body
 
 Request = Callable[[str, str, Mapping[str, str], bytes | None], Awaitable[httpx.Response]]
 
+MARK = "gateway-"  # Begins the name of a file that is not the operator's own. `shelf` tells how.
 _REMEMBERED = 10_000
 
 
@@ -58,11 +59,16 @@ class Uploads:
                 self._ids.forget(digest)
 
     async def _send(self, upload: Upload, digest: bytes) -> str:
-        name = digest[:8].hex() + (mimetypes.guess_extension(upload.mime) or "")
-        file = (name, upload.data, upload.mime)
-        form = httpx.Request("POST", self._url, data={"purpose": "general"}, files={"file": file})
-        response = await self._request("POST", self._url, {"content-type": form.headers["content-type"]}, form.read())
+        extension = mimetypes.guess_extension(upload.mime) or f".{upload.mime.rpartition('/')[2].removeprefix('x-')}"
+        name = f"{MARK}attached-{digest[:8].hex()}{extension}"
+        response = await self._request("POST", self._url, *upload_form(name, upload.mime, upload.data))
         return parse_reply(await read_body(response), _Stored).id
+
+
+def upload_form(name: str, mime: str, data: bytes) -> tuple[dict[str, str], bytes]:
+    """The headers and the body that put a file at GigaChat."""
+    form = httpx.Request("POST", "/", data={"purpose": "general"}, files={"file": (name, data, mime)})
+    return {"content-type": form.headers["content-type"]}, form.read()
 
 
 def _digest(upload: Upload) -> bytes:

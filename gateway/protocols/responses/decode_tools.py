@@ -103,6 +103,7 @@ def _tool_name(chosen: wire.Chosen, path: str) -> ToolName:
 
 
 def _hosted_name(public_type: str) -> str:
+    public_type = wire.OTHER_NAMES.get(public_type, public_type)
     return next((name for name in ("web_search", "computer") if public_type.startswith(name)), public_type)
 
 

@@ -1,14 +1,17 @@
 """GigaChat, on its v1 and v2 APIs."""
 
+from gateway.core.embeddings import Embed
 from gateway.core.plan import Outbound
 from gateway.core.selection import Selection
 from gateway.providers.base import Provider
 from gateway.providers.draft import Draft
-from gateway.providers.gigachat import encode_v1, encode_v2
+from gateway.providers.gigachat import encode_v1, encode_v2, small_requests
+from gateway.providers.gigachat.attachments import MEDIA
 from gateway.providers.gigachat.errors import SYMPTOMS, TITLE
-from gateway.providers.gigachat.models import KNOWN_MODELS, MEDIA, NAMES
+from gateway.providers.gigachat.models import KNOWN_MODELS, NAMES
 from gateway.providers.gigachat.read import V1Reader, V2Reader
 from gateway.providers.gigachat.request import OPTIONS, Request
+from gateway.providers.gigachat.state import step_id_in
 from gateway.providers.lowering.conversation import Conversation
 from gateway.providers.lowering.media import MediaRules
 from gateway.providers.reader import Reader
@@ -32,7 +35,21 @@ class GigaChat(Provider):
         return encode(Request(conversation, draft))
 
     def reader(self, selection: Selection, outbound: Outbound) -> Reader:
-        return V2Reader(selection) if selection.api_mode == "v2" else V1Reader(selection)
+        if selection.api_mode == "v2":
+            return V2Reader(selection, hosted=any("functions" not in tool for tool in outbound.body.get("tools", ())))
+        return V1Reader(selection, hosted=any("parameters" not in tool for tool in outbound.body.get("functions", ())))
+
+    def replays_steps(self, state: bytes) -> bool:
+        return step_id_in(state) is not None
+
+    def count_request(self, outbound: Outbound, draft: Draft) -> Outbound:
+        return small_requests.count_request(outbound, draft)
+
+    def read_count(self, body: bytes) -> int:
+        return small_requests.read_count(body)
+
+    def embedding_request(self, wanted: Embed, draft: Draft) -> Outbound:
+        return small_requests.embedding_request(wanted, draft)
 
 
 PROVIDER = GigaChat()

@@ -5,13 +5,18 @@ from collections.abc import Iterator
 from msgspec import Raw
 
 from gateway.core.plan import Outbound
+from gateway.providers.gigachat.hosted import V1_NAMES
 from gateway.providers.gigachat.request import Json, Request, Said, result_of
 from gateway.providers.lowering.conversation import Use
 
 
 def encode(request: Request) -> Outbound:
     selection, choice = request.draft.selection, request.conversation.choice
-    functions = request.functions()
+    functions = request.functions() + [{"name": name} for name in request.hosted(V1_NAMES)]
+    forced, forbidden = choice.function or V1_NAMES.get(choice.hosted or ""), choice.mode == "none"
+    if request.attachments.has_documents:
+        # v1 reads a document by calling a built-in, which `none` would forbid along with the rest.
+        functions, forbidden = [*([] if forbidden else functions), {"name": "get_file_content"}], False
     effort = request.effort(natively=not functions)  # Beside functions it gives a 500.
     messages: list[Json] = []
     for entry in request.history():
@@ -23,9 +28,7 @@ def encode(request: Request) -> Outbound:
     body = {"model": selection.model.upstream, "stream": True, "messages": messages, **request.sampling()}
     if functions:
         body["functions"] = functions
-        body["function_call"] = (
-            {"name": choice.function} if choice.function else "none" if choice.mode == "none" else "auto"
-        )
+        body["function_call"] = {"name": forced} if forced else "none" if forbidden else "auto"
     if effort:
         body["reasoning_effort"] = effort
     if request.account.profanity_check is not None:
@@ -37,6 +40,8 @@ def _message(said: Said) -> Json:
     message: Json = {"role": said.role, "content": said.text}
     if said.file:
         message["attachments"] = [said.file]
+    if said.state_id:
+        message["functions_state_id"] = said.state_id
     return message
 
 

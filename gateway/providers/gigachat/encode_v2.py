@@ -8,6 +8,7 @@ from msgspec import Raw
 
 from gateway.core.plan import Outbound
 from gateway.core.profile import Feature
+from gateway.providers.gigachat.hosted import V2_NAMES
 from gateway.providers.gigachat.request import Json, Request, Said, result_of, uuid_of
 from gateway.providers.lowering.conversation import Choice, Use
 
@@ -30,8 +31,10 @@ def encode(request: Request) -> Outbound:
             messages += _calls_and_results(entry, request)
 
     body = {"model": selection.model.upstream, "stream": True, "messages": messages, "model_options": options}
-    if functions:
-        body["tools"] = [{"functions": {"specifications": functions}}]
+    tools: list[Json] = [{"functions": {"specifications": functions}}] if functions else []
+    tools += ({name: {}} for name in request.hosted(V2_NAMES))
+    if tools:
+        body["tools"] = tools
         body["tool_config"] = _tool_config(request.conversation.choice)
     if request.account.profanity_check is not None:
         body["disable_filter"] = not request.account.profanity_check
@@ -42,6 +45,8 @@ def encode(request: Request) -> Outbound:
 def _tool_config(choice: Choice) -> Json:
     if choice.function:
         return {"mode": "forced", "function_name": choice.function}
+    if choice.hosted:
+        return {"mode": "forced", "tool_name": V2_NAMES[choice.hosted]}
     return {"mode": "none" if choice.mode == "none" else "auto"}
 
 
@@ -49,7 +54,7 @@ def _message(said: Said) -> Json:
     content: list[Json] = [{"text": said.text}]
     if said.file:
         content.append({"files": [{"id": said.file}]})
-    return {"role": said.role, "content": content}
+    return {"role": said.role, "content": content, **({"tool_state_id": said.state_id} if said.state_id else {})}
 
 
 def _calls_and_results(uses: list[Use], request: Request) -> Iterator[Json]:

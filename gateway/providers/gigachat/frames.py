@@ -15,6 +15,7 @@ class FunctionCall(Struct):
 
 class V1Message(Struct):
     role: str | None = None
+    name: str | None = None
     content: str | None = None
     reasoning_content: str | None = None
     function_call: FunctionCall | None = None
@@ -39,7 +40,30 @@ class V1Frame(Struct):
     status: int | None = None  # Only an error has it.
 
 
+class Execution(Struct):
+    name: str = ""
+    status: str | None = None
+
+
+class Source(Struct):
+    url: str = ""
+    title: str | None = None
+
+
+class InlineData(Struct):
+    sources: dict[str, Source] | None = None
+
+
+class File(Struct):
+    id: str
+    mime: str | None = None
+    target: str | None = None
+
+
 class V2Part(Struct):
+    tool_execution: Execution | None = None
+    inline_data: InlineData | None = None
+    files: list[File] | None = None
     text: str | None = None
     function_call: FunctionCall | None = None
 

@@ -3,15 +3,13 @@
 import re
 
 from gateway.core.profile import Facts, Feature, Support
-from gateway.core.settings import MEGABYTE
 from gateway.providers.base import Known
-from gateway.providers.lowering.media import MediaRules
 from gateway.providers.lowering.names import NameRules
 
 YES, NO, UNKNOWN = Support
 
-_SEES = Facts(capabilities={Feature.IMAGE: YES})
-_BLIND = Facts(capabilities={Feature.IMAGE: NO})
+_SEES = Facts(capabilities={Feature.IMAGE: YES, Feature.AUDIO: YES})
+_BLIND = Facts(capabilities={Feature.IMAGE: NO, Feature.AUDIO: NO})
 _REASONS = Facts(reasoning_levels=("low", "medium", "high"), capabilities={Feature.REASONING: YES})
 
 KNOWN_MODELS = (
@@ -25,8 +23,21 @@ KNOWN_MODELS = (
                 Feature.JSON_OUTPUT: YES,
                 Feature.JSON_OUTPUT_WITH_TOOLS: UNKNOWN,
                 Feature.IMAGE: UNKNOWN,
+                Feature.AUDIO: UNKNOWN,
+                Feature.DOCUMENT: YES,
+                Feature.IMAGE_GENERATION: YES,
+                Feature.MODEL_3D: UNKNOWN,
+                Feature.HOSTED_WITH_FUNCTIONS: YES,
+                Feature.TOKEN_COUNT: YES,
             },
+            traits={"schemas": "reduced"},  # Or `whole`, for a model that takes any JSON Schema.
         ),
+    ),
+    # The code interpreter ran on a test host, and was refused to an individual's account on the public one.
+    Known(
+        "*",
+        Facts(capabilities={Feature.WEB_SEARCH: YES, Feature.PAGE_READING: YES, Feature.CODE_INTERPRETER: UNKNOWN}),
+        "v2",
     ),
     Known("GigaChat-2", _BLIND),
     Known("GigaChat-2-Pro", _SEES),
@@ -40,6 +51,11 @@ KNOWN_MODELS = (
     # In v2 only one effort has any effect.
     Known("GigaChat-3-Ultra", Facts(reasoning_levels=("medium",)), "v2"),
     Known("*-Reasoning", Facts(reasoning_levels=("medium",)), "v2"),
+    Known("*Embeddings*", Facts(capabilities=dict.fromkeys(Feature, NO) | {Feature.EMBEDDINGS: YES})),
+    Known("Embeddings", Facts(context_window=512, traits={"dimensions": 1024})),
+    Known("Embeddings-2", Facts(context_window=512, traits={"dimensions": 1024})),
+    Known("EmbeddingsGigaR", Facts(context_window=4096, traits={"dimensions": 2560})),
+    Known("GigaEmbeddings-3B-*", Facts(context_window=4096, traits={"dimensions": 2048})),
 )
 
 _BUILT_INS = (
@@ -47,5 +63,3 @@ _BUILT_INS = (
     "text2image text2model3d get_file_content"
 )
 NAMES = NameRules(re.compile(r"[^A-Za-z0-9_]"), reserved=frozenset(_BUILT_INS.split()))
-
-MEDIA = MediaRules(dict.fromkeys(("image/png", "image/jpeg", "image/tiff", "image/bmp"), 15 * MEGABYTE))

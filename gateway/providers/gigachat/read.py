@@ -4,13 +4,14 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from gateway.core.delta import Arguments, CallStart, Delta, Reason, TextDelta, ThoughtDelta, Usage
+from gateway.core.delta import Arguments, CallStart, Delta, Keep, Reason, TextDelta, ThoughtDelta, Usage
 from gateway.core.errors import Code, GatewayError, broken_stream
 from gateway.core.profile import Feature
 from gateway.core.selection import Selection
 from gateway.providers.gigachat.errors import SYMPTOMS, TITLE
-from gateway.providers.gigachat.frames import FunctionCall, V1Frame, V2Frame
-from gateway.providers.gigachat.state import call_id_for
+from gateway.providers.gigachat.frames import Execution, FunctionCall, V1Frame, V2Frame, V2Part
+from gateway.providers.gigachat.hosted import HostedTraces
+from gateway.providers.gigachat.state import call_id_for, step_state
 from gateway.providers.reader import Reader, malformed_call, unknown_finish
 from gateway.providers.symptoms import Rejection, diagnose
 from gateway.providers.think_tags import ThinkTags
@@ -26,15 +27,20 @@ _v2_frame = msgspec.json.Decoder(V2Frame).decode
 
 
 class _GigaChatReader(Reader):
-    def __init__(self, selection: Selection) -> None:
+    def __init__(self, selection: Selection, *, hosted: bool) -> None:
         super().__init__(selection)
+        self._traces = HostedTraces(files_in_text=selection.api_mode == "v1") if hosted else None
         self._tags = ThinkTags() if selection.can(Feature.REASONING) else None
         self._calls: list[FunctionCall] = []
         self._state_id: str | None = None
 
     def flush(self) -> Iterator[Delta]:
         if self._tags:
-            yield from self._tags.flush()
+            yield from self._traced(self._tags.flush())
+        if self._traces:
+            yield from self._traces.flush()
+            if self._traces.seen and self._state_id and not self._calls:
+                yield Keep(step_state(self.selection.origin, self._state_id))
         # A call comes whole and last, and its id must hold the state id, which may come in a later frame.
         for index, call in enumerate(self._calls):
             yield CallStart(index, call_id_for(self.selection.origin, self._state_id, call.id), call.name)
@@ -43,7 +49,15 @@ class _GigaChatReader(Reader):
     def _text(self, text: str) -> Iterable[Delta]:
         if self.outcome:
             raise broken_stream("text came after the finish reason")
-        return self._tags.split(text) if self._tags else (TextDelta(text),)
+        deltas = self._tags.split(text) if self._tags else (TextDelta(text),)
+        return self._traced(deltas) if self._traces else deltas
+
+    def _traced(self, deltas: Iterable[Delta]) -> Iterator[Delta]:
+        for delta in deltas:
+            if self._traces and isinstance(delta, TextDelta):
+                yield from self._traces.text(delta.text)
+            else:
+                yield delta
 
     def _count(self, fresh: int | None, cached: int | None, output: int | None) -> None:
         if fresh is not None and output is not None:
@@ -73,8 +87,11 @@ class V1Reader(_GigaChatReader):
             raise _error(frame.status, data)
         for choice in frame.choices or ():
             message = choice.delta or choice.message
-            # While a built-in runs, `content` is the time left.
-            if message and message.role != "function_in_progress":
+            if message and message.role == "function_in_progress":
+                # Its `content` is the time left, and no part of the answer.
+                if self._traces:
+                    yield from self._traces.execution(Execution(message.name or ""))
+            elif message:
                 if message.reasoning_content:
                     yield ThoughtDelta(message.reasoning_content)
                 if message.content:
@@ -99,6 +116,8 @@ class V2Reader(_GigaChatReader):
             state_id = message.tool_state_id or message.tools_state_id or message.functions_state_id
             self._state_id = state_id or self._state_id
             for part in message.content or ():
+                if self._traces:
+                    yield from _traces_in(part, self._traces)
                 if part.text and message.role == "reasoning":
                     yield ThoughtDelta(part.text)
                 elif part.text:
@@ -111,6 +130,15 @@ class V2Reader(_GigaChatReader):
         if frame.finish_reason:
             self._finish(frame.finish_reason, malformed="function_call_error")
         self.marked = event == b"response.message.done"
+
+
+def _traces_in(part: V2Part, traces: HostedTraces) -> Iterator[Delta]:
+    if part.tool_execution:
+        yield from traces.execution(part.tool_execution)
+    if part.inline_data and part.inline_data.sources:
+        yield from traces.sources(part.inline_data.sources)
+    for file in part.files or ():
+        yield from traces.file(file)
 
 
 def _arguments(call: FunctionCall) -> str:

@@ -9,15 +9,16 @@ import msgspec
 from msgspec import Raw
 
 from gateway.core import rules
+from gateway.core.errors import unsupported
 from gateway.core.plan import Outbound, Upload
 from gateway.core.profile import Feature, Support
 from gateway.core.turn import Text
-from gateway.providers.draft import Draft
+from gateway.providers.draft import Draft, nearest_effort
 from gateway.providers.gigachat import rules as own_rules
+from gateway.providers.gigachat.attachments import Attachments
 from gateway.providers.gigachat.schema import reduce_schema
-from gateway.providers.gigachat.state import ids_in
+from gateway.providers.gigachat.state import ids_in, step_id_in
 from gateway.providers.lowering.conversation import (
-    Attachment,
     Content,
     Conversation,
     ModelTurn,
@@ -32,7 +33,6 @@ from gateway.providers.lowering.toolbox import note_unenforced
 OPTIONS = frozenset(
     {"temperature", "top_p", "max_output_tokens", "output_format", "parallel_calls", "effort", "cache_key"}
 )
-MAX_IMAGES = 10
 _COLDEST = 0.0001  # GigaChat wants more than 0, and is deterministic under 0.001.
 
 Json = dict[str, Any]
@@ -43,7 +43,8 @@ class Said(msgspec.Struct):
 
     role: str
     text: str
-    file: Upload | None = None
+    file: Upload | str | None = None
+    state_id: str | None = None
 
 
 class Request:
@@ -52,9 +53,8 @@ class Request:
         self.draft = draft
         self.account = draft.selection.profile.gigachat
         self._system = [conversation.system]
-        self._uploads: list[Upload] = []
-        self._surplus_images = _count_images(conversation) - MAX_IMAGES
-        if conversation.functions or not conversation.turns:
+        self.attachments = Attachments(conversation, draft)
+        if conversation.functions or conversation.hosted or self.attachments.has_documents or not conversation.turns:
             conversation.end_with_user(draft)
         choice = conversation.choice
         if choice.mode == "required" and not (choice.function or choice.hosted):
@@ -63,21 +63,39 @@ class Request:
 
     def functions(self) -> list[Json]:
         note_unenforced(self.conversation.functions, self.draft)
-        functions = []
+        functions, whole = [], self.draft.selection.traits["schemas"] == "whole"
         for function in self.conversation.functions:
-            schema, weakened = reduce_schema(function.schema)
+            schema, weakened = (function.schema, False) if whole else reduce_schema(function.schema)
             if weakened:
                 self.draft.apply(own_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
             functions.append({"name": function.name, "description": function.description, "parameters": Raw(schema)})
         return functions
 
+    def hosted(self, names: dict[str, str]) -> list[str]:
+        """GigaChat's names for the hosted tools. None of them takes any of OpenAI's options."""
+        for tool in self.conversation.hosted:
+            if tool.name not in names:
+                raise unsupported(tool.path, "This API of GigaChat has no such tool, whatever the profile says.")
+            for option, value in tool.options.items():
+                if value not in ("auto", {"type": "auto"}) and (option, value) != ("external_web_access", True):
+                    self.draft.apply(rules.TOOL_OPTION, f"{tool.path}.{option}")
+        return [names[tool.name] for tool in self.conversation.hosted]
+
     def effort(self, *, natively: bool) -> str | None:
         """The effort to send as a field. Call it before `history`, whose system message it may add to."""
         draft, asked = self.draft, self.draft.options.effort
-        if asked in (None, "none"):
+        levels = draft.selection.reasoning_levels or ("medium",)
+        natively &= draft.selection.capabilities[Feature.REASONING] is Support.SUPPORTED
+        if asked is None:
+            default = self.account.default_effort
+            return nearest_effort(default, levels) if default and natively and self.account.reasoning else None
+        if asked == "none":
             return None
-        if natively and draft.selection.capabilities[Feature.REASONING] is Support.SUPPORTED:
-            return draft.effort(draft.selection.reasoning_levels or ("medium",))
+        if not self.account.reasoning:
+            draft.apply(own_rules.REASONING_OFF, "effort")
+            return None
+        if natively:
+            return draft.effort(levels)
         draft.apply(own_rules.EFFORT_AS_TEXT, "effort")
         self._system.append(f"Reasoning effort: {asked}.")
         return None
@@ -85,7 +103,8 @@ class Request:
     def sampling(self) -> Json:
         options = self.draft.options
         # Unset, the limit may be as low as 1024, which would cut any large patch.
-        fields: Json = {"max_tokens": options.max_output_tokens or self.draft.selection.output_limit}
+        limit = options.max_output_tokens or self.account.default_max_tokens or self.draft.selection.output_limit
+        fields: Json = {"max_tokens": limit}
         if options.temperature is not None:
             fields["temperature"] = max(options.temperature, _COLDEST)
         if options.top_p is not None:
@@ -104,11 +123,7 @@ class Request:
                 yield from self._user(turn.parts)
                 continue
             # Prose beside a call has given a 500, so it goes ahead in a message of its own.
-            for part in turn.parts:
-                if isinstance(part, Text):
-                    yield Said("assistant", part.text)
-                elif isinstance(part, Reasoning) and part.text:
-                    self.draft.apply(rules.PAST_REASONING)
+            yield from self._prose(turn)
             if turn.uses:
                 yield turn.uses
             # Only a user's message can carry a file.
@@ -119,10 +134,7 @@ class Request:
     def ids(self, use: Use) -> tuple[str | None, str | None]:
         """The state id to replay, and the server's own id for the call."""
         state_id, call_id = ids_in(use.state)
-        if state_id and not self.account.replay_state_id:
-            self.draft.apply(own_rules.STATE_ID_OFF)
-            state_id = None
-        return state_id, call_id
+        return self._replayed(state_id), call_id
 
     def outbound(self, url: str, body: Json) -> Outbound:
         if self.account.flags:
@@ -130,7 +142,25 @@ class Request:
         key = self.draft.options.cache_key
         # A steady session id raises the hits in GigaChat's prefix cache. As a digest, no client text is in a header.
         headers = {"x-session-id": uuid_of(key)} if key else {}
-        return Outbound(url, body, headers, tuple(self._uploads))
+        return Outbound(url, body, headers, tuple(self.attachments.uploads))
+
+    def _replayed(self, state_id: str | None) -> str | None:
+        if state_id and not self.account.replay_state_id:
+            self.draft.apply(own_rules.STATE_ID_OFF)
+            return None
+        return state_id
+
+    def _prose(self, turn: ModelTurn) -> list[Said]:
+        said: list[Said] = []
+        for part in turn.parts:
+            if isinstance(part, Text):
+                said.append(Said("assistant", part.text))
+            elif isinstance(part, Reasoning):
+                if part.text:
+                    self.draft.apply(rules.PAST_REASONING)
+                if said and (state_id := step_id_in(part.state)):
+                    said[-1].state_id = self._replayed(state_id)
+        return said
 
     def _user(self, parts: list[Content]) -> Iterator[Said]:
         lines: list[str] = []
@@ -138,25 +168,14 @@ class Request:
         for part in parts:
             if isinstance(part, Text):
                 lines.append(part.text)
-            elif upload := self._upload(part):
+            elif upload := self.attachments.file_for(part):
                 if file:
                     yield Said("user", "\n".join(lines) or "(attached)", file)
                     lines = []
                 file = upload
             else:
-                lines.append(f"[An image was left out: only the newest {MAX_IMAGES} can be shown.]")
+                lines.append("[An attachment was left out, to make room for newer ones.]")
         yield Said("user", "\n".join(lines) or "(attached)", file)
-
-    def _upload(self, attachment: Attachment) -> Upload | None:
-        if self._surplus_images > 0:
-            self._surplus_images -= 1
-            self.draft.apply(own_rules.OLD_IMAGE)
-            return None
-        if attachment.source.detail not in (None, "auto"):
-            self.draft.apply(rules.MEDIA_DETAIL)
-        assert attachment.mime and attachment.data, "GigaChat takes no URL"
-        self._uploads.append(Upload(attachment.mime, attachment.data))
-        return self._uploads[-1]
 
 
 def result_of(use: Use) -> str:
@@ -171,11 +190,3 @@ def result_of(use: Use) -> str:
 
 def uuid_of(text: str) -> str:
     return str(UUID(bytes=sha256(text.encode()).digest()[:16], version=4))
-
-
-def _count_images(conversation: Conversation) -> int:
-    count = 0
-    for turn in conversation.turns:
-        for parts in [use.result for use in turn.uses] if isinstance(turn, ModelTurn) else [turn.parts]:
-            count += len(attachments_of(parts))
-    return count

@@ -2,7 +2,8 @@
 
     one byte of flags, then 16 bytes of state id and 16 of call id; or, for ids that are no UUIDs, a JSON array
 
-Clients save these, so both forms must stay readable.
+The state id of a hosted step has no call to ride on. It goes into a reasoning item, as the byte 4 and its text.
+Clients save these, so all three forms must stay readable.
 """
 
 import os
@@ -15,6 +16,7 @@ from gateway.core.envelope import State, seal_call_id
 from gateway.core.ids import new_id
 
 _HAS_STATE, _HAS_CALL = 1, 2
+_OF_A_STEP = b"\x04"
 
 
 def call_id_for(origin: bytes, state_id: str | None, call_id: str | None) -> str:
@@ -40,6 +42,14 @@ def ids_in(payload: bytes | None) -> tuple[str | None, str | None]:
         with suppress(msgspec.DecodeError, UnicodeDecodeError):
             return msgspec.json.decode(payload, type=tuple[str | None, str | None, str])[:2]
     return None, None
+
+
+def step_state(origin: bytes, state_id: str) -> State:
+    return State(origin, _OF_A_STEP + state_id.encode())
+
+
+def step_id_in(payload: bytes | None) -> str | None:
+    return payload[1:].decode(errors="replace") if payload and payload.startswith(_OF_A_STEP) else None
 
 
 def _packed(text: str | None) -> bytes:

@@ -108,8 +108,7 @@ class _History:
             case Thought(text, state):
                 spoken = Reasoning(text, self._draft.own(state))
                 if spoken.state is not None and self._speaking and self._replays_steps(spoken.state):
-                    while self._speaking.parts and isinstance(self._speaking.parts[-1], _Retold):
-                        self._speaking.parts.pop()
+                    self._speaking.parts = [each for each in self._speaking.parts if not isinstance(each, _Retold)]
             case HostedStep(_, account):
                 spoken = _Retold(f"[{account}]")
             case _:

@@ -1,6 +1,8 @@
 """Whether a route can take an attachment, and in what form."""
 
 import binascii
+import functools
+import re
 from collections.abc import Mapping
 from mimetypes import MimeTypes
 from urllib.parse import unquote_to_bytes
@@ -20,66 +22,117 @@ _SAME_TYPE = {
     "audio/x-wav": "audio/wav",
     "audio/wave": "audio/wav",
 }
+_CONVERTIBLE = frozenset({"image/webp", "image/gif", "image/bmp", "image/tiff"})
+_OFFICE = "application/vnd.openxmlformats-officedocument"
+_MORE_TYPES = {
+    ".webp": "image/webp",
+    ".md": "text/markdown",
+    ".m4a": "audio/mp4",
+    ".ogg": "audio/ogg",
+    ".epub": "application/epub+zip",
+    ".docx": f"{_OFFICE}.wordprocessingml.document",
+    ".pptx": f"{_OFFICE}.presentationml.presentation",
+    ".xlsx": f"{_OFFICE}.spreadsheetml.sheet",
+}
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_NOT_YET = Text("(not at hand yet)")  # A plan that holds this is made again.
 
 
 class MediaRules(Struct, frozen=True):
     types: Mapping[str, int]  # Each MIME type that the provider takes, with its largest size in bytes.
     urls: frozenset[MediaKind] = frozenset()  # The kinds that it fetches by itself.
-    file_ids: bool = False
+    file_ids: bool = False  # It takes the ids of files that were put there without the gateway.
 
 
 def attach(media: Media, accepted: MediaRules, draft: Draft) -> Content:
     """Raises if the route cannot take it. The caller decides if that refuses the request."""
-    if media.url and media.url[:5].lower() == "data:":
-        return _inline(media, media.url, accepted, draft)
+    if media.url and is_data_url(media.url):
+        return _inline(media, accepted, draft)
     draft.require(Feature(media.kind), media.path)
     if media.url is None:
-        if not accepted.file_ids:
-            raise unsupported(media.path, "This route takes no file ids. Send the file as a data URL.")
-    elif not media.url.lower().startswith(("http://", "https://")):
+        at_hand = media.verified or (accepted.file_ids and not is_shelf_id(media.file_id or ""))
+    elif media.url.lower().startswith(("http://", "https://")):
+        at_hand = media.kind in accepted.urls
+    else:
         raise invalid(media.path, "Give a data URL, or an http or https URL.")
-    elif media.kind not in accepted.urls:
-        draft.fetches.append(media)
-        return Text("(not fetched yet)")
-    return Attachment(media)
+    if at_hand:
+        return Attachment(media)
+    draft.fetches.append(media)
+    return _NOT_YET
 
 
 def left_out(media: Media, why: str) -> Text:
     return Text(f"[An attachment ({media.kind}) was left out. {why}]")
 
 
-def _inline(media: Media, url: str, accepted: MediaRules, draft: Draft) -> Attachment:
-    header, _, payload = url.partition(",")
-    mime, *parameters = (word.strip() for word in header[5:300].lower().split(";"))
-    if mime in ("", "application/octet-stream"):
-        mime = MimeTypes().guess_type(media.filename or "")[0] or mime
-    mime = _SAME_TYPE.get(mime, mime)
-    # A picture may come as a file, so its type says what it is.
-    draft.require(Feature(kind_of(mime) if mime in accepted.types else media.kind), media.path)
-    limit = accepted.types.get(mime)
-    if limit is None:
-        raise unsupported(media.path, f"This route takes only these types: {', '.join(accepted.types)}.")
-    if "base64" in parameters:
-        data, payload = _decoded(payload, media.path)
-    else:
-        data = unquote_to_bytes(payload)
-        payload = binascii.b2a_base64(data, newline=False).decode()
-    if not data:
-        raise invalid(media.path, "The file is empty.")
-    if len(data) > limit:
-        raise unsupported(media.path, f"The file is larger than this route's {limit // MEGABYTE} MB for {mime}.")
-    return Attachment(media, mime, data, payload)
+def is_data_url(url: str) -> bool:
+    return url[:5].lower() == "data:"
+
+
+def is_shelf_id(file_id: str) -> bool:
+    """Whether it has the shape of the ids that `/files` gives, which are GigaChat's."""
+    return bool(_UUID.fullmatch(file_id))
 
 
 def kind_of(mime: str) -> MediaKind:
     return "image" if mime.startswith("image/") else "audio" if mime.startswith("audio/") else "document"
 
 
-def _decoded(payload: str, path: str) -> tuple[bytes, str]:
+def type_of(declared: str, filename: str | None) -> str:
+    """The MIME type under its usual name. Where none was declared, the file's name tells it."""
+    mime = declared.partition(";")[0].strip().lower()
+    if mime in ("", "application/octet-stream"):
+        mime = _by_extension().guess_type(f"file.{(filename or '').rpartition('.')[2]}")[0] or mime
+    return _SAME_TYPE.get(mime, mime)
+
+
+def read_data_url(media: Media) -> tuple[str, bytes, str]:
+    """The type, the bytes, and the bytes in plain base64."""
+    header, _, payload = (media.url or "").partition(",")
+    mime = type_of(header[5:300], media.filename)
+    if not header[-300:].rstrip().lower().endswith("base64"):
+        data = unquote_to_bytes(payload)
+        return mime, data, binascii.b2a_base64(data, newline=False).decode()
     if "\n" in payload or " " in payload:
         payload = "".join(payload.split())  # The `base64` command wraps its lines.
     payload += "=" * (-len(payload) % 4)
     try:
-        return binascii.a2b_base64(payload, strict_mode=True), payload
+        return mime, binascii.a2b_base64(payload, strict_mode=True), payload
     except ValueError:
-        raise invalid(path, "The data URL does not hold valid base64.") from None
+        raise invalid(media.path, "The data URL does not hold valid base64.") from None
+
+
+def size_limit(mime: str, accepted: MediaRules, path: str) -> int:
+    if mime not in accepted.types:
+        raise unsupported(path, f"This route takes only these types: {', '.join(accepted.types)}.")
+    return accepted.types[mime]
+
+
+def check_size(data: bytes, limit: int, path: str) -> None:
+    if not data:
+        raise invalid(path, "The file is empty.")
+    if len(data) > limit:
+        raise unsupported(
+            path, f"The file is larger than the {limit // MEGABYTE} MB that this route takes of its type."
+        )
+
+
+def _inline(media: Media, accepted: MediaRules, draft: Draft) -> Content:
+    mime, data, payload = read_data_url(media)
+    convertible = mime in _CONVERTIBLE and mime not in accepted.types and "image/png" in accepted.types
+    # A picture may come as a file, so its type says what it is.
+    draft.require(Feature(kind_of(mime) if convertible or mime in accepted.types else media.kind), media.path)
+    check_size(data, size_limit("image/png" if convertible else mime, accepted, media.path), media.path)
+    if convertible:
+        draft.fetches.append(media)
+        return _NOT_YET
+    return Attachment(media, mime, data, payload)
+
+
+@functools.cache
+def _by_extension() -> MimeTypes:
+    # Python's own table and not the machine's, so that every replica agrees.
+    types = MimeTypes()
+    for extension, mime in _MORE_TYPES.items():
+        types.add_type(mime, extension)
+    return types

@@ -1,7 +1,7 @@
 """The rules that hold on any route, shown on GigaChat."""
 
 from tests.contract.rule_cases import Case, lacks, says
-from tests.harness.samples import APPLY_PATCH, CLOCK, WEATHER, call, image, output, outputs_for, said, user
+from tests.harness.samples import APPLY_PATCH, CLOCK, WEATHER, call, image, output, outputs_for, picture, said, user
 from tests.simulators import Call, Reply
 
 
@@ -35,7 +35,7 @@ CASES = {
     "model.replaced": Case(
         {"model": "gpt-4o"},
         lambda request: request.seen.model == "GigaChat-2-Pro",
-        built_in={"GPT2GIGA_PASS_MODEL": "False", "GIGACHAT_MODEL": "GigaChat-2-Pro"},
+        built_in={"GATEWAY_PASS_MODEL": "False", "GIGACHAT_MODEL": "GigaChat-2-Pro"},
     ),
     "hosted_tool.ignored": Case({"tools": [{"type": "web_search"}]}, lacks("search", "functions")),
     "tool.option_ignored": Case({"tools": [{**WEATHER, "output_schema": {"title": "x9"}}]}, lacks("x9")),
@@ -48,6 +48,10 @@ CASES = {
     "tool.strict_unenforced": Case({"tools": [{**WEATHER, "strict": True}]}, lacks("strict")),
     "tool_choice.unenforced": Case({"tools": [WEATHER, CLOCK], "tool_choice": "required"}, says("Answer by calling")),
     "media.detail_ignored": Case({"input": [user(image(detail="high"))]}, lambda request: len(request.seen.media) == 1),
+    "media.converted": Case(
+        {"input": [user(image(picture("WEBP"), "image/webp"))]},
+        lambda request: request.seen.media[0].mime == "image/png",
+    ),
     "media.left_out": Case(
         {"input": [user(image()), user("Never mind.")]},
         says("An attachment (image) was left out"),

@@ -7,6 +7,12 @@ from tests.harness.samples import WEATHER, image, png, user
 BOUNDED = {**WEATHER, "parameters": {"type": "object", "properties": {"days": {"type": "integer", "maximum": 7}}}}
 
 CASES = {
+    "gigachat.reasoning_off": Case(
+        {"model": "GigaChat-3-Ultra", "reasoning": {"effort": "high"}},
+        lacks("high"),
+        built_in={"GATEWAY_DISABLE_REASONING": "1"},
+    ),
+    "gigachat.text_counted": Case({}, lambda request: request.body["input"] == ["Hi"], path="/responses/input_tokens"),
     "gigachat.schema_reduced": Case(
         {"tools": [BOUNDED]},
         lambda request: (
@@ -18,7 +24,7 @@ CASES = {
         {"tools": [WEATHER], "reasoning": {"effort": "high"}}, says("Reasoning effort: high.")
     ),
     "gigachat.state_id_omitted": Case(with_a_state_id, lacks("state_id"), site={"profile": {"replay_state_id": False}}),
-    "gigachat.old_image_left_out": Case(
+    "gigachat.old_file_left_out": Case(
         {"input": [user(image(png(shade))) for shade in range(12)]},
         lambda request: [media.data for media in request.seen.media] == [png(shade) for shade in range(2, 12)],
     ),

@@ -97,12 +97,20 @@ class WebSearch(Hosted, kw_only=True):
 
 WEB_SEARCH_TYPES = ("web_search", "web_search_2025_08_26", "web_search_preview", "web_search_preview_2025_03_11")
 
+# What gpt2giga's users send for the same tools.
+OTHER_NAMES = {
+    "image_generate": "image_generation",
+    "code_execution": "code_interpreter",
+    "google_search": "web_search",
+    "web_fetch": "url_content_extraction",
+    "url_context": "url_content_extraction",
+}
+
 _HOSTED = {
     "code_interpreter": "container allowed_callers",
     "image_generation": "action background complexity frame_count frame_duration_ms input_fidelity input_image_mask "
     "model moderation output_compression output_format partial_images quality size svg",
-    "url_content_extraction": "",
-    "model_3d_generate": "",
+    **dict.fromkeys(("url_content_extraction", "model_3d_generate", *OTHER_NAMES), ""),
     "file_search": "vector_store_ids filters max_num_results ranking_options",
     "mcp": "server_label server_description server_url authorization headers connector_id tunnel_id "
     "allowed_callers allowed_tools require_approval defer_loading",

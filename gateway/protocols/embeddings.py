@@ -1,0 +1,54 @@
+"""The body and the reply of `POST /embeddings`."""
+
+import base64
+import struct
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from gateway.core.embeddings import Embed, Embeddings
+from gateway.core.errors import invalid
+from gateway.protocols.base import Json
+from gateway.protocols.strict import StrictDecoder, Wire
+
+MAX_INPUTS = 2048
+
+
+class Request(Wire, kw_only=True):
+    input: str | list[Any]
+    model: str | None = None
+    encoding_format: Literal["float", "base64"] | None = None
+    dimensions: Annotated[int, Meta(ge=1, le=2**20)] | None = None
+    user: str | None = None
+
+
+REQUEST = StrictDecoder(Request)
+
+
+def wanted_by(request: Request) -> Embed:
+    inputs = request.input
+    if isinstance(inputs, str) or _are_token_ids(inputs):
+        inputs = [inputs]
+    if not 0 < len(inputs) <= MAX_INPUTS:
+        raise invalid("input", f"Give from 1 to {MAX_INPUTS} inputs.")
+    if not (all(isinstance(text, str) and text for text in inputs) or all(map(_are_token_ids, inputs))):
+        raise invalid("input", "Give texts, or lists of token ids, none of them empty.")
+    return Embed(inputs, request.dimensions)
+
+
+def reply_to(request: Request, alias: str, embeddings: Embeddings) -> Json:
+    def written(vector: list[float]) -> object:
+        packed = request.encoding_format == "base64"
+        return base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode() if packed else vector
+
+    data = [
+        {"object": "embedding", "index": index, "embedding": written(vector)}
+        for index, vector in enumerate(embeddings.vectors)
+    ]
+    # The schema demands integers, so a count that the provider did not give is 0.
+    usage = dict.fromkeys(("prompt_tokens", "total_tokens"), embeddings.tokens or 0)
+    return {"object": "list", "model": alias, "data": data, "usage": usage}
+
+
+def _are_token_ids(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(type(item) is int for item in value)

@@ -1,0 +1,105 @@
+"""GigaChat's hosted tools: their names there, and their traces in a reply, read as steps and citations."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from gateway.core.delta import Citation, Delta, StepEnd, StepStart, TextDelta
+from gateway.providers.gigachat.frames import Execution, File, Source
+from gateway.providers.gigachat.markers import Markers
+
+V1_NAMES = {"image_generation": "text2image", "model_3d_generate": "text2model3d"}
+V2_NAMES = {
+    "web_search": "web_search",
+    "url_content_extraction": "url_content_extraction",
+    "code_interpreter": "code_interpreter",
+    "image_generation": "image_generate",
+    "model_3d_generate": "model_3d_generate",
+}
+_TOOLS = {theirs: ours for names in (V1_NAMES, V2_NAMES) for ours, theirs in names.items()}
+
+_CITATION = re.compile(r" ?\[sources=\[(?P<sources>[\d, ]{1,150})\]\]")
+_FILE_TAG = re.compile(r'<(?:img src="(?P<image>[\w-]{1,80})"|div data-model-id="(?P<model>[\w-]{1,80})")[^<>]{0,80}>')
+# The last sentence: all that follows the last line break, or the last full stop that has a word after it.
+_PASSAGE = re.compile(r"(?:.*(?:\n|[.!?…][*_)»\"]*\s)(?=\W*\w))?[\s.,;:]*", re.DOTALL)
+_MAX_PASSAGE = 1000
+
+
+class HostedTraces:
+    def __init__(self, *, files_in_text: bool) -> None:
+        self.seen = False
+        self._tool: str | None = None  # Of the open step.
+        self._end = StepEnd()
+        self._ran = False  # That step has finished, but what it found or made comes in later frames.
+        self._sources: dict[str, Source] = {}
+        self._markers = Markers(_FILE_TAG, '<img src="', '<div data-model-id="') if files_in_text else None
+        self._written = 0
+        self._passage = ""  # The end of the text since the last citation.
+
+    def execution(self, execution: Execution) -> Iterator[Delta]:
+        if tool := _TOOLS.get(execution.name):
+            if self._ran and not execution.status:
+                yield from self._close()
+            yield from self._open(tool)
+            if execution.status:
+                self._ran, self._end = True, replace(self._end, ok=execution.status == "success")
+
+    def sources(self, sources: dict[str, Source]) -> Iterator[Delta]:
+        if self._tool != "url_content_extraction":
+            yield from self._open("web_search")
+        self._sources |= sources
+        in_order = sorted(sources, key=lambda number: (len(number), number))
+        self._end = replace(self._end, sources=tuple(sources[number].url for number in in_order))
+        # Only now, since without sources such a marker is the model's own text.
+        self._markers = self._markers or Markers(_CITATION, " [sources=[", "[sources=[")
+
+    def file(self, file: File) -> Iterator[Delta]:
+        if self._tool != "code_interpreter":
+            yield from self._open("model_3d_generate" if file.target == "3dmodel" else "image_generation")
+        self._end = replace(self._end, file_id=file.id, mime=file.mime)
+        yield from self._close()
+
+    def text(self, text: str) -> Iterator[Delta]:
+        for piece in self._markers.split(text) if self._markers else (text,):
+            if isinstance(piece, str):
+                yield from self._write(piece)
+            elif piece.re is _CITATION:
+                yield from self._cite(piece["sources"].replace(",", " ").split())
+            else:
+                yield from self.file(
+                    File(piece["image"] or piece["model"], target="3dmodel" if piece["model"] else None)
+                )
+
+    def flush(self) -> Iterator[Delta]:
+        if self._markers and (held := self._markers.flush()):
+            yield from self._write(held)
+        yield from self._close()
+
+    def _open(self, tool: str) -> Iterator[Delta]:
+        if tool != self._tool:
+            yield from self._close()
+            self.seen, self._tool = True, tool
+            yield StepStart(tool)
+
+    def _close(self) -> Iterator[Delta]:
+        if self._tool:
+            made_nothing = self._tool in V1_NAMES and not self._end.file_id
+            yield replace(self._end, ok=False) if made_nothing else self._end
+        self._tool, self._end, self._ran = None, StepEnd(), False
+
+    def _write(self, text: str) -> Iterator[Delta]:
+        # A drawing's step stays open, since its file may follow some words.
+        if self._tool not in V1_NAMES:
+            yield from self._close()
+        self._written += len(text)
+        self._passage = (self._passage + text)[-_MAX_PASSAGE:]
+        yield TextDelta(text)
+
+    def _cite(self, numbers: list[str]) -> Iterator[Citation]:
+        lead = _PASSAGE.match(self._passage)
+        start = self._written - len(self._passage) + (lead.end() if lead else 0)
+        self._passage = ""
+        for number in numbers:
+            if source := self._sources.get(number):
+                yield Citation(source.url, source.title or source.url, start, self._written)

@@ -1,0 +1,39 @@
+"""Markers that GigaChat writes into its text, found even where a frame ends inside one."""
+
+import re
+from collections.abc import Iterator
+
+_LONGEST = 200
+
+
+class Markers:
+    def __init__(self, pattern: re.Pattern[str], *openings: str) -> None:
+        """Each marker matches `pattern`, and begins with one of `openings`."""
+        self._pattern = pattern
+        self._openings = openings
+        self._starts = re.compile("|".join(re.escape(opening[0]) for opening in openings))
+        self._held = ""
+
+    def split(self, text: str) -> Iterator[str | re.Match[str]]:
+        text, position = self._held + text, 0
+        for marker in self._pattern.finditer(text):
+            if marker.start() > position:
+                yield text[position : marker.start()]
+            yield marker
+            position = marker.end()
+        safe = self._first_doubt(text, position)
+        self._held = text[safe:]
+        if safe > position:
+            yield text[position:safe]
+
+    def flush(self) -> str:
+        held, self._held = self._held, ""
+        return held
+
+    def _first_doubt(self, text: str, position: int) -> int:
+        """Where the text may yet turn out to begin a marker."""
+        for start in self._starts.finditer(text, max(position, len(text) - _LONGEST)):
+            tail = text[start.start() :]
+            if any(opening.startswith(tail) or tail.startswith(opening) for opening in self._openings):
+                return start.start()
+        return len(text)

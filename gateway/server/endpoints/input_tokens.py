@@ -1,0 +1,20 @@
+"""`/responses/input_tokens`."""
+
+from starlette.requests import Request
+from starlette.routing import Route
+
+from gateway.errands import count_tokens
+from gateway.protocols.responses.decode import decode
+from gateway.server.body import read_body
+from gateway.server.hangup import unless_client_leaves
+from gateway.server.http import JsonResponse, context_of, pipeline_of
+
+
+async def count(request: Request) -> JsonResponse:
+    pipeline = pipeline_of(request)
+    turn = decode(await read_body(request, pipeline.settings.max_body), pipeline.settings.ignored_fields).turn
+    tokens = await unless_client_leaves(request.receive, count_tokens(pipeline, turn, context_of(request)))
+    return JsonResponse({"object": "response.input_tokens", "input_tokens": tokens})
+
+
+ROUTES = [Route("/responses/input_tokens", count, methods=["POST"])]
