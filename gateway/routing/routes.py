@@ -12,6 +12,7 @@ from gateway.core.errors import Code, GatewayError, invalid
 from gateway.core.profile import ApiMode, Profile
 from gateway.core.selection import Selection
 from gateway.routing.route import Route
+from gateway.telemetry.metrics import Gauges
 
 MAX_ALIAS = 256
 _FIRST_LIST_WAIT = 3.0  # Codex gives its catalogue five seconds.
@@ -57,6 +58,17 @@ class Routes:
 
     def under_way(self) -> list[Context]:
         return [context for route in (*self.all, *self._retiring) for context in route.under_way.values()]
+
+    def gauges(self) -> Gauges:
+        gauges: Gauges = []
+        for route in (*self.all, *self._retiring):
+            labels = (("gateway.profile", route.profile.id),)
+            gauges.append(("gateway.requests.active", labels, len(route.under_way)))
+            # A route that retires has handed its queue on.
+            if (queue := route.handler.queue) and route not in self._retiring:
+                gauges.append(("gateway.queue.running", labels, queue.running))
+                gauges.append(("gateway.queue.waiting", labels, queue.waiting))
+        return gauges
 
     def interrupt(self) -> None:
         for context in self.under_way():

@@ -1,5 +1,6 @@
 """What every request gets, whatever its route: a context, an id, errors in one shape, and a line in the log."""
 
+from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -7,10 +8,11 @@ from gateway.core.context import Context
 from gateway.core.errors import GatewayError, client_left, internal_error
 from gateway.core.profile import ApiMode
 from gateway.server.http import JsonResponse
-from gateway.telemetry import record
+from gateway.telemetry import exports, record
 from gateway.telemetry.log import log_fault
 
 _PREFIXES: dict[str, ApiMode] = {"/v1/": "v1", "/v2/": "v2"}
+_METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"})
 _STARTS = frozenset({"http.response.start", "websocket.http.response.start", "websocket.accept"})
 
 
@@ -25,6 +27,8 @@ class Frame:
         context = scope["context"] = Context(_PREFIXES.get(scope["path"][:4]))
         if context.api_mode:
             scope["path"] = scope["path"][3:]
+        if exports:
+            _join_trace(context, scope)
         status = 0
 
         async def send_with_headers(message: Message) -> None:
@@ -45,10 +49,24 @@ class Frame:
             error = context.error = fault if isinstance(fault, GatewayError) else internal_error()
             if not status:
                 # On a WebSocket that is not yet accepted, Starlette sends this as a denial response.
-                await JsonResponse(error.body(), error.status, error.headers())(scope, receive, send_with_headers)
+                await _refusal(error)(scope, receive, send_with_headers)
         finally:
-            record(context, scope.get("method", "GET"), getattr(scope.get("route"), "path", "-"), status)
+            method = scope.get("method", "GET")
+            record(
+                context, method if method in _METHODS else "_OTHER", getattr(scope.get("route"), "path", "-"), status
+            )
         return None
+
+
+def _refusal(error: GatewayError) -> JsonResponse:
+    # A 503 comes from a process that is stopping, so the retry must not come down the same connection.
+    closing = {"connection": "close"} if error.status == 503 else {}
+    return JsonResponse(error.body(), error.status, error.headers() | closing)
+
+
+def _join_trace(context: Context, scope: Scope) -> None:
+    headers = Headers(scope=scope)
+    context.traceparent, context.tracestate = headers.get("traceparent"), headers.get("tracestate")
 
 
 def _headers(context: Context) -> list[tuple[bytes, bytes]]:

@@ -1,15 +1,50 @@
-"""The log: one line a request."""
+"""The log: one line a request, as text on a terminal and as JSON elsewhere."""
 
 import logging
+import sys
 import traceback
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
 
 from gateway.core.context import Context
 
 log = logging.getLogger("gateway")
 
+_SHOWN_FIRST = ("id", "method", "route", "status", "ms", "message")
+# These quote what they could not parse: a header of the caller's, or the collector's password.
+_QUOTING = ("opentelemetry.util.re", "opentelemetry.trace", "aiohttp", "websockets")
 
-def start_logging(level: str) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+
+class _Lines(logging.Handler):
+    def __init__(self, *, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = str(record.msg) if record.name.startswith(_QUOTING) else record.getMessage()
+        if record.name == "asyncio":
+            message = message.partition("\n")[0]  # The other lines show the values that the task held.
+        if record.exc_info and (fault := record.exc_info[1]):
+            message = f"{message.rstrip()}: {_described(fault)}"
+        self.write(record.levelname, {"message": message.encode(errors="backslashreplace").decode()})
+
+    def write(self, level: str, fields: dict[str, Any]) -> None:
+        if self._as_json:
+            line = msgspec.json.encode({"time": datetime.now(UTC), "level": level, **fields})
+        else:
+            line = f"{datetime.now():%Y-%m-%d %H:%M:%S} {level} {_as_text(fields)}".encode()
+        try:
+            # One write, so that the lines of several workers do not mix.
+            sys.stderr.buffer.write(line + b"\n")
+            sys.stderr.buffer.flush()
+        except (OSError, ValueError):
+            return  # A full disk or a closed terminal fails no request.
+
+
+def start_logging(level: str, style: str | None = None) -> None:
+    logging.basicConfig(handlers=[_Lines(as_json=style == "json" if style else not sys.stderr.isatty())])
     log.setLevel(level)
 
 
@@ -17,19 +52,54 @@ def log_request(context: Context) -> None:
     level = logging.WARNING if context.error else logging.INFO
     if not log.isEnabledFor(level):
         return
-    line = f"{context.id} {context.method} {context.route} {context.status} {context.elapsed() * 1000:.0f}ms"
-    if selection := context.selection:
-        line += f" route={selection.profile.id} model={selection.model.upstream!r}"
-    if usage := context.usage:
-        line += f" tokens={usage.input}+{usage.output}"
-    if context.rules:
-        line += f" adjusted={','.join(rule.id for rule in context.rules)}"
-    if error := context.error:
-        line += f" error={error.code} {error.message!r}"
-    log.log(level, "%s", line)
+    match log.root.handlers:
+        case [_Lines() as lines] if not log.handlers:
+            # With nobody else listening, a `LogRecord` would only double the cost of the line.
+            lines.write(logging.getLevelName(level), _fields(context))
+        case _:
+            log.log(level, "%s", _as_text(_fields(context)))
 
 
 def log_fault(context: Context, fault: BaseException) -> None:
+    log.error("%s failed with %s", context.id, _described(fault))
+
+
+def _described(fault: BaseException) -> str:
     # An exception's own text may quote a prompt or a secret, so only its type and place are kept.
-    trace = "".join(traceback.format_tb(fault.__traceback__))
-    log.error("%s failed with %s\n%s", context.id, type(fault).__name__, trace)
+    return f"{type(fault).__name__}\n{''.join(traceback.format_tb(fault.__traceback__))}".rstrip()
+
+
+def _fields(context: Context) -> dict[str, Any]:
+    fields: dict[str, Any] = {
+        "id": context.id,
+        "method": context.method,
+        "route": context.route,
+        "status": context.status,
+        "ms": int((context.duration or 0) * 1000),
+    }
+    if context.key:
+        fields["key"] = context.key
+    if selection := context.selection:
+        fields["profile"], fields["model"] = selection.profile.id, context.model
+        fields["queued_ms"] = int(context.queued * 1000)
+    if context.first_token is not None:
+        fields["first_token_ms"] = int(context.first_token * 1000)
+    if usage := context.usage:
+        fields["input_tokens"], fields["output_tokens"] = usage.input, usage.output
+    if context.finish:
+        fields["finish"] = str(context.finish)
+    if context.rules:
+        fields["adjusted"] = [rule.id for rule in context.rules]
+    if error := context.error:
+        fields["error"], fields["detail"] = str(error.code), error.message
+    return fields
+
+
+def _as_text(fields: dict[str, Any]) -> str:
+    first = [f"{fields[name]}{'ms' if name == 'ms' else ''}" for name in _SHOWN_FIRST if name in fields]
+    return " ".join(first + [f"{name}={_word(value)}" for name, value in fields.items() if name not in _SHOWN_FIRST])
+
+
+def _word(value: object) -> str:
+    text = ",".join(value) if isinstance(value, list) else str(value)
+    return text if text.isprintable() and " " not in text else repr(text)

@@ -2,52 +2,77 @@
 
 import gc
 import os
-import socket
+from functools import partial
 
 import click
-import uvicorn
+from starlette.applications import Starlette
 
+from gateway.cli import gpt2giga
 from gateway.cli.env_file import load_environment
+from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
-from gateway.core.settings import Settings, read_settings
+from gateway.core.settings import MAX_WORKERS, Settings, read_settings
 from gateway.routing.routes import Routes
 from gateway.server.app import create_app
 from gateway.server.gate import check_exposure
-from gateway.telemetry.log import start_logging
+from gateway.server.process import signals
+from gateway.server.process.listener import listen, tls_context
+from gateway.server.process.server import Server
+from gateway.server.process.workers import Workers
+from gateway.telemetry import exporting
+from gateway.telemetry.exporters import exporter_classes
+from gateway.telemetry.log import log, start_logging
 
 
 @click.command("serve")
 @click.option("--config", metavar="FILE", help="A profile file. Without one, the built-in GigaChat route serves.")
 @click.option("--host", help="The address to listen on.  [default: 127.0.0.1]")
 @click.option("--port", type=click.IntRange(0, 65535), help="0 takes a free one.  [default: 8090]")
-def command(config: str | None, host: str | None, port: int | None) -> None:
-    """Serve the gateway."""
-    environment = load_environment(GATEWAY_CONFIG=config, GATEWAY_HOST=host, GATEWAY_PORT=port)
+@click.option("--workers", type=click.IntRange(1, MAX_WORKERS), help="How many processes serve.  [default: 1]")
+def command(config: str | None, host: str | None, port: int | None, workers: int | None) -> None:
+    """Serve the gateway. SIGHUP reloads the profiles, and SIGTERM lets streams finish."""
+    read_environment = partial(
+        load_environment, GATEWAY_CONFIG=config, GATEWAY_HOST=host, GATEWAY_PORT=port, GATEWAY_WORKERS=workers
+    )
+    environment = read_environment()
     settings = read_settings(environment)
-    check_exposure(settings)
-    start_logging(settings.log_level)
+    _check(settings, environment)
+    start_logging(settings.log_level, settings.log_format)
     app = create_app(environment, settings)
-    listener = _listen(settings)
+    listener = listen(settings)
+    signals.hold()
     click.echo(_banner(settings, listener.getsockname()[1], app.state.pipeline.routes), err=True)
-    # What is loaded by now lives for good, so the collector need not look at it again.
-    gc.freeze()
-    options = uvicorn.Config(app, access_log=False, log_config=None, server_header=False, proxy_headers=False)
-    uvicorn.Server(options).run([listener])
+    for warning in gpt2giga.warnings(environment):
+        log.warning("%s", warning)
+
+    def serve(app: Starlette, parent: int | None = None) -> None:
+        with exporting(environment):
+            # What is loaded by now lives for good, so the collector need not look at it again.
+            gc.freeze()
+            Server(app, settings, read_environment, parent).run([listener])
+
+    if settings.workers == 1:
+        serve(app)
+    else:
+        # Each makes an app of its own: connections do not survive a fork, and the profiles may have been reloaded.
+        Workers(settings.workers, lambda parent: serve(create_app(read_environment(), settings), parent)).run()
 
 
-def _listen(settings: Settings) -> socket.socket:
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-    try:
-        return socket.create_server((settings.host, settings.port), family=family, backlog=2048)
-    except (OSError, OverflowError) as error:
-        number = getattr(error, "errno", None) or 0
-        why = os.strerror(number) if number > 0 else "No such address"
-        raise ConfigError(f"Cannot listen on {settings.host}:{settings.port}. {why}; see --host and --port.") from None
+def _check(settings: Settings, environment: Environment) -> None:
+    """What would otherwise fail after the banner."""
+    check_exposure(settings)
+    exporter_classes(environment, "TRACES")
+    exporter_classes(environment, "METRICS")
+    if settings.certificate:
+        tls_context(settings.certificate)
+    if settings.workers > 1 and not hasattr(os, "fork"):
+        raise ConfigError("This system cannot fork workers. Leave out --workers.")
 
 
 def _banner(settings: Settings, port: int, routes: Routes) -> str:
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
-    lines = [f"Responses Gateway is at http://{host}:{port}/v1 ({'with a key' if settings.api_key else 'no key'})"]
+    url = f"{'https' if settings.certificate else 'http'}://{host}:{port}/v1"
+    lines = [f"Responses Gateway is at {url} ({'with a key' if settings.api_key else 'no key'})"]
     for route in routes.all:
         profile = route.profile
         lines.append(f"  {profile.id}: {profile.base_url}")

@@ -1,13 +1,33 @@
 """What an operator's tools ask."""
 
 from starlette.requests import Request
+from starlette.responses import Response
 from starlette.routing import Route
 
-from gateway.server.http import JsonResponse
+from gateway.server.http import JsonResponse, pipeline_of
+from gateway.telemetry.metrics import metrics
 
 
 async def health(request: Request) -> JsonResponse:
     return JsonResponse({"status": "ok"})
 
 
-ROUTES = [Route("/health", health)]
+async def ready(request: Request) -> JsonResponse:
+    routes = pipeline_of(request).routes
+    status = "draining" if routes.draining else "ready"
+    body = {"ready": not routes.draining, "status": status, "config_revision": routes.revision}
+    return JsonResponse(body, 503 if routes.draining else 200)
+
+
+async def scrape(request: Request) -> Response:
+    from gateway.telemetry.prometheus import CONTENT_TYPE, exposition  # Most starts are never scraped.
+
+    return Response(exposition(metrics.snapshots(pipeline_of(request).routes.gauges())), media_type=CONTENT_TYPE)
+
+
+ROUTES = [
+    Route("/health", health),
+    Route("/ping", health, methods=["GET", "POST"]),
+    Route("/ready", ready),
+    Route("/metrics", scrape),
+]

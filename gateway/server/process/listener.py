@@ -1,0 +1,37 @@
+"""The listening socket, and its certificate."""
+
+import os
+import socket
+import ssl
+
+from gateway.core.errors import ConfigError
+from gateway.core.settings import Certificate, Settings
+
+BACKLOG = 2048
+
+
+def listen(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        return socket.create_server((settings.host, settings.port), family=family, backlog=BACKLOG)
+    except (OSError, OverflowError) as error:
+        number = getattr(error, "errno", None) or 0
+        why = os.strerror(number) if number > 0 else "No such address"
+        raise ConfigError(f"Cannot listen on {settings.host}:{settings.port}. {why}; see --host and --port.") from None
+
+
+def tls_context(certificate: Certificate, renewed: ssl.SSLContext | None = None) -> ssl.SSLContext:
+    """With `renewed`, that context gets the certificate too, once a fresh one has shown it to be good."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        for each in filter(None, (context, renewed)):
+            # With no password at all, OpenSSL would ask for one on the terminal.
+            each.load_cert_chain(certificate.file, certificate.key_file, certificate.password or "")
+    except ssl.SSLError:
+        raise ConfigError(
+            f"The certificate {certificate.file} or its key is not PEM, or they do not fit. "
+            "Check GATEWAY_TLS_CERT_FILE, GATEWAY_TLS_KEY_FILE and GATEWAY_TLS_KEY_PASSWORD."
+        ) from None
+    except OSError as error:
+        raise ConfigError(f"The certificate {certificate.file} or its key cannot be read: {error.strerror}.") from None
+    return context

@@ -1,0 +1,57 @@
+"""Which exporters the `OTEL_*` variables ask for. With none, OpenTelemetry is never imported."""
+
+import importlib
+from collections.abc import Callable
+from typing import Any, Literal
+
+from gateway.core.environment import Environment
+from gateway.core.errors import ConfigError
+
+Signal = Literal["TRACES", "METRICS"]
+
+_OTLP = "opentelemetry.exporter.otlp.proto"
+_CLASSES = {
+    ("TRACES", "console"): ("opentelemetry.sdk.trace.export", "ConsoleSpanExporter"),
+    ("TRACES", "http/protobuf"): (f"{_OTLP}.http.trace_exporter", "OTLPSpanExporter"),
+    ("TRACES", "grpc"): (f"{_OTLP}.grpc.trace_exporter", "OTLPSpanExporter"),
+    ("METRICS", "console"): ("opentelemetry.sdk.metrics.export", "ConsoleMetricExporter"),
+    ("METRICS", "http/protobuf"): (f"{_OTLP}.http.metric_exporter", "OTLPMetricExporter"),
+    ("METRICS", "grpc"): (f"{_OTLP}.grpc.metric_exporter", "OTLPMetricExporter"),
+}
+_PROTOCOLS = ("http/protobuf", "grpc")
+
+
+def exporter_classes(environment: Environment, signal: Signal) -> list[Callable[[], Any]]:
+    """Each reads its own endpoint, headers and timeout from the process's environment."""
+    if environment.flag("OTEL_SDK_DISABLED"):
+        return []
+    variable = f"OTEL_{signal}_EXPORTER"
+    endpoint = environment.text(f"OTEL_EXPORTER_OTLP_{signal}_ENDPOINT") or environment.text(
+        "OTEL_EXPORTER_OTLP_ENDPOINT"
+    )
+    names = {name.lower() for name in environment.words(variable)} or {"otlp" if endpoint else "none"}
+    names -= {"none", "prometheus"}  # /metrics is always served.
+    if not names <= {"otlp", "console"}:
+        raise ConfigError(f"{variable} must be otlp, console or none.")
+    return [_load(signal, _protocol(environment, signal) if name == "otlp" else name) for name in sorted(names)]
+
+
+def _protocol(environment: Environment, signal: Signal) -> str:
+    return (
+        environment.choice(f"OTEL_EXPORTER_OTLP_{signal}_PROTOCOL", _PROTOCOLS)
+        or environment.choice("OTEL_EXPORTER_OTLP_PROTOCOL", _PROTOCOLS)
+        or "http/protobuf"
+    )
+
+
+def _load(signal: Signal, kind: str) -> Callable[[], Any]:
+    module, name = _CLASSES[signal, kind]
+    try:
+        exporter: Callable[[], Any] = getattr(importlib.import_module(module), name)
+    except ImportError:
+        package = "opentelemetry-exporter-otlp-proto-grpc" if kind == "grpc" else "'responses-gateway[otlp]'"
+        raise ConfigError(
+            f"The OTEL_* variables ask for an exporter that is not installed. Run pip install {package}, "
+            "or set OTEL_SDK_DISABLED=true."
+        ) from None
+    return exporter

@@ -1,0 +1,66 @@
+"""The counts behind `/metrics`. A request only adds to some lists; the rest is done when someone asks."""
+
+import os
+import time
+from bisect import bisect_left
+from pathlib import Path
+
+import msgspec
+
+from gateway.core.context import Context
+from gateway.telemetry.conventions import INSTRUMENTS, Labels, measurements
+
+_ALIVE_FOR = 5.0  # A worker that has been silent for longer has died, and holds nothing any more.
+
+Series = tuple[str, Labels]
+Gauges = list[tuple[str, Labels, float]]
+
+
+class Snapshot(msgspec.Struct):
+    counts: list[tuple[Series, list[float]]]  # The count in each bucket, the count above them, and the sum.
+    gauges: Gauges
+    taken: float = msgspec.field(default_factory=time.time)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._counts: dict[Series, list[float]] = {}
+        self._file: Path | None = None
+
+    def count(self, context: Context) -> None:
+        for name, labels, value in measurements(context):
+            buckets = INSTRUMENTS[name].buckets
+            if (row := self._counts.get((name, labels))) is None:
+                row = self._counts[name, labels] = [0] * (len(buckets) + 2)
+            row[bisect_left(buckets, value)] += 1
+            row[-1] += value
+
+    def share_in(self, folder: Path) -> None:
+        """Workers see each other's counts through one file each. That of a dead one stays, so no total falls."""
+        self._file = folder / f"{os.getpid()}-{time.time_ns()}.counts"
+
+    def publish(self, gauges: Gauges) -> None:
+        if self._file:
+            draft = self._file.with_suffix(".draft")
+            self._file.parent.mkdir(mode=0o700, exist_ok=True)  # Temporary folders get swept.
+            draft.write_bytes(msgspec.msgpack.encode(self._snapshot(gauges)))
+            draft.replace(self._file)
+
+    def snapshots(self, gauges: Gauges) -> list[Snapshot]:
+        """One for each worker."""
+        if not self._file:
+            return [self._snapshot(gauges)]
+        # Our own goes through its file too, or the next worker to be asked could report less than we did.
+        self.publish(gauges)
+        files = self._file.parent.glob("*.counts")
+        snapshots = [msgspec.msgpack.decode(file.read_bytes(), type=Snapshot) for file in files]
+        for snapshot in snapshots:
+            if time.time() - snapshot.taken > _ALIVE_FOR:
+                snapshot.gauges = []
+        return snapshots
+
+    def _snapshot(self, gauges: Gauges) -> Snapshot:
+        return Snapshot(list(self._counts.items()), gauges)
+
+
+metrics = Metrics()
