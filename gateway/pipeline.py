@@ -1,5 +1,7 @@
 """The one way from a request to a model: decode, route, model, capabilities, admission, handler."""
 
+from functools import partial
+
 from gateway.core.context import Context
 from gateway.core.errors import GatewayError, Remedy
 from gateway.core.selection import Selection
@@ -12,6 +14,7 @@ from gateway.routing.admission import admit
 from gateway.routing.fetching import with_fetched
 from gateway.routing.route import Route
 from gateway.routing.routes import Routes
+from gateway.routing.shelves import first_shelf
 from gateway.transport.fetch import Fetcher
 
 
@@ -32,18 +35,23 @@ class Pipeline:
 
     def select(self, model: str | None, context: Context) -> tuple[Route, Selection]:
         route, alias = self.routes.choose(model)  # 2. The route, and 3. the model.
-        return route, context.select(route.select(alias, context.api_mode))  # 4. What they can do.
+        selection = context.select(route.select(alias, context.api_mode))  # 4. What they can do.
+        self.routes.hold(route, context)
+        return route, selection
 
     async def open(self, turn: Turn, route: Route, selection: Selection, context: Context) -> Exchange:
         while True:
             turn = route.refused_state.removed_from(turn)
             plan = admit(turn, selection)  # 5. Admit or refuse.
             if plan.fetches:
-                turn = await with_fetched(turn, plan.fetches, self.fetcher)
+                files = partial(first_shelf, self.routes, context)
+                with context.brake:
+                    turn = await with_fetched(turn, plan.fetches, self.fetcher, files)
                 continue
             context.rules = plan.rules
             try:
-                return await route.handler.open(plan, context)  # 6. The one handler.
+                with context.brake:
+                    return await route.handler.open(plan, context)  # 6. The one handler.
             except GatewayError as error:
                 # Another round has the same selection and less to send, so the rounds end.
                 if not (error.remedy is Remedy.DROP_STATE and route.refused_state.remember(turn, selection.origin)):
