@@ -12,6 +12,7 @@ from pathlib import Path
 import tomlkit
 
 from tests.harness.samples import ROOT
+from tests.simulators import Call, Reply
 
 BIN = Path(__file__).parent / "node_modules" / ".bin"
 MCP_SERVER = Path(__file__).with_name("mcp_server.py")
@@ -19,8 +20,11 @@ MCP_SERVER = Path(__file__).with_name("mcp_server.py")
 QUIET_CODEX = {
     "check_for_update_on_startup": False,
     "approval_policy": "never",
+    # Should our settings ever fail to reach Codex, its default provider is on loopback too.
+    "openai_base_url": "http://127.0.0.1:9/v1",
+    "chatgpt_base_url": "http://127.0.0.1:9/",
     "analytics": {"enabled": False},
-    "features": {"plugins": False},
+    "features": dict.fromkeys(("plugins", "remote_plugin", "daemon_updates", "in_app_updates"), False),
 }
 QUIET_OPENCODE = {
     "npm_config_offline": "true",
@@ -29,8 +33,20 @@ QUIET_OPENCODE = {
         for what in ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS", "SHARE")
     },
 }
+QUIET_OPENCODE_CONFIG = """\
+{
+  "$schema": "https://opencode.ai/config.json",
+  "autoupdate": false, // A comment of the user's.
+  "share": "disabled",
+  "enabled_providers": ["none"],
+}
+"""
 # Codex's own sandbox needs user namespaces, which many containers lack. All that it runs here is scripted.
 EXEC = ("exec", "--json", "--skip-git-repo-check", "--sandbox", "danger-full-access")
+RUN = ("run", "--format", "json", "--title", "Test")
+
+BEFORE, AFTER = 'print("Hi")\n', 'print("Привет\\t!")\n'
+PATCH = f"*** Begin Patch\n*** Update File: app.py\n@@\n-{BEFORE}+{AFTER}*** End Patch\n"
 
 
 class Desk:
@@ -39,7 +55,17 @@ class Desk:
         self.codex_config = self.home / ".codex" / "config.toml"
         self.codex_config.parent.mkdir(parents=True)
         self.project.mkdir()
+        self.app = self.project / "app.py"
+        self.app.write_text(BEFORE)
         self.configure_codex("")
+        # Should our settings ever fail to reach OpenCode, it has no provider of its own to fall back on.
+        self.opencode_config = self.home / ".config" / "opencode" / "opencode.jsonc"
+        self.opencode_config.parent.mkdir(parents=True)
+        self.opencode_config.write_text(QUIET_OPENCODE_CONFIG)
+
+    @property
+    def is_edited(self):
+        return self.app.read_text(encoding="utf-8") == AFTER
 
     def configure_codex(self, text, **more):
         self.codex_config.write_text(tomlkit.dumps(_merged(tomlkit.parse(text).unwrap(), QUIET_CODEX, more)))
@@ -66,6 +92,13 @@ class Desk:
     def codex(self, *arguments, variables=None):
         return CodexRun(self.run("codex", *EXEC, *arguments, variables=variables))
 
+    def opencode(self, *arguments):
+        return OpenCodeRun(self.run("opencode", *RUN, *arguments))
+
+    def set_up(self, client, gateway, *flags, variables=None):
+        done = self.gateway("setup", client, "--write", "--url", gateway.url, *flags, variables=variables)
+        assert done.returncode == 0, done.stderr
+
 
 class CodexRun:
     """What `codex exec --json` told of a turn that succeeded."""
@@ -87,6 +120,26 @@ class CodexRun:
     def warnings(self):
         errors = [event for event in self.events if event["type"] == "error"]
         return [each["message"] for each in (*errors, *self.items("error"))]
+
+
+class OpenCodeRun:
+    """What `opencode run --format json` told."""
+
+    def __init__(self, process):
+        self.status, self.said = process.returncode, process.stdout + process.stderr
+        self.events = [json.loads(line) for line in process.stdout.splitlines()]
+
+    def parts(self, kind):
+        return [event["part"] for event in self.events if event["type"] == kind]
+
+    @property
+    def answer(self):
+        assert self.parts("text"), self.said
+        return self.parts("text")[-1]["text"]
+
+
+def calling(name, usage="estimated", **arguments):
+    return Reply(calls=[Call(name, arguments)], usage=usage)
 
 
 def readme_config(port):

@@ -4,13 +4,12 @@ import sys
 
 import pytest
 
-from tests.clients.desk import MCP_SERVER, readme_config
+from tests.clients.desk import MCP_SERVER, PATCH, calling, readme_config
 from tests.harness.samples import png
-from tests.simulators import Call, Fault, Reply
+from tests.simulators import Call, Fault, Reply, Search, Source
 
 pytestmark = pytest.mark.clients
 
-PATCH = '*** Begin Patch\n*** Update File: app.py\n@@\n-print("Hi")\n+print("Привет\\t!")\n*** End Patch\n'
 SUMMARY = "So far: the parcel was found."
 
 
@@ -29,14 +28,9 @@ def start(lab, desk, mode):
     return start
 
 
-def calling(name, usage="estimated", **arguments):
-    return Reply(calls=[Call(name, arguments)], usage=usage)
-
-
 @pytest.mark.pitfall(11, 13, 14, 15, 18, 33)
 def test_runs_a_command_patches_calls_mcp_views_an_image_and_resumes(start, desk, mode):
     sim = start(mcp_servers={"post": {"command": sys.executable, "args": [str(MCP_SERVER), "find-parcel"]}})
-    (desk.project / "app.py").write_text('print("Hi")\n')
     (desk.project / "dot.png").write_bytes(png())
     sim.script(
         calling("exec_command", cmd="echo $((6 * 7))"),
@@ -50,7 +44,7 @@ def test_runs_a_command_patches_calls_mcp_views_an_image_and_resumes(start, desk
 
     assert (run.answer, run.warnings) == ("All done.", [])
     assert run.items("command_execution")[0]["aggregated_output"] == "42\n"
-    assert (desk.project / "app.py").read_text(encoding="utf-8") == 'print("Привет\\t!")\n'
+    assert desk.is_edited
     seen = sim.requests[-1].seen
     assert "42" in seen.results[0].text
     assert "find-parcel: parcel A7 is in Omsk" in seen.results[2].text
@@ -99,4 +93,19 @@ def test_a_call_in_a_cut_stream_is_not_run_and_the_turn_recovers(start, desk):
     assert desk.codex("Do the work.").answer == "Recovered."
 
     assert not (desk.project / "ran").exists()
+    assert not sim.refusals
+
+
+@pytest.mark.pitfall(15)
+@pytest.mark.parametrize("mode", ["v2"])
+def test_its_default_web_search_shows_a_search_and_the_next_turn_is_accepted(start, desk):
+    sim = start()
+    sim.script(Reply("В Омске снег.", search=Search("погода в Омске", [Source("https://example.com/omsk")])), "Yes.")
+
+    run = desk.codex("What is the weather in Omsk?")
+
+    assert len(run.items("web_search")) == 1
+    assert (run.answer, run.warnings) == ("В Омске снег.", [])
+    assert desk.codex("resume", "--last", "Are you sure?").answer == "Yes."
+    assert "В Омске снег." in sim.requests[1].seen.text
     assert not sim.refusals

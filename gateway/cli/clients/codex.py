@@ -1,7 +1,8 @@
 """Codex. It asks the gateway for the models and their limits, so its config only says where that is."""
 
 import tomllib
-from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,16 +22,14 @@ class Codex(Client):
 
     def configured(self, text: str, target: Target) -> str:
         settings, expected = _settings(target), tomllib.loads(text)
-        _merge(expected, settings)
-        try:
-            document = tomlkit.parse(text)
-            _merge(document, settings)
-            merged = document.as_string()
-            # TOML has many spellings of a table, and a key added to the wrong one would change the user's settings.
-            if tomllib.loads(merged) == expected:
-                return merged
-        except (TOMLKitError, ValueError):
-            pass
+        _merge(expected, settings, dict)
+        # TOML has many spellings of a table. Among dotted keys, a new [header] would swallow the lines below it.
+        for spelling in (dict, _inline):
+            with suppress(TOMLKitError, ValueError):
+                document = tomlkit.parse(text)
+                _merge(document, settings, spelling)
+                if tomllib.loads(merged := document.as_string()) == expected:
+                    return merged
         raise ValueError("its model_providers are written in a form that cannot be added to")
 
     def for_one_run(
@@ -48,12 +47,18 @@ def _settings(target: Target) -> Table:
     return {"model": target.model, "model_provider": PROVIDER, "model_providers": {PROVIDER: provider}}
 
 
-def _merge(table: MutableMapping[str, Any], settings: Table) -> None:
+def _merge(table: MutableMapping[str, Any], settings: Table, spelling: Callable[[Table], Any]) -> None:
     for key, value in settings.items():
         if isinstance(value, dict) and isinstance(table.get(key), dict):
-            _merge(table[key], value)
+            _merge(table[key], value, spelling)
         elif table.get(key) != value:
-            table[key] = value
+            table[key] = spelling(value) if isinstance(value, dict) else value
+
+
+def _inline(settings: Table) -> Any:
+    table = tomlkit.inline_table()
+    table.update(settings)
+    return table
 
 
 def _overrides(settings: Table, path: str = "") -> Iterator[str]:

@@ -1,0 +1,188 @@
+"""`gateway launch`, with a script in the client's place."""
+
+import json
+import os
+import pty
+import re
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+
+from tests.harness.gateway import eventually
+from tests.harness.samples import ROOT
+from tests.simulators.gigachat import GigaChat
+
+# It tells what it was given, and then for each line of input asks the gateway. It counts Ctrl-C and goes on.
+CLIENT = """
+import json, os, signal, sys, urllib.request
+
+signal.signal(signal.SIGINT, lambda *_: os.write(1, b"interrupted\\n"))
+print(json.dumps({"arguments": sys.argv[1:], "variables": dict(os.environ)}), flush=True)
+provider = json.loads(os.environ.get("OPENCODE_CONFIG_CONTENT", "{}")).get("provider")
+for line in sys.stdin:
+    if line.strip().isdigit():
+        sys.exit(int(line))
+    request = urllib.request.Request(
+        provider["gateway"]["options"]["baseURL"] + "/responses",
+        json.dumps({"model": "GigaChat-2", "input": "Hi", "store": False}).encode(),
+        {"authorization": "Bearer " + os.environ["GATEWAY_API_KEY"], "content-type": "application/json"},
+    )
+    print(json.load(urllib.request.urlopen(request))["status"], flush=True)
+"""
+ON_A_TERMINAL = "import os, sys; os.open(sys.argv[1], os.O_RDWR); os.execv(sys.argv[2], sys.argv[2:])"
+
+
+@pytest.fixture
+def sim():
+    with GigaChat() as sim:
+        yield sim
+
+
+@pytest.fixture
+def launch(tmp_path):
+    for name in ("codex", "opencode"):
+        (tmp_path / name).write_text(f"#!{sys.executable}{CLIENT}")
+        (tmp_path / name).chmod(0o755)
+    started = []
+
+    def launch(*arguments, before=(), **variables):
+        scratch = dict.fromkeys(("HOME", "PATH", "TMPDIR"), str(tmp_path))
+        process = subprocess.Popen(
+            [*before, sys.executable, "-P", "-m", "gateway", "launch", *arguments],
+            cwd=tmp_path,
+            env={**scratch, "PYTHONPATH": str(ROOT), **variables},
+            text=True,
+            start_new_session=True,
+            **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE),
+        )
+        started.append(process)
+        return process
+
+    yield launch
+    for process in started:
+        with process:
+            process.kill()
+
+
+def told(process):
+    line = process.stdout.readline()
+    assert line, process.stderr.read()
+    return json.loads(line)
+
+
+def answer_to(process, line):
+    print(line, file=process.stdin, flush=True)
+    return process.stdout.readline().strip()
+
+
+def url_of(given):
+    return json.loads(given["variables"]["OPENCODE_CONFIG_CONTENT"])["provider"]["gateway"]["options"]["baseURL"]
+
+
+def is_closed(url):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", urlsplit(url).port)) != 0
+
+
+def test_the_client_has_a_gateway_for_as_long_as_it_runs_and_the_terminal_to_itself(launch, sim, tmp_path):
+    (tmp_path / "gateway.py").write_text("raise SystemExit('the project has a module of that name')")
+    inline = '{"theme": "dark"}'
+    process = launch("opencode", "--model", "GigaChat-2", **sim.env(), OPENCODE_CONFIG_CONTENT=inline)
+    given = told(process)
+
+    assert answer_to(process, "ask") == "completed"
+    assert process.communicate("0\n", timeout=30) == ("", "")
+    assert process.returncode == 0
+    config = json.loads(given["variables"]["OPENCODE_CONFIG_CONTENT"])
+    assert (config["theme"], config["model"]) == ("dark", "gateway/GigaChat-2")
+    assert is_closed(url_of(given))
+    assert not list(tmp_path.glob("*.log"))
+
+
+@pytest.mark.clause("X5")
+def test_the_client_gets_its_arguments_and_no_credential_but_its_own(launch, lab, tmp_path):
+    sim, profile = lab.profile("gigachat-v1", alias='team/"big"')
+    variables = lab.variables(profile)
+    (tmp_path / ".env").write_text("FROM_THE_FILE=1")
+    secrets = {"key_0": sim.key, "GIGACHAT_PASSWORD": "lasting", "GATEWAY_API_KEY": "lasting"}
+    arguments = ["exec", "--model", "x", "--", "a b"]
+    config = variables.pop("GATEWAY_CONFIG")
+    process = launch("codex", "--config", config, "--", *arguments, **variables, **secrets, no_proxy="corp", MINE="1")
+
+    given = told(process)
+
+    assert given["arguments"][0] == r'--config=model="team/\"big\""'
+    assert given["arguments"][-5:] == arguments
+    assert not any(secret in json.dumps(given) for secret in (sim.key, "lasting", "FROM_THE_FILE"))
+    assert given["variables"]["GATEWAY_API_KEY"] not in " ".join(given["arguments"])
+    assert (given["variables"]["MINE"], given["variables"]["NO_PROXY"]) == ("1", "corp,127.0.0.1")
+
+
+def test_a_failure_keeps_its_status_and_the_log(launch, sim):
+    process = launch("opencode", **sim.env())
+    key = told(process)["variables"]["GATEWAY_API_KEY"]
+
+    _, said = process.communicate("7\n", timeout=30)
+
+    assert process.returncode == 7
+    log = Path(re.search(r"log is (.*)", said)[1]).read_text()
+    assert "Responses Gateway is at" in log and key not in log
+
+
+def test_a_signal_reaches_the_client(launch, sim):
+    process = launch("opencode", **sim.env())
+    given = told(process)
+
+    process.send_signal(signal.SIGINT)
+    assert process.stdout.readline() == "interrupted\n"
+    process.terminate()
+
+    assert process.wait(30) == 128 + signal.SIGTERM
+    assert is_closed(url_of(given))
+
+
+def test_ctrl_c_reaches_the_client_once_and_spares_the_gateway(launch, sim):
+    keyboard, terminal = pty.openpty()
+    process = launch("opencode", before=(sys.executable, "-c", ON_A_TERMINAL, os.ttyname(terminal)), **sim.env())
+    told(process)
+
+    os.write(keyboard, b"\x03")
+
+    assert process.stdout.readline() == "interrupted\n"
+    assert answer_to(process, "ask") == "completed"
+    assert process.communicate("0\n", timeout=30) == ("", "")
+    os.close(keyboard)
+    os.close(terminal)
+
+
+def test_the_gateway_does_not_outlive_a_killed_launcher(launch, sim):
+    process = launch("opencode", **sim.env())
+    url = url_of(told(process))
+
+    process.kill()
+
+    assert eventually(lambda: is_closed(url), 30)
+
+
+@pytest.mark.parametrize(
+    ("variables", "cure"),
+    [
+        ({"PATH": "/nowhere"}, "npm install --global opencode-ai"),
+        ({"GIGACHAT_CREDENTIALS": ""}, "GIGACHAT_CREDENTIALS"),
+        ({"GIGACHAT_MODEL": "GigaChat-9"}, "Give --model one of: GigaChat-2,"),
+        ({"GATEWAY_MAX_BODY_MB": "much"}, "did not start. GATEWAY_MAX_BODY_MB must be"),
+    ],
+    ids=["client", "credential", "model", "setting"],
+)
+def test_what_is_missing_is_told_before_the_client_starts(launch, sim, variables, cure):
+    process = launch("opencode", **(sim.env() | variables))
+
+    printed, said = process.communicate(timeout=60)
+
+    assert (process.returncode, printed) == (1, "")
+    assert cure in said
