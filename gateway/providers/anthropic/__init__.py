@@ -1,0 +1,56 @@
+"""Anthropic's Messages API."""
+
+from gateway.core.errors import unsupported
+from gateway.core.plan import Outbound
+from gateway.core.profile import Profile
+from gateway.core.selection import Selection
+from gateway.providers.anthropic.encode import OPTIONS, api_url, encode
+from gateway.providers.anthropic.errors import SYMPTOMS, TITLE
+from gateway.providers.anthropic.models import KNOWN_MODELS, MEDIA, NAMES
+from gateway.providers.anthropic.read import MessagesReader
+from gateway.providers.anthropic.state import holds_steps
+from gateway.providers.base import Provider
+from gateway.providers.draft import Draft
+from gateway.providers.lowering.conversation import Conversation
+from gateway.providers.lowering.media import MediaRules
+from gateway.providers.reader import Reader
+
+_COUNTED = ("model", "system", "messages", "tools", "tool_choice", "thinking", "output_config")
+
+
+class Anthropic(Provider):
+    title = TITLE
+    base_url = "https://api.anthropic.com/v1"
+    known_models = KNOWN_MODELS
+    names = NAMES
+    symptoms = SYMPTOMS
+
+    def options(self, selection: Selection) -> frozenset[str]:
+        return OPTIONS
+
+    def media(self, selection: Selection) -> MediaRules:
+        return MEDIA
+
+    def encode(self, conversation: Conversation, draft: Draft) -> Outbound:
+        return encode(conversation, draft)
+
+    def reader(self, selection: Selection, outbound: Outbound) -> Reader:
+        return MessagesReader(selection, outbound)
+
+    def replays_steps(self, state: bytes) -> bool:
+        return holds_steps(state)
+
+    def headers(self, credential: str | None) -> dict[str, str]:
+        return {"anthropic-version": "2023-06-01", **({"x-api-key": credential} if credential else {})}
+
+    def models_url(self, profile: Profile) -> str:
+        return api_url(profile, "models?limit=1000")
+
+    def count_request(self, outbound: Outbound, draft: Draft) -> Outbound:
+        if any("input_schema" not in tool for tool in outbound.body.get("tools", ())):
+            raise unsupported("tools", f"{TITLE} cannot count a request that has a hosted tool. Leave the tool out.")
+        body = {name: outbound.body[name] for name in _COUNTED if name in outbound.body}
+        return Outbound(f"{outbound.url}/count_tokens", body)
+
+
+PROVIDER = Anthropic()

@@ -1,0 +1,104 @@
+"""A request in the shape of Anthropic's Messages API."""
+
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+
+from gateway.core import rules
+from gateway.core.plan import Outbound
+from gateway.core.profile import Profile
+from gateway.providers.anthropic import rules as own_rules
+from gateway.providers.anthropic import schema, tools
+from gateway.providers.anthropic.messages import Messages
+from gateway.providers.anthropic.thinking import sampling, thinking
+from gateway.providers.draft import Draft
+from gateway.providers.lowering.budgets import output_limit
+from gateway.providers.lowering.conversation import Conversation
+from gateway.providers.lowering.in_words import AskedForJson, ask_for_call, ask_for_json
+
+Json = dict[str, Any]
+
+OPTIONS = frozenset(
+    {"temperature", "top_p", "max_output_tokens", "output_format", "parallel_calls", "effort", "thinking_budget"}
+    | {"stop", "max_tool_calls", "service_tier", "user"}
+)
+_MARKS = {"5m": {"type": "ephemeral"}, "1h": {"type": "ephemeral", "ttl": "1h"}}
+_TIERS = {"default": "standard_only", "priority": "auto"}
+
+
+def api_url(profile: Profile, path: str) -> str:
+    # Anthropic's own SDKs take a base URL without the version, so operators write it both ways.
+    return f"{profile.base_url.removesuffix('/v1')}/v1/{path}"
+
+
+def encode(conversation: Conversation, draft: Draft) -> Outbound:
+    selection, wanted = draft.selection, draft.options.output_format
+    conversation.end_with_user(draft)
+    messages = Messages(conversation.turns, draft)
+    limit = output_limit(draft, own_rules.OUTPUT_CAPPED) or selection.output_limit
+    assert limit, "the table gives every model one"
+    body: Json = {"model": selection.model.upstream, "stream": True, "max_tokens": limit}
+    system = [conversation.system]
+
+    forced = conversation.choice.mode == "required"
+    if forced and not selection.traits["forced_calls"]:
+        forced = False
+        system.append(ask_for_call(tools.forced_name(conversation), draft))
+    config: Json = {}
+    if output := _output_schema(draft):
+        config["format"] = {"type": "json_schema", "schema": output.schema}
+    elif wanted:
+        draft.apply(own_rules.FORMAT_AS_TEXT, "output_format")
+        system.append(ask_for_json(wanted))
+    if offered := tools.functions(conversation.functions, draft, output) + tools.hosted(conversation.hosted, draft):
+        body |= {"tools": offered, "tool_choice": tools.tool_choice(conversation, draft, forced=forced)}
+
+    mode, effort = thinking(draft, limit, forced=forced, bare_loop=messages.loop_has_thought is False)
+    if mode:
+        body["thinking"] = mode
+    if effort:
+        config["effort"] = effort
+    if config:
+        body["output_config"] = config
+    body |= sampling(draft, thinks=mode is not None and mode["type"] != "disabled") | _further_options(draft)
+
+    if text := "\n\n".join(filter(None, system)):
+        body["system"] = [{"type": "text", "text": text}]
+    if mark := _MARKS.get(str(selection.traits["cache"])):
+        # One mark follows the end of the conversation. The other ends what all of an agent's conversations share.
+        body["cache_control"] = mark
+        for last in body.get("system", offered)[-1:]:
+            last["cache_control"] = mark
+    body["messages"] = messages.all
+    return (AskedForJson if wanted and not output else Outbound)(api_url(selection.profile, "messages"), body)
+
+
+def _output_schema(draft: Draft) -> schema.Lowered | None:
+    output = draft.options.output_format
+    if not (output and output.schema and draft.selection.traits["enforces_schemas"]):
+        return None
+    given = output.schema
+    if output.description:
+        given = msgspec.json.encode({"description": output.description} | msgspec.json.decode(given))
+    lowered = schema.enforceable(given)
+    if lowered and lowered.weakened:
+        draft.apply(own_rules.SCHEMA_REDUCED, "output_format")
+    return lowered
+
+
+def _further_options(draft: Draft) -> Json:
+    options = draft.options
+    fields: Json = {}
+    if stops := [stop for stop in options.stop or () if stop.strip()]:
+        fields["stop_sequences"] = stops
+    if len(stops) < len(options.stop or ()):
+        draft.apply(own_rules.BLANK_STOP, "stop")
+    if options.user:
+        # Anthropic wants an opaque id, and clients send e-mail addresses.
+        fields["metadata"] = {"user_id": sha256(options.user.encode()).hexdigest()}
+    if tier := _TIERS.get(options.service_tier or ""):
+        fields["service_tier"] = tier
+    elif options.service_tier not in (None, "auto"):
+        draft.apply(rules.SERVICE_TIER, "service_tier")
+    return fields

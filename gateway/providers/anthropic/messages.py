@@ -1,0 +1,100 @@
+"""A conversation as Anthropic's messages. Neighbours of one role are never merged, so no sent message ever changes."""
+
+import re
+from typing import Any
+
+from msgspec import Raw
+
+from gateway.core import rules
+from gateway.core.turn import Text
+from gateway.providers.anthropic.models import TEXT_TYPES
+from gateway.providers.anthropic.state import Replay, unpack
+from gateway.providers.draft import Draft
+from gateway.providers.lowering.conversation import Attachment, Content, ModelTurn, Reasoning, Use, UserTurn, fit_id
+
+Json = dict[str, Any]
+
+_CALL_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+_PICTURES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif", b"RIFF": "image/webp"}
+
+
+class Messages:
+    def __init__(self, turns: list[UserTurn | ModelTurn], draft: Draft) -> None:
+        self.all: list[Json] = []
+        self.loop_has_thought: bool | None = None  # Whether the open tool loop, if there is one, began with thinking.
+        self._draft = draft
+        self._step_ids: set[str] = set()
+        for turn in turns:
+            if isinstance(turn, UserTurn):
+                self.all.append({"role": "user", "content": self._content(turn.parts)})
+                self.loop_has_thought = None
+                continue
+            self.all.append({"role": "assistant", "content": self._spoken(turn)})
+            if turn.uses:
+                self.all.append({"role": "user", "content": [self._result(use) for use in turn.uses]})
+
+    def _spoken(self, turn: ModelTurn) -> list[Json | Raw]:
+        opening: list[Raw] = []
+        blocks: list[Json | Raw] = []
+        calls: list[Json] = []  # Held back, since a text after a call would part it from its result.
+        in_opening, thought_first = True, False
+        for part in turn.parts:
+            if isinstance(part, Text):
+                blocks.append({"type": "text", "text": part.text})
+            elif isinstance(part, Use):
+                call_id = fit_id(part.id, _CALL_ID)
+                calls.append({"type": "tool_use", "id": call_id, "name": part.name, "input": Raw(part.arguments)})
+            elif replay := self._replay(part):
+                # A Chat Completions client gives state back after the text, wherever it stood.
+                if replay.opens and in_opening and not calls:
+                    thought_first |= not opening and not replay.step_ids
+                    opening += replay.blocks
+                else:
+                    blocks += (*calls, *replay.blocks)
+                    calls, in_opening = [], False
+        if self.loop_has_thought is None:
+            self.loop_has_thought = thought_first
+        return [*opening, *blocks, *calls]
+
+    def _replay(self, reasoning: Reasoning) -> Replay | None:
+        if reasoning.state is None:
+            if reasoning.text:
+                self._draft.apply(rules.PAST_REASONING)
+            return None
+        replay = unpack(reasoning.state)
+        if replay is None or replay.step_ids & self._step_ids:
+            self._draft.apply(rules.FOREIGN_STATE)
+            return None
+        self._step_ids |= replay.step_ids
+        return replay
+
+    def _result(self, use: Use) -> Json:
+        result: Json = {"type": "tool_result", "tool_use_id": fit_id(use.id, _CALL_ID)}
+        if content := self._content(use.result):
+            result["content"] = content
+        return result
+
+    def _content(self, parts: list[Content]) -> list[Json]:
+        return [
+            {"type": "text", "text": part.text} if isinstance(part, Text) else self._attachment(part)
+            for part in parts
+            if not isinstance(part, Text) or (part.text and not part.text.isspace())
+        ]
+
+    def _attachment(self, attachment: Attachment) -> Json:
+        media, mime, data = attachment.source, attachment.mime, attachment.data
+        if media.detail not in (None, "auto"):
+            self._draft.apply(rules.MEDIA_DETAIL)
+        if mime is None or data is None:
+            kind, source = media.kind, {"type": "url", "url": media.url}
+        elif mime in TEXT_TYPES:
+            text = data.decode(errors="replace")
+            kind, source = "document", {"type": "text", "media_type": "text/plain", "data": text}
+        else:
+            kind = "image" if mime.startswith("image/") else "document"
+            if kind == "image":
+                # Anthropic refuses a picture under the wrong type, and the client would send it on every turn.
+                mime = next((true for start, true in _PICTURES.items() if data.startswith(start)), mime)
+            source = {"type": "base64", "media_type": mime, "data": attachment.base64}
+        titled = {"title": media.filename[:200]} if kind == "document" and media.filename else {}
+        return {"type": kind, "source": source, **titled}

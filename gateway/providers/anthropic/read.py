@@ -1,0 +1,225 @@
+"""Anthropic's replies, read into deltas."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict
+
+from gateway.core.delta import (
+    Arguments,
+    CallStart,
+    Citation,
+    Delta,
+    Keep,
+    Reason,
+    StepStart,
+    TextDelta,
+    ThoughtDelta,
+    Usage,
+)
+from gateway.core.envelope import State
+from gateway.core.errors import Code, GatewayError, broken_stream
+from gateway.core.ids import new_id
+from gateway.core.plan import Outbound
+from gateway.core.selection import Selection
+from gateway.providers.anthropic import steps
+from gateway.providers.anthropic.errors import STATUS_BY_TYPE, SYMPTOMS, TITLE
+from gateway.providers.anthropic.frames import Block, Change, Counts, Error, Event, Message
+from gateway.providers.anthropic.state import Kept, Redacted, Step, Thinking
+from gateway.providers.reader import unknown_finish
+from gateway.providers.resuming import ResumingReader
+from gateway.providers.symptoms import Rejection, diagnose
+
+_REASONS = {
+    "end_turn": Reason.STOP,
+    "tool_use": Reason.STOP,
+    "stop_sequence": Reason.STOP,
+    "max_tokens": Reason.LENGTH,
+    "model_context_window_exceeded": Reason.LENGTH,
+    "refusal": Reason.FILTER,
+}
+
+_event = msgspec.json.Decoder(Event).decode
+_message = msgspec.json.Decoder(Message).decode
+_object = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+class _Open(msgspec.Struct):
+    """A block that is being written."""
+
+    block: Block
+    number: int  # In the whole reply, while Anthropic's index starts again after a pause.
+    start: int  # Characters of text before it.
+    pieces: list[str] = []
+
+
+class MessagesReader(ResumingReader):
+    def __init__(self, selection: Selection, outbound: Outbound) -> None:
+        super().__init__(selection, outbound)
+        self._blocks: list[Block] = []
+        self._open: dict[int, _Open] = {}
+        self._steps: dict[str | None, Block] = {}  # The hosted calls that have not ended, and their results so far.
+        self._results: dict[str | None, Block] = {}
+        self._written = 0
+        self._spoke = False
+        self._counts = Counts()
+        self._stop_reason: str | None = None
+
+    def begin(self, content_type: str) -> None:
+        super().begin(content_type)
+        self._open, self._counts, self._stop_reason = {}, Counts(), None
+
+    def is_padding(self, data: bytes) -> bool:
+        return not data or (self.marked and b'"ping"' in data[:20])
+
+    def read(self, event: bytes, data: bytes) -> Iterable[Delta]:
+        frame = _event(data)
+        if self._stop_reason and frame.type.startswith("content_block"):
+            raise broken_stream("content came after the finish reason")
+        match frame.type:
+            case "content_block_delta" if frame.delta and frame.index in self._open:
+                return self._extend(self._open[frame.index], frame.delta)
+            case "content_block_start" if frame.content_block and frame.index not in self._open:
+                return self._start(frame.index, frame.content_block)
+            case "content_block_stop" if frame.index in self._open:
+                return self._stop(self._open.pop(frame.index))
+            case "content_block_delta" | "content_block_start" | "content_block_stop":
+                raise broken_stream("the events of a block are out of order")
+            case "message_start" if frame.message and frame.message.usage:
+                self._counts = frame.message.usage
+            case "message_delta":
+                self._conclude(frame.delta.stop_reason if frame.delta else None, frame.usage)
+            case "message_stop":
+                self.marked = True
+            case "error":
+                raise _failure(frame.error, data)
+        return ()
+
+    def read_plain(self, body: bytes) -> Iterator[Delta]:
+        message = _message(body)
+        if message.error:
+            raise _failure(message.error, body)
+        for block in message.content:
+            yield from self._start(0, block)
+            yield from self._stop(self._open.pop(0))
+        self._conclude(message.stop_reason, message.usage)
+
+    def flush(self) -> Iterator[Delta]:
+        match self._stop_reason:
+            case None:
+                return
+            case "pause_turn":
+                self._resume()
+            case "schema_enforcement_failed":
+                message = f"{TITLE} could not hold the model to a schema, so its output is void. Try again."
+                self.outcome = GatewayError(Code.PROVIDER_FAILURE, message)
+            case reason:
+                self.outcome = _REASONS.get(reason) or unknown_finish(TITLE)
+        if self.outcome is Reason.STOP and self._open:
+            raise broken_stream("it finished in the middle of a block")
+        if isinstance(self.outcome, Reason):
+            yield from (steps.end_of(call, self._results.get(id)) for id, call in self._steps.items())
+
+    def _start(self, index: int, block: Block) -> Iterator[Delta]:
+        opened = self._open[index] = _Open(block, len(self._blocks), self._written)
+        self._blocks.append(block)
+        if block.type == "tool_use":
+            yield CallStart(opened.number, block.id or new_id("call"), block.name or "")
+        elif block.type == "server_tool_use":
+            self._steps[block.id] = block
+            yield StepStart(steps.tool_of(block))
+        yield from self._extend(opened, Change(text=block.text, thinking=block.thinking))
+
+    def _extend(self, opened: _Open, change: Change) -> Iterable[Delta]:
+        block = opened.block
+        if text := change.text:
+            opened.pieces.append(text)
+            if self.unfenced and not (text := self.unfenced(text)):
+                return ()
+            self._written += len(text)
+            return (TextDelta(text),)
+        if change.thinking:
+            opened.pieces.append(change.thinking)
+            return (ThoughtDelta(change.thinking),)
+        if change.partial_json:
+            opened.pieces.append(change.partial_json)
+            return (Arguments(opened.number, change.partial_json),) if block.type == "tool_use" else ()
+        if change.signature:
+            block.signature = (block.signature or "") + change.signature
+        elif change.citation:
+            block.citations = block.citations or []
+            block.citations.append(change.citation)
+        return ()
+
+    def _stop(self, opened: _Open) -> Iterator[Delta]:
+        block, whole = opened.block, "".join(opened.pieces)
+        match block.type:
+            case "text":
+                block.text = whole
+                self._spoke |= bool(whole.strip())
+                # A citation holds for its whole block. Several may quote one page.
+                pages = {str(each["url"]): each.get("title") for each in block.citations or () if each.get("url")}
+                yield from (
+                    Citation(url, str(title or url), opened.start, self._written) for url, title in pages.items()
+                )
+            case "thinking":
+                block.thinking = whole
+                if block.signature:
+                    yield self._keep(Kept(Thinking(whole, block.signature)))
+            case "redacted_thinking" if block.data:
+                yield self._keep(Kept(Redacted(block.data)))
+            case "tool_use":
+                self._spoke = True
+                if block.input and not whole:
+                    yield Arguments(opened.number, msgspec.json.encode(block.input).decode())
+            case "server_tool_use":
+                try:
+                    block.input = _object(whole) if whole else block.input or {}
+                except msgspec.DecodeError:
+                    block.input = {}  # The limit cut it, as the finish reason will say.
+            case _ if block.tool_use_id in self._steps:
+                self._results[block.tool_use_id] = block
+                if len(self._results) == len(self._steps):
+                    yield from self._end_steps()
+
+    def _end_steps(self) -> Iterator[Delta]:
+        """Steps that ran side by side end together, since only whole pairs can be sent back."""
+        calls, results, self._steps, self._results = self._steps, self._results, {}, {}
+        yield from (steps.end_of(call, results[id]) for id, call in calls.items())
+        blocks = (*calls.values(), *results.values())
+        yield self._keep(Kept(steps=[Step(b.type, b.id, b.name, b.input, b.tool_use_id, b.content) for b in blocks]))
+
+    def _keep(self, kept: Kept) -> Keep:
+        kept.opens = not self._spoke
+        return Keep(State(self.selection.origin, msgspec.json.encode(kept)))
+
+    def _conclude(self, stop_reason: str | None, later: Counts | None) -> None:
+        self._stop_reason = self._stop_reason or stop_reason
+        # The figures at the start are provisional, and stand only where the end gives none.
+        given = {name: count for name, count in asdict(later).items() if count is not None} if later else {}
+        counts = self._counts = Counts(**(asdict(self._counts) | given))
+        if counts.input_tokens is not None and counts.output_tokens is not None and later:
+            read, written = counts.cache_read_input_tokens, counts.cache_creation_input_tokens
+            thought = counts.output_tokens_details.thinking_tokens if counts.output_tokens_details else None
+            # Anthropic's input count leaves the cache out.
+            total = counts.input_tokens + (read or 0) + (written or 0)
+            self.count(Usage(total, counts.output_tokens, read, written, thought))
+
+    def _resume(self) -> None:
+        body = self.outbound.body
+        left = body["max_tokens"] - (self.usage.output if self.usage else 0)
+        if left <= body.get("thinking", {}).get("budget_tokens", 0):
+            self.outcome = Reason.LENGTH
+            return
+        said = [block for block in self._blocks if block.type != "text" or (block.text or "").strip()]
+        changes = {"max_tokens": left, "messages": [*body["messages"], {"role": "assistant", "content": said}]}
+        if body.get("tool_choice", {}).get("type") in ("any", "tool"):
+            # The call has been made. Forced again, the model could never answer.
+            kept = {key: value for key, value in body["tool_choice"].items() if key != "name"}
+            changes["tool_choice"] = kept | {"type": "auto"}
+        self.resume(changes if said else {})
+
+
+def _failure(error: Error | None, frame: bytes) -> GatewayError:
+    return diagnose(TITLE, Rejection(STATUS_BY_TYPE.get(error.type if error else "", 200), frame), SYMPTOMS)

@@ -1,0 +1,66 @@
+"""The blocks that Anthropic wants back, packed for the client to keep. A payload is a JSON object:
+
+    {"thought": a thinking or redacted_thinking block}  or  {"steps": [hosted calls, then their results]}
+
+with `"opens": true` if no text came before it in its reply. Clients save these, so the form must stay readable.
+"""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+Filled = Annotated[str, Meta(min_length=1)]
+StepId = Annotated[str, Meta(pattern=r"\Asrvtoolu_[a-zA-Z0-9_]+\Z")]
+
+
+class Thinking(Struct, tag_field="type", tag="thinking"):
+    thinking: str
+    signature: Filled
+
+
+class Redacted(Struct, tag_field="type", tag="redacted_thinking"):
+    data: Filled
+
+
+class Step(Struct, omit_defaults=True):
+    """A hosted call, or its result."""
+
+    type: Annotated[str, Meta(pattern=r"\A(server_tool_use|[a-z_]{1,60}_tool_result)\Z")]
+    id: StepId | None = None
+    name: str | None = None
+    input: dict[str, Any] | None = None
+    tool_use_id: StepId | None = None
+    content: dict[str, Any] | list[dict[str, Any]] | None = None
+
+
+class Kept(Struct, omit_defaults=True):
+    thought: Thinking | Redacted | None = None
+    steps: list[Step] = []
+    opens: bool = False
+
+
+class Replay(Struct):
+    blocks: list[Raw]
+    step_ids: set[str]
+    opens: bool
+
+
+_decode = msgspec.json.Decoder(Kept).decode
+
+
+def unpack(payload: bytes) -> Replay | None:
+    """None, unless it is what we pack. A client can seal anything, so only the fields above reach the provider."""
+    try:
+        kept = _decode(payload)
+        blocks = [Raw(msgspec.json.encode(block)) for block in kept.steps or [kept.thought] if block]
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+    calls = {step.id for step in kept.steps if step.id and step.name and step.input is not None}
+    results = {step.tool_use_id for step in kept.steps if step.content is not None}
+    paired = calls == results and len(kept.steps) == 2 * len(calls)
+    return Replay(blocks, calls, kept.opens) if blocks and paired else None
+
+
+def holds_steps(payload: bytes) -> bool:
+    return payload.startswith(b'{"steps"') and unpack(payload) is not None

@@ -1,0 +1,54 @@
+"""How much the model thinks, and the sampling that it takes beside that."""
+
+from typing import Any
+
+from gateway.providers.anthropic import rules
+from gateway.providers.draft import Draft
+from gateway.providers.lowering.budgets import BUDGETS, effort_for
+
+Json = dict[str, Any]
+
+MIN_BUDGET = 1024
+
+
+def thinking(draft: Draft, limit: int, *, forced: bool, bare_loop: bool) -> tuple[Json | None, str | None]:
+    """The `thinking` field and the effort. `bare_loop` is an open tool loop that did not begin with thinking."""
+    traits, budget = draft.selection.traits, draft.options.thinking_budget
+    may_budget = traits["thinking"] == "budget" or (traits["thinking"] == "either" and not (forced or bare_loop))
+    if may_budget and budget is not None and budget > 0:
+        return _on_budget(draft, budget, limit - 1, "thinking_budget", forced=forced, bare_loop=bare_loop), None
+    effort = effort_for(draft, rules.THINKING)
+    if effort == "none":
+        return {"type": traits["thinking_off"]} if traits["thinks_unasked"] else None, None
+    if effort is None and budget is None and not traits["thinks_unasked"]:
+        return None, None
+    if traits["thinking"] == "budget":
+        # The limit covers the thinking too, so half of it is left for the answer.
+        share = min(BUDGETS.get(effort or "", BUDGETS["medium"]), max(limit // 2, MIN_BUDGET))
+        return _on_budget(draft, share, limit - 1, "effort", forced=forced, bare_loop=bare_loop), None
+    # Newer models show no thinking unless asked, and put their remarks between calls into it.
+    return {"type": "adaptive", "display": "summarized"}, effort
+
+
+def _on_budget(draft: Draft, budget: int, most: int, option: str, *, forced: bool, bare_loop: bool) -> Json | None:
+    if bare_loop:
+        draft.apply(rules.THINKING_PAUSED)
+        return None
+    fitted = None if forced or most < MIN_BUDGET else min(max(budget, MIN_BUDGET), most)
+    if fitted != budget:
+        draft.apply(rules.THINKING, option)
+    return {"type": "enabled", "budget_tokens": fitted} if fitted else None
+
+
+def sampling(draft: Draft, *, thinks: bool) -> Json:
+    takes = "none" if thinks else draft.selection.traits["sampling"]
+    fields: Json = {}
+    for name, value in (("temperature", draft.options.temperature), ("top_p", draft.options.top_p)):
+        if value is None or value == 1:  # The default.
+            continue
+        refused = takes == "none" or (takes == "one" and fields)
+        if refused or value > 1:
+            draft.apply(rules.SAMPLING, name)
+        else:
+            fields[name] = value
+    return fields

@@ -1,0 +1,86 @@
+"""The tools of a request, and the choice among them."""
+
+from typing import Any
+
+from gateway.core import rules
+from gateway.core.turn import HostedTool
+from gateway.providers.anthropic import rules as own_rules
+from gateway.providers.anthropic import schema
+from gateway.providers.draft import Draft
+from gateway.providers.lowering.conversation import Conversation, Function
+from gateway.providers.lowering.hosted_options import note_ignored
+from gateway.providers.lowering.toolbox import note_unenforced
+
+Json = dict[str, Any]
+
+# Of each tool's dated types, the one that every model takes.
+HOSTED = {
+    "web_search": {"type": "web_search_20250305", "name": "web_search"},
+    "url_content_extraction": {"type": "web_fetch_20250910", "name": "web_fetch"},
+    "code_interpreter": {"type": "code_execution_20250825", "name": "code_execution"},
+}
+_MAX_STRICT = 20
+
+
+def functions(offered: list[Function], draft: Draft, output: schema.Lowered | None) -> list[Json]:
+    """`strict` is passed on for as many tools, in order, as fit Anthropic's limits beside the output's schema."""
+    traits = draft.selection.traits
+    lower = schema.for_tool_in_standard_keywords if traits["standard_keywords_only"] else schema.for_tool
+    strict, optional, unions = (0, output.optional, output.unions) if output else (0, 0, 0)
+    note_unenforced(offered, draft, strict=False)
+    tools: list[Json] = []
+    for function in offered:
+        lowered = lower(function.schema)
+        tool: Json = {"name": function.name, "description": function.description, "input_schema": lowered.schema}
+        tools.append(tool)
+        if lowered.weakened:
+            draft.apply(own_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
+        if not function.source.strict:
+            continue
+        may = traits["enforces_schemas"] and not lowered.weakened and strict < _MAX_STRICT
+        held = schema.enforceable(bytes(lowered.schema)) if may else None
+        if held and optional + held.optional <= schema.MAX_OPTIONAL and unions + held.unions <= schema.MAX_UNIONS:
+            strict, optional, unions = strict + 1, optional + held.optional, unions + held.unions
+            tool |= {"input_schema": held.schema, "strict": True}
+            if held.weakened:
+                draft.apply(own_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
+        else:
+            draft.apply(rules.STRICT, f"{function.source.path}.strict")
+    return tools
+
+
+def hosted(offered: list[HostedTool], draft: Draft) -> list[Json]:
+    tools = [_hosted(tool, draft) for tool in offered]
+    if tools and (most := draft.options.max_tool_calls):
+        # Anthropic caps each tool by itself, and runs of code not at all.
+        if len(tools) == 1 and offered[0].name != "code_interpreter":
+            tools[0]["max_uses"] = most
+        else:
+            draft.apply(rules.MAX_TOOL_CALLS, "max_tool_calls")
+    return tools
+
+
+def _hosted(tool: HostedTool, draft: Draft) -> Json:
+    note_ignored(tool, draft, ("filters", "user_location"))
+    spelt: Json = {**HOSTED[tool.name]}
+    if domains := (tool.options.get("filters") or {}).get("allowed_domains"):
+        spelt["allowed_domains"] = domains
+    place = tool.options.get("user_location") or {}
+    if place := {key: place[key] for key in ("city", "region", "country", "timezone") if place.get(key)}:
+        spelt["user_location"] = {"type": "approximate", **place}
+    return spelt
+
+
+def forced_name(conversation: Conversation) -> str | None:
+    choice = conversation.choice
+    return HOSTED[choice.hosted]["name"] if choice.hosted else choice.function
+
+
+def tool_choice(conversation: Conversation, draft: Draft, *, forced: bool) -> Json:
+    if conversation.choice.mode == "none":
+        return {"type": "none"}
+    name = forced_name(conversation)
+    choice: Json = {"type": "auto"} if not forced else {"type": "tool", "name": name} if name else {"type": "any"}
+    if draft.options.parallel_calls is False:
+        choice["disable_parallel_tool_use"] = True
+    return choice

@@ -1,0 +1,46 @@
+"""`ResumingReader`: for a provider that may stop in mid-answer, and go on when it is asked again."""
+
+from typing import Any
+
+from msgspec.structs import astuple, replace
+
+from gateway.core.delta import Reason, Usage
+from gateway.core.plan import Outbound
+from gateway.core.selection import Selection
+from gateway.providers.lowering.in_words import AskedForJson, Unfenced
+from gateway.providers.reader import Reader
+
+MAX_SEQUELS = 8
+
+
+class ResumingReader(Reader):
+    def __init__(self, selection: Selection, outbound: Outbound) -> None:
+        super().__init__(selection)
+        self.outbound = outbound
+        self.unfenced = Unfenced() if isinstance(outbound, AskedForJson) else None
+        self._sequel: Outbound | None = None
+        self._sequels = 0
+        self._earlier: Usage | None = None
+
+    def begin(self, content_type: str) -> None:
+        super().begin(content_type)
+        self._sequel, self._earlier = None, self.usage
+
+    def sequel(self) -> Outbound | None:
+        return self._sequel
+
+    def count(self, usage: Usage) -> None:
+        """The latest figures of this request. Those of the requests before it are added."""
+        if self._earlier:
+            pairs = zip(astuple(self._earlier), astuple(usage), strict=True)
+            sums: list[Any] = [now if before is None else before + (now or 0) for before, now in pairs]
+            usage = Usage(*sums)
+        self.usage = usage
+
+    def resume(self, changes: dict[str, Any]) -> None:
+        """Asks again with these fields changed. An answer that has been resumed too often ends as one cut short."""
+        self._sequels += 1
+        if self._sequels > MAX_SEQUELS:
+            self.outcome = Reason.LENGTH
+        else:
+            self._sequel = replace(self.outbound, body=self.outbound.body | changes)
