@@ -1,0 +1,87 @@
+"""Gemini's generateContent API."""
+
+from gateway.core.embeddings import Embed, Embeddings
+from gateway.core.errors import GatewayError, unsupported
+from gateway.core.plan import Outbound
+from gateway.core.profile import Profile
+from gateway.core.selection import Selection
+from gateway.providers.base import Provider
+from gateway.providers.draft import Draft
+from gateway.providers.gemini import errors
+from gateway.providers.gemini.encode import OPTIONS, PENALTIES, api_url, encode, method_url, resource
+from gateway.providers.gemini.frames import ModelList, TokenCount, Vectors
+from gateway.providers.gemini.models import KNOWN_MODELS, MEDIA, NAMES
+from gateway.providers.gemini.read import ContentReader
+from gateway.providers.gemini.state import holds_steps
+from gateway.providers.lowering.conversation import Conversation
+from gateway.providers.lowering.media import MediaRules
+from gateway.providers.reader import Reader, parse_reply
+from gateway.providers.symptoms import Rejection
+
+MAX_BATCH = 100
+
+
+class Gemini(Provider):
+    title = errors.TITLE
+    base_url = "https://generativelanguage.googleapis.com/v1beta"
+    known_models = KNOWN_MODELS
+    names = NAMES
+    symptoms = errors.SYMPTOMS
+
+    def options(self, selection: Selection) -> frozenset[str]:
+        return OPTIONS | PENALTIES if selection.traits["penalties"] else OPTIONS
+
+    def media(self, selection: Selection) -> MediaRules:
+        return MEDIA
+
+    def encode(self, conversation: Conversation, draft: Draft) -> Outbound:
+        return encode(conversation, draft)
+
+    def reader(self, selection: Selection, outbound: Outbound) -> Reader:
+        return ContentReader(selection, outbound)
+
+    def replays_steps(self, state: bytes) -> bool:
+        return holds_steps(state)
+
+    def headers(self, credential: str | None) -> dict[str, str]:
+        return {"x-goog-api-key": credential} if credential else {}
+
+    def explain(self, rejection: Rejection) -> GatewayError:
+        return errors.explain(rejection)
+
+    def models_url(self, profile: Profile) -> str:
+        return api_url(profile, "models?pageSize=1000")
+
+    def read_models(self, body: bytes) -> list[str]:
+        listed = parse_reply(body, ModelList).models
+        return [
+            each.name.removeprefix("models/")
+            for each in listed
+            if "generateContent" in each.supported_generation_methods
+        ]
+
+    def count_request(self, outbound: Outbound, draft: Draft) -> Outbound:
+        # System text and tools are counted only inside this wrapper.
+        request = {"model": resource(draft.selection), **outbound.body}
+        return Outbound(method_url(draft.selection, "countTokens"), {"generateContentRequest": request})
+
+    def read_count(self, body: bytes) -> int:
+        return parse_reply(body, TokenCount).total_tokens
+
+    def embedding_request(self, wanted: Embed, draft: Draft) -> Outbound:
+        if not all(isinstance(text, str) for text in wanted.inputs):
+            raise unsupported("input", "Gemini cannot read the token ids of another tokenizer. Send text.")
+        if len(wanted.inputs) > MAX_BATCH:
+            raise unsupported("input", f"Gemini embeds at most {MAX_BATCH} texts at once. Send smaller batches.")
+        shared = {"model": resource(draft.selection)}
+        size = {"outputDimensionality": wanted.dimensions} if wanted.dimensions else {}
+        requests = [{**shared, "content": {"parts": [{"text": text}]}, **size} for text in wanted.inputs]
+        return Outbound(method_url(draft.selection, "batchEmbedContents"), {"requests": requests})
+
+    def read_embeddings(self, body: bytes) -> Embeddings:
+        reply = parse_reply(body, Vectors)
+        tokens = reply.usage_metadata.prompt_token_count if reply.usage_metadata else None
+        return Embeddings([vector.values for vector in reply.embeddings], tokens)
+
+
+PROVIDER = Gemini()

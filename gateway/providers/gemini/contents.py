@@ -1,0 +1,106 @@
+"""A conversation as Gemini's contents."""
+
+import base64
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Raw
+
+from gateway.core import rules
+from gateway.core.turn import Text
+from gateway.providers.draft import Draft
+from gateway.providers.gemini.frames import StepPart
+from gateway.providers.gemini.models import RESULT_TYPES, TEXT_TYPES
+from gateway.providers.gemini.state import unpack
+from gateway.providers.lowering.conversation import (
+    Attachment,
+    Content,
+    ModelTurn,
+    Use,
+    UserTurn,
+    attachments_of,
+    fit_id,
+)
+
+Json = dict[str, Any]
+
+_CALL_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+# Google's word for a call that this model did not make.
+_UNSIGNED = base64.b64encode(b"skip_thought_signature_validator").decode()
+
+
+def contents(turns: list[UserTurn | ModelTurn], draft: Draft) -> Iterator[Json]:
+    if isinstance(turns[0], ModelTurn):
+        draft.apply(rules.NUDGE)
+        yield {"role": "user", "parts": [{"text": "Begin."}]}
+    for turn in turns:
+        if isinstance(turn, UserTurn):
+            yield {"role": "user", "parts": [_part(part, draft) for part in turn.parts]}
+            continue
+        yield {"role": "model", "parts": _spoken(turn, draft)}
+        if turn.uses:
+            yield from _results(turn.uses, draft)
+
+
+def _spoken(turn: ModelTurn, draft: Draft) -> list[Json | StepPart]:
+    parts: list[Json | StepPart] = []
+    calls: list[Json] = []
+    signatures: dict[int, str | None] = {0: _UNSIGNED} if draft.selection.traits["signed_calls"] else {}
+    unsigned_text: Json | None = None
+    thought = signed = False
+    for part in turn.parts:
+        if isinstance(part, Text):
+            parts.append(unsigned_text := {"text": part.text})
+        elif isinstance(part, Use):
+            call = {"id": fit_id(part.id, _CALL_ID), "name": part.name, "args": Raw(part.arguments)}
+            calls.append({"functionCall": call})
+        elif part.state is None:
+            thought |= bool(part.text)
+        elif (kept := unpack(part.state)) is None:
+            draft.apply(rules.FOREIGN_STATE)
+        elif kept.steps is not None:
+            parts += kept.steps
+        else:
+            signed = True
+            if kept.call is not None:
+                signatures[kept.call] = kept.signature
+            elif unsigned_text:
+                unsigned_text["thoughtSignature"], unsigned_text = kept.signature, None
+            else:
+                parts.append({"text": "", "thoughtSignature": kept.signature})
+    # A signature stands for the thinking, of which the text is only a summary.
+    if thought and not signed:
+        draft.apply(rules.PAST_REASONING)
+    for index, signature in signatures.items():
+        if index < len(calls):
+            calls[index]["thoughtSignature"] = signature
+    return [*parts, *calls]
+
+
+def _results(uses: list[Use], draft: Draft) -> Iterator[Json]:
+    """One turn holds all the responses and nothing else, so files that cannot go inside one follow in another."""
+    responses: list[Json] = []
+    following: list[Json] = []
+    for use in uses:
+        # As a string: in a parsed output, Gemini would take a `$ref` key for a pointer to a file.
+        response: Json = {"id": fit_id(use.id, _CALL_ID), "name": use.name, "response": {"output": use.text}}
+        for file in attachments_of(use.result):
+            if draft.selection.traits["media_in_results"] and file.mime in RESULT_TYPES:
+                response.setdefault("parts", []).append(_blob(file, draft))
+            else:
+                following += ({"text": f"The file that {use.name} returned:"}, _blob(file, draft))
+        responses.append({"functionResponse": response})
+    yield {"role": "user", "parts": responses}
+    if following:
+        yield {"role": "user", "parts": following}
+
+
+def _part(part: Content, draft: Draft) -> Json:
+    return {"text": part.text} if isinstance(part, Text) else _blob(part, draft)
+
+
+def _blob(file: Attachment, draft: Draft) -> Json:
+    if file.source.detail not in (None, "auto"):
+        draft.apply(rules.MEDIA_DETAIL)
+    return {"inlineData": {"mimeType": "text/plain" if file.mime in TEXT_TYPES else file.mime, "data": file.base64}}

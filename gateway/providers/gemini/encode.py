@@ -1,0 +1,171 @@
+"""A request in the shape of Gemini's generateContent API."""
+
+import re
+from typing import Any
+from urllib.parse import quote
+
+from gateway.core import rules
+from gateway.core.plan import Outbound
+from gateway.core.profile import Profile
+from gateway.core.selection import Selection
+from gateway.core.turn import HostedTool
+from gateway.providers.draft import Draft
+from gateway.providers.gemini import rules as own_rules
+from gateway.providers.gemini import schema
+from gateway.providers.gemini.contents import contents
+from gateway.providers.lowering.budgets import BUDGETS, effort_for, output_limit
+from gateway.providers.lowering.conversation import Conversation, Function
+from gateway.providers.lowering.hosted_options import note_ignored
+from gateway.providers.lowering.in_words import AskedForJson, ask_for_call, ask_for_json
+from gateway.providers.lowering.toolbox import note_unenforced
+
+Json = dict[str, Any]
+
+OPTIONS = frozenset(
+    {"temperature", "top_p", "max_output_tokens", "output_format", "parallel_calls", "effort", "thinking_budget"}
+    | {"stop", "seed", "service_tier"}
+)
+PENALTIES = frozenset({"presence_penalty", "frequency_penalty"})
+
+_VERSIONED = re.compile(r"/v\d\w*$")
+_HOSTED = {"web_search": "googleSearch", "url_content_extraction": "urlContext", "code_interpreter": "codeExecution"}
+_SHAPES = {"1024x1024": "1:1", "1536x1024": "3:2", "1024x1536": "2:3"}
+_TIERS = {"default": "standard", "flex": "flex", "priority": "priority"}
+
+
+def api_url(profile: Profile, path: str) -> str:
+    # Google's own SDKs take a base URL without the version, so operators write it both ways.
+    return f"{profile.base_url}{'' if _VERSIONED.search(profile.base_url) else '/v1beta'}/{path}"
+
+
+def resource(selection: Selection) -> str:
+    return f"models/{selection.model.upstream.removeprefix('models/')}"
+
+
+def method_url(selection: Selection, method: str) -> str:
+    return api_url(selection.profile, f"{quote(resource(selection))}:{method}")
+
+
+def encode(conversation: Conversation, draft: Draft) -> Outbound:
+    options, choice = draft.options, conversation.choice
+    conversation.end_with_user(draft)
+    config = _generation(draft)
+    body: Json = {"generationConfig": config}
+    system = [conversation.system]
+
+    # The calling mode governs only functions, so a hosted tool that may not be used is not offered.
+    hosted = [] if choice.mode == "none" or choice.function else conversation.hosted
+    tools = [spelt for tool in hosted if (spelt := _hosted(tool, config, draft))]
+    if choice.mode == "required" and (choice.hosted or not conversation.functions):
+        system.append(ask_for_call(choice.hosted, draft))
+    if conversation.functions:
+        if tool_config := _tool_config(conversation, beside_hosted=bool(tools)):
+            body["toolConfig"] = tool_config
+        tools.append({"functionDeclarations": _functions(conversation.functions, draft)})
+        if options.parallel_calls is False and choice.mode != "none":
+            draft.apply(own_rules.SERIAL_AS_TEXT, "parallel_calls")
+            system.append("Call only one function at a time.")
+    if tools:
+        body["tools"] = tools
+
+    kind = Outbound
+    if output := options.output_format:
+        if tools and not draft.selection.traits["json_with_tools"]:
+            draft.apply(own_rules.FORMAT_AS_TEXT, "output_format")
+            system.append(ask_for_json(output))
+            kind = AskedForJson
+        else:
+            config["responseMimeType"] = "application/json"
+            # The MIME type alone would also admit an array.
+            system.append((output.description or "") if output.schema else ask_for_json(output))
+            if output.schema:
+                config["responseJsonSchema"], weakened = schema.for_output(output.schema)
+                if weakened:
+                    draft.apply(own_rules.SCHEMA_REDUCED, "output_format")
+
+    if tier := _TIERS.get(options.service_tier or ""):
+        body["serviceTier"] = tier
+    elif options.service_tier not in (None, "auto"):
+        draft.apply(rules.SERVICE_TIER, "service_tier")
+    if text := "\n\n".join(filter(None, system)):
+        body["systemInstruction"] = {"parts": [{"text": text}]}
+    body["contents"] = list(contents(conversation.turns, draft))
+    return kind(method_url(draft.selection, "streamGenerateContent?alt=sse"), body)
+
+
+def _functions(functions: list[Function], draft: Draft) -> list[Json]:
+    note_unenforced(functions, draft)
+    declared = []
+    for function in functions:
+        parameters, weakened = schema.for_tool(function.schema)
+        if weakened:
+            draft.apply(own_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
+        declared.append(
+            {"name": function.name, "description": function.description, "parametersJsonSchema": parameters}
+        )
+    return declared
+
+
+def _tool_config(conversation: Conversation, *, beside_hosted: bool) -> Json:
+    choice = conversation.choice
+    config: Json = {"includeServerSideToolInvocations": True} if beside_hosted else {}
+    if choice.mode == "none":
+        config["functionCallingConfig"] = {"mode": "NONE"}
+    elif choice.mode == "required" and not choice.hosted:
+        only = {"allowedFunctionNames": [choice.function]} if choice.function else {}
+        config["functionCallingConfig"] = {"mode": "ANY", **only}
+    return config
+
+
+def _hosted(tool: HostedTool, config: Json, draft: Draft) -> Json | None:
+    if tool.name in _HOSTED:
+        note_ignored(tool, draft)
+        return {_HOSTED[tool.name]: {}}
+    # Drawing is no tool here, but a kind of output.
+    config["responseModalities"] = ["TEXT", "IMAGE"]
+    if shape := _SHAPES.get(str(tool.options.get("size"))):
+        config["imageConfig"] = {"aspectRatio": shape}
+    note_ignored(tool, draft, ("size",) if shape else ())
+    return None
+
+
+def _generation(draft: Draft) -> Json:
+    options = draft.options
+    config = {
+        "temperature": options.temperature,
+        "topP": options.top_p,
+        "maxOutputTokens": output_limit(draft, own_rules.OUTPUT_CAPPED),
+        "stopSequences": options.stop or None,
+        # Gemini's seed has 32 bits and OpenAI's 64. Any fixed mapping keeps what a seed is for.
+        "seed": None if options.seed is None else (options.seed + 2**31) % 2**32 - 2**31,
+        "thinkingConfig": _thinking(draft),
+    }
+    if draft.selection.traits["penalties"]:
+        config |= {"presencePenalty": options.presence_penalty, "frequencyPenalty": options.frequency_penalty}
+    return {name: value for name, value in config.items() if value is not None}
+
+
+def _thinking(draft: Draft) -> Json | None:
+    traits, asked = draft.selection.traits, draft.options.thinking_budget
+    shown: Json = {"includeThoughts": True}
+    if traits["thinking"] == "budget" and asked:
+        budget = (
+            -1 if asked < 0 else min(max(asked, int(traits["min_budget"] or 1)), int(traits["max_budget"] or asked))
+        )
+        if budget != asked and asked > 0:
+            draft.apply(own_rules.THINKING, "thinking_budget")
+        return shown | {"thinkingBudget": budget}
+    effort = effort_for(draft, own_rules.THINKING)
+    if traits["thinking"] == "none" or (effort is None and not traits["thinks_unasked"]):
+        return None
+    if effort is None or not draft.selection.reasoning_levels:
+        return shown
+    if effort == "none":
+        return {"thinkingBudget": 0}
+    if traits["thinking"] == "level":
+        return shown | {"thinkingLevel": effort.upper()}
+    # The limit covers the thinking too, so half of it is left for the answer.
+    budget = BUDGETS.get(effort, BUDGETS["medium"])
+    if limit := draft.options.max_output_tokens:
+        budget = max(min(budget, limit // 2), int(traits["min_budget"] or 1))
+    return shown | {"thinkingBudget": budget}

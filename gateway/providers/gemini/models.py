@@ -1,0 +1,81 @@
+"""What Gemini's models can do. A model that the table does not know by its number gets the rules of the newest."""
+
+from gateway.core.profile import Facts, Feature, Support
+from gateway.core.settings import MEGABYTE
+from gateway.providers.base import Known
+from gateway.providers.lowering.media import MediaRules
+from gateway.providers.lowering.names import NameRules
+
+YES, NO, UNKNOWN = Support
+
+_CALLING = (Feature.FUNCTIONS, Feature.PARALLEL_CALLS, Feature.JSON_OUTPUT, Feature.JSON_OUTPUT_WITH_TOOLS)
+_HOSTED = (Feature.WEB_SEARCH, Feature.PAGE_READING, Feature.CODE_INTERPRETER, Feature.HOSTED_WITH_FUNCTIONS)
+_FURTHER = (Feature.REASONING, Feature.IMAGE, Feature.DOCUMENT, Feature.AUDIO, Feature.TOKEN_COUNT)
+_LEVELS = ("low", "medium", "high")
+_BUDGETED = ("minimal", *_LEVELS, "xhigh")
+
+_NEWEST = Facts(
+    context_window=1_048_576,
+    output_limit=65_536,
+    reasoning_levels=_LEVELS,
+    capabilities=dict.fromkeys((*_CALLING, *_HOSTED, *_FURTHER), YES),
+    traits={
+        "thinking": "level",  # Or "budget", or "none".
+        "thinks_unasked": True,
+        "min_budget": 1,
+        "max_budget": 24_576,
+        "signed_calls": True,
+        "media_in_results": True,
+        "json_with_tools": True,
+        "penalties": False,
+    },
+)
+_WITH_MINIMAL = Facts(reasoning_levels=("minimal", *_LEVELS))
+_BEFORE_3 = Facts(
+    reasoning_levels=("none", *_BUDGETED),
+    capabilities={Feature.HOSTED_WITH_FUNCTIONS: NO},
+    traits={"thinking": "budget", "signed_calls": False, "media_in_results": False, "json_with_tools": False},
+)
+_THOUGHTLESS = Facts(reasoning_levels=(), capabilities={Feature.REASONING: NO}, traits={"thinking": "none"})
+_DRAWS = Facts(
+    context_window=65_536,
+    output_limit=32_768,
+    reasoning_levels=(),
+    capabilities=dict.fromkeys((*_CALLING, *_HOSTED, Feature.AUDIO), UNKNOWN) | {Feature.IMAGE_GENERATION: YES},
+)
+
+KNOWN_MODELS = (
+    Known("*", _NEWEST),
+    Known("*gemini-3-flash*", _WITH_MINIMAL),
+    Known("*gemini-3.[0-6]-flash*", _WITH_MINIMAL),
+    Known("*gemini-3-pro*", Facts(reasoning_levels=("low", "high"))),
+    Known("*gemini-2.*", _BEFORE_3),
+    Known(
+        "*gemini-2.5-pro*",
+        Facts(reasoning_levels=(*_BUDGETED, "max"), traits={"min_budget": 128, "max_budget": 32_768}),
+    ),
+    Known("*gemini-2.5-flash-lite*", Facts(traits={"min_budget": 512, "thinks_unasked": False})),
+    Known("*gemini-2.0*", _THOUGHTLESS),
+    Known("*gemini-2.0*", Facts(output_limit=8192, traits={"penalties": True})),
+    Known("*-image*", _DRAWS),
+    Known("*gemini-2.*-image*", _THOUGHTLESS),
+    Known("*gemini-2.*-image*", Facts(capabilities={Feature.HOSTED_WITH_FUNCTIONS: NO})),
+    Known("*gemma*", _THOUGHTLESS),
+    Known("*gemma*", Facts(context_window=131_072, output_limit=8192, capabilities=dict.fromkeys(_HOSTED, UNKNOWN))),
+    Known(
+        "*embedding*",
+        Facts(
+            context_window=2048,
+            reasoning_levels=(),
+            capabilities=dict.fromkeys(Feature, NO) | {Feature.EMBEDDINGS: YES},
+        ),
+    ),
+    Known("*embedding-2*", Facts(context_window=8192)),
+)
+
+NAMES = NameRules()
+
+TEXT_TYPES = ("text/plain", "text/markdown", "text/csv", "text/html", "text/xml", "application/json")
+RESULT_TYPES = ("image/png", "image/jpeg", "image/webp", "application/pdf", *TEXT_TYPES)
+_AUDIO = ("audio/wav", "audio/mpeg", "audio/aiff", "audio/aac", "audio/ogg", "audio/flac", "audio/mp4", "audio/webm")
+MEDIA = MediaRules(dict.fromkeys((*RESULT_TYPES, "image/heic", "image/heif", *_AUDIO), 20 * MEGABYTE))
