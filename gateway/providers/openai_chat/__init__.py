@@ -1,0 +1,43 @@
+"""Any server of the Chat Completions API. The profile's `dialect` says whose it is."""
+
+from gateway.core.plan import Outbound
+from gateway.core.selection import Selection
+from gateway.core.settings import MEGABYTE
+from gateway.providers.draft import Draft
+from gateway.providers.lowering.conversation import Conversation
+from gateway.providers.lowering.media import MediaRules
+from gateway.providers.openai_chat.dialects import BASE_URLS, KNOWN_MODELS
+from gateway.providers.openai_chat.encode import encode, options_of
+from gateway.providers.openai_chat.messages import AUDIO_FORMATS
+from gateway.providers.openai_chat.read import TITLE, ChatReader
+from gateway.providers.openai_chat.traits import Traits
+from gateway.providers.openai_common.provider import DOCUMENTS, IMAGES, OpenAIStyle
+from gateway.providers.openai_common.request import Sent
+from gateway.providers.openai_common.traits import traits_of
+from gateway.providers.reader import Reader
+
+_TYPES = IMAGES | DOCUMENTS | dict.fromkeys(AUDIO_FORMATS, 20 * MEGABYTE)
+
+
+class OpenAIChat(OpenAIStyle):
+    title = TITLE
+    base_url = ""  # A guess would send the key to a server that it is not for.
+    dialects = BASE_URLS
+    known_models = KNOWN_MODELS
+
+    def options(self, selection: Selection) -> frozenset[str]:
+        return options_of(traits_of(selection, Traits))
+
+    def media(self, selection: Selection) -> MediaRules:
+        traits = traits_of(selection, Traits)
+        return MediaRules(_TYPES, frozenset({"image"} if traits.urls else ()), traits.file_ids)
+
+    def encode(self, conversation: Conversation, draft: Draft) -> Outbound:
+        return encode(conversation, draft, traits_of(draft.selection, Traits))
+
+    def reader(self, selection: Selection, outbound: Outbound) -> Reader:
+        assert isinstance(outbound, Sent)
+        return ChatReader(selection, outbound, traits_of(selection, Traits))
+
+
+PROVIDER = OpenAIChat()

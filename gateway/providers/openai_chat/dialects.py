@@ -1,0 +1,151 @@
+"""Each server's manner, and what is known of its models."""
+
+from gateway.core.profile import Feature
+from gateway.providers.openai_chat.traits import Traits
+from gateway.providers.openai_common.models import (
+    EMBEDDING_MODELS,
+    REASONING_FAMILIES,
+    UNKNOWN,
+    can,
+    cannot,
+    having,
+    openai_models,
+    reasons,
+    rows,
+    sized,
+)
+from gateway.providers.openai_common.provider import OPENAI_URL
+
+BASE_URLS = {
+    "openai": OPENAI_URL,
+    "deepseek": "https://api.deepseek.com/v1",
+    "groq": "https://api.groq.com/openai/v1",
+    "mistral": "https://api.mistral.ai/v1",
+    "openrouter": "https://openrouter.ai/api/v1",
+    "ollama": None,
+    "vllm": None,
+    "llamacpp": None,
+}
+
+_PENALTIES = "presence_penalty frequency_penalty"
+_ACCOUNT = "user cache_key service_tier"
+_MISTRAL_TEMPLATE = having(call_ids="nine", role_order="assistant_after_tool")
+
+_ANY_SERVER = rows(
+    None,
+    "*",
+    Traits.defaults(),
+    can(Feature.FUNCTIONS, Feature.PARALLEL_CALLS, Feature.JSON_OUTPUT),
+    can(Feature.JSON_OUTPUT_WITH_TOOLS, Feature.REASONING, Feature.EMBEDDINGS, support=UNKNOWN),
+    can(Feature.IMAGE, Feature.DOCUMENT, Feature.AUDIO, support=UNKNOWN),
+)
+
+_OPENAI = (
+    *rows(
+        "openai",
+        "*",
+        having(options=f"stop seed logit_bias {_PENALTIES} {_ACCOUNT}", cap_field="max_completion_tokens"),
+        having(tool_choice="named", strict_tools=True, max_tools=128, ends_with_user=False, think_tags=False),
+        having(urls=True, file_ids=True, image_detail=True),
+    ),
+    *openai_models("openai"),
+    *rows("openai", "gpt-*audio*", can(Feature.AUDIO)),
+    *rows("openai", REASONING_FAMILIES, having(options=f"seed logit_bias {_PENALTIES} {_ACCOUNT}")),
+    *rows("openai", "gpt-[5-9]*", having(options=f"seed logit_bias verbosity {_PENALTIES} {_ACCOUNT}")),
+    *rows("openai", "o[1-9]*", having(parallel_switch="none")),
+    *rows("openai", ("gpt-5.[4-9]*", "gpt-[6-9]*"), having(reasons_beside="no_tools")),
+)
+
+_DEEPSEEK = (
+    *rows(
+        "deepseek",
+        "*",
+        sized(1_000_000, 393_216),
+        reasons("none high max", "high"),
+        cannot(Feature.IMAGE, Feature.DOCUMENT, Feature.AUDIO, Feature.EMBEDDINGS),
+        having(options=f"stop {_PENALTIES}", tool_choice="named", parallel_switch="none", max_tools=128),
+        having(effort_field="thinking", reasons_beside="unforced_tools", reasoning_required=True, json_schema=False),
+    ),
+    # These two names move from model to model, so they get the limits of the smallest that they have meant.
+    *rows("deepseek", "deepseek-chat", sized(131_072, 8192), having(default_effort="none", always_cap=True)),
+    *rows("deepseek", "deepseek-reasoner", sized(131_072, 65_536)),
+    *rows("deepseek", "*vision*", can(Feature.IMAGE)),
+)
+
+_GROQ = (
+    *rows(
+        "groq",
+        "*",
+        sized(131_072),
+        cannot(Feature.DOCUMENT, Feature.AUDIO, Feature.EMBEDDINGS),
+        having(options="stop seed user", tool_choice="named", max_tools=128, call_ids="loose"),
+        having(urls=True, json_beside_tools=False),
+    ),
+    *rows("groq", "openai/gpt-oss*", sized(131_072, 65_536)),
+    *rows("groq", "llama-3*", reasons(""), cannot(Feature.IMAGE), having(json_schema=False)),
+)
+
+_MISTRAL = (
+    *rows(
+        "mistral",
+        "*",
+        _MISTRAL_TEMPLATE,
+        cannot(Feature.DOCUMENT, Feature.AUDIO),
+        having(options=f"stop seed cache_key {_PENALTIES}", seed_field="random_seed", ask_for_usage=False),
+        having(tool_choice="named", urls=True),
+    ),
+    *rows("mistral", ("mistral-small-latest", "mistral-medium-latest"), reasons("none high", "none")),
+    *rows(
+        "mistral",
+        ("mistral-*-latest", "magistral-*-latest", "ministral-8b-latest", "ministral-14b-latest"),
+        sized(262_144),
+        can(Feature.IMAGE),
+    ),
+    *rows("mistral", "devstral-*-latest", sized(256_000)),
+    *rows("mistral", "codestral-*", sized(128_000), cannot(Feature.IMAGE)),
+)
+
+_OPENROUTER = (
+    # It fits an effort to the model by itself, and passes over one that the model cannot use.
+    *rows(
+        "openrouter",
+        "*",
+        reasons("none minimal low medium high xhigh"),
+        can(Feature.DOCUMENT),
+        having(options=f"stop seed logit_bias user thinking_budget {_PENALTIES}", effort_field="reasoning"),
+        having(tool_choice="named", urls=True, image_detail=True),
+    ),
+    *rows("openrouter", "anthropic/*", sized(200_000), can(Feature.IMAGE), having(cache_mark=True)),
+    *rows("openrouter", "google/gemini-*", sized(1_048_576), can(Feature.IMAGE), having(late_signatures=True)),
+    *rows("openrouter", "openai/gpt-[5-9]*", sized(272_000), can(Feature.IMAGE), having(strict_tools=True)),
+)
+
+_LOCAL = (
+    *rows("ollama", "*", cannot(Feature.AUDIO), having(tool_choice="ignored", parallel_switch="none")),
+    *rows("vllm", "*", having(options=f"stop seed logit_bias user {_PENALTIES}")),
+    *rows("llamacpp", "*", having(options=f"stop seed logit_bias {_PENALTIES}", parallel_switch="both")),
+    *(
+        row
+        for server in ("ollama", "vllm", "llamacpp")
+        for row in rows(server, "*", cannot(Feature.DOCUMENT), having(call_ids="loose"))
+    ),
+)
+
+# Open weights bring their chat template to whichever server runs them.
+_OPEN_WEIGHTS = (
+    *rows(None, "*gpt-oss*", sized(131_072), reasons("low medium high", "medium"), cannot(Feature.IMAGE)),
+    *rows(None, ("*m[ai]*stral*", "*devstral*", "*codestral*", "*mixtral*", "*pixtral*"), _MISTRAL_TEMPLATE),
+    *rows(None, "*gemma*", having(role_order="alternating")),
+)
+
+KNOWN_MODELS = (
+    *_ANY_SERVER,
+    *_OPENAI,
+    *_DEEPSEEK,
+    *_GROQ,
+    *_MISTRAL,
+    *_OPENROUTER,
+    *_LOCAL,
+    *_OPEN_WEIGHTS,
+    *EMBEDDING_MODELS,
+)

@@ -1,0 +1,148 @@
+"""A request in the shape of Chat Completions, in one server's manner."""
+
+import functools
+
+from gateway.core import rules
+from gateway.core.errors import unsupported
+from gateway.core.profile import Feature
+from gateway.providers.draft import Draft
+from gateway.providers.lowering.conversation import Conversation
+from gateway.providers.lowering.toolbox import note_unenforced
+from gateway.providers.openai_chat import rules as own_rules
+from gateway.providers.openai_chat.messages import Messages
+from gateway.providers.openai_chat.traits import Traits
+from gateway.providers.openai_common.request import (
+    ASK_FOR_JSON,
+    Json,
+    Sent,
+    call_ids_of,
+    effort_of,
+    function_fields,
+    levels_of,
+    output_cap,
+    plain_options,
+    schema_fields,
+    will_reason,
+)
+
+_EVERYWHERE = frozenset({"max_output_tokens", "output_format", "parallel_calls", "effort"})
+_SAME_NAME = ("stop", "presence_penalty", "frequency_penalty", "logit_bias", "verbosity", "service_tier", "user")
+
+
+@functools.lru_cache(maxsize=256)
+def options_of(traits: Traits) -> frozenset[str]:
+    budget = traits.effort_field == "reasoning" and "thinking_budget" in traits.options.split()
+    return _EVERYWHERE.union(_spellings(traits), ["thinking_budget"] if budget else ())
+
+
+def encode(conversation: Conversation, draft: Draft, traits: Traits) -> Sent:
+    selection = draft.selection
+    asks: list[str] = []  # What the server cannot enforce, and the system message asks for.
+    effort = _effort(conversation, draft, traits)
+    fields = {
+        **_tools(conversation, draft, traits, asks),
+        **_output_format(conversation, draft, traits, asks),
+        **_reasoning(effort, draft, traits),
+        **plain_options(draft, _spellings(traits), traits, effort),
+    }
+    if cap := output_cap(draft) or (traits.always_cap and selection.output_limit):
+        fields[traits.cap_field] = cap
+    if traits.ask_for_usage:
+        fields["stream_options"] = {"include_usage": True}
+    if traits.cache_mark:
+        fields["cache_control"] = {"type": "ephemeral"}
+    messages = Messages(draft, traits).of("\n\n".join(filter(None, [conversation.system, *asks])), conversation)
+    body = {"model": selection.model.upstream, "stream": True, "messages": messages, **fields}
+    return Sent(f"{selection.profile.base_url}/chat/completions", body, call_ids=call_ids_of(conversation))
+
+
+@functools.lru_cache(maxsize=256)
+def _spellings(traits: Traits) -> dict[str, str]:
+    optional = {"seed": traits.seed_field, "cache_key": "prompt_cache_key"} | {name: name for name in _SAME_NAME}
+    taken = {name: spelling for name, spelling in optional.items() if name in traits.options.split()}
+    return {"temperature": "temperature", "top_p": "top_p", **taken}
+
+
+def _effort(conversation: Conversation, draft: Draft, traits: Traits) -> str | None:
+    levels = levels_of(draft)
+    effort = effort_of(draft, levels)
+    if not conversation.functions or traits.reasons_beside == "anything" or not will_reason(effort, traits):
+        return effort
+    if traits.reasons_beside == "unforced_tools" and conversation.choice.mode != "required":
+        return effort
+    if "none" not in levels:
+        cure = "This model cannot take them on Chat Completions. Give its profile provider_kind: openai_responses."
+        raise unsupported("tools", cure)
+    draft.apply(own_rules.REASONING_OFF, "effort")
+    return "none"
+
+
+def _reasoning(effort: str | None, draft: Draft, traits: Traits) -> Json:
+    if draft.options.thinking_budget and "thinking_budget" in options_of(traits):
+        if effort:
+            draft.apply(rules.EFFORT_ROUNDED, "effort")  # The server takes one of the two, and the budget says more.
+        return {"reasoning": {"max_tokens": draft.options.thinking_budget}}
+    match traits.effort_field, effort:
+        case _, None:
+            return {}
+        case "reasoning", _:
+            return {"reasoning": {"effort": effort}}
+        case "thinking", "none":
+            return {"thinking": {"type": "disabled"}}
+        case "thinking", _:
+            return {"thinking": {"type": "enabled"}, "reasoning_effort": effort}
+    return {"reasoning_effort": effort}
+
+
+def _tools(conversation: Conversation, draft: Draft, traits: Traits, asks: list[str]) -> Json:
+    functions, choice = conversation.functions, conversation.choice
+    for tool in conversation.hosted:
+        draft.apply(rules.HOSTED_TOOL, tool.path)  # A profile may claim one, but this API has none.
+    if not functions or (choice.mode == "none" and traits.tool_choice == "ignored"):
+        return {}
+    if choice.function and traits.tool_choice != "named":
+        functions = [function for function in functions if function.name == choice.function]
+    if traits.max_tools and len(functions) > traits.max_tools:
+        raise unsupported("tools", f"This server takes {traits.max_tools} tools at most. Offer fewer.")
+    note_unenforced(functions, draft, strict=not traits.strict_tools)
+    tools = []
+    for function in functions:
+        declared = function_fields(function)
+        if function.source.strict and traits.strict_tools:
+            declared["strict"] = True
+        tools.append({"type": "function", "function": declared})
+
+    fields: Json = {"tools": tools, **_parallel_calls(draft, traits)}
+    if choice.function and traits.tool_choice == "named":
+        fields["tool_choice"] = {"type": "function", "function": {"name": choice.function}}
+    elif choice.mode == "required" and traits.tool_choice == "ignored":
+        draft.apply(rules.REQUIRED_CHOICE, "choice")
+        asks.append(f"Answer by calling {choice.function or 'one of the functions'}.")
+    elif choice.mode != "auto":
+        fields["tool_choice"] = choice.mode
+    return fields
+
+
+def _parallel_calls(draft: Draft, traits: Traits) -> Json:
+    if draft.options.parallel_calls is not False and draft.selection.can(Feature.PARALLEL_CALLS):
+        return {"parallel_tool_calls": True} if traits.parallel_switch == "both" else {}
+    if traits.parallel_switch != "none":
+        return {"parallel_tool_calls": False}
+    if draft.options.parallel_calls is False:
+        draft.apply(own_rules.PARALLEL_CALLS, "parallel_calls")
+    return {}
+
+
+def _output_format(conversation: Conversation, draft: Draft, traits: Traits, asks: list[str]) -> Json:
+    output = draft.options.output_format
+    if output is None:
+        return {}
+    enforced = traits.json_beside_tools or not conversation.functions
+    if output.schema and traits.json_schema and enforced:
+        return {"response_format": {"type": "json_schema", "json_schema": schema_fields(output, output.schema)}}
+    if output.schema or not enforced:
+        draft.apply(own_rules.FORMAT_DESCRIBED, "output_format")
+    asks.append(ASK_FOR_JSON)
+    if output.schema:
+        asks += (output.description or "", f"It must match this JSON Schema:\n{output.schema.decode()}")
+    return {"response_format": {"type": "json_object"}} if enforced else {}

@@ -1,0 +1,147 @@
+"""A history as Chat Completions messages."""
+
+import re
+
+from gateway.core import rules
+from gateway.core.turn import Text
+from gateway.providers.draft import Draft
+from gateway.providers.lowering.conversation import (
+    Attachment,
+    Content,
+    Conversation,
+    ModelTurn,
+    Reasoning,
+    Use,
+    UserTurn,
+    attachments_of,
+    fit_id,
+)
+from gateway.providers.openai_chat import rules as own_rules
+from gateway.providers.openai_chat.state import Past, merged, past_in
+from gateway.providers.openai_chat.traits import Traits
+from gateway.providers.openai_common.provider import TEXT_TYPES
+from gateway.providers.openai_common.request import Json, is_image, unless_foreign, url_of
+
+AUDIO_FORMATS = {"audio/wav": "wav", "audio/mpeg": "mp3"}
+
+# The ids that a server takes, and the length of one that we make for it.
+_CALL_IDS = {
+    "plain": (re.compile(r"[A-Za-z0-9_-]{1,40}"), 24),
+    "loose": (re.compile(r"[A-Za-z0-9_.:-]{1,64}"), 24),
+    "nine": (re.compile(r"[A-Za-z0-9]{9}"), 9),
+}
+_NOT_BEFORE_USER = {"any": (), "assistant_after_tool": ("tool",), "alternating": ("tool", "user")}
+
+
+class Messages:
+    def __init__(self, draft: Draft, traits: Traits) -> None:
+        self._draft = draft
+        self._traits = traits
+        self._messages: list[Json] = []
+
+    def of(self, system: str, conversation: Conversation) -> list[Json]:
+        if self._traits.ends_with_user or not conversation.turns:
+            conversation.end_with_user(self._draft)
+        if self._traits.role_order == "alternating" and isinstance(conversation.turns[0], ModelTurn):
+            self._draft.apply(own_rules.ROLE_ORDER)
+            self._add_user([Text("Begin.")])
+        for turn in conversation.turns:
+            if isinstance(turn, UserTurn):
+                self._add_user(turn.parts)
+            else:
+                self._add_assistant(turn)
+                self._add_results(turn.uses)
+        return [{"role": "system", "content": system}, *self._messages] if system else self._messages
+
+    def _add_user(self, content: list[Content]) -> None:
+        if self._messages and self._messages[-1]["role"] in _NOT_BEFORE_USER[self._traits.role_order]:
+            # Joining the two would change a message that the server has cached.
+            self._draft.apply(own_rules.ROLE_ORDER)
+            self._messages.append({"role": "assistant", "content": "Understood."})
+        parts = [self._part(unless_foreign(part, self._draft, images_by_id=False)) for part in content]
+        # Some templates take only a string.
+        texts = [part["text"] for part in parts if part["type"] == "text"]
+        self._messages.append({"role": "user", "content": "\n".join(texts) if len(texts) == len(parts) else parts})
+
+    def _add_assistant(self, turn: ModelTurn) -> None:
+        text = "\n\n".join([part.text for part in turn.parts if isinstance(part, Text)])
+        message: Json = {"role": "assistant", "content": text}
+        if turn.uses:
+            message["tool_calls"] = [
+                {"id": self._id(use), "type": "function", "function": {"name": use.name, "arguments": use.arguments}}
+                for use in turn.uses
+            ]
+            if self._traits.reasoning_required:
+                message["reasoning_content"] = ""
+        if pasts := self._pasts(turn):
+            message |= _reasoning_fields(pasts, text)
+        self._messages.append(message)
+
+    def _add_results(self, uses: list[Use]) -> None:
+        files: list[Content] = []
+        for use in uses:
+            text = use.text
+            # Only a user's message can carry a file.
+            if attachments := attachments_of(use.result):
+                files += (Text(f"What {use.name} returned:"), *attachments)
+                text = text or "The file follows in the next message."
+            self._messages.append({"role": "tool", "tool_call_id": self._id(use), "content": text})
+        if files:
+            self._add_user(files)
+
+    def _id(self, use: Use) -> str:
+        return fit_id(use.id, *_CALL_IDS[self._traits.call_ids])
+
+    def _pasts(self, turn: ModelTurn) -> list[Past]:
+        thoughts = [part for part in turn.parts if isinstance(part, Reasoning)]
+        pasts = []
+        for thought in thoughts:
+            if thought.state is None or not self._traits.replay_reasoning:
+                continue
+            if past := past_in(thought.state):
+                pasts.append(past)
+            else:
+                self._draft.apply(rules.FOREIGN_STATE)
+        # A client may send the text apart from the state that holds it too.
+        if not pasts and any(thought.text or thought.state for thought in thoughts):
+            self._draft.apply(rules.PAST_REASONING)
+        return pasts
+
+    def _part(self, part: Content) -> Json:
+        if isinstance(part, Text):
+            return {"type": "text", "text": part.text}
+        if is_image(part):
+            return {"type": "image_url", "image_url": {"url": url_of(part), **self._detail(part)}}
+        if part.mime in AUDIO_FORMATS:
+            return {"type": "input_audio", "input_audio": {"data": part.base64, "format": AUDIO_FORMATS[part.mime]}}
+        if part.source.detail not in (None, "auto"):
+            self._draft.apply(rules.MEDIA_DETAIL)
+        if part.data is None:
+            return {"type": "file", "file": {"file_id": part.source.file_id}}
+        if part.mime in TEXT_TYPES:
+            # A file part takes only a PDF.
+            heading = f"The file {part.source.filename}:" if part.source.filename else "A file:"
+            return {"type": "text", "text": f"{heading}\n{part.data.decode('utf-8-sig', 'replace')}"}
+        return {"type": "file", "file": {"filename": part.source.filename or "file.pdf", "file_data": url_of(part)}}
+
+    def _detail(self, image: Attachment) -> Json:
+        detail = image.source.detail
+        if self._traits.image_detail and detail in ("low", "high"):
+            return {"detail": detail}
+        if detail not in (None, "auto"):
+            self._draft.apply(rules.MEDIA_DETAIL)
+        return {}
+
+
+def _reasoning_fields(pasts: list[Past], answer: str) -> Json:
+    if details := merged(detail for past in pasts for detail in past.details):
+        return {"reasoning_details": details}
+    text = "".join([past.text for past in pasts])
+    match pasts[0].place:
+        case "thinking":
+            thinking = {"type": "thinking", "thinking": [{"type": "text", "text": text}]}
+            return {"content": [thinking, {"type": "text", "text": answer}] if answer else [thinking]}
+        case "tags":
+            return {"content": f"<think>{text}</think>{answer}"}
+        case field:
+            return {field: text}

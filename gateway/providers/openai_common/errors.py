@@ -1,0 +1,114 @@
+"""These servers share no error codes, and not even one shape of error, so each is known by a part of its text."""
+
+import re
+from contextlib import suppress
+
+import msgspec
+
+from gateway.core.errors import Code, GatewayError, Remedy
+from gateway.providers.symptoms import Rejection, Symptom, diagnose, no_such_model, overflow, refused
+
+_FAILURE = Code.PROVIDER_FAILURE
+_DELAY = re.compile(rb"try again in (?:(\d{1,3})m)?(\d{1,5}(?:\.\d{1,9})?)(m?s)")
+
+SYMPTOMS = (
+    # First, because this error quotes the model's output, in which any of the signs below may stand.
+    Symptom((), ("failed_generation",), _FAILURE, "says that the model wrote a malformed call or JSON. Try again."),
+    Symptom((), ("insufficient_quota",), _FAILURE, "says that the account's quota is spent. Check its billing.", 402),
+    overflow(
+        "context_length_exceeded",
+        "maximum context length",
+        "exceeds the context window",
+        "exceeds the available context size",
+        "prompt too long",
+        "prompt is too long",
+        "reduce the length of the messages",
+        statuses=(200, 400, 413, 422, 500),
+    ),
+    Symptom((200,), ("rate_limit_exceeded",), _FAILURE, "is limiting the rate of requests.", 429, Remedy.WAIT),
+    no_such_model("model_not_found", "invalid_model", "is not a valid model", "model not exist", "try pulling it"),
+    refused(
+        "refuses the reasoning that it once gave.",
+        "invalid_encrypted_content",
+        "required following item",
+        "items are not persisted",
+        "array with maximum length 0",
+        "invalid `signature`",
+        "blocks in the latest assistant message cannot be modified",
+        "corrupted thought signature",
+        "invalid thought signature",
+        remedy=Remedy.DROP_STATE,
+    ),
+    refused(
+        "takes no past reasoning. Set the trait replay_reasoning: false.",
+        "property 'reasoning",
+        remedy=Remedy.DROP_STATE,
+    ),
+    refused("wants reasoning with each past call. Set dialect: deepseek.", "must be passed back to the api"),
+    refused("wants its signed reasoning back, and the history has none.", "expected `thinking` or `redacted_thinking`"),
+    refused("cannot force a call while it reasons. Set dialect: deepseek.", "thinking mode does not support"),
+    refused("wants Mistral's call ids. Set the trait call_ids: nine.", "with a length of 9"),
+    refused(
+        "refuses the order of roles. Set the trait role_order: alternating.", "after role 'tool'", "must alternate"
+    ),
+    refused("wants max_completion_tokens. Set dialect: openai.", "use 'max_completion_tokens'"),
+    refused(
+        "serves this model or its tools only on Responses. Set provider_kind: openai_responses.",
+        "function tools with reasoning_effort",
+        "only supported in v1/responses",
+    ),
+    refused(
+        "was started without tool calling. Give vLLM --enable-auto-tool-choice and --tool-call-parser, "
+        "or llama.cpp --jinja.",
+        "--enable-auto-tool-choice",
+        "--jinja",
+    ),
+    refused("says that this model cannot call functions. Choose another.", "does not support tools"),
+    refused(
+        "says that this model cannot take the attachment. Mark its kind as unsupported in the model's capabilities.",
+        "unknown variant `image_url`",
+        "unknown variant `file`",
+        "input is not supported",
+        "not a multimodal model",
+        "support image input",
+    ),
+    refused("cannot read or fetch an attachment.", "invalid_image", "image_parse_error", "failed_to_download_image"),
+    # llama.cpp reports these as a 500, though the same request would fail again.
+    refused("cannot parse a call's arguments.", "failed to parse tool call arguments"),
+    refused("has a chat template that refuses this history.", "must be at the beginning", "jinja exception"),
+    refused("refuses a JSON Schema. A strict one must require every property and allow no others.", "invalid schema"),
+    refused("refuses the prompt under its usage policy.", "invalid_prompt", "content_policy", "policy_violation"),
+    refused(
+        "refuses a parameter or its value. Check the profile's dialect, traits and reasoning_levels.",
+        "unsupported_parameter",
+        "unsupported_value",
+        "unknown_parameter",
+        "extra inputs are not permitted",
+    ),
+)
+
+
+class _Details(msgspec.Struct):
+    code: int | str | None = None
+    status_code: int | None = None
+
+
+class _Error(msgspec.Struct):
+    error: _Details
+
+
+def explain(title: str, rejection: Rejection) -> GatewayError:
+    error = diagnose(title, rejection, SYMPTOMS)
+    if error.status == 429 and error.retry_after is None and (delay := _DELAY.search(rejection.body)):
+        error.retry_after = 60 * int(delay[1] or 0) + float(delay[2]) / (1000 if delay[3] == b"ms" else 1)
+    return error
+
+
+def explain_frame(title: str, frame: bytes) -> GatewayError:
+    """An error under a 200. Some servers say which status it stands for."""
+    status = 200
+    with suppress(msgspec.DecodeError):
+        details = msgspec.json.decode(frame, type=_Error).error
+        if isinstance(code := details.status_code or details.code, int) and 400 <= code < 600:
+            status = code
+    return explain(title, Rejection(status, frame))

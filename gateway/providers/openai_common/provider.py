@@ -1,0 +1,31 @@
+"""The errors and the embeddings, which are the same beside either API."""
+
+from gateway.core.embeddings import Embed
+from gateway.core.errors import GatewayError
+from gateway.core.plan import Outbound
+from gateway.core.settings import MEGABYTE
+from gateway.providers.base import Provider
+from gateway.providers.draft import Draft
+from gateway.providers.lowering.names import NameRules
+from gateway.providers.openai_common.errors import explain
+from gateway.providers.openai_common.request import Json
+from gateway.providers.symptoms import Rejection
+
+OPENAI_URL = "https://api.openai.com/v1"
+
+IMAGES = dict.fromkeys(("image/png", "image/jpeg", "image/webp", "image/gif"), 20 * MEGABYTE)
+TEXT_TYPES = ("text/plain", "text/markdown", "text/csv", "text/html", "application/json")
+DOCUMENTS = dict.fromkeys(("application/pdf", *TEXT_TYPES), 50 * MEGABYTE)
+
+
+class OpenAIStyle(Provider):
+    names = NameRules()
+
+    def explain(self, rejection: Rejection) -> GatewayError:
+        return explain(self.title, rejection)
+
+    def embedding_request(self, wanted: Embed, draft: Draft) -> Outbound:
+        body: Json = {"model": draft.selection.model.upstream, "input": wanted.inputs, "encoding_format": "float"}
+        if wanted.dimensions:
+            body["dimensions"] = wanted.dimensions
+        return Outbound(f"{draft.selection.profile.base_url}/embeddings", body)

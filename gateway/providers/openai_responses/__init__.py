@@ -1,0 +1,48 @@
+"""OpenAI's Responses API, and the servers that imitate it. Nothing is stored there: each request has its history."""
+
+from gateway.core.plan import Outbound
+from gateway.core.selection import Selection
+from gateway.providers.draft import Draft
+from gateway.providers.lowering.conversation import Conversation
+from gateway.providers.lowering.media import MediaRules
+from gateway.providers.openai_common.provider import DOCUMENTS, IMAGES, OPENAI_URL, OpenAIStyle
+from gateway.providers.openai_common.request import Sent
+from gateway.providers.openai_common.traits import traits_of
+from gateway.providers.openai_responses.encode import encode, options_of
+from gateway.providers.openai_responses.models import KNOWN_MODELS, Traits
+from gateway.providers.openai_responses.read import TITLE, ResponsesReader
+from gateway.providers.openai_responses.state import holds_search
+from gateway.providers.reader import Reader
+
+_TYPES = IMAGES | DOCUMENTS
+_COUNTED = ("model", "instructions", "input", "tools", "tool_choice", "parallel_tool_calls", "reasoning", "text")
+
+
+class OpenAIResponses(OpenAIStyle):
+    title = TITLE
+    base_url = OPENAI_URL
+    known_models = KNOWN_MODELS
+
+    def options(self, selection: Selection) -> frozenset[str]:
+        return options_of(traits_of(selection, Traits))
+
+    def media(self, selection: Selection) -> MediaRules:
+        traits = traits_of(selection, Traits)
+        return MediaRules(_TYPES, frozenset({"image", "document"} if traits.urls else ()), traits.file_ids)
+
+    def encode(self, conversation: Conversation, draft: Draft) -> Outbound:
+        return encode(conversation, draft, traits_of(draft.selection, Traits))
+
+    def reader(self, selection: Selection, outbound: Outbound) -> Reader:
+        assert isinstance(outbound, Sent)
+        return ResponsesReader(selection, outbound)
+
+    def replays_steps(self, state: bytes) -> bool:
+        return holds_search(state)
+
+    def count_request(self, outbound: Outbound, draft: Draft) -> Outbound:
+        body = {name: outbound.body[name] for name in _COUNTED if name in outbound.body}
+        return Outbound(f"{outbound.url}/input_tokens", body)
+
+
+PROVIDER = OpenAIResponses()

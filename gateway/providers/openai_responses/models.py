@@ -1,0 +1,51 @@
+"""What a model can do on Responses. A name of OpenAI's gets all that OpenAI has, and any other the common core."""
+
+from gateway.core.profile import Feature
+from gateway.providers.openai_common.models import (
+    CHAT_TUNED,
+    EMBEDDING_MODELS,
+    FAMILIES,
+    UNKNOWN,
+    can,
+    cannot,
+    having,
+    openai_models,
+    reasons,
+    rows,
+    sized,
+)
+from gateway.providers.openai_common.traits import CommonTraits
+
+
+class Traits(CommonTraits, frozen=True, kw_only=True):
+    options: str = "presence_penalty frequency_penalty cache_key"
+    custom_tools: bool = False  # Freeform tools go up as they are, and the server enforces their grammars.
+
+
+_HOSTED = (Feature.WEB_SEARCH, Feature.CODE_INTERPRETER, Feature.IMAGE_GENERATION)
+_ACCOUNT = "user cache_key service_tier max_tool_calls"
+
+KNOWN_MODELS = (
+    *rows(
+        None,
+        "*",
+        Traits.defaults(),
+        can(Feature.FUNCTIONS, Feature.PARALLEL_CALLS, Feature.JSON_OUTPUT, Feature.HOSTED_WITH_FUNCTIONS),
+        can(Feature.JSON_OUTPUT_WITH_TOOLS, Feature.REASONING, Feature.IMAGE, Feature.DOCUMENT, support=UNKNOWN),
+        can(Feature.TOKEN_COUNT, Feature.EMBEDDINGS, support=UNKNOWN),
+    ),
+    *openai_models(None),
+    *rows(
+        None,
+        FAMILIES,
+        can(Feature.TOKEN_COUNT, *_HOSTED),
+        having(options=_ACCOUNT, strict_tools=True, urls=True, file_ids=True),
+    ),
+    *rows(None, "gpt-[5-9]*", having(options=f"{_ACCOUNT} verbosity", custom_tools=True)),
+    *rows(None, CHAT_TUNED, having(options=_ACCOUNT, custom_tools=False)),
+    *rows(None, "gpt-5*-codex*", having(options=_ACCOUNT)),
+    *rows(None, ("gpt-3.5*", "gpt-4", "gpt-4-*", "o1*", "o3-mini*", "chatgpt-*", "codex-*"), cannot(*_HOSTED)),
+    *rows(None, "gpt-4.1-nano*", cannot(Feature.WEB_SEARCH)),
+    *rows(None, "*gpt-oss*", sized(131_072), reasons("low medium high", "medium"), cannot(Feature.IMAGE)),
+    *EMBEDDING_MODELS,
+)

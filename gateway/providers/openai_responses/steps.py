@@ -1,0 +1,40 @@
+"""What a hosted tool did."""
+
+import re
+
+from gateway.core.delta import StepEnd
+from gateway.providers.openai_responses import frames
+from gateway.providers.openai_responses.state import Action
+
+TOOLS = {
+    "web_search_call": "web_search",
+    "code_interpreter_call": "code_interpreter",
+    "image_generation_call": "image_generation",
+}
+
+_DATA_URL = re.compile(r"data:(image/[\w.+-]+);base64,")
+
+
+def step_end(item: frames.Item) -> StepEnd:
+    ok = item.status not in ("failed", "incomplete")
+    match item:
+        case frames.Search(action=frames.SearchAction() as action):
+            urls = [action.url, *(source.url for source in action.sources or ())]
+            queries = action.queries or filter(None, [action.query])
+            return StepEnd(ok=ok, queries=tuple(queries), sources=tuple(filter(None, urls)))
+        case frames.Code(code=code, outputs=outputs):
+            logs = "".join([output.logs or "" for output in outputs or ()]) or None
+            for output in outputs or ():
+                if picture := _DATA_URL.match(output.url or ""):
+                    return StepEnd(ok=ok, code=code, logs=logs, file=picture.string[picture.end() :], mime=picture[1])
+            return StepEnd(ok=ok, code=code, logs=logs)
+        case frames.Image(result=result, output_format=suffix):
+            return StepEnd(ok=ok and bool(result), file=result, mime=f"image/{suffix or 'png'}")
+    return StepEnd(ok=ok)
+
+
+def replayable(item: frames.Item) -> Action | None:
+    """Only a search goes back as it is. A container expires, and an image would make the state megabytes long."""
+    if isinstance(item, frames.Search) and item.status == "completed" and (action := item.action):
+        return Action(action.type, action.query, action.queries, action.url, action.pattern)
+    return None

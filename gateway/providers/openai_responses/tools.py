@@ -1,0 +1,84 @@
+"""Tools in the shape of Responses: functions, freeform tools as they are, and the hosted ones."""
+
+from typing import Any
+
+from gateway.core import rules
+from gateway.core.profile import Feature
+from gateway.core.turn import CallKind, HostedTool, Tool
+from gateway.providers.draft import Draft
+from gateway.providers.lowering.conversation import Conversation, Function
+from gateway.providers.lowering.toolbox import note_unenforced
+from gateway.providers.openai_common.request import Json, function_fields
+from gateway.providers.openai_responses.models import Traits
+
+# The options that go up. Partial images have no delta to travel in, and only a profile may name a model.
+_HOSTED_OPTIONS = {
+    "web_search": "external_web_access filters image_settings search_content_types search_context_size user_location",
+    "code_interpreter": "container",
+    "image_generation": "action background complexity frame_count frame_duration_ms input_fidelity input_image_mask "
+    "moderation output_compression output_format quality size",
+}
+# What a tool's items hold only on request.
+INCLUDED = {"web_search": "web_search_call.action.sources", "code_interpreter": "code_interpreter_call.outputs"}
+
+
+def custom_tools(conversation: Conversation, traits: Traits) -> dict[str, Tool]:
+    functions = conversation.functions if traits.custom_tools else ()
+    return {function.name: function.source for function in functions if function.source.kind is CallKind.FREEFORM}
+
+
+def tool_fields(conversation: Conversation, custom: dict[str, Tool], draft: Draft, traits: Traits) -> Json:
+    lowered = [function for function in conversation.functions if function.name not in custom]
+    note_unenforced(lowered, draft, strict=not traits.strict_tools)
+    tools = [
+        _custom(function) if function.name in custom else _function(function, traits)
+        for function in conversation.functions
+    ]
+    for tool in conversation.hosted:
+        if tool.name in _HOSTED_OPTIONS:
+            tools.append(_hosted(tool, draft))
+        else:
+            draft.apply(rules.HOSTED_TOOL, tool.path)  # A profile may claim it, but this API has no such tool.
+    if not tools:
+        return {}
+    fields: Json = {"tools": tools}
+    choice = conversation.choice
+    if choice.function:
+        fields["tool_choice"] = {"type": "custom" if choice.function in custom else "function", "name": choice.function}
+    elif choice.mode != "auto":
+        fields["tool_choice"] = {"type": choice.hosted} if choice.hosted else choice.mode
+    if draft.options.parallel_calls is False or not draft.selection.can(Feature.PARALLEL_CALLS):
+        fields["parallel_tool_calls"] = False
+    return fields
+
+
+def _function(function: Function, traits: Traits) -> Json:
+    # Left out, `strict` would mean true wherever the schema allows it.
+    return {"type": "function", **function_fields(function), "strict": function.source.strict and traits.strict_tools}
+
+
+def _custom(function: Function) -> Json:
+    tool = function.source
+    description = "\n\n".join(filter(None, (tool.description, tool.namespace_description)))
+    fields: Json = {"type": "custom", "name": function.name, "description": description}
+    if tool.grammar:
+        fields["format"] = {"type": "grammar", "syntax": tool.grammar.syntax, "definition": tool.grammar.definition}
+    return fields
+
+
+def _hosted(tool: HostedTool, draft: Draft) -> Json:
+    fields: Json = {"type": tool.name}
+    for name, value in tool.options.items():
+        if value is not None and name in _HOSTED_OPTIONS[tool.name].split():
+            fields[name] = _without_nulls(value)
+        elif value:
+            draft.apply(rules.TOOL_OPTION, f"{tool.path}.{name}")
+    if "user_location" in fields:
+        fields["user_location"] = {"type": "approximate", **fields["user_location"]}
+    if tool.name == "code_interpreter":
+        fields.setdefault("container", {"type": "auto"})
+    return fields
+
+
+def _without_nulls(value: Any) -> Any:
+    return {key: each for key, each in value.items() if each is not None} if isinstance(value, dict) else value

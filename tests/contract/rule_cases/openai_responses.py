@@ -1,0 +1,12 @@
+"""The rules that OpenAI's two APIs share."""
+
+from tests.contract.rule_cases import Case, lacks
+
+CASES = {
+    "openai.sampling_ignored": Case(
+        {"temperature": 0.2, "reasoning": {"effort": "high"}}, lacks("temperature"), "openai-responses"
+    ),
+    "openai.output_cap_fitted": Case(
+        {"max_output_tokens": 5}, lambda request: request.seen.max_tokens == 16, "openai-responses"
+    ),
+}
