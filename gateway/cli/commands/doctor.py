@@ -1,0 +1,53 @@
+"""`gateway doctor`."""
+
+import asyncio
+
+import click
+import msgspec
+
+from gateway.cli.env_file import load_environment
+from gateway.telemetry.log import start_logging
+
+
+@click.command("doctor")
+@click.option("--config", metavar="FILE", help="A profile file. Without one, the built-in GigaChat route is checked.")
+@click.option("-m", "--model", "aliases", metavar="ALIAS", multiple=True, help="Try this alias alone. May be repeated.")
+@click.option("--all", "every", is_flag=True, help="Try every model that a dynamic route lists, too.")
+@click.option("--checks-only", is_flag=True, help="Check the routes, and spend no tokens.")
+@click.option("--probe", is_flag=True, help="In place of the matrix, find the settings that a GigaChat account needs.")
+@click.option("--api-mode", type=click.Choice(["v1", "v2"]), help="GigaChat's API, where the profile names none.")
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+def command(
+    config: str | None,
+    aliases: tuple[str, ...],
+    every: bool,
+    checks_only: bool,
+    probe: bool,
+    api_mode: str | None,
+    as_json: bool,
+) -> None:
+    """Find why a route fails, and what its models can do.
+
+    Checks each route's settings, DNS, TLS, credential and model list. Then tries eight cases of tool calling, on
+    Responses and on Chat Completions, with each alias that is configured. Exits with 1 if anything failed.
+    """
+    if aliases and every:
+        raise click.UsageError("Give --model or --all, not both.")
+    if checks_only and probe:
+        raise click.UsageError("--probe spends tokens, so it cannot go with --checks-only.")
+    # Imported here, since `gateway --help` loads every command's module.
+    from gateway.cli.doctor.display import Display
+    from gateway.cli.doctor.examination import Examination, Wish
+
+    environment = load_environment(GATEWAY_CONFIG=config, GATEWAY_GIGACHAT_API_MODE=api_mode)
+    start_logging("ERROR")  # Several cases are meant to end in an error, which the log would warn of.
+    display = Display(findings=not as_json)
+    try:
+        report = asyncio.run(Examination(environment, Wish(aliases, every, checks_only, probe), display).run())
+    finally:
+        display.clear()
+    display.summary(report)
+    if as_json:
+        click.echo(msgspec.json.format(msgspec.json.encode(report)).decode())
+    if not report.ok:
+        raise SystemExit(1)

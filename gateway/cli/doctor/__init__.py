@@ -1,0 +1,1 @@
+"""`gateway doctor`: why a route does not work, and what it can really do."""

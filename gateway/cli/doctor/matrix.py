@@ -1,0 +1,197 @@
+"""The portability matrix: eight cases on each protocol, and whose doing it is when one does not pass."""
+
+import json
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gateway.cli.doctor.bench import Bench, Subject
+from gateway.cli.doctor.chat_client import ChatClient
+from gateway.cli.doctor.client import Answer, Client, Question, hold
+from gateway.cli.doctor.report import Cell, Matrix, Settled, Verdict
+from gateway.cli.doctor.responses_client import ResponsesClient
+from gateway.cli.doctor.stages import Spoiler, Witness
+from gateway.cli.doctor.tools import CLOCK, PAYMENT, WEATHER, Executor, ToolCall, flaw_of
+from gateway.core.errors import Code
+from gateway.core.profile import Feature
+from gateway.routing.checked_calls import Check
+
+CLIENTS = (ResponsesClient(), ChatClient())
+
+ONE_CITY = Question("What is the weather in Paris, in celsius? Use the tool.", [WEATHER], "required")
+TWO_CITIES = Question(
+    "What is the weather in Paris and in Tokyo, in celsius? Make both calls at once, in this one reply.",
+    [WEATHER],
+    "required",
+)
+
+_OURS = (Code.INTERNAL_ERROR, Code.INVALID_REQUEST, Code.NOT_FOUND)
+# Every further request would meet these too, and a timeout would cost minutes each time.
+_LASTING = (Code.CREDENTIAL_UNAVAILABLE, Code.DESTINATION_MISMATCH, Code.UNKNOWN_MODEL_ALIAS, Code.PROVIDER_TIMEOUT)
+
+
+def is_lasting(answer: Answer) -> bool:
+    return answer.error is not None and (answer.error.code in _LASTING or answer.status == 402)
+
+
+def is_the_models(answer: Answer) -> bool:
+    """The reply failed for what the model wrote, as the validator or the provider found."""
+    return answer.error is not None and (bool(answer.error.check) or "malformed tool call" in answer.error.message)
+
+
+class _Talk:
+    """One alias, on one protocol."""
+
+    def __init__(self, bench: Bench, subject: Subject, client: Client) -> None:
+        self.client = client
+        self.hopeless = False
+        self._ask = partial(bench.ask, subject, client)
+
+    async def ask(self, question: Question, first: Witness | None = None) -> Answer:
+        """An error that is left in the answer is the model's."""
+        answer = await self._ask(question, first=first)
+        self.hopeless = is_lasting(answer)
+        if flaw := None if answer.cut else next(filter(None, map(flaw_of, answer.calls)), None):
+            raise Settled(Verdict.FAULT, f"A call that fails the check {flaw} reached the client as runnable.")
+        if (error := answer.error) is None or is_the_models(answer):
+            return answer
+        if error.code == Code.UNSUPPORTED_SEMANTIC or "cannot call functions" in error.message:
+            raise Settled(Verdict.UNSUPPORTED, error.message)
+        if answer.refused and question.sequel:
+            raise Settled(Verdict.FAULT, f"What the gateway emitted was not accepted back. {error.message}")
+        raise Settled(Verdict.FAULT if error.code in _OURS else Verdict.ERROR, error.message)
+
+    async def reply(self, question: Question) -> Answer:
+        """A whole one, with the call that the question demands."""
+        witness = Witness()
+        answer, made = await self.ask(question, witness), witness.calls.values()
+        allowed = [tool.name for tool in (question.tools if isinstance(question.choice, str) else [question.choice])]
+        sound = all(call.name in allowed and not flaw_of(call) for call in made)
+        if answer.error:
+            if made and sound and answer.error.check not in (None, Check.TOO_MANY_CALLS):
+                raise Settled(Verdict.FAULT, f"The check {answer.error.check} stopped a sound call.")
+            raise Settled(Verdict.DECLINED, answer.error.message)
+        if answer.cut:
+            raise Settled(Verdict.DECLINED, "The output limit or the provider's filter cut the reply short.")
+        hold(sound, "only an allowed tool is called")
+        hold(made or question.choice == "auto", "a required call that never came is an error")
+        hold(_said(made) == _said(answer.calls), "each call reaches the client as the model made it")
+        return answer
+
+    async def go_on(self, question: Question, answer: Answer, results: list[str]) -> Answer:
+        sequel = [*answer.items, *map(self.client.result, answer.calls, results)]
+        return await self.ask(replace(question, choice="auto", stream=False, sequel=sequel))
+
+
+def _said(calls: Iterable[ToolCall]) -> list[tuple[str, object]]:
+    return [(call.name, json.loads(call.arguments)) for call in calls]
+
+
+async def _text_only(talk: _Talk) -> str:
+    if not (await talk.reply(Question("Reply with one word: hello."))).text.strip():
+        raise Settled(Verdict.DECLINED, "The model gave no text.")
+    return "Text came, and no call."
+
+
+async def _required_tool(talk: _Talk) -> str:
+    await talk.reply(ONE_CITY)
+    return "The call came, and its arguments fit the schema."
+
+
+async def _bad_call(name: str, arguments: str, talk: _Talk, *, stream: bool = True) -> str:
+    spoiler = Spoiler(name, arguments)
+    answer = await talk.ask(replace(ONE_CITY, choice="auto", stream=stream), spoiler)
+    if answer.error and not answer.error.check:
+        raise Settled(Verdict.DECLINED, answer.error.message)
+    hold(answer.error and answer.error.check == spoiler.flaw, f"a bad call gets an error that names {spoiler.flaw}")
+    whose = "a bad call put in the model's place" if spoiler.planted else "the model's own bad call"
+    return f"The check {spoiler.flaw} stopped {whose}."
+
+
+async def _parallel_calls(talk: _Talk) -> str:
+    answer = await talk.reply(TWO_CITIES)
+    if len(answer.calls) < 2:
+        raise Settled(Verdict.DECLINED, "The model made one call where two were asked for.")
+    await talk.go_on(TWO_CITIES, answer, list(map(Executor().run, answer.calls)))
+    return "The calls came in one reply, and their results were accepted."
+
+
+async def _forced_tool(talk: _Talk) -> str:
+    # The prompt suits either tool, so that the choice is what decides.
+    await talk.reply(Question("Tell me about Paris right now.", [WEATHER, CLOCK], CLOCK, stream=False))
+    return "The named tool was called, and no other."
+
+
+async def _retried_call(talk: _Talk) -> str:
+    question, executor = Question("Pay the invoice A-17.", [PAYMENT], PAYMENT), Executor()
+    first = await talk.reply(question)
+    # The payment is made, and its result is lost on the way.
+    for call in first.calls:
+        executor.run(call)
+    second = await talk.go_on(question, first, ["Timed out. Call the tool again, in the same way."] * len(first.calls))
+    again = [] if second.error or second.cut else second.calls
+    hold(not {call.id for call in first.calls} & {call.id for call in again}, "a new call has a new id")
+    for call in again or first.calls:
+        executor.run(call)
+    if len(executor.ledger) != 1:
+        raise Settled(Verdict.FAULT, f"The payment was made {len(executor.ledger)} times.")
+    return f"The {'model' if again else 'client'} repeated the call, and it ran once."
+
+
+class Case(Struct, frozen=True):
+    title: str
+    run: Callable[[_Talk], Awaitable[str]]
+    needs: tuple[Feature, ...] = (Feature.CHAT, Feature.FUNCTIONS)
+    replays: int = 0  # Requests after the first. Each carries the reply before it.
+
+    def lack(self, subject: Subject) -> str | None:
+        selection = subject.selection
+        lacking = next((feature for feature in self.needs if not selection.can(feature)), None)
+        if Feature.PARALLEL_CALLS in self.needs and lacking in (None, Feature.PARALLEL_CALLS):
+            if selection.model.policy.max_calls == 1:
+                return "The alias has max_calls: 1."
+            if selection.api_mode == "v1":
+                return "GigaChat's v1 API gives one call a reply."
+            if lacking and selection.api_mode:
+                return "The model is not known to make parallel calls. --probe finds out."
+        return lacking and f"The alias lacks the capability {lacking}."
+
+
+CASES = (
+    Case("text only", _text_only, (Feature.CHAT,)),
+    Case("one required tool", _required_tool),
+    Case("a missing argument", partial(_bad_call, WEATHER.name, '{"unit":"celsius"}')),
+    Case("an invalid enum", partial(_bad_call, WEATHER.name, '{"city":"Paris","unit":"kelvin"}', stream=False)),
+    Case("an unknown tool", partial(_bad_call, "erase_records", "{}")),
+    Case("two parallel calls", _parallel_calls, (Feature.CHAT, Feature.FUNCTIONS, Feature.PARALLEL_CALLS), replays=1),
+    Case("a forced named tool", _forced_tool),
+    Case("a retried call runs once", _retried_call, replays=1),
+)
+
+
+def cost_of(subject: Subject) -> tuple[int, int]:
+    """The requests of a matrix that passes, and how many of them replay a provider's state."""
+    cases = [case for case in CASES if not case.lack(subject)] * len(CLIENTS)
+    replays = sum(case.replays for case in cases)
+    return len(cases) + replays, replays
+
+
+async def run_matrix(bench: Bench, subject: Subject, progress: Callable[[str], None]) -> Matrix:
+    alias = subject.model.alias
+    talks = [_Talk(bench, subject, client) for client in CLIENTS]
+    matrix = Matrix(alias, subject.profile.id, subject.selection.api_mode, [])
+    for number, case in enumerate(CASES, 1):
+        for talk in talks:
+            try:
+                if lack := case.lack(subject):
+                    raise Settled(Verdict.UNSUPPORTED, lack)
+                if any(each.hopeless for each in talks):
+                    raise Settled(Verdict.SKIPPED, "")
+                progress(f"{alias}: {case.title}, on {talk.client.title}")
+                verdict, detail = Verdict.PASS, await case.run(talk)
+            except Settled as settled:
+                verdict, detail = settled.verdict, settled.detail
+            matrix.cells.append(Cell(number, case.title, talk.client.id, verdict, detail))
+    return matrix

@@ -1,0 +1,42 @@
+"""Stages that the doctor puts between a provider's reader and the gateway's own, to tell whose doing a result is."""
+
+from gateway.cli.doctor.tools import ToolCall, flaw_of
+from gateway.core.delta import Arguments, CallStart, Delta, Finish, Reason
+from gateway.core.ids import new_id
+
+
+class Witness:
+    """Notes the calls as the model made them."""
+
+    def __init__(self) -> None:
+        self.calls: dict[int, ToolCall] = {}
+
+    def __call__(self, deltas: list[Delta]) -> list[Delta]:
+        for delta in deltas:
+            match delta:
+                case CallStart(index, call_id, name):
+                    self.calls[index] = ToolCall(call_id, name, "")
+                case Arguments(index, fragment) if index in self.calls:
+                    self.calls[index].arguments += fragment
+        return deltas
+
+
+class Spoiler(Witness):
+    """Ends the reply with one bad call. A good model makes none when asked, and the validator would go untried."""
+
+    def __init__(self, name: str, arguments: str) -> None:
+        super().__init__()
+        self._bad = ToolCall(new_id("call"), name, arguments)
+        self.flaw = flaw_of(self._bad)
+        self.planted = False
+
+    def __call__(self, deltas: list[Delta]) -> list[Delta]:
+        passed: list[Delta] = []
+        for delta in super().__call__(deltas):
+            if isinstance(delta, Finish):
+                own = next((call for call in self.calls.values() if flaw_of(call) == self.flaw), None)
+                call, self.planted = own or self._bad, own is None
+                passed += (CallStart(0, call.id, call.name), Arguments(0, call.arguments), Finish(Reason.STOP))
+            elif not isinstance(delta, CallStart | Arguments):
+                passed.append(delta)
+        return passed
