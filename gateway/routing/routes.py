@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from operator import attrgetter
 
@@ -22,6 +22,7 @@ _RETIREMENT_CHECK = 0.25
 class Routes:
     def __init__(self, profiles: Sequence[Profile], environment: Environment) -> None:
         self.draining = False
+        self.on_serve: list[Callable[[Route], None]] = []  # Told of every route that a reload puts in service.
         self._refreshers: dict[Route, asyncio.Task[None]] = {}
         self._retiring: dict[Route, asyncio.Task[None]] = {}
         revision = _revision_of(profiles)
@@ -109,6 +110,8 @@ class Routes:
         self._dynamic = [route for route in routes if route.profile.dynamic]
         for route in routes:
             route.revise(revision)
+            for tell in self.on_serve:
+                tell(route)
 
     def _refresh_lists(self) -> None:
         for route in self._dynamic:
