@@ -11,9 +11,10 @@ from gateway.core.plan import Plan, Stage
 from gateway.core.profile import Feature
 from gateway.core.rules import Rule
 from gateway.core.selection import Selection
-from gateway.core.turn import Aside, Options, Turn
+from gateway.core.turn import Options, Turn
 from gateway.providers import provider_for
 from gateway.providers.draft import Draft
+from gateway.providers.lowering.budgets import BUDGETS
 from gateway.providers.lowering.conversation import Conversation
 from gateway.providers.lowering.history import lower
 from gateway.providers.lowering.raising import Raising
@@ -37,15 +38,11 @@ _IF_NOT_RUN: dict[str, Rule] = {
 }
 # Values that leave it to the route, and so ask for nothing.
 _NO_WISH = {"reasoning_summary": "auto", "service_tier": "auto", "verbosity": "medium"}
-# Each effort, with the largest budget of thinking tokens that it stands for.
-_BUDGETS = {"low": 4096, "medium": 16_384}
 
 
 def admit(turn: Turn, selection: Selection) -> Plan:
     provider = provider_for(selection.profile.kind)
     run = provider.options(selection)
-    if turn.options.thinking_budget and "thinking_budget" not in run:
-        turn = _with_effort(turn, turn.options.thinking_budget)
     draft = Draft(summary_request(turn) if turn.compact else turn, selection)
     draft.require(Feature.CHAT, "model")
     _settle_asides(draft)
@@ -58,25 +55,21 @@ def admit(turn: Turn, selection: Selection) -> Plan:
     return Plan(selection, outbound, reader, stages, tuple(draft.rules.values()), tuple(draft.fetches))
 
 
-def _with_effort(turn: Turn, budget: int) -> Turn:
-    effort = turn.options.effort or next((effort for effort, most in _BUDGETS.items() if budget <= most), "high")
-    options = replace(turn.options, effort=effort, thinking_budget=None)
-    return replace(turn, options=options, asides=[*turn.asides, Aside("thinking_budget", BUDGET_AS_EFFORT)])
-
-
 def _settle_asides(draft: Draft) -> None:
-    for aside in draft.turn.asides:
-        if isinstance(aside.verdict, str):
-            raise unsupported(aside.path, aside.verdict)
-        draft.apply(aside.verdict, aside.path)
+    draft.settle_asides()
     model = draft.selection.model
     if not draft.selection.profile.pass_model and model.alias != model.upstream:
         draft.apply(rules.MODEL_REPLACED)
 
 
 def _settle_options(draft: Draft, run: frozenset[str]) -> None:
+    if (budget := draft.options.thinking_budget) and "thinking_budget" not in run:
+        draft.apply(BUDGET_AS_EFFORT, "thinking_budget")
+        enough = next((effort for effort, tokens in BUDGETS.items() if tokens >= budget), "max")
+        draft.options = replace(draft.options, effort=draft.options.effort or enough, thinking_budget=None)
     for name in Options.__struct_fields__:
         value = getattr(draft.options, name)
+        # A stage runs `stop` where the provider does not.
         if value is None or name in run or name == "stop" or value == _NO_WISH.get(name):
             continue
         if name not in _IF_NOT_RUN:

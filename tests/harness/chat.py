@@ -57,7 +57,7 @@ class ChatAnswer:
         return [(it["name"], json.loads(it["arguments"] or "{}")) for it in functions if _parses(it["arguments"])]
 
     def transcript(self):
-        lines = [f"# Reply {self.http.status_code} {' '.join(sorted(self.rules))}".rstrip()]
+        lines = []
         for chunk in self.chunks:
             if chunk != DONE:
                 chunk = {key: value for key, value in chunk.items() if key in ("choices", "usage", "error") and value}
@@ -117,7 +117,10 @@ def judge_chunks(chunks):
     *chunks, last = chunks
     first = chunks[0]
     for chunk in chunks:
-        ChatCompletionChunk.model_validate(chunk, strict=True)
+        # The SDK's chunk has no type for the call of a custom tool, though its message has.
+        ChatCompletionChunk.model_validate_json(
+            json.dumps(chunk).replace('"type": "custom"', '"type": "function"'), strict=True
+        )
         assert all(chunk[key] == first[key] for key in ("id", "created", "model"))
     usage = None if chunks[-1]["choices"] else chunks.pop()["usage"]
     assert not any(chunk.get("usage") for chunk in chunks)

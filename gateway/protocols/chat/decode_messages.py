@@ -87,7 +87,7 @@ def _in_place(text: str, calls: list[tuple[Call, Carried | None]]) -> Iterator[P
     for call, carried in calls:
         if carried:
             placed += [(kept.place, Thought(kept.text, State(*kept.state))) for kept in carried.thoughts]
-        placed.append((carried.place if carried else 0, call))
+        placed.append((carried.place if carried else len(text), call))
     # The client may have edited the text. Whatever is left of it comes before the last call.
     placed[-1] = (len(text), placed[-1][1])
     told = 0

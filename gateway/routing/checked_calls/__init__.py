@@ -98,7 +98,7 @@ class Checking:
 def _check_arguments(calls: list[tuple[Tool, str]]) -> None:
     if not calls:
         return
-    # Its libraries take a tenth of a second to import, which only an alias that checks a call should pay.
+    # Its libraries are slow to import, and only an alias that checks a call should pay for that.
     from gateway.routing.checked_calls.schemas import Judge, UncheckableError
 
     judge = Judge()

@@ -12,9 +12,8 @@ from contextvars import ContextVar
 from typing import Any
 
 import msgspec
-import re2
+import re2  # type: ignore[import-untyped]
 from jsonschema import Draft202012Validator, ValidationError, validators
-from jsonschema.exceptions import best_match
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
@@ -49,7 +48,7 @@ class Judge:
             # Given a registry, the library fetches nothing.
             validator = dialect(_timed(root, is_schema=True), registry=Registry())
             error = next(validator.iter_errors(_timed(arguments, is_schema=False)), None)
-            return error and str(best_match([error]).validator or "false")
+            return _keyword_of(error) if error else None
         except UncheckableError:
             raise
         except Unresolvable:
@@ -59,6 +58,12 @@ class Judge:
         except Exception:
             # The library trusts a schema to be valid, and fails in any way at all on one that is not.
             raise UncheckableError("the schema is not valid JSON Schema") from None
+
+
+def _keyword_of(error: ValidationError) -> str:
+    # An optional field is an `anyOf` with null. The branch that tells what is wrong is the one of the value's own type.
+    causes = {_keyword_of(cause) for cause in error.context if cause.validator != "type" or cause.path}
+    return causes.pop() if len(causes) == 1 else str(error.validator or "false")
 
 
 def _tick() -> None:
@@ -143,4 +148,4 @@ def _with_safe_patterns(dialect: Any) -> Any:
         "patternProperties": _pattern_properties,
         "additionalProperties": _additional_properties,
     }
-    return validators.extend(dialect, keywords)
+    return validators.extend(dialect, keywords)  # type: ignore[no-untyped-call]
