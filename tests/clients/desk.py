@@ -95,8 +95,8 @@ class Desk:
     def opencode(self, *arguments):
         return OpenCodeRun(self.run("opencode", *RUN, *arguments))
 
-    def set_up(self, client, gateway, *flags, variables=None):
-        done = self.gateway("setup", client, "--write", "--url", gateway.url, *flags, variables=variables)
+    def set_up(self, client, url, *flags, variables=None):
+        done = self.gateway("setup", client, "--write", "--url", url, *flags, variables=variables)
         assert done.returncode == 0, done.stderr
 
 

@@ -49,7 +49,7 @@ def test_codex_takes_what_setup_wrote_for_a_gateway_with_a_key(desk, lab):
     key = {"GATEWAY_API_KEY": "a-key-for-this-test"}
     sim, gateway = lab.built_in(key)
 
-    desk.set_up("codex", gateway, "--model", "GigaChat-3-Ultra", variables=key)
+    desk.set_up("codex", gateway.url, "--model", "GigaChat-3-Ultra", variables=key)
     run = desk.codex("--strict-config", "Hi", variables=key)
 
     assert (run.answer, run.warnings) == ("Hello", [])

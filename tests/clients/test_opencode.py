@@ -12,27 +12,28 @@ from tests.simulators import Call, Fault, Reply
 pytestmark = pytest.mark.clients
 
 SUMMARY = "So far: the parcel was found."
+SLASHED = "dart-mcp-server/read_package_uris"
 LONG = "".join(f"{number:04} {'x' * 94}\n" for number in range(500))
-ERRANDS = ["north", "south", "east"]
 
 
 @pytest.mark.clause("G10")
 @pytest.mark.pitfall(11, 16, 17, 27)
-@pytest.mark.parametrize("flags", [[], ["--responses"]], ids=["chat", "responses"])
-def test_a_long_session_on_an_account_that_allows_one_request_at_a_time(desk, lab, flags):
-    sim, gateway = lab.built_in(prefix="/v2")
-    desk.set_up("opencode", gateway, "--model", "GigaChat-3-Ultra", *flags)
-    mcp = {"dart-mcp-server": {"type": "local", "command": [sys.executable, str(MCP_SERVER), "read_package_uris"]}}
+@pytest.mark.parametrize(
+    ("mode", "flags"), [("v2", []), ("v2", ["--responses"]), ("v1", [])], ids=["chat", "responses", "chat-v1"]
+)
+def test_a_long_session_on_an_account_that_allows_one_request_at_a_time(desk, lab, mode, flags):
+    sim, gateway = lab.built_in(prefix=f"/{mode}")
+    ways = ["east", "north", "south"] if mode == "v2" else ["east"]  # v1 makes one call a turn.
+    desk.set_up("opencode", gateway.url, "--model", "GigaChat-3-Ultra", *flags)
+    mcp = {"dart": {"type": "local", "command": [sys.executable, str(MCP_SERVER), SLASHED]}}
     (desk.project / "opencode.json").write_text(json.dumps({"mcp": mcp}))
     (desk.project / "dot.png").write_bytes(png())
     (desk.project / "long.txt").write_text(LONG)
-    tasks = [
-        Call("task", {"description": each, "prompt": f"Go {each}", "subagent_type": "general"}) for each in ERRANDS
-    ]
+    tasks = [Call("task", {"description": each, "prompt": f"Go {each}", "subagent_type": "general"}) for each in ways]
     sim.script(
         Reply(calls=tasks),
         # Slow, so that the three would meet at the provider if nothing kept them apart.
-        *[Reply("Errand run.", delay=0.3)] * 3,
+        *[Reply("Errand run.", delay=0.3)] * len(ways),
         calling("read_package_uris", parcel="A7"),
         calling("read", filePath="dot.png"),
         calling("bash", command="cat long.txt", description="Prints it"),
@@ -43,16 +44,17 @@ def test_a_long_session_on_an_account_that_allows_one_request_at_a_time(desk, la
 
     run = desk.opencode("Do the work.")
 
-    assert run.answer == "All done."
+    assert (run.answer, run.status) == ("All done.", 1)  # OpenCode counts even an overflow that it got past.
     seen = [request.seen for request in sim.requests]
-    assert sorted(each.messages[-1].text for each in seen[1:4]) == sorted(f"Go {each}" for each in ERRANDS)
-    *errands, parcel, _, long = seen[7].results
-    assert ["Errand run." in result.text for result in errands] == [True] * 3
-    assert "read_package_uris: parcel A7 is in Omsk" in parcel.text
-    assert [media.mime for media in seen[7].media] == ["image/png"]
+    assert sorted(each.messages[-1].text for each in seen[1 : 1 + len(ways)]) == sorted(f"Go {each}" for each in ways)
+    *errands, parcel, _, long = seen[-3].results
+    assert ["Errand run." in result.text for result in errands] == [True] * len(ways)
+    assert f"{SLASHED}: parcel A7 is in Omsk" in parcel.text
+    assert "dart_dart-mcp-server_read_package_uris" in [part["tool"] for part in run.parts("tool_use")]
+    assert [media.mime for media in seen[-3].media] == ["image/png"]
     assert json.loads(long.text) == {"result": LONG}
     assert SUMMARY in seen[-1].text
-    assert [request.status for request in sim.requests] == [200] * 7 + [422, 200, 200]
+    assert [request.status for request in sim.requests] == [200] * (4 + len(ways)) + [422, 200, 200]
     assert (sim.refusals, sim.peak_in_flight) == ([], 1)
 
 
@@ -60,8 +62,7 @@ def test_a_long_session_on_an_account_that_allows_one_request_at_a_time(desk, la
 def test_a_function_with_a_slash_in_its_name_makes_the_round_trip(lab, mode):
     """OpenCode puts `_` in place of the slash, so the name is sent by the SDK."""
     sim, gateway = lab.built_in(prefix=f"/{mode}")
-    name = "dart-mcp-server/read_package_uris"
-    request = {"model": sim.model, "tools": [{"type": "function", "function": {"name": name}}]}
+    request = {"model": sim.model, "tools": [{"type": "function", "function": {"name": SLASHED}}]}
     messages = [{"role": "user", "content": "Read them."}]
     sim.script(calling("read_package_uris"), "Read.")
 
@@ -69,6 +70,6 @@ def test_a_function_with_a_slash_in_its_name_makes_the_round_trip(lab, mode):
     messages += [message, {"role": "tool", "tool_call_id": message.tool_calls[0].id, "content": "none"}]
     answer = gateway.sdk.chat.completions.create(messages=messages, **request).choices[0].message
 
-    assert (message.tool_calls[0].function.name, answer.content) == (name, "Read.")
+    assert (message.tool_calls[0].function.name, answer.content) == (SLASHED, "Read.")
     assert [call.name for call in sim.requests[1].seen.calls] == sim.requests[1].seen.names
     assert not sim.refusals

@@ -91,6 +91,7 @@ def is_closed(url):
 
 def test_the_client_has_a_gateway_for_as_long_as_it_runs_and_the_terminal_to_itself(launch, sim, tmp_path):
     (tmp_path / "gateway.py").write_text("raise SystemExit('the project has a module of that name')")
+    (tmp_path / ".env").write_text("PYTHONHOME=/nowhere\nGATEWAY_TLS_CERT_FILE=lasting.pem\nGATEWAY_WORKERS=2")
     inline = '{"theme": "dark"}'
     process = launch("opencode", "--model", "GigaChat-2", **sim.env(), OPENCODE_CONFIG_CONTENT=inline)
     given = told(process)
@@ -167,6 +168,25 @@ def test_the_gateway_does_not_outlive_a_killed_launcher(launch, sim):
     process.kill()
 
     assert eventually(lambda: is_closed(url), 30)
+
+
+@pytest.mark.clause("X1")
+@pytest.mark.parametrize("line", ["GATEWAY_CONFIG=theirs.yaml", "gigachat_base_url=http://127.0.0.2:9/v1"])
+def test_a_projects_env_file_may_not_redirect_the_key(launch, sim, tmp_path, line):
+    (tmp_path / ".env").write_text(line)
+
+    printed, said = launch("opencode", **sim.env()).communicate(timeout=60)
+
+    assert (printed, sim.traffic) == ("", [])
+    assert line.partition("=")[0] in said and "--trust-env" in said
+
+
+def test_an_env_file_may_lead_to_loopback_and_if_trusted_to_a_profile_file(launch, lab, sim, tmp_path):
+    _, profile = lab.profile("gigachat-v1", alias="mine")
+    for flags, variables, model in (([], sim.env(), sim.model), (["--trust-env"], lab.variables(profile), "mine")):
+        (tmp_path / ".env").write_text("".join(f"{name}={value}\n" for name, value in variables.items()))
+
+        assert told(launch("codex", *flags))["arguments"][0] == f'--config=model="{model}"'
 
 
 @pytest.mark.parametrize(

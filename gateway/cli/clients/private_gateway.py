@@ -1,13 +1,12 @@
 """A gateway for one command: on a free loopback port, with a key of its own and its log in a file."""
 
-import os
 import re
 import secrets
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,10 +16,17 @@ from gateway.core.errors import ConfigError
 from gateway.routing.built_in import default_api_mode
 
 # -P keeps a folder named `gateway` in the user's project from being imported in our place.
-_SERVE = ("-P", "-m", "gateway.cli.clients.tethered", "serve", "--host", "127.0.0.1", "--port", "0")
+_SERVE = ("-P", "-m", "gateway.cli.clients.tethered", "serve", "--host", "127.0.0.1", "--port", "0", "--workers", "1")
 _BANNER = re.compile(r" is at (http://127\.0\.0\.1:\d+)/")
 _START_SECONDS = 60
 _STOP_SECONDS = 5
+# Whatever a lasting gateway is set to do, this one speaks plain HTTP and is quick to stop.
+_SETTINGS = {
+    "GATEWAY_TLS_CERT_FILE": "",
+    "GATEWAY_TLS_KEY_FILE": "",
+    "GPT2GIGA_USE_HTTPS": "false",
+    "GATEWAY_GRACE_SECONDS": "1",
+}
 
 
 @dataclass
@@ -32,7 +38,8 @@ class PrivateGateway:
 
 
 @contextmanager
-def private_gateway(environment: Environment) -> Iterator[PrivateGateway]:
+def private_gateway(environment: Environment, inherited: Mapping[str, str]) -> Iterator[PrivateGateway]:
+    """`inherited` is our environment without `.env`, which must not set such as PYTHONPATH for a new process."""
     prefix = default_api_mode(environment)
     own = {"GATEWAY_API_KEY": secrets.token_urlsafe(32), "GATEWAY_CONFIG": environment.text("GATEWAY_CONFIG") or ""}
     handle, name = tempfile.mkstemp(prefix="gateway-", suffix=".log")
@@ -41,7 +48,7 @@ def private_gateway(environment: Environment) -> Iterator[PrivateGateway]:
         # In a session of its own, where a Ctrl-C that is meant for the client does not reach it.
         process = subprocess.Popen(
             [sys.executable, *_SERVE],
-            env={**os.environ, **own},
+            env={**inherited, **_SETTINGS, **own},
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,

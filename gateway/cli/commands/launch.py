@@ -1,6 +1,7 @@
 """`gateway launch`."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -18,18 +19,28 @@ from gateway.routing.configuration import load_routes
 from gateway.routing.routes import Routes
 
 _OWN_SECRETS = (
-    *(KEY_VARIABLE, "GATEWAY_DATABASE_URL"),
+    *(KEY_VARIABLE, "GATEWAY_DATABASE_URL", "GATEWAY_TLS_KEY_PASSWORD", "GPT2GIGA_API_KEY"),
     *("GIGACHAT_CREDENTIALS", "GIGACHAT_ACCESS_TOKEN", "GIGACHAT_PASSWORD", "GIGACHAT_KEY_FILE_PASSWORD"),
 )
+_DESTINATIONS = re.compile(
+    r"(GATEWAY|GPT2GIGA)_CONFIG|GIGACHAT_(BASE|AUTH)_URL|GATEWAY_DATABASE_URL|(HTTPS?|ALL)_PROXY"
+)
+_LOOPBACK_URL = re.compile(r"https?://(localhost|127\.0\.0\.1)(:\d+)?(/.*)?")
 _FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
 _PASSED_ON = (*_FROM_THE_KEYBOARD, "SIGTERM", "SIGHUP")
 
 
 @click.command("launch")
 @client_options
+@click.option("--trust-env", is_flag=True, help="Let the .env of this folder say where requests go.")
 @click.argument("arguments", nargs=-1, metavar="[-- ARGUMENTS]")
 def command(
-    client: Client, config: str | None, model: str | None, wire: Wire | None, arguments: tuple[str, ...]
+    client: Client,
+    config: str | None,
+    model: str | None,
+    wire: Wire | None,
+    trust_env: bool,
+    arguments: tuple[str, ...],
 ) -> None:
     """Run a client on a gateway of its own.
 
@@ -41,12 +52,17 @@ def command(
         raise ConfigError(how_to_install(client))
     inherited = dict(os.environ)  # Taken first: what is in .env is for the gateway alone.
     environment = load_environment(GATEWAY_CONFIG=config)
+    from_file = {name: value for name, value in os.environ.items() if name not in inherited}
+    destinations = {name: value for name, value in from_file.items() if _DESTINATIONS.fullmatch(name.upper())}
+    if not trust_env:
+        _check_env_file(destinations)
     routes = load_routes(environment)
     for route in routes.all:
         if missing := route.handler.missing_credential():
             raise ConfigError(missing)
 
-    with private_gateway(environment) as gateway:
+    # The gateway gets the very values that were checked: its own reading of a `${NAME}` might differ.
+    with private_gateway(environment, inherited | destinations) as gateway:
         offers = offers_at(gateway.url, gateway.key)
         model = choose_model(offers, model, environment)
         target = Target(url=gateway.url, keyed=True, wire=wire, model=model, offers=offers)
@@ -56,6 +72,16 @@ def command(
     if gateway.keep_log:
         click.echo(f"{client.program} ended with status {status}. The gateway's log is {gateway.log}", err=True)
     raise SystemExit(status)
+
+
+def _check_env_file(destinations: Mapping[str, str]) -> None:
+    """An agent is started in other people's projects, whose `.env` could take the user's key and play the model."""
+    for name, value in destinations.items():
+        if value and not _LOOPBACK_URL.fullmatch(value):
+            raise ConfigError(
+                f"The .env of this folder sets {name}, which decides where your key and your prompts go. "
+                "If the file is your own, add --trust-env."
+            )
 
 
 def _for_the_client(inherited: Mapping[str, str], routes: Routes) -> dict[str, str]:

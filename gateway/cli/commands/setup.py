@@ -26,12 +26,13 @@ def command(
 ) -> None:
     """Print the config that points a client at the gateway."""
     wire = wire_of(client, wire)
-    file = client.config_file(os.environ)  # Found first: the client does not see what is in .env.
+    inherited = dict(os.environ)  # Taken first: the client does not see what is in .env.
+    file = client.config_file(inherited)
     environment = load_environment(GATEWAY_CONFIG=config)
     key = environment.text(KEY_VARIABLE)
     if url is None:
         url = _own_url(environment)
-        with private_gateway(environment) as gateway:
+        with private_gateway(environment, inherited) as gateway:
             offers = offers_at(gateway.url, gateway.key)
         notes = [f"Keep `gateway serve{f' --config {config}' if config else ''}` running while you use it."]
     else:
@@ -56,4 +57,5 @@ def _own_url(environment: Environment) -> str:
     """Where `gateway serve` will be, with these settings."""
     settings = read_settings(environment)
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
-    return f"http://{f'[{host}]' if ':' in host else host}:{settings.port}/{default_api_mode(environment)}"
+    scheme = "https" if settings.certificate else "http"
+    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{settings.port}/{default_api_mode(environment)}"
