@@ -74,6 +74,12 @@ def test_piped_output_is_a_plain_table_that_follows_the_count(doctor, sim):
     assert "\x1b" not in run.out + run.err
 
 
+def test_a_loss_behind_a_verdict_is_told_under_the_table(lab, doctor):
+    sim, profile = lab.profile("openai-chat", profile={"dialect": "ollama"})
+    sim.brain = able
+    assert "  (2, 6, 7, 8) Adjusted by tool_choice.unenforced: " in doctor(lab.variables(profile), text=True).out
+
+
 def test_a_models_name_cannot_steer_the_terminal(lab, doctor):
     sim = lab.enter_context(GigaChat(models=["Giga\x1b]0;title\x07\rChat"]))
     run = doctor(sim.env(), text=True)

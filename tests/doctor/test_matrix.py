@@ -9,6 +9,7 @@ from tests.simulators import Call, Fault, Reply
 
 every_route = pytest.mark.parametrize("route", ROUTES)
 
+TIME = Call("get_time", {"city": "Paris"})
 BAD_CALLS = {
     3: (Call("get_weather", {"city": "Paris"}), "missing_field"),
     4: (Call("get_weather", {"city": "Paris", "unit": "rankine"}), "wrong_enum"),
@@ -148,6 +149,7 @@ def test_a_history_that_the_provider_refuses_is_our_fault(matrix, case):
 def test_a_refused_state_id_is_mended_as_in_service_and_the_repeat_is_counted(matrix):
     run = matrix(able_but(8, Reply(calls=[PAY, TOKYO])), "gigachat-v1")
     assert run.verdict(8) == "pass"
+    assert all("history.refused_state_dropped" in cell["rules"] for cell in run.cells(8))
     assert run.report["requests"] == {"planned": 16, "possible_repeats": 2, "sent": 18}
 
 
@@ -169,6 +171,18 @@ def test_what_the_route_lacks_is_unsupported_and_costs_nothing(matrix, keys, cas
     run = matrix(able, model_keys=keys)
     assert run.verdicts == all_pass_but(**{f"case_{case}": "unsupported" for case in cases})
     assert (run.code, run.report["requests"]["planned"], len(run.sim.requests)) == (0, requests, requests)
+
+
+@pytest.mark.parametrize(("reply", "verdict"), [("No.", "unsupported"), (Reply(calls=[TIME]), "pass")])
+def test_a_route_that_cannot_force_a_call_is_not_held_against_the_model(matrix, reply, verdict):
+    run = matrix(able_but(7, reply), "openai-chat", profile={"dialect": "ollama"})
+    assert run.verdicts == all_pass_but(case_7=verdict)
+    assert all("tool_choice.unenforced" in cell["rules"] for cell in run.cells(7))
+
+
+def test_an_alias_that_rejects_losses_has_the_lossy_cases_unsupported(matrix):
+    run = matrix(able, "openai-chat", profile={"dialect": "ollama", "on_loss": "reject"})
+    assert (run.code, run.verdict(1), run.verdict(7)) == (0, "pass", "unsupported") and "on_loss" in run.detail(7)
 
 
 def test_a_model_that_the_provider_says_has_no_functions_is_unsupported(matrix):

@@ -38,6 +38,7 @@ class Answer(Struct, kw_only=True):
     cut: bool = False  # By the output limit or a filter.
     error: Problem | None = None
     items: list[Json] = []  # What a client sends back of it.
+    rules: list[str] = []  # The ids in `x-gateway-adjusted`.
 
     @property
     def refused(self) -> bool:
@@ -71,8 +72,8 @@ class Client(ABC):
         try:
             if response.status_code != 200:
                 error = msgspec.json.decode(response.content, type=_ErrorBody).error
-                return Answer(status=response.status_code, error=error)
-            if question.stream:
+                answer = Answer(status=response.status_code, error=error)
+            elif question.stream:
                 lines = response.content.split(b"\n")
                 answer = self.read_stream(alias, [line[5:].strip() for line in lines if line.startswith(b"data:")])
             else:
@@ -81,6 +82,7 @@ class Client(ABC):
             raise Settled(Verdict.FAULT, f"The reply does not have the protocol's shape: {error}.") from None
         ids = [call.id for call in answer.calls]
         hold(all(ids) and len(set(ids)) == len(ids), "each call has an id of its own")
+        answer.rules = response.headers.get_list("x-gateway-adjusted", split_commas=True)
         return answer
 
 

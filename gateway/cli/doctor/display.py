@@ -10,6 +10,7 @@ import click
 
 from gateway.cli.doctor.matrix import CLIENTS
 from gateway.cli.doctor.report import Matrix, Probe, Report, Requests, RouteReport, Verdict
+from gateway.core.rules import REFUSED_STATE, RULES, Effect
 
 _COLOURS = {Verdict.PASS: "green", Verdict.WARNING: "yellow", Verdict.DECLINED: "yellow"}
 _WHOSE = {
@@ -61,6 +62,9 @@ class Display:
         for cell in matrix.cells:
             if cell.verdict in _WHOSE:
                 notes.setdefault(f"{_WHOSE[cell.verdict]}: {cell.detail}", {})[str(cell.case)] = None
+            for rule in (RULES[name] for name in cell.rules):
+                if rule.effect is Effect.LOSS or rule is REFUSED_STATE:
+                    notes.setdefault(f"Adjusted by {rule.id}: {rule.reason}", {})[str(cell.case)] = None
         if notes:
             self._say()
         for note, cases in notes.items():

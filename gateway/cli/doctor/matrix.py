@@ -16,6 +16,7 @@ from gateway.cli.doctor.stages import Spoiler, Witness
 from gateway.cli.doctor.tools import CLOCK, PAYMENT, WEATHER, Executor, ToolCall, flaw_of
 from gateway.core.errors import Code
 from gateway.core.profile import Feature
+from gateway.core.rules import REQUIRED_CHOICE
 from gateway.routing.checked_calls import Check
 
 CLIENTS = (ResponsesClient(), ChatClient())
@@ -47,12 +48,14 @@ class _Talk:
     def __init__(self, bench: Bench, subject: Subject, client: Client) -> None:
         self.client = client
         self.hopeless = False
+        self.rules: dict[str, None] = {}  # Of the case at hand.
         self._ask = partial(bench.ask, subject, client)
 
     async def ask(self, question: Question, first: Witness | None = None) -> Answer:
         """An error that is left in the answer is the model's."""
         answer = await self._ask(question, first=first)
         self.hopeless = is_lasting(answer)
+        self.rules |= dict.fromkeys(answer.rules)
         if flaw := None if answer.cut else next(filter(None, map(flaw_of, answer.calls)), None):
             raise Settled(Verdict.FAULT, f"A call that fails the check {flaw} reached the client as runnable.")
         if (error := answer.error) is None or is_the_models(answer):
@@ -120,7 +123,12 @@ async def _parallel_calls(talk: _Talk) -> str:
 
 async def _forced_tool(talk: _Talk) -> str:
     # The prompt suits either tool, so that the choice is what decides.
-    await talk.reply(Question("Tell me about Paris right now.", [WEATHER, CLOCK], CLOCK, stream=False))
+    try:
+        await talk.reply(Question("Tell me about Paris right now.", [WEATHER, CLOCK], CLOCK, stream=False))
+    except Settled as settled:
+        if settled.verdict is Verdict.DECLINED and REQUIRED_CHOICE.id in talk.rules:
+            raise Settled(Verdict.UNSUPPORTED, "The route cannot force a call, and the model did not obey.") from None
+        raise
     return "The named tool was called, and no other."
 
 
@@ -184,6 +192,7 @@ async def run_matrix(bench: Bench, subject: Subject, progress: Callable[[str], N
     matrix = Matrix(alias, subject.profile.id, subject.selection.api_mode, [])
     for number, case in enumerate(CASES, 1):
         for talk in talks:
+            talk.rules.clear()
             try:
                 if lack := case.lack(subject):
                     raise Settled(Verdict.UNSUPPORTED, lack)
@@ -193,5 +202,5 @@ async def run_matrix(bench: Bench, subject: Subject, progress: Callable[[str], N
                 verdict, detail = Verdict.PASS, await case.run(talk)
             except Settled as settled:
                 verdict, detail = settled.verdict, settled.detail
-            matrix.cells.append(Cell(number, case.title, talk.client.id, verdict, detail))
+            matrix.cells.append(Cell(number, case.title, talk.client.id, verdict, detail, list(talk.rules)))
     return matrix

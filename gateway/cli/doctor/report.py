@@ -52,6 +52,7 @@ class Cell(Struct):
     protocol: str
     verdict: Verdict
     detail: str
+    rules: list[str]  # Those that adjusted its requests.
 
 
 class Matrix(Struct):
