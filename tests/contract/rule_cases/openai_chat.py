@@ -12,7 +12,7 @@ CASES = {
     "openai_chat.reasoning_off": on(
         "deepseek",
         {"tools": [WEATHER], "tool_choice": "required"},
-        lambda request: (request.body["thinking"], request.seen.tool_choice) == ({"type": "disabled"}, "required"),
+        lambda request: (request.body["thinking"], request.seen.forced) == ({"type": "disabled"}, "weather"),
     ),
     "openai_chat.parallel_calls_unenforced": on(
         "ollama", {"tools": [WEATHER], "parallel_tool_calls": False}, lacks("parallel_tool_calls")
