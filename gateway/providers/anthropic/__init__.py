@@ -26,7 +26,7 @@ class Anthropic(Provider):
     symptoms = SYMPTOMS
 
     def options(self, selection: Selection) -> frozenset[str]:
-        return OPTIONS
+        return OPTIONS if selection.traits["thinking"] == "adaptive" else OPTIONS | {"thinking_budget"}
 
     def media(self, selection: Selection) -> MediaRules:
         return MEDIA

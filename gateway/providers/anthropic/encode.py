@@ -19,9 +19,10 @@ from gateway.providers.lowering.in_words import AskedForJson, ask_for_call, ask_
 
 Json = dict[str, Any]
 
+# `stop` is not here, so that the gateway also cuts the text: Anthropic refuses a sequence that is only white space.
 OPTIONS = frozenset(
-    {"temperature", "top_p", "max_output_tokens", "output_format", "parallel_calls", "effort", "thinking_budget"}
-    | {"stop", "max_tool_calls", "service_tier", "user"}
+    {"temperature", "top_p", "max_output_tokens", "output_format", "parallel_calls", "effort"}
+    | {"max_tool_calls", "service_tier", "user"}
 )
 _MARKS = {"5m": {"type": "ephemeral"}, "1h": {"type": "ephemeral", "ttl": "1h"}}
 _TIERS = {"default": "standard_only", "priority": "auto"}
@@ -92,8 +93,6 @@ def _further_options(draft: Draft) -> Json:
     fields: Json = {}
     if stops := [stop for stop in options.stop or () if stop.strip()]:
         fields["stop_sequences"] = stops
-    if len(stops) < len(options.stop or ()):
-        draft.apply(own_rules.BLANK_STOP, "stop")
     if options.user:
         # Anthropic wants an opaque id, and clients send e-mail addresses.
         fields["metadata"] = {"user_id": sha256(options.user.encode()).hexdigest()}

@@ -18,4 +18,3 @@ THINKING_PAUSED = Rule(
     "anthropic.thinking_paused", REPAIR, "A tool loop that began without thinking has to end without it."
 )
 OUTPUT_CAPPED = Rule("anthropic.output_limit_capped", BOOKKEEPING, "The model cannot write more than its own limit.")
-BLANK_STOP = Rule("anthropic.blank_stop_ignored", LOSS, "Anthropic refuses a stop sequence that is only white space.")

@@ -2,7 +2,6 @@
 
 import re
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
@@ -42,10 +41,12 @@ def _for_tool(root: Node) -> Lowered:
         del root["$ref"]
         root = target | root
         told |= {key: root.pop(key) for key in COMBINATORS if key in root}
-    properties = dict(_mapping(root.get("properties")))
+    pooled: Node = {}
     for branch in (branch for branches in told.values() if isinstance(branches, list) for branch in branches):
         for name, schema in _mapping(_mapping(_target(branch, root)).get("properties")).items():
-            _offer(properties, name, schema)
+            # Where branches differ on a property, only the description can say what it takes.
+            pooled[name] = schema if pooled.get(name, schema) == schema else {}
+    properties = pooled | _mapping(root.get("properties"))
     if illegal := {name: properties.pop(name) for name in list(properties) if not _PROPERTY_NAME.fullmatch(name)}:
         told["properties"] = illegal
         root.pop("additionalProperties", None)
@@ -57,12 +58,6 @@ def _for_tool(root: Node) -> Lowered:
     if told:
         tell(root, told)
     return Lowered(Raw(msgspec.json.encode(root)), bool(told))
-
-
-def _offer(properties: Node, name: str, schema: Any) -> None:
-    # Where branches differ on a property, only the description can say what it takes.
-    if properties.setdefault(name, schema) != schema:
-        properties[name] = {}
 
 
 def _for_tool_in_standard_keywords(root: Node) -> Lowered:

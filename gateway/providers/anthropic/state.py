@@ -53,12 +53,12 @@ def unpack(payload: bytes) -> Replay | None:
     """None, unless it is what we pack. A client can seal anything, so only the fields above reach the provider."""
     try:
         kept = _decode(payload)
-        blocks = [Raw(msgspec.json.encode(block)) for block in kept.steps or [kept.thought] if block]
+        blocks = [Raw(msgspec.json.encode(block)) for block in (kept.thought, *kept.steps) if block]
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
     calls = {step.id for step in kept.steps if step.id and step.name and step.input is not None}
     results = {step.tool_use_id for step in kept.steps if step.content is not None}
-    paired = calls == results and len(kept.steps) == 2 * len(calls)
+    paired = calls == results and len(kept.steps) == 2 * len(calls) and not (calls and kept.thought)
     return Replay(blocks, calls, kept.opens) if blocks and paired else None
 
 

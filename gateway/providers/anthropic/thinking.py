@@ -4,7 +4,7 @@ from typing import Any
 
 from gateway.providers.anthropic import rules
 from gateway.providers.draft import Draft
-from gateway.providers.lowering.budgets import BUDGETS, effort_for
+from gateway.providers.lowering.budgets import budget_for
 
 Json = dict[str, Any]
 
@@ -14,17 +14,17 @@ MIN_BUDGET = 1024
 def thinking(draft: Draft, limit: int, *, forced: bool, bare_loop: bool) -> tuple[Json | None, str | None]:
     """The `thinking` field and the effort. `bare_loop` is an open tool loop that did not begin with thinking."""
     traits, budget = draft.selection.traits, draft.options.thinking_budget
-    may_budget = traits["thinking"] == "budget" or (traits["thinking"] == "either" and not (forced or bare_loop))
-    if may_budget and budget is not None and budget > 0:
-        return _on_budget(draft, budget, limit - 1, "thinking_budget", forced=forced, bare_loop=bare_loop), None
-    effort = effort_for(draft, rules.THINKING)
+    if budget:
+        if traits["thinking"] == "budget" or not (forced or bare_loop):
+            return _on_budget(draft, budget, limit - 1, "thinking_budget", forced=forced, bare_loop=bare_loop), None
+        draft.apply(rules.THINKING, "thinking_budget")
+    effort = draft.effort(draft.selection.reasoning_levels or ("none",))
     if effort == "none":
         return {"type": traits["thinking_off"]} if traits["thinks_unasked"] else None, None
-    if effort is None and budget is None and not traits["thinks_unasked"]:
+    if not (effort or budget or traits["thinks_unasked"]):
         return None, None
     if traits["thinking"] == "budget":
-        # The limit covers the thinking too, so half of it is left for the answer.
-        share = min(BUDGETS.get(effort or "", BUDGETS["medium"]), max(limit // 2, MIN_BUDGET))
+        share = budget_for(effort or "medium", limit, MIN_BUDGET)
         return _on_budget(draft, share, limit - 1, "effort", forced=forced, bare_loop=bare_loop), None
     # Newer models show no thinking unless asked, and put their remarks between calls into it.
     return {"type": "adaptive", "display": "summarized"}, effort

@@ -8,7 +8,7 @@ from gateway.core.selection import Selection
 from gateway.providers.base import Provider
 from gateway.providers.draft import Draft
 from gateway.providers.gemini import errors
-from gateway.providers.gemini.encode import OPTIONS, PENALTIES, api_url, encode, method_url, resource
+from gateway.providers.gemini.encode import api_url, encode, method_url, options_of, resource
 from gateway.providers.gemini.frames import ModelList, TokenCount, Vectors
 from gateway.providers.gemini.models import KNOWN_MODELS, MEDIA, NAMES
 from gateway.providers.gemini.read import ContentReader
@@ -19,6 +19,7 @@ from gateway.providers.reader import Reader, parse_reply
 from gateway.providers.symptoms import Rejection
 
 MAX_BATCH = 100
+_METHODS = frozenset({"generateContent", "embedContent"})
 
 
 class Gemini(Provider):
@@ -29,7 +30,7 @@ class Gemini(Provider):
     symptoms = errors.SYMPTOMS
 
     def options(self, selection: Selection) -> frozenset[str]:
-        return OPTIONS | PENALTIES if selection.traits["penalties"] else OPTIONS
+        return options_of(selection)
 
     def media(self, selection: Selection) -> MediaRules:
         return MEDIA
@@ -53,12 +54,10 @@ class Gemini(Provider):
         return api_url(profile, "models?pageSize=1000")
 
     def read_models(self, body: bytes) -> list[str]:
-        listed = parse_reply(body, ModelList).models
-        return [
-            each.name.removeprefix("models/")
-            for each in listed
-            if "generateContent" in each.supported_generation_methods
-        ]
+        served = (
+            each for each in parse_reply(body, ModelList).models if _METHODS & {*each.supported_generation_methods}
+        )
+        return [each.name.removeprefix("models/") for each in served]
 
     def count_request(self, outbound: Outbound, draft: Draft) -> Outbound:
         # System text and tools are counted only inside this wrapper.

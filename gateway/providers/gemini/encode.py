@@ -13,7 +13,7 @@ from gateway.providers.draft import Draft
 from gateway.providers.gemini import rules as own_rules
 from gateway.providers.gemini import schema
 from gateway.providers.gemini.contents import contents
-from gateway.providers.lowering.budgets import BUDGETS, effort_for, output_limit
+from gateway.providers.lowering.budgets import budget_for, output_limit
 from gateway.providers.lowering.conversation import Conversation, Function
 from gateway.providers.lowering.hosted_options import note_ignored
 from gateway.providers.lowering.in_words import AskedForJson, ask_for_call, ask_for_json
@@ -21,16 +21,20 @@ from gateway.providers.lowering.toolbox import note_unenforced
 
 Json = dict[str, Any]
 
-OPTIONS = frozenset(
-    {"temperature", "top_p", "max_output_tokens", "output_format", "parallel_calls", "effort", "thinking_budget"}
+_OPTIONS = frozenset(
+    {"temperature", "top_p", "max_output_tokens", "output_format", "parallel_calls", "effort"}
     | {"stop", "seed", "service_tier"}
 )
-PENALTIES = frozenset({"presence_penalty", "frequency_penalty"})
 
 _VERSIONED = re.compile(r"/v\d\w*$")
 _HOSTED = {"web_search": "googleSearch", "url_content_extraction": "urlContext", "code_interpreter": "codeExecution"}
 _SHAPES = {"1024x1024": "1:1", "1536x1024": "3:2", "1024x1536": "2:3"}
 _TIERS = {"default": "standard", "flex": "flex", "priority": "priority"}
+
+
+def options_of(selection: Selection) -> frozenset[str]:
+    penalties = {"presence_penalty", "frequency_penalty"} if selection.traits["penalties"] else set()
+    return _OPTIONS | penalties | ({"thinking_budget"} if selection.traits["thinking"] == "budget" else set())
 
 
 def api_url(profile: Profile, path: str) -> str:
@@ -146,26 +150,20 @@ def _generation(draft: Draft) -> Json:
 
 
 def _thinking(draft: Draft) -> Json | None:
-    traits, asked = draft.selection.traits, draft.options.thinking_budget
+    traits, levels = draft.selection.traits, draft.selection.reasoning_levels
+    least, most = int(traits["min_budget"] or 1), int(traits["max_budget"] or 1)
     shown: Json = {"includeThoughts": True}
-    if traits["thinking"] == "budget" and asked:
-        budget = (
-            -1 if asked < 0 else min(max(asked, int(traits["min_budget"] or 1)), int(traits["max_budget"] or asked))
-        )
-        if budget != asked and asked > 0:
+    if asked := draft.options.thinking_budget:
+        if not least <= asked <= most:
             draft.apply(own_rules.THINKING, "thinking_budget")
-        return shown | {"thinkingBudget": budget}
-    effort = effort_for(draft, own_rules.THINKING)
+        return shown | {"thinkingBudget": min(max(asked, least), most)}
+    effort = draft.effort(levels or ("none",))
     if traits["thinking"] == "none" or (effort is None and not traits["thinks_unasked"]):
         return None
-    if effort is None or not draft.selection.reasoning_levels:
+    if effort is None or not levels:
         return shown
     if effort == "none":
         return {"thinkingBudget": 0}
     if traits["thinking"] == "level":
         return shown | {"thinkingLevel": effort.upper()}
-    # The limit covers the thinking too, so half of it is left for the answer.
-    budget = BUDGETS.get(effort, BUDGETS["medium"])
-    if limit := draft.options.max_output_tokens:
-        budget = max(min(budget, limit // 2), int(traits["min_budget"] or 1))
-    return shown | {"thinkingBudget": budget}
+    return shown | {"thinkingBudget": min(budget_for(effort, draft.options.max_output_tokens, least), most)}

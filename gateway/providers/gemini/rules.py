@@ -13,7 +13,5 @@ SERIAL_AS_TEXT = Rule(
     LOSS,
     "Gemini cannot turn parallel calls off, so the system text asks for one at a time.",
 )
-THINKING = Rule(
-    "gemini.thinking_adjusted", LOSS, "The model cannot think on that budget, so the nearest setting is used."
-)
+THINKING = Rule("gemini.thinking_adjusted", LOSS, "The model cannot think on that budget, so the nearest one is used.")
 OUTPUT_CAPPED = Rule("gemini.output_limit_capped", BOOKKEEPING, "The model cannot write more than its own limit.")

@@ -1,24 +1,15 @@
-"""Efforts and thinking budgets, each in terms of the other, for providers whose models take only one of them."""
-
-from msgspec.structs import replace
+"""Budgets of tokens: for thinking, where a model takes no effort, and for the whole answer."""
 
 from gateway.core.rules import Rule
 from gateway.providers.draft import Draft
 
-BUDGETS = {"none": 0, "minimal": 1024, "low": 4096, "medium": 8192, "high": 16384, "xhigh": 24576, "max": 32768}
+BUDGETS = {"minimal": 1024, "low": 4096, "medium": 8192, "high": 16_384, "xhigh": 24_576, "max": 32_768}
 
 
-def effort_for(draft: Draft, budget_changed: Rule) -> str | None:
-    """The model's level that is nearest to the client's effort or, failing that, to its budget."""
-    budget, levels = draft.options.thinking_budget, draft.selection.reasoning_levels
-    # A negative budget leaves it to the model.
-    if budget is not None and budget >= 0:
-        if budget or draft.options.effort not in (None, "none"):
-            draft.apply(budget_changed, "thinking_budget")
-        if draft.options.effort is None:
-            enough = next((effort for effort, tokens in BUDGETS.items() if tokens >= budget), "max")
-            draft.options = replace(draft.options, effort=enough)
-    return draft.effort(levels or ("none",))
+def budget_for(effort: str, limit: int | None, least: int) -> int:
+    """The output limit covers the thinking too, so half of it is left for the answer."""
+    budget = BUDGETS.get(effort, BUDGETS["medium"])
+    return max(min(budget, limit // 2) if limit else budget, least)
 
 
 def output_limit(draft: Draft, capped: Rule) -> int | None:

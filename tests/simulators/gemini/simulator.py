@@ -35,7 +35,7 @@ EMBEDDING = {
 
 
 class Gemini(Simulator):
-    """Serves any model named `gemini-…`, by the rules of the version in its name, and lists its models two to a page.
+    """Serves any model named `gemini-…`, by the rules of its version, and lists them two to a page by default.
 
     A generated image needs `IMAGE` among the request's `responseModalities`. A call whose scripted arguments are not a
     JSON object ends the turn as `MALFORMED_FUNCTION_CALL`.
@@ -151,5 +151,6 @@ class Gemini(Simulator):
         token = request.query.get("pageToken") or self.models[0]
         require(token in self.models, "Invalid page token.")
         rest = self.models[self.models.index(token) :]
-        page = [self._describe_model(None, model) for model in rest[:2]]
-        return json_response(present(models=page, nextPageToken=rest[2] if len(rest) > 2 else None))
+        size = int(request.query.get("pageSize") or 2)
+        page = [self._describe_model(None, model) for model in rest[:size]]
+        return json_response(present(models=page, nextPageToken=rest[size] if len(rest) > size else None))
