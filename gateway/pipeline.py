@@ -1,6 +1,8 @@
 """The one way from a request to a model: decode, route, model, capabilities, admission, handler."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 from gateway.core.context import Context
 from gateway.core.errors import GatewayError, Remedy
@@ -8,7 +10,7 @@ from gateway.core.selection import Selection
 from gateway.core.settings import Settings
 from gateway.core.turn import Turn
 from gateway.handlers.exchange import Exchange
-from gateway.protocols.base import Decode, Decoded
+from gateway.protocols.base import Decoded
 from gateway.reply import Reply
 from gateway.routing.admission import admit
 from gateway.routing.fetching import with_fetched
@@ -17,6 +19,8 @@ from gateway.routing.routes import Routes
 from gateway.routing.shelves import first_shelf
 from gateway.transport.fetch import Fetcher
 
+D = TypeVar("D")
+
 
 class Pipeline:
     def __init__(self, settings: Settings, routes: Routes) -> None:
@@ -24,11 +28,11 @@ class Pipeline:
         self.routes = routes
         self.fetcher = Fetcher()
 
-    async def serve(self, decode: Decode, body: bytes, context: Context) -> Reply:
-        """Returns once the provider has accepted the request. The reply must then be closed."""
-        return await self.run(decode(body, self.settings.ignored_fields), context)  # 1. Decode, losing nothing.
+    def decode(self, decode: Callable[[bytes, frozenset[str]], D], body: bytes) -> D:
+        return decode(body, self.settings.ignored_fields)  # 1. Decode, losing nothing.
 
     async def run(self, request: Decoded, context: Context) -> Reply:
+        """Returns once the provider has accepted the request. The reply must then be closed."""
         route, selection = self.select(request.turn.model, context)
         writer = request.writer(selection.model.alias)
         return Reply(await self.open(request.turn, route, selection, context), writer, context, stream=request.stream)
@@ -36,10 +40,14 @@ class Pipeline:
     def select(self, model: str | None, context: Context) -> tuple[Route, Selection]:
         route, alias = self.routes.choose(model)  # 2. The route, and 3. the model.
         selection = context.select(route.select(alias, context.api_mode))  # 4. What they can do.
+        if context.grant:
+            context.grant.permit(alias)
         self.routes.hold(route, context)
         return route, selection
 
     async def open(self, turn: Turn, route: Route, selection: Selection, context: Context) -> Exchange:
+        if context.grant:
+            await context.grant.admit(turn, context)
         while True:
             turn = route.refused_state.removed_from(turn)
             plan = admit(turn, selection)  # 5. Admit or refuse.
@@ -49,6 +57,8 @@ class Pipeline:
                     turn = await with_fetched(turn, plan.fetches, self.fetcher, files)
                 continue
             context.rules = plan.rules
+            if context.grant:
+                plan = context.grant.watched(plan, context)
             try:
                 with context.brake:
                     return await route.handler.open(plan, context)  # 6. The one handler.

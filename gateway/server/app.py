@@ -16,19 +16,23 @@ from gateway.routing.configuration import load_routes
 from gateway.server.endpoints import all_routes
 from gateway.server.http import JsonResponse
 from gateway.server.layers import layers
+from gateway.stateful.service import Stateful
 from gateway.store.database import Database
 from gateway.store.settings import read_store_settings
+from gateway.team import Team
 
 
 def create_app(environment: Environment, settings: Settings | None = None) -> Starlette:
     settings = settings or read_settings(environment)
     pipeline = Pipeline(settings, load_routes(environment))
     database = Database(read_store_settings(environment))
+    stateful = Stateful(pipeline, database)
+    team = Team(settings, environment, database, pipeline.routes)
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
         try:
-            async with pipeline.routes.running():
+            async with team.running(), pipeline.routes.running(), stateful.running():
                 yield
         finally:
             await asyncio.to_thread(database.close)
@@ -42,6 +46,8 @@ def create_app(environment: Environment, settings: Settings | None = None) -> St
     app.router.redirect_slashes = False
     app.state.pipeline = pipeline
     app.state.database = database
+    app.state.stateful = stateful
+    app.state.team = team
     return app
 
 

@@ -1,23 +1,26 @@
 """From the body of `POST /responses` to a `Turn`. What no route runs is set aside for admission, and not lost."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from gateway.core import rules
 from gateway.core.errors import invalid
+from gateway.core.ids import new_id
 from gateway.core.rules import Rule
 from gateway.core.turn import Aside, Message, Options, OutputFormat, Text, Turn
 from gateway.protocols.responses.decode_items import Items
 from gateway.protocols.responses.decode_tools import decode_choice, decode_tools
 from gateway.protocols.responses.echo import echo
 from gateway.protocols.responses.wire.content import JsonObjectFormat, JsonSchemaFormat, ReasoningOptions, TextOptions
-from gateway.protocols.responses.wire.items import ConfigurationUpdate
-from gateway.protocols.responses.wire.request import Request
+from gateway.protocols.responses.wire.items import ConfigurationUpdate, Item
+from gateway.protocols.responses.wire.request import Request, SocketRequest
 from gateway.protocols.responses.writer import ResponseWriter
 from gateway.protocols.strict import StrictDecoder, freeze
 
 REQUEST = StrictDecoder(Request)
+_FRAME = StrictDecoder(SocketRequest)
 
 _PATHS = {
     "messages": "input",
@@ -41,62 +44,110 @@ _SET_ASIDE: dict[str, Rule | str] = {
     "stream_options": rules.STREAM_OPTIONS,
     "image": rules.MEDIA_DETAIL,
     "top_logprobs": rules.LOGPROBS,
-    "context_management": rules.CONTEXT_MANAGEMENT,
+    "background_options": rules.SERVICE_TIER,
     "prompt": "Prompt templates are kept at OpenAI. Send the text as `instructions`.",
     "moderation": "No route runs OpenAI's moderation, and skipping a guard would be unsafe. Remove it.",
-    "previous_response_id": "Responses are not stored. Send the whole history as `input`.",
-    "conversation": "Conversations are not stored. Send the whole history as `input`.",
-    "background": "Background jobs need stored responses. Use `stream` instead.",
-    "background_options": "Background jobs need stored responses. Use `stream` instead.",
 }
 
 
 class DecodedResponse(Struct, frozen=True):
+    """Its `turn` holds only what the body says. If it `recalls`, the whole turn is `turn_after` the stored items."""
+
     request: Request
     turn: Turn
+    declared: list[Aside]  # The fields that the operator has declared ignored.
+    recalls: bool
+    id: str
 
     @property
     def stream(self) -> bool:
         return bool(self.request.stream)
 
+    @property
+    def stored(self) -> bool:
+        return self.request.store is not False
+
     def writer(self, alias: str) -> ResponseWriter:
-        return ResponseWriter(echo(self.request, alias))
+        return ResponseWriter(echo(self.request, self.id, alias))
+
+    def turn_after(self, history: Sequence[Item], inputs: Sequence[Item]) -> Turn:
+        """`inputs` are the items of `input`, with no reference left among them."""
+        return _turn(self.request, [*self.declared], history, inputs)[0]
+
+
+class DecodedCompaction(DecodedResponse, frozen=True):
+    """A request to `POST /responses/compact`."""
+
+    @property
+    def stored(self) -> bool:
+        return False
 
 
 def decode(body: bytes, ignored: frozenset[str]) -> DecodedResponse:
-    request, asides = REQUEST.decode(body, ignored)
-    return DecodedResponse(request, turn_of(request, asides))
+    return _decoded(*REQUEST.decode(body, ignored))
 
 
-def turn_of(request: Request, asides: list[Aside]) -> Turn:
+def decode_frame(frame: bytes, ignored: frozenset[str]) -> DecodedResponse:
+    request, declared = _FRAME.decode(frame, ignored)
+    if request.background:
+        raise invalid("background", "A WebSocket runs no background jobs. Use POST /responses.")
+    request.stream = True
+    return _decoded(request, declared)
+
+
+def decode_compaction(body: bytes, ignored: frozenset[str]) -> DecodedCompaction:
+    request, declared = REQUEST.decode(body, ignored)
+    if not request.model:
+        raise invalid("model", "This field is required.")
+    for name in ("stream", "store", "background", "context_management"):
+        if getattr(request, name):
+            raise invalid(name, "A compaction is one plain reply, and is not stored. Leave this field out.")
+    return DecodedCompaction(*astuple(_decoded(request, declared)))
+
+
+def is_warm_up(request: Request) -> bool:
+    return isinstance(request, SocketRequest) and request.generate is False
+
+
+def _decoded(request: Request, declared: list[Aside]) -> DecodedResponse:
+    continues = bool(request.previous_response_id or request.conversation)
+    if request.input in (None, []) and not (request.instructions or request.prompt or continues or is_warm_up(request)):
+        raise invalid("input", "This field is required, and may not be empty.")
+    if request.conversation and request.previous_response_id:
+        raise invalid("conversation", "Give either this or previous_response_id.")
+    if request.store is False and (request.conversation or request.background):
+        raise invalid("store", "A conversation and a background job are both stored. Leave this field out.")
+    turn, refers = _turn(request, [*declared], (), request.input if isinstance(request.input, list) else ())
+    return DecodedResponse(request, turn, declared, continues or refers, new_id("resp"))
+
+
+def _turn(request: Request, asides: list[Aside], history: Sequence[Item], inputs: Sequence[Item]) -> tuple[Turn, bool]:
     asides += _asides(request)
     tools = list(decode_tools(request.tools or [], "tools", asides))
     messages = [Message("system", [Text(request.instructions)], "instructions")] if request.instructions else []
+    past, items = Items(history, asides, "history"), Items(inputs, asides)
+    messages += past.messages
     if isinstance(request.input, str):
         messages.append(Message("user", [Text(request.input)], "input"))
-    items = Items(request.input if isinstance(request.input, list) else (), asides)
-    if not (messages or request.input or request.prompt or request.previous_response_id or request.conversation):
-        raise invalid("input", "This field is required, and may not be empty.")
-    return Turn(
+    else:
+        messages += items.messages
+    turn = Turn(
         model=request.model,
-        messages=messages + items.messages,
-        tools=tools + items.tools,
+        messages=messages,
+        tools=tools + past.tools + items.tools,
         choice=decode_choice(request.tool_choice),
-        options=_options(request, items, asides),
+        options=_options(request, past.updates + items.updates, asides),
         compact=items.compact,
         asides=asides,
         paths=_PATHS,
     )
+    return turn, items.refers
 
 
 def _asides(request: Request) -> Iterator[Aside]:
     for name, verdict in _SET_ASIDE.items():
         if getattr(request, name):
             yield Aside(name, verdict)
-    if request.store:
-        yield Aside("store", rules.STORE)
-    if request.truncation == "auto":
-        yield Aside("truncation", rules.TRUNCATION)
     if request.prompt_cache_options and request.prompt_cache_options.prewarm:
         yield Aside("prompt_cache_options.prewarm", "No route can fill its cache without answering. Remove it.")
     for index, name in enumerate(request.include or ()):
@@ -110,11 +161,11 @@ def _asides(request: Request) -> Iterator[Aside]:
             yield Aside(f"include[{index}]", rules.INCLUDE)
 
 
-def _options(request: Request, items: Items, asides: list[Aside]) -> Options:
+def _options(request: Request, updates: list[tuple[str, ConfigurationUpdate]], asides: list[Aside]) -> Options:
     effort = summary = verbosity = output_format = None
     # A `configuration_update` item changes the request's own settings from its place on, so the last word stands.
     sources: list[tuple[str, Request | ConfigurationUpdate]] = [("", request)]
-    for path, said in sources + [(f"{path}.", update) for path, update in items.updates]:
+    for path, said in sources + [(f"{path}.", update) for path, update in updates]:
         if said is not request and said.tools:
             asides.append(Aside(f"{path}tools", "Tools cannot be changed by an item. Send the new list as `tools`."))
         if reasoning := said.reasoning:

@@ -41,6 +41,7 @@ class Items:
         self.tools: list[Tool | HostedTool] = []
         self.updates: list[tuple[str, wire.ConfigurationUpdate]] = []
         self.compact = False
+        self.refers = False  # To stored items, which are still to be put in their places.
         self._asides = asides
         for index, item in enumerate(items):
             path = f"{parent}[{index}]"
@@ -96,7 +97,7 @@ class Items:
             case wire.ConfigurationUpdate():
                 self.updates.append((path, item))
             case wire.ItemReference():
-                self._asides.append(Aside(path, "Nothing is stored here to refer to. Send the item itself."))
+                self.refers = True
             case wire.Unportable():
                 self._asides.append(Aside(path, f"No route takes a {item.type} item. Remove it from the history."))
         return None

@@ -4,7 +4,6 @@ import time
 
 import msgspec
 
-from gateway.core.ids import new_id
 from gateway.protocols.base import Json
 from gateway.protocols.responses.wire import tools as wire
 from gateway.protocols.responses.wire.content import JsonSchemaFormat, ReasoningOptions, TextOptions
@@ -13,9 +12,9 @@ from gateway.protocols.responses.wire.request import Request
 _SDK_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
-def echo(request: Request, alias: str) -> Json:
+def echo(request: Request, response_id: str, alias: str) -> Json:
     return {
-        "id": new_id("resp"),
+        "id": response_id,
         "object": "response",
         "created_at": int(time.time()),
         "model": alias,
@@ -33,10 +32,11 @@ def echo(request: Request, alias: str) -> Json:
         "top_logprobs": 0,
         "reasoning": _reasoning(request.reasoning),
         "text": _text(request.text),
-        "truncation": "disabled",
-        "store": False,
-        "background": False,
-        "previous_response_id": None,
+        "truncation": request.truncation or "disabled",
+        "store": request.store is not False,
+        "background": bool(request.background),
+        "previous_response_id": request.previous_response_id,
+        **({"conversation": {"id": request.conversation_id}} if request.conversation else {}),
         "service_tier": "default",
         "metadata": request.metadata or {},
         "user": request.user,

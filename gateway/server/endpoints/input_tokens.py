@@ -8,12 +8,14 @@ from gateway.protocols.responses.decode import decode
 from gateway.server.body import read_body
 from gateway.server.hangup import unless_client_leaves
 from gateway.server.http import JsonResponse, context_of, pipeline_of
+from gateway.server.state import stateful_of
 
 
 async def count(request: Request) -> JsonResponse:
-    pipeline = pipeline_of(request)
-    turn = decode(await read_body(request, pipeline.settings.max_body), pipeline.settings.ignored_fields).turn
-    tokens = await unless_client_leaves(request.receive, count_tokens(pipeline, turn, context_of(request)))
+    pipeline, context = pipeline_of(request), context_of(request)
+    decoded = pipeline.decode(decode, await read_body(request, pipeline.settings.max_body))
+    turn = (await stateful_of(request).recall(decoded, context))[0] if decoded.recalls else decoded.turn
+    tokens = await unless_client_leaves(request.receive, count_tokens(pipeline, turn, context))
     return JsonResponse({"object": "response.input_tokens", "input_tokens": tokens})
 
 

@@ -1,21 +1,68 @@
-"""`/responses`."""
+"""`/responses`: making one, and what can be done with one that is stored."""
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from gateway.core.errors import Code, GatewayError
-from gateway.protocols.responses.decode import decode
-from gateway.server.relay import relay
+from gateway.core.errors import Code, GatewayError, invalid
+from gateway.protocols.responses.decode import decode, decode_compaction
+from gateway.server.http import JsonResponse, context_of, pipeline_of
+from gateway.server.relay import Relay, relay
+from gateway.server.state import number_in, page_of, stateful_of
+from gateway.stateful import stored
+from gateway.stateful.following import Following
+from gateway.stateful.sweep import purge
 
 
 async def create(request: Request) -> Response:
     return await relay(request, decode)
 
 
-async def refuse_upgrade(request: Request) -> Response:
-    # On 426 Codex falls back to POST at once. On 404 it would try seven times first.
-    raise GatewayError(Code.INVALID_REQUEST, "WebSocket is not served here. Use POST.", status=426)
+async def compact(request: Request) -> Response:
+    return await relay(request, decode_compaction)
 
 
-ROUTES = [Route("/responses", create, methods=["POST"]), Route("/responses", refuse_upgrade)]
+async def not_upgraded(request: Request) -> Response:
+    # A proxy may have dropped the Upgrade header. On 426 Codex falls back to POST at once; on 404 it tries seven times.
+    raise GatewayError(Code.INVALID_REQUEST, "Use POST, or upgrade this request to a WebSocket.", status=426)
+
+
+async def retrieve(request: Request) -> Response:
+    stateful, context, response_id = stateful_of(request), context_of(request), request.path_params["id"]
+    stream = request.query_params.get("stream", "false").lower()
+    if stream == "false":
+        return JsonResponse(await stateful.jobs.get(context.owner, response_id))
+    if stream != "true":
+        raise invalid("stream", "It must be true or false.")
+    after = number_in(request, "starting_after", -1, range(-1, 2**31))
+    following = Following.resume(stateful.archive, stateful.jobs, response_id, context, after)
+    return Relay(following, pipeline_of(request).settings.heartbeat)
+
+
+async def delete(request: Request) -> Response:
+    stateful, response_id = stateful_of(request), request.path_params["id"]
+    left = await stateful.archive.write(context_of(request).owner, stored.delete_response, response_id)
+    stateful.jobs.stop(response_id)
+    await purge(stateful.archive, left)
+    return JsonResponse({"id": response_id, "object": "response", "deleted": True})
+
+
+async def cancel(request: Request) -> Response:
+    return JsonResponse(await stateful_of(request).jobs.cancel(context_of(request).owner, request.path_params["id"]))
+
+
+async def input_items(request: Request) -> Response:
+    stateful, owner, response_id = stateful_of(request), context_of(request).owner, request.path_params["id"]
+    page = page_of(request)
+    return JsonResponse(await stateful.archive.read(owner, stored.input_items, response_id, page, stateful.limit))
+
+
+ROUTES = [
+    Route("/responses", create, methods=["POST"]),
+    Route("/responses", not_upgraded),
+    Route("/responses/compact", compact, methods=["POST"]),
+    Route("/responses/{id}", retrieve),
+    Route("/responses/{id}", delete, methods=["DELETE"]),
+    Route("/responses/{id}/cancel", cancel, methods=["POST"]),
+    Route("/responses/{id}/input_items", input_items),
+]

@@ -1,9 +1,15 @@
 """The rules about what is stored or compacted."""
 
-from tests.contract.rule_cases import Case, lacks
+from tests.contract.rule_cases import Case
+
+TURNS = [
+    {"role": "user", "content": "oldest " * 400},
+    {"role": "assistant", "content": "Noted."},
+    {"role": "user", "content": "newest"},
+]
 
 CASES = {
-    "store.ignored": Case({"store": True}, lacks("stor")),
-    "truncation.ignored": Case({"truncation": "auto"}, lacks("truncation")),
-    "context_management.ignored": Case({"context_management": [{"type": "compaction"}]}, lacks("compaction")),
+    "history.truncated": Case(
+        {"truncation": "auto", "input": TURNS}, lambda request: request.seen.text == "newest", site={"window": 300}
+    ),
 }

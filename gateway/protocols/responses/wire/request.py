@@ -1,4 +1,4 @@
-"""The body of `POST /responses`."""
+"""The bodies of `POST /responses` and of its neighbours."""
 
 from typing import Annotated, Literal
 
@@ -95,3 +95,28 @@ class Request(Wire, kw_only=True):
     access_programs: AccessPrograms | None = None
     storage_routing: StorageRouting | None = None
     request_country: str | None = None
+
+    @property
+    def conversation_id(self) -> str | None:
+        return self.conversation.id if isinstance(self.conversation, ConversationId) else self.conversation
+
+
+class SocketRequest(Request, kw_only=True):
+    """A client's frame on a WebSocket."""
+
+    type: Literal["response.create"]
+    generate: bool | None = None
+    stream_id: Annotated[str, Meta(max_length=256)] | None = None
+
+
+class NewItems(Wire, kw_only=True):
+    items: list[Item]
+
+
+class ConversationUpdate(Wire, kw_only=True):
+    metadata: dict[str, str] | None = None
+
+
+class NewConversation(ConversationUpdate, kw_only=True):
+    items: list[Item] | None = None
+    safety_identifier: str | None = None

@@ -1,0 +1,78 @@
+"""Items as they are kept between turns and as they are listed.
+
+A kept item is the item of the public API, as it was sent or emitted, with an id. It is read back as input is, so
+whatever keeps old clients working keeps old stores readable.
+"""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from gateway.core.errors import GatewayError
+from gateway.core.ids import new_id
+from gateway.protocols.base import Json
+from gateway.protocols.responses.wire import items as wire
+from gateway.protocols.responses.wire.request import NewItems
+from gateway.protocols.strict import StrictDecoder
+
+ITEMS = StrictDecoder(NewItems)
+
+_ONE = msgspec.json.Decoder(wire.Item)
+_PREFIXES = {"message": "msg", "reasoning": "rs", "function_call": "fc", "function_call_output": "fco"}
+_PART_DEFAULTS: dict[str, Json] = {
+    "output_text": {"annotations": [], "logprobs": []},
+    "input_image": {"detail": "auto"},
+}
+
+
+def read_item(body: bytes) -> wire.Item:
+    try:
+        item: wire.Item = _ONE.decode(body)
+    except msgspec.ValidationError:
+        (item,) = ITEMS.decode(b'{"items":[%b]}' % body, frozenset())[0].items
+    return item
+
+
+def id_for(item: wire.Item) -> str:
+    return new_id(_PREFIXES.get(item.type, "item"))
+
+
+def stands(item: wire.Item) -> bool:
+    """Instructions, tools and settings are no part of the story, so no summary stands for them."""
+    if isinstance(item, wire.Message):
+        return item.role in ("system", "developer")
+    return isinstance(item, wire.AdditionalTools | wire.ConfigurationUpdate)
+
+
+def listed(body: bytes) -> Json:
+    """A client may send an item's short form, but the SDKs expect the full one back."""
+    item: Json = msgspec.json.decode(body)
+    kind = item["type"]
+    if kind == "reasoning":
+        item.setdefault("summary", [])
+    elif kind == "message" or kind.endswith(("_call", "_output")):
+        item.setdefault("status", "completed")
+    if kind == "message" and isinstance(text := item["content"], str):
+        item["content"] = [{"type": "output_text" if item["role"] == "assistant" else "input_text", "text": text}]
+    for name in ("content", "output"):
+        if isinstance(parts := item.get(name), list) and kind in ("message", "function_call_output"):
+            item[name] = [_PART_DEFAULTS.get(part["type"], {}) | part for part in parts]
+    return item
+
+
+def list_of(bodies: Iterable[bytes], *, has_more: bool) -> Json:
+    items = [listed(body) for body in bodies]
+    first, last = (items[0]["id"], items[-1]["id"]) if items else (None, None)
+    return {"object": "list", "data": items, "first_id": first, "last_id": last, "has_more": has_more}
+
+
+def ending(response: Json, number: int) -> Json:
+    """The terminal event of a response that something other than its writer ended."""
+    # A stream may end in three ways only, and one that was cancelled is nearest to incomplete.
+    name = "incomplete" if response["status"] == "cancelled" else response["status"]
+    return {"type": f"response.{name}", "response": response, "sequence_number": number}
+
+
+def failed(response: Json, error: GatewayError) -> Json:
+    why = {"code": error.code.value, "message": error.message}
+    return {**response, "status": "failed", "error": why, "completed_at": None, "incomplete_details": None}

@@ -1,0 +1,92 @@
+"""`/conversations`, and their items."""
+
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec, TypeVar
+
+from starlette.requests import Request
+from starlette.routing import Route
+
+from gateway.core.rules import DECLARED_FIELD, USER
+from gateway.protocols.responses.kept import ITEMS
+from gateway.protocols.responses.wire.request import ConversationUpdate, NewConversation
+from gateway.protocols.strict import StrictDecoder, Wire
+from gateway.server.body import read_body
+from gateway.server.http import JsonResponse, context_of, pipeline_of
+from gateway.server.state import page_of, stateful_of
+from gateway.stateful import stored
+from gateway.store.archive import Transaction
+
+P = ParamSpec("P")
+W = TypeVar("W", bound=Wire)
+
+_NEW = StrictDecoder(NewConversation)
+_UPDATE = StrictDecoder(ConversationUpdate)
+
+
+async def create(request: Request) -> JsonResponse:
+    new = await _body(request, _NEW)
+    if new.safety_identifier:
+        context_of(request).rules += (USER,)
+    return await _write(request, stored.create_conversation, new.items or (), new.metadata, stateful_of(request).limit)
+
+
+async def retrieve(request: Request) -> JsonResponse:
+    return await _read(request, stored.get_conversation, request.path_params["id"])
+
+
+async def update(request: Request) -> JsonResponse:
+    metadata = (await _body(request, _UPDATE)).metadata
+    return await _write(request, stored.update_conversation, request.path_params["id"], metadata)
+
+
+async def delete(request: Request) -> JsonResponse:
+    return await _write(request, stored.delete_conversation, request.path_params["id"])
+
+
+async def add_items(request: Request) -> JsonResponse:
+    items = (await _body(request, ITEMS)).items
+    return await _write(request, stored.add_items, request.path_params["id"], items, stateful_of(request).limit)
+
+
+async def list_items(request: Request) -> JsonResponse:
+    return await _read(request, stored.list_items, request.path_params["id"], page_of(request))
+
+
+async def retrieve_item(request: Request) -> JsonResponse:
+    return await _read(request, stored.get_item, request.path_params["id"], request.path_params["item"])
+
+
+async def delete_item(request: Request) -> JsonResponse:
+    return await _write(request, stored.delete_item, request.path_params["id"], request.path_params["item"])
+
+
+async def _body(request: Request, decoder: StrictDecoder[W]) -> W:
+    settings = pipeline_of(request).settings
+    body, declared = decoder.decode(await read_body(request, settings.max_body) or b"{}", settings.ignored_fields)
+    if declared:
+        context_of(request).rules += (DECLARED_FIELD,)
+    return body
+
+
+async def _read(
+    request: Request, work: Callable[Concatenate[Transaction, P], object], *args: P.args, **kwargs: P.kwargs
+) -> JsonResponse:
+    return JsonResponse(await stateful_of(request).archive.read(context_of(request).owner, work, *args, **kwargs))
+
+
+async def _write(
+    request: Request, work: Callable[Concatenate[Transaction, P], object], *args: P.args, **kwargs: P.kwargs
+) -> JsonResponse:
+    return JsonResponse(await stateful_of(request).archive.write(context_of(request).owner, work, *args, **kwargs))
+
+
+ROUTES = [
+    Route("/conversations", create, methods=["POST"]),
+    Route("/conversations/{id}", retrieve),
+    Route("/conversations/{id}", update, methods=["POST"]),
+    Route("/conversations/{id}", delete, methods=["DELETE"]),
+    Route("/conversations/{id}/items", add_items, methods=["POST"]),
+    Route("/conversations/{id}/items", list_items),
+    Route("/conversations/{id}/items/{item:path}", retrieve_item),
+    Route("/conversations/{id}/items/{item:path}", delete_item, methods=["DELETE"]),
+]

@@ -1,0 +1,143 @@
+"""`Stateful`: the way of a request that is more than one answer to its own body. Any other goes straight on."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+
+from gateway.core.context import Context
+from gateway.core.delta import Compacted, Finish, Reason
+from gateway.core.turn import Turn
+from gateway.pipeline import Pipeline
+from gateway.protocols.base import Decode, Decoded, Json
+from gateway.protocols.responses.compacted import CompactionWriter
+from gateway.protocols.responses.decode import DecodedCompaction, DecodedResponse, is_warm_up
+from gateway.protocols.responses.kept import listed, stands
+from gateway.protocols.responses.wire import items as wire
+from gateway.reply import Readable, Reply, Source
+from gateway.routing.admission import admit
+from gateway.stateful.contexts import child_of, reported
+from gateway.stateful.fitting import Fitting
+from gateway.stateful.following import Following
+from gateway.stateful.held import Held, check_outputs
+from gateway.stateful.history import Past, no_previous_response, refuse_any, resolved, stamped, stored_past
+from gateway.stateful.idempotency import Asked, Idempotency
+from gateway.stateful.jobs import METHOD, ROUTE, Jobs
+from gateway.stateful.keeping import KeptReply, Step
+from gateway.stateful.sources import Canned, Deferred
+from gateway.stateful.sweep import keep_swept
+from gateway.store.archive import Archive, Transaction
+from gateway.store.database import Database
+from gateway.store.errors import StoreError
+
+
+class Stateful:
+    def __init__(self, pipeline: Pipeline, database: Database) -> None:
+        self.archive = Archive(database)
+        self.jobs = Jobs(self.archive, pipeline.settings.heartbeat)
+        self.limit = pipeline.settings.max_body  # A history may be as large as a body that held it could be.
+        self._pipeline = pipeline
+        self._idempotency = Idempotency(self.archive, pipeline.settings.heartbeat)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        sweeper = asyncio.create_task(keep_swept(self.archive))
+        try:
+            yield
+        finally:
+            sweeper.cancel()
+            await self._idempotency.close()
+            await self.jobs.close()
+
+    async def serve(self, decode: Decode, body: bytes, context: Context, route: str, key: str | None) -> Readable:
+        """Returns once the provider has accepted the request. The reply must then be closed."""
+        request = self._pipeline.decode(decode, body)
+        if not key:
+            return await self.run(request, context)
+        stored = request if isinstance(request, DecodedResponse) and request.stored else None
+        background = bool(stored and stored.request.background)
+        stored_as = stored.id if stored else None
+        asked = Asked(key, route, body, partial(self.run, request), request.stream, stored_as, background)
+        return await self._idempotency.join(asked, context)
+
+    async def run(self, request: Decoded, context: Context, held: Held | None = None) -> Readable:
+        """`held` is the memory of the WebSocket that the request came on."""
+        if not (isinstance(request, DecodedResponse) and (held or _is_stateful(request))):
+            return await self._pipeline.run(request, context)
+        if request.request.background:
+            return await self._start_job(request, context)
+        route, selection = self._pipeline.select(request.turn.model, context)
+        turn, step = await self.recall(request, context, held)
+        fitting = Fitting(self._pipeline, request.request, route, selection, context)
+        if isinstance(request, DecodedCompaction):
+            return await _compaction(fitting, turn, step, context)
+
+        writer = request.writer(selection.model.alias)
+        source: Source = Canned([Finish(Reason.STOP)]) if is_warm_up(request.request) else await fitting.open(turn)
+        if request.stored:
+            return KeptReply(source, writer, context, partial(self._store, step, context), stream=request.stream)
+        if held:
+            return KeptReply(source, writer, context, partial(held.keep, step), stream=request.stream)
+        return Reply(source, writer, context, stream=request.stream)
+
+    async def recall(self, request: DecodedResponse, context: Context, held: Held | None = None) -> tuple[Turn, Step]:
+        """The whole turn, with the history that the request continues and the items that it refers to."""
+        refuse_any(request.turn.asides)  # No look-up could change that.
+        said = request.request.input
+        items: Sequence[wire.Item] = [wire.Message(role="user", content=said)] if isinstance(said, str) else said or []
+        past, turn = Past(), request.turn
+        if request.recalls:
+            past, items = await self._look_up(request, items, context, held)
+            if held and request.request.previous_response_id:
+                check_outputs(past, items)
+            turn = request.turn_after([entry.item for entry in past.entries], items)
+        return turn, Step(request.id, past, stamped(items, "input", past.entries))
+
+    async def _look_up(
+        self, request: DecodedResponse, items: Sequence[wire.Item], context: Context, held: Held | None
+    ) -> tuple[Past, Sequence[wire.Item]]:
+        in_memory = held.past(request.request.previous_response_id) if held else None
+        refers = any(isinstance(item, wire.ItemReference) for item in items)
+        if in_memory and not refers:
+            return in_memory, items
+
+        def look(store: Transaction) -> tuple[Past, Sequence[wire.Item]]:
+            past = in_memory or stored_past(store, request.request, self.limit)
+            return past, resolved(store, items, "input", self.limit)
+
+        try:
+            return await self.archive.read(context.owner, look)
+        except StoreError:
+            if held and not (request.stored or refers):
+                raise no_previous_response() from None  # On this the client sends its history, and needs no store.
+            raise
+
+    async def _store(self, step: Step, context: Context, response: Json) -> None:
+        await self.archive.write(context.owner, step.store, response)
+
+    async def _start_job(self, request: DecodedResponse, context: Context) -> Readable:
+        own = child_of(context, "job")
+        with reported(own, METHOD, ROUTE, only_failure=True):
+            route, selection = self._pipeline.select(request.turn.model, own)
+            turn, step = await self.recall(request, own)
+            # Checked ahead of the job, so that a refusal is an error and not a job that fails.
+            if own.grant:
+                await own.grant.admit(turn, own)
+            context.rules = admit(turn, selection).rules
+            source = Deferred(partial(Fitting(self._pipeline, request.request, route, selection, own).open, turn), own)
+            writer = request.writer(selection.model.alias)
+            response = await self.jobs.start(step, source, writer, own, stream=request.stream)
+        return Following(self.archive, self.jobs, step.id, response, context, -1 if request.stream else None)
+
+
+def _is_stateful(decoded: DecodedResponse) -> bool:
+    request = decoded.request
+    fits = request.context_management or request.truncation == "auto"
+    return bool(decoded.stored or decoded.recalls or fits or isinstance(decoded, DecodedCompaction))
+
+
+async def _compaction(fitting: Fitting, turn: Turn, step: Step, context: Context) -> Reply:
+    summary, usage = await fitting.summary(turn)
+    standing = [listed(entry.body) for entry in (*step.past.entries, *step.inputs) if stands(entry.item)]
+    source = Canned([Compacted(summary), *([usage] if usage else []), Finish(Reason.STOP)])
+    return Reply(source, CompactionWriter(standing), context, stream=False)

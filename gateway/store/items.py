@@ -1,0 +1,117 @@
+"""The items of responses and conversations. The caller has found their object, and so has checked its owner."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import msgspec
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, delete, insert, literal_column, select
+
+from gateway.core.ids import new_id
+from gateway.store.migrations.m001_responses import items, objects
+from gateway.store.records import StoredItem
+
+_KEYS_A_QUERY = 500
+_INSERT = insert(items)
+
+
+def _lineage() -> Select[bytes, bool]:
+    first: Select[Any, Any, Any, Any, Any] = select(
+        objects.c.id,
+        objects.c.size.label("seen"),
+        objects.c.parent_id,
+        objects.c.parent_size,
+        literal_column("0").label("age"),
+    )
+    line = first.where(objects.c.id == bindparam("id")).cte("line", recursive=True)
+    older = select(objects.c.id, line.c.parent_size, objects.c.parent_id, objects.c.parent_size, line.c.age + 1)
+    line = line.union_all(older.where(objects.c.id == line.c.parent_id))
+    return (
+        select(items.c.body, items.c.output)
+        .join_from(line, items, (items.c.object_id == line.c.id) & (items.c.position < line.c.seen))
+        .order_by(line.c.age.desc(), items.c.position)
+    )
+
+
+_LINEAGE = _lineage()
+
+
+class Items:
+    def __init__(self, connection: Connection, owner: str) -> None:
+        self._connection = connection
+        self._owner = owner
+
+    def lineage(self, object_id: str) -> Iterable[tuple[bytes, bool]]:
+        """The items of an object and of all its ancestors, oldest first, with their `output`. It is one query."""
+        return self._connection.execute(_LINEAGE, {"id": object_id})
+
+    def outputs(self, response_id: str) -> Sequence[bytes]:
+        query = select(items.c.body).where(items.c.object_id == response_id, items.c.output)
+        return self._connection.scalars(query.order_by(items.c.position)).all()
+
+    def add(self, object_id: str, position: int, new: Sequence[StoredItem]) -> None:
+        rows = [
+            {
+                "object_id": object_id,
+                "position": at,
+                "key": self._key(each.id),
+                "output": each.output,
+                "body": each.body,
+            }
+            for at, each in enumerate(new, position)
+        ]
+        if rows:
+            self._connection.execute(_INSERT, rows)
+
+    def unlike_those_of(self, object_id: str, new: Sequence[StoredItem]) -> list[StoredItem]:
+        """A list is paged by id, so an item whose id is taken gets another."""
+        taken = self._places([each.id for each in new], items.c.object_id == object_id)
+        return [_renamed(each) if each.id in taken else each for each in new]
+
+    def position(self, object_id: str, item_id: str) -> int | None:
+        query = select(items.c.position).where(items.c.key == self._key(item_id), items.c.object_id == object_id)
+        position: int | None = self._connection.scalar(query)
+        return position
+
+    def get(self, object_id: str, position: int) -> bytes:
+        query = select(items.c.body).where(items.c.object_id == object_id, items.c.position == position)
+        body: bytes = self._connection.scalars(query).one()
+        return body
+
+    def page(self, object_id: str, after: int | None, limit: int, *, newest_first: bool) -> Sequence[bytes]:
+        query = select(items.c.body).where(items.c.object_id == object_id).limit(limit)
+        if after is not None:
+            query = query.where(items.c.position < after if newest_first else items.c.position > after)
+        order = items.c.position.desc() if newest_first else items.c.position
+        return self._connection.scalars(query.order_by(order)).all()
+
+    def remove(self, object_id: str, position: int) -> None:
+        self._connection.execute(delete(items).where(items.c.object_id == object_id, items.c.position == position))
+
+    def places(self, ids: Sequence[str], since: float) -> dict[str, tuple[str, int]]:
+        """Where each id was last stored, among the objects that are neither deleted nor older than `since`."""
+        return self._places(ids, objects.c.body.is_not(None) & (objects.c.touched_at > since))
+
+    def _places(self, ids: Sequence[str], among: ColumnElement[bool]) -> dict[str, tuple[str, int]]:
+        by_key = {self._key(item_id): item_id for item_id in ids}
+        query = select(items.c.key, items.c.object_id, items.c.position).join(objects).order_by(objects.c.touched_at)
+        return {
+            by_key[key]: (object_id, position)
+            for batch in _batches(by_key)
+            for key, object_id, position in self._connection.execute(query.where(among, items.c.key.in_(batch)))
+        }
+
+    def _key(self, item_id: str) -> bytes:
+        return hashlib.sha256(msgspec.json.encode([self._owner, item_id])).digest()[:16]
+
+
+def _batches(keys: Iterable[bytes]) -> Iterator[list[bytes]]:
+    remaining = iter(keys)
+    while batch := list(islice(remaining, _KEYS_A_QUERY)):
+        yield batch
+
+
+def _renamed(item: StoredItem) -> StoredItem:
+    fresh = new_id("item")
+    return StoredItem(fresh, msgspec.json.encode({**msgspec.json.decode(item.body), "id": fresh}), item.output)

@@ -1,0 +1,42 @@
+"""The values that go into the store and come out of it."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+RESPONSE, CONVERSATION = "resp", "conv"  # The kinds of object, which their ids begin with.
+
+
+class StoredItem(Struct, frozen=True):
+    id: str
+    body: bytes  # A JSON object with that id.
+    output: bool  # The model wrote it in the turn that stored it.
+
+
+class Parent(Struct, frozen=True):
+    """A response or a conversation, as far as it was read."""
+
+    id: str
+    size: int
+
+
+class Found(Struct, frozen=True):
+    body: bytes
+    size: int
+    alive_until: float | None  # Of its job, while it has one.
+
+
+class NewResponse(Struct, frozen=True):
+    id: str
+    parent: Parent | None
+    inherited: Sequence[StoredItem]  # Its history. It is copied only if there is no parent to hold it.
+    inputs: Sequence[StoredItem]
+
+
+class Claim(Struct, frozen=True):
+    """Who has an Idempotency-Key, for which request, and the reply once there is one."""
+
+    fingerprint: bytes
+    claimant: str
+    rules: str | None
+    reply: bytes | None

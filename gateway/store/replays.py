@@ -1,0 +1,39 @@
+"""Idempotency keys, as replicas share them. A claim lapses unless it is renewed, so a dead claimant blocks nobody."""
+
+import time
+
+from sqlalchemy import Connection, delete, select, update
+
+from gateway.store.backends import upsert
+from gateway.store.migrations.m001_responses import replays
+from gateway.store.records import Claim
+
+
+class Replays:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def claim(self, key: bytes, fingerprint: bytes, claimant: str, lease: float) -> Claim | None:
+        """Takes the key if it is free. Gives the claim that stands, or None if that was given up just now."""
+        now = time.time()
+        self._connection.execute(delete(replays).where(replays.c.key == key, replays.c.expires_at < now))
+        mine = {"key": key, "fingerprint": fingerprint, "claimant": claimant, "expires_at": now + lease}
+        self._connection.execute(upsert(self._connection, replays).values(mine).on_conflict_do_nothing())
+        columns = (replays.c[name] for name in Claim.__struct_fields__)
+        row = self._connection.execute(select(*columns).where(replays.c.key == key)).first()
+        return Claim(*row) if row else None
+
+    def renew(self, key: bytes, claimant: str, lease: float) -> None:
+        self._change(key, claimant, expires_at=time.time() + lease)
+
+    def keep(self, key: bytes, claimant: str, response_id: str, rules: str, reply: bytes, lifetime: float) -> None:
+        self._change(key, claimant, object_id=response_id, rules=rules, reply=reply, expires_at=time.time() + lifetime)
+
+    def release(self, key: bytes, claimant: str) -> None:
+        self._connection.execute(delete(replays).filter_by(key=key, claimant=claimant, reply=None))
+
+    def sweep(self) -> None:
+        self._connection.execute(delete(replays).where(replays.c.expires_at < time.time()))
+
+    def _change(self, key: bytes, claimant: str, **values: object) -> None:
+        self._connection.execute(update(replays).filter_by(key=key, claimant=claimant, reply=None).values(values))
