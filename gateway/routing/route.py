@@ -31,7 +31,7 @@ class Route:
         self.refused_state = RefusedState(drop_all=native)
         self.listed: list[str] | None = None  # The provider's own list, as last seen.
         self.asked_for_list = asyncio.Event()
-        self.under_way: dict[str, Context] = {}
+        self.under_way: dict[int, Context] = {}  # By identity: a background job shares its request's id.
         self._revision = revision
         self._secrets = _secrets(profile, environment)
         self._models = {model.alias: model for model in profile.models}
@@ -54,7 +54,7 @@ class Route:
         return self._selection(alias, prefix)
 
     def hold(self, context: Context) -> None:
-        self.under_way[context.id] = context
+        self.under_way[id(context)] = context
         context.on_end.append(self._let_go)
         if (selection := context.selection) and self._vouches_for(selection.model):
             context.model = selection.model.upstream
@@ -90,7 +90,7 @@ class Route:
         self.asked_for_list.set()
 
     def _let_go(self, context: Context) -> None:
-        self.under_way.pop(context.id, None)
+        self.under_way.pop(id(context), None)
 
     def _vouches_for(self, model: Model) -> bool:
         name = model.upstream

@@ -20,7 +20,7 @@ LEAST_PROGRESS = 16 * 1024  # In one timeout. Any progress at all would let a tr
 
 class Connection(HttpToolsProtocol):
     received = 0
-    _head = 0
+    _framing = 0  # Bytes in a row that were no body: httptools would collect headers and trailers without end.
 
     @property
     def in_head(self) -> bool:
@@ -33,11 +33,18 @@ class Connection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         self.received += len(data)
+        self._framing += len(data)
         super().data_received(data)
-        self._head = self._head + len(data) if self.in_head else 0
-        # One read may hold the end of a body too, so it is never enough by itself.
-        if self._head > max(MAX_HEAD, len(data)) and self in self.connections:
+        if self._framing > MAX_HEAD and not self.transport.is_closing():
             self.refuse(431, f"The request's headers are larger than {MAX_HEAD // 1024} KB.")
+
+    def on_headers_complete(self) -> None:
+        self._framing = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._framing = 0
+        super().on_body(body)
 
     def refuse(self, status: int, message: str) -> None:
         if self.scope is not None and (self.in_head or not self.cycle.response_started):
