@@ -1,4 +1,4 @@
-"""gpt2giga's settings, restated as ours before anything reads them. No other module knows a `GPT2GIGA_*` name."""
+"""gpt2giga's settings, restated as ours before anything reads them."""
 
 import math
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from gateway.core.brake import Brake
 from gateway.core.delta import Reason, Usage
 from gateway.core.errors import GatewayError
+from gateway.core.grant import Grant
 from gateway.core.ids import new_id
 from gateway.core.profile import ApiMode
 from gateway.core.rules import Rule
@@ -20,7 +21,7 @@ class Context:
     api_mode: ApiMode | None = None  # The path's prefix.
     owner: str = OPERATOR  # Whose stored objects it may see.
     key: str | None = None  # The name of the caller's key.
-    grant: object | None = None  # That key's scopes.
+    grant: Grant | None = None  # What the caller may do.
     traceparent: str | None = None  # The caller's trace, in the headers of W3C Trace Context.
     tracestate: str | None = None
     id: str = field(default_factory=lambda: new_id("req"))
