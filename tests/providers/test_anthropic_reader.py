@@ -173,7 +173,7 @@ def test_a_block_that_never_began_or_never_ended_breaks_the_reply(frame):
 
 @pytest.mark.pitfall(26)
 def test_an_error_in_mid_stream_keeps_its_cause():
-    error = {"type": "error", "error": {"type": "rate_limit_error", "message": "secret"}}
+    error = {"type": "error", "error": {"type": "rate_limit_error", "message": "secret: lower max_tokens"}}
     [failure] = fold(reader_for("anthropic"), events({"type": "unheard_of"}, error)).deltas
     assert failure.error.status == 429
     assert "secret" not in failure.error.message

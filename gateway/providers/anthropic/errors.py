@@ -1,5 +1,7 @@
 """Anthropic's errors. Nearly all are a plain 400, and differ only in their text."""
 
+from msgspec.structs import replace
+
 from gateway.core.errors import Code, Remedy
 from gateway.providers.symptoms import Symptom, overflow, refused
 
@@ -14,7 +16,7 @@ STATUS_BY_TYPE = {
     "overloaded_error": 529,
 }
 
-SYMPTOMS = (
+_BY_TEXT = (
     overflow("prompt is too long", "exceed context limit"),
     Symptom((404,), ("model:",), Code.UNKNOWN_MODEL_ALIAS, "has no such model. Check upstream_model.", param="model"),
     Symptom((400,), ("credit balance",), Code.PROVIDER_FAILURE, "wants payment: the balance is spent.", 402),
@@ -42,3 +44,5 @@ SYMPTOMS = (
     ),
     refused("does not offer this hosted tool to this account or model.", "does not support tool types", "not enabled"),
 )
+# The text of a 429 may advise on the same fields, and must not pass for a refusal.
+SYMPTOMS = tuple(replace(symptom, statuses=symptom.statuses or (400,)) for symptom in _BY_TEXT)

@@ -89,6 +89,7 @@ def _results(uses: list[Use], draft: Draft) -> Iterator[Json]:
             if draft.selection.traits["media_in_results"] and file.mime in RESULT_TYPES:
                 response.setdefault("parts", []).append(_blob(file, draft))
             else:
+                response["response"]["output"] = use.text or "The file follows in the next turn."
                 following += ({"text": f"The file that {use.name} returned:"}, _blob(file, draft))
         responses.append({"functionResponse": response})
     yield {"role": "user", "parts": responses}
