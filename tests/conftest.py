@@ -11,6 +11,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def scratch_data_folder(tmp_path_factory):
+    """No test may reach the real one, even if it sets no GATEWAY_DATA_DIR."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+        yield
+
+
 @pytest.fixture
 def lab(tmp_path):
     with Lab(tmp_path) as lab:

@@ -20,7 +20,7 @@ from gateway.core.turn import Aside
 MAX_DEPTH = 100  # Of JSON that is data to us, such as a schema.
 
 # A valid pair, any other escape, or a surrogate on its own. Matching the first two keeps the scan in step.
-_ESCAPES = re.compile(rb"\\ud[89ab]\w\w\\ud[c-f]\w\w|\\[^u]|(\\ud[89a-f]\w\w)", re.IGNORECASE)
+_ESCAPES = re.compile(r"\\ud[89ab]\w\w\\ud[c-f]\w\w|\\[^u]|(\\ud[89a-f]\w\w)", re.IGNORECASE)
 _LOCATED = re.compile(r"(.*?)(?: - at `\$\.?([^`]*)`)?", re.DOTALL)
 _UNPRINTABLE = re.compile(r"[^\w$-]", re.ASCII)
 
@@ -66,8 +66,9 @@ def parse_json(body: bytes) -> Any:
             return msgspec.json.decode(body)
         except msgspec.DecodeError:
             # A client that cuts a tool's output by UTF-16 units leaves half an emoji, and resends it on every turn.
-            mended = _ESCAPES.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], body)
-            return msgspec.json.decode(mended)
+            return msgspec.json.decode(
+                _ESCAPES.sub(lambda escape: r"\ufffd" if escape[1] else escape[0], body.decode())
+            )
     except RecursionError:
         raise invalid(None, f"The body is nested too deeply. The limit is {MAX_DEPTH} levels.") from None
     except UnicodeDecodeError:

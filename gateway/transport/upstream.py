@@ -7,14 +7,16 @@ import functools
 import ssl
 import urllib.request
 from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import suppress
 from typing import cast
 
 import aiohttp
 import httpx
 from aiohttp.abc import AbstractResolver
 from httpx_aiohttp import AiohttpTransport
+from httpx_aiohttp.transport import AiohttpResponseStream
 
-from gateway.core.errors import Code, GatewayError, Remedy, broken_stream
+from gateway.core.errors import Code, ConfigError, GatewayError, Remedy, broken_stream
 from gateway.core.profile import Network
 from gateway.transport.guard import GuardedResolver, check_address, is_loopback, literal_address
 
@@ -44,7 +46,7 @@ class Upstream:
         self._trust_hint = trust_hint
         self._network = network
         self._literal = literal_address(address.raw_host.decode())
-        proxy = None if direct else _proxy_for(address)
+        proxy = None if direct else proxy_for(address)
 
         def session() -> aiohttp.ClientSession:
             # Behind a proxy the only name resolved here is the proxy's, which the operator chose.
@@ -107,8 +109,20 @@ class Upstream:
         return GatewayError(Code.PROVIDER_FAILURE, message, remedy=Remedy.WAIT)
 
 
-def chunks_of(response: httpx.Response) -> AsyncIterator[bytes]:
-    return aiter(cast(httpx.AsyncByteStream, response.stream))
+async def chunks_of(response: httpx.Response) -> AsyncIterator[bytes]:
+    """All that has arrived at each read, and all that arrived before a failure.
+
+    The transport's own iterator gives neither: it cuts a read into small pieces, and drops what came with a reset.
+    """
+    content = cast(AiohttpResponseStream, response.stream)._aiohttp_response.content
+    try:
+        while chunk := await content.readany():
+            yield chunk
+    except NETWORK_ERRORS:
+        content.set_exception(None)  # type: ignore[arg-type]
+        if rest := content.read_nowait():
+            yield rest
+        raise
 
 
 async def release(response: httpx.Response) -> None:
@@ -143,9 +157,13 @@ def _too_slow() -> GatewayError:
     )
 
 
-def _proxy_for(url: httpx.URL) -> httpx.Proxy | None:
+def proxy_for(url: httpx.URL) -> httpx.Proxy | None:
     proxies = urllib.request.getproxies()
     proxy = proxies.get(url.scheme)
     if not proxy or is_loopback(url.host) or urllib.request.proxy_bypass(url.host):
         return None
-    return httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}")
+    with suppress(ValueError, httpx.InvalidURL):
+        chosen = httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}")
+        if chosen.url.scheme in ("http", "https"):
+            return chosen
+    raise ConfigError(f"{url.scheme.upper()}_PROXY must be an http or https URL. SOCKS is not supported.")

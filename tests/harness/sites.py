@@ -39,11 +39,12 @@ class Lab(ExitStack):
     def __init__(self, folder):
         super().__init__()
         self.folder = folder
+        self._usual = {"GATEWAY_DATA_DIR": str(folder / "data"), "GATEWAY_USAGE_LOG": "false"}
         self._keys = {}
         self._files = 0
 
     def gateway(self, variables, **defaults):
-        return self.enter_context(Gateway({"GATEWAY_DATA_DIR": str(self.folder / "data"), **variables}, **defaults))
+        return self.enter_context(Gateway({**self._usual, **variables}, **defaults))
 
     def built_in(self, variables=None, *, prefix="/v1", model=GigaChat.model, **simulator):
         """The built-in route, with no file. Gives the simulator and the gateway, once that has its list of models."""
@@ -79,7 +80,7 @@ class Lab(ExitStack):
         self._files += 1
         file = self.folder / f"profiles-{self._files}.yaml"
         file.write_text(yaml.safe_dump({"schema_version": "gateway.profiles.v1", "profiles": list(profiles)}))
-        return {"GATEWAY_CONFIG": str(file), "GATEWAY_DATA_DIR": str(self.folder / "data"), **self._keys}
+        return {"GATEWAY_CONFIG": str(file), **self._usual, **self._keys}
 
     def site(self, route, variables=None, **options):
         """One route behind the alias `gw-model`. Gives the simulator and the gateway. Takes what `profile` takes."""

@@ -19,7 +19,7 @@ class InSnapshotsFolder(SingleFileSnapshotExtension):
 
     @classmethod
     def dirname(cls, *, test_location):
-        return str(ROOT / "snapshots" / test_location.basename.removeprefix("test_"))
+        return str(ROOT / "snapshots" / test_location.basename)
 
 
 def steady(text):

@@ -15,7 +15,7 @@ from gateway.core.profile import Feature, Network, ProviderKind, Status
 from gateway.routing.route import Route
 from gateway.transport.guard import GuardedResolver, check_address, literal_address
 from gateway.transport.tls import tls_context
-from gateway.transport.upstream import Upstream, _proxy_for, release
+from gateway.transport.upstream import Upstream, proxy_for, release
 
 MODEL_LIST = "model list"
 PATIENCE = 30.0  # For one check. A route's own timeout allows for a model that thinks for minutes.
@@ -108,7 +108,7 @@ class _Checks:
         return f"{len(listed)} listed" + (f": {', '.join(listed)}." if profile.dynamic else ".")
 
     async def _resolve(self, url: httpx.URL) -> str:
-        proxy = _proxy_for(url)
+        proxy = proxy_for(url)
         if address := literal_address(url.raw_host.decode()):
             check_address(self._profile.network, address)
             if not proxy:
@@ -136,7 +136,7 @@ class _Checks:
         try:
             await release(await upstream.exchange("HEAD", url, {}, None, patience=profile.timeout))
         except GatewayError as error:
-            if proxy := _proxy_for(url):
+            if proxy := proxy_for(url):
                 error.message += f" The way there is through the proxy at {proxy.url.netloc.decode()}."
             raise
         finally:

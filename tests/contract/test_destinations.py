@@ -1,0 +1,135 @@
+"""Where requests may go, and who may send them. The guard meets only fake resolvers and opens no socket but ours."""
+
+import asyncio
+import socket
+from ipaddress import ip_address
+
+import pytest
+from aiohttp.abc import AbstractResolver
+
+from gateway.core.errors import ConfigError, GatewayError
+from gateway.core.profile import Network
+from gateway.core.settings import Settings
+from gateway.server.gate import check_exposure
+from gateway.transport.guard import GuardedResolver, literal_address, permits
+from gateway.transport.tls import default_context
+from gateway.transport.upstream import Upstream, release
+from tests.simulators.gigachat import GigaChat
+
+clause = pytest.mark.clause
+PUBLIC, LOOPBACK, PRIVATE, TRUSTED = Network
+
+
+class FakeResolver(AbstractResolver):
+    def __init__(self, *addresses):
+        self._addresses = addresses
+
+    async def resolve(self, host, port=0, family=socket.AF_INET):
+        found = {"hostname": host, "port": port, "family": socket.AF_INET, "proto": 0, "flags": 0}
+        return [{**found, "host": address} for address in self._addresses]
+
+    async def close(self):
+        pass
+
+
+@clause("X2")
+@pytest.mark.parametrize(
+    ("addresses", "networks"),
+    [
+        ("93.184.216.34 2606:4700::1111", {PUBLIC, PRIVATE, TRUSTED}),
+        ("127.0.0.1 127.8.8.8 ::1 ::ffff:127.0.0.1 2002:7f00:1::", {LOOPBACK, TRUSTED}),
+        ("10.0.0.1 192.168.1.1 172.16.0.1 100.64.0.1 fd12::1 ::ffff:10.0.0.1 64:ff9b::a00:1", {PRIVATE, TRUSTED}),
+        ("0.0.0.0 ::", {TRUSTED}),
+        (
+            "169.254.169.254 ::ffff:169.254.169.254 64:ff9b::a9fe:a9fe fe80::1 fd00:ec2::254 100.100.100.200 224.0.0.1",
+            set(),
+        ),
+    ],
+)
+def test_each_policy_permits_its_own_addresses(addresses, networks):
+    for address in addresses.split():
+        assert {network for network in Network if permits(network, ip_address(address))} == networks, address
+
+
+@clause("X2")
+@pytest.mark.parametrize("host", ["127.1", "0x7f000001", "2130706433", "0177.0.0.1"])
+def test_an_address_in_disguise_is_seen_through(host):
+    assert literal_address(host) == ip_address("127.0.0.1")
+
+
+@clause("X2")
+@pytest.mark.parametrize("addresses", [["10.0.0.1"], ["93.184.216.34", "169.254.169.254"]])
+def test_one_bad_address_spoils_a_name(addresses):
+    with pytest.raises(GatewayError) as error:
+        asyncio.run(GuardedResolver(PUBLIC, FakeResolver(*addresses)).resolve("provider.invalid"))
+    assert (error.value.code, error.value.status) == ("destination_mismatch", 424)
+
+
+@clause("X2")
+@pytest.mark.parametrize("host", ["provider.invalid", "127.0.0.1"])
+def test_the_address_is_checked_before_a_credential_is_sent(lab, host):
+    sim = lab.enter_context(GigaChat())
+    url = sim.base_url.replace("127.0.0.1", host) + "/models"
+
+    async def status(network):
+        resolver = lambda: FakeResolver("127.0.0.1")  # noqa: E731
+        upstream = Upstream(url, name="It", network=network, tls=default_context(), resolver=resolver, direct=True)
+        try:
+            response = await upstream.send(
+                "GET", url, {"authorization": f"Bearer {sim.issue_token()}"}, None, patience=9
+            )
+            await release(response)
+            return response.status_code
+        except GatewayError as error:
+            return error.code
+        finally:
+            await upstream.close()
+
+    assert (asyncio.run(status(PUBLIC)), sim.traffic) == ("destination_mismatch", [])
+    assert asyncio.run(status(LOOPBACK)) == 200
+
+
+@clause("R8", "E2")
+def test_a_dead_host_is_named(lab):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        _, gateway = lab.site("anthropic", profile={"base_url": f"http://127.0.0.1:{unheard.getsockname()[1]}/v1"})
+        answer = gateway.ask()
+    assert (answer.http.status_code, answer.error["code"]) == (502, "provider_failure")
+    assert "at 127.0.0.1 cannot be reached" in answer.error["message"]
+
+
+@clause("X4")
+def test_an_open_address_needs_a_key_or_so_many_words():
+    assert Settings().host == "127.0.0.1"
+    for host in ("0.0.0.0", "::", "gateway.invalid"):
+        with pytest.raises(ConfigError, match="GATEWAY_ALLOW_NO_KEY"):
+            check_exposure(Settings(host=host))
+        check_exposure(Settings(host=host, api_key="k"))
+        check_exposure(Settings(host=host, allow_no_key=True))
+
+
+@clause("X4")
+def test_without_a_key_no_web_page_can_spend_tokens(lab):
+    sim, gateway = lab.built_in({"GATEWAY_ALLOWED_HOSTS": "Box.lan"})
+    foreign = [{"host": "evil.invalid"}, {"host": "127.0.0.1.evil.invalid"}, {"host": "["}, {"origin": "null"}]
+    for headers in (*foreign, {"origin": "https://evil.invalid"}, {"origin": "http://localhost:3000"}):
+        assert gateway.ask(headers=headers).error["code"] == "permission_denied", headers
+    assert sim.requests == []
+    for headers in ({"host": "localhost:1"}, {"host": "[::1]:1"}, {"host": "box.lan"}, {"origin": gateway.origin}):
+        assert gateway.ask(headers=headers).status == "completed"
+
+
+@clause("X4")
+def test_with_a_key_only_its_holder_is_served(lab):
+    _, gateway = lab.built_in({"GATEWAY_API_KEY": "secret"})
+    for wrong in ("", "Bearer secre", "Bearer secrets", "Basic secret", "secret"):
+        answer = gateway.ask(headers={"authorization": wrong})
+        assert (answer.http.status_code, answer.error["code"]) == (401, "invalid_api_key")
+    for headers in (
+        {"authorization": "bearer  secret"},
+        {"authorization": "", "x-api-key": "secret"},
+        {"host": "any.invalid"},
+    ):
+        assert gateway.ask(headers=headers).status == "completed"
+    assert gateway.http.get("/health", headers={"authorization": ""}).json() == {"status": "ok"}
