@@ -22,6 +22,8 @@ from gateway.routing.route import Route
 
 async def count_tokens(pipeline: Pipeline, turn: Turn, context: Context) -> int:
     route, selection = pipeline.select(turn.model, context)
+    if context.grant:
+        await context.grant.admit(turn, context)
     draft, provider = Draft(turn, selection), route.handler.provider
     if not selection.can(Feature.TOKEN_COUNT):
         raise unsupported("model", "This route cannot count tokens, and the gateway never estimates them.")
@@ -43,6 +45,8 @@ async def embed(
     alias = built_in.embeddings_model if built_in and not (model and built_in.pass_model) else model
     route, selection = pipeline.select(alias, context)
     draft, provider = Draft(Turn(model=alias, messages=[], asides=asides), selection), route.handler.provider
+    if context.grant:
+        await context.grant.admit(draft.turn, context)
     draft.require(Feature.EMBEDDINGS, "model")
     draft.settle_asides()
     if model and model != alias:

@@ -1,39 +1,49 @@
-"""Who may call. With a key, those who have it. Without one, programs on this machine, and no web page."""
+"""Who may call. With keys, those who have one. Without any, programs on this machine, and no web page."""
 
-import hmac
 from urllib.parse import urlsplit
 
+from starlette.routing import Match
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from gateway.core.context import Context
+from gateway.core.environment import Environment
 from gateway.core.errors import Code, ConfigError, GatewayError
 from gateway.core.settings import Settings
+from gateway.server.endpoints.ui import PAGE_FILES
+from gateway.team import Team
+from gateway.team.caller import Operator
+from gateway.team.offline import has_keys
 from gateway.transport.guard import is_loopback, literal_address
 
-OPEN_PATHS = frozenset({"/health", "/ping", "/ready"})
+# A browser cannot send a key for the page's files. They are the same on every gateway, and the page asks for the key.
+OPEN_PATHS = frozenset({"/health", "/ping", "/ready", "/ui/", *PAGE_FILES})
+# What watches the gateway would fill the usage log with itself.
+_WATCHING = frozenset({"/metrics", "/ui/status", "/ui/clients"})
 
 
 class Gate:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
-        self._key = settings.api_key.encode() if settings.api_key else None
         self._allowed_hosts = settings.allowed_hosts
         self._exposed = not is_loopback(settings.host)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan" and scope["path"] not in OPEN_PATHS:
+            team: Team = scope["app"].state.team
+            context: Context = scope["context"]
             headers = dict(scope["headers"])
-            if self._key:
-                self._check_key(self._key, headers)
-            else:
-                self._check_no_web_page(headers)
+            scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+            offered = (token.strip() if scheme.lower() == b"bearer" else b"", headers.get(b"x-api-key", b""))
+            try:
+                caller = team.recognise(offered) or await team.look_up(offered)
+                if caller is team.keyless:
+                    self._check_no_web_page(headers)
+            except GatewayError:
+                _find_route(scope)
+                team.usage.follow_stranger(context)
+                raise
+            _let_in(caller, scope, context)
         await self._app(scope, receive, send)
-
-    def _check_key(self, key: bytes, headers: dict[bytes, bytes]) -> None:
-        scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-        offered = (token.strip() if scheme.lower() == b"bearer" else b"", headers.get(b"x-api-key", b""))
-        if not any(hmac.compare_digest(candidate, key) for candidate in offered):
-            message = "The gateway's key is missing or wrong. Send the value of GATEWAY_API_KEY as a bearer token."
-            raise GatewayError(Code.INVALID_API_KEY, message)
 
     def _check_no_web_page(self, headers: dict[bytes, bytes]) -> None:
         # A page can post to loopback, or point its own name at it. The first shows in Origin, the second in Host.
@@ -53,12 +63,41 @@ class Gate:
         )
 
 
-def check_exposure(settings: Settings) -> None:
-    if not (is_loopback(settings.host) or settings.api_key or settings.allow_no_key):
+def check_exposure(settings: Settings, environment: Environment | None = None) -> None:
+    if not (
+        is_loopback(settings.host)
+        or settings.api_key
+        or settings.allow_no_key
+        or (environment and has_keys(environment))
+    ):
         raise ConfigError(
             f"Serving on {settings.host} with no key would let anyone who can reach it spend your tokens. "
-            "Set GATEWAY_API_KEY or, if that is what you want, GATEWAY_ALLOW_NO_KEY=true."
+            "Set GATEWAY_API_KEY, run `gateway keys create` or, if that is what you want, "
+            "set GATEWAY_ALLOW_NO_KEY=true."
         )
+
+
+def _let_in(caller: Operator, scope: Scope, context: Context) -> None:
+    try:
+        caller.check()
+        caller.check_path(scope["path"])
+    except GatewayError as refusal:
+        caller.cover(context)
+        # A wrong base URL is better told by the router's 404.
+        if _find_route(scope) or refusal.code is not Code.PERMISSION_DENIED:
+            raise
+    else:
+        if scope["path"] not in _WATCHING:
+            caller.cover(context)
+
+
+def _find_route(scope: Scope) -> bool:
+    """A refused request never meets the router, and the logs want its route all the same."""
+    for route in scope["app"].routes:
+        if route.matches(scope)[0] is not Match.NONE:
+            scope["route"] = route
+            return True
+    return False
 
 
 def _hostname(url: str) -> str:

@@ -1,11 +1,20 @@
 """A fair, bounded queue for an account's concurrency, so that parallel agents wait here and see no 429."""
 
 import asyncio
+from typing import Protocol
 
 from gateway.core.errors import Code, GatewayError
 
 MAX_WAITING = 1000
 MAX_WAIT = 600.0
+
+
+class Shared(Protocol):
+    """The same slots, as all the processes of a gateway count them."""
+
+    async def take(self, slots: int, patience: float) -> bool: ...
+
+    def add(self, count: int) -> None: ...
 
 
 class Queue:
@@ -17,6 +26,7 @@ class Queue:
         self._max_wait = max_wait
         self._semaphore = asyncio.Semaphore(slots)  # It wakes its waiters in order.
         self._owed = 0  # Permits that must go out of use before the next request enters.
+        self._shared: Shared | None = None
 
     async def enter(self) -> None:
         while True:
@@ -24,16 +34,29 @@ class Queue:
             if not self._owed:
                 break
             self._owed -= 1
+        if self._shared:
+            await self._wait_for_the_others(self._shared)
         self.running += 1
 
     def leave(self) -> None:
         self.running -= 1
         self._give_back()
+        if self._shared:
+            self._shared.add(-1)
 
     def occupy(self) -> None:
         """Counts a request that began before this queue did. It must `leave` like any other."""
         self.running += 1
         self._owed += 1
+        if self._shared:
+            self._shared.add(1)
+
+    def share(self, shared: Shared) -> None:
+        """From now on a request needs one of these slots too. Those under way are counted there."""
+        shared.add(self.running)
+        if self._shared:
+            self._shared.add(-self.running)
+        self._shared = shared
 
     def resize(self, slots: int) -> None:
         self._owed += max(0, self.slots - slots)
@@ -58,6 +81,20 @@ class Queue:
             raise self._busy(f"no turn came in {self._max_wait:g} s") from None
         finally:
             self.waiting -= 1
+
+    async def _wait_for_the_others(self, shared: Shared) -> None:
+        self.waiting += 1
+        try:
+            if not await shared.take(self.slots, self._max_wait):
+                raise self._busy(f"no turn came in {self._max_wait:g} s")
+        except BaseException:
+            self._give_back()
+            raise
+        finally:
+            self.waiting -= 1
+        if self._shared and self._shared is not shared:  # A reload came in between.
+            self._shared.add(1)
+            shared.add(-1)
 
     def _busy(self, why: str) -> GatewayError:
         message = f"The route takes {self.slots} request(s) at a time, and {why}. Please try again in 5s."

@@ -22,7 +22,7 @@ _PURPOSES = ("user_data", "assistants", "vision", "general")
 
 
 async def upload(request: Request) -> JsonResponse:
-    shelf, form = _shelf(request), await _form(request)
+    shelf, form = await _shelf(request), await _form(request)
     try:
         for name in form.keys() - {"file", "purpose"}:
             raise unsupported(
@@ -46,7 +46,7 @@ async def list_files(request: Request) -> JsonResponse:
         raise invalid("limit", "Give a number from 1 to 10000.")
     if order not in ("asc", "desc"):
         raise invalid("order", "Give asc or desc.")
-    files = await _shelf(request).files() if query.get("purpose", "user_data") in _PURPOSES else []
+    files = await (await _shelf(request)).files() if query.get("purpose", "user_data") in _PURPOSES else []
     files.sort(key=lambda file: (file.created_at, file.id), reverse=order == "desc")
     ids = [file.id for file in files]
     if after and after not in ids:
@@ -59,27 +59,31 @@ async def list_files(request: Request) -> JsonResponse:
 
 
 async def describe(request: Request) -> JsonResponse:
-    return JsonResponse(_described(await _shelf(request).find(request.path_params["id"])))
+    shelf = await _shelf(request)
+    return JsonResponse(_described(await shelf.find(request.path_params["id"])))
 
 
 async def download(request: Request) -> Response:
-    shelf = _shelf(request)
+    shelf = await _shelf(request)
     content = await shelf.content(await shelf.find(request.path_params["id"]))
     # Never under its own type: a browser would run a stranger's file as a page of ours.
     return Response(content, media_type="application/octet-stream", headers={"x-content-type-options": "nosniff"})
 
 
 async def delete(request: Request) -> JsonResponse:
-    shelf = _shelf(request)
+    shelf = await _shelf(request)
     file = await shelf.find(request.path_params["id"])
     await shelf.delete(file)
     return JsonResponse({"id": file.id, "object": "file", "deleted": True})
 
 
-def _shelf(request: Request) -> Shelf:
-    found = first_shelf(pipeline_of(request).routes, context_of(request))
+async def _shelf(request: Request) -> Shelf:
+    context = context_of(request)
+    found = first_shelf(pipeline_of(request).routes, context)
     if found is None:
         raise unsupported(None, "Files are kept at GigaChat, and no route leads there. Send the file as a data URL.")
+    if context.grant:
+        await context.grant.admit(None, context)
     return found[0]
 
 

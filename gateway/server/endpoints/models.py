@@ -20,7 +20,9 @@ async def get_model(request: Request) -> JsonResponse:
 
 async def visible(request: Request) -> list[Selection]:
     """One selection for each alias that this caller may know of."""
-    return await pipeline_of(request).routes.selections(context_of(request).api_mode)
+    context = context_of(request)
+    selections = await pipeline_of(request).routes.selections(context.api_mode)
+    return [each for each in selections if context.grant is None or context.grant.sees(each.model.alias)]
 
 
 async def find(request: Request, alias: str) -> Selection:

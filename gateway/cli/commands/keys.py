@@ -1,0 +1,130 @@
+"""`gateway keys`."""
+
+import math
+import re
+import time
+from typing import Any, cast, get_args
+
+import click
+import msgspec
+
+from gateway.cli import listing, moments
+from gateway.cli.env_file import load_environment
+from gateway.core.context import OPERATOR
+from gateway.store.team_rows import Budget, Key, Period, Terms
+from gateway.team.keyring import new_key
+from gateway.team.offline import database_of, place_of
+from gateway.team.scopes import ENDPOINTS
+
+_COUNT = click.IntRange(1, 10**9)
+_MULTIPLES = {"": 1, "k": 10**3, "m": 10**6}
+_TABLE = ("name", "state", "scopes", "limits", "spent", "expires")
+_DATA = ("name", "state", "created", "expires", "revoked", *Terms.__struct_fields__, "spent")
+
+
+def _name(_: click.Context, __: click.Parameter, name: str) -> str:
+    if not re.fullmatch(r"\w[\w.@+-]{0,63}", name) or name.lower() == OPERATOR:
+        raise click.BadParameter(f"use up to 64 letters, digits and _.@+-, and not the word {OPERATOR}.")
+    return name
+
+
+def _words(_: click.Context, option: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    words = tuple(dict.fromkeys(word.strip() for value in values for word in value.split(",")))
+    # An empty shell variable must not make a key with no bound.
+    if not all(word and word.isprintable() for word in words):
+        raise click.BadParameter("give names or patterns, and none that is empty.")
+    if option.name == "endpoints" and not set(words) <= set(ENDPOINTS):
+        raise click.BadParameter(f"choose among {', '.join(ENDPOINTS)}.")
+    return words
+
+
+def _budget(_: click.Context, __: click.Parameter, text: str | None) -> Budget | None:
+    if text is None:
+        return None
+    periods = get_args(Period)
+    found = re.fullmatch(rf"([0-9]{{1,12}}(?:\.[0-9]+)?)([km]?)/({'|'.join(periods)})", text.strip().lower())
+    if not found or (tokens := round(float(found[1]) * _MULTIPLES[found[2]])) < 1:
+        raise click.BadParameter(f"write it as 500000/day or 20M/month. The periods are {', '.join(periods)}.")
+    return Budget(tokens, cast(Period, found[3]))
+
+
+def _list_option(flag: str, name: str, metavar: str, help: str) -> listing.Decorator:
+    return click.option(flag, name, multiple=True, callback=_words, metavar=metavar, help=help)
+
+
+@click.group("keys")
+def command() -> None:
+    """Give each person or job a key of their own."""
+
+
+@command.command()
+@click.argument("name", callback=_name)
+@_list_option("--alias", "aliases", "PATTERN", "Only these models.")
+@_list_option("--endpoint", "endpoints", "NAME", f"Only these, of {', '.join(ENDPOINTS)}.")
+@_list_option("--tool", "tools", "PATTERN", "Only these tools may be offered.")
+@_list_option("--deny-tool", "denied_tools", "PATTERN", "These tools may not be offered.")
+@click.option("--per-minute", type=_COUNT, metavar="N", help="Requests in any 60 seconds.")
+@click.option("--at-once", type=_COUNT, metavar="N", help="Requests under way together.")
+@click.option("--budget", callback=_budget, metavar="TOKENS/PERIOD", help="Such as 500k/day or 20M/month.")
+@click.option("--expires", type=moments.Moment(ahead=True), help="Such as 90d or 2027-06-30, in UTC.")
+def create(name: str, expires: float | None, **terms: Any) -> None:
+    """Make a key, and print it this once. An option that names things may be repeated, or take a list with commas."""
+    from gateway.store import keys
+
+    if expires is not None and expires <= time.time():
+        raise click.BadParameter("that time has passed.", param_hint="--expires")
+    secret, key = new_key(name, Terms(**terms), None if expires is None else math.ceil(expires))
+    environment = load_environment()
+    with database_of(environment) as database:
+        is_first = not database.transact(keys.edition)
+        if not database.transact(keys.add, key):
+            raise click.ClickException(f"There is a key named {name}. Revoke it first, or choose another name.")
+    click.echo(secret)
+    click.echo(f"This is the key of {name}. Copy it now: only its hash is kept, in {place_of(database)}.", err=True)
+    if is_first and not environment.text("GATEWAY_API_KEY"):
+        note = "From now on a request needs a key. For /ui and /metrics, set GATEWAY_API_KEY and restart the gateway."
+        click.echo(note, err=True)
+
+
+@command.command("list")
+@listing.format_option
+def list_keys(style: str) -> None:
+    """List the keys, with their terms and what they have spent of their budgets."""
+    from gateway.store import keys
+
+    with database_of(load_environment()) as database:
+        rows = [_row(key) for key in database.transact(keys.every)] if database.exists() else []
+    if rows or style != "table":
+        listing.show(rows, _TABLE if style == "table" else _DATA, style)
+    else:
+        click.echo(f"There is no key in {place_of(database)}. Make one with: gateway keys create NAME", err=True)
+
+
+@command.command()
+@click.argument("name", callback=_name)
+def revoke(name: str) -> None:
+    """End a key for good, with its requests that are under way."""
+    from gateway.store import keys
+
+    with database_of(load_environment()) as database:
+        if not (database.exists() and database.transact(keys.revoke, name, int(time.time()))):
+            raise click.ClickException(f"No key of that name is in use in {place_of(database)}. See: gateway keys list")
+    click.echo(f"The key of {name} is revoked. Every running gateway will refuse it within two seconds.", err=True)
+
+
+def _row(key: Key) -> listing.Row:
+    now, terms = time.time(), key.terms
+    times = {"created": key.created_at, "expires": key.expires_at, "revoked": key.revoked_at}
+    budget = terms.budget and f"{terms.budget.tokens}/{terms.budget.per}"
+    scopes = {"alias": terms.aliases, "endpoint": terms.endpoints, "tool": terms.tools, "deny-tool": terms.denied_tools}
+    limits = {"per-minute": terms.per_minute, "at-once": terms.at_once, "budget": budget}
+    return {
+        "name": key.name,
+        "state": key.state(now),
+        **{name: at and moments.as_text(at) for name, at in times.items()},
+        **msgspec.structs.asdict(terms),
+        "budget": budget,
+        "spent": key.spent_by(now) if budget else None,
+        "scopes": [f"{name}={','.join(words)}" for name, words in scopes.items() if words],
+        "limits": [f"{name}={limit}" for name, limit in limits.items() if limit],
+    }

@@ -1,0 +1,24 @@
+"""`Grant`: what a caller may do, as the pipeline asks it. `gateway.team` answers."""
+
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from gateway.core.context import Context
+    from gateway.core.plan import Plan
+    from gateway.core.turn import Turn
+
+
+class Grant(Protocol):
+    def cover(self, context: "Context") -> None:
+        """Makes a new request this caller's: its owner, its key, its grant and its row in the usage log."""
+
+    def sees(self, alias: str) -> bool: ...
+
+    def permit(self, alias: str) -> None:
+        """Raises unless the key still holds, and has this alias in its scope."""
+
+    async def admit(self, turn: "Turn | None", context: "Context") -> None:
+        """Raises unless the turn's tools are in scope and the limits leave room. A request counts once."""
+
+    def watched(self, plan: "Plan", context: "Context") -> "Plan":
+        """The plan, with a stage that notes the arguments of calls if the operator asked for that."""

@@ -1,0 +1,152 @@
+"""`/ui`: the status page. Its files are the same for everyone, and what fills it is the operator's alone."""
+
+from functools import cache
+from importlib.resources import files
+
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
+
+from gateway.core.errors import ConfigError, invalid
+from gateway.core.profile import Feature, Status
+from gateway.core.selection import Selection
+from gateway.protocols.base import Json
+from gateway.routing.built_in import default_api_mode
+from gateway.routing.route import Route as ProviderRoute
+from gateway.server.endpoints.models import visible
+from gateway.server.http import JsonResponse, pipeline_of
+from gateway.store.errors import StoreError
+from gateway.team import Team, account_of
+from gateway.team.overview import SPANS, overview
+from gateway.transport.guard import is_plain_url
+
+PAGE_FILES = {
+    "/ui": ("index.html", "text/html"),
+    "/ui/page.css": ("page.css", "text/css"),
+    "/ui/page.js": ("page.js", "text/javascript"),
+    "/ui/charts.js": ("charts.js", "text/javascript"),
+    "/ui/elements.js": ("elements.js", "text/javascript"),
+    "/ui/sections.js": ("sections.js", "text/javascript"),
+    "/ui/icon.svg": ("icon.svg", "image/svg+xml"),
+}
+# With trusted types and no policy, the browser itself refuses to read any string as markup.
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
+    "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+)
+_HEADERS = {
+    "content-security-policy": _POLICY,
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "no-referrer",
+    "cache-control": "no-store",
+}
+
+
+async def static(request: Request) -> Response:
+    name, media_type = PAGE_FILES[request.scope["route"].path]
+    return Response(_read(name), media_type=media_type, headers=_HEADERS)
+
+
+async def without_slash(request: Request) -> Response:
+    return RedirectResponse("../ui")  # Relative, like all the page's links, so that a proxy may put it under a path.
+
+
+async def status(request: Request) -> JsonResponse:
+    team: Team = request.app.state.team
+    database, routes = request.app.state.database, pipeline_of(request).routes
+    if (span := request.query_params.get("span", "day")) not in SPANS:
+        raise invalid("span", f"Give one of {', '.join(SPANS)}.")
+    usage = trouble = None
+    await team.usage.flush()
+    try:
+        if database.exists():
+            usage = await database.read(overview, span, "failed" in request.query_params)
+    except StoreError as error:
+        trouble = error.message
+    selections = await visible(request)
+    body = {
+        "revision": routes.revision,
+        "draining": routes.draining,
+        "routes": [_route(route, selections, team) for route in routes.all],
+        "logging": team.usage.enabled,
+        "usage": usage,
+        "trouble": trouble,
+    }
+    return JsonResponse(body, headers=_HEADERS)
+
+
+async def clients(request: Request) -> JsonResponse:
+    """`origin` is where the browser found the gateway, which behind a proxy only the browser knows."""
+    from gateway.clients import CLIENTS
+    from gateway.clients.base import KEY_VARIABLE, Target
+    from gateway.clients.offers import Offer, choose_model
+
+    team: Team = request.app.state.team
+    if not is_plain_url(origin := request.query_params.get("origin", "")):
+        raise invalid("origin", "Give the gateway's URL, such as https://gateway.example.com.")
+    offers = [
+        Offer(
+            id=each.model.alias,
+            context_window=each.context_window,
+            output_limit=each.output_limit,
+            capabilities={feature: "supported" for feature in Feature if each.can(feature)},
+            deprecated=each.model.deprecated,
+        )
+        for each in await visible(request)
+        if each.can(Feature.CHAT) and each.status is not Status.BLOCKED
+    ]
+    url, keyed = f"{origin}/{default_api_mode(team.environment)}", not team.is_open()
+    body: Json = {"url": url, "variable": KEY_VARIABLE if keyed else None, "models": [], "configs": {}}
+    if offers:
+        try:
+            model = choose_model(offers, request.query_params.get("model"), team.environment)
+        except ConfigError:
+            model = offers[0].id  # The page may be older than a reload, and it shows which model it got.
+        body |= {"model": model, "models": [offer.id for offer in offers]}
+        for name, client in CLIENTS.items():
+            target = Target(url=url, keyed=keyed, wire=client.wires[0], model=model, offers=offers)
+            body["configs"][name] = client.configured("", target)
+    return JsonResponse(body, headers=_HEADERS)
+
+
+def _route(route: ProviderRoute, selections: list[Selection], team: Team) -> Json:
+    profile, queue = route.profile, route.handler.queue
+    return {
+        "id": profile.id,
+        "kind": profile.kind,
+        "handler": route.handler.kind,
+        "missing": route.handler.missing_credential(),
+        "under_way": len(route.under_way),
+        "queue": queue
+        and {
+            "slots": queue.slots,
+            "running": queue.running + team.peers.held_elsewhere(account_of(route)),
+            "waiting": queue.waiting,
+        },
+        "models": [_model(each, route) for each in selections if each.profile.id == profile.id],
+    }
+
+
+def _model(selection: Selection, route: ProviderRoute) -> Json:
+    queue = route.handler.model_queues.get(selection.model.alias)
+    return {
+        "alias": selection.model.alias,
+        "upstream": selection.model.upstream,
+        "status": "deprecated" if selection.model.deprecated else selection.status,
+        "window": selection.context_window,
+        "capabilities": dict(selection.capabilities),
+        "queue": queue and {"slots": queue.slots, "running": queue.running, "waiting": queue.waiting},
+    }
+
+
+@cache
+def _read(name: str) -> bytes:
+    return (files("gateway.server") / "page" / name).read_bytes()
+
+
+ROUTES = [
+    *(Route(path, static) for path in PAGE_FILES),
+    Route("/ui/", without_slash),
+    Route("/ui/status", status),
+    Route("/ui/clients", clients),
+]

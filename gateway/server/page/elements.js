@@ -1,0 +1,51 @@
+// Building blocks. Strings become text nodes and nothing else, so no name can become markup.
+
+export const byId = (id) => document.getElementById(id);
+
+export function element(tag, classes, ...children) {
+  const node = document.createElement(tag);
+  if (classes) node.className = classes;
+  node.append(...children.flat().filter((child) => child || child === 0));
+  return node;
+}
+
+// <bdi> keeps a name's right-to-left marks from turning the text around it.
+export const name = (text) => element("bdi", "", text);
+export const chip = (text, kind = "") => element("bdi", `chip ${kind}`, text);
+export const chips = (all) => (all.length ? element("div", "chips", all) : null);
+export const empty = (text) => element("p", "empty", text);
+
+export function meter(used, most) {
+  const bar = element("div");
+  bar.style.width = `${Math.min(100, (100 * used) / most)}%`;
+  return element("div", used >= most ? "meter full" : "meter", bar);
+}
+
+// A column is its title, its class, and a function from a row to its cell.
+export function table(columns, rows) {
+  const cell = ([title, classes, content], row) => {
+    const node = element("td", classes, content(row));
+    node.dataset.label = title;
+    return node;
+  };
+  const head = element("tr", "", columns.map(([title, classes]) => element("th", classes, title)));
+  const body = rows.map((row) => element("tr", "", columns.map((column) => cell(column, row))));
+  return element("table", "", element("thead", "", head), element("tbody", "", body));
+}
+
+const formatted = (options) => {
+  const format = new Intl.NumberFormat("en", options);
+  return (value) => (value == null ? "–" : format.format(value));
+};
+export const exact = formatted();
+export const rough = formatted({ notation: "compact", maximumFractionDigits: 1 });
+export const money = formatted({ minimumFractionDigits: 2, maximumFractionDigits: 4 });
+
+export function duration(ms) {
+  if (ms == null) return "–";
+  return ms < 1000 ? `${+ms.toFixed(1)} ms` : `${+(ms / 1000).toFixed(1)} s`;
+}
+
+export const clock = (ms, seconds) =>
+  new Date(ms).toLocaleTimeString("en-GB", { timeStyle: seconds ? "medium" : "short" });
+export const date = (ms) => new Date(ms).toLocaleDateString("en-GB", { day: "numeric", month: "short" });

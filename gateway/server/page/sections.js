@@ -1,0 +1,133 @@
+// Each function here makes the elements of one section from its part of the gateway's answer.
+
+import { chip, chips, clock, date, duration, element, empty, exact, meter, money, name, rough, table } from "./elements.js";
+
+const FILES = { codex: ["Codex", "~/.codex/config.toml"], opencode: ["OpenCode", "~/.config/opencode/opencode.json"] };
+const TONES = { stable: "good", active: "good", blocked: "bad", revoked: "bad" };
+const words = (text) => text.replaceAll("_", " ");
+
+export function totals(rows) {
+  const sum = (field) => {
+    const known = rows.filter((row) => row[field] != null);
+    return known.length ? known.reduce((total, row) => total + row[field], 0) : null;
+  };
+  const tile = (title, value, tone) => element("div", "card", element("dt", "", title), element("dd", tone, value));
+  return [
+    tile("Requests", exact(sum("requests") ?? 0)),
+    tile("Failed", exact(sum("failed") ?? 0), sum("failed") ? "bad" : ""),
+    tile("Input tokens", rough(sum("input_tokens"))),
+    tile("Output tokens", rough(sum("output_tokens"))),
+    ...(sum("cost") == null ? [] : [tile("Cost", money(sum("cost")))]),
+  ];
+}
+
+export function keys(sums, made) {
+  // A name may have had several keys. They come oldest first, so the latest stands.
+  const rows = new Map(made.map((key) => [key.name, { ...key, key: key.name }]));
+  for (const sum of sums) rows.set(sum.key, { ...rows.get(sum.key), ...sum });
+  if (!rows.size) return [empty("No key and no request yet. Make a key with: gateway keys create NAME")];
+  const columns = [
+    ["Key", "name", (row) => [caller(row.key), row.state && row.state !== "active" && [" ", badge(row.state)]].flat()],
+    ["Requests", "number", (row) => exact(row.requests ?? 0)],
+    ["Failed", "number", (row) => element("span", row.failed ? "bad" : "", exact(row.failed ?? 0))],
+    ["Input", "number", (row) => exact(row.input_tokens)],
+    ["Output", "number", (row) => exact(row.output_tokens)],
+    ["Cost", "number", (row) => money(row.cost)],
+    ["Budget", "whole", (row) => row.terms?.budget && budget(row.spent, row.terms.budget)],
+    ["Scopes and limits", "wide", (row) => row.terms && terms(row.terms)],
+  ];
+  return [table(columns, [...rows.values()])];
+}
+
+export function recent(rows, failedOnly) {
+  if (!rows.length) return [empty(failedOnly ? "No request failed in this span." : "No request in this span.")];
+  const small = (text) => element("small", "", text);
+  const columns = [
+    ["Time", "whole", (row) => [clock(row.at, true), small(date(row.at))]],
+    ["Key", "name", (row) => caller(row.key)],
+    ["Model", "name", (row) => [row.alias && name(row.alias), small(row.endpoint)]],
+    ["Status", "whole", (row) => chip(String(row.status), row.error ? "bad" : "good")],
+    ["Tokens", "number", (row) => row.input_tokens != null && `${exact(row.input_tokens)} → ${exact(row.output_tokens)}`],
+    ["Took", "number", (row) => [duration(row.total_ms), row.queued_ms > 0 && small(`${duration(row.queued_ms)} queued`)]],
+    ["Errors, tools and rules", "wide", details],
+  ];
+  return [table(columns, rows)];
+}
+
+export function routes(all) {
+  const columns = [
+    ["Alias", "name", (model) => [name(model.alias), model.upstream !== model.alias && element("small", "", name(model.upstream))]],
+    ["Status", "whole", (model) => [badge(model.status), model.queue && queue(model.queue)]],
+    ["Window", "number", (model) => rough(model.window)],
+    ["Capabilities", "wide", (model) => capabilities(model.capabilities)],
+  ];
+  return all.map((route) => {
+    const title = element("div", "line", element("h3", "", route.id), chip(route.kind), chip(route.handler));
+    const load = route.queue ? queue(route.queue) : element("span", "quiet", `${route.under_way} under way, no queue`);
+    return element(
+      "div",
+      "card flush",
+      element("div", "heading", title, load, route.missing && element("p", "bad", route.missing)),
+      route.models.length ? table(columns, route.models) : empty("It serves no model."),
+    );
+  });
+}
+
+export function clients({ url, variable, configs }) {
+  const exported = variable ? ` · export your key as ${variable}` : "";
+  const sdk = `export OPENAI_BASE_URL=${url}\nexport OPENAI_API_KEY=${variable ? `"$${variable}"` : "none"}\n`;
+  return [
+    ...Object.entries(configs).map(([program, text]) => {
+      const [title, file] = FILES[program] ?? [program, "its config file"];
+      return snippet(title, file + exported, text);
+    }),
+    snippet("OpenAI SDKs", `in the shell${exported}`, sdk),
+  ];
+}
+
+const badge = (state) => chip(words(state), TONES[state] ?? "warn");
+const caller = (key) => (key == null ? element("span", "quiet", "no valid key") : name(key));
+
+function budget(spent, { tokens, per }) {
+  return [meter(spent, tokens), element("small", "", `${rough(spent)} of ${rough(tokens)} this ${per}`)];
+}
+
+function terms({ aliases, endpoints, tools, denied_tools, per_minute, at_once }) {
+  const lists = { alias: aliases, endpoint: endpoints, tool: tools, "no tool": denied_tools };
+  const scopes = Object.entries(lists).flatMap(([kind, patterns]) => patterns.map((pattern) => `${kind} ${pattern}`));
+  const limits = [per_minute && `${per_minute} a minute`, at_once && `${at_once} at once`].filter(Boolean);
+  return chips([...scopes, ...limits].map((text) => chip(text)));
+}
+
+function details(row) {
+  const cut = row.finish && row.finish !== "stop" ? [chip(words(row.finish), "warn")] : [];
+  return [
+    row.error && element("p", "", element("code", "bad", row.error), " ", name(row.message)),
+    chips([...cut, ...row.tools.map((tool) => chip(tool, "tool")), ...row.rules.map((rule) => chip(rule))]),
+    row.error && element("small", "", row.id),
+  ];
+}
+
+function capabilities(all) {
+  const having = (support) => Object.keys(all).filter((feature) => all[feature] === support).map(words);
+  return chips([...having("supported").map((text) => chip(text)), ...having("unknown").map((text) => chip(`${text}?`, "unsure"))]);
+}
+
+function queue({ slots, running, waiting }) {
+  return element("div", "line quiet", meter(running, slots), `${running} of ${slots} running, ${waiting} waiting`);
+}
+
+function snippet(title, place, text) {
+  const code = element("pre", "", text);
+  const button = element("button", "", "Copy");
+  code.tabIndex = 0;
+  button.addEventListener("click", async () => {
+    // The clipboard's own interface is missing on plain HTTP, where a selection can still be copied.
+    getSelection().selectAllChildren(code);
+    const copied = await navigator.clipboard?.writeText(text).then(() => true, () => false);
+    button.textContent = copied || document.execCommand("copy") ? "Copied" : "Selected";
+    setTimeout(() => (button.textContent = "Copy"), 1500);
+  });
+  const heading = element("div", "", element("h3", "", title), element("small", "", place));
+  return element("div", "card flush", element("div", "heading", heading, button), code);
+}

@@ -1,0 +1,100 @@
+"""Keys and usage as they are stored. This module is light: it does not import SQLAlchemy."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from msgspec import Struct
+
+Period = Literal["hour", "day", "week", "month"]
+
+
+class Budget(Struct, frozen=True):
+    tokens: int
+    per: Period
+
+    def period(self, now: float) -> tuple[int, int]:
+        """The start and the end of the calendar period, in UTC, that `now` is in."""
+        hour = datetime.fromtimestamp(now, UTC).replace(minute=0, second=0, microsecond=0)
+        day = hour.replace(hour=0)
+        match self.per:
+            case "hour":
+                start, end = hour, hour + timedelta(hours=1)
+            case "day":
+                start, end = day, day + timedelta(days=1)
+            case "week":
+                start = day - timedelta(days=day.weekday())
+                end = start + timedelta(days=7)
+            case "month":
+                start = day.replace(day=1)
+                end = (start + timedelta(days=31)).replace(day=1)
+        return int(start.timestamp()), int(end.timestamp())
+
+
+class Terms(Struct, frozen=True, kw_only=True):
+    """What a key may do. An empty list and None set no bound."""
+
+    aliases: tuple[str, ...] = ()
+    endpoints: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+    denied_tools: tuple[str, ...] = ()
+    per_minute: int | None = None
+    at_once: int | None = None
+    budget: Budget | None = None
+
+
+class Key(Struct, frozen=True, kw_only=True):
+    id: str
+    name: str
+    digest: str  # Of the secret, which is kept nowhere.
+    terms: Terms
+    created_at: int
+    expires_at: int | None = None
+    revoked_at: int | None = None
+    spent: int = 0  # Tokens, in the budget's period that began at `spent_since`.
+    spent_since: int = 0
+
+    def state(self, now: float) -> Literal["active", "expired", "revoked"]:
+        if self.revoked_at is not None:
+            return "revoked"
+        return "expired" if self.expires_at is not None and now >= self.expires_at else "active"
+
+    def spent_by(self, now: float) -> int:
+        budget = self.terms.budget
+        return self.spent if budget and budget.period(now)[0] == self.spent_since else 0
+
+
+class Entry(Struct, kw_only=True, gc=False):
+    """One row of the usage log. None is unknown, or does not apply."""
+
+    at: int  # When the request ended, in milliseconds since 1970.
+    id: str
+    key: str | None
+    endpoint: str
+    alias: str | None = None
+    route: str | None = None
+    handler: str | None = None
+    status: int
+    finish: str | None
+    error: str | None = None
+    message: str | None = None
+    input_tokens: int | None = None
+    cached_tokens: int | None = None
+    output_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    cost: float | None = None
+    tools: str | None = None  # These three are JSON lists.
+    rules: str | None = None
+    tool_content: str | None = None
+    queued_ms: int | None = None
+    first_token_ms: int | None = None
+    total_ms: int
+
+
+class Filter(Struct, frozen=True, kw_only=True):
+    """Which rows of the usage log. The times are in seconds, and `until` is left out."""
+
+    since: float | None = None
+    until: float | None = None
+    key: str | None = None
+    alias: str | None = None
+    failed: bool = False

@@ -1,0 +1,73 @@
+"""The queries on the usage log."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import asdict, astuple
+from sqlalchemy import BigInteger, ColumnElement, Connection, delete, func, literal_column, select, tuple_
+
+from gateway.store.backends import upsert
+from gateway.store.migrations.m002_team import usage
+from gateway.store.team_rows import Entry, Filter
+
+_SUMS = (
+    func.count().label("requests"),
+    func.count(usage.c.error).label("failed"),
+    *(func.sum(column).label(column.name) for column in usage.c if column.name.endswith("_tokens")),
+    func.sum(usage.c.cost).label("cost"),
+)
+# A refusal is quick, and would make the models look so.
+_MEANS = tuple(
+    func.avg(column).filter(usage.c.finish.is_not(None)).label(column.name)
+    for column in (usage.c.first_token_ms, usage.c.total_ms)
+)
+
+
+def append(connection: Connection, entries: Sequence[Entry]) -> None:
+    """It may be repeated: after a commit that timed out, nobody knows whether the rows are there."""
+    statement = upsert(connection, usage).on_conflict_do_nothing()
+    if connection.dialect.positional:
+        # An entry's fields are in the columns' order, and binding them by name would triple the cost of a row.
+        connection.exec_driver_sql(str(statement.compile(connection)), list(map(astuple, entries)))
+    else:
+        connection.execute(statement, list(map(asdict, entries)))
+
+
+def prune(connection: Connection, before: float, most: int) -> int:
+    """Deletes some of the rows that are older, and tells how many."""
+    place = (usage.c.at, usage.c.id)
+    oldest = select(*place).where(usage.c.at < int(before * 1000)).order_by(*place).limit(most)
+    return connection.execute(delete(usage).where(tuple_(*place).in_(oldest))).rowcount
+
+
+def latest(connection: Connection, wanted: Filter, most: int) -> list[Entry]:
+    query = select(usage).where(*_conditions(wanted)).order_by(usage.c.at.desc(), usage.c.id.desc()).limit(most)
+    return [Entry(**row) for row in connection.execute(query).mappings()]
+
+
+def totals(connection: Connection, wanted: Filter, by: Sequence[str], step: int = 86_400) -> list[dict[str, Any]]:
+    """Sums for each `key`, `alias` or `time`, which is the start of a span of `step` seconds."""
+    # Literals, since PostgreSQL cannot tell that two bound values are the same expression.
+    start = literal_column(f"at / {step * 1000:d} * {step:d}", BigInteger).label("time")
+    groups = [start if name == "time" else usage.c[name] for name in by]
+    query = select(*groups, *_SUMS, *_MEANS).select_from(usage).where(*_conditions(wanted)).group_by(*groups)
+    rows = connection.execute(query.order_by(*(group.asc().nulls_last() for group in groups))).mappings()
+    return [{name: _plain(name, value) for name, value in row.items()} for row in rows]
+
+
+def _plain(name: str, value: Any) -> Any:
+    # PostgreSQL gives a sum or a mean of integers as a decimal.
+    if value is None or isinstance(value, str):
+        return value
+    return round(value, 6) if name == "cost" else round(value)
+
+
+def _conditions(wanted: Filter) -> list[ColumnElement[bool]]:
+    conditions = [usage.c[name] == value for name in ("key", "alias") if (value := getattr(wanted, name)) is not None]
+    if wanted.since is not None:
+        conditions.append(usage.c.at >= int(wanted.since * 1000))
+    if wanted.until is not None:
+        conditions.append(usage.c.at < int(wanted.until * 1000))
+    if wanted.failed:
+        conditions.append(usage.c.error.is_not(None))
+    return conditions

@@ -1,0 +1,157 @@
+"""Who is calling: the operator, or the holder of a key. Each is the `Grant` that the pipeline asks."""
+
+import math
+import time
+from datetime import UTC, datetime
+
+from gateway.core.context import Context
+from gateway.core.errors import Code, GatewayError
+from gateway.core.plan import Plan
+from gateway.core.turn import Turn
+from gateway.store.team_rows import Key
+from gateway.team.keyring import Keyring
+from gateway.team.peers import Peers
+from gateway.team.scopes import Scopes
+from gateway.team.tally import GRANTED, Verdict, Wish
+from gateway.team.usage_log import UsageLog
+
+# A client may send its next request before the process that served the last one has told the others.
+_HANDOVER = 0.5
+# Codex and OpenCode would sleep for all of a true delay, and Codex would not say why.
+_LONGEST_BUDGET_DELAY = 10
+
+
+class Operator:
+    """It may do everything."""
+
+    def __init__(self, usage: UsageLog) -> None:
+        self._usage = usage
+
+    def cover(self, context: Context) -> None:
+        context.grant = self
+        self._usage.follow(context)
+
+    def check(self) -> None:
+        """Raises if this caller may no longer call."""
+
+    def check_path(self, path: str) -> None:
+        return None
+
+    def sees(self, alias: str) -> bool:
+        return True
+
+    def permit(self, alias: str) -> None:
+        self.check()
+
+    async def admit(self, turn: Turn | None, context: Context) -> None:
+        if turn:
+            self._usage.note_results(turn, context)
+
+    def watched(self, plan: Plan, context: Context) -> Plan:
+        return self._usage.watched(plan, context)
+
+
+class Keyless(Operator):
+    """The operator of a gateway that has no key. Its WebSocket may outlive the making of the first."""
+
+    def __init__(self, usage: UsageLog, keyring: Keyring) -> None:
+        super().__init__(usage)
+        self._keyring = keyring
+
+    def check(self) -> None:
+        if self._keyring.guards:
+            raise wrong_key()
+
+
+class Holder(Operator):
+    """It may do what the operator may, within the terms of its key."""
+
+    def __init__(self, key: Key, usage: UsageLog, peers: Peers) -> None:
+        super().__init__(usage)
+        self.key = key
+        self._scopes = Scopes(key.terms)
+        self._peers = peers
+        self._admitted: set[str] = set()
+        self._period = (0, 0)
+
+    def cover(self, context: Context) -> None:
+        context.owner, context.key = self.key.id, self.key.name
+        super().cover(context)
+
+    def check(self) -> None:
+        if (state := self.key.state(time.time())) != "active":
+            raise ended_key(state)
+
+    def check_path(self, path: str) -> None:
+        self._scopes.check_path(path)
+
+    def sees(self, alias: str) -> bool:
+        return self._scopes.has_alias(alias)
+
+    def permit(self, alias: str) -> None:
+        self.check()
+        self._scopes.check_alias(alias)
+
+    async def admit(self, turn: Turn | None, context: Context) -> None:
+        if turn:
+            self._scopes.check_tools(turn)
+        terms = self.key.terms
+        if (terms.per_minute or terms.at_once or terms.budget) and context.id not in self._admitted:
+            await self._count(context, spends=turn is not None)
+        await super().admit(turn, context)
+
+    async def _count(self, context: Context, *, spends: bool) -> None:
+        terms = self.key.terms
+        if spends:
+            self._check_budget()
+        wish = Wish(name=self.key.id, since=time.monotonic(), at_once=terms.at_once, per_minute=terms.per_minute)
+        with context.brake:
+            verdict = await self._peers.ask(wish, _HANDOVER)
+            if verdict is GRANTED:
+                self._admitted.add(context.id)
+                context.on_end.append(self._settle)
+        if verdict is not GRANTED:
+            raise self._over_limit(verdict)
+        if spends:
+            self._check_budget()  # Asking has brought news of what the others spent.
+
+    def _settle(self, context: Context) -> None:
+        self._admitted.discard(context.id)
+        if self.key.terms.at_once:
+            self._peers.add(self.key.id, -1)
+        if self.key.terms.budget and context.usage and (tokens := context.usage.input + context.usage.output) > 0:
+            self._peers.spend(self.key.id, self._current_period()[0], min(tokens, 2**40))
+
+    def _check_budget(self) -> None:
+        if (budget := self.key.terms.budget) is None:
+            return
+        start, end = self._current_period()
+        if self._peers.spending.of(self.key.id, start) >= budget.tokens:
+            message = (
+                f"This key has spent its budget of {budget.tokens:,} tokens for the {budget.per}. "
+                f"It is renewed at {datetime.fromtimestamp(end, UTC):%Y-%m-%d %H:%M} UTC."
+            )
+            delay = min(end - time.time(), _LONGEST_BUDGET_DELAY)
+            raise GatewayError(Code.RATE_LIMIT_EXCEEDED, message, retry_after=delay)
+
+    def _current_period(self) -> tuple[int, int]:
+        now, budget = time.time(), self.key.terms.budget
+        if budget and not self._period[0] <= now < self._period[1]:
+            self._period = budget.period(now)
+        return self._period
+
+    def _over_limit(self, verdict: Verdict) -> GatewayError:
+        terms, delay = self.key.terms, math.ceil(verdict.wait) or 2
+        limit = f"{terms.at_once} request(s) at once" if verdict.kind == "full" else f"{terms.per_minute} a minute"
+        message = f"This key is at its limit of {limit}. Please try again in {delay}s."
+        return GatewayError(Code.RATE_LIMIT_EXCEEDED, message, retry_after=delay)
+
+
+def wrong_key() -> GatewayError:
+    message = "The key is missing or wrong. Send GATEWAY_API_KEY, or one from `gateway keys create`, as a bearer token."
+    return GatewayError(Code.INVALID_API_KEY, message)
+
+
+def ended_key(state: str) -> GatewayError:
+    what = "was revoked" if state == "revoked" else "has expired"
+    return GatewayError(Code.INVALID_API_KEY, f"This key {what}. Ask the gateway's operator for a new one.")

@@ -1,0 +1,80 @@
+"""Tools' arguments and results, for an operator who has asked to keep them. They are masked and cut first."""
+
+import re
+from itertools import takewhile
+
+import msgspec
+
+from gateway.core.delta import Arguments, CallStart, Delta
+from gateway.core.environment import Environment
+from gateway.core.turn import Call, Result, Text, Turn
+
+_MAX_PARTS = 16  # Of each kind, in one row.
+_MAX_KEPT = 2000
+_MAX_READ = 2 * _MAX_KEPT  # More is masked than kept, so that the cut cannot make a secret look harmless.
+_MASK = "***"
+
+_SECRET_NAME = r"pass(?:word|wd|phrase)|secret|token|credential|(?:api|access|private)[_-]?key|authorization|cookie"
+# In each, the first group stays.
+_SHAPES = (
+    r"()-----BEGIN [A-Z ]{0,20}PRIVATE KEY.*",
+    r"\b((?:bearer|basic) )[\w.~+/=-]{8,}",
+    r"(://[^\s/:@]{0,64}:)[^\s/]{1,256}(?=@)",
+    rf"""((?:{_SECRET_NAME})\w{{0,32}}\\*["']?\s{{0,8}}[:=]\s{{0,8}}\\*["'])(?:\\[^"']|[^"'\\])*""",
+    rf"""((?:{_SECRET_NAME})\w{{0,32}}\\*["']?\s{{0,8}}[:=]\s{{0,8}})(?!\\*["'])[^\s,;&}}"'\\]+""",
+    rf"""(--[\w-]{{0,32}}(?:{_SECRET_NAME}) \\*["']?)[^\s"'\\]+""",
+    r"()(?:\b|(?<=\\n))(?:gwk_|sk-|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AIza|AKIA|eyJ)[\w.-]{12,}",
+    r"()(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})+",
+)
+
+
+class Mask:
+    def __init__(self, environment: Environment) -> None:
+        named = re.compile(rf"{_SECRET_NAME}|KEY|DATABASE_URL", re.IGNORECASE)
+        values = (environment.text(name) or "" for name in environment.names() if named.search(name))
+        self._known = sorted((value for value in values if len(value) >= 8), key=len, reverse=True)
+        self._shapes = [re.compile(shape, re.IGNORECASE | re.DOTALL) for shape in _SHAPES]
+
+    def __call__(self, text: str) -> str:
+        text = text[:_MAX_READ]
+        for secret in self._known:
+            text = text.replace(secret, _MASK)
+        for shape in self._shapes:
+            text = shape.sub(rf"\1{_MASK}", text)
+        return text[:_MAX_KEPT].encode(errors="replace").decode()
+
+
+class ToolContent:
+    """The results that one request brought, and the calls that its reply made."""
+
+    def __init__(self) -> None:
+        self._results: list[tuple[str, str]] = []
+        self._calls: dict[int, tuple[str, str]] = {}
+
+    def note_results(self, turn: Turn) -> None:
+        # An agent resends its whole history. Only what follows the model's last turn is new.
+        new = list(takewhile(lambda message: message.role != "assistant", reversed(turn.messages)))
+        results = [part for message in reversed(new) for part in message.parts if isinstance(part, Result)]
+        names = {part.id: part.name for message in turn.messages for part in message.parts if isinstance(part, Call)}
+        self._results = [
+            (
+                names.get(result.call_id or "") or result.name or "",
+                "".join(part.text[:_MAX_READ] for part in result.content if isinstance(part, Text))[:_MAX_READ],
+            )
+            for result in results[:_MAX_PARTS]
+        ]
+
+    def note_calls(self, deltas: list[Delta]) -> list[Delta]:
+        for delta in deltas:
+            match delta:
+                case CallStart(index, _, name) if len(self._calls) < _MAX_PARTS:
+                    self._calls[index] = name, ""
+                case Arguments(index, fragment) if index in self._calls:
+                    name, arguments = self._calls[index]
+                    self._calls[index] = name, (arguments + fragment)[:_MAX_READ]
+        return deltas
+
+    def as_json(self, mask: Mask) -> str | None:
+        parts = [{"tool": mask(name), "result": mask(text)} for name, text in self._results]
+        parts += [{"tool": mask(name), "arguments": mask(text)} for name, text in self._calls.values()]
+        return msgspec.json.encode(parts).decode() if parts else None
