@@ -24,6 +24,7 @@ class OpenAIChat(OpenAIStyle):
     base_url = ""  # A guess would send the key to a server that it is not for.
     dialects = BASE_URLS
     known_models = KNOWN_MODELS
+    traits = Traits
 
     def options(self, selection: Selection) -> frozenset[str]:
         return options_of(traits_of(selection, Traits))

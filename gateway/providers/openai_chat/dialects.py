@@ -115,7 +115,8 @@ _OPENROUTER = (
         having(options=f"stop seed logit_bias user thinking_budget {_PENALTIES}", effort_field="reasoning"),
         having(tool_choice="named", urls=True, image_detail=True),
     ),
-    *rows("openrouter", "anthropic/*", sized(200_000), can(Feature.IMAGE), having(cache_mark=True)),
+    *rows("openrouter", "anthropic/*", sized(200_000), can(Feature.IMAGE)),
+    *rows("openrouter", "anthropic/*", having(cache_mark=True, reasons_beside="unforced_tools")),
     *rows("openrouter", "google/gemini-*", sized(1_048_576), can(Feature.IMAGE), having(late_signatures=True)),
     *rows("openrouter", "openai/gpt-[5-9]*", sized(272_000), can(Feature.IMAGE), having(strict_tools=True)),
 )

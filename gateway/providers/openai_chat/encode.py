@@ -18,6 +18,7 @@ from gateway.providers.openai_common.request import (
     call_ids_of,
     effort_of,
     function_fields,
+    goes_strict,
     levels_of,
     output_cap,
     plain_options,
@@ -104,11 +105,11 @@ def _tools(conversation: Conversation, draft: Draft, traits: Traits, asks: list[
         functions = [function for function in functions if function.name == choice.function]
     if traits.max_tools and len(functions) > traits.max_tools:
         raise unsupported("tools", f"This server takes {traits.max_tools} tools at most. Offer fewer.")
-    note_unenforced(functions, draft, strict=not traits.strict_tools)
+    note_unenforced(functions, draft, strict=False)
     tools = []
     for function in functions:
         declared = function_fields(function)
-        if function.source.strict and traits.strict_tools:
+        if goes_strict(function, draft, traits):
             declared["strict"] = True
         tools.append({"type": "function", "function": declared})
 
@@ -139,7 +140,8 @@ def _output_format(conversation: Conversation, draft: Draft, traits: Traits, ask
         return {}
     enforced = traits.json_beside_tools or not conversation.functions
     if output.schema and traits.json_schema and enforced:
-        return {"response_format": {"type": "json_schema", "json_schema": schema_fields(output, output.schema)}}
+        fields = schema_fields(output, output.schema, draft, traits)
+        return {"response_format": {"type": "json_schema", "json_schema": fields}}
     if output.schema or not enforced:
         draft.apply(own_rules.FORMAT_DESCRIBED, "output_format")
     asks.append(ASK_FOR_JSON)

@@ -71,8 +71,8 @@ class Messages:
                 {"id": self._id(use), "type": "function", "function": {"name": use.name, "arguments": use.arguments}}
                 for use in turn.uses
             ]
-            if self._traits.reasoning_required:
-                message["reasoning_content"] = ""
+        if self._traits.reasoning_required:
+            message["reasoning_content"] = ""
         if pasts := self._pasts(turn):
             message |= _reasoning_fields(pasts, text)
         self._messages.append(message)

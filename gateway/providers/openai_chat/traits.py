@@ -29,6 +29,6 @@ class Traits(CommonTraits, frozen=True, kw_only=True):
 
     effort_field: Literal["reasoning_effort", "reasoning", "thinking"] = "reasoning_effort"
     reasons_beside: Literal["anything", "unforced_tools", "no_tools"] = "anything"
-    reasoning_required: bool = False  # With every past call, if only as an empty string.
+    reasoning_required: bool = False  # In every past turn, if only as an empty string.
     think_tags: bool = True
     late_signatures: bool = False  # A call's signature may come after the call.

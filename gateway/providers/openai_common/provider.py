@@ -1,14 +1,20 @@
 """The errors and the embeddings, which are the same beside either API."""
 
+from collections.abc import Mapping
+
+import msgspec
+
 from gateway.core.embeddings import Embed
 from gateway.core.errors import GatewayError
 from gateway.core.plan import Outbound
+from gateway.core.profile import Trait
 from gateway.core.settings import MEGABYTE
 from gateway.providers.base import Provider
 from gateway.providers.draft import Draft
 from gateway.providers.lowering.names import NameRules
 from gateway.providers.openai_common.errors import explain
 from gateway.providers.openai_common.request import Json
+from gateway.providers.openai_common.traits import CommonTraits
 from gateway.providers.symptoms import Rejection
 
 OPENAI_URL = "https://api.openai.com/v1"
@@ -20,6 +26,10 @@ DOCUMENTS = dict.fromkeys(("application/pdf", *TEXT_TYPES), 50 * MEGABYTE)
 
 class OpenAIStyle(Provider):
     names = NameRules()
+    traits: type[CommonTraits]
+
+    def check_traits(self, traits: Mapping[str, Trait]) -> None:
+        msgspec.convert(traits, self.traits)
 
     def explain(self, rejection: Rejection) -> GatewayError:
         return explain(self.title, rejection)

@@ -15,6 +15,7 @@ from gateway.providers.draft import Draft
 from gateway.providers.lowering.conversation import Attachment, Content, Conversation, Function, ModelTurn
 from gateway.providers.lowering.media import kind_of, left_out
 from gateway.providers.openai_common import rules as own_rules
+from gateway.providers.openai_common.strict import can_be_strict
 from gateway.providers.openai_common.traits import CommonTraits
 
 Json = dict[str, Any]
@@ -93,8 +94,21 @@ def function_fields(function: Function) -> Json:
     return {"name": function.name, "description": function.description, "parameters": Raw(schema)}
 
 
-def schema_fields(output: OutputFormat, schema: bytes) -> Json:
-    fields: Json = {"name": output.name, "schema": Raw(schema), "strict": bool(output.strict)}
+def goes_strict(function: Function, draft: Draft, traits: CommonTraits) -> bool:
+    if not function.source.strict:
+        return False
+    if traits.strict_tools and can_be_strict(function.schema):
+        return True
+    draft.apply(rules.STRICT, f"{function.source.path}.strict")
+    return False
+
+
+def schema_fields(output: OutputFormat, schema: bytes, draft: Draft, traits: CommonTraits) -> Json:
+    strict = bool(output.strict)
+    if strict and traits.strict_tools and not can_be_strict(schema):
+        draft.apply(own_rules.LOOSE_FORMAT, "output_format")
+        strict = False
+    fields: Json = {"name": output.name, "schema": Raw(schema), "strict": strict}
     return {**fields, "description": output.description} if output.description else fields
 
 

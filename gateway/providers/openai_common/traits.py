@@ -4,17 +4,17 @@ from typing import TypeVar
 
 import msgspec
 
-from gateway.core.errors import unsupported
 from gateway.core.profile import Facts
+from gateway.core.recent import Recent
 from gateway.core.selection import Selection
 
 
-class CommonTraits(msgspec.Struct, frozen=True, kw_only=True):
+class CommonTraits(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     options: str = ""  # The optional parameters that the server takes, by their names in `Options`.
     default_effort: str | None = None  # How hard the model reasons when it is not told.
     samples_while_reasoning: bool = True
     replay_reasoning: bool = True
-    strict_tools: bool = False
+    strict_tools: bool = False  # The server has OpenAI's `strict`, with its demands on a schema.
     urls: bool = False  # The server fetches attachments by itself.
     file_ids: bool = False
 
@@ -25,9 +25,14 @@ class CommonTraits(msgspec.Struct, frozen=True, kw_only=True):
 
 T = TypeVar("T", bound=CommonTraits)
 
+# A route reuses its selections. An entry holds on to its mapping, so no other object can come to have that id.
+_converted: Recent[int, tuple[object, CommonTraits]] = Recent(1024)
+
 
 def traits_of(selection: Selection, shape: type[T]) -> T:
-    try:
-        return msgspec.convert(selection.traits, shape)
-    except msgspec.ValidationError as error:
-        raise unsupported("model", f"A trait of this alias is wrong. Mend the profile file: {error}.") from None
+    known = _converted.get(id(selection.traits))
+    if known and isinstance(known[1], shape):
+        return known[1]
+    traits = msgspec.convert(selection.traits, shape)
+    _converted.put(id(selection.traits), (selection.traits, traits))
+    return traits

@@ -22,6 +22,7 @@ class OpenAIResponses(OpenAIStyle):
     title = TITLE
     base_url = OPENAI_URL
     known_models = KNOWN_MODELS
+    traits = Traits
 
     def options(self, selection: Selection) -> frozenset[str]:
         return options_of(traits_of(selection, Traits))

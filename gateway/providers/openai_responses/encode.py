@@ -95,11 +95,11 @@ def _reasoning(effort: str | None, draft: Draft, *, has_levels: bool) -> Json:
 
 def _text(draft: Draft, traits: Traits) -> Json:
     fields: Json = {}
-    if output := draft.options.output_format:
-        schema = output.schema
-        fields["format"] = (
-            {"type": "json_schema", **schema_fields(output, schema)} if schema else {"type": "json_object"}
-        )
+    output = draft.options.output_format
+    if output and output.schema:
+        fields["format"] = {"type": "json_schema", **schema_fields(output, output.schema, draft, traits)}
+    elif output:
+        fields["format"] = {"type": "json_object"}
     if draft.options.verbosity and "verbosity" in options_of(traits):
         fields["verbosity"] = draft.options.verbosity
     return fields

@@ -8,7 +8,7 @@ from gateway.core.turn import CallKind, HostedTool, Tool
 from gateway.providers.draft import Draft
 from gateway.providers.lowering.conversation import Conversation, Function
 from gateway.providers.lowering.toolbox import note_unenforced
-from gateway.providers.openai_common.request import Json, function_fields
+from gateway.providers.openai_common.request import Json, function_fields, goes_strict
 from gateway.providers.openai_responses.models import Traits
 
 # The options that go up. Partial images have no delta to travel in, and only a profile may name a model.
@@ -29,9 +29,9 @@ def custom_tools(conversation: Conversation, traits: Traits) -> dict[str, Tool]:
 
 def tool_fields(conversation: Conversation, custom: dict[str, Tool], draft: Draft, traits: Traits) -> Json:
     lowered = [function for function in conversation.functions if function.name not in custom]
-    note_unenforced(lowered, draft, strict=not traits.strict_tools)
+    note_unenforced(lowered, draft, strict=False)
     tools = [
-        _custom(function) if function.name in custom else _function(function, traits)
+        _custom(function) if function.name in custom else _function(function, draft, traits)
         for function in conversation.functions
     ]
     for tool in conversation.hosted:
@@ -52,9 +52,9 @@ def tool_fields(conversation: Conversation, custom: dict[str, Tool], draft: Draf
     return fields
 
 
-def _function(function: Function, traits: Traits) -> Json:
+def _function(function: Function, draft: Draft, traits: Traits) -> Json:
     # Left out, `strict` would mean true wherever the schema allows it.
-    return {"type": "function", **function_fields(function), "strict": function.source.strict and traits.strict_tools}
+    return {"type": "function", **function_fields(function), "strict": goes_strict(function, draft, traits)}
 
 
 def _custom(function: Function) -> Json:
