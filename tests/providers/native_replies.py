@@ -29,7 +29,9 @@ def reader_for(kind, body=None):
         capabilities={},
         traits={},
     )
-    return provider_for(ProviderKind(kind)).reader(selection, Outbound("http://127.0.0.1", body or {}))
+    return provider_for(ProviderKind(kind)).reader(
+        selection, Outbound("http://127.0.0.1", {"messages": [{}], **(body or {})})
+    )
 
 
 @dataclass

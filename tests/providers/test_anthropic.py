@@ -68,7 +68,27 @@ def test_a_profile_overrides_a_trait(lab):
     sim, gateway = lab.site("anthropic", model_keys={"traits": {"cache": "none", "forced_calls": False}})
     answer = gateway.ask(tools=[WEATHER], tool_choice={"type": "function", "name": "weather"})
     assert answer.rules == {"tool_choice.unenforced"}
-    assert sim.requests[0].body["system"] == [{"type": "text", "text": "Answer by calling the tool weather."}]
+    assert sim.requests[0].seen.messages[-1].text == "Answer by calling the tool weather."
+    assert b"cache_control" not in sim.requests[0].raw
+
+
+@pytest.mark.clause("A11")
+def test_bound_thinking_outlives_a_change_of_tool_choice(lab):
+    sim, gateway = lab.site("anthropic", model=BINDING)
+    history = [user("Hi")]
+    for choice, reply in (
+        ("required", CALLS),
+        ("auto", CALLS),
+        ("required", Reply(calls=CALLS.calls)),
+        ("auto", CALLS),
+    ):
+        sim.script(reply)
+        answer = gateway.ask(history, tools=[WEATHER, CLOCK], tool_choice=choice)
+        history += [*answer.output, *outputs_for(answer.output)]
+    assert [request.status for request in sim.requests] == [200] * 4
+    assert [message.reasoning for message in sim.requests[-1].seen.messages if message.calls] == [
+        CALLS.reasoning
+    ] * 2 + [""]
 
 
 @pytest.mark.clause("A11")

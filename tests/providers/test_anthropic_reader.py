@@ -149,11 +149,11 @@ def test_a_step_without_its_result_fails_and_is_not_kept():
 
 
 def test_a_step_that_a_pause_divides_ends_in_the_sequel():
-    reader = reader_for("anthropic", {"max_tokens": 100, "messages": []})
+    reader = reader_for("anthropic", {"max_tokens": 100})
     call, found = use("a", "web_search", query="q"), result("a", "web_search", [{"url": "https://a.example"}])
     first = {"content": [call], "stop_reason": "pause_turn"}
     assert fold(reader, json.dumps(first).encode(), "application/json").deltas == [d.StepStart("web_search")]
-    assert reader.sequel().body["messages"][0]["content"][0].id == "srvtoolu_a"
+    assert reader.sequel().body["messages"][-1]["content"][0].id == "srvtoolu_a"
     reply = fold(reader, json.dumps({"content": [found], "stop_reason": "end_turn"}).encode(), "application/json")
     assert (reply.kept[0]["steps"], reply.end, reader.sequel()) == ([call, found], "stop", None)
 

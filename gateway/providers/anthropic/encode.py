@@ -11,6 +11,7 @@ from gateway.core.profile import Profile
 from gateway.providers.anthropic import rules as own_rules
 from gateway.providers.anthropic import schema, tools
 from gateway.providers.anthropic.messages import Messages
+from gateway.providers.anthropic.state import Ask
 from gateway.providers.anthropic.thinking import sampling, thinking
 from gateway.providers.draft import Draft
 from gateway.providers.lowering.budgets import output_limit
@@ -45,7 +46,8 @@ def encode(conversation: Conversation, draft: Draft) -> Outbound:
     forced = conversation.choice.mode == "required"
     if forced and not selection.traits["forced_calls"]:
         forced = False
-        system.append(ask_for_call(tools.forced_name(conversation), draft))
+        # Not in the system text, where it would void the cache and the thinking whenever the choice changed.
+        messages.all.append(Ask(ask_for_call(tools.forced_name(conversation), draft)))
     config: Json = {}
     if output := _output_schema(draft):
         config["format"] = {"type": "json_schema", "schema": output.schema}

@@ -8,7 +8,7 @@ from msgspec import Raw
 from gateway.core import rules
 from gateway.core.turn import Text
 from gateway.providers.anthropic.models import TEXT_TYPES
-from gateway.providers.anthropic.state import Replay, unpack
+from gateway.providers.anthropic.state import Ask, Replay, unpack
 from gateway.providers.draft import Draft
 from gateway.providers.lowering.conversation import Attachment, Content, ModelTurn, Reasoning, Use, UserTurn, fit_id
 
@@ -20,7 +20,7 @@ _PICTURES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "i
 
 class Messages:
     def __init__(self, turns: list[UserTurn | ModelTurn], draft: Draft) -> None:
-        self.all: list[Json] = []
+        self.all: list[Json | Ask] = []
         self.loop_has_thought: bool | None = None  # Whether the open tool loop, if there is one, began with thinking.
         self._draft = draft
         self._step_ids: set[str] = set()
@@ -29,11 +29,12 @@ class Messages:
                 self.all.append({"role": "user", "content": self._content(turn.parts)})
                 self.loop_has_thought = None
                 continue
-            self.all.append({"role": "assistant", "content": self._spoken(turn)})
+            self._add_spoken(turn)
             if turn.uses:
                 self.all.append({"role": "user", "content": [self._result(use) for use in turn.uses]})
 
-    def _spoken(self, turn: ModelTurn) -> list[Json | Raw]:
+    def _add_spoken(self, turn: ModelTurn) -> None:
+        asked: str | None = None
         opening: list[Raw] = []
         blocks: list[Json | Raw] = []
         calls: list[Json] = []  # Held back, since a text after a call would part it from its result.
@@ -45,6 +46,7 @@ class Messages:
                 call_id = fit_id(part.id, _CALL_ID)
                 calls.append({"type": "tool_use", "id": call_id, "name": part.name, "input": Raw(part.arguments)})
             elif replay := self._replay(part):
+                asked = asked or replay.asked
                 # A Chat Completions client gives state back after the text, wherever it stood.
                 if replay.opens and in_opening and not calls:
                     thought_first |= not opening and not replay.step_ids
@@ -54,7 +56,9 @@ class Messages:
                     calls, in_opening = [], False
         if self.loop_has_thought is None:
             self.loop_has_thought = thought_first
-        return [*opening, *blocks, *calls]
+        if asked:
+            self.all.append(Ask(asked))
+        self.all.append({"role": "assistant", "content": [*opening, *blocks, *calls]})
 
     def _replay(self, reasoning: Reasoning) -> Replay | None:
         if reasoning.state is None:

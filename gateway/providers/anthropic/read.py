@@ -26,7 +26,7 @@ from gateway.core.selection import Selection
 from gateway.providers.anthropic import steps
 from gateway.providers.anthropic.errors import STATUS_BY_TYPE, SYMPTOMS, TITLE
 from gateway.providers.anthropic.frames import Block, Change, Counts, Error, Event, Message
-from gateway.providers.anthropic.state import Kept, Redacted, Step, Thinking
+from gateway.providers.anthropic.state import Ask, Kept, Redacted, Step, Thinking
 from gateway.providers.reader import unknown_finish
 from gateway.providers.resuming import ResumingReader
 from gateway.providers.symptoms import Rejection, diagnose
@@ -191,7 +191,8 @@ class MessagesReader(ResumingReader):
         yield self._keep(Kept(steps=[Step(b.type, b.id, b.name, b.input, b.tool_use_id, b.content) for b in blocks]))
 
     def _keep(self, kept: Kept) -> Keep:
-        kept.opens = not self._spoke
+        last = self.outbound.body["messages"][-1]
+        kept.opens, kept.asked = not self._spoke, last.content if isinstance(last, Ask) else None
         return Keep(State(self.selection.origin, msgspec.json.encode(kept)))
 
     def _conclude(self, stop_reason: str | None, later: Counts | None) -> None:

@@ -1,4 +1,4 @@
-"""What a provider cannot enforce, asked of the model in the system text."""
+"""What a provider cannot enforce, asked of the model in words."""
 
 import re
 
