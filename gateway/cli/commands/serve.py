@@ -60,7 +60,7 @@ def command(config: str | None, host: str | None, port: int | None, workers: int
 
 def _check(settings: Settings, environment: Environment) -> None:
     """What would otherwise fail after the banner."""
-    check_exposure(settings)
+    check_exposure(settings, environment)
     exporter_classes(environment, "TRACES")
     exporter_classes(environment, "METRICS")
     if settings.certificate:
@@ -71,8 +71,8 @@ def _check(settings: Settings, environment: Environment) -> None:
 
 def _banner(settings: Settings, port: int, routes: Routes) -> str:
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
-    url = f"{'https' if settings.certificate else 'http'}://{host}:{port}/v1"
-    lines = [f"Responses Gateway is at {url} ({'with a key' if settings.api_key else 'no key'})"]
+    origin = f"{'https' if settings.certificate else 'http'}://{host}:{port}"
+    lines = [f"Responses Gateway is at {origin}/v1 ({'with a key' if settings.api_key else 'no key'})"]
     for route in routes.all:
         profile = route.profile
         lines.append(f"  {profile.id}: {profile.base_url}")
@@ -80,4 +80,4 @@ def _banner(settings: Settings, port: int, routes: Routes) -> str:
             lines.append(f"    {missing}")
         if not profile.tls.verify:
             lines.append("    TLS is not verified: anyone on the way can read the key. Give a CA file instead.")
-    return "\n".join(lines)
+    return "\n".join([*lines, f"  The status page is at {origin}/ui"])
