@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.clients.desk import MCP_SERVER, PATCH, calling, readme_config
+from tests.clients.desk import EXEC, MCP_SERVER, PATCH, calling, readme_config
 from tests.harness.samples import png
 from tests.simulators import Call, Fault, Reply, Search, Source
 
@@ -80,6 +80,19 @@ def test_compacts_at_the_models_true_window_and_resumes_on_the_summary(start, de
     assert ('"type":"compaction"' in next(desk.home.rglob("rollout-*.jsonl")).read_text()) == bool(provider)
 
     assert desk.codex("resume", "--last", "Go on.").answer == "Hello"
+    assert SUMMARY in sim.requests[-1].seen.text
+    assert not sim.refusals
+
+
+@pytest.mark.pitfall(27)
+def test_after_an_overflow_the_next_turn_compacts_and_goes_on(start, desk):
+    sim = start()
+    sim.script(calling("exec_command", cmd="echo one"), Fault.overflow(), SUMMARY, "Done.")
+
+    failed = desk.run("codex", *EXEC, "Do the work.")
+
+    assert (failed.returncode, len(sim.requests)) == (1, 2)
+    assert desk.codex("resume", "--last", "Go on.").answer == "Done."
     assert SUMMARY in sim.requests[-1].seen.text
     assert not sim.refusals
 

@@ -1,8 +1,12 @@
 """`gateway launch` and `gateway setup` with the real clients."""
 
+import shlex
+
 import pytest
 
 from tests.clients.desk import AFTER, BEFORE, EXEC, PATCH, RUN, CodexRun, OpenCodeRun, calling
+from tests.harness.sites import ROUTES
+from tests.simulators import Call, Reply
 from tests.simulators.gigachat import GigaChat
 
 pytestmark = pytest.mark.clients
@@ -15,11 +19,12 @@ def sim():
     assert not sim.refusals
 
 
-def test_launched_codex_edits_a_file_and_cannot_read_the_credential(desk, sim):
+@pytest.mark.parametrize("flags", [[], ["--websocket"]], ids=["http", "websocket"])
+def test_launched_codex_edits_a_file_and_inherits_no_credential(desk, sim, flags):
     before = desk.codex_config.read_bytes()
     sim.script(calling("apply_patch", input=PATCH), calling("exec_command", cmd="env"), "Done.")
 
-    run = CodexRun(desk.gateway("launch", "codex", "--", *EXEC, "Edit it.", variables=sim.env()))
+    run = CodexRun(desk.gateway("launch", "codex", *flags, "--", *EXEC, "Edit it.", variables=sim.env()))
 
     assert (run.answer, run.warnings) == ("Done.", [])
     assert desk.is_edited
@@ -43,6 +48,21 @@ def test_launched_opencode_edits_a_file(desk, sim, flags):
     assert desk.is_edited
     assert {request.seen.model for request in sim.requests} == {"GigaChat-2-Max"}
     assert desk.opencode_config.read_bytes() == before
+
+
+@pytest.mark.pitfall(8)
+@pytest.mark.parametrize("route", ["anthropic", "gemini", "openai-chat", "openai-responses"])
+def test_launched_opencode_edits_a_file_on_a_route_of_a_profile_file(desk, lab, route):
+    # OpenCode adds fields that go by the model's name, so the alias is the provider's own.
+    sim, profile = lab.profile(route, alias=ROUTES[route].simulator.model or "gpt-5")
+    write = Call("bash", {"command": f"printf %s {shlex.quote(AFTER)} > app.py", "description": "Writes it"})
+    sim.script(Reply(reasoning="Let me see.", calls=[write]), "Done.")
+
+    run = OpenCodeRun(desk.gateway("launch", "opencode", "--", *RUN, "Edit it.", variables=lab.variables(profile)))
+
+    assert (run.answer, run.status) == ("Done.", 0)
+    assert desk.is_edited
+    assert not sim.refusals
 
 
 def test_codex_takes_what_setup_wrote_for_a_gateway_with_a_key(desk, lab):

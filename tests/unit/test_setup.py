@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.cli import main
-from gateway.cli.clients import jsonc
+from gateway.clients import jsonc
 from tests.harness.sites import Lab
 from tests.simulators.gigachat import GigaChat
 
@@ -238,7 +238,7 @@ def deep_merge(old, new):
     return old | {key: deep_merge(old.get(key), value) for key, value in new.items()}
 
 
-@given(OBJECTS, OBJECTS, st.sampled_from(["\n", "", ' // a ", }\n', "/* { \n */"]), st.booleans())
+@given(OBJECTS, OBJECTS, st.sampled_from(["\n", "", ' // a ", }\n', "/* { \n */", "// b\r"]), st.booleans())
 def test_a_jsonc_merge_gives_the_merged_value_wherever_the_comments_are(old, new, gap, trailing):
     def spelt(value):
         if not isinstance(value, dict):

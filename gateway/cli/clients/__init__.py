@@ -1,1 +1,1 @@
-"""The coding agents that `launch` starts and `setup` configures."""
+"""What `launch` and `setup` share."""

@@ -5,11 +5,8 @@ from typing import Any
 
 import click
 
-from gateway.cli.clients.base import Client, Wire
-from gateway.cli.clients.codex import Codex
-from gateway.cli.clients.opencode import OpenCode
-
-CLIENTS = {client.program: client for client in (Codex(), OpenCode())}
+from gateway.clients import CLIENTS
+from gateway.clients.base import Client, Wire
 
 _OPTIONS = (
     click.argument(

@@ -9,11 +9,11 @@ from collections.abc import Mapping, Sequence
 
 import click
 
-from gateway.cli.clients.base import KEY_VARIABLE, Client, Target, Wire
-from gateway.cli.clients.offers import choose_model, offers_at
 from gateway.cli.clients.options import client_options, how_to_install, wire_of
 from gateway.cli.clients.private_gateway import private_gateway
 from gateway.cli.env_file import load_environment
+from gateway.clients.base import KEY_VARIABLE, Client, Target, Wire
+from gateway.clients.offers import choose_model, offers_at
 from gateway.core.errors import ConfigError
 from gateway.routing.configuration import load_routes
 from gateway.routing.routes import Routes
@@ -111,10 +111,11 @@ def _run(words: Sequence[str], variables: Mapping[str, str]) -> int:
         if not (signal.Signals(number).name in _FROM_THE_KEYBOARD and _in_the_foreground()):
             process.send_signal(number)
 
-    before = {each: signal.signal(each, pass_on) for each in signal.Signals if each.name in _PASSED_ON}
+    # They stay in place afterwards, so that one Ctrl-C too many does not cut the gateway's stop short.
+    for each in signal.Signals:
+        if each.name in _PASSED_ON:
+            signal.signal(each, pass_on)
     status = process.wait()
-    for each, handler in before.items():
-        signal.signal(each, handler)
     return status if status >= 0 else 128 - status
 
 

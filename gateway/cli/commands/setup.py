@@ -5,12 +5,12 @@ import shutil
 
 import click
 
-from gateway.cli.clients.base import KEY_VARIABLE, Client, Target, Wire
-from gateway.cli.clients.offers import choose_model, offers_at
 from gateway.cli.clients.options import client_options, how_to_install, wire_of
 from gateway.cli.clients.private_gateway import private_gateway
 from gateway.cli.clients.user_file import rewrite
 from gateway.cli.env_file import load_environment
+from gateway.clients.base import KEY_VARIABLE, Client, Target, Wire
+from gateway.clients.offers import choose_model, offers_at
 from gateway.core.environment import Environment
 from gateway.core.settings import read_settings
 from gateway.routing.built_in import default_api_mode

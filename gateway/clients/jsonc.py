@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
-_COMMENT = re.compile(rf"{_STRING}|(//[^\n]*|/\*(?s:.*?)\*/)|/\*(?s:.*)")
+_COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*(?s:.*?)\*/)|/\*(?s:.*)")
 _TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*[}}\]])")
 _BETWEEN = re.compile(r"[\s:,]*")
 _INDENT = re.compile(r'^([ \t]+)"', re.MULTILINE)

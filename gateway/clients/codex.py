@@ -9,7 +9,7 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from gateway.cli.clients.base import KEY_VARIABLE, PROVIDER, TITLE, Client, Table, Target
+from gateway.clients.base import KEY_VARIABLE, PROVIDER, TITLE, Client, Table, Target
 
 
 class Codex(Client):

@@ -1,4 +1,4 @@
-"""`Client`: what `launch` and `setup` must know of a coding agent."""
+"""`Client`: what must be known of a coding agent to point it at a gateway."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from gateway.cli.clients.offers import Offer
+from gateway.clients.offers import Offer
 
 Table = dict[str, Any]
 Wire = Literal["chat", "responses", "websocket"]

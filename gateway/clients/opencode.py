@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from gateway.cli.clients import jsonc
-from gateway.cli.clients.base import KEY_VARIABLE, PROVIDER, TITLE, Client, Table, Target
-from gateway.cli.clients.offers import Offer
+from gateway.clients import jsonc
+from gateway.clients.base import KEY_VARIABLE, PROVIDER, TITLE, Client, Table, Target
+from gateway.clients.offers import Offer
 from gateway.core.errors import ConfigError
 from gateway.core.profile import Feature
 
