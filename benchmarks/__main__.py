@@ -26,7 +26,7 @@ def some_of(flag: str, table: Mapping[str, object], default: str) -> Callable[[C
 
 
 @click.command()
-@some_of("--workloads", WORKLOADS, default="small,burst,agent")
+@some_of("--workloads", WORKLOADS, default="small,stored,burst,agent")
 @some_of("--subjects", SUBJECTS, default="gateway,gpt2giga")
 @click.option("--quick", is_flag=True, help="Run for less time, and get rougher figures.")
 @click.option("--json", "json_file", type=click.Path(dir_okay=False, path_type=Path), help="Also write JSON here.")

@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median
 
@@ -90,7 +90,8 @@ def measure(subject: Subject, workloads: Sequence[Workload], provider: str, *, q
                 print(f"Measuring {subject.name} on {workload.name}", file=sys.stderr)
                 try:
                     plan = plan_for(workload, quick=quick)
-                    result.workloads[workload.name] = uvloop.run(_figures(server, provider, workload, plan))
+                    sent = replace(workload, store=False) if subject.requirement else workload
+                    result.workloads[workload.name] = uvloop.run(_figures(server, provider, sent, plan))
                 except Disqualified as reason:
                     result.failures.append(f"on {workload.name} {reason}")
     except Disqualified as reason:
@@ -106,9 +107,9 @@ def measure(subject: Subject, workloads: Sequence[Workload], provider: str, *, q
 async def _figures(server: Server, provider: str, workload: Workload, plan: Plan) -> Figures:
     async with driving(f"{server.origin}/v1/responses", workload, replies.check) as driver:
         await driver.run(plan.warm_up)
-        before = await _settled_cpu_seconds(server)
+        before = await settled_cpu_seconds(server)
         loaded = await driver.run(plan.cost)
-        cpu_seconds = await _settled_cpu_seconds(server) - before
+        cpu_seconds = await settled_cpu_seconds(server) - before
         through = await driver.run(plan.latency) if plan.latency else loaded
 
     # The provider does not parse a request, so it takes the very same bodies.
@@ -128,7 +129,7 @@ async def _figures(server: Server, provider: str, workload: Workload, plan: Plan
     )
 
 
-async def _settled_cpu_seconds(server: Server) -> float:
+async def settled_cpu_seconds(server: Server) -> float:
     await asyncio.sleep(SETTLE_SECONDS)
     return server.cpu_seconds()
 

@@ -38,6 +38,8 @@ class Workload:
     interval: float = 0
     """Seconds between frames. With none, they are sent at once."""
     stream: bool = True
+    store: bool = False
+    """For the gateway alone. Its peers are spared the storing, and it must still cost less."""
     clients: int = 64
     compose: Callable[[str, str, Random], dict[str, Any]] = one_line
     marks: Mapping[bytes, int] = field(default_factory=dict)
@@ -58,7 +60,7 @@ class Workload:
     @cached_property
     def _templates(self) -> list[list[bytes]]:
         prompt = f"Say where task {NONCE} stands. [workload {self.name}]"
-        common = {"model": MODEL, "stream": self.stream, "store": False}
+        common = {"model": MODEL, "stream": self.stream, "store": self.store}
         requests = (common | self.compose(prompt, NONCE, Random(seed)) for seed in range(VARIANTS))
         return [encode(request).split(NONCE.encode()) for request in requests]
 
@@ -67,6 +69,7 @@ WORKLOADS = {
     workload.name: workload
     for workload in (
         Workload("small", frames=5, stream=False),
+        Workload("stored", frames=5, stream=False, store=True),
         Workload("burst", frames=200),
         Workload("agent", frames=50, compose=agent.session, marks=agent.MARKS),
         Workload("paced", frames=100, interval=0.05, clients=200),

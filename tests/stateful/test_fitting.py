@@ -1,0 +1,143 @@
+"""`/responses/compact`, `context_management` and `truncation: "auto"`."""
+
+import pytest
+from openai.types.responses import CompactedResponse
+
+from tests.harness.samples import WEATHER
+from tests.simulators import Fault, Reply
+from tests.stateful.helpers import chain, refusal, result_of, said
+
+ROLES = ("user", "assistant")
+RULE = {"role": "developer", "content": "Be terse."}
+
+
+def turns(count, size=1):
+    pairs = ((f"q{turn} " * size, f"a{turn}") for turn in range(count))
+    return [{"role": role, "content": text} for pair in pairs for role, text in zip(ROLES, pair, strict=True)]
+
+
+def ask(text):
+    return {"role": "user", "content": text}
+
+
+def above(tokens):
+    return [{"type": "compaction", "compact_threshold": tokens}]
+
+
+def compact(gateway, input, **fields):
+    return gateway.http.post("/responses/compact", json=gateway.body(input, **fields))
+
+
+@pytest.mark.clause("A10")
+def test_a_compaction_keeps_instructions_and_opens_on_another_route(lab, route):
+    sim, gateway = lab.site(route)
+    (root,) = chain(gateway, [RULE, ask("My name is Ann.")])
+    sim.script(Reply("She is Ann.", usage=(30, 4)))
+    compacted = compact(gateway, "Go on.", previous_response_id=root).json()
+    assert "My name is Ann." in sim.requests[-1].seen.text
+    assert [item["type"] for item in compacted["output"]] == ["message", "compaction"]
+    # The SDK's type has no room for a message that is not the assistant's, although OpenAI sends them too.
+    assert CompactedResponse.model_validate({**compacted, "output": compacted["output"][1:]}).usage.total_tokens == 34
+    other, elsewhere = lab.site("gigachat-v2")
+    elsewhere.ask([*compacted["output"], ask("Who?")])
+    assert other.requests[-1].seen.system == "Be terse."
+    assert "She is Ann." in other.requests[-1].seen.text
+
+
+@pytest.mark.parametrize(
+    "reply", [Reply("Half", finish="length"), Reply(" "), Fault.cut()], ids=["cut", "blank", "lost"]
+)
+def test_half_a_summary_is_an_error_and_replaces_nothing(lab, reply):
+    sim, gateway = lab.site("gigachat-v1")
+    sim.script(reply, reply)
+    assert compact(gateway, turns(1)).status_code == 502
+    assert gateway.ask([*turns(1), ask("?")], context_management=above(1)).http.status_code == 502
+    assert len(sim.requests) == 2
+
+
+@pytest.mark.parametrize("field", ["stream", "store", "background"])
+def test_a_compaction_is_one_plain_reply(lab, field):
+    assert refusal(compact(lab.site("gigachat-v1")[1], "Hi", **{field: True})) == (400, "invalid_request", field)
+
+
+@pytest.mark.clause("A11", "S2")
+@pytest.mark.parametrize("stream", [False, True])
+def test_past_the_threshold_a_summary_replaces_the_chain_from_then_on(lab, route, stream):
+    sim, gateway = lab.site(route)
+    fields = {"context_management": above(200), "stream": stream, "max_output_tokens": 2000}
+    (root,) = chain(gateway, [RULE, ask("old " * 150)], **fields)
+    assert len(sim.requests) == 1
+    sim.script(Reply("The gist.", usage=(300, 5)), Reply("Answer", usage=(20, 2)))
+    answer = gateway.ask("new " * 60, previous_response_id=root, **fields)
+    assert [item["type"] for item in answer.output] == ["compaction", "message"]
+    assert (answer.text, answer.response["usage"]["total_tokens"]) == ("Answer", 327)
+    (compacted,) = said(sim)
+    assert "The gist." in compacted and "new " * 60 in compacted and "old old" not in compacted
+
+    gateway.ask("next", previous_response_id=answer.response["id"])
+    assert (sim.requests[-1].seen.system, said(sim)) == ("Be terse.", [compacted, "Answer", "next"])
+    # A client with a history of its own may send it all.
+    gateway.ask([RULE, ask("old " * 150), *answer.output, ask("next")], store=False, **fields)
+    assert (sim.requests[-1].seen.system, said(sim)) == ("Be terse.", [compacted, "Answer", "next"])
+
+
+def test_with_no_threshold_the_models_window_decides(lab):
+    sim, gateway = lab.site("gigachat-v1", model_keys={"context_window": 2000})
+    for size, types in ((100, ["message"]), (2200, ["compaction", "message"])):
+        answer = gateway.ask([*turns(1, size), ask("?")], context_management=[{"type": "compaction"}])
+        assert [item["type"] for item in answer.output] == types
+    assert len(sim.requests) == 3
+
+
+def test_what_a_client_put_before_its_own_compaction_stays_in_a_chain(lab):
+    sim, gateway = lab.site("gigachat-v1")
+    chain(gateway, [ask("kept"), *compact(gateway, turns(1)).json()["output"]], "next")
+    assert "kept" in sim.requests[-1].seen.text
+
+
+def test_a_chain_goes_on_from_a_compaction_trigger(lab):
+    sim, gateway = lab.site("gigachat-v1")
+    sim.script("The gist.")
+    chain(gateway, [*turns(1), {"type": "compaction_trigger"}], "next")
+    assert "The gist." in sim.requests[-1].seen.text and "q0" not in sim.requests[-1].seen.text
+
+
+@pytest.mark.clause("R8", "A8")
+@pytest.mark.pitfall(27)
+def test_an_overflow_drops_the_oldest_whole_turns_only_when_asked(lab, route):
+    sim, gateway = lab.site(route, window=1000)
+    history = [RULE, *turns(10, 200), ask("last")]
+    assert gateway.ask(history).error["code"] == "context_length_exceeded"
+    answer = gateway.stream(history, truncation="auto")
+    assert (answer.status, answer.response["truncation"]) == ("completed", "auto")
+    assert "history.truncated" in answer.rules
+    kept = [text.strip() for text in said(sim)]
+    assert 3 <= len(kept) < 20 and len(kept) % 2
+    assert kept == [item["content"].strip() for item in history[-len(kept) :]]
+    assert sim.requests[-1].seen.system == "Be terse."
+
+
+def test_one_long_turn_keeps_its_task_and_loses_its_oldest_steps(lab):
+    sim, gateway = lab.site("gigachat-v1", window=600)
+    calls = [{"type": "function_call", "call_id": f"c{n}", "name": "weather", "arguments": "{}"} for n in range(8)]
+    steps = [item for call in calls for item in (call, result_of(call, f"{call['call_id']} " * 200))]
+    assert gateway.ask([ask("task"), *steps], tools=[WEATHER], truncation="auto").rules == {"history.truncated"}
+    seen = sim.requests[-1].seen
+    assert seen.messages[0].text == "task" and "c7" in seen.results[-1].text
+    assert len(seen.calls) == len(seen.results) < 8
+
+
+def test_an_overflow_told_after_the_headers_is_truncated_too(lab, monkeypatch):
+    sim, gateway = lab.site("openai-responses")
+    monkeypatch.setattr("tests.simulators.openai_responses.writer.SERVER_ERROR", sim.overflow(10**6).message)
+    sim.script(Fault.error(after=2))
+    assert gateway.stream([*turns(2), ask("last")], truncation="auto").status == "completed"
+    assert [request.status for request in sim.requests] == [200, 200]
+
+
+@pytest.mark.clause("R8")
+@pytest.mark.parametrize(("history", "requests"), [([], 1), (turns(500), 9)])
+def test_what_cannot_be_made_to_fit_is_refused_after_a_bounded_number_of_tries(lab, history, requests):
+    sim, gateway = lab.site("gigachat-v1", window=1)
+    assert gateway.ask([*history, ask("much too long")], truncation="auto").error["code"] == "context_length_exceeded"
+    assert len(sim.requests) == requests
