@@ -40,7 +40,9 @@ class Gate:
                     self._check_no_web_page(headers)
             except GatewayError:
                 _find_route(scope)
-                team.usage.follow_stranger(context)
+                # The page begins with no key, to learn whether it needs one.
+                if any(offered) or scope["path"] not in _WATCHING:
+                    team.usage.follow_stranger(context)
                 raise
             _let_in(caller, scope, context)
         await self._app(scope, receive, send)

@@ -39,7 +39,7 @@ const formatted = (options) => {
 };
 export const exact = formatted();
 export const rough = formatted({ notation: "compact", maximumFractionDigits: 1 });
-export const money = formatted({ minimumFractionDigits: 2, maximumFractionDigits: 4 });
+export const money = formatted({ minimumFractionDigits: 4, maximumFractionDigits: 4 });
 
 export function duration(ms) {
   if (ms == null) return "–";

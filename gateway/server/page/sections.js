@@ -1,6 +1,8 @@
 // Each function here makes the elements of one section from its part of the gateway's answer.
 
-import { chip, chips, clock, date, duration, element, empty, exact, meter, money, name, rough, table } from "./elements.js";
+import {
+  chip, chips, clock, date, duration, element, empty, exact, meter, money, name, rough, table,
+} from "./elements.js";
 
 const FILES = { codex: ["Codex", "~/.codex/config.toml"], opencode: ["OpenCode", "~/.config/opencode/opencode.json"] };
 const TONES = { stable: "good", active: "good", blocked: "bad", revoked: "bad" };
@@ -41,7 +43,6 @@ export function keys(sums, made) {
 
 export function recent(rows, failedOnly) {
   if (!rows.length) return [empty(failedOnly ? "No request failed in this span." : "No request in this span.")];
-  const small = (text) => element("small", "", text);
   const columns = [
     ["Time", "whole", (row) => [clock(row.at, true), small(date(row.at))]],
     ["Key", "name", (row) => caller(row.key)],
@@ -56,7 +57,7 @@ export function recent(rows, failedOnly) {
 
 export function routes(all) {
   const columns = [
-    ["Alias", "name", (model) => [name(model.alias), model.upstream !== model.alias && element("small", "", name(model.upstream))]],
+    ["Alias", "wide", (model) => [name(model.alias), model.upstream !== model.alias && small(name(model.upstream))]],
     ["Status", "whole", (model) => [badge(model.status), model.queue && queue(model.queue)]],
     ["Window", "number", (model) => rough(model.window)],
     ["Capabilities", "wide", (model) => capabilities(model.capabilities)],
@@ -86,10 +87,12 @@ export function clients({ url, variable, configs }) {
 }
 
 const badge = (state) => chip(words(state), TONES[state] ?? "warn");
+const small = (text) => element("small", "", text);
 const caller = (key) => (key == null ? element("span", "quiet", "no valid key") : name(key));
 
 function budget(spent, { tokens, per }) {
-  return [meter(spent, tokens), element("small", "", `${rough(spent)} of ${rough(tokens)} this ${per}`)];
+  const when = per === "day" ? "today" : `this ${per}`;
+  return [meter(spent, tokens), small(`${rough(spent)} of ${rough(tokens)} ${when}`)];
 }
 
 function terms({ aliases, endpoints, tools, denied_tools, per_minute, at_once }) {
@@ -104,7 +107,7 @@ function details(row) {
   return [
     row.error && element("p", "", element("code", "bad", row.error), " ", name(row.message)),
     chips([...cut, ...row.tools.map((tool) => chip(tool, "tool")), ...row.rules.map((rule) => chip(rule))]),
-    row.error && element("small", "", row.id),
+    row.error && small(row.id),
   ];
 }
 
@@ -128,6 +131,6 @@ function snippet(title, place, text) {
     button.textContent = copied || document.execCommand("copy") ? "Copied" : "Selected";
     setTimeout(() => (button.textContent = "Copy"), 1500);
   });
-  const heading = element("div", "", element("h3", "", title), element("small", "", place));
+  const heading = element("div", "", element("h3", "", title), small(place));
   return element("div", "card flush", element("div", "heading", heading, button), code);
 }
