@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+STRESS := fuzz limits growth mutate soak
 PYTEST := $(BIN)/pytest -q
 
 .DEFAULT_GOAL := help
-.PHONY: help run test test-clients test-live lint format check contracts snapshots bench pins
+.PHONY: help run test test-clients test-live lint format check contracts snapshots bench stress stress-quick pins
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F ':.*## ' '{printf "  %-13s %s\n", $$1, $$2}'
@@ -14,8 +15,8 @@ run: .venv/run.stamp ## Serve; flags go in ARGS="--port 8091"
 test: .venv/dev.stamp ## Run every test that needs no real client or model
 	$(PYTEST) -n auto --maxprocesses 4 -m "not clients and not live" $(ARGS)
 
-test-clients: .venv/dev.stamp tests/clients/node_modules ## Run real Codex and OpenCode, and install the package afresh
-	$(PYTEST) -m clients tests/clients $(ARGS)
+test-clients: .venv/dev.stamp tests/clients/node_modules ## Run real Codex, OpenCode and Chromium, and install the package afresh
+	$(PYTEST) -m clients $(ARGS)
 
 test-live: .venv/dev.stamp ## Run a real local model, and any provider whose key is set
 	$(BIN)/python -m tests.live.prepare
@@ -28,7 +29,7 @@ lint: .venv/dev.stamp ## Check style, types, imports, and that contracts/ and th
 	$(BIN)/lint-imports
 	$(BIN)/python -m contracts --check
 
-check: lint test test-clients test-live ## All that CI runs
+check: lint test test-clients test-live stress-quick ## All that CI runs
 
 format: .venv/dev.stamp ## Format the code
 	$(BIN)/ruff check --fix --quiet
@@ -42,6 +43,14 @@ snapshots: .venv/dev.stamp ## Write snapshots/ anew; read the diff before you co
 
 bench: .venv/dev.stamp ## Measure the gateway and its peers in one run
 	$(BIN)/python -m benchmarks $(ARGS)
+
+stress: $(STRESS:%=stress-%) ## Fuzz, try the limits, and check growth, mutants and a soak; one alone is stress-fuzz
+
+stress-quick: .venv/stress.stamp ## The short, seeded form of each
+	set -e; for check in $(STRESS); do $(BIN)/python -m stress $$check --quick; done
+
+stress-%: .venv/stress.stamp
+	$(BIN)/python -m stress $* $(ARGS)
 
 pins: ## Pin the newest versions in constraints.txt; needs uv
 	uv pip compile --quiet --upgrade --all-extras --universal --python-version 3.11 --no-header --no-annotate \
@@ -58,6 +67,10 @@ $(BIN)/pip:
 .venv/dev.stamp: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	@touch $@ .venv/run.stamp
+
+.venv/stress.stamp: .venv/dev.stamp
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,stress]'
+	@touch $@
 
 tests/clients/node_modules: tests/clients/package.json
 	npm install --prefix tests/clients --no-package-lock --no-audit --no-fund

@@ -63,6 +63,7 @@ class Provider(ABC):
     base_url: str  # The vendor's own.
     dialects: Mapping[str, str | None] = {}  # Where one kind has many servers: each one's own base URL, if it has one.
     known_models: Sequence[Known]
+    traits: type[Struct]  # The quirks that a profile may override on a model, with the values that each takes.
     names: NameRules
     symptoms: Sequence[Symptom] = ()
 

@@ -5,7 +5,6 @@ import socket
 from ipaddress import ip_address
 
 import pytest
-from aiohttp.abc import AbstractResolver
 
 from gateway.core.errors import ConfigError, GatewayError
 from gateway.core.profile import Network
@@ -14,22 +13,11 @@ from gateway.server.gate import check_exposure
 from gateway.transport.guard import GuardedResolver, literal_address, permits
 from gateway.transport.tls import default_context
 from gateway.transport.upstream import Upstream, release
+from tests.harness.web import FakeResolver
 from tests.simulators.gigachat import GigaChat
 
 clause = pytest.mark.clause
 PUBLIC, LOOPBACK, PRIVATE, TRUSTED = Network
-
-
-class FakeResolver(AbstractResolver):
-    def __init__(self, *addresses):
-        self._addresses = addresses
-
-    async def resolve(self, host, port=0, family=socket.AF_INET):
-        found = {"hostname": host, "port": port, "family": socket.AF_INET, "proto": 0, "flags": 0}
-        return [{**found, "host": address} for address in self._addresses]
-
-    async def close(self):
-        pass
 
 
 @clause("X2")

@@ -29,6 +29,16 @@ LABELS_OF = {
 # The store runs these before admission, and tests/stateful holds it to that.
 STATEFUL = {"store", "previous_response_id", "conversation", "background", "truncation", "context_management"}
 
+# The walk's value for each of these asks for what happens anyway, or only names its object.
+NO_WISH = {
+    "None: parallel_tool_calls",
+    "audio/pcm: input.0.content.0.format.sample_rate",
+    "function: tools.0.tools.0.parameters",
+    "json_schema: text.format.name",
+    "web_search: tools.0.external_web_access",
+    *(f"image_generation: tools.0.{option}" for option in ("action", "background", "quality", "size")),
+}
+
 VALUES = {
     "image_url": data_url(png(), "image/png"),
     "audio_url": data_url(b"RIFF", "audio/wav"),
@@ -147,7 +157,3 @@ def test_every_field_is_run_ignored_under_a_rule_or_refused_by_name():
     assert count > 1000
     assert sorted(unknown) == [], "\n".join(sorted(unknown))
     assert sorted(silent) == sorted(NO_WISH), "\n".join(sorted(silent))
-
-
-# The walk's value for each asks for what happens anyway, or only names the object.
-NO_WISH = []

@@ -15,7 +15,7 @@ _EVENT = TypeAdapter(ResponseStreamEvent)
 
 
 def judge_response(response):
-    Response.model_validate(_with_an_sdk_code(response), strict=False)
+    Response.model_validate(_with_an_sdk_code(response))
     assert (response["status"] == "failed") == (response["error"] is not None)
     assert (response["status"] == "incomplete") == (response["incomplete_details"] is not None)
     assert len({item["id"] for item in response["output"]}) == len(response["output"])

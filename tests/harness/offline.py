@@ -4,22 +4,16 @@ import json
 
 import msgspec
 
+from contracts import tables
 from gateway.core.delta import Failure, Finish
-from gateway.core.environment import Environment
-from gateway.core.profile import Model, Profile, ProviderKind
 from gateway.protocols.responses.decode import decode
 from gateway.routing.admission import admit
-from gateway.routing.route import Route
 from tests.harness.gateway import Answer, events_of
 from tests.harness.judge import judge_stream
 
 
 def selection_for(kind, model, *, api_mode=None, dialect=None):
-    alias = Model(alias="gw-model", upstream=model)
-    profile = Profile(
-        id="test", kind=ProviderKind(kind), base_url="http://127.0.0.1:9/v1", dialect=dialect, models=(alias,)
-    )
-    return Route(profile, Environment({}), "test").select("gw-model", api_mode)
+    return tables.selection_for(kind, model, api_mode or dialect)
 
 
 def decoded(body):

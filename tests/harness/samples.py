@@ -1,10 +1,12 @@
 """Small pieces of requests, and the files that others recorded."""
 
 import base64
+import functools
 import io
 import json
 import os
 import struct
+import wave
 import zlib
 from pathlib import Path
 
@@ -84,6 +86,21 @@ def png(shade=0):
 def picture(kind, size=(4, 3), colour="red"):
     file = io.BytesIO()
     Image.new("RGB", size, colour).save(file, kind)
+    return file.getvalue()
+
+
+@functools.cache
+def pdf(title="a"):
+    file = io.BytesIO()
+    Image.new("1", (8, 8)).save(file, "PDF", title=title)
+    return file.getvalue()
+
+
+def wav():
+    file = io.BytesIO()
+    with wave.open(file, "wb") as sound:
+        sound.setparams((1, 2, 8000, 0, "NONE", ""))
+        sound.writeframes(bytes(160))
     return file.getvalue()
 
 

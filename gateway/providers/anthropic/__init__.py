@@ -6,7 +6,7 @@ from gateway.core.profile import Profile
 from gateway.core.selection import Selection
 from gateway.providers.anthropic.encode import OPTIONS, api_url, encode
 from gateway.providers.anthropic.errors import SYMPTOMS, TITLE
-from gateway.providers.anthropic.models import KNOWN_MODELS, MEDIA, NAMES
+from gateway.providers.anthropic.models import KNOWN_MODELS, MEDIA, NAMES, Traits
 from gateway.providers.anthropic.read import MessagesReader
 from gateway.providers.anthropic.state import holds_steps
 from gateway.providers.base import Provider
@@ -22,6 +22,7 @@ class Anthropic(Provider):
     title = TITLE
     base_url = "https://api.anthropic.com/v1"
     known_models = KNOWN_MODELS
+    traits = Traits
     names = NAMES
     symptoms = SYMPTOMS
 

@@ -1,5 +1,10 @@
 """What Claude models can do. A model that the table does not know by its number gets the rules of the newest."""
 
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
 from gateway.core.profile import Facts, Feature, Support
 from gateway.core.settings import MEGABYTE
 from gateway.providers.base import Known
@@ -7,6 +12,18 @@ from gateway.providers.lowering.media import MediaRules
 from gateway.providers.lowering.names import NameRules
 
 YES, NO, UNKNOWN = Support
+
+
+class Traits(Struct):
+    thinking: Literal["budget", "adaptive", "either"] = "budget"
+    thinks_unasked: bool = False
+    thinking_off: Literal["disabled", "between_tools"] = "disabled"
+    sampling: Literal["both", "one", "none"] = "both"  # Of temperature and top_p.
+    forced_calls: bool = True
+    enforces_schemas: bool = False
+    standard_keywords_only: bool = False
+    cache: Literal["5m", "1h", "none"] = "5m"
+
 
 _BASIC = (Feature.FUNCTIONS, Feature.PARALLEL_CALLS, Feature.JSON_OUTPUT, Feature.JSON_OUTPUT_WITH_TOOLS)
 _FURTHER = (
@@ -21,16 +38,7 @@ _OTHER = Facts(
     output_limit=8192,
     reasoning_levels=_BUDGETED,
     capabilities=dict.fromkeys(_BASIC, YES) | dict.fromkeys(_FURTHER, UNKNOWN),
-    traits={
-        "thinking": "budget",  # Or "adaptive", or "either".
-        "thinks_unasked": False,
-        "thinking_off": "disabled",
-        "sampling": "both",  # Or "one" of temperature and top_p, or "none".
-        "forced_calls": True,
-        "enforces_schemas": False,
-        "standard_keywords_only": False,
-        "cache": "5m",  # Or "1h", or "none".
-    },
+    traits=asdict(Traits()),
 )
 _NEWEST = Facts(
     context_window=1_000_000,

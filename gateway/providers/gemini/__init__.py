@@ -10,7 +10,7 @@ from gateway.providers.draft import Draft
 from gateway.providers.gemini import errors
 from gateway.providers.gemini.encode import api_url, encode, method_url, options_of, resource
 from gateway.providers.gemini.frames import ModelList, TokenCount, Vectors
-from gateway.providers.gemini.models import KNOWN_MODELS, MEDIA, NAMES
+from gateway.providers.gemini.models import KNOWN_MODELS, MEDIA, NAMES, Traits
 from gateway.providers.gemini.read import ContentReader
 from gateway.providers.gemini.state import holds_steps
 from gateway.providers.lowering.conversation import Conversation
@@ -26,6 +26,7 @@ class Gemini(Provider):
     title = errors.TITLE
     base_url = "https://generativelanguage.googleapis.com/v1beta"
     known_models = KNOWN_MODELS
+    traits = Traits
     names = NAMES
     symptoms = errors.SYMPTOMS
 

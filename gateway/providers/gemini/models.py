@@ -1,5 +1,10 @@
 """What Gemini's models can do. A model that the table does not know by its number gets the rules of the newest."""
 
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
 from gateway.core.profile import Facts, Feature, Support
 from gateway.core.settings import MEGABYTE
 from gateway.providers.base import Known
@@ -7,6 +12,18 @@ from gateway.providers.lowering.media import MediaRules
 from gateway.providers.lowering.names import NameRules
 
 YES, NO, UNKNOWN = Support
+
+
+class Traits(Struct):
+    thinking: Literal["level", "budget", "none"] = "level"
+    thinks_unasked: bool = True
+    min_budget: int = 1
+    max_budget: int = 24_576
+    signed_calls: bool = True
+    media_in_results: bool = True
+    json_with_tools: bool = True
+    penalties: bool = False
+
 
 _CALLING = (Feature.FUNCTIONS, Feature.PARALLEL_CALLS, Feature.JSON_OUTPUT, Feature.JSON_OUTPUT_WITH_TOOLS)
 _HOSTED = (Feature.WEB_SEARCH, Feature.PAGE_READING, Feature.CODE_INTERPRETER, Feature.HOSTED_WITH_FUNCTIONS)
@@ -19,16 +36,7 @@ _NEWEST = Facts(
     output_limit=65_536,
     reasoning_levels=_LEVELS,
     capabilities=dict.fromkeys((*_CALLING, *_HOSTED, *_FURTHER), YES),
-    traits={
-        "thinking": "level",  # Or "budget", or "none".
-        "thinks_unasked": True,
-        "min_budget": 1,
-        "max_budget": 24_576,
-        "signed_calls": True,
-        "media_in_results": True,
-        "json_with_tools": True,
-        "penalties": False,
-    },
+    traits=asdict(Traits()),
 )
 _WITH_MINIMAL = Facts(reasoning_levels=("minimal", *_LEVELS))
 _BEFORE_3 = Facts(

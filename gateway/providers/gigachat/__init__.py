@@ -8,7 +8,7 @@ from gateway.providers.draft import Draft
 from gateway.providers.gigachat import encode_v1, encode_v2, small_requests
 from gateway.providers.gigachat.attachments import MEDIA
 from gateway.providers.gigachat.errors import SYMPTOMS, TITLE
-from gateway.providers.gigachat.models import KNOWN_MODELS, NAMES
+from gateway.providers.gigachat.models import KNOWN_MODELS, NAMES, Traits
 from gateway.providers.gigachat.read import V1Reader, V2Reader
 from gateway.providers.gigachat.request import OPTIONS, Request
 from gateway.providers.gigachat.state import step_id_in
@@ -21,6 +21,7 @@ class GigaChat(Provider):
     title = TITLE
     base_url = "https://api.giga.chat/v1"
     known_models = KNOWN_MODELS
+    traits = Traits
     names = NAMES
     symptoms = SYMPTOMS
 

@@ -1,12 +1,22 @@
 """What GigaChat's models can do. Its own list gives only their names."""
 
 import re
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from gateway.core.profile import Facts, Feature, Support
 from gateway.providers.base import Known
 from gateway.providers.lowering.names import NameRules
 
 YES, NO, UNKNOWN = Support
+
+
+class Traits(Struct):
+    schemas: Literal["reduced", "whole"] = "reduced"
+    dimensions: int | None = None  # Of an embedder's vectors.
+
 
 _SEES = Facts(capabilities={Feature.IMAGE: YES, Feature.AUDIO: YES})
 _BLIND = Facts(capabilities={Feature.IMAGE: NO, Feature.AUDIO: NO})
@@ -30,7 +40,7 @@ KNOWN_MODELS = (
                 Feature.HOSTED_WITH_FUNCTIONS: YES,
                 Feature.TOKEN_COUNT: YES,
             },
-            traits={"schemas": "reduced"},  # Or `whole`, for a model that takes any JSON Schema.
+            traits=asdict(Traits()),
         ),
     ),
     # The code interpreter ran on a test host, and was refused to an individual's account on the public one.

@@ -16,7 +16,7 @@ from gateway.core.turn import Text
 from gateway.providers.draft import Draft, nearest_effort
 from gateway.providers.gigachat import rules as own_rules
 from gateway.providers.gigachat.attachments import Attachments
-from gateway.providers.gigachat.schema import reduce_schema
+from gateway.providers.gigachat.schema import reduce_schemas
 from gateway.providers.gigachat.state import ids_in, step_id_in
 from gateway.providers.lowering.conversation import (
     Content,
@@ -56,6 +56,8 @@ class Request:
         self.attachments = Attachments(conversation, draft)
         if conversation.functions or conversation.hosted or self.attachments.has_documents or not conversation.turns:
             conversation.end_with_user(draft)
+        if (output := draft.options.output_format) and output.description:
+            self._system.append(f"About the JSON of your answer: {output.description}")
         choice = conversation.choice
         if choice.mode == "required" and not (choice.function or choice.hosted):
             draft.apply(rules.REQUIRED_CHOICE, "choice")
@@ -64,8 +66,9 @@ class Request:
     def functions(self) -> list[Json]:
         note_unenforced(self.conversation.functions, self.draft)
         functions, whole = [], self.draft.selection.traits["schemas"] == "whole"
-        for function in self.conversation.functions:
-            schema, weakened = (function.schema, False) if whole else reduce_schema(function.schema)
+        given = [function.schema for function in self.conversation.functions]
+        schemas = [(schema, False) for schema in given] if whole else reduce_schemas(given)
+        for function, (schema, weakened) in zip(self.conversation.functions, schemas, strict=True):
             if weakened:
                 self.draft.apply(own_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
             functions.append({"name": function.name, "description": function.description, "parameters": Raw(schema)})

@@ -1,13 +1,8 @@
 """The errors and the embeddings, which are the same beside either API."""
 
-from collections.abc import Mapping
-
-import msgspec
-
 from gateway.core.embeddings import Embed
 from gateway.core.errors import GatewayError
 from gateway.core.plan import Outbound
-from gateway.core.profile import Trait
 from gateway.core.settings import MEGABYTE
 from gateway.providers.base import Provider
 from gateway.providers.draft import Draft
@@ -27,9 +22,6 @@ DOCUMENTS = dict.fromkeys(("application/pdf", *TEXT_TYPES), 50 * MEGABYTE)
 class OpenAIStyle(Provider):
     names = NameRules()
     traits: type[CommonTraits]
-
-    def check_traits(self, traits: Mapping[str, Trait]) -> None:
-        msgspec.convert(traits, self.traits)
 
     def explain(self, rejection: Rejection) -> GatewayError:
         return explain(self.title, rejection)

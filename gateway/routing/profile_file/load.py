@@ -191,10 +191,7 @@ class _Builder:
         return tls
 
     def _model(self, keys: ModelKeys, index: int, policy: Policy) -> Model:
-        known = {name for row in self._provider.known_models for name in row.facts.traits}
-        for name in keys.traits.keys() - known:
-            cure = f"Unknown trait. This provider has: {', '.join(sorted(known)) or 'none'}.{suggestion(name, known)}"
-            raise self._error(SCHEMA, cure, "models", index, "traits", name)
+        traits = self._source.checked(keys.traits, self._provider.traits, (*self._place, "models", index, "traits"))
         by_flag = {True: Support.SUPPORTED, False: Support.UNSUPPORTED}
         capabilities = {name: by_flag[can] if isinstance(can, bool) else can for name, can in keys.capabilities.items()}
         levels, prices = keys.reasoning_levels, keys.prices
@@ -206,7 +203,7 @@ class _Builder:
                 output_limit=keys.output_limit,
                 reasoning_levels=None if levels is None else tuple(map(str.lower, levels)),
                 capabilities=MappingProxyType(capabilities),
-                traits=MappingProxyType(keys.traits),
+                traits=MappingProxyType(traits),
             ),
             policy=_policy(keys, policy),
             timeout=keys.timeout,

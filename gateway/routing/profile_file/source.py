@@ -35,11 +35,15 @@ class Source:
     def __init__(self, file: Path) -> None:
         self.file = file
         self._root: yaml.Node | None = None
-        self._budget = MAX_VALUES
         values = self._parse(self._text())
         if isinstance(values, dict):
             values = {key: value for key, value in values.items() if not str(key).startswith("x-")}
         self.keys = msgspec.convert(self._checked(values, inspect.type_info(ProfileFile), ()), ProfileFile)
+
+    def checked(self, values: dict[str, Any], shape: type[msgspec.Struct], place: Place) -> dict[str, Any]:
+        """For keys whose shape depends on other keys."""
+        checked: dict[str, Any] = self._checked(values, inspect.type_info(shape), place)
+        return checked
 
     def error(self, code: str, place: Place, cure: str) -> ProfileError:
         node, line = self._root, 0
@@ -71,23 +75,28 @@ class Source:
         try:
             loader = yaml.SafeLoader(text)
             self._root = loader.get_single_node()
-            self._refuse_repeats(self._root, set())
+            if self._count_values(self._root, {}) > MAX_VALUES:
+                raise self.error(SCHEMA, (), f"The file's anchors stand for more than {MAX_VALUES} values.")
             return loader.construct_document(self._root) if self._root else None
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line if error.problem_mark else 0
             tab = "\t" in text.split("\n")[min(line, text.count("\n"))]
             cure = "Use spaces, not tabs." if tab else "Check the indentation, colons, quotes and anchors."
             raise ProfileError(SCHEMA, self.file, line + 1, f"This is not valid YAML. {cure}") from None
-        except (yaml.YAMLError, RecursionError, ValueError):
-            cure = "This is not valid YAML: it has a control character, an impossible date, or very deep nesting."
+        except (yaml.YAMLError, RecursionError, ValueError, LookupError, AttributeError, TypeError, OverflowError):
+            # PyYAML trusts a value to fit its tag, and fails in any way at all on one that does not.
+            cure = (
+                "This is not valid YAML: it has a control character, an impossible date, "
+                "a value that does not fit its !!tag, or very deep nesting."
+            )
             raise self.error(SCHEMA, (), cure) from None
 
-    def _refuse_repeats(self, node: yaml.Node | None, seen: set[int]) -> None:
-        """PyYAML would keep the last of two equal keys without a word."""
-        if not isinstance(node, yaml.CollectionNode) or id(node) in seen:
-            return
-        seen.add(id(node))
-        keys = set()
+    def _count_values(self, node: yaml.Node | None, counts: dict[int, int]) -> int:
+        """With every anchor spelt out, as PyYAML spells out a `<<`. It refuses a repeated key, which PyYAML drops."""
+        if not isinstance(node, yaml.CollectionNode) or id(node) in counts:
+            return counts.get(id(node), 1)
+        counts[id(node)] = MAX_VALUES  # For one that holds itself.
+        keys, count = set(), 1
         for child in node.value:
             if isinstance(node, yaml.MappingNode):
                 key, child = child
@@ -95,13 +104,12 @@ class Source:
                     cure = f"The key {_shown(key.value)} is given twice. Remove one."
                     raise ProfileError(SCHEMA, self.file, key.start_mark.line + 1, cure)
                 keys.add(key.value if isinstance(key, yaml.ScalarNode) else None)
-            self._refuse_repeats(child, seen)
+            count += self._count_values(child, counts)
+        counts[id(node)] = count
+        return count
 
     def _checked(self, value: Any, shape: inspect.Type, place: Place) -> Any:
         """The value as its key takes it: trimmed, and a fixed word in its proper letter case."""
-        self._budget -= 1
-        if self._budget < 0:
-            raise self.error(SCHEMA, place, f"The file's anchors stand for more than {MAX_VALUES} values.")
         options = _options(shape)
         for option in options:
             if isinstance(option, inspect.StructType) and isinstance(value, dict):

@@ -1,0 +1,81 @@
+"""`/embeddings` and `/responses/input_tokens`."""
+
+import pytest
+
+from tests.harness.gateway import rules_of
+from tests.harness.samples import WEATHER, image, user
+
+EMBEDDERS = [
+    ("gigachat-v1", "Embeddings"),
+    ("openai-chat", "text-embedding-3-small"),
+    ("gemini", "gemini-embedding-001"),
+]
+
+
+@pytest.mark.parametrize(("route", "model"), EMBEDDERS)
+def test_the_sdks_default_base64_equals_the_floats(lab, route, model):
+    sim, gateway = lab.site(route, model=model)
+    packed = gateway.sdk.embeddings.create(model="gw-model", input=["один", "two", "один"])
+    plain = gateway.sdk.embeddings.create(model="gw-model", input="two", encoding_format="float")
+    one, two, again = (item.embedding for item in packed.data)
+    assert (packed.model, one == again, one == two, sim.refusals) == ("gw-model", True, False, [])
+    assert two == pytest.approx(plain.data[0].embedding, abs=1e-6)
+
+
+def test_gigachats_usage_is_summed_over_the_items(lab):
+    _, gateway = lab.built_in()
+    reply = gateway.http.post("/embeddings", json={"input": ["a" * 8, "b" * 12]}).json()
+    assert (reply["model"], reply["usage"]) == ("EmbeddingsGigaR", {"prompt_tokens": 5, "total_tokens": 5})
+
+
+@pytest.mark.clause("R5")
+def test_without_pass_model_every_name_means_the_embeddings_model(lab):
+    variables = {"GATEWAY_PASS_MODEL": "no", "GIGACHAT_MODEL": "GigaChat-2", "GATEWAY_EMBEDDINGS_MODEL": "Embeddings"}
+    sim, gateway = lab.built_in(variables)
+    reply = gateway.http.post("/embeddings", json={"model": "text-embedding-3-small", "input": "a"})
+    assert (reply.json()["model"], rules_of(reply)) == ("text-embedding-3-small", {"model.replaced"})
+    assert sim.traffic[-1].body["model"] == "Embeddings"
+
+
+@pytest.mark.parametrize(
+    ("fields", "code", "param"),
+    [
+        ({"input": []}, "invalid_request", "input"),
+        ({"input": ["a", ""]}, "invalid_request", "input"),
+        ({"input": ["a", [1]]}, "invalid_request", "input"),
+        ({"input": ["a"] * 2049}, "invalid_request", "input"),
+        ({"input": [1, 2]}, "unsupported_semantic", "input"),
+        ({"dimensions": 8}, "unsupported_semantic", "dimensions"),
+        ({"model": "GigaChat-2"}, "unsupported_semantic", "model"),
+        ({"input": "a" * 9000}, "context_length_exceeded", None),
+    ],
+)
+def test_a_bad_embeddings_request_names_its_field(lab, fields, code, param):
+    _, gateway = lab.built_in()
+    error = gateway.http.post("/embeddings", json={"model": "Embeddings", "input": "a", **fields}).json()["error"]
+    assert (error["code"], error["param"]) == (code, param)
+
+
+@pytest.mark.clause("S2")
+@pytest.mark.parametrize("route", ["anthropic", "gemini", "openai-responses"])
+def test_the_providers_own_count_covers_tools_and_history(lab, route):
+    sim, gateway = lab.site(route)
+    count = gateway.sdk.responses.input_tokens.count
+    bare, equipped = (count(model="gw-model", input="Hi", tools=tools).input_tokens for tools in ([], [WEATHER]))
+    assert 0 < bare < equipped == gateway.ask(tools=[WEATHER]).response["usage"]["input_tokens"]
+    assert sim.refusals == []
+
+
+@pytest.mark.clause("S2")
+@pytest.mark.parametrize(
+    ("route", "fields", "param"),
+    [
+        ("openai-chat", {}, "model"),
+        ("gigachat-v2", {"tools": [WEATHER]}, "tools"),
+        ("gigachat-v1", {"input": [user(image())]}, "input[0]"),
+    ],
+)
+def test_what_cannot_be_counted_is_refused_and_never_estimated(lab, route, fields, param):
+    sim, gateway = lab.site(route)
+    error = gateway.http.post("/responses/input_tokens", json=gateway.body(**fields)).json()["error"]
+    assert (error["code"], error["param"], sim.traffic) == ("unsupported_semantic", param, [])

@@ -1,0 +1,58 @@
+"""A web site on loopback, with pages that behave and pages that do not, and a resolver that is told what to say."""
+
+import asyncio
+import socket
+
+from aiohttp import web
+from aiohttp.abc import AbstractResolver
+
+from tests.harness.samples import picture, png
+from tests.simulators.server import Server
+
+
+class Web:
+    def __enter__(self):
+        self.paths, self.headers = [], []
+        app = web.Application()
+        app.router.add_get("/{name}", self._serve)
+        self._server = Server(app, 0, None)
+        self.url = f"http://127.0.0.1:{self._server.port}"
+        return self
+
+    def __exit__(self, *_):
+        self._server.stop()
+
+    async def _serve(self, request):
+        self.paths.append(request.path)
+        self.headers.append(request.headers)
+        match request.match_info["name"]:
+            case "a.png":
+                return web.Response(body=png(), content_type="image/png")
+            case "untyped.webp":
+                return web.Response(body=picture("WEBP"), content_type="application/octet-stream")
+            case "page":
+                return web.Response(text="<p>planted</p>", content_type="text/html")
+            case "moved":
+                raise web.HTTPFound(request.query.get("to", "/moved"))
+            case "endless" | "slow" as name:
+                response = web.StreamResponse(headers={"content-type": "image/png"})
+                await response.prepare(request)
+                for _ in range(1000):
+                    await response.write(bytes(2**20 if name == "endless" else 1))
+                    await asyncio.sleep(0 if name == "endless" else 0.05)
+                return response
+        raise web.HTTPNotFound
+
+
+class FakeResolver(AbstractResolver):
+    """Answers every name with the same addresses, and opens no socket."""
+
+    def __init__(self, *addresses):
+        self._addresses = addresses
+
+    async def resolve(self, host, port=0, family=socket.AF_INET):
+        found = {"hostname": host, "port": port, "family": socket.AF_INET, "proto": 0, "flags": 0}
+        return [{**found, "host": address} for address in self._addresses]
+
+    async def close(self):
+        pass
