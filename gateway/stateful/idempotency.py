@@ -8,31 +8,24 @@ import asyncio
 import hashlib
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
 
 from gateway.core.context import Context
 from gateway.core.errors import GatewayError, client_left, invalid
-from gateway.core.rules import RULES
 from gateway.core.settings import MEGABYTE
 from gateway.protocols.base import Json
 from gateway.reply import Readable, pump
+from gateway.stateful.claims import HEADER, LIFETIME, Claimant, conflict
 from gateway.stateful.contexts import child_of, reported
-from gateway.stateful.jobs import LEASE
 from gateway.stateful.recording import Playback, Recording
-from gateway.store.archive import Archive, Transaction
-from gateway.store.errors import StoreError
-from gateway.store.records import RESPONSE
+from gateway.store.archive import Archive
 
-HEADER = "Idempotency-Key"
 MAX_KEY = 255
-LIFETIME = 24 * 3600
 MAX_BYTES = 64 * MEGABYTE
 
 _OVERHEAD = 1000  # What an entry weighs, its reply aside.
-_POLL = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +58,7 @@ class Idempotency:
         self._trim()
         call, done = self._under_way.get(key), self._done.get(key)
         if (known := call or done) and known.fingerprint != fingerprint:
-            raise _conflict()
+            raise conflict()
         if done and done.recording:
             playback = Playback(done.recording)
         else:
@@ -95,7 +88,7 @@ class Idempotency:
                 self._bytes += size
                 self._trim()
 
-        claim = _Claim(self._archive, context, key, fingerprint) if asked.stored_as else None
+        claim = Claimant(self._archive, context, key, fingerprint) if asked.stored_as else None
         call = self._under_way[key] = _Call(asked, fingerprint, context, claim, self._heartbeat, settle)
         self._tasks.add(call.task)
         call.task.add_done_callback(self._tasks.discard)
@@ -123,7 +116,7 @@ class _Call:
         asked: Asked,
         fingerprint: bytes,
         context: Context,
-        claim: "_Claim | None",
+        claim: Claimant | None,
         heartbeat: float,
         settle: Callable[..., None],
     ) -> None:
@@ -193,68 +186,7 @@ class _Waiter(Playback):
         self._call.leave()
 
 
-class _Claim:
-    """A key's row in the database."""
-
-    def __init__(self, archive: Archive, context: Context, key: bytes, fingerprint: bytes) -> None:
-        self._archive = archive
-        self._context = context
-        self._key = key
-        self._fingerprint = fingerprint
-        self._renewing: asyncio.Task[None] | None = None
-        self._may_be_ours = True
-
-    async def take(self, recording: Recording) -> bytes | None:
-        """Waits until the key is ours, or until there is a reply to give."""
-        while True:
-            claim = await self._archive.write(
-                self._context.owner,
-                lambda store: store.replays.claim(self._key, self._fingerprint, self._context.id, LEASE),
-            )
-            if claim and claim.claimant == self._context.id:
-                self._renewing = asyncio.create_task(self._renew())
-                return None
-            if claim and (claim.reply or claim.fingerprint != self._fingerprint):
-                self._may_be_ours = False
-                if claim.fingerprint != self._fingerprint:
-                    raise _conflict()
-                recording.rules = tuple(RULES[name] for name in (claim.rules or "").split() if name in RULES)
-                return claim.reply
-            await asyncio.sleep(_POLL)
-
-    async def keep(self, response_id: str, reply: bytes) -> None:
-        rules = " ".join(rule.id for rule in self._context.rules)
-
-        def write(store: Transaction) -> None:
-            if store.objects.find(RESPONSE, response_id, lock=True):
-                store.replays.keep(self._key, self._context.id, response_id, rules, reply, LIFETIME)
-
-        # The response itself is stored by now, so the client is better off with it than with an error.
-        with suppress(StoreError):
-            await self._archive.write(self._context.owner, write)
-            self._may_be_ours = False
-
-    async def close(self) -> None:
-        if self._renewing:
-            self._renewing.cancel()
-        if self._may_be_ours:
-            await self._try(lambda store: store.replays.release(self._key, self._context.id))
-
-    async def _renew(self) -> None:
-        while True:
-            await asyncio.sleep(LEASE / 3)
-            await self._try(lambda store: store.replays.renew(self._key, self._context.id, LEASE))
-
-    async def _try(self, work: Callable[[Transaction], None]) -> None:
-        with suppress(StoreError):  # The claim then lapses.
-            await self._archive.write(self._context.owner, work)
-
-
 def _digest(scope: str, data: bytes) -> bytes:
     digest = hashlib.sha256(msgspec.json.encode(scope))
     digest.update(data)
     return digest.digest()
-
-
-def _conflict() -> GatewayError:
-    return invalid(HEADER, "This key was used with another request. Give each request a key of its own.")

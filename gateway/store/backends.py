@@ -40,6 +40,14 @@ class Backend(ABC):
         except exc.TimeoutError:
             raise busy() from None
 
+    def run_each(
+        self, works: list[Callable[[Connection], T]], *, writes: bool
+    ) -> list[tuple[T | None, Exception | None]]:
+        """In one transaction. One that raises is undone alone, unless it is the database that failed."""
+        if len(works) == 1:
+            return [(self.run(works[0], writes=writes), None)]
+        return self.run(lambda connection: [_apart(connection, work) for work in works], writes=writes)
+
     def prepare(self) -> None:
         # Read first, so that a database which is newer than this code is left as it is.
         if self.run(pending, writes=False):
@@ -145,6 +153,18 @@ class Postgres(Backend):
         if state == "42501":
             return StoreError("its user lacks a privilege. Make it the owner of the database.", lasting=True)
         return StoreError(f"PostgreSQL reports SQLSTATE {state}. Its log has the details.")
+
+
+def _apart(connection: Connection, work: Callable[[Connection], T]) -> tuple[T | None, Exception | None]:
+    # The commit releases the savepoint, and a rollback goes to the latest of that name.
+    connection.exec_driver_sql("SAVEPOINT work")
+    try:
+        return work(connection), None
+    except Exception as error:
+        if isinstance(error, exc.DBAPIError) and not isinstance(error, exc.IntegrityError):
+            raise
+        connection.exec_driver_sql("ROLLBACK TO work")
+        return None, error
 
 
 def open_backend(settings: StoreSettings) -> Backend:

@@ -127,7 +127,8 @@ def test_a_parent_deleted_while_its_child_is_answered_leaves_the_child_whole(sit
     assert said(sim) == ["1", "Hello", "2", "two", "3"]
 
 
-def test_what_has_expired_is_gone_but_does_not_shorten_a_live_chain(site, restart):
+def test_what_has_expired_is_gone_but_does_not_shorten_a_live_chain(site, restart, monkeypatch):
+    monkeypatch.setattr("gateway.store.objects._PURGES_A_TRANSACTION", 2)
     sim, gateway = site
     (lone,), (old, live) = chain(gateway, "0"), chain(gateway, "1", "2")
     sql(gateway, f"UPDATE objects SET touched_at = touched_at - {31 * DAY} WHERE id != :id", id=live)
@@ -135,7 +136,7 @@ def test_what_has_expired_is_gone_but_does_not_shorten_a_live_chain(site, restar
     assert [gateway.http.get(f"/responses/{each}").status_code for each in (lone, old, live)] == [404, 404, 200]
     gateway.run(sweep(gateway.app.state.stateful.archive))
     assert count(gateway, "objects") == 2
-    chain(gateway, *["3"] * 120, after=live)  # More than one transaction purges.
+    chain(gateway, *"345", after=live)
     assert said(sim)[:4] == ["1", "Hello", "2", "Hello"]
     sql(gateway, f"UPDATE objects SET touched_at = touched_at - {31 * DAY}")
     gateway.run(sweep(gateway.app.state.stateful.archive))

@@ -145,6 +145,26 @@ def test_work_in_the_database_does_not_hold_up_the_loop(lab):
     done.set()
 
 
+def test_of_writes_that_come_together_one_that_raises_is_undone_alone(store_variables):
+    def add(connection, number):
+        connection.execute(text("INSERT INTO numbers VALUES (:number)"), {"number": number})
+        return 6 // number
+
+    async def add_all():
+        return await asyncio.gather(
+            *(database.write(add, number) for number in (1, 2, 0, 3, 3, 6)), return_exceptions=True
+        )
+
+    with database_at(store_variables) as database:
+        database.transact(lambda connection: connection.execute(text("CREATE TABLE numbers (number INTEGER UNIQUE)")))
+        outcomes = [
+            type(each).__name__ if isinstance(each, Exception) else str(each) for each in asyncio.run(add_all())
+        ]
+        kept = database.transact(lambda connection: connection.scalars(text("SELECT number FROM numbers")).all())
+    assert sorted(outcomes) == ["1", "2", "3", "6", "IntegrityError", "ZeroDivisionError"]
+    assert sorted(kept) == [1, 2, 3, 6]
+
+
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="it limits the files of another process")
 def test_a_full_disk_fails_what_must_be_stored_and_loses_nothing(lab, tmp_path):
     sim, profile = lab.profile("gigachat-v1")

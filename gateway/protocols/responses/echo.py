@@ -3,6 +3,7 @@
 import time
 
 import msgspec
+from msgspec.structs import replace
 
 from gateway.protocols.base import Json
 from gateway.protocols.responses.wire import tools as wire
@@ -10,6 +11,7 @@ from gateway.protocols.responses.wire.content import JsonSchemaFormat, Reasoning
 from gateway.protocols.responses.wire.request import Request
 
 _SDK_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+_NOT_IN_THE_SDK = ("url_content_extraction", "model_3d_generate")  # One in a Response would fail its validation.
 
 
 def echo(request: Request, response_id: str, alias: str) -> Json:
@@ -20,7 +22,7 @@ def echo(request: Request, response_id: str, alias: str) -> Json:
         "model": alias,
         "instructions": request.instructions,
         # Encoded once, since three events of a stream carry it.
-        "tools": msgspec.Raw(msgspec.json.encode([_tool(tool) for tool in request.tools or ()])),
+        "tools": msgspec.Raw(msgspec.json.encode([shown for tool in request.tools or () if (shown := _tool(tool))])),
         "tool_choice": _choice(request.tool_choice),
         "parallel_tool_calls": request.parallel_tool_calls is not False,
         "max_tool_calls": request.max_tool_calls,
@@ -57,6 +59,10 @@ def _tool(tool: wire.AnyTool) -> object:
             }
         case wire.NamespaceTool(name=name, description=description, tools=tools):
             return {"type": "namespace", "name": name, "description": description or "", "tools": tools}
+        case wire.Hosted():
+            kind = wire.OTHER_NAMES.get(tool.type, tool.type)
+            required = {"container": {"type": "auto"}} if kind == "code_interpreter" else {}
+            return None if kind in _NOT_IN_THE_SDK else {**required, **msgspec.to_builtins(tool), "type": kind}
     return tool
 
 
@@ -65,8 +71,11 @@ def _choice(choice: str | wire.ChoiceObject | None) -> object:
         return choice or "auto"
     if choice.type == "allowed_tools":
         return {"type": choice.type, "mode": choice.mode or "auto", "tools": choice.tools}
+    kind = wire.OTHER_NAMES.get(choice.type, choice.type)
+    if kind in _NOT_IN_THE_SDK:
+        return "required"
     # The SDK knows a forced search only under its older name.
-    return {"type": "web_search_preview"} if choice.type.startswith("web_search") else choice
+    return {"type": "web_search_preview"} if kind.startswith("web_search") else replace(choice, type=kind)
 
 
 def _reasoning(reasoning: ReasoningOptions | None) -> Json:
