@@ -11,7 +11,7 @@ from gateway.core.errors import Code, ConfigError, GatewayError
 from gateway.core.settings import Settings
 from gateway.server.endpoints.ui import PAGE_FILES
 from gateway.team import Team
-from gateway.team.caller import Operator
+from gateway.team.caller import Caller
 from gateway.team.offline import has_keys
 from gateway.transport.guard import is_loopback, literal_address
 
@@ -79,7 +79,7 @@ def check_exposure(settings: Settings, environment: Environment | None = None) -
         )
 
 
-def _let_in(caller: Operator, scope: Scope, context: Context) -> None:
+def _let_in(caller: Caller, scope: Scope, context: Context) -> None:
     try:
         caller.check()
         caller.check_path(scope["path"])

@@ -3,13 +3,21 @@
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec.structs import asdict, astuple
-from sqlalchemy import BigInteger, ColumnElement, Connection, delete, func, literal_column, select, tuple_
+import msgspec
+from sqlalchemy import BigInteger, ColumnElement, Connection, delete, func, literal_column, select, text, tuple_
 
-from gateway.store.backends import upsert
 from gateway.store.migrations.m002_team import usage
 from gateway.store.team_rows import Entry, Filter
 
+# A batch is one value. Row by row, the writer would wrest the interpreter's lock from the event loop for each.
+_FIELDS = ", ".join(f"json_extract(value, '$.{column.name}')" for column in usage.c)
+_APPEND = {
+    "sqlite": text(f"INSERT INTO usage SELECT {_FIELDS} FROM json_each(:rows) WHERE true ON CONFLICT DO NOTHING"),
+    "postgresql": text(
+        "INSERT INTO usage SELECT * FROM json_populate_recordset(NULL::usage, CAST(:rows AS json)) "
+        "ON CONFLICT DO NOTHING"
+    ),
+}
 _SUMS = (
     func.count().label("requests"),
     func.count(usage.c.error).label("failed"),
@@ -25,12 +33,7 @@ _MEANS = tuple(
 
 def append(connection: Connection, entries: Sequence[Entry]) -> None:
     """It may be repeated: after a commit that timed out, nobody knows whether the rows are there."""
-    statement = upsert(connection, usage).on_conflict_do_nothing()
-    if connection.dialect.positional:
-        # An entry's fields are in the columns' order, and binding them by name would triple the cost of a row.
-        connection.exec_driver_sql(str(statement.compile(connection)), list(map(astuple, entries)))
-    else:
-        connection.execute(statement, list(map(asdict, entries)))
+    connection.execute(_APPEND[connection.dialect.name], {"rows": msgspec.json.encode(entries).decode()})
 
 
 def prune(connection: Connection, before: float, most: int) -> int:

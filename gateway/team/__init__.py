@@ -14,7 +14,7 @@ from gateway.routing.route import Route
 from gateway.routing.routes import Routes
 from gateway.store.database import Database
 from gateway.store.team_rows import Key
-from gateway.team.caller import Holder, Keyless, Operator, ended_key, wrong_key
+from gateway.team.caller import Caller, Holder, Keyless, ended_key, wrong_key
 from gateway.team.keyring import PREFIX, Keyring
 from gateway.team.peers import Peers, SharedSlots
 from gateway.team.usage_log import UsageLog
@@ -32,7 +32,7 @@ class Team:
         )
         self.keyring = Keyring(database, self._learn)
         self.keyless = Keyless(self.usage, self.keyring)
-        self._operator = Operator(self.usage)
+        self._operator = Caller(self.usage)
         self._holders: dict[str, Holder] = {}
         self._routes = routes
         self._api_key = settings.api_key.encode() if settings.api_key else None
@@ -59,7 +59,7 @@ class Team:
         """Whether a request needs no key."""
         return self._may_be_keyless and self.keyring.guards is False
 
-    def recognise(self, offered: Sequence[bytes]) -> Operator | None:
+    def recognise(self, offered: Sequence[bytes]) -> Caller | None:
         """The caller who has one of these secrets, if that can be told from memory."""
         for secret in offered:
             if self._api_key and hmac.compare_digest(secret, self._api_key):
@@ -69,7 +69,7 @@ class Team:
         # SDKs insist on some key, so a gateway with none takes any that could not be one of its own.
         return self.keyless if self.is_open() and not _may_be_ours(offered) else None
 
-    async def look_up(self, offered: Sequence[bytes]) -> Operator:
+    async def look_up(self, offered: Sequence[bytes]) -> Caller:
         """The same for a key that may have been made just now, or before the keys were first read."""
         if _may_be_ours(offered) or (self._may_be_keyless and self.keyring.guards is None):
             await self.keyring.refresh()

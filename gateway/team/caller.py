@@ -21,8 +21,8 @@ _HANDOVER = 0.5
 _LONGEST_BUDGET_DELAY = 10
 
 
-class Operator:
-    """It may do everything."""
+class Caller:
+    """As it stands it is the operator, who may do everything."""
 
     def __init__(self, usage: UsageLog) -> None:
         self._usage = usage
@@ -51,7 +51,7 @@ class Operator:
         return self._usage.watched(plan, context)
 
 
-class Keyless(Operator):
+class Keyless(Caller):
     """The operator of a gateway that has no key. Its WebSocket may outlive the making of the first."""
 
     def __init__(self, usage: UsageLog, keyring: Keyring) -> None:
@@ -63,8 +63,8 @@ class Keyless(Operator):
             raise wrong_key()
 
 
-class Holder(Operator):
-    """It may do what the operator may, within the terms of its key."""
+class Holder(Caller):
+    """One who has a created key, and may do what its terms allow."""
 
     def __init__(self, key: Key, usage: UsageLog, peers: Peers) -> None:
         super().__init__(usage)

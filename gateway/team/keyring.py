@@ -49,8 +49,8 @@ class Keyring:
         if self._outage.error is None:
             self._asked.set()
             await self._next_look.wait()
-        if refusal := self._outage.refusal():
-            raise refusal
+        if error := self._outage.error:
+            raise error.with_traceback(None)
 
     async def keep_fresh(self, *, at_once: bool) -> None:
         """Unless `at_once`, the database is left alone until someone comes with a key that may be in it."""

@@ -29,11 +29,3 @@ class Outage:
             self.error = error
             return True
         return False
-
-    def refusal(self) -> StoreError | None:
-        """A new exception each time, since one that is raised again keeps every traceback."""
-        if self.error is None:
-            return None
-        refusal = StoreError("", lasting=self.error.status != 503)
-        refusal.message = self.error.message
-        return refusal

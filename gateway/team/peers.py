@@ -79,7 +79,8 @@ class Peers:
             await self._meet(self._lease)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._news.wait(), _POLL if self._wishes else min(1.0, self._lease / 8))
-        await self._meet(0)
+        if not self._outage.error:
+            await self._meet(0)
 
     def stop(self) -> None:
         self._stopping = True

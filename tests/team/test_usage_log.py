@@ -33,8 +33,8 @@ def plant(office, *rows):
         database.transact(usage.append, entries)  # As after a commit whose answer was lost.
 
 
-def test_an_entry_s_fields_are_the_table_s_columns_in_order():
-    assert Entry.__struct_fields__ == tuple(table.c.keys())
+def test_an_entry_s_fields_are_the_table_s_columns():
+    assert set(Entry.__struct_fields__) == set(table.c.keys())
 
 
 def test_a_row_tells_all_that_is_known_of_a_request(any_office):
