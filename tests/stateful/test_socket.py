@@ -3,10 +3,11 @@
 import json
 
 import pytest
-from websockets.exceptions import InvalidStatus
+from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.harness.gateway import eventually
 from tests.harness.samples import WEATHER
+from tests.operations.process import Process
 from tests.simulators import Call, Fault, Reply
 from tests.stateful.helpers import count, result_of, said, socket_to
 
@@ -166,3 +167,14 @@ def test_the_sdk_talks_over_it(site):
         connection.response.create(**gateway.body())
         last = next(event for event in connection if event.type in ("response.completed", "error"))
     assert last.response.output_text == "Hello"
+
+
+def test_a_frame_past_the_body_limit_closes_the_socket(lab, tmp_path):
+    _, profile = lab.profile("gigachat-v1")
+    with (
+        Process(tmp_path, lab.variables(profile) | {"GATEWAY_MAX_BODY_MB": "1"}, "--port", "0") as gateway,
+        socket_to(gateway.serving()) as socket,
+    ):
+        assert socket.ask("a" * 900_000, generate=False).status == "completed"
+        with pytest.raises(ConnectionClosed):
+            socket.ask("a" * 1_100_000, generate=False)
