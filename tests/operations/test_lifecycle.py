@@ -79,7 +79,7 @@ def test_reloads_and_a_sigterm_under_load_lose_no_stream(workers, lab, serve):
             each.result()
     assert len(whole) == len(sim.requests) >= 3 * CLIENTS
     assert sum(line.get("output_tokens", 0) for line in gateway.lines) == 20 * len(whole)
-    assert sim.peak_in_flight <= 4 * workers
+    assert sim.peak_in_flight <= 4
     assert not [line for line in gateway.lines if line["level"] == "ERROR"]
 
 

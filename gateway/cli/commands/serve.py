@@ -72,7 +72,7 @@ def _check(settings: Settings, environment: Environment) -> None:
 def _banner(settings: Settings, port: int, routes: Routes) -> str:
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     origin = f"{'https' if settings.certificate else 'http'}://{host}:{port}"
-    lines = [f"Responses Gateway is at {origin}/v1 ({'with a key' if settings.api_key else 'no key'})"]
+    lines = [f"Responses Gateway is at {origin}/v1 ({'with a key' if settings.api_key else 'no GATEWAY_API_KEY'})"]
     for route in routes.all:
         profile = route.profile
         lines.append(f"  {profile.id}: {profile.base_url}")
