@@ -11,13 +11,18 @@ from typing import TypeVar
 
 import msgspec
 
-from gateway.core.delta import Delta, Failure, Finish, Reason, TextDelta, ThoughtDelta, Usage
+from gateway.core.delta import Arguments, Delta, Failure, Finish, Reason, RefusalDelta, TextDelta, ThoughtDelta, Usage
 from gateway.core.errors import Code, GatewayError, broken_stream
 from gateway.core.plan import Outbound
 from gateway.core.selection import Selection
 from gateway.transport.sse import MAX_FRAME, Frame, Framer
 
 T = TypeVar("T")
+
+# A writer keeps all of a reply for its last event, so one that never ends must be ended here.
+MAX_STREAM = 256 * 1024 * 1024
+MAX_PARTS = 50_000  # Calls, steps, citations and stretches of text.
+_PIECES = (TextDelta, ThoughtDelta, RefusalDelta, Arguments)
 
 
 class Reader(ABC):
@@ -28,6 +33,8 @@ class Reader(ABC):
         self.marked = False  # Its terminal marker has come: any further frame is a fault.
         self._framer = Framer()
         self._plain: bytearray | None = None
+        self._byte_count = self._part_count = 0
+        self._last_kind: type | None = None
 
     @abstractmethod
     def read(self, event: bytes, data: bytes) -> Iterable[Delta]:
@@ -55,10 +62,12 @@ class Reader(ABC):
     def feed(self, chunk: bytes) -> list[Delta]:
         deltas: list[Delta] = []
         try:
+            self._byte_count += len(chunk)
+            if self._byte_count > (limit := MAX_STREAM if self._plain is None else MAX_FRAME):
+                raise broken_stream(f"it is longer than {limit >> 20} MB")
             if self._plain is None:
                 self._read_frames(self._framer.feed(chunk), deltas)
-            elif len(self._plain) > MAX_FRAME:
-                raise broken_stream("it is too long")
+                self._count_parts(deltas)
             else:
                 self._plain += chunk
         except _FAULTS as fault:
@@ -73,6 +82,7 @@ class Reader(ABC):
             else:
                 deltas.extend(self.read_plain(bytes(self._plain)))
             deltas.extend(self.flush())
+            self._count_parts(deltas)
             if isinstance(self.outcome, Reason):
                 deltas += self._ending(Finish(self.outcome))
             elif self.outcome or not self.sequel():
@@ -88,6 +98,15 @@ class Reader(ABC):
             if self.marked:
                 raise broken_stream("it went on after its terminal marker")
             deltas.extend(self.read(event, data))
+
+    def _count_parts(self, deltas: list[Delta]) -> None:
+        for kind in map(type, deltas):
+            if kind is not self._last_kind or kind not in _PIECES:
+                self._last_kind = kind
+                self._part_count += 1
+        if self._part_count > MAX_PARTS:
+            deltas.clear()
+            raise broken_stream(f"it has more than {MAX_PARTS} parts")
 
     def _failure(self, fault: Exception) -> list[Delta]:
         return self._ending(

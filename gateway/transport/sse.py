@@ -63,6 +63,7 @@ def _frames(blocks: bytes) -> list[Frame]:
 
 def _parse(block: bytes) -> Frame | None:
     name, data = b"", []
+    block = block.strip(b"\n")  # Which event a spare blank line falls to depends on how the bytes were cut.
     for line in block.removeprefix(codecs.BOM_UTF8).split(b"\n"):
         field, _, value = line.partition(b":")
         if field == b"data":

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.providers.gigachat.schema import MAX_EXPANSION, reduce_schema
+from gateway.providers.gigachat.schema import MAX_EXPANSION, reduce_schemas
 
 pytestmark = [pytest.mark.clause("G4"), pytest.mark.pitfall(17)]
 
@@ -12,7 +12,7 @@ STRING = {"type": "string"}
 
 
 def reduced(schema):
-    text, weakened = reduce_schema(json.dumps(schema).encode())
+    text, weakened = next(reduce_schemas([json.dumps(schema).encode()]))
     return json.loads(text), weakened
 
 
@@ -80,7 +80,8 @@ def test_a_reference_bomb_stays_small(keyword):
         refs = [{"$ref": f"#/$defs/{number + 1}", "description": str(each)} for each in range(9)]
         return shape(**dict(zip("abcdefghi", refs, strict=True))) if keyword == "properties" else {keyword: refs}
 
-    text, _ = reduce_schema(json.dumps({"$ref": "#/$defs/0", "$defs": {n: level(n) for n in range(40)}}).encode())
+    bomb = json.dumps({"$ref": "#/$defs/0", "$defs": {n: level(n) for n in range(40)}}).encode()
+    text, _ = next(reduce_schemas([bomb]))
     assert len(text) < 4 * MAX_EXPANSION
 
 

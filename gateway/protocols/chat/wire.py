@@ -73,13 +73,13 @@ Part = TextPart | RefusalPart | ImagePart | FilePart | AudioPart
 
 
 class FunctionUse(Wire, kw_only=True):
-    name: Name
+    name: str  # A model may make up a name of any length, and it must be accepted back.
     arguments: str | None = None
     parsed_arguments: Any = None
 
 
 class CustomUse(Wire, kw_only=True):
-    name: Name
+    name: str
     input: str | None = None
 
 

@@ -120,7 +120,7 @@ class ChatWriter:
     def _annotations(self) -> list[Json]:
         annotations = []
         for citation in self._citations:
-            start = citation.start + len(_BREAK) * bisect_right(self._breaks, citation.start)
+            start = max(citation.start, 0) + len(_BREAK) * bisect_right(self._breaks, citation.start)
             end = citation.end + len(_BREAK) * bisect_left(self._breaks, citation.end)
             if start <= self._length:
                 span = {"start_index": start, "end_index": min(max(start, end), self._length)}

@@ -61,6 +61,7 @@ class MessagesReader(ResumingReader):
         self._open: dict[int, _Open] = {}
         self._steps: dict[str | None, Block] = {}  # The hosted calls that have not ended, and their results so far.
         self._results: dict[str | None, Block] = {}
+        self._call_ids: set[str] = set()
         self._written = 0
         self._spoke = False
         self._counts = Counts()
@@ -125,7 +126,9 @@ class MessagesReader(ResumingReader):
         opened = self._open[index] = _Open(block, len(self._blocks), self._written)
         self._blocks.append(block)
         if block.type == "tool_use":
-            yield CallStart(opened.number, block.id or new_id("call"), block.name or "")
+            call_id = block.id if block.id and block.id not in self._call_ids else new_id("call")
+            self._call_ids.add(call_id)
+            yield CallStart(opened.number, call_id, block.name or "")
         elif block.type == "server_tool_use":
             self._steps[block.id] = block
             yield StepStart(steps.tool_of(block))

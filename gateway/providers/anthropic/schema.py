@@ -42,8 +42,9 @@ def _for_tool(root: Node) -> Lowered:
         root = target | root
         told |= {key: root.pop(key) for key in COMBINATORS if key in root}
     pooled: Node = {}
-    for branch in (branch for branches in told.values() if isinstance(branches, list) for branch in branches):
-        for name, schema in _mapping(_mapping(_target(branch, root)).get("properties")).items():
+    targets = (_target(branch, root) for branches in told.values() if isinstance(branches, list) for branch in branches)
+    for branch in {id(target): target for target in targets}.values():  # Many branches may name one definition.
+        for name, schema in _mapping(_mapping(branch).get("properties")).items():
             # Where branches differ on a property, only the description can say what it takes.
             pooled[name] = schema if pooled.get(name, schema) == schema else {}
     properties = pooled | _mapping(root.get("properties"))

@@ -42,8 +42,11 @@ class _GigaChatReader(Reader):
             if self._traces.seen and self._state_id and not self._calls:
                 yield Keep(step_state(self.selection.origin, self._state_id))
         # A call comes whole and last, and its id must hold the state id, which may come in a later frame.
+        taken: set[str | None] = set()
         for index, call in enumerate(self._calls):
-            yield CallStart(index, call_id_for(self.selection.origin, self._state_id, call.id), call.name)
+            given = None if call.id in taken else call.id  # A client tells results apart by id alone.
+            taken.add(given)
+            yield CallStart(index, call_id_for(self.selection.origin, self._state_id, given), call.name)
             yield Arguments(index, _arguments(call))
 
     def _text(self, text: str) -> Iterable[Delta]:

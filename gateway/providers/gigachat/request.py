@@ -15,10 +15,11 @@ from gateway.core.profile import Feature, Support
 from gateway.core.turn import Text
 from gateway.providers.draft import Draft, nearest_effort
 from gateway.providers.gigachat import rules as own_rules
-from gateway.providers.gigachat.attachments import Attachments
+from gateway.providers.gigachat.attachments import spelling_of
 from gateway.providers.gigachat.schema import reduce_schemas
 from gateway.providers.gigachat.state import ids_in, step_id_in
 from gateway.providers.lowering.conversation import (
+    Attachment,
     Content,
     Conversation,
     ModelTurn,
@@ -53,8 +54,9 @@ class Request:
         self.draft = draft
         self.account = draft.selection.profile.gigachat
         self._system = [conversation.system]
-        self.attachments = Attachments(conversation, draft)
-        if conversation.functions or conversation.hosted or self.attachments.has_documents or not conversation.turns:
+        self._uploads: list[Upload] = []
+        self.has_documents = any(each.kind == "document" for each in conversation.attachments)
+        if conversation.functions or conversation.hosted or self.has_documents or not conversation.turns:
             conversation.end_with_user(draft)
         if (output := draft.options.output_format) and output.description:
             self._system.append(f"About the JSON of your answer: {output.description}")
@@ -145,7 +147,7 @@ class Request:
         key = self.draft.options.cache_key
         # A steady session id raises the hits in GigaChat's prefix cache. As a digest, no client text is in a header.
         headers = {"x-session-id": uuid_of(key)} if key else {}
-        return Outbound(url, body, headers, tuple(self.attachments.uploads))
+        return Outbound(url, body, headers, tuple(self._uploads))
 
     def _replayed(self, state_id: str | None) -> str | None:
         if state_id and not self.account.replay_state_id:
@@ -171,14 +173,21 @@ class Request:
         for part in parts:
             if isinstance(part, Text):
                 lines.append(part.text)
-            elif upload := self.attachments.file_for(part):
-                if file:
-                    yield Said("user", "\n".join(lines) or "(attached)", file)
-                    lines = []
-                file = upload
-            else:
-                lines.append("[An attachment was left out, to make room for newer ones.]")
+                continue
+            if file:
+                yield Said("user", "\n".join(lines) or "(attached)", file)
+                lines = []
+            file = self._file_for(part)
         yield Said("user", "\n".join(lines) or "(attached)", file)
+
+    def _file_for(self, attachment: Attachment) -> Upload | str | None:
+        """An id, or an upload that will give one."""
+        if attachment.source.detail not in (None, "auto"):
+            self.draft.apply(rules.MEDIA_DETAIL)
+        if attachment.mime is None or attachment.data is None:
+            return attachment.source.file_id
+        self._uploads.append(Upload(spelling_of(attachment.mime), attachment.data))
+        return self._uploads[-1]
 
 
 def result_of(use: Use) -> str:

@@ -5,6 +5,7 @@ strings. What goes is told in the description, so that the model can still obey 
 """
 
 import functools
+from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import unquote
 
@@ -14,6 +15,7 @@ Node = dict[str, Any]
 
 MAX_DEPTH = 32
 MAX_EXPANSION = 256 * 1024  # Bytes that `$ref`s may add to one schema.
+MAX_EXPANSION_IN_ALL = 1024 * 1024  # To those of one request. It is more than any GigaChat model can read.
 _MAX_CACHED = 32 * 1024
 
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
@@ -22,26 +24,32 @@ _KEPT = frozenset({"type", "description", "properties", "required", "items", "en
 _SILENT = frozenset({"$schema", "$id", "$comment", "$defs", "definitions", "title", "encrypted"})
 
 
-def reduce_schema(schema: bytes) -> tuple[bytes, bool]:
-    """The reduced schema, and whether it asks for less than the given one."""
-    # An agent sends the same tools on every turn.
-    return _cached(schema) if len(schema) <= _MAX_CACHED else _reduce(schema)
+def reduce_schemas(schemas: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
+    """Each reduced schema of one request, and whether it asks for less than the given one."""
+    left = MAX_EXPANSION_IN_ALL
+    for schema in schemas:
+        # An agent sends the same tools on every turn.
+        reduce = _cached if len(schema) <= _MAX_CACHED else _reduce
+        reduced, weakened, added = reduce(schema, MAX_EXPANSION if left > 0 else 0)
+        left -= added
+        yield reduced, weakened
 
 
-def _reduce(schema: bytes) -> tuple[bytes, bool]:
+def _reduce(schema: bytes, budget: int) -> tuple[bytes, bool, int]:
     root = msgspec.json.decode(schema)
-    reducer = _Reducer(root)
-    return msgspec.json.encode(reducer.reduce(root, ("#",), 0, is_root=True)), reducer.weakened
+    reducer = _Reducer(root, budget)
+    reduced = reducer.reduce(root, ("#",), 0, is_root=True)
+    return msgspec.json.encode(reduced), reducer.weakened, budget - reducer.budget
 
 
 _cached = functools.lru_cache(maxsize=1024)(_reduce)
 
 
 class _Reducer:
-    def __init__(self, root: Node) -> None:
+    def __init__(self, root: Node, budget: int) -> None:
         self.weakened = False
+        self.budget = budget
         self._root = root
-        self._budget = MAX_EXPANSION
 
     def reduce(self, schema: Any, refs: tuple[str, ...], depth: int, *, is_root: bool = False) -> Node:
         notes: list[str] = []
@@ -93,15 +101,16 @@ class _Reducer:
             return node
         if "const" in node:
             node["enum"] = [node.pop("const")]
+        layers = [node]
         if isinstance(ref := node.get("$ref"), str):
             del node["$ref"]
-            node = _both(self._flatten(self._follow(ref, opened, notes), opened, notes, depth + 1), node)
+            layers.append(self._flatten(self._follow(ref, opened, notes), opened, notes, depth + 1))
         for member in _list(node.pop("allOf", None)):
-            node = _both(self._flatten(member, opened, notes, depth + 1), node)
+            layers.append(self._flatten(member, opened, notes, depth + 1))
         for keyword in ("anyOf", "oneOf"):
             if members := _list(node.pop(keyword, None)):
-                node = _both(self._either(members, opened, notes, depth), node)
-        return node
+                layers.append(self._either(members, opened, notes, depth))
+        return _merged(layers[::-1]) if len(layers) > 1 else node
 
     def _either(self, members: list[Any], opened: list[str], notes: list[str], depth: int) -> Node:
         real = [member for member in members if _node(member).get("type") != "null"]
@@ -138,10 +147,10 @@ class _Reducer:
             target = {}
         if ref in opened:
             notes.append(f"Has the shape of {ref.rpartition('/')[2].strip('#') or 'the arguments'}, given above.")
-        elif self._budget < 0 or not target:
+        elif self.budget <= 0 or not target:
             notes.append(f"Follows the schema {ref}.")
         else:
-            self._budget -= len(msgspec.json.encode(target)) + 64
+            self.budget -= len(msgspec.json.encode(target)) + 64
             opened.append(ref)
             return _node(target)
         return {"type": target.get("type", "object")}
@@ -167,15 +176,20 @@ class _Reducer:
         return "string"
 
 
-def _both(base: Node, over: Node) -> Node:
-    """A node that asks for what both do. Where they differ on a keyword, `over` stands."""
-    merged = base | over
-    if "properties" in base and "properties" in over:
-        ours, theirs = _node(base["properties"]), _node(over["properties"])
-        shared = {name: {"allOf": [ours[name], theirs[name]]} for name in ours if name in theirs}
-        merged["properties"] = ours | theirs | shared
-    if "required" in base and "required" in over:
-        merged["required"] = _strings(base["required"]) + _strings(over["required"])
+def _merged(layers: list[Node]) -> Node:
+    """A node that asks for what they all do. Where they differ on a keyword, the last stands."""
+    merged: Node = {}
+    properties: dict[str, list[Any]] = {}
+    for layer in layers:
+        merged |= layer
+        for name, child in _node(layer.get("properties")).items():
+            properties.setdefault(name, []).append(child)
+    if "properties" in merged:
+        merged["properties"] = {
+            name: each[0] if len(each) == 1 else {"allOf": each} for name, each in properties.items()
+        }
+    if "required" in merged:
+        merged["required"] = [name for layer in layers for name in _strings(layer.get("required"))]
     return merged
 
 

@@ -13,6 +13,7 @@ from gateway.core.errors import GatewayError
 from gateway.core.turn import Call, CallKind, HostedStep, Media, Message, Part, Result, Summary, Text, Thought
 from gateway.providers.draft import Draft
 from gateway.providers.lowering import freeform
+from gateway.providers.lowering.allowance import keep_the_newest
 from gateway.providers.lowering.conversation import Content, Conversation, ModelTurn, Reasoning, Use, UserTurn, text_of
 from gateway.providers.lowering.media import MediaRules, attach, left_out
 from gateway.providers.lowering.names import NameRules
@@ -35,7 +36,8 @@ def lower(draft: Draft, names: NameRules, media: MediaRules, replays_steps: Call
     for message in draft.turn.messages:
         history.add(message)
     history.close()
-    return Conversation("\n\n".join(history.system), history.turns, *toolbox.offer(), toolbox.by_name)
+    attachments = keep_the_newest(history.turns, media, draft) if history.has_attachments else []
+    return Conversation("\n\n".join(history.system), history.turns, *toolbox.offer(), toolbox.by_name, attachments)
 
 
 def is_json_object(text: str) -> bool:
@@ -52,12 +54,14 @@ class _History:
     ) -> None:
         self.system: list[str] = []
         self.turns: list[UserTurn | ModelTurn] = []
+        self.has_attachments = False
         self._draft = draft
         self._toolbox = toolbox
         self._media = media
         self._replays_steps = replays_steps
         self._speaking: ModelTurn | None = None  # The model's turn that its next item would join.
-        self._unanswered: dict[str, deque[Use]] = {}
+        self._replayed = 0  # How many of that turn's parts are known to need no retelling.
+        self._unanswered: dict[str, deque[tuple[ModelTurn, Use]]] = {}
         self._ids: Counter[str] = Counter()
 
     def add(self, message: Message) -> None:
@@ -79,7 +83,7 @@ class _History:
     def close(self) -> None:
         self._end_speech()
         for uses in self._unanswered.values():
-            for use in uses:
+            for _, use in uses:
                 self._draft.apply(rules.UNANSWERED_CALL)
                 use.result = [Text(_NO_RESULT)]
 
@@ -108,18 +112,21 @@ class _History:
             case Thought(text, state):
                 spoken = Reasoning(text, self._draft.own(state))
                 if spoken.state is not None and self._speaking and self._replays_steps(spoken.state):
-                    self._speaking.parts = [each for each in self._speaking.parts if not isinstance(each, _Retold)]
+                    parts, start = self._speaking.parts, self._replayed
+                    parts[start:] = [each for each in parts[start:] if not isinstance(each, _Retold)]
+                    self._replayed = len(parts)
             case HostedStep(_, account):
                 spoken = _Retold(f"[{account}]")
             case _:
                 self._draft.apply(rules.BLANK_MESSAGE)
                 return
         if self._speaking is None:
-            self._speaking = ModelTurn([], [])
+            self._speaking, self._replayed = ModelTurn([], []), 0
             self.turns.append(self._speaking)
         self._speaking.parts.append(spoken)
         if isinstance(spoken, Use):
             self._speaking.uses.append(spoken)
+            self._unanswered.setdefault(spoken.source.id, deque()).append((self._speaking, spoken))
 
     def _use(self, call: Call) -> Use:
         if call.kind is CallKind.FREEFORM:
@@ -132,14 +139,12 @@ class _History:
             self._ids[unique] += 1
             unique = f"{unique}_{self._ids[unique]}"
         self._ids[unique] = 1
-        use = Use(unique, self._toolbox.name_of(call), arguments, self._draft.own(call.state), call, [])
-        self._unanswered.setdefault(call.id, deque()).append(use)
-        return use
+        return Use(unique, self._toolbox.name_of(call), arguments, self._draft.own(call.state), call, [])
 
     def _add_result(self, result: Result) -> None:
         content = self._content(result.content, fresh=False)
         if result.found is not None:
-            found = [self._toolbox.add(tool) for tool in result.found]
+            found = [self._toolbox.add(tool, found=True) for tool in result.found]
             content = [Text(f"You can now call: {', '.join(found)}." if found else "No tool was found.")]
         uses = self._unanswered.get(result.call_id) if result.call_id is not None else None
         if not uses:
@@ -151,14 +156,14 @@ class _History:
         turn = self.turns[-1]
         if len(uses) > 1 and isinstance(turn, ModelTurn) and turn.uses:
             self._abandon_before(turn, uses)
-        uses.popleft().result = content
+        uses.popleft()[1].result = content
         if self._speaking and self._speaking.uses:
             self._end_speech()
 
-    def _abandon_before(self, turn: ModelTurn, uses: deque[Use]) -> None:
-        while len(uses) > 1 and not any(use is uses[0] for use in reversed(turn.uses)):
+    def _abandon_before(self, turn: ModelTurn, uses: deque[tuple[ModelTurn, Use]]) -> None:
+        while len(uses) > 1 and uses[0][0] is not turn:
             self._draft.apply(rules.UNANSWERED_CALL)
-            uses.popleft().result = [Text(_NO_RESULT)]
+            uses.popleft()[1].result = [Text(_NO_RESULT)]
 
     def _content(self, parts: list[Part] | list[Text | Media], *, fresh: bool) -> list[Content]:
         content: list[Content] = []
@@ -176,6 +181,7 @@ class _History:
         return content
 
     def _attachment(self, media: Media, fresh: bool) -> Content:
+        self.has_attachments = True
         try:
             return attach(media, self._media, self._draft)
         except GatewayError as refusal:

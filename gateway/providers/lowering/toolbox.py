@@ -1,5 +1,10 @@
 """The tools of one turn, as plain functions under the provider's names."""
 
+import functools
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
 from gateway.core import rules
 from gateway.core.errors import invalid, unsupported
 from gateway.core.profile import Feature
@@ -10,6 +15,7 @@ from gateway.providers.lowering.conversation import Choice, Function
 from gateway.providers.lowering.names import Key, NameRules, Names, key_of
 
 _NO_ARGUMENTS = b'{"type":"object","properties":{}}'
+MAX_REPEATED = 500  # Characters. A longer description of a namespace is told once, and not with each of its tools.
 _HOSTED = {
     feature.value: feature
     for feature in (
@@ -36,12 +42,13 @@ class Toolbox:
             else:
                 self._declare(tool)
 
-    def add(self, tool: Tool) -> str:
-        """Offers a tool, and gives its name. A search may find the same one twice; the later text stands."""
+    def add(self, tool: Tool, *, found: bool = False) -> str:
+        """Offers a tool, and gives its name. Its declaration stands over what a search found, or else the last find."""
         key = key_of(tool.namespace, tool.name, tool.kind)
         name = self._names[key]
-        self._functions[key] = _function(name, tool)
-        self.by_name[name] = tool
+        if key not in self._functions or self._functions[key].found:
+            self._functions[key] = _function(name, tool, found)
+            self.by_name[name] = tool
         return name
 
     def name_of(self, call: Call) -> str:
@@ -66,6 +73,7 @@ class Toolbox:
             hosted = [tool for tool in hosted if id(tool) in chosen]
         if functions:
             draft.require(Feature.FUNCTIONS, "tools")
+            functions = list(_with_namespaces_told(functions))
         # With nothing else to call, a required call forces what hosted tools there are.
         insisted = named if forced else hosted if asked.mode == "required" and not functions else []
         usable = [tool for tool in hosted if self._usable(tool, bool(functions), insisted=tool in insisted)]
@@ -92,10 +100,17 @@ class Toolbox:
             found = self._hosted.get(name.name) or self._functions.get(key_of(None, name.name, CallKind.SEARCH))
         elif not (found := self._functions.get(key_of(name.namespace, name.name))):
             # The public choice has no place for a namespace, so a bare name may mean a tool inside one.
-            alike = [function for function in self._functions.values() if function.source.name == name.name]
-            found = alike[0] if len(alike) == 1 and not name.namespace else None
+            found = None if name.namespace else self._by_bare_name.get(name.name)
         if found is None:
             raise invalid(self._draft.turn.path_of("choice"), "It must name exactly one of the offered tools.")
+        return found
+
+    @functools.cached_property
+    def _by_bare_name(self) -> dict[str, Function | None]:
+        """None for a name that several tools have."""
+        found: dict[str, Function | None] = {}
+        for function in self._functions.values():
+            found[function.source.name] = None if function.source.name in found else function
         return found
 
     def _usable(self, tool: HostedTool, beside_functions: bool, *, insisted: bool) -> bool:
@@ -123,11 +138,20 @@ def note_unenforced(functions: list[Function], draft: Draft, *, strict: bool = T
             draft.apply(rules.STRICT, f"{function.source.path}.strict")
 
 
-def _function(name: str, tool: Tool) -> Function:
+def _function(name: str, tool: Tool, found: bool) -> Function:
     if tool.kind is CallKind.FREEFORM:
         description, schema = freeform.describe(tool), freeform.SCHEMA
     else:
         description, schema = tool.description, tool.schema or _NO_ARGUMENTS
-    if tool.namespace_description:
-        description = f"{description}\n\nAbout the {tool.namespace} tools: {tool.namespace_description}".lstrip()
-    return Function(name, description, schema, tool)
+    return Function(name, description, schema, tool, found)
+
+
+def _with_namespaces_told(functions: list[Function]) -> Iterator[Function]:
+    tellers: dict[str, str] = {}
+    for function in functions:
+        if about := function.source.namespace_description:
+            if len(about) > MAX_REPEATED and (teller := tellers.setdefault(about, function.name)) != function.name:
+                about = f"see the description of {teller}."
+            description = f"{function.description}\n\nAbout the {function.source.namespace} tools: {about}".lstrip()
+            function = replace(function, description=description)
+        yield function

@@ -1,0 +1,1 @@
+"""Fuzzers, limits, growth checks, mutation tests and a soak. See docs/stress.md."""

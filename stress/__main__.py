@@ -1,0 +1,28 @@
+"""Runs one kind of stress, and exits with 1 if it found anything."""
+
+import argparse
+import importlib
+import sys
+
+KINDS = ("fuzz", "limits", "growth", "mutate", "soak")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m stress", description=__doc__)
+    parser.add_argument("kind", choices=KINDS)
+    parser.add_argument("only", nargs="*", help="run only the parts whose names hold one of these words")
+    parser.add_argument("--quick", action="store_true", help="the short form, which asserts no timing")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seconds", type=int, help="of the soak, or of each fuzzer")
+    options = parser.parse_intermixed_args()
+    options.wants = lambda name: not options.only or any(word in name for word in options.only)
+    sys.stdout.reconfigure(line_buffering=True)
+    findings = list(importlib.import_module(f"stress.{options.kind}").run(options))
+    for finding in findings:
+        print(f"FOUND {finding}")
+    print(f"{options.kind}: {len(findings)} findings")
+    return bool(findings)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

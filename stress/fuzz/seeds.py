@@ -1,0 +1,128 @@
+"""Small bodies of our own, from which the fuzzers start."""
+
+from tests.harness import samples as s
+from tests.harness.chat import chat_tool
+from tests.simulators import Call, Code, Reply, Search, Source
+
+SCHEMAS = [
+    s.ANSWER_SCHEMA,
+    {
+        "type": "object",
+        "properties": {
+            "a": {"$ref": "#/$defs/a", "description": "A"},
+            "b": {"type": ["string", "null"], "enum": ["x", 1, None], "pattern": "^\\p{L}+(?=a)$", "format": "uri"},
+            "c d": {"type": "array", "items": {"$ref": "#"}, "prefixItems": [{"const": 1}], "minItems": 1},
+        },
+        "$defs": {"a": {"anyOf": [{"type": "null"}, {"$ref": "#/$defs/b"}]}, "b": {"type": "integer", "minimum": 0}},
+        "required": ["a", "e"],
+    },
+    {
+        "oneOf": [{"properties": {"a": {"const": "x"}}, "required": ["a"]}, {"properties": {"a": {"enum": [1.5]}}}],
+        "allOf": [{"$ref": "#/definitions/a"}, {"$ref": "#/oneOf/0"}],
+        "definitions": {"a": {"patternProperties": {"^a": True}, "additionalProperties": {"not": {}}}},
+    },
+    {"$ref": "#/$defs/a", "$defs": {"a": {"type": "object", "properties": {"a": {"items": [{"type": "number"}]}}}}},
+]
+
+TOOLS = [s.WEATHER, s.APPLY_PATCH, s.DOCS, s.TOOL_SEARCH]
+_PDF = s.data_url(b"%PDF-1.4", "application/pdf")
+_FORMAT = {"name": "answer", "schema": s.ANSWER_SCHEMA, "strict": True}
+
+RESPONSES = [
+    {"input": "Hi", "instructions": "Be brief.", "temperature": 1, "reasoning": {"effort": "high", "summary": "auto"}},
+    {"input": [s.user("Hi"), s.call("a"), s.call("a"), s.output("a"), s.output("b", [s.image()])], "tools": TOOLS},
+    {"input": [s.user("See", s.image(), {"type": "input_file", "file_data": _PDF, "filename": "a.pdf"})]},
+    {
+        "input": [s.said("developer", "Hi"), s.said("assistant", "So")],
+        "text": {"format": {"type": "json_schema", **_FORMAT}},
+    },
+    {
+        "input": "Hi",
+        "tools": [s.WEATHER, {"type": "web_search"}],
+        "tool_choice": {"type": "function", "name": "weather"},
+    },
+    {
+        "input": [
+            {"type": "reasoning", "summary": [{"type": "summary_text", "text": "Hm"}], "encrypted_content": "gw1_AA"},
+            {"type": "web_search_call", "action": {"type": "search", "query": "snow"}},
+            {"type": "custom_tool_call", "call_id": "a", "name": "apply_patch", "input": s.PATCH},
+            {"type": "tool_search_call", "call_id": "b", "execution": "client", "arguments": {"query": "docs"}},
+            {"type": "tool_search_output", "call_id": "b", "execution": "client", "tools": [s.DOCS]},
+        ],
+        "tools": [{"type": "code_interpreter", "container": {"type": "auto"}}, {"type": "image_generation"}],
+        "tool_choice": {"type": "allowed_tools", "mode": "required", "tools": [{"type": "code_interpreter"}]},
+    },
+]
+
+_CHAT_CALL = {"id": "a", "type": "function", "function": {"name": "weather", "arguments": '{"city":"Omsk"}'}}
+_CHAT_PARTS = [
+    {"type": "text", "text": "See"},
+    {"type": "image_url", "image_url": {"url": s.image()["image_url"]}},
+    {"type": "file", "file": {"file_data": _PDF, "filename": "a.pdf"}},
+    {"type": "input_audio", "input_audio": {"data": "UklGRg==", "format": "wav"}},
+]
+CHAT_TOOLS = [chat_tool(s.WEATHER), {"type": "custom", "custom": {"name": "apply_patch"}}]
+CHAT = [
+    {"messages": [s.said("system", "Be brief."), s.said("user", "Hi")], "stop": ["a"], "reasoning_effort": "low"},
+    {"messages": [s.said("user", _CHAT_PARTS)], "response_format": {"type": "json_schema", "json_schema": _FORMAT}},
+    {
+        "messages": [
+            s.said("user", "Hi"),
+            {"role": "assistant", "content": "So", "reasoning_content": "Hm", "tool_calls": [_CHAT_CALL]},
+            {"role": "tool", "tool_call_id": "a", "content": "snow"},
+        ],
+        "tools": CHAT_TOOLS,
+        "tool_choice": "required",
+    },
+    {"messages": [s.said("user", "Hi")], "functions": [_CHAT_CALL["function"] | {"arguments": None}]},
+]
+
+_THINK = {"input": "Hi", "reasoning": {"effort": "high", "summary": "auto"}}
+_CALLS = [Call("weather", {"city": "Omsk"}), Call("apply_patch", {"input": "a"}), Call("tool_search", {"query": "a"})]
+_SEARCH = Search(sources=(Source(cites="snows"), Source("https://example.com/b")))
+
+# Each with a request that it could answer.
+REPLIES = [
+    (Reply(["It ", "snows."], reasoning=["Hm", "."]), _THINK),
+    (Reply("So", reasoning="Hm", calls=_CALLS), {**_THINK, "tools": TOOLS}),
+    (Reply(calls=_CALLS[:1], finish="length"), {"input": "Hi", "tools": TOOLS}),
+    (Reply(["It ", "snows."], search=_SEARCH), {"input": "Hi", "tools": [{"type": "web_search"}]}),
+    (Reply("42", code=Code()), {"input": "Hi", "tools": [{"type": "code_interpreter"}]}),
+    (Reply("See", image=b"\xff\xd8\xff\xd9"), {"input": "Hi", "tools": [{"type": "image_generation"}]}),
+]
+
+PROFILES = [
+    {
+        "schema_version": "gateway.profiles.v1",
+        "x-free": {"timeout": 5},
+        "profiles": [
+            {"profile_id": "a", "provider_kind": "gigachat", "credential_env": "KEY", "model_inventory": "dynamic"},
+            {
+                "profile_id": "b",
+                "provider_kind": "openai_compatible",
+                "dialect": "vllm",
+                "base_url": "http://127.0.0.1:9/v1",
+                "allow_loopback": True,
+                "models": [{"public_alias": "m", "capabilities": {"image": True}, "traits": {"max_tools": 8}}],
+            },
+        ],
+    },
+    *(
+        {
+            "profiles": [
+                {"profile_id": "a", "provider_kind": kind, "credential_env": "KEY", "models": [{"public_alias": "m"}]}
+            ]
+        }
+        for kind in ("anthropic", "gemini", "openai_responses")
+    ),
+]
+YAML = b"""\
+x-usual: &usual {timeout: !!float 5, concurrency: 0x10, max_calls: !!int "2", on_loss: !!str reject}
+x-odd: [2026-01-01, !!binary aGk=, !!set {a}, !!bool yes, !!timestamp 2026-01-01, 1:30, .nan, ? [a] : b]
+profiles:
+  - <<: *usual
+    profile_id: a
+    provider_kind: gemini
+    credential_env: KEY
+    models: [{public_alias: m}]
+"""

@@ -1,0 +1,105 @@
+"""The limits on what a provider may send, and on the state that comes back in its name."""
+
+import itertools
+import json
+import re
+import zlib
+from collections import deque
+from unittest import mock
+
+from gateway.core.envelope import State, seal, seal_call_id
+from gateway.providers import reader
+from gateway.transport.sse import MAX_FRAME
+from stress.passage import MAIN_WAYS, Passage
+from stress.site import MB
+from tests.harness import samples as s
+from tests.harness.offline import cut
+from tests.simulators import Call, Reply
+
+_ASKED = {"input": [s.said("user", "Hi")], "tools": [s.WEATHER], "reasoning": {"effort": "high", "summary": "auto"}}
+_CHAT = next(way for way in MAIN_WAYS if way.name == "openai-chat")
+
+
+def _last_event(way, chunks, content_type="text/event-stream", selection=None, **asked):
+    passage = Passage(selection or way.selection, "responses", json.dumps(_ASKED | asked).encode())
+    (last,) = deque(passage.stream(chunks, content_type), maxlen=1)
+    return last[last.rindex(b"event: ") :]
+
+
+def _ended(last, why):
+    assert last.startswith(b"event: response.failed") and why in last, last[-300:]
+
+
+def long_frame(quick):
+    for way in MAIN_WAYS:
+        for content_type in ("text/event-stream", "application/json"):
+            _ended(_last_event(way, itertools.repeat(b"x" * MB), content_type), b"longer than")
+    frames = _CHAT.frames(Reply("x" * (MB if quick else MAX_FRAME - 1024)), _ASKED)
+    assert _last_event(_CHAT, cut(b"".join(frames), 65536)).startswith(b"event: response.completed")
+
+
+def endless_stream(quick):
+    """Of small frames. It is tried at the real limit on one route, since that takes a while."""
+    for way in MAIN_WAYS:
+        frames = way.frames(Reply(["Hi", "word " * 20, "."]), _ASKED)
+        at = next(number for number, frame in enumerate(frames) if b"word" in frame)
+        burst = frames[at] * 200
+        limit = reader.MAX_STREAM if way is _CHAT and not quick else 2 * MB
+        with mock.patch.object(reader, "MAX_STREAM", limit):
+            _ended(_last_event(way, itertools.chain(frames[:at], itertools.repeat(burst))), b"longer than")
+            under = [*frames[:at], *[burst] * (limit // len(burst) - 2), *frames[at:]]
+            assert _last_event(way, under).startswith(b"event: response.completed")
+
+
+def endless_parts(quick):
+    """Thought and text by turns, and calls without end."""
+    limit = 2000 if quick else reader.MAX_PARTS
+    with mock.patch.object(reader, "MAX_PARTS", limit):
+        pair = b"".join(b'data: {"choices":[{"delta":{"%b":"a"}}]}\n\n' % key for key in (b"reasoning", b"content"))
+        _ended(_last_event(_CHAT, itertools.repeat(pair * 100)), b"parts")
+        for way in MAIN_WAYS[1:]:
+            under, over = (
+                way.frames(Reply(calls=[Call("weather")] * count), _ASKED) for count in (limit // 2 - 9, 2 * limit)
+            )
+            assert _last_event(way, under).startswith(b"event: response.completed")
+            _ended(_last_event(way, over), b"parts")
+
+
+def deep_arguments(quick):
+    """Around Python's own limit, where one step may take what the next cannot."""
+    for way in MAIN_WAYS:
+        frames = b"".join(way.frames(Reply(calls=[Call("weather", {"@": 0})]), _ASKED))
+        for depth in (*range(900, 1001, 7 if quick else 1), 100_000):
+            deep = re.sub(rb'(@\\?":) ?0', rb"\1" + b"[" * depth + b"]" * depth, frames)
+            assert deep != frames
+            for selection in (way.selection, way.checking):
+                assert b'"internal_error"' not in _last_event(way, [deep], selection=selection)
+
+
+def packed_state(quick):
+    """A compression bomb under a right origin and checksum: a gigabyte of it, in each place that unpacks."""
+    packer = zlib.compressobj()
+    bomb = b"".join([*(packer.compress(b" " * MB) for _ in range(64 if quick else 1024)), packer.flush()])
+    calls = [{"id": seal_call_id(State(b"chat", bomb)), "function": {"name": "weather"}}]
+    for way in MAIN_WAYS:
+        thought = {"type": "reasoning", "encrypted_content": seal(State(way.selection.origin, bomb))}
+        for protocol, body in (
+            ("responses", {"input": [s.user("Hi"), thought, s.said("assistant", "So")]}),
+            ("chat", {"messages": [s.said("user", "Hi"), {"role": "assistant", "tool_calls": calls}]}),
+        ):
+            assert len(Passage(way.selection, protocol, json.dumps(body).encode()).sent) < 4 * len(bomb)
+
+
+def slow_checks(quick):
+    """Schemas that would take a validator for ever."""
+    doubling = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(60)} | {"d60": {}}
+    frames = _CHAT.frames(Reply(calls=[Call("weather", {"city": "a" * 5000 + "!"})]), _ASKED)
+    for schema in ({"$ref": "#/$defs/d0", "$defs": doubling}, {"properties": {"city": {"pattern": "^(a+)+$"}}}):
+        tools = [s.WEATHER | {"parameters": schema}]
+        _ended(_last_event(_CHAT, frames, selection=_CHAT.checking, tools=tools), b"check schema")
+
+
+TRIALS = {
+    trial.__name__.replace("_", " "): trial
+    for trial in (long_frame, endless_stream, endless_parts, deep_arguments, packed_state, slow_checks)
+}

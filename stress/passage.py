@@ -1,0 +1,82 @@
+"""One request's way through the decoder, admission, a simulator, the reader and the writer, with no socket."""
+
+import functools
+import itertools
+import json
+from urllib.parse import parse_qsl, urlsplit
+
+import msgspec
+from msgspec.structs import replace
+
+from gateway.core.delta import Failure, Finish
+from gateway.protocols.chat import decode as chat
+from gateway.protocols.responses import decode as responses
+from gateway.routing.admission import admit
+from tests.harness.offline import selection_for
+from tests.harness.sites import ROUTES
+from tests.simulators.exchange import Exchange
+from tests.simulators.wire import encode
+
+DECODERS = {"responses": responses.decode, "chat": chat.decode}
+DIALECTS = ("deepseek", "mistral", "openrouter", "vllm")
+
+
+class Way:
+    """A route, with a simulator that is never served."""
+
+    def __init__(self, route, dialect=None):
+        kind = ROUTES[route]
+        dialect = dialect or kind.keys.get("dialect")
+        self.name = route if dialect in (None, "openai") else dialect
+        options = {"dialect": dialect} if dialect else {"code_interpreter": True} if "gigachat" in route else {}
+        self.simulator = functools.partial(kind.simulator, **options)
+        self.selection = selection_for(
+            kind.keys["provider_kind"],
+            kind.model or self.simulator().model,
+            api_mode=kind.keys.get("api_mode"),
+            dialect=dialect,
+        )
+        model = self.selection.model
+        self.checking = replace(
+            self.selection, model=replace(model, policy=replace(model.policy, validate_tool_calls=True))
+        )
+
+    def frames(self, reply, body):
+        """What the provider would stream to this Responses request."""
+        passage = Passage(self.selection, "responses", json.dumps(body).encode())
+        url, sim = urlsplit(passage.plan.outbound.url), self.simulator()
+        exchange = Exchange("POST", url.path, dict(parse_qsl(url.query)), passage.plan.outbound.headers)
+        exchange.raw, exchange.body = passage.sent, json.loads(passage.sent)
+        exchange.seen = sim.read(exchange)
+        stream = sim.write(exchange, reply.fitted(exchange.seen))
+        return [encode(frame) for frame in (*stream.content, *stream.ending)]
+
+
+class Passage:
+    def __init__(self, selection, protocol, body):
+        self.request = DECODERS[protocol](body, frozenset())
+        self.plan = admit(self.request.turn, selection)
+        self.sent = msgspec.json.encode(self.plan.outbound.body, enc_hook=lambda upload: "file-id")
+        self.sequel = None
+
+    def answer(self, chunks, content_type="text/event-stream"):
+        return b"".join(self.stream(chunks, content_type))
+
+    def stream(self, chunks, content_type):
+        """The writes to the client, if the provider's body came in these chunks. They stop short at a sequel."""
+        reader, writer = self.plan.reader, self.request.writer("gw-model")
+        reader.begin(content_type)
+        yield writer.frame(writer.start())
+        for chunk in itertools.chain(chunks, [None]):
+            deltas = reader.end() if chunk is None else reader.feed(chunk)
+            for stage in self.plan.stages:
+                deltas = stage(deltas)
+            yield writer.frame(writer.write(deltas))
+            if deltas and isinstance(deltas[-1], Finish | Failure):
+                return
+        self.sequel = reader.sequel()
+        assert self.sequel, "the reply has no end"
+
+
+MAIN_WAYS = [Way(route) for route in ROUTES]
+WAYS = [*MAIN_WAYS, *(Way("openai-chat", dialect) for dialect in DIALECTS)]

@@ -1,0 +1,45 @@
+"""A real `gateway serve` with a key, in front of every simulator. Each route's alias is its name."""
+
+import json
+import signal
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.harness.gateway import eventually
+from tests.harness.sites import ROUTES, Lab
+from tests.operations.process import Process
+
+MB = 2**20
+
+
+class Site(Process):
+    def __init__(self, folder, variables, sims):
+        super().__init__(folder, variables, "--port", "0", program=("-m", "stress.probed"))
+        self.sims = sims
+        self._report = folder / "probe.json"
+
+    def probe(self):
+        self._report.unlink(missing_ok=True)
+        self.child.send_signal(signal.SIGUSR1)
+        eventually(self._report.exists, 60)
+        return json.loads(self._report.read_text())
+
+    def head(self, path, length, *headers):
+        lines = [f"POST /v1{path} HTTP/1.1", "host: localhost", f"authorization: Bearer {self.key}", *headers]
+        return "\r\n".join([*lines, f"content-length: {length}", "", ""]).encode()
+
+    def forget_traffic(self):
+        for sim in self.sims.values():
+            sim.requests.clear()
+            sim.traffic.clear()
+
+
+@contextmanager
+def serving(variables=None, profile=None, **simulator):
+    with tempfile.TemporaryDirectory() as folder, Lab(Path(folder)) as lab:
+        started = {route: lab.profile(route, alias=route, profile=profile, **simulator) for route in ROUTES}
+        own = {"GATEWAY_API_KEY": "the-key-of-the-stress-site", "GATEWAY_USAGE_LOG": "true", **(variables or {})}
+        variables = lab.variables(*(keys for _, keys in started.values())) | own
+        with Site(Path(folder), variables, {route: sim for route, (sim, _) in started.items()}) as site:
+            yield site.serving()
