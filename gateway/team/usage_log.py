@@ -26,6 +26,7 @@ _FLUSH_EVERY = 1.0
 _PRUNE_EVERY = 3600.0
 _BATCH = 2000
 _ROW = 500  # The bytes of a row, its longer texts aside.
+_UPGRADED = 101  # A WebSocket is no request: each of its turns is.
 _DAY = 24 * 3600
 
 
@@ -36,6 +37,7 @@ class UsageLog:
         self._retention = environment.number("GATEWAY_USAGE_RETENTION_DAYS", 90) * _DAY
         self._mask = Mask(environment) if environment.flag("GATEWAY_USAGE_TOOL_CONTENT") and self.enabled else None
         self._content: dict[str, ToolContent] = {}
+        self._handed_on: set[str] = set()  # Requests under way whose row will be that of their job or call.
         self._rows: list[Entry] = []
         self._weight = self._lost = 0
         self._strangers = (0, 0)  # A minute, and their rows in it.
@@ -47,6 +49,9 @@ class UsageLog:
     def follow(self, context: Context) -> None:
         if self.enabled:
             context.on_end.append(self._note)
+            # A job, or a call that retries share, has its request's id and a suffix.
+            if parent := context.id.rpartition("-")[0]:
+                self._handed_on.add(parent)
 
     def follow_stranger(self, context: Context) -> None:
         minute = int(time.monotonic() // 60)
@@ -93,6 +98,9 @@ class UsageLog:
 
     def _note(self, context: Context) -> None:
         content = self._content.pop(context.id, None)
+        if context.id in self._handed_on or (context.status == _UPGRADED and not context.error):
+            self._handed_on.discard(context.id)
+            return
         if self._weight >= MAX_WAITING:
             if not self._lost:
                 log.error("The usage log cannot be written and its memory is full. New rows are lost.")

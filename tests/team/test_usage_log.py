@@ -6,6 +6,7 @@ import json
 import logging
 import sqlite3
 import time
+from collections import Counter
 
 import pytest
 
@@ -19,7 +20,7 @@ from gateway.team.tool_content import Mask
 from tests.harness.gateway import Gateway, eventually
 from tests.harness.sites import ALIAS
 from tests.simulators import Call, Fault, Reply
-from tests.stateful.helpers import ended, result_of, socket_to
+from tests.stateful.helpers import result_of, socket_to
 from tests.team.office import OPERATOR_KEY, bearer, function
 
 DAY = 86_400
@@ -95,21 +96,25 @@ def test_failures_and_disconnects_have_rows_and_unknown_tokens_are_null(office):
     assert [row["rules"] for row in rows if not row["error"]] == [["service_tier.ignored"]]
 
 
-def test_each_socket_turn_and_each_job_has_its_tokens_once(office):
-    sim, gateway = office.site()
-    key = bearer(office.key("ann"))
-    gateway.http.headers.update(key)
+def test_a_socket_turn_a_job_and_an_idempotent_call_each_count_once(office):
+    sim, profile = office.lab.profile("gigachat-v1")
     sim.brain = lambda seen: Reply("Hello", usage=(10, 1))
+    key = bearer(office.key("ann", "--per-minute=5"))
 
-    with socket_to(gateway, additional_headers=key) as socket:
-        socket.ask(), socket.ask()
-    ended(gateway, gateway.ask(background=True).response["id"])
-    gateway.ask(headers={"idempotency-key": "once"}), gateway.ask(headers={"idempotency-key": "once"})
+    with Gateway(office.variables(profile), model=ALIAS) as gateway:
+        gateway.http.headers.update(key)
+        with socket_to(gateway, additional_headers=key) as socket:
+            socket.ask(), socket.ask()
+        job = gateway.stream(background=True)
+        gateway.stream(background=True, headers={"idempotency-key": "job"})
+        assert [gateway.ask(headers={"idempotency-key": "once"}).text for _ in range(2)] == ["Hello"] * 2
+        assert gateway.ask(background=True).http.status_code == 429
 
-    eventually(lambda: not gateway.pipeline.routes.under_way())
-    rows = office.rows(gateway, 7)
-    assert {row["key"] for row in rows} == {"ann"}
-    assert sum(row["input_tokens"] or 0 for row in rows) == 10 * len(sim.requests)
+    rows = office.data("usage", "--requests=99")
+    tokens = Counter((row["key"], row["status"], row["input_tokens"]) for row in rows)
+    assert tokens == {("ann", 200, 10): 5, ("ann", 200, None): 1, ("ann", 429, None): 1}  # One was a replay.
+    assert len(sim.requests) == 5
+    assert sum(row["id"].startswith(job.http.headers["x-request-id"]) for row in rows) == 1
 
 
 def converse(sim, gateway):
