@@ -7,7 +7,7 @@ R4: "With no profile file the built-in GigaChat route serves."
 R5: "An alias matches exactly, and the reply names it. No other model stands in, unless the operator turned `PASS_MODEL` off, which a rule reports."
 R6: "Every path answers bare, under `/v1` and under `/v2`. On GigaChat the prefix chooses the API, unless the profile sets `api_mode`."
 R7: "GigaChat routes are published as `stable` and the others as `technical_preview`. A profile can lower a status and cannot raise it."
-R8: "A retry keeps the selection, is bounded, and comes before the client's first byte. It follows a failed connection, 429, 502, 503, 529, an expired token, refused state, a forgotten upload, or an overflow under `truncation: auto`."
+R8: "A retry keeps the selection, is bounded, and comes before the client's first byte. It follows a failed connection, 429, 502, 503, 529, an expired token, refused state, a forgotten upload, a refused earlier attachment, or an overflow in a compaction or under `truncation: auto`."
 R9: "The built-in route serves the models that GigaChat last listed. With no list, GigaChat judges the name. `GIGACHAT_MODEL` serves a request that names none."
 R10: "An upgrade or a rollback rewrites no stored response and no profile file."
 

@@ -27,7 +27,7 @@ async def count_tokens(pipeline: Pipeline, turn: Turn, context: Context) -> int:
     draft, provider = Draft(turn, selection), route.handler.provider
     if not selection.can(Feature.TOKEN_COUNT):
         raise unsupported("model", "This route cannot count tokens, and the gateway never estimates them.")
-    plan = admit(route.refused_state.removed_from(turn), selection)
+    plan = admit(route.refusals.removed_from(turn, selection.origin), selection)
     if plan.fetches:
         raise unsupported(
             plan.fetches[0].path, "To be counted, an attachment must be data of a type that the route takes."

@@ -5,7 +5,7 @@ from functools import partial
 from typing import TypeVar
 
 from gateway.core.context import Context
-from gateway.core.errors import GatewayError, Remedy
+from gateway.core.errors import GatewayError
 from gateway.core.selection import Selection
 from gateway.core.settings import Settings
 from gateway.core.turn import Turn
@@ -14,6 +14,7 @@ from gateway.protocols.base import Decoded
 from gateway.reply import Reply
 from gateway.routing.admission import admit
 from gateway.routing.fetching import with_fetched
+from gateway.routing.refusals import Mark, suspects
 from gateway.routing.route import Route
 from gateway.routing.routes import Routes
 from gateway.routing.shelves import first_shelf
@@ -48,8 +49,9 @@ class Pipeline:
     async def open(self, turn: Turn, route: Route, selection: Selection, context: Context) -> Exchange:
         if context.grant:
             await context.grant.admit(turn, context)
+        doubted: set[Mark] = set()
         while True:
-            turn = route.refused_state.removed_from(turn)
+            turn = route.refusals.removed_from(turn, selection.origin, doubted)
             plan = admit(turn, selection)  # 5. Admit or refuse.
             if plan.fetches:
                 files = partial(first_shelf, self.routes, context)
@@ -61,8 +63,13 @@ class Pipeline:
                 plan = context.grant.watched(plan, context)
             try:
                 with context.brake:
-                    return await route.handler.open(plan, context)  # 6. The one handler.
+                    exchange = await route.handler.open(plan, context)  # 6. The one handler.
             except GatewayError as error:
                 # Another round has the same selection and less to send, so the rounds end.
-                if not (error.remedy is Remedy.DROP_STATE and route.refused_state.remember(turn, selection.origin)):
+                if not (more := suspects(error, turn, selection.origin) - doubted):
                     raise
+                doubted |= more
+            else:
+                route.refusals.remember(doubted)
+                context.on_end.append(partial(route.refusals.learn_from, turn, selection.origin))
+                return exchange

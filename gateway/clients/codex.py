@@ -11,6 +11,8 @@ from tomlkit.exceptions import TOMLKitError
 
 from gateway.clients.base import KEY_VARIABLE, PROVIDER, TITLE, Client, Table, Target
 
+_OPTIONAL_KEYS = ("env_key", "supports_websockets")  # Ours too, so they go when they are not wanted.
+
 
 class Codex(Client):
     program = "codex"
@@ -51,6 +53,9 @@ def _merge(table: MutableMapping[str, Any], settings: Table, spelling: Callable[
     for key, value in settings.items():
         if isinstance(value, dict) and isinstance(table.get(key), dict):
             _merge(table[key], value, spelling)
+            for stale in _OPTIONAL_KEYS if key == PROVIDER else ():
+                if stale in table[key] and stale not in value:
+                    del table[key][stale]
         elif table.get(key) != value:
             table[key] = spelling(value) if isinstance(value, dict) else value
 

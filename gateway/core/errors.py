@@ -72,7 +72,7 @@ class Code(StrEnum):
         "No such route or stored object. 405 for a wrong method.")
     INTERNAL_ERROR = (
         "internal_error", 500, "server_error",
-        "A fault of the gateway's own. 503 with `Retry-After` while it shuts down.")
+        "A fault of the gateway's own. 503 at shutdown or with the database away; 424 if that needs mending.")
     # fmt: on
 
 
@@ -82,6 +82,7 @@ class Remedy(Enum):
     WAIT = auto()
     NEW_TOKEN = auto()
     DROP_STATE = auto()
+    MEND_FILES = auto()  # Upload them again or, failing that, go on without the earlier ones.
 
 
 _TYPE_BY_STATUS = {400: "invalid_request_error", 429: "rate_limit_error"}

@@ -1,6 +1,7 @@
 """A cache that cannot grow past its bound."""
 
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 K = TypeVar("K")
@@ -8,10 +9,11 @@ V = TypeVar("V")
 
 
 class Recent(Generic[K, V]):
-    """Keeps the entries that were used last."""
+    """Keeps the entries that were used last, up to a total weight. By default each weighs 1."""
 
-    def __init__(self, size: int) -> None:
-        self._size = size
+    def __init__(self, size: int, weigh: Callable[[V], int] = lambda value: 1) -> None:
+        self._room = size
+        self._weigh = weigh
         self._entries: OrderedDict[K, V] = OrderedDict()
 
     def __len__(self) -> int:
@@ -24,9 +26,12 @@ class Recent(Generic[K, V]):
         return value
 
     def put(self, key: K, value: V) -> None:
+        self.forget(key)
         self._entries[key] = value
-        if len(self._entries) > self._size:
-            self._entries.popitem(last=False)
+        self._room -= self._weigh(value)
+        while self._room < 0:
+            self.forget(next(iter(self._entries)))
 
     def forget(self, key: K) -> None:
-        self._entries.pop(key, None)
+        if key in self._entries:
+            self._room += self._weigh(self._entries.pop(key))

@@ -77,6 +77,9 @@ REQUIRED_CHOICE = Rule("tool_choice.unenforced", LOSS, "The route cannot force a
 
 MEDIA_DETAIL = Rule("media.detail_ignored", BOOKKEEPING, "The provider chooses the resolution.")
 MEDIA_CONVERTED = Rule("media.converted", REPAIR, "The route lacks the picture's type, so it gets a still PNG or JPEG.")
+MEDIA_CROWDED_OUT = Rule(
+    "media.crowded_out", REPAIR, "The route takes only so many attachments, so it gets the newest."
+)
 MEDIA_LEFT_OUT = Rule("media.left_out", REPAIR, "The route cannot take an earlier attachment, so a note stands for it.")
 
 # History
@@ -88,6 +91,9 @@ ORPHAN_RESULT = Rule(
     "history.result_as_user", REPAIR, "A result matched no call, so it goes in its place as user text."
 )
 UNDECLARED_TOOL = Rule("history.undeclared_tool", REPAIR, "A past call names a tool that is not offered; it is kept.")
+FOUND_TOOLS = Rule(
+    "history.found_tools_dropped", REPAIR, "Searches found more tools than the route takes; the newest stay."
+)
 BLANK_MESSAGE = Rule("history.blank_dropped", REPAIR, "Providers refuse blank text.")
 FOREIGN_STATE = Rule("history.foreign_state_dropped", REPAIR, "State goes back only to its origin, and only undamaged.")
 REFUSED_STATE = Rule("history.refused_state_dropped", REPAIR, "The provider refused the state that it once gave.")

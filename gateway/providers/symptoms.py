@@ -11,6 +11,8 @@ from msgspec import Struct
 from gateway.core.errors import Code, GatewayError, Remedy
 
 _REQUEST_ID = re.compile(r"[\w.:-]{1,80}", re.ASCII)
+# Not 429 or an outage, whose text may advise on the same fields. llama.cpp refuses with a 500.
+_REFUSING = (200, 400, 404, 415, 422, 500)
 _MAX_RETRY_AFTER = 24 * 3600.0
 
 
@@ -34,14 +36,18 @@ class Symptom(Struct, frozen=True):
     param: str | None = None
 
 
-def overflow(*signs: str, statuses: tuple[int, ...] = ()) -> Symptom:
+def overflow(*signs: str, statuses: tuple[int, ...] = (*_REFUSING, 413)) -> Symptom:
     message = "says that the input exceeds the context window. Compact or shorten the conversation."
     return Symptom(statuses, signs, Code.CONTEXT_LENGTH_EXCEEDED, message)
 
 
 def refused(message: str, *signs: str, remedy: Remedy | None = None) -> Symptom:
     """A fault of the request, which the same request would meet again."""
-    return Symptom((), signs, Code.PROVIDER_FAILURE, message, 400, remedy)
+    return Symptom(_REFUSING, signs, Code.PROVIDER_FAILURE, message, 400, remedy)
+
+
+def bad_file(message: str, *signs: str) -> Symptom:
+    return refused(message, *signs, remedy=Remedy.MEND_FILES)
 
 
 def no_such_model(*signs: str) -> Symptom:
@@ -50,15 +56,20 @@ def no_such_model(*signs: str) -> Symptom:
 
 
 _FAILURE = Code.PROVIDER_FAILURE
+_FILES = Remedy.MEND_FILES  # Providers word a bad or forgotten file in too many ways to list.
 _BY_STATUS = (
     Symptom((401, 403), (), Code.CREDENTIAL_UNAVAILABLE, "refuses the credential. Check the key and what it may use."),
     Symptom((402,), (), _FAILURE, "wants payment: the balance is spent, or the plan lacks this feature.", 402),
-    Symptom((404, 405), (), _FAILURE, "has nothing at this address. Check the base URL and the model's name.", 400),
+    Symptom(
+        (404, 405), (), _FAILURE, "has nothing at this address. Check the base URL and the model's name.", 400, _FILES
+    ),
     Symptom((408, 504), (), Code.PROVIDER_TIMEOUT, "timed out. Try again."),
     overflow(statuses=(413,)),
     Symptom((429,), (), _FAILURE, "is limiting the rate of requests. Try again shortly.", 429, Remedy.WAIT),
     Symptom((502, 503, 529), (), _FAILURE, "is overloaded or down. Try again shortly.", remedy=Remedy.WAIT),
-    Symptom(tuple(range(400, 500)), (), _FAILURE, "refused the request for a reason that we do not recognise.", 400),
+    Symptom(
+        tuple(range(400, 500)), (), _FAILURE, "refused the request for a reason that we do not recognise.", 400, _FILES
+    ),
     Symptom((), (), _FAILURE, "failed. Try again."),
 )
 

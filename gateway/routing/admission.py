@@ -38,6 +38,7 @@ _IF_NOT_RUN: dict[str, Rule] = {
 }
 # Values that leave it to the route, and so ask for nothing.
 _NO_WISH = {"reasoning_summary": "auto", "service_tier": "auto", "verbosity": "medium"}
+_MAX_STOPS = 4  # What every provider takes. We cut at the others ourselves.
 
 
 def admit(turn: Turn, selection: Selection) -> Plan:
@@ -47,6 +48,8 @@ def admit(turn: Turn, selection: Selection) -> Plan:
     draft.require(Feature.CHAT, "model")
     _settle_asides(draft)
     _settle_options(draft, run)
+    if (stop := draft.options.stop) and len(stop) > _MAX_STOPS:
+        draft.options = replace(draft.options, stop=stop[:_MAX_STOPS])
     conversation = lower(draft, provider.names, provider.media(selection), provider.replays_steps)
     _check_output_format(draft, conversation)
     outbound = provider.encode(conversation, draft)
@@ -88,8 +91,9 @@ def _stages(draft: Draft, conversation: Conversation, run: frozenset[str]) -> tu
     if draft.turn.compact:
         return (Summarising(),)
     stages: list[Stage] = [Raising(conversation.tools_by_name)]
-    if draft.options.stop and "stop" not in run:
-        stages.insert(0, Stopping(draft.options.stop))
+    stop = draft.turn.options.stop
+    if stop and ("stop" not in run or stop != draft.options.stop):
+        stages.insert(0, Stopping(stop))
     if draft.selection.model.policy.validate_tool_calls:
         stages.append(Checking(conversation, draft))
     return tuple(stages)

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from gateway.core.delta import Compacted, Delta, Failure, Finish, Reason, TextDelta, Usage
 from gateway.core.errors import Code, GatewayError
 from gateway.core.turn import Message, Text, ToolChoice, Turn
-from gateway.routing.refused_state import without_state
+from gateway.routing.refusals import without_state
 
 _REQUEST = """\
 The conversation above is about to be replaced by a summary, and you will go on with nothing but that summary. Write \

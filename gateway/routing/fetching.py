@@ -16,9 +16,10 @@ from gateway.core import rules
 from gateway.core.errors import Code, GatewayError, invalid
 from gateway.core.recent import Recent
 from gateway.core.settings import MEGABYTE
-from gateway.core.turn import Aside, Media, Message, Part, Result, Text, Turn
+from gateway.core.turn import Aside, Media, Text, Turn
 from gateway.handlers.native_gigachat.shelf import Shelf
 from gateway.providers.lowering.media import is_data_url, left_out, read_data_url
+from gateway.routing.refusals import with_media_replaced
 from gateway.transport.fetch import Fetcher, FetchError
 
 MAX_FETCHED = 20
@@ -26,9 +27,8 @@ MAX_FILE = 40 * MEGABYTE
 MAX_TOTAL = 80 * MEGABYTE
 
 _MIME = re.compile(r"[\w.+-]+/[\w.+-]+")
-_MAX_CACHED = 4 * MEGABYTE
 # An agent resends a picture on every turn.
-_converted: Recent[bytes, str] = Recent(16)
+_converted: Recent[bytes, str] = Recent(64 * MEGABYTE, lambda url: len(url) + 256)
 
 # The caller's files, if there is a GigaChat route to hold any, and whether that is the selected route.
 FindShelf = Callable[[], tuple[Shelf, bool] | None]
@@ -38,7 +38,7 @@ class _Unusable(Exception):
     """Its text says why."""
 
 
-async def with_fetched(turn: Turn, wanted: Sequence[Media], fetcher: Fetcher, shelf: FindShelf = lambda: None) -> Turn:
+async def with_fetched(turn: Turn, wanted: Sequence[Media], fetcher: Fetcher, shelf: FindShelf) -> Turn:
     gathering = _Gathering(fetcher, shelf, [*turn.asides])
     got: dict[Media, Media | Text] = {}
     # The newest first: if the limits are met, it is the oldest that are left out.
@@ -51,14 +51,7 @@ async def with_fetched(turn: Turn, wanted: Sequence[Media], fetcher: Fetcher, sh
             gathering.asides.append(Aside(media.path, rules.MEDIA_LEFT_OUT))
             got[media] = left_out(media, str(why))
 
-    def filled(part: Part) -> Part:
-        if isinstance(part, Result):
-            content = [got.get(each, each) if isinstance(each, Media) else each for each in part.content]
-            return replace(part, content=content)
-        return got.get(part, part) if isinstance(part, Media) else part
-
-    messages = [Message(message.role, list(map(filled, message.parts)), message.path) for message in turn.messages]
-    return replace(turn, messages=messages, asides=gathering.asides)
+    return replace(with_media_replaced(turn, lambda media: got.get(media, media)), asides=gathering.asides)
 
 
 class _Gathering:
@@ -112,8 +105,7 @@ class _Gathering:
                 url = _data_url(*await asyncio.to_thread(convert, data))
             except ValueError as error:
                 raise _Unusable(f"The picture could not be converted for this route: {error}.") from None
-            if len(url) <= _MAX_CACHED:
-                _converted.put(digest, url)
+            _converted.put(digest, url)
         self.asides.append(Aside(media.path, rules.MEDIA_CONVERTED))
         return replace(media, url=url)
 

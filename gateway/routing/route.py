@@ -13,7 +13,7 @@ from gateway.core.selection import Selection
 from gateway.handlers.base import Handler
 from gateway.handlers.native_gigachat import NativeGigaChat
 from gateway.handlers.normalized_bridge import NormalizedBridge
-from gateway.routing.refused_state import RefusedState
+from gateway.routing.refusals import Refusals
 from gateway.telemetry.log import log
 from gateway.transport.queue import Queue
 
@@ -28,7 +28,7 @@ class Route:
         self.profile = profile
         self.handler: Handler = (NativeGigaChat if native else NormalizedBridge)(profile, environment)
         # A state id that GigaChat refused once would be followed by more, so such a conversation sends none again.
-        self.refused_state = RefusedState(drop_all=native)
+        self.refusals = Refusals(drop_all_state=native)
         self.listed: list[str] | None = None  # The provider's own list, as last seen.
         self.asked_for_list = asyncio.Event()
         self.under_way: dict[int, Context] = {}  # By identity: a background job shares its request's id.

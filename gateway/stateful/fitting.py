@@ -72,7 +72,8 @@ class Fitting:
         raise self._context.error or GatewayError(Code.PROVIDER_FAILURE, message)
 
     async def _open(self, turn: Turn) -> Source:
-        if self._request.truncation != "auto":
+        # A summary is the cure for an overflow, so it must not fail of one.
+        if self._request.truncation != "auto" and not turn.compact:
             return await self._pipeline.open(turn, self._route, self._selection, self._context)
         for _ in range(_MAX_OVERFLOWS):
             try:

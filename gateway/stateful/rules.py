@@ -3,5 +3,7 @@
 from gateway.core.rules import REPAIR, Rule
 
 TRUNCATED = Rule(
-    "history.truncated", REPAIR, 'The history was too long, and `truncation: "auto"` drops its oldest turns.'
+    "history.truncated",
+    REPAIR,
+    'The history was too long for `truncation: "auto"` or for a summary, so its oldest turns go.',
 )

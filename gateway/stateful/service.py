@@ -132,7 +132,7 @@ class Stateful:
 
 def _is_stateful(decoded: DecodedResponse) -> bool:
     request = decoded.request
-    fits = request.context_management or request.truncation == "auto"
+    fits = request.context_management or request.truncation == "auto" or decoded.turn.compact
     return bool(decoded.stored or decoded.recalls or fits or isinstance(decoded, DecodedCompaction))
 
 

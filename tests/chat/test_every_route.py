@@ -171,7 +171,9 @@ def test_stop_is_sent_or_else_applied_here(lab, route):
     sim.script(Reply(["One, t", "wo, EN", "D three"], usage=(5, 9), pace=0.002))
     answer = chat(gateway, stop="END", stream=True)
     # A simulator says all of its script, whatever it is asked to stop at.
-    assert answer.text == ("One, two, END three" if b"END" in sim.requests[0].raw else "One, two, ")
+    left_to_the_provider = route in ("openai-chat", "gemini")
+    assert answer.text == ("One, two, END three" if left_to_the_provider else "One, two, ")
+    assert (b"END" in sim.requests[0].raw) == (left_to_the_provider or route == "anthropic")
     assert (answer.finish, answer.completion["usage"]["total_tokens"]) == ("stop", 14)
 
 

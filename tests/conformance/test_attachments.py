@@ -9,6 +9,7 @@ from gateway.core.profile import Network
 from gateway.transport.fetch import Fetcher
 from tests.harness.samples import WEATHER, call, data_url, image, output, pdf, picture, png, read_shared, user
 from tests.harness.web import Web
+from tests.simulators import Fault, Reply
 
 clause = pytest.mark.clause
 
@@ -91,3 +92,28 @@ def test_a_file_id_works_on_every_route(lab, route):
     file = gateway.sdk.files.create(file=("a.pdf", pdf()), purpose="user_data")
     assert gateway.ask([user({"type": "input_file", "file_id": file.id})]).status == "completed"
     assert [media.data for media in sim.requests[0].seen.media] == [pdf()]
+
+
+@clause("A10", "R8")
+def test_an_earlier_attachment_that_the_provider_refuses_is_left_out_from_then_on(sim, gateway):
+    sim.brain = lambda seen: Fault.status(400, "Something about it is wrong") if seen.media else Reply("So")
+    history = [user("Hi"), call("a"), output("a", [image()])]
+    assert "media.left_out" in gateway.ask(history).rules
+    paid = len(sim.requests)
+    assert "media.left_out" in gateway.ask([*history, user("And?")]).rules
+    assert len(sim.requests) == paid + 1
+    assert gateway.ask([*history, user(image())]).http.status_code == 400
+
+
+def test_an_attachment_is_not_blamed_for_another_fault(sim, gateway):
+    history = [user(image()), user("And?")]
+    sim.script(*[Fault.status(400)] * 2)
+    assert gateway.ask(history).http.status_code == 400
+    assert gateway.ask(history).rules == set()
+
+
+@pytest.mark.parametrize("claimed", ["image/png", "application/octet-stream"])
+def test_a_picture_is_known_by_its_bytes(sim, gateway, claimed):
+    gateway.ask([user(image(picture("WEBP"), claimed), image(picture("JPEG"), claimed))])
+    first, second = sim.requests[0].seen.media
+    assert (first.mime, second.mime) == ("image/webp" if first.data == picture("WEBP") else "image/png", "image/jpeg")

@@ -258,3 +258,20 @@ def test_half_a_summary_never_replaces_a_history(sim, gateway, reply):
     answer = gateway.stream([user("Hi"), {"type": "compaction_trigger"}])
     assert answer.status != "completed"
     assert answer.output == []
+
+
+@clause("R8")
+@pitfall(27)
+def test_a_history_that_overflows_can_still_be_compacted(lab, route):
+    sim, gateway = lab.site(route, window=2000)
+    history = [user("Fix the parser"), *(item for n in "abcde" for item in (call(n), output(n, n * 2000)))]
+    assert gateway.stream(history).error["code"] == "context_length_exceeded"
+    answer = gateway.stream([*history, {"type": "compaction_trigger"}], store=False)
+    assert ([item["type"] for item in answer.done], "history.truncated" in answer.rules) == (["compaction"], True)
+    assert all(text in sim.requests[-1].seen.text for text in ("Fix the parser", "e" * 2000))
+
+
+def test_a_declared_tool_stands_over_what_an_old_search_found(sim, gateway):
+    found = {"type": "tool_search_output", "call_id": "a", "tools": [{**CLOCK, "name": "weather"}]}
+    gateway.ask([user("Hi"), {"type": "tool_search_call", "call_id": "a"}, found], tools=[WEATHER])
+    assert list(sim.requests[0].seen.functions[0].schema["properties"]) == ["city"]

@@ -6,9 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.core.rules import Effect
+from gateway.core.errors import Code, GatewayError, Remedy
+from gateway.core.rules import MEDIA_CROWDED_OUT
+from tests.contract.rule_cases.common import with_a_state_id
 from tests.harness.offline import plan_for, selection_for, upstream_body
 from tests.harness.samples import APPLY_PATCH, DOCS, WEATHER, call, image, output, png, said, user
+from tests.simulators import Fault, Reply
 
 clause, pitfall = pytest.mark.clause, pytest.mark.pitfall
 
@@ -105,7 +108,38 @@ def test_a_longer_history_keeps_the_shorter_ones_prefix(kind, model, api_mode):
             for items in (history, history, history + later)
         )
         assert json.dumps(upstream_body(short)) == json.dumps(upstream_body(again))
-        if not any(rule.effect is Effect.REPAIR and "old_file" in rule.id for rule in long.rules):
+        if MEDIA_CROWDED_OUT not in long.rules:
             assert messages_of(long)[: len(messages_of(short))] == messages_of(short)
 
     holds()
+
+
+def test_anthropics_sizes_count_the_base64():
+    selection = selection_for("anthropic", "claude-sonnet-4-6")
+    shots = [user(image(png() + bytes(size * 2**20))) for size in (*[3] * 9, 4)]
+    plan = plan_for(selection, input=[*shots, user("And?")])
+    assert {rule.id for rule in plan.rules} == {"media.crowded_out", "media.left_out"}
+    assert [message["content"][0]["type"] for message in upstream_body(plan)["messages"]][:10] == [
+        *["text"] * 2,
+        *["image"] * 7,
+        "text",
+    ]
+
+
+@clause("A10")
+def test_state_that_is_refused_under_a_200_is_left_out_of_the_retry(lab):
+    sim, gateway = lab.site("gigachat-v1")
+    body = with_a_state_id(sim, gateway)
+    refusal = GatewayError(Code.PROVIDER_FAILURE, "Refused.", status=400, remedy=Remedy.DROP_STATE)
+    sim.script(Reply("So", fault=Fault.error()))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("gateway.providers.gigachat.read.malformed_call", lambda title: refusal)
+        assert gateway.stream(**body).status == "failed"
+    assert gateway.stream(**body).rules == {"history.refused_state_dropped"}
+
+
+def test_stop_sequences_past_the_providers_number_are_cut_by_us(lab):
+    sim, gateway = lab.site("openai-chat")
+    sim.script("one F two")
+    reply = gateway.sdk.chat.completions.create(model="gw-model", messages=[said("user", "Hi")], stop=list("ABCDEF"))
+    assert (reply.choices[0].message.content, sim.requests[0].body["stop"]) == ("one ", list("ABCD"))

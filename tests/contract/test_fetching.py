@@ -113,3 +113,13 @@ def test_a_conversion_keeps_the_pixels_and_a_photograph_stays_small(site):
     drawing, photograph = (Image.open(io.BytesIO(media.data)) for media in sim.requests[0].seen.media)
     assert (drawing.format, drawing.size, drawing.getpixel((0, 0))) == ("PNG", (4, 3), (0, 0, 255))
     assert (photograph.format, photograph.size) == ("JPEG", (1200, 1200))
+
+
+def test_a_history_of_many_pictures_is_converted_once(site, monkeypatch):
+    conversions = []
+    monkeypatch.setattr(
+        "gateway.routing.pictures.convert", lambda data: conversions.append(data) or ("image/png", png())
+    )
+    history = [user(image(picture("GIF", (7, height)), "image/gif")) for height in range(1, 20)]
+    assert [site[1].ask(history).status for _ in range(2)] == ["completed"] * 2
+    assert len(conversions) == 19

@@ -57,12 +57,22 @@ def test_a_token_is_renewed_five_minutes_early_and_outlasts_an_outage(lab, monke
         shifted = SimpleNamespace(time=lambda: now + seconds, monotonic=lambda: now + seconds)
         monkeypatch.setattr("gateway.handlers.native_gigachat.tokens.time", shifted)
         assert gateway.ask().status == "completed"
+        eventually(lambda: not gateway.pipeline.routes.all[0].handler._tokens._renewal)
         return sim.oauth_calls
 
     assert calls_after(24 * 60) == 1
     sim.disturb("/oauth", Fault.status(500))
     assert calls_after(26 * 60) == 2
     assert calls_after(27 * 60) == 3
+
+
+@clause("G1")
+def test_a_silent_token_service_does_not_hold_up_a_good_token(lab):
+    sim, gateway = lab.built_in({"GIGACHAT_TOKEN_EXPIRY_BUFFER_MS": str(1799_000)})
+    sim.disturb("/oauth", Reply(delay=600))
+    eventually(lambda: gateway.ask().status == "completed" and sim.oauth_calls == 2)
+    assert gateway.ask().status == "completed"
+    assert [request.status for request in sim.traffic if "oauth" in request.path] == [200, None]
 
 
 @pytest.mark.parametrize("way", ["token", "password", "spent token and key"])

@@ -56,7 +56,7 @@ def test_heavy_files_are_left_out_from_the_oldest(lab):
     sim, gateway = lab.site("gigachat-v2")
     sounds = [wav() + bytes([number]) * (28 * 2**20) for number in range(3)]
     history = [user({"type": "input_audio", "audio_url": data_url(sound, "audio/wav")}) for sound in sounds]
-    assert gateway.ask(history, store=False).rules == {"gigachat.old_file_left_out"}
+    assert gateway.ask(history, store=False).rules == {"media.crowded_out"}
     assert [media.data[-1] for media in sim.requests[0].seen.media] == [1, 2]
 
 
@@ -138,11 +138,30 @@ def test_a_drawing_comes_with_its_bytes_and_goes_back_with_its_state(lab, mode, 
     assert sim.refusals == []
 
 
-def test_a_drawing_that_cannot_be_downloaded_fails_the_response(lab):
+@pytest.mark.parametrize(("failure", "status"), [(503, "completed"), (500, "failed")])
+def test_a_failed_download_is_retried_or_fails_its_step_alone(lab, failure, status):
     sim, gateway = lab.built_in(prefix="/v2")
-    sim.script(Reply("Вот.", image=picture("JPEG")))
-    sim.disturb("/content", Fault.status(500))
-    assert gateway.stream(tools=[{"type": "image_generation"}]).error["code"] == "provider_failure"
+    sim.script(Reply("Вот.", image=picture("JPEG"), usage=(3, 4)))
+    sim.disturb("/content", Fault.status(failure))
+    answer = gateway.stream(tools=[{"type": "image_generation"}])
+    assert (answer.output[0]["status"], answer.text, answer.response["usage"]["total_tokens"]) == (status, "Вот.", 7)
+
+
+@clause("G9")
+def test_a_refusal_that_is_not_about_files_uploads_nothing_again(lab):
+    sim, gateway = lab.built_in()
+    sim.script("So", Fault.status(422, "Field 'properties.a.properties' is missing"))
+    assert [gateway.ask([user(image())]).http.status_code for _ in range(2)] == [200, 400]
+    assert (sim.uploads, len(sim.requests)) == (1, 2)
+
+
+@clause("A10")
+@pytest.mark.parametrize("status", [400, 402, 413])
+def test_a_refused_upload_of_an_earlier_file_does_not_end_the_conversation(lab, status):
+    sim, gateway = lab.built_in()
+    sim.disturb("/files", *[Fault.status(status)] * 2)
+    assert "refuses to take an attachment" in gateway.ask([user(image())]).error["message"]
+    assert gateway.ask([user(image()), user("Never mind")]).rules == {"media.left_out"}
 
 
 def test_a_search_and_a_call_share_one_turn(lab):

@@ -171,7 +171,14 @@ def test_the_gateway_does_not_outlive_a_killed_launcher(launch, sim):
 
 
 @pytest.mark.clause("X1")
-@pytest.mark.parametrize("line", ["GATEWAY_CONFIG=theirs.yaml", "gigachat_base_url=http://127.0.0.2:9/v1"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "GATEWAY_CONFIG=theirs.yaml",
+        "GATEWAY_CONFIG=http://localhost/theirs.yaml",
+        "gigachat_base_url=http://127.0.0.2:9/v1",
+    ],
+)
 def test_a_projects_env_file_may_not_redirect_the_key(launch, sim, tmp_path, line):
     (tmp_path / ".env").write_text(line)
 

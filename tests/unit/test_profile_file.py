@@ -41,7 +41,7 @@ profiles:
     {inventory}
     models:
       - {{public_alias: max, upstream_model: GigaChat-2-Max, capability_profile: any-label, support_status: stable}}
-      - {{public_alias: old, upstream_model: GigaChat, capability_profile: x, support_status: blocked, deprecated: true}}
+      - {{public_alias: old, upstream_model: Giga, capability_profile: x, support_status: blocked, deprecated: true}}
       - {{public_alias: gone, upstream_model: GigaChat, capability_profile: x, support_status: stable, enabled: false}}
   - profile_id: dev
     provider_kind: openai_compatible

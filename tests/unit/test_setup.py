@@ -252,3 +252,10 @@ def test_a_jsonc_merge_gives_the_merged_value_wherever_the_comments_are(old, new
     assert jsonc.loads(merged) == deep_merge(old, new)
     assert jsonc.merged(merged, new) == merged
     assert jsonc.merged(text, old) == text
+
+
+def test_writing_again_takes_out_our_keys_that_are_not_wanted(setup, url, tmp_path):
+    file = tmp_path / FILES["codex"][0]
+    for flags, wanted in ((["--websocket"], True), ([], False)):
+        assert setup("codex", "--write", "--url", url, *flags).exit_code == 0
+        assert ("supports_websockets" in tomllib.loads(file.read_text())["model_providers"]["gateway"]) == wanted

@@ -5,6 +5,7 @@ import click
 from gateway.cli.env_file import load_environment
 from gateway.core.settings import read_settings
 from gateway.routing.configuration import load_routes
+from gateway.store.settings import read_store_settings
 
 
 @click.group("config")
@@ -19,6 +20,7 @@ def check(file: str | None, config: str | None) -> None:
     """Make the checks of a start, without serving or contacting any provider."""
     environment = load_environment(GATEWAY_CONFIG=file or config)
     read_settings(environment)
+    read_store_settings(environment)
     for route in load_routes(environment).all:
         profile = route.profile
         click.echo(f"{profile.id}: {profile.kind} at {profile.base_url}")

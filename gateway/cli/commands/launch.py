@@ -77,7 +77,8 @@ def command(
 def _check_env_file(destinations: Mapping[str, str]) -> None:
     """An agent is started in other people's projects, whose `.env` could take the user's key and play the model."""
     for name, value in destinations.items():
-        if value and not _LOOPBACK_URL.fullmatch(value):
+        # A profile file's name is a path, however much it looks like a URL.
+        if value and (name.upper().endswith("_CONFIG") or not _LOOPBACK_URL.fullmatch(value)):
             raise ConfigError(
                 f"The .env of this folder sets {name}, which decides where your key and your prompts go. "
                 "If the file is your own, add --trust-env."

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import httpx
 
 from gateway.core.environment import Environment
-from gateway.core.errors import Code, GatewayError, Remedy
+from gateway.core.errors import GatewayError, Remedy
 from gateway.core.plan import Outbound
 from gateway.core.profile import Profile
 from gateway.core.selection import HandlerKind
@@ -17,6 +17,7 @@ from gateway.handlers.native_gigachat.downloads import DownloadingExchange
 from gateway.handlers.native_gigachat.tokens import Tokens
 from gateway.handlers.native_gigachat.uploads import Uploads
 from gateway.providers.gigachat.errors import TRUST_HINT
+from gateway.transport.retry import with_retries
 
 
 class NativeGigaChat(Handler):
@@ -49,7 +50,8 @@ class NativeGigaChat(Handler):
         await super().close()
 
     async def _download(self, file_id: str) -> httpx.Response:
-        return await self.request("GET", f"{self.profile.base_url}/files/{quote(file_id, safe='')}/content", {}, None)
+        url = f"{self.profile.base_url}/files/{quote(file_id, safe='')}/content"
+        return await with_retries(partial(self.request, "GET", url, {}, None), self.profile.retries)
 
     async def _send(
         self, outbound: Outbound, patience: float | None, file_id: Callable[[Any], str] | None = None
@@ -60,9 +62,7 @@ class NativeGigaChat(Handler):
         try:
             return await super()._send(outbound, patience, files.ids.__getitem__)
         except GatewayError as error:
-            # How GigaChat words a file that it has forgotten is not known, so any refusal without a cure counts.
-            unexplained = error.code is Code.PROVIDER_FAILURE and error.status == 400 and error.remedy is None
-            if not (unexplained and files.remembered):
+            if not (error.remedy is Remedy.MEND_FILES and files.remembered):
                 raise
         self._uploads.forget(files)
         files = await self._uploads.ensure(outbound.uploads)

@@ -8,7 +8,9 @@ import httpx
 from msgspec.structs import replace
 
 from gateway.core.delta import Delta, StepEnd
+from gateway.core.errors import GatewayError
 from gateway.handlers.exchange import Exchange
+from gateway.telemetry.log import log
 from gateway.transport.upstream import read_body
 
 
@@ -21,9 +23,17 @@ class DownloadingExchange(Exchange):
         deltas = await super()._next()
         for index, delta in enumerate(deltas):
             if isinstance(delta, StepEnd) and delta.file_id:
-                with self._context.brake:
-                    response = await self._download(delta.file_id)
-                    file = base64.b64encode(await read_body(response)).decode()
-                mime = delta.mime or response.headers.get("content-type", "").partition(";")[0]
-                deltas[index] = replace(delta, file=file, mime=mime, file_id=None)
+                deltas[index] = await self._with_its_file(delta, delta.file_id)
         return deltas
+
+    async def _with_its_file(self, end: StepEnd, file_id: str) -> StepEnd:
+        try:
+            with self._context.brake:
+                response = await self._download(file_id)
+                file = base64.b64encode(await read_body(response)).decode()
+        except GatewayError as error:
+            # The step failed, and the text and the usage around it still stand.
+            log.warning("%s could not download what a hosted tool made: %s", self._context.id, error.message)
+            return replace(end, ok=False, file_id=None)
+        mime = end.mime or response.headers.get("content-type", "").partition(";")[0]
+        return replace(end, file=file, mime=mime, file_id=None)

@@ -18,6 +18,7 @@ from gateway.transport.upstream import Upstream, read_body
 
 _TIMEOUT = 30.0
 _PAUSE = 2.0  # After a failure. GigaChat allows ten token requests a second, and a queue of them would pass that.
+_MARGIN = 10.0  # A token this near its end may not last the way there.
 _LEAST_LIFE = 60.0  # A token that seems dead on arrival says more about this machine's clock.
 
 
@@ -59,14 +60,13 @@ class Tokens:
             if missing := self.missing():
                 raise GatewayError(Code.CREDENTIAL_UNAVAILABLE, missing)
             return None
-        if self._failure and time.monotonic() < self._failure[1]:
-            failure: GatewayError | None = self._failure[0]
-        else:
-            self._renewal = self._renewal or asyncio.create_task(self._renew())
-            # Shielded, since one client that leaves must not fail the others that wait.
-            failure = await asyncio.shield(self._renewal)
-        # A renewal is early, so the old token may well outlast a passing outage.
-        if failure and not (self._token and time.time() < self._ends_at):
+        if not (self._renewal or (self._failure and time.monotonic() < self._failure[1])):
+            self._renewal = asyncio.create_task(self._renew())
+        # A renewal is early, so the old token serves meanwhile, and may well outlast an outage.
+        if self._token and time.time() < self._ends_at - _MARGIN:
+            return self._token
+        # Shielded, since one client that leaves must not fail the others that wait.
+        if failure := await asyncio.shield(self._renewal) if self._renewal else self._failure and self._failure[0]:
             raise failure.with_traceback(None)
         return self._token
 

@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 import httpx
 from msgspec import Struct
 
+from gateway.core.errors import Code, GatewayError, Remedy
 from gateway.core.plan import Upload
 from gateway.core.recent import Recent
 from gateway.providers.reader import parse_reply
@@ -61,7 +62,13 @@ class Uploads:
     async def _send(self, upload: Upload, digest: bytes) -> str:
         extension = mimetypes.guess_extension(upload.mime) or f".{upload.mime.rpartition('/')[2].removeprefix('x-')}"
         name = f"{MARK}attached-{digest[:8].hex()}{extension}"
-        response = await self._request("POST", self._url, *upload_form(name, upload.mime, upload.data))
+        try:
+            response = await self._request("POST", self._url, *upload_form(name, upload.mime, upload.data))
+        except GatewayError as error:
+            if error.status not in (400, 402):
+                raise
+            message = "GigaChat refuses to take an attachment: its type or its size, or the plan has no files."
+            raise GatewayError(Code.PROVIDER_FAILURE, message, status=error.status, remedy=Remedy.MEND_FILES) from None
         return parse_reply(await read_body(response), _Stored).id
 
 

@@ -91,6 +91,8 @@ class Message(Item):
         if self._kind != "output_text":
             return
         start, end = (min(max(place, self._offset), written) - self._offset for place in (citation.start, citation.end))
+        if citation.start < citation.end <= self._offset:
+            end = written - self._offset  # Its own passage is in a message that is done, so it spans this one.
         annotation = {
             "type": "url_citation",
             "url": citation.url,

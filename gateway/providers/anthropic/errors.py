@@ -1,9 +1,7 @@
 """Anthropic's errors. Nearly all are a plain 400, and differ only in their text."""
 
-from msgspec.structs import replace
-
 from gateway.core.errors import Code, Remedy
-from gateway.providers.symptoms import Symptom, overflow, refused
+from gateway.providers.symptoms import Symptom, bad_file, overflow, refused
 
 TITLE = "Anthropic"
 
@@ -16,7 +14,7 @@ STATUS_BY_TYPE = {
     "overloaded_error": 529,
 }
 
-_BY_TEXT = (
+SYMPTOMS = (
     overflow("prompt is too long", "exceed context limit"),
     Symptom((404,), ("model:",), Code.UNKNOWN_MODEL_ALIAS, "has no such model. Check upstream_model.", param="model"),
     Symptom((400,), ("credit balance",), Code.PROVIDER_FAILURE, "wants payment: the balance is spent.", 402),
@@ -38,11 +36,9 @@ _BY_TEXT = (
         *("too complex", "grammar is too large", "output_config.format", "too many optional", "too many parameters"),
     ),
     refused("refuses a function's JSON Schema.", "input_schema"),
-    refused("cannot fetch an attachment's URL. Send the file as a data URL.", "unable to download", "https urls"),
-    refused(
+    bad_file("cannot fetch an attachment's URL. Send the file as a data URL.", "unable to download", "https urls"),
+    bad_file(
         "cannot read an attachment: it is damaged, or too large.", "process image", ".image.", ".pdf.", "pdf pages"
     ),
     refused("does not offer this hosted tool to this account or model.", "does not support tool types", "not enabled"),
 )
-# The text of a 429 may advise on the same fields, and must not pass for a refusal.
-SYMPTOMS = tuple(replace(symptom, statuses=symptom.statuses or (400,)) for symptom in _BY_TEXT)

@@ -15,7 +15,6 @@ from gateway.providers.lowering.conversation import Attachment, Content, ModelTu
 Json = dict[str, Any]
 
 _CALL_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
-_PICTURES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif", b"RIFF": "image/webp"}
 
 
 class Messages:
@@ -95,10 +94,7 @@ class Messages:
             text = data.decode(errors="replace")
             kind, source = "document", {"type": "text", "media_type": "text/plain", "data": text}
         else:
-            kind = "image" if mime.startswith("image/") else "document"
-            if kind == "image":
-                # Anthropic refuses a picture under the wrong type, and the client would send it on every turn.
-                mime = next((true for start, true in _PICTURES.items() if data.startswith(start)), mime)
+            kind = attachment.kind
             source = {"type": "base64", "media_type": mime, "data": attachment.base64}
         titled = {"title": media.filename[:200]} if kind == "document" and media.filename else {}
         return {"type": kind, "source": source, **titled}

@@ -91,9 +91,11 @@ KNOWN_MODELS = (
 NAMES = NameRules(reserved=frozenset({"web_search", "web_fetch", "code_execution", "bash_code_execution"}))
 
 TEXT_TYPES = ("text/plain", "text/markdown", "text/csv", "text/html", "text/xml", "application/json")
-# A request may hold 32 MB, and base64 adds a third.
+# A picture may take 5 MB and a request 32 MB, both in base64, which adds a third.
 MEDIA = MediaRules(
-    dict.fromkeys(("image/png", "image/jpeg", "image/gif", "image/webp"), 5 * MEGABYTE)
+    dict.fromkeys(("image/png", "image/jpeg", "image/gif", "image/webp"), 5 * MEGABYTE * 3 // 4)
     | dict.fromkeys(("application/pdf", *TEXT_TYPES), 23 * MEGABYTE),
     urls=frozenset({"image", "document"}),
+    max_images=100,
+    max_total=23 * MEGABYTE,
 )

@@ -16,6 +16,8 @@ def thinking(draft: Draft, limit: int, *, forced: bool, bare_loop: bool) -> tupl
     traits, budget = draft.selection.traits, draft.options.thinking_budget
     if budget:
         if traits["thinking"] == "budget" or not (forced or bare_loop):
+            if draft.options.effort:
+                draft.apply(rules.THINKING, "effort")  # The budget says more.
             return _on_budget(draft, budget, limit - 1, "thinking_budget", forced=forced, bare_loop=bare_loop), None
         draft.apply(rules.THINKING, "thinking_budget")
     effort = draft.effort(draft.selection.reasoning_levels or ("none",))

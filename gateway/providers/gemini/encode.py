@@ -154,7 +154,7 @@ def _thinking(draft: Draft) -> Json | None:
     least, most = int(traits["min_budget"] or 1), int(traits["max_budget"] or 1)
     shown: Json = {"includeThoughts": True}
     if asked := draft.options.thinking_budget:
-        if not least <= asked <= most:
+        if draft.options.effort or not least <= asked <= most:
             draft.apply(own_rules.THINKING, "thinking_budget")
         return shown | {"thinkingBudget": min(max(asked, least), most)}
     effort = draft.effort(levels or ("none",))

@@ -2,16 +2,14 @@
 
 import re
 
-from msgspec.structs import replace
-
 from gateway.core.errors import Code, GatewayError, Remedy
-from gateway.providers.symptoms import Rejection, Symptom, diagnose, overflow, refused
+from gateway.providers.symptoms import Rejection, Symptom, bad_file, diagnose, overflow, refused
 
 TITLE = "Gemini"
 
 _DELAY = re.compile(rb'"retryDelay"\s*:\s*"([\d.]{1,20})s"')
 
-_BY_TEXT = (
+SYMPTOMS = (
     Symptom(
         (400,),
         ("api_key_invalid", "api key not valid", "api key expired"),
@@ -39,10 +37,8 @@ _BY_TEXT = (
     ),
     refused("cannot combine these tools on this model.", "built-in tools", "context circulation"),
     refused("refuses a JSON Schema. Simplify it.", "json_schema", "too many states", "function_declarations["),
-    refused("cannot read an attachment.", "unsupported mime type", "process input image", "document has no pages"),
+    bad_file("cannot read an attachment.", "unsupported mime type", "process input image", "document has no pages"),
 )
-# The text of a 429 may advise on the same fields, and must not pass for a refusal.
-SYMPTOMS = tuple(replace(symptom, statuses=symptom.statuses or (400,)) for symptom in _BY_TEXT)
 
 
 def explain(rejection: Rejection) -> GatewayError:

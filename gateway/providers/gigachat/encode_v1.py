@@ -14,7 +14,7 @@ def encode(request: Request) -> Outbound:
     selection, choice = request.draft.selection, request.conversation.choice
     functions = request.functions() + [{"name": name} for name in request.hosted(V1_NAMES)]
     forced, forbidden = choice.function or V1_NAMES.get(choice.hosted or ""), choice.mode == "none"
-    if request.attachments.has_documents:
+    if request.has_documents:
         # v1 reads a document by calling a built-in, which `none` would forbid along with the rest.
         functions, forbidden = [*([] if forbidden else functions), {"name": "get_file_content"}], False
     effort = request.effort(natively=not functions)  # Beside functions it gives a 500.

@@ -1,7 +1,7 @@
 """GigaChat's errors. Their prefixes and letter case vary by host, so only a part of each text is matched."""
 
 from gateway.core.errors import Code, Remedy
-from gateway.providers.symptoms import Symptom, no_such_model, overflow, refused
+from gateway.providers.symptoms import Symptom, bad_file, no_such_model, overflow, refused
 
 TITLE = "GigaChat"
 
@@ -19,6 +19,12 @@ SYMPTOMS = (
     # First, because this error quotes the result, in which any of the signs below may stand.
     refused("refuses a tool's result.", "invalid function result", "must contain functionresult"),
     overflow("context_too_long", "context too long"),
+    Symptom(
+        (413,),
+        ("limit exceeded for index",),
+        Code.CONTEXT_LENGTH_EXCEEDED,
+        "says that an input is too long. Compact or shorten it.",
+    ),
     no_such_model("no such model"),
     refused("refuses the state id of a past call.", "calls count does not match", remedy=Remedy.DROP_STATE),
     refused(
@@ -28,12 +34,12 @@ SYMPTOMS = (
         remedy=Remedy.DROP_STATE,  # It says the same of a state id for which it has stored a call that we never saw.
     ),
     refused("says that this model cannot call functions. Choose another.", "does not support functions"),
-    refused("says that this model cannot take the attachment. Choose another.", "model does not support"),
+    bad_file("says that this model cannot take the attachment. Choose another.", "model does not support"),
     refused("refuses a function's name.", "invalid function names"),
     refused("refuses a function's JSON Schema.", "field 'properties", "type properties."),
     refused("refuses the output format.", "response_format", "empty schema"),
     refused("refuses a sampling parameter as out of range.", "must be in range"),
-    refused("refuses the file's type.", "file format"),
+    bad_file("refuses the file's type.", "file format"),
     refused("does not offer this hosted tool to this account or model.", "unknown tool", "is unavailable"),
     refused(
         "refuses the request's shape. On v2, try the profile's switch result_role: function.", "invalid json syntax"

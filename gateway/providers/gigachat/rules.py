@@ -7,6 +7,5 @@ EFFORT_AS_TEXT = Rule(
     "gigachat.effort_as_text", LOSS, "The model takes no effort here, so the system message asks for it."
 )
 STATE_ID_OFF = Rule("gigachat.state_id_omitted", REPAIR, "The profile says not to send state ids back.")
-OLD_FILE = Rule("gigachat.old_file_left_out", REPAIR, "GigaChat takes ten images and 80 MB a request: the newest.")
 REASONING_OFF = Rule("gigachat.reasoning_off", LOSS, "The operator set GATEWAY_DISABLE_REASONING.")
 TEXT_COUNTED = Rule("gigachat.text_counted", LOSS, "GigaChat counts the texts, and not the few tokens that frame them.")

@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from gateway.core import rules
-from gateway.core.turn import Call, HostedTool, Media, Text, Tool
+from gateway.core.turn import Call, HostedTool, Media, MediaKind, Text, Tool
 from gateway.providers.draft import Draft
 
 
@@ -19,6 +19,10 @@ class Attachment(Struct, frozen=True):
     mime: str | None = None
     data: bytes | None = None
     base64: str | None = None
+
+    @property
+    def kind(self) -> MediaKind:
+        return kind_of(self.mime) if self.mime else self.source.kind
 
 
 Content = Text | Attachment
@@ -62,6 +66,7 @@ class Function(Struct, frozen=True):
     description: str
     schema: bytes  # The client's own, or ours for a freeform tool. Its root may be anything that the client wrote.
     source: Tool
+    found: bool = False  # By a tool search in the history.
 
 
 class Choice(Struct, frozen=True):
@@ -79,6 +84,7 @@ class Conversation(Struct):
     hosted: list[HostedTool]  # Only those that the route has.
     choice: Choice
     tools_by_name: Mapping[str, Tool]  # For raising: all that the model may have seen, in the history too.
+    attachments: list[Attachment]  # Those of the turns, in no order.
 
     def end_with_user(self, draft: Draft) -> None:
         """For a provider that only answers a user or a result."""
@@ -86,6 +92,10 @@ class Conversation(Struct):
         if last is None or (isinstance(last, ModelTurn) and not last.uses):
             draft.apply(rules.NUDGE)
             self.turns.append(UserTurn([Text("Continue.")]))
+
+
+def kind_of(mime: str) -> MediaKind:
+    return "image" if mime.startswith("image/") else "audio" if mime.startswith("audio/") else "document"
 
 
 def text_of(parts: list[Content]) -> str:

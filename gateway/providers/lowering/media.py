@@ -14,7 +14,7 @@ from gateway.core.profile import Feature
 from gateway.core.settings import MEGABYTE
 from gateway.core.turn import Media, MediaKind, Text
 from gateway.providers.draft import Draft
-from gateway.providers.lowering.conversation import Attachment, Content
+from gateway.providers.lowering.conversation import Attachment, Content, kind_of
 
 _SAME_TYPE = {
     "image/jpg": "image/jpeg",
@@ -34,6 +34,12 @@ _MORE_TYPES = {
     ".pptx": f"{_OFFICE}.presentationml.presentation",
     ".xlsx": f"{_OFFICE}.spreadsheetml.sheet",
 }
+_SIGNATURES = {
+    "image/png": re.compile(rb"\x89PNG"),
+    "image/jpeg": re.compile(rb"\xff\xd8\xff"),
+    "image/gif": re.compile(rb"GIF8"),
+    "image/webp": re.compile(rb"RIFF....WEBP", re.DOTALL),
+}
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _NOT_YET = Text("(not at hand yet)")  # A plan that holds this is made again.
 
@@ -42,6 +48,8 @@ class MediaRules(Struct, frozen=True):
     types: Mapping[str, int]  # Each MIME type that the provider takes, with its largest size in bytes.
     urls: frozenset[MediaKind] = frozenset()  # The kinds that it fetches by itself.
     file_ids: bool = False  # It takes the ids of files that were put there without the gateway.
+    max_images: int = 500  # In one request.
+    max_total: int = 70 * MEGABYTE
 
 
 def attach(media: Media, accepted: MediaRules, draft: Draft) -> Content:
@@ -72,10 +80,6 @@ def is_data_url(url: str) -> bool:
 def is_shelf_id(file_id: str) -> bool:
     """Whether it has the shape of the ids that `/files` gives, which are GigaChat's."""
     return bool(_UUID.fullmatch(file_id))
-
-
-def kind_of(mime: str) -> MediaKind:
-    return "image" if mime.startswith("image/") else "audio" if mime.startswith("audio/") else "document"
 
 
 def type_of(declared: str, filename: str | None) -> str:
@@ -113,12 +117,15 @@ def check_size(data: bytes, limit: int, path: str) -> None:
         raise invalid(path, "The file is empty.")
     if len(data) > limit:
         raise unsupported(
-            path, f"The file is larger than the {limit // MEGABYTE} MB that this route takes of its type."
+            path, f"The file is larger than the {limit / MEGABYTE:g} MB that this route takes of its type."
         )
 
 
 def _inline(media: Media, accepted: MediaRules, draft: Draft) -> Content:
     mime, data, payload = read_data_url(media)
+    if media.kind == "image" or kind_of(mime) == "image":
+        # Browsers save a WebP under any name, and providers refuse a picture that is not what it claims.
+        mime = next((true for true, signature in _SIGNATURES.items() if signature.match(data)), mime)
     convertible = mime in _CONVERTIBLE and mime not in accepted.types and "image/png" in accepted.types
     # A picture may come as a file, so its type says what it is.
     draft.require(Feature(kind_of(mime) if convertible or mime in accepted.types else media.kind), media.path)

@@ -6,7 +6,7 @@ from gateway.core import rules
 from gateway.core.errors import unsupported
 from gateway.core.profile import Feature
 from gateway.providers.draft import Draft
-from gateway.providers.lowering.conversation import Conversation
+from gateway.providers.lowering.conversation import Conversation, Function
 from gateway.providers.lowering.toolbox import note_unenforced
 from gateway.providers.openai_chat import rules as own_rules
 from gateway.providers.openai_chat.messages import Messages
@@ -104,7 +104,7 @@ def _tools(conversation: Conversation, draft: Draft, traits: Traits, asks: list[
     if choice.function and traits.tool_choice != "named":
         functions = [function for function in functions if function.name == choice.function]
     if traits.max_tools and len(functions) > traits.max_tools:
-        raise unsupported("tools", f"This server takes {traits.max_tools} tools at most. Offer fewer.")
+        functions = _fewer(functions, traits.max_tools, draft)
     note_unenforced(functions, draft, strict=False)
     tools = []
     for function in functions:
@@ -122,6 +122,14 @@ def _tools(conversation: Conversation, draft: Draft, traits: Traits, asks: list[
     elif choice.mode != "auto":
         fields["tool_choice"] = choice.mode
     return fields
+
+
+def _fewer(functions: list[Function], most: int, draft: Draft) -> list[Function]:
+    declared = [function for function in functions if not function.found]
+    if len(declared) > most:
+        raise unsupported("tools", f"This server takes {most} tools at most. Offer fewer.")
+    draft.apply(rules.FOUND_TOOLS)
+    return declared + functions[len(functions) - (most - len(declared)) :]
 
 
 def _parallel_calls(draft: Draft, traits: Traits) -> Json:

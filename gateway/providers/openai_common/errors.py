@@ -6,7 +6,7 @@ from contextlib import suppress
 import msgspec
 
 from gateway.core.errors import Code, GatewayError, Remedy
-from gateway.providers.symptoms import Rejection, Symptom, diagnose, no_such_model, overflow, refused
+from gateway.providers.symptoms import Rejection, Symptom, bad_file, diagnose, no_such_model, overflow, refused
 
 _FAILURE = Code.PROVIDER_FAILURE
 _DELAY = re.compile(rb"try again in (?:(\d{1,3})m)?(\d{1,5}(?:\.\d{1,9})?)(m?s)")
@@ -23,7 +23,6 @@ SYMPTOMS = (
         "prompt too long",
         "prompt is too long",
         "reduce the length of the messages",
-        statuses=(200, 400, 413, 422, 500),
     ),
     Symptom((200,), ("rate_limit_exceeded",), _FAILURE, "is limiting the rate of requests.", 429, Remedy.WAIT),
     no_such_model("model_not_found", "invalid_model", "is not a valid model", "model not exist", "try pulling it"),
@@ -44,6 +43,11 @@ SYMPTOMS = (
         "property 'reasoning",
         remedy=Remedy.DROP_STATE,
     ),
+    refused("wants its thought signatures back. Set provider_kind: gemini.", "missing a thought_signature"),
+    refused(
+        "gives summaries only to a verified organisation. Set the trait summaries: false.", "must be verified to gen"
+    ),
+    Symptom((403,), ("flagged",), _FAILURE, "refuses the prompt under its usage policy.", 400),
     refused("wants reasoning with each past call. Set dialect: deepseek.", "must be passed back to the api"),
     refused("wants its signed reasoning back, and the history has none.", "expected `thinking` or `redacted_thinking`"),
     refused("cannot force a call while it reasons. Set dialect: deepseek.", "thinking mode does not support"),
@@ -64,7 +68,7 @@ SYMPTOMS = (
         "--jinja",
     ),
     refused("says that this model cannot call functions. Choose another.", "does not support tools"),
-    refused(
+    bad_file(
         "says that this model cannot take the attachment. Mark its kind as unsupported in the model's capabilities.",
         "unknown variant `image_url`",
         "unknown variant `file`",
@@ -72,7 +76,7 @@ SYMPTOMS = (
         "not a multimodal model",
         "support image input",
     ),
-    refused("cannot read or fetch an attachment.", "invalid_image", "image_parse_error", "failed_to_download_image"),
+    bad_file("cannot read or fetch an attachment.", "invalid_image", "image_parse_error", "failed_to_download_image"),
     # llama.cpp reports these as a 500, though the same request would fail again.
     refused("cannot parse a call's arguments.", "failed to parse tool call arguments"),
     refused("has a chat template that refuses this history.", "must be at the beginning", "jinja exception"),

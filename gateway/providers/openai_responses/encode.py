@@ -84,9 +84,8 @@ def _spellings(traits: Traits) -> dict[str, str]:
 
 def _reasoning(effort: str | None, draft: Draft, *, has_levels: bool) -> Json:
     fields = {"effort": effort} if effort else {}
-    # Only on request: OpenAI refuses summaries to an organisation that it has not verified.
     summary = draft.options.reasoning_summary
-    if has_levels and summary in ("auto", "concise", "detailed"):
+    if has_levels and draft.selection.traits["summaries"] and summary in ("auto", "concise", "detailed"):
         fields["summary"] = summary
     elif summary in ("concise", "detailed"):
         draft.apply(rules.REASONING_SUMMARY, "reasoning_summary")

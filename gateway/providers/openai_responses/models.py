@@ -19,6 +19,7 @@ from gateway.providers.openai_common.traits import CommonTraits
 
 class Traits(CommonTraits, frozen=True, kw_only=True):
     options: str = "presence_penalty frequency_penalty cache_key"
+    summaries: bool = True  # OpenAI refuses them to an organisation that it has not verified.
     custom_tools: bool = False  # Freeform tools go up as they are, and the server enforces their grammars.
 
 

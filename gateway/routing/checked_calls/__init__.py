@@ -28,9 +28,9 @@ class Check(StrEnum):
     REQUIRED_CALL = "required_call"
     TOO_MANY_CALLS = "too_many_calls"
 
-    def failed(self, why: str, param: str | None = None, cure: str = "Try again.") -> GatewayError:
+    def failed(self, why: str, param: str | None = None, cure: str = "Try again.", status: int = 502) -> GatewayError:
         message = f"The model's reply failed check {self} and no call was passed on: {why}. {cure}"
-        return GatewayError(Code.PROVIDER_FAILURE, message, param)
+        return GatewayError(Code.PROVIDER_FAILURE, message, param, status=status)
 
 
 _BY_KEYWORD = {"required": Check.MISSING_FIELD, "enum": Check.WRONG_ENUM, "const": Check.WRONG_ENUM}
@@ -112,6 +112,6 @@ def _check_arguments(calls: list[tuple[Tool, str]]) -> None:
             keyword = judge.broken_keyword(tool.schema, arguments) if tool.schema else None
         except UncheckableError as error:
             why = f"{whose} cannot be checked, as {error}"
-            raise Check.SCHEMA.failed(why, tool.path, "Mend or simplify the schema.") from None
+            raise Check.SCHEMA.failed(why, tool.path, "Mend or simplify the schema.", 400) from None
         if keyword:
             raise _BY_KEYWORD.get(keyword, Check.SCHEMA).failed(f"{whose} break the schema's `{keyword}`", tool.path)

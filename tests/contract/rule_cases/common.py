@@ -1,7 +1,19 @@
 """The rules that hold on any route, shown on GigaChat."""
 
 from tests.contract.rule_cases import Case, lacks, says
-from tests.harness.samples import APPLY_PATCH, CLOCK, WEATHER, call, image, output, outputs_for, picture, said, user
+from tests.harness.samples import (
+    APPLY_PATCH,
+    CLOCK,
+    WEATHER,
+    call,
+    image,
+    output,
+    outputs_for,
+    picture,
+    png,
+    said,
+    user,
+)
 from tests.simulators import Call, Reply
 
 
@@ -51,6 +63,18 @@ CASES = {
     "media.converted": Case(
         {"input": [user(image(picture("WEBP"), "image/webp"))]},
         lambda request: request.seen.media[0].mime == "image/png",
+    ),
+    "media.crowded_out": Case(
+        {"input": [user(image(png(shade))) for shade in range(12)]},
+        lambda request: [media.data for media in request.seen.media] == [png(shade) for shade in range(2, 12)],
+    ),
+    "history.found_tools_dropped": Case(
+        history(
+            {"type": "tool_search_call", "call_id": "a"},
+            {"type": "tool_search_output", "call_id": "a", "tools": [{**CLOCK, "name": f"t{n}"} for n in range(130)]},
+        ),
+        lambda request: request.seen.names == ["weather", *(f"t{n}" for n in range(3, 130))],
+        route="openai-chat",
     ),
     "media.left_out": Case(
         {"input": [user(image()), user("Never mind.")]},

@@ -2,7 +2,7 @@
 
 from tests.contract.rule_cases import Case, lacks, says
 from tests.contract.rule_cases.common import with_a_state_id
-from tests.harness.samples import WEATHER, image, png, user
+from tests.harness.samples import WEATHER
 
 BOUNDED = {**WEATHER, "parameters": {"type": "object", "properties": {"days": {"type": "integer", "maximum": 7}}}}
 
@@ -24,8 +24,4 @@ CASES = {
         {"tools": [WEATHER], "reasoning": {"effort": "high"}}, says("Reasoning effort: high.")
     ),
     "gigachat.state_id_omitted": Case(with_a_state_id, lacks("state_id"), site={"profile": {"replay_state_id": False}}),
-    "gigachat.old_file_left_out": Case(
-        {"input": [user(image(png(shade))) for shade in range(12)]},
-        lambda request: [media.data for media in request.seen.media] == [png(shade) for shade in range(2, 12)],
-    ),
 }

@@ -1,0 +1,24 @@
+"""A provider's limits on the attachments of one request, met by leaving the oldest out."""
+
+from gateway.core import rules
+from gateway.providers.draft import Draft
+from gateway.providers.lowering.conversation import Attachment, ModelTurn, UserTurn
+from gateway.providers.lowering.media import MediaRules, left_out
+
+
+def keep_the_newest(turns: list[UserTurn | ModelTurn], accepted: MediaRules, draft: Draft) -> list[Attachment]:
+    kept = []
+    images = weight = 0
+    for turn in reversed(turns):
+        for parts in reversed([use.result for use in turn.uses] if isinstance(turn, ModelTurn) else [turn.parts]):
+            for index in reversed(range(len(parts))):
+                if isinstance(attachment := parts[index], Attachment):
+                    is_image = attachment.kind == "image"
+                    images += is_image
+                    weight += len(attachment.data or b"")
+                    if weight > accepted.max_total or (is_image and images > accepted.max_images):
+                        draft.apply(rules.MEDIA_CROWDED_OUT)
+                        parts[index] = left_out(attachment.source, "It made room for newer ones.")
+                    else:
+                        kept.append(attachment)
+    return kept
