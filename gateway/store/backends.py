@@ -125,7 +125,7 @@ class Postgres(Backend):
             url = url.set(drivername="postgresql+psycopg", query={**timeouts, "keepalives_idle": "10", **url.query})
             self.engine = create_engine(url, pool_size=8, pool_pre_ping=True, hide_parameters=True)
         except ImportError:
-            raise StoreError("its driver is missing. Install 'responses-gateway[postgres]'.", lasting=True) from None
+            raise StoreError("its driver is missing. Install 'psycopg[binary]'.", lasting=True) from None
         except (exc.ArgumentError, ValueError):
             raise StoreError("write its URL as postgresql://user:password@host:5432/name.", lasting=True) from None
         event.listen(self.engine, "connect", self._set_up)

@@ -49,7 +49,9 @@ def _load(signal: Signal, kind: str) -> Callable[[], Any]:
     try:
         exporter: Callable[[], Any] = getattr(importlib.import_module(module), name)
     except ImportError:
-        package = "opentelemetry-exporter-otlp-proto-grpc" if kind == "grpc" else "'responses-gateway[otlp]'"
+        package = (
+            "opentelemetry-exporter-otlp-proto-grpc" if kind == "grpc" else "opentelemetry-exporter-otlp-proto-http"
+        )
         raise ConfigError(
             f"The OTEL_* variables ask for an exporter that is not installed. Run pip install {package}, "
             "or set OTEL_SDK_DISABLED=true."

@@ -12,7 +12,7 @@ Stop = Annotated[str, Meta(max_length=256)]
 
 
 class CacheMark(Wire, kw_only=True):
-    """Anthropic's `cache_control`, or OpenAI's `prompt_cache_breakpoint`."""
+    """A `cache_control`, or a `prompt_cache_breakpoint`."""
 
     type: str | None = None
     mode: str | None = None
