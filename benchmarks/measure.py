@@ -1,4 +1,7 @@
-"""The method: what is run against a subject, in what order, and which figures come of it."""
+"""The method: what is run against the subjects, in what order, and which figures come of it.
+
+They all stay up and take turns, so that a slow minute of the machine falls on each of them alike.
+"""
 
 import asyncio
 import math
@@ -6,7 +9,8 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median
@@ -18,42 +22,22 @@ from benchmarks.dialects import GIGACHAT_CHAT
 from benchmarks.errors import Disqualified
 from benchmarks.install import SCRATCH
 from benchmarks.load import Load, Timing, driving
+from benchmarks.results import Figures, Result
 from benchmarks.server import Server, serving
 from benchmarks.subjects import Subject
 from benchmarks.workloads import Workload
 
-# Work that a subject puts off until after a reply, such as writing its log, is still its cost.
-SETTLE_SECONDS = 0.25
-
-
-@dataclass(frozen=True)
-class Figures:
-    """One subject on one workload."""
-
-    requests: int
-    cpu_ms_a_request: float
-    cpu_us_a_frame: float
-    reply_ms: float
-    """The median time to a reply's last byte, under load. On a paced workload it shows who falls behind."""
-    added_median_ms: float
-    added_p99_ms: float
-    latency_samples: int
-
-
-@dataclass
-class Result:
-    subject: str
-    requirement: str | None
-    start_seconds: float | None = None
-    idle_mb: float | None = None
-    workloads: dict[str, Figures] = field(default_factory=dict)
-    failures: list[str] = field(default_factory=list)
+# Work that a subject puts off is still its cost. Our usage log is written once a second.
+SETTLE_SECONDS = 1.5
+STARTS = 5
+STARTS_SECONDS = 8  # A subject that is slow to start is started fewer times.
 
 
 @dataclass(frozen=True)
 class Plan:
     warm_up: Load
     cost: Load
+    rounds: int
     latency: Load | None
     """Without a load of its own, latency is read from `cost`."""
 
@@ -62,76 +46,128 @@ def plan_for(workload: Workload, *, quick: bool) -> Plan:
     if workload.interval:
         # One stream a client. The ramp keeps their frames from all falling due at the same moment.
         streams = Load(workload.clients, requests=workload.clients, seconds=0, ramp=1)
-        return Plan(warm_up=Load(8, requests=8, seconds=0) if quick else streams, cost=streams, latency=None)
-
-    scale = 0.25 if quick else 1
+        return Plan(warm_up=Load(8, requests=8, seconds=0), cost=streams, rounds=1 if quick else 2, latency=None)
     return Plan(
-        warm_up=Load(8 if quick else workload.clients, requests=1000, seconds=1 * scale),
-        cost=Load(workload.clients, requests=20_000, seconds=4 * scale),
+        warm_up=Load(8, requests=300, seconds=2),
+        cost=Load(workload.clients, requests=20_000, seconds=1.2),
+        rounds=1 if quick else 3,
         # One client: with many, the figure would be their wait for one another.
-        latency=Load(1, requests=500, seconds=2.5 * scale),
+        latency=Load(1, requests=500, seconds=0.3 if quick else 1.5),
     )
 
 
-def measure(subject: Subject, workloads: Sequence[Workload], provider: str, *, quick: bool) -> Result:
-    result = Result(subject.name, subject.requirement)
-    SCRATCH.mkdir(exist_ok=True)
-    home = Path(tempfile.mkdtemp(prefix=f"benchmark-{subject.name}-", dir=SCRATCH))
-    try:
-        if not quick:
-            # A first start pays for compiling bytecode and for a cold disk.
-            with serving(subject, provider, home):
-                pass
-        with serving(subject, provider, home) as server:
-            time.sleep(SETTLE_SECONDS)
-            result.start_seconds = server.start_seconds
+@dataclass
+class Trial:
+    """One subject's part in one workload. After a wrong reply it is sent no more."""
+
+    subject: Subject
+    server: Server
+    result: Result
+    workload: Workload
+    failed: bool = False
+    loaded: list[Timing] = field(default_factory=list)
+    seconds_loaded: float = 0
+
+    async def run(self, load: Load) -> list[Timing]:
+        if self.failed:
+            return []
+        sent = replace(self.workload, store=self.workload.store and self.subject.ours, chat=self.subject.chat)
+        try:
+            async with driving(self.server.origin + sent.path, sent, replies.check) as driver:
+                return await driver.run(load)
+        except Disqualified as reason:
+            self.failed = True
+            self.result.failures.append(f"on {sent.name} {reason}")
+            return []
+
+    async def take_turn(self, plan: Plan) -> None:
+        # A slow subject, which needs more than all the rounds' time to answer its clients once, is spared the rest.
+        if self.seconds_loaded < plan.rounds * (plan.cost.seconds + self.workload.seconds + plan.cost.ramp):
+            began = time.perf_counter()
+            self.loaded += await self.run(plan.cost)
+            self.seconds_loaded += time.perf_counter() - began
+
+
+def measure(subjects: Sequence[Subject], workloads: Sequence[Workload], provider: str, *, quick: bool) -> list[Result]:
+    results = [Result(subject.name, subject.requirement) for subject in subjects]
+    with ExitStack() as stack:
+        running = []
+        for subject, result in zip(subjects, results, strict=True):
+            print(f"Starting {subject.name}", file=sys.stderr)
+            home = stack.enter_context(_home_for(result))
+            try:
+                earlier = [] if quick or subject.varies else _starts(subject, provider, home)
+                server = stack.enter_context(serving(subject, provider, home))
+            except Disqualified as reason:
+                result.failures.append(str(reason))
+                continue
+            result.start_seconds = median([*earlier, server.start_seconds])
+            running.append((subject, server, result))
+
+        time.sleep(SETTLE_SECONDS)
+        for _, server, result in running:
             result.idle_mb = server.resident_bytes() / 2**20
-            for workload in workloads:
-                print(f"Measuring {subject.name} on {workload.name}", file=sys.stderr)
-                try:
-                    plan = plan_for(workload, quick=quick)
-                    sent = replace(workload, store=False) if subject.requirement else workload
-                    result.workloads[workload.name] = uvloop.run(_figures(server, provider, sent, plan))
-                except Disqualified as reason:
-                    result.failures.append(f"on {workload.name} {reason}")
-    except Disqualified as reason:
-        result.failures.append(str(reason))
-
-    if result.failures:
-        print(f"{subject.name} failed; its log is in {home}", file=sys.stderr)
-    else:
-        shutil.rmtree(home)
-    return result
+        for workload in workloads:
+            print(f"Measuring {workload.name}", file=sys.stderr)
+            trials = [Trial(*each, workload) for each in running if not (workload.store and each[0].varies)]
+            uvloop.run(_compare(trials, workload, provider, plan_for(workload, quick=quick)))
+        for _, server, result in running:
+            result.final_mb = server.resident_bytes() / 2**20
+    return results
 
 
-async def _figures(server: Server, provider: str, workload: Workload, plan: Plan) -> Figures:
-    async with driving(f"{server.origin}/v1/responses", workload, replies.check) as driver:
-        await driver.run(plan.warm_up)
-        before = await settled_cpu_seconds(server)
-        loaded = await driver.run(plan.cost)
-        cpu_seconds = await settled_cpu_seconds(server) - before
-        through = await driver.run(plan.latency) if plan.latency else loaded
+@contextmanager
+def _home_for(result: Result) -> Iterator[Path]:
+    SCRATCH.mkdir(exist_ok=True)
+    home = Path(tempfile.mkdtemp(prefix=f"benchmark-{result.subject}-", dir=SCRATCH))
+    try:
+        yield home
+    finally:
+        if result.failures:
+            print(f"{result.subject} failed; its log is in {home}", file=sys.stderr)
+        else:
+            shutil.rmtree(home)
+
+
+def _starts(subject: Subject, provider: str, home: Path) -> list[float]:
+    seconds: list[float] = []
+    while len(seconds) < STARTS and sum(seconds) < STARTS_SECONDS:
+        with serving(subject, provider, home) as server:
+            seconds.append(server.start_seconds)
+    return seconds[1:]  # The first pays for a cold disk.
+
+
+async def _compare(trials: Sequence[Trial], workload: Workload, provider: str, plan: Plan) -> None:
+    servers = [trial.server for trial in trials]
+    await asyncio.gather(*(trial.run(plan.warm_up) for trial in trials))
+    before = await settled_cpu_seconds(*servers)
+    for _ in range(plan.rounds):
+        for trial in trials:
+            await trial.take_turn(plan)
+    after = await settled_cpu_seconds(*servers)
 
     # The provider does not parse a request, so it takes the very same bodies.
     async with driving(provider + GIGACHAT_CHAT, workload) as driver:
-        direct = await driver.run(plan.latency or plan.cost)
+        # The provider's own tail is not taken off: it would let noise in the direct run flatter the subject.
+        floor = _first_token(await driver.run(plan.latency or plan.cost), 0.5)
 
-    # The provider's own tail is not taken off: it would let noise in the direct run flatter the subject.
-    floor = _first_token(direct, 0.5)
-    return Figures(
-        requests=len(loaded),
-        cpu_ms_a_request=1e3 * cpu_seconds / len(loaded),
-        cpu_us_a_frame=1e6 * cpu_seconds / (len(loaded) * workload.frames),
-        reply_ms=1e3 * median(timing.last_byte for timing in loaded),
-        added_median_ms=1e3 * (_first_token(through, 0.5) - floor),
-        added_p99_ms=1e3 * (_first_token(through, 0.99) - floor),
-        latency_samples=len(through),
-    )
+    for trial, began, ended in zip(trials, before, after, strict=True):
+        through = await trial.run(plan.latency) if plan.latency else trial.loaded
+        if not trial.failed:
+            trial.result.workloads[workload.name] = Figures(
+                requests=len(trial.loaded),
+                cpu_ms_a_request=1e3 * (ended - began) / len(trial.loaded),
+                cpu_us_a_frame=1e6 * (ended - began) / (len(trial.loaded) * workload.frames),
+                reply_ms=1e3 * median(timing.last_byte for timing in trial.loaded),
+                added_median_ms=1e3 * (_first_token(through, 0.5) - floor),
+                added_p99_ms=1e3 * (_first_token(through, 0.99) - floor),
+                latency_samples=len(through),
+            )
 
 
-async def settled_cpu_seconds(server: Server) -> float:
+async def settled_cpu_seconds(*servers: Server) -> list[float]:
     await asyncio.sleep(SETTLE_SECONDS)
-    return server.cpu_seconds()
+    return [server.cpu_seconds() for server in servers]
 
 
 def _first_token(timings: Sequence[Timing], quantile: float) -> float:

@@ -18,7 +18,7 @@ import httptools
 import uvloop
 from msgspec.json import encode
 
-from benchmarks.dialects import DIALECTS, DOCUMENTS
+from benchmarks.dialects import DIALECTS, DOCUMENTS, ChatCompletions
 from benchmarks.workloads import TAG, WORKLOADS
 
 # The provider follows the subject, which may stream upstream whatever its own client asked for.
@@ -96,7 +96,7 @@ def _answer(path: str, body: bytearray) -> tuple[Sequence[bytes], float]:
 @cache
 def _reply(path: str, name: str, *, streamed: bool) -> Sequence[bytes]:
     dialect, workload = DIALECTS[path], WORKLOADS[name]
-    if not streamed:
+    if not streamed and isinstance(dialect, ChatCompletions):
         return [_json(HTTPStatus.OK, dialect.whole(workload.text))]
 
     # A frame is an HTTP chunk of its own even in a burst, as it is when a real stream has backed up.

@@ -29,13 +29,30 @@ class Event(msgspec.Struct):
     response: Response | None = None
 
 
+class Said(msgspec.Struct):
+    content: str | None = None
+
+
+class Choice(msgspec.Struct):
+    delta: Said = msgspec.field(default_factory=Said)
+    message: Said | None = None
+    finish_reason: str | None = None
+
+
+class Completion(msgspec.Struct):
+    choices: list[Choice]
+
+
+_decode_completion = msgspec.json.Decoder(Completion).decode
 _decode_response = msgspec.json.Decoder(Response).decode
 _decode_event = msgspec.json.Decoder(Event).decode
 
 
 def check(body: bytes, workload: Workload) -> None:
     try:
-        if workload.stream:
+        if workload.chat:
+            _check_chat(_payloads(body) if workload.stream else [body], workload.text)
+        elif workload.stream:
             _check_stream(body, workload.text)
         else:
             _check_response(_decode_response(body), workload.text)
@@ -43,9 +60,21 @@ def check(body: bytes, workload: Workload) -> None:
         raise Disqualified(f"sent a malformed reply: {error}") from error
 
 
+def _payloads(stream: bytes) -> list[bytes]:
+    payloads = (line.removeprefix(b"data:").strip() for line in stream.splitlines() if line.startswith(b"data:"))
+    return [payload for payload in payloads if payload != b"[DONE]"]
+
+
+def _check_chat(payloads: list[bytes], expected: str) -> None:
+    choices = [choice for payload in payloads for choice in _decode_completion(payload).choices]
+    endings = [choice.finish_reason for choice in choices if choice.finish_reason]
+    if endings != ["stop"]:
+        raise Disqualified(f"did not stop once: its finish reasons were {endings}")
+    _check_text("".join((choice.message or choice.delta).content or "" for choice in choices), expected)
+
+
 def _check_stream(body: bytes, expected: str) -> None:
-    payloads = (line.removeprefix(b"data:").strip() for line in body.splitlines() if line.startswith(b"data:"))
-    events = [_decode_event(payload) for payload in payloads if payload != b"[DONE]"]
+    events = [_decode_event(payload) for payload in _payloads(body)]
 
     endings = [event.type for event in events if event.type in TERMINAL]
     if endings != ["response.completed"] or events[-1].type not in TERMINAL:

@@ -1,9 +1,13 @@
 """The servers that we measure. To add one, add an entry to `SUBJECTS`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+OURS = "gateway"
+BASELINE = "gpt2giga"
 
 MODEL = "GigaChat-2-Max"
+GEMINI_MODEL = "gemini-2.5-pro"
 CLIENT_KEY = "sk-benchmark-client-key-0123456789abcdef"
 
 
@@ -19,10 +23,21 @@ class Subject:
     name: str
     command: str
     requirement: str | None = None
-    """A peer's pin. Without one, the command comes from the environment that runs the benchmark."""
+    """A peer's pin. Without one, the command comes from a fresh install of the working tree."""
     env: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, str] = field(default_factory=dict)
     health: str = "/health"
+    chat: bool = False
+    """Its clients speak Chat Completions."""
+
+    @property
+    def ours(self) -> bool:
+        return self.requirement is None
+
+    @property
+    def varies(self) -> bool:
+        """It is the gateway on another route or protocol, and is held against the GigaChat route."""
+        return self.ours and self.name != OURS
 
 
 GIGACHAT = {
@@ -47,16 +62,41 @@ general_settings:
   master_key: {CLIENT_KEY}
 """
 
+GATEWAY = Subject(
+    name=OURS,
+    command="gateway serve --port $port",
+    env={**GIGACHAT, "GATEWAY_API_KEY": CLIENT_KEY, "GATEWAY_DATA_DIR": "$home/data"},
+)
+
+PROFILES = """\
+schema_version: gateway.profiles.v1
+profiles:
+  - profile_id: bridge
+    provider_kind: {kind}
+    base_url: $provider/{path}
+    credential_env: PROVIDER_KEY
+    allow_loopback: true
+    models:
+      - public_alias: {alias}
+        upstream_model: {model}
+"""
+
+
+def _bridge(kind: str, path: str, model: str) -> Subject:
+    return replace(
+        GATEWAY,
+        name=f"{OURS}-{kind}",
+        env={**GATEWAY.env, "GATEWAY_CONFIG": "$home/profiles.yaml", "PROVIDER_KEY": "secret"},
+        files={"profiles.yaml": PROFILES.format(kind=kind, path=path, alias=MODEL, model=model)},
+    )
+
+
 SUBJECTS = {
     subject.name: subject
     for subject in (
+        GATEWAY,
         Subject(
-            name="gateway",
-            command="gateway serve --port $port",
-            env={**GIGACHAT, "GATEWAY_API_KEY": CLIENT_KEY, "GATEWAY_DATA_DIR": "$home/data"},
-        ),
-        Subject(
-            name="gpt2giga",
+            name=BASELINE,
             requirement="gpt2giga==0.3.0",
             command="gpt2giga",
             env={
@@ -91,7 +131,10 @@ SUBJECTS = {
             command="codex-relay --port $port --upstream $provider/openai/v1 --api-key secret",
             health="/v1/models",
         ),
+        _bridge("anthropic", "anthropic", "claude-sonnet-4-6"),
+        _bridge("gemini", "gemini", GEMINI_MODEL),
+        _bridge("openai_compatible", "openai/v1", "qwen3-coder"),
+        _bridge("openai_responses", "openai/v1", "gpt-5"),
+        replace(GATEWAY, name=f"{OURS}-chat", chat=True),
     )
 }
-
-BASELINE = "gpt2giga"

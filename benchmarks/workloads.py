@@ -12,6 +12,7 @@ from typing import Any
 from msgspec.json import encode
 
 from benchmarks import agent
+from benchmarks.chat import as_chat
 from benchmarks.subjects import MODEL
 
 # The prompt names its workload, because the prompt is all that every subject passes on to the provider.
@@ -40,10 +41,21 @@ class Workload:
     stream: bool = True
     store: bool = False
     """For the gateway alone. Its peers are spared the storing, and it must still cost less."""
+    chat: bool = False
+    """Sent as Chat Completions, and not as Responses."""
     clients: int = 64
     compose: Callable[[str, str, Random], dict[str, Any]] = one_line
     marks: Mapping[bytes, int] = field(default_factory=dict)
     """Words that must reach the provider, and how often, so that a subject cannot win by dropping input."""
+
+    @property
+    def path(self) -> str:
+        return "/v1/chat/completions" if self.chat else "/v1/responses"
+
+    @property
+    def seconds(self) -> float:
+        """How long the provider takes over a reply."""
+        return self.frames * self.interval
 
     @cached_property
     def phrases(self) -> list[str]:
@@ -62,7 +74,7 @@ class Workload:
         prompt = f"Say where task {NONCE} stands. [workload {self.name}]"
         common = {"model": MODEL, "stream": self.stream, "store": self.store}
         requests = (common | self.compose(prompt, NONCE, Random(seed)) for seed in range(VARIANTS))
-        return [encode(request).split(NONCE.encode()) for request in requests]
+        return [encode(as_chat(request) if self.chat else request).split(NONCE.encode()) for request in requests]
 
 
 WORKLOADS = {
