@@ -21,6 +21,12 @@ Place = tuple[str | int, ...]
 
 _SECRET_KEY = re.compile(r"(^|[_-])(api_?key|key|token|secret|password|credentials?|authorization)$", re.IGNORECASE)
 _SAFE_TO_SHOW = re.compile(r"[A-Za-z][A-Za-z_ -]{0,39}")
+_CHECK_THE_SYNTAX = "Check the indentation, colons, quotes and anchors."
+_PASTED = {
+    "\t": "Use spaces, not tabs.",
+    "\xa0": "There is a no-break space near this line. Type a plain one.",
+    "```": "Remove the Markdown fence.",
+}
 _NO_SECRETS = "A secret must not be written here. Put it in an environment variable, and give that variable's name"
 
 
@@ -80,8 +86,10 @@ class Source:
             return loader.construct_document(self._root) if self._root else None
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line if error.problem_mark else 0
-            tab = "\t" in text.split("\n")[min(line, text.count("\n"))]
-            cure = "Use spaces, not tabs." if tab else "Check the indentation, colons, quotes and anchors."
+            near = "
+".join(text.split("
+")[max(line - 1, 0) : line + 2])
+            cure = next((cure for sign, cure in _PASTED.items() if sign in near), _CHECK_THE_SYNTAX)
             raise ProfileError(SCHEMA, self.file, line + 1, f"This is not valid YAML. {cure}") from None
         except (yaml.YAMLError, RecursionError, ValueError, LookupError, AttributeError, TypeError, OverflowError):
             # PyYAML trusts a value to fit its tag, and fails in any way at all on one that does not.
@@ -202,6 +210,8 @@ def _described(shape: inspect.Type) -> str:
         case inspect.EnumType() | inspect.LiteralType():
             return f"one of {', '.join(_words(shape))}"
         case inspect.StrType(pattern=pattern):
+            if "A-Za-z" in (pattern or ""):
+                return "a name of plain Latin letters, digits, `.`, `_` and `-`"
             return "a name with no spaces (quote one that looks like a number)" if pattern else "text"
         case inspect.BoolType():
             return "true or false"
