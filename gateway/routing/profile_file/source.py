@@ -86,9 +86,7 @@ class Source:
             return loader.construct_document(self._root) if self._root else None
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line if error.problem_mark else 0
-            near = "
-".join(text.split("
-")[max(line - 1, 0) : line + 2])
+            near = "\n".join(text.split("\n")[max(line - 1, 0) : line + 2])
             cure = next((cure for sign, cure in _PASTED.items() if sign in near), _CHECK_THE_SYNTAX)
             raise ProfileError(SCHEMA, self.file, line + 1, f"This is not valid YAML. {cure}") from None
         except (yaml.YAMLError, RecursionError, ValueError, LookupError, AttributeError, TypeError, OverflowError):
