@@ -17,8 +17,11 @@ class Grant(Protocol):
     def permit(self, alias: str) -> None:
         """Raises unless the key still holds, and has this alias in its scope."""
 
+    def check_turn(self, turn: "Turn") -> None:
+        """Raises unless the turn's tools are in scope, and the files that it names can be the caller's."""
+
     async def admit(self, turn: "Turn | None", context: "Context") -> None:
-        """Raises unless the turn's tools are in scope and the limits leave room. A request counts once."""
+        """Checks the turn, and raises unless the limits leave room. A request counts once."""
 
     def watched(self, plan: "Plan", context: "Context") -> "Plan":
         """The plan, with a stage that notes the arguments of calls if the operator asked for that."""

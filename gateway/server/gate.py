@@ -84,7 +84,12 @@ def _let_in(caller: Caller, scope: Scope, context: Context) -> None:
         caller.check()
         caller.check_path(scope["path"])
     except GatewayError as refusal:
-        caller.cover(context)
+        if refusal.code is Code.INVALID_API_KEY:
+            # A key that leaked is the one that gets revoked, so its rows are rationed like a stranger's.
+            context.key = caller.name
+            scope["app"].state.team.usage.follow_stranger(context)
+        else:
+            caller.cover(context)
         # A wrong base URL is better told by the router's 404.
         if _find_route(scope) or refusal.code is not Code.PERMISSION_DENIED:
             raise

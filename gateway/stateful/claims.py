@@ -48,10 +48,12 @@ class Claimant:
 
     async def keep(self, response_id: str, reply: bytes) -> None:
         rules = " ".join(rule.id for rule in self._context.rules)
+        # No longer than its response.
+        lifetime = min(LIFETIME, self._archive.database.settings.retention or LIFETIME)
 
         def write(store: Transaction) -> None:
             if store.objects.find(RESPONSE, response_id, lock=True):
-                store.replays.keep(self._key, self._context.id, response_id, rules, reply, LIFETIME)
+                store.replays.keep(self._key, self._context.id, response_id, rules, reply, lifetime)
 
         # The response itself is stored by now, so the client is better off with it than with an error.
         with suppress(StoreError):

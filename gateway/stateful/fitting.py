@@ -14,7 +14,7 @@ from gateway.pipeline import Pipeline
 from gateway.protocols.responses.wire.request import Request
 from gateway.reply import Source
 from gateway.routing.route import Route
-from gateway.stateful.rules import TRUNCATED
+from gateway.stateful.rules import SUPERSEDED, TRUNCATED
 from gateway.stateful.sources import Prefaced
 
 # Weights are rough counts of tokens. They only decide when to act, and are never reported.
@@ -116,8 +116,13 @@ class Fitting:
 def _since_summary(turn: Turn) -> Turn:
     """A client that keeps its own history may send all of it, with our compaction in the middle."""
     start = max((index for index, message in enumerate(turn.messages) if _is_summary(message)), default=0)
-    standing = [message for message in turn.messages[:start] if message.role == "system"]
-    return replace(turn, messages=standing + turn.messages[start:])
+    # A summary in the input says nothing of the stored chain that the input continues.
+    source = turn.messages[start].path.partition("[")[0] if start else ""
+    kept = [each for each in turn.messages[:start] if each.role == "system" or not each.path.startswith(source)]
+    if len(kept) == start:
+        return turn
+    asides = [*turn.asides, Aside("context_management", SUPERSEDED)]
+    return replace(turn, messages=kept + turn.messages[start:], asides=asides)
 
 
 def _latest(messages: Sequence[Message]) -> list[Message]:

@@ -47,10 +47,12 @@ def history_of(entries: Iterable[Entry], limit: int) -> list[Entry]:
         if entry.output and isinstance(entry.item, wire.Compaction):
             kept = [earlier for earlier in kept if stands(earlier.item)]
             size = size_of(kept)
-        kept.append(entry)
         size += len(entry.body)
-        if size > limit:
-            raise _too_large(None, limit)
+        # Past the limit only a later compaction can help, so only what would stand beside it is held.
+        if size <= limit or stands(entry.item):
+            kept.append(entry)
+    if size > limit:
+        raise _too_large(None, limit)
     return kept
 
 

@@ -128,12 +128,15 @@ class _Call:
         self._claim = claim
         self._heartbeat = heartbeat
         self._settle = settle
+        self._reply: Readable | None = None
         self.task = asyncio.create_task(self._run())
 
     def leave(self) -> None:
         self.waiters -= 1
         # A job outlives its connection, and so must the memory of which key started it.
-        if not (self.waiters or self.recording.ended or self._asked.background):
+        # And a reply that is whole is being stored, so a retry must find it and not pay for another.
+        whole = self._reply is not None and self._reply.finished
+        if not (self.waiters or whole or self.recording.ended or self._asked.background):
             self._settle(answered=False)
             self.task.cancel()
 
@@ -158,7 +161,7 @@ class _Call:
         recording, context = self.recording, self._context
         if self._claim and (earlier := await self._claim.take(recording)):
             return earlier
-        reply = await self._asked.run(context)
+        reply = self._reply = await self._asked.run(context)
         recording.rules = context.rules
 
         async def write(events: list[Json]) -> None:

@@ -1,5 +1,6 @@
 """Storing a response: before its terminal event leaves, and together with its conversation's new items."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
@@ -71,6 +72,7 @@ class KeptReply(Reply):
         super().__init__(source, writer, context, stream=stream)
         self._keep = keep
         self._announced = False
+        self._keeping: asyncio.Future[None] | None = None
 
     def start(self) -> list[Json]:
         self._announced = self.stream
@@ -81,8 +83,10 @@ class KeptReply(Reply):
         # A plain reply that fails is an error, and names no id.
         if self.finished and (self.stream or not self.context.error):
             last = events[-1]
+            self._keeping = asyncio.ensure_future(self._keep(last["response"]))
             try:
-                await self._keep(last["response"])
+                # Shielded, since a client that leaves now has the id, and the provider has been paid.
+                await asyncio.shield(self._keeping)
             except Exception as fault:
                 if not isinstance(fault, GatewayError):
                     log_fault(self.context, fault)
@@ -92,7 +96,9 @@ class KeptReply(Reply):
 
     async def close(self) -> None:
         await super().close()
-        if self._announced and not self.finished:
+        if self._keeping:
+            await asyncio.gather(self._keeping, return_exceptions=True)
+        elif self._announced and not self.finished:
             # The client has left with the id, and may ask what became of it.
             self.finished = True
             with suppress(GatewayError):

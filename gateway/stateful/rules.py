@@ -7,3 +7,6 @@ TRUNCATED = Rule(
     REPAIR,
     'The history was too long for `truncation: "auto"` or for a summary, so its oldest turns go.',
 )
+SUPERSEDED = Rule(
+    "history.superseded", REPAIR, "Under `context_management` a compaction stands for the items before it."
+)

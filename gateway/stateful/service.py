@@ -73,7 +73,14 @@ class Stateful:
             return await _compaction(fitting, turn, step, context)
 
         writer = request.writer(selection.model.alias)
-        source: Source = Canned([Finish(Reason.STOP)]) if is_warm_up(request.request) else await fitting.open(turn)
+        if request.stored:
+            await self.archive.database.open()  # A store that can never work fails before the provider is paid.
+        if is_warm_up(request.request):
+            if context.grant:
+                context.grant.check_turn(turn)
+            source: Source = Canned([Finish(Reason.STOP)])
+        else:
+            source = await fitting.open(turn)
         if request.stored:
             return KeptReply(source, writer, context, partial(self._store, step, context), stream=request.stream)
         if held:

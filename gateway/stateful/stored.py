@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Struct
 
-from gateway.core.errors import GatewayError, invalid
+from gateway.core.errors import GatewayError, invalid, unsupported
 from gateway.core.ids import new_id
 from gateway.core.turn import Aside
 from gateway.protocols.base import Json
@@ -103,7 +103,11 @@ def _checked(store: Transaction, items: Sequence[wire.Item], limit: int) -> list
     """An item that every later turn would refuse is refused now."""
     items = resolved(store, items, "items", limit)
     asides: list[Aside] = []
-    if Items(items, asides, "items").compact:
+    read = Items(items, asides, "items")
+    for path, update in read.updates:
+        if update.tools:
+            raise unsupported(f"{path}.tools", "Tools cannot be changed by an item.")
+    if read.compact:
         raise invalid(f"items[{len(items) - 1}]", "A compaction_trigger belongs in the input of a response.")
     refuse_any(asides)
     return stamped(items, "items")

@@ -47,6 +47,10 @@ class Database:
         """False if nothing can have been stored yet. It lets a reader avoid making the file."""
         return bool(self._backend or self.settings.url) or self.settings.file.exists()
 
+    async def open(self) -> None:
+        if self._backend is None:
+            await self.read(lambda connection: None)
+
     async def read(self, work: Callable[Concatenate["Connection", P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """All its queries see one state of the database."""
         job = self._job(lambda connection: work(connection, *args, **kwargs))

@@ -1,6 +1,7 @@
 """The queries on keys. A key's row is never deleted, and only its revocation and its spending change."""
 
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import msgspec
 from sqlalchemy import Connection, case, func, select, update
@@ -25,7 +26,7 @@ def revoke(connection: Connection, name: str, now: int) -> bool:
 
 def every(connection: Connection) -> list[Key]:
     rows = connection.execute(select(keys).order_by(keys.c.name, keys.c.created_at)).mappings()
-    return [Key(**{**row, "terms": msgspec.json.decode(row["terms"], type=Terms)}) for row in rows]
+    return [_key_of(dict(row)) for row in rows]
 
 
 def edition(connection: Connection) -> int:
@@ -47,3 +48,11 @@ def spent(connection: Connection, key_ids: Collection[str]) -> dict[str, tuple[i
         return {}
     rows = connection.execute(select(keys.c.id, keys.c.spent_since, keys.c.spent).where(keys.c.id.in_(key_ids)))
     return {key_id: (since, tokens) for key_id, since, tokens in rows}
+
+
+def _key_of(row: dict[str, Any]) -> Key:
+    try:
+        return Key(**{**row, "terms": msgspec.json.decode(row["terms"], type=Terms)})
+    except msgspec.ValidationError:
+        # A later version set a term that this one cannot enforce. That key alone is refused here, as if expired.
+        return Key(**{**row, "terms": Terms(), "expires_at": 0})

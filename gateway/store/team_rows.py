@@ -8,7 +8,7 @@ from msgspec import Struct
 Period = Literal["hour", "day", "week", "month"]
 
 
-class Budget(Struct, frozen=True):
+class Budget(Struct, frozen=True, forbid_unknown_fields=True):
     tokens: int
     per: Period
 
@@ -30,7 +30,7 @@ class Budget(Struct, frozen=True):
         return int(start.timestamp()), int(end.timestamp())
 
 
-class Terms(Struct, frozen=True, kw_only=True):
+class Terms(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """What a key may do. An empty list and None set no bound."""
 
     aliases: tuple[str, ...] = ()

@@ -9,6 +9,7 @@ from gateway.core.errors import Code, GatewayError
 from gateway.core.plan import Plan
 from gateway.core.turn import Turn
 from gateway.store.team_rows import Key
+from gateway.team.account_files import refuse_account_files
 from gateway.team.keyring import Keyring
 from gateway.team.peers import Peers
 from gateway.team.scopes import Scopes
@@ -23,6 +24,8 @@ _LONGEST_BUDGET_DELAY = 10
 
 class Caller:
     """As it stands it is the operator, who may do everything."""
+
+    name: str | None = None
 
     def __init__(self, usage: UsageLog) -> None:
         self._usage = usage
@@ -42,6 +45,9 @@ class Caller:
 
     def permit(self, alias: str) -> None:
         self.check()
+
+    def check_turn(self, turn: Turn) -> None:
+        return None
 
     async def admit(self, turn: Turn | None, context: Context) -> None:
         if turn:
@@ -69,6 +75,7 @@ class Holder(Caller):
     def __init__(self, key: Key, usage: UsageLog, peers: Peers) -> None:
         super().__init__(usage)
         self.key = key
+        self.name = key.name
         self._scopes = Scopes(key.terms)
         self._peers = peers
         self._admitted: set[str] = set()
@@ -92,9 +99,13 @@ class Holder(Caller):
         self.check()
         self._scopes.check_alias(alias)
 
+    def check_turn(self, turn: Turn) -> None:
+        self._scopes.check_tools(turn)
+        refuse_account_files(turn)
+
     async def admit(self, turn: Turn | None, context: Context) -> None:
         if turn:
-            self._scopes.check_tools(turn)
+            self.check_turn(turn)
         terms = self.key.terms
         if (terms.per_minute or terms.at_once or terms.budget) and context.id not in self._admitted:
             await self._count(context, spends=turn is not None)

@@ -126,14 +126,14 @@ class Gateway:
     def stream(self, input="Hi", **fields):
         return self.ask(input, **{**fields, "stream": True})
 
-    def dial(self, input="Hi", **fields):
+    def dial(self, input="Hi", *, headers=None, **fields):
         """Sends a request and gives its socket, for a client that is going to hang up."""
         body = json.dumps(self.body(input, **fields)).encode()
         path = self.url.removeprefix(self.origin) + "/responses"
         connection = socket.create_connection(("127.0.0.1", self.port), timeout=30)
-        connection.sendall(
-            f"POST {path} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {len(body)}\r\n\r\n".encode() + body
-        )
+        lines = {"host": "localhost", "content-length": len(body), **(headers or {})}
+        head = "".join(f"{name}: {value}\r\n" for name, value in lines.items())
+        connection.sendall(f"POST {path} HTTP/1.1\r\n{head}\r\n".encode() + body)
         return connection
 
 

@@ -105,3 +105,11 @@ def test_a_summary_does_not_stand_for_a_turn_that_it_never_saw(site):
     sim.brain = interject
     gateway.ask("1", conversation=conversation, context_management=[{"type": "compaction", "compact_threshold": 1}])
     assert texts(items_of(gateway, conversation)) == ["0", "zero", "between", "1", "Answer"]
+
+
+def test_an_item_that_would_change_the_tools_is_refused_at_the_door(lab):
+    _, gateway = lab.site("gigachat-v1")
+    reply = gateway.http.post(
+        "/conversations", json={"items": [{"type": "configuration_update", "tools": {"add": []}}]}
+    )
+    assert (reply.status_code, reply.json()["error"]["param"]) == (400, "items[0].tools")

@@ -141,3 +141,25 @@ def test_what_cannot_be_made_to_fit_is_refused_after_a_bounded_number_of_tries(l
     sim, gateway = lab.site("gigachat-v1", window=1)
     assert gateway.ask([*history, ask("much too long")], truncation="auto").error["code"] == "context_length_exceeded"
     assert len(sim.requests) == requests
+
+
+def test_a_chain_that_passed_the_size_limit_goes_on_from_its_compaction(lab):
+    _, gateway = lab.site("openai-chat", {"GATEWAY_MAX_BODY_MB": "1"}, window=10**7)
+    first = gateway.ask("a" * 600_000).response["id"]
+    items = [
+        {"role": role, "content": text} for role, text in (("user", "b" * 600_000), ("assistant", "So"), ("user", "Go"))
+    ]
+    wish = [{"type": "compaction", "compact_threshold": 1000}]
+    compacted = gateway.ask(items, previous_response_id=first, context_management=wish).response["id"]
+    assert gateway.ask(previous_response_id=compacted).status == "completed"
+    whole = gateway.ask(items, previous_response_id=first).response["id"]
+    assert gateway.ask(previous_response_id=whole).http.status_code == 413
+
+
+@pytest.mark.clause("A8")
+def test_a_summary_in_the_input_does_not_stand_for_the_stored_chain(lab):
+    sim, gateway = lab.site("openai-chat")
+    summary = gateway.http.post("/responses/compact", json=gateway.body("Another topic")).json()["output"]
+    chain = gateway.ask("My name is Ann").response["id"]
+    answer = gateway.ask(summary, previous_response_id=chain, context_management=[{"type": "compaction"}])
+    assert ("Ann" in sim.requests[-1].seen.text, answer.rules) == (True, set())

@@ -265,3 +265,11 @@ def test_the_envelopes_of_every_version_open(version):
     assert unseal_summary(envelopes["summary"]) == "Её зовут Ann."
     assert unseal(envelopes["reasoning"]) == State(b"\x01\x02\x03\x04", b"signed \xff thinking")
     assert unseal_call_id(envelopes["call_id"]) == State(b"\x01\x02\x03\x04", b"state id")
+
+
+def test_a_store_that_cannot_be_opened_costs_no_provider_call(lab):
+    (lab.folder / "data").mkdir()
+    (lab.folder / "data/gateway.sqlite3").write_bytes(b"not a database" * 100)
+    sim, gateway = lab.site("gigachat-v1", {"GATEWAY_API_KEY": "k"})
+    assert (gateway.stream().http.status_code, sim.requests) == (424, [])
+    assert gateway.ask(store=False).status == "completed"

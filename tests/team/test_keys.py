@@ -128,7 +128,8 @@ def test_a_revocation_reaches_every_replica_and_ends_what_is_under_way(any_offic
     assert refusal(first.http.get(f"/responses/{job}", headers=bearer(key))) == WRONG
 
 
-def test_an_open_socket_ends_with_its_key(office):
+@pytest.mark.parametrize("generate", [True, False], ids=["turn", "warm-up"])
+def test_an_open_socket_ends_with_its_key(office, generate):
     key = office.key("ann")
     sim, gateway = office.site()
 
@@ -136,7 +137,8 @@ def test_an_open_socket_ends_with_its_key(office):
         assert socket.ask().text == "Hello"
         office.output("keys", "revoke", "ann")
         eventually(lambda: gateway.http.get("/models", headers=bearer(key)).status_code == 401)
-        assert socket.ask()["status"] == socket.ask(generate=False)["status"] == 401
+        assert socket.ask(generate=generate)["status"] == 401
+        assert eventually(lambda: socket.connection.close_code) == 1008
     assert len(sim.requests) == 1
 
 

@@ -1,5 +1,8 @@
 """What a key may ask for, on every way to a model."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from tests.harness.sites import ALIAS
@@ -105,3 +108,47 @@ def test_a_pattern_with_a_dot_names_a_namespace(office):
     assert gateway.ask(tools=[namespace("mcp__docs", "find")], headers=key).text == "Hello"
     for tool in (function("find"), namespace("mcp__docs", "drop"), namespace("mcp__prod", "find")):
         assert refusal(gateway.ask(tools=[tool], headers=key)) == DENIED
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"input": [{"role": "user", "content": [{"type": "input_file", "file_id": "file-OPERATORS"}]}]},
+        {"tools": [{"type": "code_interpreter", "container": "cntr_OPERATORS"}]},
+        {"tools": [{"type": "code_interpreter", "container": {"type": "auto", "file_ids": ["file-OPERATORS"]}}]},
+        {"tools": [{"type": "image_generation", "input_image_mask": {"file_id": "file-OPERATORS"}}]},
+    ],
+    ids=["file", "container", "container's file", "mask"],
+)
+def test_a_key_cannot_name_what_the_operator_keeps_at_a_provider(office, fields):
+    key = bearer(office.key("ann"))
+    sim, gateway = office.site("openai-responses")
+
+    assert (refusal(gateway.ask(headers=key, **fields)), sim.traffic) == (DENIED, [])
+
+
+def test_files_do_not_go_to_a_route_outside_the_keys_aliases(office):
+    key = bearer(office.key("ann", "--alias", "local"))
+    sim, gateway = office.site()
+
+    reply = gateway.http.post("/files", files={"file": ("a.txt", b"private")}, headers=key)
+
+    assert (refusal(reply), sim.traffic) == (DENIED, [])
+
+
+def test_a_warm_up_obeys_the_tool_scope(office):
+    key = bearer(office.key("ann", "--deny-tool", "write_*"))
+    _, gateway = office.site()
+
+    with socket_to(gateway, additional_headers=key) as socket:
+        assert socket.ask(generate=False, tools=[function("write_file")])["status"] == 403
+
+
+@pytest.mark.parametrize("terms", ['{"denied_aliases": ["*"]}', '{"budget": {"tokens": 5, "per": "year"}}'])
+def test_a_later_versions_term_refuses_its_own_key_alone(office, terms):
+    keys = [bearer(office.key(name)) for name in ("ann", "bob")]
+    with closing(sqlite3.connect(office.lab.folder / "data/gateway.sqlite3", isolation_level=None)) as database:
+        database.execute("UPDATE keys SET terms = ? WHERE name = 'ann'", [terms])
+    _, gateway = office.site()
+
+    assert [gateway.ask(headers=key).http.status_code for key in keys] == [401, 200]

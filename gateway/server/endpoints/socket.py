@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 import msgspec
+from starlette import status
 from starlette.routing import WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
@@ -78,6 +79,8 @@ class Session:
                     await reply.close()
         except GatewayError as error:
             await self._send([_error_event(error, context)], lane)
+            if error.code is Code.INVALID_API_KEY:
+                await self._socket.close(status.WS_1008_POLICY_VIOLATION)
         if context.error:
             self._held.forget(previous)  # As Open Responses asks: after a failure the client starts afresh.
 

@@ -1,5 +1,6 @@
 """The rules about what is stored or compacted."""
 
+from gateway.core.envelope import seal_summary
 from tests.contract.rule_cases import Case
 
 TURNS = [
@@ -9,6 +10,16 @@ TURNS = [
 ]
 
 CASES = {
+    "history.superseded": Case(
+        {
+            "input": [
+                {"role": "user", "content": "x9"},
+                {"type": "compaction", "encrypted_content": seal_summary("So far")},
+            ],
+            "context_management": [{"type": "compaction"}],
+        },
+        lambda request: "So far" in request.seen.text and "x9" not in request.seen.text,
+    ),
     "history.truncated": Case(
         {"truncation": "auto", "input": TURNS}, lambda request: request.seen.text == "newest", site={"window": 300}
     ),
