@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import signal
 import sys
 
 KINDS = ("fuzz", "limits", "growth", "mutate", "soak")
@@ -17,6 +18,7 @@ def main():
     options = parser.parse_intermixed_args()
     options.wants = lambda name: not options.only or any(word in name for word in options.only)
     sys.stdout.reconfigure(line_buffering=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that no gateway is left running.
     findings = list(importlib.import_module(f"stress.{options.kind}").run(options))
     for finding in findings:
         print(f"FOUND {finding}")

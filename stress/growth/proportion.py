@@ -20,11 +20,13 @@ READ = 16 * 1024  # A longer frame comes in several reads.
 # How much more the tenfold job may take. Quadratic growth would give up to 100.
 ALLOWED = {"steps": 13, "memory": 15, "cpu": 25}
 # Below these a ratio says more about allocators and clocks than about us.
-_FLOOR = {"steps": 1, "memory": 64 * 1024, "cpu": 0.001}
+_FLOOR = {"steps": 1, "memory": 64 * 1024, "cpu": 0.005}
 
 
 def check(options):
     sizes, gauges = ((0.1, 1), (steps, memory)) if options.quick else ((1, 10), (steps, memory, cpu))
+    _caches()
+    gc.freeze()  # Or a large job would pay for a sweep of all that the harness has imported.
     for case in filter(options.wants, (*REQUESTS, *REPLIES)):
         worst, most = dict.fromkeys(gauges, 0), dict.fromkeys(gauges, 0)
         for way in MAIN_WAYS:

@@ -17,6 +17,7 @@ from gateway.core.errors import ConfigError, GatewayError
 from gateway.core.settings import Settings
 from gateway.protocols.embeddings import MAX_INPUTS
 from gateway.protocols.strict import MAX_DEPTH
+from gateway.providers import provider_for
 from gateway.providers.gigachat.schema import MAX_EXPANSION, MAX_EXPANSION_IN_ALL
 from gateway.routing.fetching import MAX_FETCHED
 from gateway.routing.pictures import MAX_PIXELS, convert
@@ -146,10 +147,11 @@ def names_and_stops(quick):
 
 
 def attachments(quick):
-    for way, limit in zip(MAIN_WAYS[1::3], (15 * MB, 5 * MB), strict=True):
+    for way in MAIN_WAYS[1:2] if quick else MAIN_WAYS:
+        limit = provider_for(way.selection.profile.kind).media(way.selection).types["image/png"]
         _send(way, input=[s.user(s.image(bytes(limit)))])
         with _refused("larger than"):
-            _send(way, input=[s.user(s.image(bytes(4 * limit)))])
+            _send(way, input=[s.user(s.image(bytes(3 * limit)))])
     many = [s.user(s.image(s.png(shade))) for shade in range(200)]
     assert len(_send(MAIN_WAYS[1], input=many).plan.outbound.uploads) == 10
 
