@@ -9,7 +9,7 @@ from gateway.core.context import Context
 from gateway.core.delta import CallStart, Delta, Failure, Finish, Usage
 from gateway.core.errors import GatewayError
 from gateway.core.plan import Outbound, Plan
-from gateway.transport.upstream import NETWORK_ERRORS, chunks_of, interrupted, release
+from gateway.transport.upstream import NETWORK_ERRORS, content_type, interrupted, is_spent, read_some, release
 
 GRACE = 0.5  # How long the end of the body may lag behind the terminal marker.
 
@@ -58,9 +58,8 @@ class Exchange:
 
     def _begin(self, response: httpx.Response) -> None:
         self._response = response
-        self._chunks = chunks_of(response)
         self._deadline: float | None = None
-        self._reader.begin(response.headers.get("content-type", ""))
+        self._reader.begin(content_type(response))
 
     async def _next(self) -> list[Delta]:
         if self._sequel:
@@ -69,27 +68,29 @@ class Exchange:
             with self._context.brake:
                 self._begin(await self._send(sequel))
         chunk = await (self._read_tail() if self._reader.marked else self._read_chunk())
-        if chunk is not None:
-            return self._reader.feed(chunk)
-        deltas = self._reader.end()
+        deltas = self._reader.feed(chunk) if chunk else []
+        # A body's end mostly comes with its last frame. Taking them together saves a round, and a write to the client.
+        if chunk and (not is_spent(self._response) or (deltas and isinstance(deltas[-1], Failure))):
+            return deltas
+        deltas += self._reader.end()
         self._sequel = self._reader.sequel()
         return deltas
 
-    async def _read_chunk(self) -> bytes | None:
+    async def _read_chunk(self) -> bytes:
         try:
             with self._context.brake:
-                return await anext(self._chunks, None)
+                return await read_some(self._response)
         except NETWORK_ERRORS as error:
             raise interrupted(error) from None
 
-    async def _read_tail(self) -> bytes | None:
+    async def _read_tail(self) -> bytes:
         """The reply is whole by now, unless more follows. So a cut or a silence here loses nothing."""
         self._deadline = self._deadline or asyncio.get_running_loop().time() + GRACE
         try:
             async with asyncio.timeout_at(self._deadline):
-                return await anext(self._chunks, None)
+                return await read_some(self._response)
         except NETWORK_ERRORS:
-            return None
+            return b""
 
     def _note(self, deltas: list[Delta]) -> None:
         context = self._context

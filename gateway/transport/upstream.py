@@ -3,10 +3,11 @@
 It calls the transport directly. httpx's client would add cookies, redirects and default headers, and none is wanted.
 """
 
+import asyncio
 import functools
 import ssl
 import urllib.request
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import cast
 
@@ -22,6 +23,7 @@ from gateway.transport.guard import GuardedResolver, check_address, is_loopback,
 
 CONNECT_TIMEOUT = 10.0
 MAX_REPLY = 128 * 1024 * 1024  # Of a body that is read whole.
+_SENT_AT_ONCE = 64 * 1024  # A body up to this size fits the buffers on its way, so sending it cannot stall.
 
 # What the HTTP stack raises: httpx-aiohttp passes some of aiohttp's errors on as they are.
 NETWORK_ERRORS = (httpx.TransportError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
@@ -73,15 +75,22 @@ class Upstream:
         """Like `send`, but a redirect is the caller's to judge."""
         if self._literal:
             check_address(self._network, self._literal)
+        connect = min(CONNECT_TIMEOUT, patience)
         request = httpx.Request(
             method,
             url,
             headers={"user-agent": "responses-gateway", **headers},
-            content=content,
-            extensions={"timeout": {"connect": min(CONNECT_TIMEOUT, patience), "read": patience}},
+            # Given `content`, httpx would work out Host and Content-Length, and aiohttp does that anyway.
+            stream=httpx.ByteStream(content or b""),
+            extensions={"timeout": {"connect": connect, "read": patience}},
         )
+        request.headers.encoding = "ascii"  # As httpx has just encoded them. Untold, it decodes each one to find out.
         try:
-            return await self._transport.handle_async_request(request)
+            if len(request.read()) <= _SENT_AT_ONCE:
+                return await self._transport.handle_async_request(request)
+            # aiohttp counts silence only once the body is sent, and a host that has stopped reading never lets it be.
+            async with asyncio.timeout(connect + patience):
+                return await self._transport.handle_async_request(request)
         except NETWORK_ERRORS as error:
             raise self._unreachable(error) from None
 
@@ -109,20 +118,34 @@ class Upstream:
         return GatewayError(Code.PROVIDER_FAILURE, message, remedy=Remedy.WAIT)
 
 
-async def chunks_of(response: httpx.Response) -> AsyncIterator[bytes]:
-    """All that has arrived at each read, and all that arrived before a failure.
+async def read_some(response: httpx.Response) -> bytes:
+    """All that has arrived, or nothing at the body's end. What arrived before a failure is given before it is raised.
 
     The transport's own iterator gives neither: it cuts a read into small pieces, and drops what came with a reset.
     """
-    content = cast(AiohttpResponseStream, response.stream)._aiohttp_response.content
+    content = _beneath(response).content
     try:
-        while chunk := await content.readany():
-            yield chunk
-    except NETWORK_ERRORS:
+        return await content.readany()
+    except NETWORK_ERRORS as error:
         content.set_exception(None)  # type: ignore[arg-type]
-        if rest := content.read_nowait():
-            yield rest
+        rest = content.read_nowait()
+        content.set_exception(error)
+        if rest:
+            return rest
         raise
+
+
+def is_spent(response: httpx.Response) -> bool:
+    """Its body has ended, and all of it has been read."""
+    return _beneath(response).content.at_eof()
+
+
+def content_type(response: httpx.Response) -> str:
+    return _beneath(response).headers.get("content-type", "")  # httpx would first decode every other header.
+
+
+def _beneath(response: httpx.Response) -> aiohttp.ClientResponse:
+    return cast(AiohttpResponseStream, response.stream)._aiohttp_response
 
 
 async def release(response: httpx.Response) -> None:
@@ -134,7 +157,7 @@ async def read_body(response: httpx.Response, limit: int = MAX_REPLY) -> bytes:
     """Stops just past `limit`, so a caller that minds can tell by the length."""
     body = bytearray()
     try:
-        async for chunk in chunks_of(response):
+        while chunk := await read_some(response):
             body += chunk
             if len(body) > limit:
                 break
