@@ -3,7 +3,6 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -57,16 +56,20 @@ class Handler(ABC):
         """Returns once the provider has accepted the request. The exchange must then be closed."""
         model = plan.selection.model
         send = partial(self._send_with_retries, patience=model.timeout)
-        with ExitStack() as slots:
+        held: list[Queue] = []
+        try:
             waited = time.monotonic()
             # The model's queue comes first, so that waiting in it holds none of the account's slots.
             for queue in (self.model_queues.get(model.alias), self.queue):
                 if queue:
                     await queue.enter()
-                    slots.callback(queue.leave)
+                    held.append(queue)
             context.queued += time.monotonic() - waited
             response = await send(plan.outbound)
-            return self._new_exchange(plan, response, context, send=send, leave=slots.pop_all().close)
+            return self._new_exchange(plan, response, context, send=send, leave=partial(_leave, held))
+        except BaseException:
+            _leave(held)
+            raise
 
     async def call(self, method: str, url: str, headers: Mapping[str, str], content: bytes | None = None) -> bytes:
         """A small request, whose reply is read whole. It takes its turn in the queue like any other."""
@@ -108,6 +111,11 @@ class Handler(ABC):
         title, network = self.provider.title, self.profile.network
         self._upstreams.append(Upstream(url, name=title, network=network, tls=self._tls, trust_hint=self.trust_hint))
         return self._upstreams[-1]
+
+
+def _leave(queues: list[Queue]) -> None:
+    while queues:
+        queues.pop().leave()
 
 
 async def rejection_of(response: httpx.Response) -> Rejection:

@@ -3,23 +3,30 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 from starlette.applications import Starlette
-from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.types import ASGIApp
 
 from gateway.core.environment import Environment
-from gateway.core.errors import Code, GatewayError
 from gateway.core.settings import Settings, read_settings
 from gateway.pipeline import Pipeline
 from gateway.routing.configuration import load_routes
 from gateway.server.endpoints import all_routes
-from gateway.server.http import JsonResponse
 from gateway.server.layers import layers
 from gateway.stateful.service import Stateful
 from gateway.store.database import Database
 from gateway.store.settings import read_store_settings
 from gateway.team import Team
+
+
+class _App(Starlette):
+    def build_middleware_stack(self) -> ASGIApp:
+        # Ours alone. `Frame` answers every error, and Starlette's two layers for that would be passed by every event.
+        app: ASGIApp = self.router
+        for layer, args, kwargs in reversed(self.user_middleware):
+            app = layer(app, *args, **kwargs)
+        return app
 
 
 def create_app(environment: Environment, settings: Settings | None = None) -> Starlette:
@@ -37,21 +44,8 @@ def create_app(environment: Environment, settings: Settings | None = None) -> St
         finally:
             await asyncio.to_thread(database.close)
 
-    app = Starlette(
-        routes=all_routes(),
-        middleware=layers(settings),
-        exception_handlers={HTTPException: _no_such_route},
-        lifespan=lifespan,
-    )
+    app = _App(routes=all_routes(), middleware=layers(settings), lifespan=lifespan)
     app.router.redirect_slashes = False
-    app.state.pipeline = pipeline
-    app.state.database = database
-    app.state.stateful = stateful
-    app.state.team = team
+    # Starlette's own holder finds an attribute only after an exception, and a request asks for several.
+    app.state = SimpleNamespace(pipeline=pipeline, database=database, stateful=stateful, team=team)  # type: ignore[assignment]
     return app
-
-
-async def _no_such_route(request: Request, error: Exception) -> JsonResponse:
-    if isinstance(error, HTTPException) and error.status_code == 405:
-        raise GatewayError(Code.NOT_FOUND, "This path does not take that method.", status=405)
-    raise GatewayError(Code.NOT_FOUND, "There is no such route. A client's base URL ends with the port, /v1 or /v2.")

@@ -6,7 +6,7 @@ import io
 import sys
 import zlib
 
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 
 from gateway.core.errors import Code, GatewayError, invalid
 from gateway.core.settings import MEGABYTE
@@ -26,13 +26,15 @@ async def read_body(request: Request, limit: int) -> bytes:
         raise GatewayError(Code.INVALID_REQUEST, message, status=415)
     if int(request.headers.get("content-length", 0)) > limit:
         raise _too_large(limit)
-    chunks, size = [], 0
-    async for chunk in request.stream():
-        size += len(chunk)
+    chunks, size, more = [], 0, True
+    while more:
+        part = await request.receive()
+        if part["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunks.append(part.get("body", b""))
+        size, more = size + len(chunks[-1]), part.get("more_body", False)
         if size > limit:
             raise _too_large(limit)
-        if chunk:
-            chunks.append(chunk)
     body = b"".join(chunks)
     return body if coding == "identity" else await asyncio.to_thread(_unpacked, body, coding, limit)
 

@@ -1,11 +1,12 @@
 """What every request gets, whatever its route: a context, an id, errors in one shape, and a line in the log."""
 
 from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gateway.core.context import Context
-from gateway.core.errors import GatewayError, client_left, internal_error
+from gateway.core.errors import Code, GatewayError, client_left, internal_error
 from gateway.core.profile import ApiMode
 from gateway.server.http import JsonResponse
 from gateway.telemetry import exports, record
@@ -44,9 +45,7 @@ class Frame:
             context.error = client_left()
             status = context.error.status
         except Exception as fault:
-            if not isinstance(fault, GatewayError):
-                log_fault(context, fault)
-            error = context.error = fault if isinstance(fault, GatewayError) else internal_error()
+            error = context.error = _error_for(fault, context)
             if not status:
                 # On a WebSocket that is not yet accepted, Starlette sends this as a denial response.
                 await _refusal(error)(scope, receive, send_with_headers)
@@ -56,6 +55,19 @@ class Frame:
                 context, method if method in _METHODS else "_OTHER", getattr(scope.get("route"), "path", "-"), status
             )
         return None
+
+
+def _error_for(fault: Exception, context: Context) -> GatewayError:
+    match fault:
+        case GatewayError():
+            return fault
+        case HTTPException(status_code=405):
+            return GatewayError(Code.NOT_FOUND, "This path does not take that method.", status=405)
+        case HTTPException():
+            message = "There is no such route. A client's base URL ends with the port, /v1 or /v2."
+            return GatewayError(Code.NOT_FOUND, message)
+    log_fault(context, fault)
+    return internal_error()
 
 
 def _refusal(error: GatewayError) -> JsonResponse:

@@ -24,6 +24,7 @@ def record(context: Context, method: str, route: str, status: int) -> None:
         except Exception as fault:
             # The others must still run: one of them gives a key's slot back.
             log_fault(context, fault)
+    context.on_end.clear()  # A step may hold the whole turn, and an idle connection keeps its last context.
 
 
 @contextmanager

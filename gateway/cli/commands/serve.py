@@ -1,6 +1,5 @@
 """`gateway serve`."""
 
-import gc
 import os
 from functools import partial
 
@@ -47,8 +46,6 @@ def command(config: str | None, host: str | None, port: int | None, workers: int
 
     def serve(app: Starlette, parent: int | None = None) -> None:
         with exporting(environment):
-            # What is loaded by now lives for good, so the collector need not look at it again.
-            gc.freeze()
             Server(app, settings, read_environment, parent).run([listener])
 
     if settings.workers == 1:

@@ -190,14 +190,15 @@ class Request:
         return self._uploads[-1]
 
 
-def result_of(use: Use) -> str:
+def result_of(use: Use) -> Raw:
     """GigaChat refuses a result that is not the JSON text of an object."""
     text = use.text
     if not text and attachments_of(use.result):
         text = "The file follows in the next message."
-    if text.lstrip().startswith("{") and is_json_object(text):
-        return text
-    return msgspec.json.encode({"result": text}).decode()
+    if not (text.lstrip().startswith("{") and is_json_object(text)):
+        text = msgspec.json.encode({"result": text}).decode()
+    # Results are most of a history, and as text that is not ASCII they would take three times the memory.
+    return Raw(msgspec.json.encode(text))
 
 
 def uuid_of(text: str) -> str:

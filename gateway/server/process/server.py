@@ -18,7 +18,7 @@ from gateway.core.errors import ConfigError
 from gateway.core.settings import Settings
 from gateway.routing.configuration import configured_profiles
 from gateway.routing.routes import Routes
-from gateway.server.process import signals
+from gateway.server.process import resources, signals
 from gateway.server.process.connections import Connection, Watchdog, websocket_protocol
 from gateway.server.process.listener import BACKLOG, tls_context
 from gateway.telemetry.log import log
@@ -63,6 +63,11 @@ class Server(uvicorn.Server):
         self._reloading: asyncio.Task[None] | None = None
         self._ticks = 0
 
+    def run(self, sockets: list[socket.socket] | None = None) -> None:
+        resources.allow_many_files()
+        resources.tune_memory()
+        super().run(sockets)
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         for number in signals.ALL:
@@ -87,6 +92,7 @@ class Server(uvicorn.Server):
         if self._ticks % 10 == 0:
             self._watchdog.look_over(self.server_state.connections, time.monotonic())
             self._publish_counts()
+            resources.collect_garbage(second=self._ticks // 10)
             self.should_exit |= self._parent not in (None, os.getppid())
         return await super().on_tick(counter)
 

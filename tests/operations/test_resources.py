@@ -1,0 +1,52 @@
+"""What a serving process asks of the system, and what it gives back."""
+
+import gc
+import resource
+import sys
+import weakref
+
+import psutil
+import pytest
+
+from gateway.core.context import Context
+from gateway.server.process import resources
+from gateway.telemetry import record
+
+WITH_FEW_FILES = """
+import resource
+from gateway.cli import main
+resource.setrlimit(resource.RLIMIT_NOFILE, (256, {hard}))
+main()
+"""
+
+
+class Body:
+    def learn(self, context):
+        self.seen = context.id
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells another process's limits")
+def test_the_soft_limit_on_open_files_is_raised_as_far_as_the_hard_one_allows(serve):
+    hard = min(1000, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+    gateway = serve({}, program=("-c", WITH_FEW_FILES.format(hard=hard)))
+    assert psutil.Process(gateway.child.pid).rlimit(resource.RLIMIT_NOFILE) == (hard, hard)
+
+
+def test_a_cycle_goes_within_a_minute_however_few_objects_are_made():
+    body = Body()
+    body.itself, gone = body, weakref.ref(body)
+    gc.collect()  # It is now among the old.
+    del body
+    for second in range(1, 61):
+        resources.collect_garbage(second)
+    assert gone() is None
+
+
+def test_a_recorded_request_lets_go_of_what_its_last_steps_held():
+    context, body = Context(), Body()
+    context.on_end.append(body.learn)
+    record(context, "POST", "/responses", 200)
+    assert body.seen == context.id
+    gone = weakref.ref(body)
+    del body
+    assert gone() is None
