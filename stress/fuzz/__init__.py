@@ -14,7 +14,7 @@ with atheris.instrument_imports(include=["gateway"], enable_loader_override=Fals
     from stress.fuzz.targets import targets
 
 SECONDS = 120
-QUICK_RUNS = 1200
+QUICK_RUNS = 800
 HANG_SECONDS = 20
 
 

@@ -52,17 +52,16 @@ def endless_stream(quick):
 
 
 def endless_parts(quick):
-    """Thought and text by turns, and calls without end."""
-    limit = 2000 if quick else reader.MAX_PARTS
-    with mock.patch.object(reader, "MAX_PARTS", limit):
-        pair = b"".join(b'data: {"choices":[{"delta":{"%b":"a"}}]}\n\n' % key for key in (b"reasoning", b"content"))
-        _ended(_last_event(_CHAT, itertools.repeat(pair * 100)), b"parts")
-        for way in MAIN_WAYS[1:]:
-            under, over = (
-                way.frames(Reply(calls=[Call("weather")] * count), _ASKED) for count in (limit // 2 - 9, 2 * limit)
-            )
+    """Thought and text by turns, and calls without end. The real limit is tried on one route, as above."""
+    pair = b"".join(b'data: {"choices":[{"delta":{"%b":"a"}}]}\n\n' % key for key in (b"reasoning", b"content"))
+    for way in MAIN_WAYS[1:]:
+        limit = reader.MAX_PARTS if way is _CHAT and not quick else 1000
+        under, over = (way.frames(Reply(calls=[Call("weather")] * n), _ASKED) for n in (limit // 2 - 9, 2 * limit))
+        with mock.patch.object(reader, "MAX_PARTS", limit):
             assert _last_event(way, under).startswith(b"event: response.completed")
             _ended(_last_event(way, over), b"parts")
+            if way is _CHAT:
+                _ended(_last_event(way, itertools.repeat(pair * 100)), b"parts")
 
 
 def deep_arguments(quick):

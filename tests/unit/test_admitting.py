@@ -112,6 +112,12 @@ def test_the_stages_do_what_the_provider_does_not():
     assert "summar" in json.dumps(upstream_body(compacting)).lower()
 
 
+@pytest.mark.parametrize(("stops", "staged"), [("abcd", ["Raising"]), ("abcde", ["Stopping", "Raising"])])
+def test_a_provider_gets_four_stops_and_a_stage_runs_any_more(stops, staged):
+    plan = chat_plan(OPENAI, stop=list(stops))
+    assert (list(upstream_body(plan)["stop"]), stages(plan)) == (list("abcd"), staged)
+
+
 def test_only_a_routes_own_state_goes_back():
     draft = Draft(decoded({}).turn, GIGACHAT)
     assert (draft.own(None), draft.own(State(GIGACHAT.origin, b"a")), draft.rules) == (None, b"a", {})

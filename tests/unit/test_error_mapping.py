@@ -63,9 +63,9 @@ def test_a_message_repeats_its_path():
 @pytest.mark.pitfall(27, 28)
 def test_every_status_of_a_provider_has_its_meaning():
     expected = dict.fromkeys(range(200, 600), (502, "provider_failure", None, "failed"))
-    expected |= dict.fromkeys(range(400, 500), (400, "provider_failure", None, "refused"))
+    expected |= dict.fromkeys(range(400, 500), (400, "provider_failure", Remedy.MEND_FILES, "refused"))
     expected |= dict.fromkeys((401, 403), (424, "credential_unavailable", None, "refuses"))
-    expected |= dict.fromkeys((404, 405), (400, "provider_failure", None, "has"))
+    expected |= dict.fromkeys((404, 405), (400, "provider_failure", Remedy.MEND_FILES, "has"))
     expected |= dict.fromkeys((408, 504), (504, "provider_timeout", None, "timed"))
     expected |= dict.fromkeys((502, 503, 529), (502, "provider_failure", Remedy.WAIT, "is"))
     expected[402] = 402, "provider_failure", None, "wants"
@@ -91,6 +91,16 @@ def test_a_known_sign_comes_before_the_status_and_is_never_repeated(status, body
     error = told(status, body, [*known, no_such_model("no model")])
     assert (error.status, error.code, error.param, error.remedy) == outcome
     assert "secret" not in error.message
+
+
+def test_a_sign_counts_only_under_a_status_that_refuses():
+    def recognised(symptom):
+        return {status for status in range(200, 600) if symptom.message in told(status, b"sign", [symptom]).message}
+
+    refusing = {200, 400, 404, 415, 422, 500}
+    assert recognised(refused("dislikes it.", "sign")) == refusing
+    assert recognised(overflow("sign")) == refusing | {413}
+    assert 413 in overflow("sign").statuses
 
 
 @pytest.mark.clause("E2")
