@@ -35,6 +35,7 @@ TESTS = {
 # Mutants that no test could tell from the original: a part of the changed line, and why.
 EQUIVALENT = {
     "stages.insert( -1,": "The list has one stage.",
+    "len(stop) >= _MAX_STOPS": "Four stops, cut down to four, are the same four.",
     "/,": "A `*` in a signature became `/`, and every caller names those arguments anyway.",
     **dict.fromkeys(("status: int = 1,", "status: int = -1,"), "Every code gives its status."),
     **dict.fromkeys(("retry_after or 1)", "retry_after or -1)"), "Any value up to 1 gives a delay of 1."),

@@ -71,7 +71,8 @@ def run(options):
             ("sockets", {"sockets": LISTENER}, 0),
             ("tasks", before, 0),
             ("objects", before, MORE_OBJECTS),
-            ("memory", before, MORE_MEMORY),
+            # In a few seconds the allocator has not settled, and only the count of objects means anything.
+            *(() if options.quick else [("memory", before, MORE_MEMORY)]),
         ):
             print(f"{name:8} {was[name]:>12,} -> {after[name]:,}")
             if after[name] > was[name] + slack:
