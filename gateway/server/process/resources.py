@@ -7,7 +7,6 @@ from contextlib import suppress
 _OPEN_FILES = (65536, 10240)  # macOS may refuse more than the second, whatever its hard limit says.
 _YOUNG_OBJECTS = 200_000
 _FULL_COLLECTION_EVERY = 60  # Seconds.
-_LARGE_BLOCK = 16 * 1024 * 1024
 
 
 def allow_many_files() -> None:
@@ -26,13 +25,11 @@ def allow_many_files() -> None:
             return
 
 
-def tune_memory() -> None:
+def tune_collector() -> None:
     # What is loaded by now lives for good, so the collector need not look at it again.
     gc.freeze()
     # Run at every 700 new objects, it spent a tenth of our time on requests that were still under way.
     gc.set_threshold(_YOUNG_OBJECTS)
-    # Once glibc has freed a block this large, it reuses smaller ones, and does not ask the kernel for each body's.
-    bytes(_LARGE_BLOCK)
 
 
 def collect_garbage(second: int) -> None:

@@ -65,7 +65,7 @@ class Server(uvicorn.Server):
 
     def run(self, sockets: list[socket.socket] | None = None) -> None:
         resources.allow_many_files()
-        resources.tune_memory()
+        resources.tune_collector()
         super().run(sockets)
 
     @contextmanager
