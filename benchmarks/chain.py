@@ -45,10 +45,9 @@ async def _costs(server: Server) -> dict[int, float]:
         for turn in range(1, max(TURNS) + 1):
             workload = _continuing(previous)
             if turn in TURNS:
-                (before,) = await settled_cpu_seconds(server)
+                before = await settled_cpu_seconds(server)
                 timings = await Driver(driver.session, driver.url, workload, replies.check).run(SAMPLE)
-                (after,) = await settled_cpu_seconds(server)
-                costs[turn] = 1e3 * (after - before) / len(timings)
+                costs[turn] = 1e3 * (await settled_cpu_seconds(server) - before) / len(timings)
             async with driver.session.post(driver.url, data=next(workload.bodies()), raise_for_status=True) as reply:
                 previous = (await reply.json())["id"]
     return costs

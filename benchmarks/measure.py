@@ -48,7 +48,7 @@ def plan_for(workload: Workload, *, quick: bool) -> Plan:
         streams = Load(workload.clients, requests=workload.clients, seconds=0, ramp=1)
         return Plan(warm_up=Load(8, requests=8, seconds=0), cost=streams, rounds=1 if quick else 2, latency=None)
     return Plan(
-        warm_up=Load(8, requests=300, seconds=2),
+        warm_up=Load(workload.clients, requests=500, seconds=3),
         cost=Load(workload.clients, requests=20_000, seconds=1.2),
         rounds=1 if quick else 3,
         # One client: with many, the figure would be their wait for one another.
@@ -67,6 +67,8 @@ class Trial:
     failed: bool = False
     loaded: list[Timing] = field(default_factory=list)
     seconds_loaded: float = 0
+    cpu_seconds: float = 0
+    _counting: asyncio.Task[None] | None = None
 
     async def run(self, load: Load) -> list[Timing]:
         if self.failed:
@@ -83,9 +85,18 @@ class Trial:
     async def take_turn(self, plan: Plan) -> None:
         # A slow subject, which needs more than all the rounds' time to answer its clients once, is spared the rest.
         if self.seconds_loaded < plan.rounds * (plan.cost.seconds + self.workload.seconds + plan.cost.ramp):
-            began = time.perf_counter()
+            await self.counted()
+            began, before = time.perf_counter(), self.server.cpu_seconds()
             self.loaded += await self.run(plan.cost)
             self.seconds_loaded += time.perf_counter() - began
+            self._counting = asyncio.create_task(self._count(before))  # The next subject need not wait for it.
+
+    async def counted(self) -> None:
+        if self._counting:
+            await self._counting
+
+    async def _count(self, before: float) -> None:
+        self.cpu_seconds += await settled_cpu_seconds(self.server) - before
 
 
 def measure(subjects: Sequence[Subject], workloads: Sequence[Workload], provider: str, *, quick: bool) -> list[Result]:
@@ -138,26 +149,25 @@ def _starts(subject: Subject, provider: str, home: Path) -> list[float]:
 
 
 async def _compare(trials: Sequence[Trial], workload: Workload, provider: str, plan: Plan) -> None:
-    servers = [trial.server for trial in trials]
     await asyncio.gather(*(trial.run(plan.warm_up) for trial in trials))
-    before = await settled_cpu_seconds(*servers)
+    await asyncio.sleep(SETTLE_SECONDS)
     for _ in range(plan.rounds):
         for trial in trials:
             await trial.take_turn(plan)
-    after = await settled_cpu_seconds(*servers)
+    await asyncio.gather(*(trial.counted() for trial in trials))
 
     # The provider does not parse a request, so it takes the very same bodies.
     async with driving(provider + GIGACHAT_CHAT, workload) as driver:
         # The provider's own tail is not taken off: it would let noise in the direct run flatter the subject.
         floor = _first_token(await driver.run(plan.latency or plan.cost), 0.5)
 
-    for trial, began, ended in zip(trials, before, after, strict=True):
+    for trial in trials:
         through = await trial.run(plan.latency) if plan.latency else trial.loaded
         if not trial.failed:
             trial.result.workloads[workload.name] = Figures(
                 requests=len(trial.loaded),
-                cpu_ms_a_request=1e3 * (ended - began) / len(trial.loaded),
-                cpu_us_a_frame=1e6 * (ended - began) / (len(trial.loaded) * workload.frames),
+                cpu_ms_a_request=1e3 * trial.cpu_seconds / len(trial.loaded),
+                cpu_us_a_frame=1e6 * trial.cpu_seconds / (len(trial.loaded) * workload.frames),
                 reply_ms=1e3 * median(timing.last_byte for timing in trial.loaded),
                 added_median_ms=1e3 * (_first_token(through, 0.5) - floor),
                 added_p99_ms=1e3 * (_first_token(through, 0.99) - floor),
@@ -165,9 +175,9 @@ async def _compare(trials: Sequence[Trial], workload: Workload, provider: str, p
             )
 
 
-async def settled_cpu_seconds(*servers: Server) -> list[float]:
+async def settled_cpu_seconds(server: Server) -> float:
     await asyncio.sleep(SETTLE_SECONDS)
-    return [server.cpu_seconds() for server in servers]
+    return server.cpu_seconds()
 
 
 def _first_token(timings: Sequence[Timing], quantile: float) -> float:
