@@ -91,8 +91,11 @@ async def pump(reply: Readable, write: Callable[[list[Json]], Awaitable[None]], 
 
     async def write_in_turn(events: list[Json]) -> None:
         nonlocal wrote_at
-        async with turn:
+        await turn.acquire()  # `async with` would be two more coroutines for each frame.
+        try:
             await write(events)
+        finally:
+            turn.release()
         wrote_at = loop.time()
 
     async def beat() -> None:

@@ -67,7 +67,14 @@ class Exchange:
             await release(self._response)
             with self._context.brake:
                 self._begin(await self._send(sequel))
-        chunk = await (self._read_tail() if self._reader.marked else self._read_chunk())
+        try:
+            if self._reader.marked:
+                chunk = await self._read_tail()
+            else:
+                with self._context.brake:
+                    chunk = await read_some(self._response)
+        except NETWORK_ERRORS as error:
+            raise interrupted(error) from None
         deltas = self._reader.feed(chunk) if chunk else []
         # A body's end mostly comes with its last frame. Taking them together saves a round, and a write to the client.
         if chunk and (not is_spent(self._response) or (deltas and isinstance(deltas[-1], Failure))):
@@ -75,13 +82,6 @@ class Exchange:
         deltas += self._reader.end()
         self._sequel = self._reader.sequel()
         return deltas
-
-    async def _read_chunk(self) -> bytes:
-        try:
-            with self._context.brake:
-                return await read_some(self._response)
-        except NETWORK_ERRORS as error:
-            raise interrupted(error) from None
 
     async def _read_tail(self) -> bytes:
         """The reply is whole by now, unless more follows. So a cut or a silence here loses nothing."""

@@ -1,5 +1,7 @@
 """What every request gets, whatever its route: a context, an id, errors in one shape, and a line in the log."""
 
+from collections.abc import Awaitable
+
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -32,12 +34,12 @@ class Frame:
             _join_trace(context, scope)
         status = 0
 
-        async def send_with_headers(message: Message) -> None:
+        def send_with_headers(message: Message) -> Awaitable[None]:
             nonlocal status
             if message["type"] in _STARTS:
                 status = message.get("status", 101)
                 message["headers"] = [*message.get("headers", ()), *_headers(context)]
-            await send(message)
+            return send(message)
 
         try:
             await self._app(scope, receive, send_with_headers)

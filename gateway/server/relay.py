@@ -50,8 +50,8 @@ class Relay(Response):
                 return JsonResponse(await reply.fold())
             await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
 
-            async def write(events: list[Json]) -> None:
-                await send({"type": "http.response.body", "body": reply.frame(events), "more_body": True})
+            def write(events: list[Json]) -> Awaitable[None]:
+                return send({"type": "http.response.body", "body": reply.frame(events), "more_body": True})
 
             return reply.frame(await pump(reply, write, self._heartbeat))
         finally:

@@ -145,7 +145,8 @@ def content_type(response: httpx.Response) -> str:
 
 
 def _beneath(response: httpx.Response) -> aiohttp.ClientResponse:
-    return cast(AiohttpResponseStream, response.stream)._aiohttp_response
+    stream: AiohttpResponseStream = response.stream  # type: ignore[assignment]
+    return stream._aiohttp_response
 
 
 async def release(response: httpx.Response) -> None:
