@@ -1,5 +1,6 @@
 """Uploads, `/files`, and what GigaChat's hosted tools make."""
 
+import asyncio
 import base64
 import gc
 import random
@@ -9,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 
+from tests.harness.gateway import eventually
 from tests.harness.samples import WEATHER, data_url, image, pdf, picture, png, said, user, wav
 from tests.simulators import Call, Fault, Reply, Search
 
@@ -23,12 +25,14 @@ def test_a_long_session_uploads_its_picture_once_and_keeps_none_of_it(lab):
     try:
         for _ in range(30):
             history += [*gateway.stream(history, store=False).done, user("And?")]
+            # The client has its last byte a moment before the gateway lets go of the request.
+            eventually(lambda: not gateway.pipeline.routes.all[0].under_way)
+            gateway.run(asyncio.sleep(0))
             gc.collect()
             held.append(tracemalloc.get_traced_memory()[0])
     finally:
         tracemalloc.stop()
     assert (sim.uploads, len(sim.requests[-1].seen.media)) == (1, 1)
-    # One copy of the picture more or less may be on its way out at either moment. Thirty would be 150 MB.
     assert min(held[-5:]) - min(held[:5]) < 2**20
 
 

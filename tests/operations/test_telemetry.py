@@ -181,7 +181,7 @@ def test_an_exporter_that_is_unknown_or_not_installed_is_named(monkeypatch):
     with pytest.raises(ConfigError, match="OTEL_TRACES_EXPORTER must be"):
         exporter_classes(Environment({"OTEL_TRACES_EXPORTER": "zipkin"}), "TRACES")
     monkeypatch.setitem(sys.modules, "opentelemetry.exporter.otlp.proto.http.trace_exporter", None)
-    with pytest.raises(ConfigError, match=r"pip install 'responses-gateway\[otlp\]'"):
+    with pytest.raises(ConfigError, match="pip install opentelemetry-exporter-otlp-proto-http"):
         exporter_classes(Environment({"OTEL_TRACES_EXPORTER": "otlp"}), "TRACES")
 
 
