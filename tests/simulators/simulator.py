@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from abc import ABC, abstractmethod
 from collections import defaultdict, deque
 from contextlib import asynccontextmanager
 
@@ -19,7 +20,7 @@ from .wire import loads
 EXCHANGE = web.RequestKey("exchange", Exchange)
 
 
-class Simulator:
+class Simulator(ABC):
     prefix = "/v1"
     key = "simulated-key"
     variables = None  # the prefix of the environment variables that clients read
@@ -69,42 +70,43 @@ class Simulator:
 
     # What a provider fills in.
 
+    @abstractmethod
     def routes(self):
-        raise NotImplementedError
+        """Its aiohttp routes."""
 
+    @abstractmethod
     def authorize(self, request):
         """Raises a `Refusal` unless the request may go on."""
-        raise NotImplementedError
 
+    @abstractmethod
     def read(self, exchange):
         """Holds a chat request to the rules, and returns it as a `Seen`."""
-        raise NotImplementedError
 
+    @abstractmethod
     def write(self, exchange, reply):
         """A reply in the provider's terms: a `Stream`, a JSON value, or an error response."""
-        raise NotImplementedError
 
+    @abstractmethod
     def misfit(self, misfit):
         """The `Refusal` for a body of the wrong shape."""
-        raise NotImplementedError
 
+    @abstractmethod
     def overflow(self, tokens):
         """The `Refusal` for a prompt over the window."""
-        raise NotImplementedError
 
+    @abstractmethod
     def failure(self, status, retry_after):
         """The `Refusal` that a scripted status stands for."""
-        raise NotImplementedError
 
+    @abstractmethod
     def error(self, refusal):
         """The HTTP response for a `Refusal`."""
-        raise NotImplementedError
 
     def headers(self, request):
         """Headers for every response."""
         return {}
 
-    def admit(self):
+    def admit(self):  # noqa: B027
         """Raises a `Refusal` if there is no room for one more request in flight."""
 
     # The path of a request.
