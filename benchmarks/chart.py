@@ -13,7 +13,7 @@ from benchmarks.subjects import OURS, SUBJECTS
 from benchmarks.workloads import WORKLOADS
 
 COLUMNS, PANEL_WIDTH, MARGIN = 2, 410, 20
-NAME_WIDTH, BAR_WIDTH, ROW, HEADING = 88, 205, 24, 50
+NAME_WIDTH, BAR_WIDTH, ROW, HEADING = 88, 185, 24, 50
 
 STYLE = """
 text { font: 13px system-ui, sans-serif; fill: #1f2328 }

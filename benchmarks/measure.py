@@ -124,6 +124,7 @@ def measure(subjects: Sequence[Subject], workloads: Sequence[Workload], provider
             uvloop.run(_compare(trials, workload, provider, plan_for(workload, quick=quick)))
         for _, server, result in running:
             result.final_mb = server.resident_bytes() / 2**20
+            result.take_the_better_small()
     return results
 
 
