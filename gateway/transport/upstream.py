@@ -14,6 +14,7 @@ from typing import cast
 import aiohttp
 import httpx
 from aiohttp.abc import AbstractResolver
+from aiohttp.connector import Connection
 from httpx_aiohttp import AiohttpTransport
 from httpx_aiohttp.transport import AiohttpResponseStream
 
@@ -29,6 +30,19 @@ _SENT_AT_ONCE = 64 * 1024  # A body up to this size fits the buffers on its way,
 NETWORK_ERRORS = (httpx.TransportError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 _parsed = functools.lru_cache(maxsize=256)(httpx.URL)
+
+
+class _Response(aiohttp.ClientResponse):
+    async def start(self, connection: Connection) -> aiohttp.ClientResponse:
+        transport = connection.transport
+
+        def drop_what_is_unsent() -> None:
+            # A close waits to send it, so a host that has stopped reading would hold the socket and the body for good.
+            if transport and (not self.status or transport.get_write_buffer_size()):
+                transport.abort()
+
+        connection.add_callback(drop_what_is_unsent)
+        return await super().start(connection)
 
 
 class Upstream:
@@ -54,7 +68,8 @@ class Upstream:
             # Behind a proxy the only name resolved here is the proxy's, which the operator chose.
             guard = GuardedResolver(Network.TRUSTED if proxy else network, resolver())
             connector = aiohttp.TCPConnector(limit=0, ssl=tls, resolver=guard)
-            return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+            no_cookies = aiohttp.DummyCookieJar()
+            return aiohttp.ClientSession(connector=connector, cookie_jar=no_cookies, response_class=_Response)
 
         self._transport = AiohttpTransport(verify=tls, proxy=proxy, client=session)
 
