@@ -5,18 +5,20 @@ import os
 import resource
 import sys
 
-from stress.limits import of_replies, of_requests
+from stress.limits import of_files, of_memory, of_replies, of_requests, of_time
 
 MEMORY = 2 * 2**30
 SECONDS = 120
+WALL_SECONDS = 700
 
 
 def run(options):
-    trials = {name: trial for module in (of_requests, of_replies) for name, trial in module.TRIALS.items()}
+    kinds = [of_requests, of_files, of_replies, of_memory, *([] if options.quick else [of_time])]
+    trials = {trial.__name__.replace("_", " "): trial for kind in kinds for trial in kind.TRIALS}
     for name in filter(options.wants, trials):
         child = multiprocessing.get_context("fork").Process(target=_capped, args=(name, trials[name], options.quick))
         child.start()
-        child.join(5 * SECONDS)
+        child.join(WALL_SECONDS)
         child.kill()
         child.join()
         if child.exitcode:

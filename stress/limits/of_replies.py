@@ -11,10 +11,10 @@ from gateway.core.envelope import State, seal, seal_call_id
 from gateway.providers import reader
 from gateway.transport.sse import MAX_FRAME
 from stress.passage import MAIN_WAYS, Passage
-from stress.site import MB
+from stress.site import MB, serving
 from tests.harness import samples as s
 from tests.harness.offline import cut
-from tests.simulators import Call, Reply
+from tests.simulators import Call, Fault, Reply, Search
 
 _ASKED = {"input": [s.said("user", "Hi")], "tools": [s.WEATHER], "reasoning": {"effort": "high", "summary": "auto"}}
 _CHAT = next(way for way in MAIN_WAYS if way.name == "openai-chat")
@@ -98,7 +98,21 @@ def slow_checks(quick):
         _ended(_last_event(_CHAT, frames, selection=_CHAT.checking, tools=tools), b"check schema")
 
 
-TRIALS = {
-    trial.__name__.replace("_", " "): trial
-    for trial in (long_frame, endless_stream, endless_parts, deep_arguments, packed_state, slow_checks)
-}
+def rounds(quick):
+    """A provider that pauses, or overflows, as often as it may and then for ever."""
+    paused = Reply(search=Search(), finish="pause", usage=(1, 1))
+    history = [s.said(role, "word " * 20) for _ in range(200) for role in ("assistant", "user")][1:]
+    with serving() as site:
+        for route, setback, asked, end in (
+            ("anthropic", paused, {"tools": [{"type": "web_search"}]}, "max_output_tokens"),
+            ("openai-chat", Fault.overflow(), {"input": history, "truncation": "auto"}, "context_length_exceeded"),
+        ):
+            sim = site.sims[route]
+            sim.script(*[setback] * 8, "Hi")
+            assert site.ask(model=route, **asked).status == "completed"
+            sim.script(*[setback] * 1000)
+            assert end in site.ask(model=route, **asked).http.text
+            assert len(sim.requests) == 2 * 9
+
+
+TRIALS = (long_frame, endless_stream, endless_parts, deep_arguments, packed_state, slow_checks, rounds)

@@ -5,7 +5,7 @@ import gzip
 import json
 import socket
 import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -13,32 +13,27 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 from gateway.core.environment import Environment
-from gateway.core.errors import ConfigError, GatewayError
-from gateway.core.settings import Settings
+from gateway.core.settings import MAX_WORKERS, Settings, read_settings
 from gateway.protocols.embeddings import MAX_INPUTS
 from gateway.protocols.strict import MAX_DEPTH
-from gateway.providers import provider_for
+from gateway.providers.gigachat.schema import MAX_DEPTH as SCHEMA_DEPTH
 from gateway.providers.gigachat.schema import MAX_EXPANSION, MAX_EXPANSION_IN_ALL
 from gateway.routing.fetching import MAX_FETCHED
-from gateway.routing.pictures import MAX_PIXELS, convert
 from gateway.routing.profile_file.load import load_profiles
 from gateway.routing.profile_file.source import MAX_BYTES
+from gateway.routing.routes import MAX_ALIAS
 from gateway.server.body import zstd
 from gateway.server.process.connections import MAX_HEAD
 from gateway.stateful.idempotency import MAX_KEY
 from gateway.transport.queue import MAX_WAITING, Queue
 from stress.growth.cases import ref_bomb, tool
+from stress.limits.refusing import refused
 from stress.passage import MAIN_WAYS, Passage
 from stress.site import MB, serving
 from tests.harness import samples as s
+from tests.harness.sites import Lab
 
 _HI = b'{"model":"gemini","input":"Hi","store":false}'
-
-
-@contextmanager
-def _refused(why):
-    with pytest.raises((GatewayError, ConfigError, ValueError), match=why):
-        yield
 
 
 def _send(way, protocol="responses", **body):
@@ -83,9 +78,9 @@ def small_things(quick):
             )
         items = f"/responses/{site.ask(model='gemini', store=True).response['id']}/input_items"
         assert [site.http.get(items, params={"limit": limit}).status_code for limit in (100, 10**30)] == [200, 400]
-        for count, refused in ((MAX_INPUTS, False), (1000 * MAX_INPUTS, True)):
+        for count, too_many in ((MAX_INPUTS, False), (1000 * MAX_INPUTS, True)):
             reply = site.http.post("/embeddings", json={"model": "gemini", "input": ["a"] * count})
-            assert (f"to {MAX_INPUTS} inputs" in reply.text) == refused
+            assert (f"to {MAX_INPUTS} inputs" in reply.text) == too_many
         picture = s.image(s.picture("BMP"), "image/bmp")
         for count, status in ((MAX_FETCHED, 200), (500 * MAX_FETCHED, 400)):
             assert site.ask([s.user(*[picture] * count)], model="anthropic").http.status_code == status
@@ -111,7 +106,7 @@ def nesting(quick):
                     way.selection, protocol, (template % nested(opening, closing, (MAX_DEPTH - 1) // levels)).encode()
                 )
                 for depth in (MAX_DEPTH, 450, 100_000):
-                    with _refused("nested too deeply"):
+                    with refused("nested too deeply"):
                         Passage(way.selection, protocol, (template % nested(opening, closing, depth)).encode())
         # What a model wrote is never refused. The depths around Python's own limit are the ones that break things.
         for depth in (*range(900, 1001, 1 if not quick else 7), 100_000):
@@ -142,25 +137,41 @@ def names_and_stops(quick):
     way, hi = MAIN_WAYS[0], [s.said("user", "Hi")]
     _send(way, "chat", messages=hi, functions=[{"name": "f" * 1024}], stop=["s" * 256] * 16)
     for fields in ({"functions": [{"name": "f" * MB}]}, {"stop": "s" * MB}, {"stop": ["s"] * MB}):
-        with _refused("length <="):
+        with refused("length <="):
             _send(way, "chat", messages=hi, **fields)
 
 
-def attachments(quick):
-    for way in MAIN_WAYS[1:2] if quick else MAIN_WAYS:
-        limit = provider_for(way.selection.profile.kind).media(way.selection).types["image/png"]
-        _send(way, input=[s.user(s.image(bytes(limit)))])
-        with _refused("larger than"):
-            _send(way, input=[s.user(s.image(bytes(3 * limit)))])
-    many = [s.user(s.image(s.png(shade))) for shade in range(200)]
-    assert len(_send(MAIN_WAYS[1], input=many).plan.outbound.uploads) == 10
+def model_names(quick):
+    with tempfile.TemporaryDirectory() as folder, Lab(Path(folder)) as lab:
+        _, gateway = lab.built_in({"GATEWAY_PASS_MODEL": "false", "GIGACHAT_MODEL": "GigaChat-2-Max"})
+        assert gateway.ask(model="m" * MAX_ALIAS).status == "completed"
+        assert gateway.ask(model="m" * MB).error["code"] == "unknown_model_alias"
 
 
-def pixels(quick):
-    side = 100 if quick else int(MAX_PIXELS**0.5)
-    convert(s.picture("GIF", (side, side)))
-    with _refused("million pixels"):
-        convert(b"GIF89a\xff\xff\xff\xff" + s.picture("GIF")[10:])
+def deep_schemas(quick):
+    """GigaChat's, whose deeper keys are told in words."""
+    for levels, told in ((SCHEMA_DEPTH, False), (MAX_DEPTH // 2 - 1, True)):
+        schema = {"type": "string"}
+        for _ in range(levels):
+            schema = {"type": "object", "properties": {"a": schema}}
+        assert (b"Its keys" in _send(MAIN_WAYS[0], input="Hi", tools=[tool("f", schema)]).sent) == told
+
+
+def strict_tools(quick):
+    """Anthropic enforces only so many tools, optional fields and unions."""
+    way = next(way for way in MAIN_WAYS if way.name == "anthropic")
+    text, either = {"type": "string"}, {"anyOf": [{"type": "string"}, {"type": "integer"}]}
+    for field, required, fit in ((text, ["a", "b"], 20), (text, [], 24 // 2), (either, ["a", "b"], 16 // 2)):
+        schema = {"type": "object", "properties": {"a": field, "b": field}, "required": required}
+        for count in (fit, 100 * fit):
+            tools = [tool(f"f{n}", schema | {"additionalProperties": False}) | {"strict": True} for n in range(count)]
+            assert _send(way, input="Hi", tools=tools).sent.count(b'"strict":true') == fit
+
+
+def workers(quick):
+    assert read_settings(Environment({"GATEWAY_WORKERS": str(MAX_WORKERS)})).workers == MAX_WORKERS
+    with refused("at most"):
+        read_settings(Environment({"GATEWAY_WORKERS": str(1000 * MAX_WORKERS)}))
 
 
 def profile_files(quick):
@@ -175,7 +186,7 @@ def profile_files(quick):
         load_profiles(file, environment)
         for text in (usual.ljust(100 * MAX_BYTES, "#"), *bombs, "- " * 100_000):
             file.write_text(text)
-            with _refused("larger than|anchors stand|deep nesting"):
+            with refused("larger than|anchors stand|deep nesting"):
                 load_profiles(file, environment)
 
 
@@ -196,10 +207,7 @@ def queue(quick):
     asyncio.run(crowd())
 
 
-TRIALS = {
-    trial.__name__.replace("_", " "): trial
-    for trial in (
-        *(bodies, small_things, nesting, reference_bombs, long_descriptions),
-        *(names_and_stops, attachments, pixels, profile_files, queue),
-    )
-}
+TRIALS = (
+    *(bodies, small_things, nesting, reference_bombs, long_descriptions, names_and_stops),
+    *(model_names, deep_schemas, strict_tools, workers, profile_files, queue),
+)

@@ -34,6 +34,9 @@ class Web:
                 return web.Response(text="<p>planted</p>", content_type="text/html")
             case "moved":
                 raise web.HTTPFound(request.query.get("to", "/moved"))
+            case "zeros":
+                await asyncio.sleep(float(request.query.get("seconds", 0)))
+                return web.Response(body=bytes(int(request.query["bytes"])), content_type="image/png")
             case "endless" | "slow" as name:
                 response = web.StreamResponse(headers={"content-type": "image/png"})
                 await response.prepare(request)
