@@ -3,7 +3,7 @@
 import time
 from typing import TYPE_CHECKING, Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from gateway.store.team_rows import Filter
 from gateway.team.entries import described
@@ -31,7 +31,7 @@ def overview(connection: "Connection", span: str, failed: bool) -> dict[str, Any
         "by_key": usage.totals(connection, wanted, ["key"]),
         "recent": [described(replace(entry, tool_content=None)) for entry in recent],
         "keys": [
-            {"name": key.name, "state": key.state(now), "terms": key.terms, "spent": key.spent_by(now)}
+            {"name": key.name, "state": key.state(now), "terms": asdict(key.terms), "spent": key.spent_by(now)}
             for key in keys.every(connection)
         ],
     }

@@ -50,6 +50,16 @@ def test_bad_queries_are_refused(office):
         assert gateway.http.get(path).status_code == 400
 
 
+def test_the_page_gets_every_term_of_a_key_those_that_set_no_bound_too(office):
+    office.key("ann", "--at-once=2")
+    _, gateway = office.site()
+
+    [key] = gateway.http.get("/ui/status").json()["usage"]["keys"]
+
+    lists = {"aliases": [], "endpoints": [], "tools": [], "denied_tools": []}
+    assert key["terms"] == {**lists, "per_minute": None, "at_once": 2, "budget": None}
+
+
 def test_with_a_broken_database_the_routes_still_show(office):
     office.key("ann")
     (office.lab.folder / "data" / "gateway.sqlite3").write_bytes(b"not a database" * 100)
