@@ -4,7 +4,9 @@ import asyncio
 import json
 from urllib.parse import quote
 
-from gateway.core.profile import Network
+from msgspec.structs import replace
+
+from gateway.core.profile import Feature, Network, Support
 from gateway.providers import provider_for
 from gateway.routing.fetching import MAX_FILE, MAX_TOTAL, with_fetched
 from gateway.routing.pictures import MAX_PIXELS, convert
@@ -16,7 +18,9 @@ from tests.harness.web import Web
 
 
 def _shown(way, *parts):
-    return Passage(way.selection, "responses", json.dumps({"input": [s.user(*parts)]}).encode())
+    # The limits are the provider's, and the route's own model may not take every kind of file.
+    selection = replace(way.selection, capabilities=dict.fromkeys(Feature, Support.SUPPORTED))
+    return Passage(selection, "responses", json.dumps({"input": [s.user(*parts)]}).encode())
 
 
 def _accepted(way):
