@@ -76,7 +76,8 @@ class Idempotency:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _start(self, asked: Asked, key: bytes, fingerprint: bytes, context: Context) -> "_Call":
-        def settle(*, answered: bool) -> None:
+        # It is handed the call. To close over it would make a cycle, which holds the reply until a full collection.
+        def settle(call: _Call, *, answered: bool) -> None:
             if self._under_way.get(key) is not call:
                 return
             del self._under_way[key]
@@ -137,7 +138,7 @@ class _Call:
         # And a reply that is whole is being stored, so a retry must find it and not pay for another.
         whole = self._reply is not None and self._reply.finished
         if not (self.waiters or whole or self.recording.ended or self._asked.background):
-            self._settle(answered=False)
+            self._settle(self, answered=False)
             self.task.cancel()
 
     async def _run(self) -> None:
@@ -154,7 +155,7 @@ class _Call:
         except GatewayError as refusal:
             error = refusal
         finally:
-            self._settle(answered=error is None)
+            self._settle(self, answered=error is None)
             self.recording.end(error)
 
     async def _last_piece(self) -> bytes:
