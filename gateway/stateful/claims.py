@@ -63,6 +63,7 @@ class Claimant:
     async def close(self) -> None:
         if self._renewing:
             self._renewing.cancel()
+            self._renewing = None  # The cancel's traceback leads back here, which would be a cycle.
         if self._may_be_ours:
             await self._try(lambda store: store.replays.release(self._key, self._context.id))
 
