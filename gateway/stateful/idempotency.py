@@ -76,24 +76,23 @@ class Idempotency:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _start(self, asked: Asked, key: bytes, fingerprint: bytes, context: Context) -> "_Call":
-        # It is handed the call. To close over it would make a cycle, which holds the reply until a full collection.
-        def settle(call: _Call, *, answered: bool) -> None:
-            if self._under_way.get(key) is not call:
-                return
-            del self._under_way[key]
-            if answered and key not in self._done:
-                # A stored reply is played from the store, so that it goes when its response is deleted.
-                recording = None if asked.stored_as else call.recording
-                size = _OVERHEAD + sum(map(len, recording.pieces if recording else ()))
-                self._done[key] = _Done(fingerprint, recording, size, time.monotonic() + LIFETIME)
-                self._bytes += size
-                self._trim()
-
         claim = Claimant(self._archive, context, key, fingerprint) if asked.stored_as else None
-        call = self._under_way[key] = _Call(asked, fingerprint, context, claim, self._heartbeat, settle)
+        call = self._under_way[key] = _Call(asked, key, fingerprint, context, claim, self._heartbeat, self._settle)
         self._tasks.add(call.task)
         call.task.add_done_callback(self._tasks.discard)
         return call
+
+    def _settle(self, call: "_Call", *, answered: bool) -> None:
+        if self._under_way.get(call.key) is not call:
+            return
+        del self._under_way[call.key]
+        if answered and call.key not in self._done:
+            # A stored reply is played from the store, so that it goes when its response is deleted.
+            recording = None if call.asked.stored_as else call.recording
+            size = _OVERHEAD + sum(map(len, recording.pieces if recording else ()))
+            self._done[call.key] = _Done(call.fingerprint, recording, size, time.monotonic() + LIFETIME)
+            self._bytes += size
+            self._trim()
 
     def _trim(self) -> None:
         while self._done:
@@ -115,16 +114,18 @@ class _Call:
     def __init__(
         self,
         asked: Asked,
+        key: bytes,
         fingerprint: bytes,
         context: Context,
         claim: Claimant | None,
         heartbeat: float,
         settle: Callable[..., None],
     ) -> None:
+        self.asked = asked
+        self.key = key
         self.fingerprint = fingerprint
         self.recording = Recording(stream=asked.stream)
         self.waiters = 0
-        self._asked = asked
         self._context = context
         self._claim = claim
         self._heartbeat = heartbeat
@@ -137,14 +138,14 @@ class _Call:
         # A job outlives its connection, and so must the memory of which key started it.
         # And a reply that is whole is being stored, so a retry must find it and not pay for another.
         whole = self._reply is not None and self._reply.finished
-        if not (self.waiters or whole or self.recording.ended or self._asked.background):
+        if not (self.waiters or whole or self.recording.ended or self.asked.background):
             self._settle(self, answered=False)
             self.task.cancel()
 
     async def _run(self) -> None:
         error: GatewayError | None = client_left()
         try:
-            with reported(self._context, "CALL", self._asked.route):
+            with reported(self._context, "CALL", self.asked.route):
                 try:
                     last = await self._last_piece()
                 finally:
@@ -162,7 +163,7 @@ class _Call:
         recording, context = self.recording, self._context
         if self._claim and (earlier := await self._claim.take(recording)):
             return earlier
-        reply = self._reply = await self._asked.run(context)
+        reply = self._reply = await self.asked.run(context)
         recording.rules = context.rules
 
         async def write(events: list[Json]) -> None:
@@ -175,8 +176,8 @@ class _Call:
                 last = msgspec.json.encode(await reply.fold())
         finally:
             await reply.close()
-        if self._claim and self._asked.stored_as and not context.error:
-            await self._claim.keep(self._asked.stored_as, b"".join([*recording.pieces, last]))
+        if self._claim and self.asked.stored_as and not context.error:
+            await self._claim.keep(self.asked.stored_as, b"".join([*recording.pieces, last]))
         return last
 
 
