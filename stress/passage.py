@@ -80,3 +80,7 @@ class Passage:
 
 MAIN_WAYS = [Way(route) for route in ROUTES]
 WAYS = [*MAIN_WAYS, *(Way("openai-chat", dialect) for dialect in DIALECTS)]
+
+
+def way_named(name):
+    return next(way for way in MAIN_WAYS if way.name == name)

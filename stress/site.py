@@ -11,6 +11,7 @@ from tests.harness.sites import ROUTES, Lab
 from tests.operations.process import Process
 
 MB = 2**20
+SMALL_BODY = b'{"model":"gemini","input":"Hi","store":false}'
 
 
 class Site(Process):

@@ -10,14 +10,14 @@ from unittest import mock
 from gateway.core.envelope import State, seal, seal_call_id
 from gateway.providers import reader
 from gateway.transport.sse import MAX_FRAME
-from stress.passage import MAIN_WAYS, Passage
+from stress.passage import MAIN_WAYS, Passage, way_named
 from stress.site import MB, serving
 from tests.harness import samples as s
 from tests.harness.offline import cut
 from tests.simulators import Call, Fault, Reply, Search
 
 _ASKED = {"input": [s.said("user", "Hi")], "tools": [s.WEATHER], "reasoning": {"effort": "high", "summary": "auto"}}
-_CHAT = next(way for way in MAIN_WAYS if way.name == "openai-chat")
+_CHAT = way_named("openai-chat")
 
 
 def _last_event(way, chunks, content_type="text/event-stream", selection=None, **asked):

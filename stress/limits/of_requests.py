@@ -28,12 +28,10 @@ from gateway.stateful.idempotency import MAX_KEY
 from gateway.transport.queue import MAX_WAITING, Queue
 from stress.growth.cases import ref_bomb, tool
 from stress.limits.refusing import refused
-from stress.passage import MAIN_WAYS, Passage
-from stress.site import MB, serving
+from stress.passage import MAIN_WAYS, Passage, way_named
+from stress.site import MB, SMALL_BODY, serving
 from tests.harness import samples as s
 from tests.harness.sites import Lab
-
-_HI = b'{"model":"gemini","input":"Hi","store":false}'
 
 
 def _send(way, protocol="responses", **body):
@@ -46,14 +44,18 @@ def bodies(quick):
     with serving({"GATEWAY_MAX_BODY_MB": str(limit // MB)}) as site:
         for coding, pack in (("identity", bytes), ("gzip", gzip.compress), ("zstd", zstd.compress)):
             far_over = bytes(2 * limit) if coding == "identity" else pack(bytes(64 * MB)) * 1024
-            for body, status in ((pack(_HI.ljust(limit)), 200), (pack(_HI.ljust(limit + 1)), 413), (far_over, 413)):
+            for body, status in (
+                (pack(SMALL_BODY.ljust(limit)), 200),
+                (pack(SMALL_BODY.ljust(limit + 1)), 413),
+                (far_over, 413),
+            ):
                 assert (
                     site.http.post("/responses", content=body, headers={"content-encoding": coding}).status_code
                     == status
                 )
         url, key = site.url.replace("http", "ws", 1), {"authorization": f"Bearer {site.key}"}
         with connect(f"{url}/responses", additional_headers=key, proxy=None) as peer:
-            frame = '{"type":"response.create",' + _HI.decode()[1:]
+            frame = '{"type":"response.create",' + SMALL_BODY.decode()[1:]
             peer.send(frame.ljust(limit))
             assert "response.created" in peer.recv(60)
             with pytest.raises(ConnectionClosed):
@@ -69,12 +71,13 @@ def small_things(quick):
         for size, answers in ((MAX_HEAD - 1024, (b"200",)), (100 * MAX_HEAD, (b"431", b""))):
             status = b""  # A refusal may be lost, since the connection closes with bytes unread.
             with socket.create_connection(("127.0.0.1", site.port), 60) as client, suppress(ConnectionError):
-                client.sendall(site.head("/responses", len(_HI), f"x-filler: {'x' * size}") + _HI)
+                client.sendall(site.head("/responses", len(SMALL_BODY), f"x-filler: {'x' * size}") + SMALL_BODY)
                 status = client.recv(12)[9:]
             assert status in answers
         for size, status in ((MAX_KEY, 200), (100 * MAX_KEY, 400)):
             assert (
-                site.http.post("/responses", content=_HI, headers={"idempotency-key": "k" * size}).status_code == status
+                site.http.post("/responses", content=SMALL_BODY, headers={"idempotency-key": "k" * size}).status_code
+                == status
             )
         items = f"/responses/{site.ask(model='gemini', store=True).response['id']}/input_items"
         assert [site.http.get(items, params={"limit": limit}).status_code for limit in (100, 10**30)] == [200, 400]
@@ -159,7 +162,7 @@ def deep_schemas(quick):
 
 def strict_tools(quick):
     """Anthropic enforces only so many tools, optional fields and unions."""
-    way = next(way for way in MAIN_WAYS if way.name == "anthropic")
+    way = way_named("anthropic")
     text, either = {"type": "string"}, {"anyOf": [{"type": "string"}, {"type": "integer"}]}
     for field, required, fit in ((text, ["a", "b"], 20), (text, [], 24 // 2), (either, ["a", "b"], 16 // 2)):
         schema = {"type": "object", "properties": {"a": field, "b": field}, "required": required}

@@ -15,7 +15,7 @@ from gateway.transport.tls import default_context
 from gateway.transport.upstream import CONNECT_TIMEOUT, Upstream
 from stress.limits.of_files import fetch
 from stress.limits.refusing import refused
-from stress.site import serving
+from stress.site import SMALL_BODY, serving
 from tests.harness.gateway import answer_of
 from tests.harness.web import Web
 from tests.simulators import Fault, Reply
@@ -23,7 +23,6 @@ from tests.simulators import Fault, Reply
 _TIMEOUT = 280  # A route's, by default.
 _UNDER = 0.9
 _SLACK = 5  # Seconds by which a refusal may be late.
-_HI = b'{"model":"gemini","input":"Hi","store":false}'
 
 
 class _EndsAfter:
@@ -61,12 +60,12 @@ def _retry_after(site):
 def _slow_client(site):
     patience = Settings().client_timeout
     with socket.create_connection(("127.0.0.1", site.port), 2 * patience) as client:
-        client.sendall(site.head("/responses", len(_HI)))
+        client.sendall(site.head("/responses", len(SMALL_BODY)))
         time.sleep(_UNDER * patience)
-        client.sendall(_HI)
+        client.sendall(SMALL_BODY)
         assert client.recv(12) == b"HTTP/1.1 200"
     with socket.create_connection(("127.0.0.1", site.port), 2 * patience) as client, _EndsAfter(patience):
-        client.sendall(site.head("/responses", len(_HI)))
+        client.sendall(site.head("/responses", len(SMALL_BODY)))
         assert client.recv(12) == b"HTTP/1.1 408"
 
 
