@@ -1,6 +1,7 @@
 """What a serving process asks of the system, and what it gives back."""
 
 import gc
+import platform
 import resource
 import sys
 import weakref
@@ -40,6 +41,17 @@ def test_a_cycle_goes_within_a_minute_however_few_objects_are_made():
     for second in range(1, 61):
         resources.collect_garbage(second)
     assert gone() is None
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators are left to themselves")
+def test_memory_freed_below_what_is_still_held_goes_back_to_the_system_within_five_seconds():
+    # Each piece is too small for a mapping of its own, and those that stay pin the heap.
+    pieces = [b"x" * 100_000 for _ in range(1000)]
+    pieces = pieces[99::100]
+    before = psutil.Process().memory_info().rss
+    for second in range(1, 6):
+        resources.collect_garbage(second)
+    assert before - psutil.Process().memory_info().rss > 80_000_000
 
 
 def test_a_recorded_request_lets_go_of_what_its_last_steps_held():
