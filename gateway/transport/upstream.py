@@ -34,14 +34,22 @@ _parsed = functools.lru_cache(maxsize=256)(httpx.URL)
 
 class _Response(aiohttp.ClientResponse):
     async def start(self, connection: Connection) -> aiohttp.ClientResponse:
-        transport = connection.transport
+        transport, protocol = connection.transport, connection.protocol
 
         def drop_what_is_unsent() -> None:
             # A close waits to send it, so a host that has stopped reading would hold the socket and the body for good.
             if transport and (not self.status or transport.get_write_buffer_size()):
                 transport.abort()
 
+        def stop_counting_silence() -> None:
+            # aiohttp starts counting anew after a pause, even if the body ended meanwhile. The time would run out
+            # in the pool, and the next request on this connection would fail at once.
+            if protocol is not None:
+                protocol.read_timeout = None
+                protocol.start_timeout()
+
         connection.add_callback(drop_what_is_unsent)
+        connection.add_callback(stop_counting_silence)
         return await super().start(connection)
 
 
