@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import trustme
 
 from gateway.core import delta as d
 from gateway.core.environment import Environment
@@ -73,6 +74,25 @@ def test_yaml_that_its_library_cannot_take_is_refused_in_words(tmp_path, text, w
     (tmp_path / "profiles.yaml").write_text(text)
     with pytest.raises(ProfileError, match=why):
         load_profiles(tmp_path / "profiles.yaml", Environment({}))
+
+
+def _load_json(folder, **keys):
+    profile = {"profile_id": "a", "provider_kind": "gigachat", "models": [{"public_alias": "m"}], **keys}
+    (folder / "profiles.json").write_text(json.dumps({"profiles": [profile]}))
+    return load_profiles(folder / "profiles.json", Environment({"KEY": "key"}))
+
+
+@pytest.mark.parametrize("key", ["ca_bundle_file", "cert_file", "base_url", "profile_id"])
+@pytest.mark.parametrize("text", ["a\ud83d", "\ude00a", "a\0"], ids=["first half", "second half", "nul"])
+def test_an_escape_that_is_no_character_is_refused_in_words(tmp_path, key, text):
+    with pytest.raises(ProfileError, match="NUL, or for half of a character"):
+        _load_json(tmp_path, **{key: text})
+
+
+def test_a_character_that_json_escapes_in_two_halves_is_one_character(tmp_path):
+    trustme.CA().cert_pem.write_to_path(tmp_path / "🔑.pem")
+    [profile] = _load_json(tmp_path, ca_bundle_file="🔑.pem", credential_env="KEY")
+    assert profile.tls.ca_file == str(tmp_path / "🔑.pem")
 
 
 def test_the_references_of_all_tools_share_one_budget():

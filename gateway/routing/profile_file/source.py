@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -116,6 +117,8 @@ class Source:
 
     def _checked(self, value: Any, shape: inspect.Type, place: Place) -> Any:
         """The value as its key takes it: trimmed, and a fixed word in its proper letter case."""
+        if isinstance(value, str):
+            value = self._characters(value, place)
         options = _options(shape)
         for option in options:
             if isinstance(option, inspect.StructType) and isinstance(value, dict):
@@ -143,6 +146,13 @@ class Source:
         wanted = " or ".join(filter(None, map(_described, options)))
         words = [word for option in options for word in _words(option)]
         raise self.error(SCHEMA, place, f"At {_shown(key)}: expected {wanted}.{suggestion(value, words)}")
+
+    def _characters(self, value: str, place: Place) -> str:
+        """JSON escapes an emoji as two halves, which PyYAML leaves apart. No path or header holds a half, or a NUL."""
+        if "\0" not in value:
+            with suppress(UnicodeDecodeError):
+                return value.encode("utf-16", "surrogatepass").decode("utf-16")
+        raise self.error(SCHEMA, place, "An escape here stands for NUL, or for half of a character. Remove it.")
 
     def _checked_keys(self, values: dict[Any, Any], struct: inspect.StructType, place: Place) -> dict[str, Any]:
         fields = {field.name: field for field in struct.fields}
