@@ -38,7 +38,7 @@ class _Response(aiohttp.ClientResponse):
 
         def drop_what_is_unsent() -> None:
             # A close waits to send it, so a host that has stopped reading would hold the socket and the body for good.
-            if transport and (not self.status or transport.get_write_buffer_size()):
+            if transport and transport.get_write_buffer_size():
                 transport.abort()
 
         def stop_counting_silence() -> None:
@@ -50,7 +50,12 @@ class _Response(aiohttp.ClientResponse):
 
         connection.add_callback(drop_what_is_unsent)
         connection.add_callback(stop_counting_silence)
-        return await super().start(connection)
+        try:
+            return await super().start(connection)
+        except BaseException:
+            if transport:
+                transport.abort()  # Over TLS, the write buffer does not show all that is unsent.
+            raise
 
 
 class Upstream:

@@ -1,6 +1,11 @@
-"""A connection that goes back to the pool carries nothing of its last request into the next."""
+"""Connections to a provider are reused, and carry nothing of their last request into the next."""
 
 import asyncio
+import http.client
+import json
+import socketserver
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
@@ -46,3 +51,36 @@ def test_time_spent_in_the_pool_is_no_silence_and_the_next_silence_still_counts(
 
     uvloop.run(scene())
     assert len(connections) == 1
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_640_requests_from_32_clients_use_at_most_64_connections(lab, stream):
+    chunk = {"choices": [{"delta": {"content": "Hello"}, "finish_reason": "stop"}]}
+    body = b"data: %s\n\ndata: [DONE]\n\n" % json.dumps(chunk).encode()
+    # One write, so that the whole reply arrives together with its headers.
+    reply = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ncontent-length: %d\r\n\r\n%s" % (len(body), body)
+    connections = []
+
+    class Provider(socketserver.StreamRequestHandler):
+        def handle(self):
+            connections.append(self.client_address)
+            while self.rfile.readline():
+                self.rfile.read(int(http.client.parse_headers(self.rfile)["content-length"]))
+                self.wfile.write(reply)
+
+    class Server(socketserver.ThreadingTCPServer):
+        daemon_threads = True
+        request_queue_size = 128
+
+    server = lab.enter_context(Server(("127.0.0.1", 0), Provider))
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    lab.callback(server.shutdown)
+    _, gateway = lab.site("openai-chat", profile={"base_url": f"http://127.0.0.1:{server.server_address[1]}/v1"})
+
+    def client(_):
+        replies = [gateway.http.post("/responses", json=gateway.body(stream=stream, store=False)) for _ in range(20)]
+        return sum(each.status_code == 200 and '"completed"' in each.text for each in replies)
+
+    with ThreadPoolExecutor(32) as clients:
+        assert sum(clients.map(client, range(32))) == 640
+    assert len(connections) <= 64
