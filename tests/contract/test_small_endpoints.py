@@ -1,7 +1,10 @@
 """`/embeddings` and `/responses/input_tokens`."""
 
+import json
+
 import pytest
 
+from gateway.providers.gemini import PROVIDER as GEMINI
 from tests.harness.gateway import rules_of
 from tests.harness.samples import WEATHER, image, user
 
@@ -20,6 +23,11 @@ def test_the_sdks_default_base64_equals_the_floats(lab, route, model):
     one, two, again = (item.embedding for item in packed.data)
     assert (packed.model, one == again, one == two, sim.refusals) == ("gw-model", True, False, [])
     assert two == pytest.approx(plain.data[0].embedding, abs=1e-6)
+
+
+def test_geminis_shortened_vectors_get_unit_length():
+    body = json.dumps({"embeddings": [{"values": values} for values in ([0.3, 0.4], [0.6, 0.8], [0, 0])]})
+    assert GEMINI.read_embeddings(body.encode()).vectors == [[0.6, 0.8], [0.6, 0.8], [0, 0]]
 
 
 def test_gigachats_usage_is_summed_over_the_items(lab):

@@ -1,5 +1,7 @@
 """Gemini's generateContent API."""
 
+import math
+
 from gateway.core.embeddings import Embed, Embeddings
 from gateway.core.errors import GatewayError, unsupported
 from gateway.core.plan import Outbound
@@ -81,7 +83,13 @@ class Gemini(Provider):
     def read_embeddings(self, body: bytes) -> Embeddings:
         reply = parse_reply(body, Vectors)
         tokens = reply.usage_metadata.prompt_token_count if reply.usage_metadata else None
-        return Embeddings([vector.values for vector in reply.embeddings], tokens)
+        return Embeddings([_with_unit_length(vector.values) for vector in reply.embeddings], tokens)
+
+
+def _with_unit_length(vector: list[float]) -> list[float]:
+    """Gemini does not normalize a shortened vector. Clients rank by dot product, which needs that."""
+    length = math.hypot(*vector)
+    return [value / length for value in vector] if length and abs(length - 1) > 1e-4 else vector
 
 
 PROVIDER = Gemini()
