@@ -23,7 +23,7 @@ _SHOWN = {
     ("gemini", None): "gemini-2.5-flash gemini-3-flash-preview gemini-3-pro-image-preview gemini-embedding-001",
     ("openai_responses", None): "gpt-4.1-mini gpt-5.4",
     ("openai_compatible", "openai"): "gpt-4.1-mini gpt-5.4 text-embedding-3-small",
-    ("openai_compatible", "deepseek"): "deepseek-reasoner",
+    ("openai_compatible", "deepseek"): "deepseek-v4-pro",
     ("openai_compatible", "groq"): "openai/gpt-oss-120b",
     ("openai_compatible", "mistral"): "mistral-large-latest",
     ("openai_compatible", "openrouter"): "anthropic/claude-sonnet-4.6",

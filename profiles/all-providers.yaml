@@ -31,4 +31,4 @@ profiles:
     dialect: deepseek
     credential_env: DEEPSEEK_API_KEY
     models:
-      - {public_alias: deepseek, upstream_model: deepseek-chat}
+      - {public_alias: deepseek, upstream_model: deepseek-flash}

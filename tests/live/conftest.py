@@ -25,7 +25,7 @@ REMOTE = {
     "gemini": ("GEMINI_API_KEY", "gemini", None, "gemini-flash-latest"),
     "openai": ("OPENAI_API_KEY", "openai_responses", None, "gpt-5.4-mini"),
     "openai_chat": ("OPENAI_API_KEY", "openai_compatible", "openai", "gpt-4.1-mini"),
-    "deepseek": ("DEEPSEEK_API_KEY", "openai_compatible", "deepseek", "deepseek-v4-flash"),
+    "deepseek": ("DEEPSEEK_API_KEY", "openai_compatible", "deepseek", "deepseek-flash"),
     "groq": ("GROQ_API_KEY", "openai_compatible", "groq", "openai/gpt-oss-20b"),
     "mistral": ("MISTRAL_API_KEY", "openai_compatible", "mistral", "mistral-small-latest"),
     "openrouter": ("OPENROUTER_API_KEY", "openai_compatible", "openrouter", "anthropic/claude-haiku-4.5"),

@@ -66,10 +66,7 @@ _DEEPSEEK = (
         having(options=f"stop {_PENALTIES}", tool_choice="named", parallel_switch="none", max_tools=128),
         having(effort_field="thinking", reasons_beside="unforced_tools", reasoning_required=True, json_schema=False),
     ),
-    # These two names move from model to model, so they get the limits of the smallest that they have meant.
-    *rows("deepseek", "deepseek-chat", sized(131_072, 8192), having(default_effort="none", always_cap=True)),
-    *rows("deepseek", "deepseek-reasoner", sized(131_072, 65_536)),
-    *rows("deepseek", "*vision*", can(Feature.IMAGE)),
+    *rows("deepseek", ("deepseek-flash*", "*vision*"), can(Feature.IMAGE)),
 )
 
 _GROQ = (

@@ -29,7 +29,7 @@ DIALECTS = {
         choice_extras={"logprobs": None},
     ),
     "deepseek": Dialect(
-        ("deepseek-v4-flash", "deepseek-chat", "deepseek-reasoner"),
+        ("deepseek-v4-pro", "deepseek-flash"),
         family="deepseek-",
         reasoning_field="reasoning_content",
         chunk_extras={"system_fingerprint": "fp_simulated", "usage": None},

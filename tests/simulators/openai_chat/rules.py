@@ -84,11 +84,12 @@ def _openai_reasoning(body, seen):
 
 
 def deepseek(sim, body, seen):
+    require(seen.model not in ("deepseek-chat", "deepseek-reasoner"), "Model Not Exist")
+    kinds = ("text", "image_url") if seen.model == "deepseek-flash" else ("text",)
     for index, message in enumerate(body["messages"]):
         for part in parts_of(message):
-            require(part["type"] == "text", f"messages[{index}]: unknown variant `{part['type']}`, expected `text`")
-    default = "disabled" if seen.model == "deepseek-chat" else "enabled"
-    if (body.get("thinking") or {}).get("type", default) == "disabled":
+            require(part["type"] in kinds, f"messages[{index}]: unknown variant `{part['type']}`, expected `text`")
+    if (body.get("thinking") or {}).get("type") == "disabled":
         return
     require(seen.tool_choice in ("auto", "none"), "Thinking mode does not support this tool_choice")
     for message in body["messages"]:
