@@ -3,42 +3,37 @@
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.profile import ApiMode, GigaChatAccount, Model, Network, Policy, Profile, ProviderKind, Retries, Tls
+from gateway.core.variables import Var, Variable
 from gateway.providers import provider_for
 from gateway.transport.guard import is_plain_url
-
-SCOPES = ("GIGACHAT_API_PERS", "GIGACHAT_API_B2B", "GIGACHAT_API_CORP")
 
 
 def built_in_profile(environment: Environment) -> Profile:
     account = _account(environment)
     pass_model = _pass_model(environment)
-    embedder = environment.text("GATEWAY_EMBEDDINGS_MODEL") or "EmbeddingsGigaR"
-    default = Profile(id="gigachat", kind=ProviderKind.GIGACHAT, base_url=provider_for(ProviderKind.GIGACHAT).base_url)
+    embedder = Var.GATEWAY_EMBEDDINGS_MODEL.read(environment)
     return Profile(
-        id=default.id,
-        kind=default.kind,
-        base_url=_url(environment, "GIGACHAT_BASE_URL", default.base_url),
-        credential_env="GIGACHAT_CREDENTIALS",
+        id="gigachat",
+        kind=ProviderKind.GIGACHAT,
+        base_url=_url(environment, Var.GIGACHAT_BASE_URL, provider_for(ProviderKind.GIGACHAT).base_url),
+        credential_env=Var.GIGACHAT_CREDENTIALS.name,
         network=Network.TRUSTED,
         tls=Tls(
-            verify=environment.flag("GIGACHAT_VERIFY_SSL_CERTS") is not False,
-            ca_file=environment.text("GIGACHAT_CA_BUNDLE_FILE"),
-            cert_file=environment.text("GIGACHAT_CERT_FILE"),
-            key_file=environment.text("GIGACHAT_KEY_FILE"),
-            key_password_env="GIGACHAT_KEY_FILE_PASSWORD",
+            verify=Var.GIGACHAT_VERIFY_SSL_CERTS.read(environment),
+            ca_file=Var.GIGACHAT_CA_BUNDLE_FILE.read(environment),
+            cert_file=Var.GIGACHAT_CERT_FILE.read(environment),
+            key_file=Var.GIGACHAT_KEY_FILE.read(environment),
+            key_password_env=Var.GIGACHAT_KEY_FILE_PASSWORD.name,
         ),
-        timeout=environment.number("GIGACHAT_TIMEOUT", default.timeout, least=0.01),
+        timeout=Var.GIGACHAT_TIMEOUT.read(environment),
         retries=Retries(
-            times=environment.count("GIGACHAT_MAX_RETRIES", default.retries.times),
-            backoff=environment.number("GIGACHAT_RETRY_BACKOFF_FACTOR", default.retries.backoff),
+            times=Var.GIGACHAT_MAX_RETRIES.read(environment),
+            backoff=Var.GIGACHAT_RETRY_BACKOFF_FACTOR.read(environment),
         ),
-        concurrency=environment.count("GIGACHAT_MAX_CONNECTIONS", concurrency_of(account.scope), least=1),
-        policy=Policy(
-            on_loss=environment.choice("GATEWAY_ON_LOSS", ("adjust", "reject")) or "adjust",
-            on_unknown=environment.choice("GATEWAY_ON_UNKNOWN", ("attempt", "reject")) or "attempt",
-        ),
+        concurrency=Var.GIGACHAT_MAX_CONNECTIONS.read(environment) or concurrency_of(account.scope),
+        policy=default_policy(environment),
         dynamic=True,
-        default_model=environment.text("GIGACHAT_MODEL"),
+        default_model=Var.GIGACHAT_MODEL.read(environment),
         embeddings_model=embedder,
         pass_model=pass_model,
         # Where every other name means the default model, this one must still mean itself.
@@ -52,39 +47,49 @@ def concurrency_of(scope: str) -> int:
 
 
 def default_api_mode(environment: Environment) -> ApiMode:
-    return environment.choice("GATEWAY_GIGACHAT_API_MODE", ("v1", "v2")) or "v1"
+    return Var.GATEWAY_GIGACHAT_API_MODE.read(environment)
+
+
+def default_policy(environment: Environment) -> Policy:
+    return Policy(
+        on_loss=Var.GATEWAY_ON_LOSS.read(environment),
+        on_unknown=Var.GATEWAY_ON_UNKNOWN.read(environment),
+    )
+
+
+def auth_url(environment: Environment) -> str:
+    return _url(environment, Var.GIGACHAT_AUTH_URL, Var.GIGACHAT_AUTH_URL.default)
 
 
 def _account(environment: Environment) -> GigaChatAccount:
-    default = GigaChatAccount()
     return GigaChatAccount(
-        auth_url=_url(environment, "GIGACHAT_AUTH_URL", default.auth_url),
-        scope=environment.choice("GIGACHAT_SCOPE", SCOPES) or default.scope,
-        access_token_env="GIGACHAT_ACCESS_TOKEN",
-        user_env="GIGACHAT_USER",
-        password_env="GIGACHAT_PASSWORD",
-        renew_before=environment.number("GIGACHAT_TOKEN_EXPIRY_BUFFER_MS", default.renew_before * 1000) / 1000,
+        auth_url=auth_url(environment),
+        scope=Var.GIGACHAT_SCOPE.read(environment),
+        access_token_env=Var.GIGACHAT_ACCESS_TOKEN.name,
+        user_env=Var.GIGACHAT_USER.name,
+        password_env=Var.GIGACHAT_PASSWORD.name,
+        renew_before=Var.GIGACHAT_TOKEN_EXPIRY_BUFFER_MS.read(environment) / 1000,
         default_api_mode=default_api_mode(environment),
-        profanity_check=environment.flag("GIGACHAT_PROFANITY_CHECK"),
-        default_max_tokens=environment.count("GATEWAY_DEFAULT_MAX_TOKENS", 0) or None,
-        default_effort=environment.choice("GATEWAY_DEFAULT_EFFORT", ("low", "medium", "high")),
-        reasoning=not environment.flag("GATEWAY_DISABLE_REASONING"),
-        flags=environment.words("GIGACHAT_FLAGS"),
-        content_beside_call=environment.choice("GATEWAY_GIGACHAT_CONTENT_BESIDE_CALL", ("null", "empty")) or "null",
-        replay_state_id=environment.flag("GATEWAY_GIGACHAT_REPLAY_STATE_ID") is not False,
-        result_role=environment.choice("GATEWAY_GIGACHAT_RESULT_ROLE", ("tool", "function")) or "tool",
+        profanity_check=Var.GIGACHAT_PROFANITY_CHECK.read(environment),
+        default_max_tokens=Var.GATEWAY_DEFAULT_MAX_TOKENS.read(environment) or None,
+        default_effort=Var.GATEWAY_DEFAULT_EFFORT.read(environment),
+        reasoning=not Var.GATEWAY_DISABLE_REASONING.read(environment),
+        flags=Var.GIGACHAT_FLAGS.read(environment),
+        content_beside_call=Var.GATEWAY_GIGACHAT_CONTENT_BESIDE_CALL.read(environment),
+        replay_state_id=Var.GATEWAY_GIGACHAT_REPLAY_STATE_ID.read(environment),
+        result_role=Var.GATEWAY_GIGACHAT_RESULT_ROLE.read(environment),
     )
 
 
 def _pass_model(environment: Environment) -> bool:
-    passed = environment.flag("GATEWAY_PASS_MODEL") is not False
-    if not (passed or environment.text("GIGACHAT_MODEL")):
+    passed = Var.GATEWAY_PASS_MODEL.read(environment)
+    if not (passed or Var.GIGACHAT_MODEL.read(environment)):
         raise ConfigError("PASS_MODEL=False makes every name mean GIGACHAT_MODEL, so set that too.")
     return passed
 
 
-def _url(environment: Environment, name: str, default: str) -> str:
-    url = (environment.text(name) or default).rstrip("/")
+def _url(environment: Environment, variable: Variable[str, str | None], default: str) -> str:
+    url = (variable.read(environment) or default).rstrip("/")
     if not is_plain_url(url):
-        raise ConfigError(f"{name} must be a URL such as {default}, with no user, query or fragment.")
+        raise ConfigError(f"{variable.name} must be a URL such as {default}, with no user, query or fragment.")
     return url

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from gateway.core.environment import Environment
 from gateway.core.profile import Profile
+from gateway.core.variables import Var
 from gateway.routing.built_in import built_in_profile
 from gateway.routing.routes import Routes
 
@@ -13,7 +14,7 @@ def load_routes(environment: Environment) -> Routes:
 
 
 def configured_profiles(environment: Environment) -> list[Profile]:
-    file = environment.text("GATEWAY_CONFIG")
+    file = Var.GATEWAY_CONFIG.read(environment)
     if file is None:
         return [built_in_profile(environment)]
     from gateway.routing.profile_file.load import load_profiles  # YAML is slow to import, and most starts need none.
