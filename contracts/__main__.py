@@ -13,6 +13,7 @@ from contracts.marks import Marks, collect_marks
 from contracts.tables import all_rules, capability_rows
 from gateway.core.errors import Code
 from gateway.core.profile import Feature, Support
+from gateway.core.variables import VARIABLES
 from gateway.protocols.responses import order
 from gateway.routing.profile_file.schema import ProfileFile
 
@@ -68,9 +69,26 @@ def doc_tables() -> dict[str, str]:
         "clauses": _table(("Clause", "Promise"), CLAUSES.items()),
         "errors": _table(("Code", "HTTP", "When"), ((f"`{code}`", code.status, code.when) for code in Code)),
         "rules": _table(("Rule", "Effect", "Reason"), rules),
+        "settings": _table(("Variable", "Type", "Default", "Project's `.env`", "Meaning"), _setting_rows()),
         "core capabilities": capabilities([feature for feature in Feature if feature not in _HOSTED]),
         "hosted capabilities": capabilities(_HOSTED),
     }
+
+
+def _setting_rows() -> Iterator[tuple[str, ...]]:
+    for name, row in VARIABLES.items():
+        match row.default:
+            case None | ():
+                default = ""
+            case bool():
+                default = f"`{row.default}`".lower()
+            case float():
+                default = f"`{row.default:g}`"
+            case tuple():
+                default = f"`{','.join(row.default)}`"
+            case _:
+                default = f"`{row.default}`"
+        yield f"`{name}`", "secret" if row.secret else row.type.description, default, row.in_project, row.help
 
 
 def wanted_files(marks: Marks) -> Iterator[tuple[Path, str]]:

@@ -9,6 +9,7 @@ import msgspec
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.profile import Feature, Status, Support
+from gateway.core.variables import Var
 from gateway.transport.guard import is_loopback
 
 # An account lists its weakest model first, and this one is the best that every account has.
@@ -62,9 +63,9 @@ def choose_model(offers: Sequence[Offer], asked: str | None, environment: Enviro
     names = [
         offer.id for offer in sorted(offers, key=lambda offer: (offer.deprecated, not offer.can(Feature.FUNCTIONS)))
     ]
-    if not environment.text("GATEWAY_CONFIG"):
+    if not Var.GATEWAY_CONFIG.read(environment):
         asked = (
-            asked or environment.text("GIGACHAT_MODEL") or (_GIGACHAT_DEFAULT if _GIGACHAT_DEFAULT in names else None)
+            asked or Var.GIGACHAT_MODEL.read(environment) or (_GIGACHAT_DEFAULT if _GIGACHAT_DEFAULT in names else None)
         )
     if asked and asked not in names:
         raise ConfigError(f"There is no model {asked}. Give --model one of: {', '.join(names)}.")

@@ -150,3 +150,9 @@ class Profile(Struct, frozen=True, kw_only=True):
     embeddings_model: str | None = None  # The default model of `/embeddings`.
     pass_model: bool = True  # If not, every name means the default model.
     gigachat: GigaChatAccount = GigaChatAccount()
+
+    def credential_variables(self) -> list[str]:
+        """The names of the variables that hold this profile's secrets."""
+        account = self.gigachat
+        names = (self.credential_env, account.access_token_env, account.user_env, account.password_env)
+        return [name for name in (*names, self.tls.key_password_env) if name]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
+from gateway.core.variables import Var
 
 MEGABYTE = 1024 * 1024
 MAX_WORKERS = 256
@@ -37,65 +38,71 @@ class Cors:
 
 @dataclass(frozen=True, slots=True)
 class Settings:
-    host: str = "127.0.0.1"
-    port: int = 8090
+    host: str = Var.GATEWAY_HOST.default
+    port: int = Var.GATEWAY_PORT.default
     api_key: str | None = field(default=None, repr=False)
     allow_no_key: bool = False
     allowed_hosts: frozenset[str] = frozenset()
     ignored_fields: frozenset[str] = frozenset()
-    max_body: int = 128 * MEGABYTE
-    heartbeat: float = 15.0
-    log_level: str = "INFO"
+    max_body: int = Var.GATEWAY_MAX_BODY_MB.default * MEGABYTE
+    heartbeat: float = Var.GATEWAY_HEARTBEAT_SECONDS.default
+    log_level: str = Var.GATEWAY_LOG_LEVEL.default
     log_format: str | None = None  # By default, text on a terminal and JSON elsewhere.
-    workers: int = 1
-    grace: float = 25.0  # Kubernetes kills at 30 s, and the last events and the usage log need a moment.
-    client_timeout: float = 60.0
+    workers: int = Var.GATEWAY_WORKERS.default
+    grace: float = Var.GATEWAY_GRACE_SECONDS.default
+    client_timeout: float = Var.GATEWAY_CLIENT_TIMEOUT_SECONDS.default
     certificate: Certificate | None = None
     cors: Cors | None = None
     any_path_prefix: bool = False
 
 
 def read_settings(environment: Environment) -> Settings:
-    default = Settings()
-    ignored = frozenset(environment.words("GATEWAY_IGNORED_FIELDS"))
+    ignored = frozenset(Var.GATEWAY_IGNORED_FIELDS.read(environment))
     if routing := sorted(name for name in ignored if name.lower() in ROUTING_FIELDS):
         raise ConfigError(f"GATEWAY_IGNORED_FIELDS may not list {', '.join(routing)}: only a profile decides that.")
     return Settings(
-        host=environment.text("GATEWAY_HOST") or default.host,
-        port=environment.count("GATEWAY_PORT", default.port),
-        api_key=environment.text("GATEWAY_API_KEY"),
-        allow_no_key=bool(environment.flag("GATEWAY_ALLOW_NO_KEY")),
-        allowed_hosts=frozenset(map(str.lower, environment.words("GATEWAY_ALLOWED_HOSTS"))),
+        host=Var.GATEWAY_HOST.read(environment),
+        port=Var.GATEWAY_PORT.read(environment),
+        api_key=_api_key(environment),
+        allow_no_key=Var.GATEWAY_ALLOW_NO_KEY.read(environment),
+        allowed_hosts=frozenset(map(str.lower, Var.GATEWAY_ALLOWED_HOSTS.read(environment))),
         ignored_fields=ignored,
-        max_body=environment.count("GATEWAY_MAX_BODY_MB", default.max_body // MEGABYTE, least=1) * MEGABYTE,
-        heartbeat=environment.number("GATEWAY_HEARTBEAT_SECONDS", default.heartbeat, least=0.01),
-        log_level=environment.choice("GATEWAY_LOG_LEVEL", ("DEBUG", "INFO", "WARNING", "ERROR")) or default.log_level,
-        log_format=environment.choice("GATEWAY_LOG_FORMAT", ("text", "json")),
+        max_body=Var.GATEWAY_MAX_BODY_MB.read(environment) * MEGABYTE,
+        heartbeat=Var.GATEWAY_HEARTBEAT_SECONDS.read(environment),
+        log_level=Var.GATEWAY_LOG_LEVEL.read(environment),
+        log_format=Var.GATEWAY_LOG_FORMAT.read(environment),
         workers=_workers(environment),
-        grace=environment.number("GATEWAY_GRACE_SECONDS", default.grace),
-        client_timeout=environment.number("GATEWAY_CLIENT_TIMEOUT_SECONDS", default.client_timeout, least=1),
+        grace=Var.GATEWAY_GRACE_SECONDS.read(environment),
+        client_timeout=Var.GATEWAY_CLIENT_TIMEOUT_SECONDS.read(environment),
         certificate=_certificate(environment),
         cors=_cors(environment),
-        any_path_prefix=bool(environment.flag("GATEWAY_ANY_PATH_PREFIX")),
+        any_path_prefix=Var.GATEWAY_ANY_PATH_PREFIX.read(environment),
     )
 
 
+def _api_key(environment: Environment) -> str | None:
+    key = Var.GATEWAY_API_KEY.read(environment)
+    if key and len(key.split()) > 1:
+        raise ConfigError("GATEWAY_API_KEY contains a space, and a key has none. Set it to the key alone.")
+    return key
+
+
 def _workers(environment: Environment) -> int:
-    if (workers := environment.count("GATEWAY_WORKERS", 1, least=1)) > MAX_WORKERS:
+    if (workers := Var.GATEWAY_WORKERS.read(environment)) > MAX_WORKERS:
         raise ConfigError(f"GATEWAY_WORKERS may be {MAX_WORKERS} at most. One for each core is enough.")
     return workers
 
 
 def _certificate(environment: Environment) -> Certificate | None:
-    file, key_file = environment.text("GATEWAY_TLS_CERT_FILE"), environment.text("GATEWAY_TLS_KEY_FILE")
+    file, key_file = Var.GATEWAY_TLS_CERT_FILE.read(environment), Var.GATEWAY_TLS_KEY_FILE.read(environment)
     if key_file and not file:
         raise ConfigError("GATEWAY_TLS_KEY_FILE is set, so set GATEWAY_TLS_CERT_FILE too.")
-    return Certificate(file, key_file, environment.text("GATEWAY_TLS_KEY_PASSWORD")) if file else None
+    return Certificate(file, key_file, Var.GATEWAY_TLS_KEY_PASSWORD.read(environment)) if file else None
 
 
 def _cors(environment: Environment) -> Cors | None:
-    origins = tuple(origin.lower().rstrip("/") for origin in environment.words("GATEWAY_CORS_ORIGINS"))
+    origins = tuple(origin.lower().rstrip("/") for origin in Var.GATEWAY_CORS_ORIGINS.read(environment))
     if not all(re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[^/*\s]+", origin) for origin in origins):
         raise ConfigError("GATEWAY_CORS_ORIGINS must list origins such as https://chat.example.com, or be *.")
-    methods = tuple(map(str.upper, environment.words("GATEWAY_CORS_METHODS")))
-    return Cors(origins, methods or ("*",), environment.words("GATEWAY_CORS_HEADERS") or ("*",)) if origins else None
+    methods = tuple(map(str.upper, Var.GATEWAY_CORS_METHODS.read(environment)))
+    return Cors(origins, methods, Var.GATEWAY_CORS_HEADERS.read(environment)) if origins else None

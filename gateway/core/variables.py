@@ -75,6 +75,7 @@ class Variable(Generic[T, Default]):
 # A profile file has the same defaults as the built-in route.
 _PROFILE = Profile(id="", kind=ProviderKind.GIGACHAT, base_url="")
 _ACCOUNT = _PROFILE.gigachat
+_SCOPE = choice("GIGACHAT_API_PERS", "GIGACHAT_API_B2B", "GIGACHAT_API_CORP")
 _OTLP_PROTOCOL = choice("http/protobuf", "grpc")
 _OnLoss = Literal["adjust", "reject"]
 _OnUnknown = Literal["attempt", "reject"]
@@ -130,12 +131,7 @@ class Var:
     GIGACHAT_ACCESS_TOKEN = Variable(TEXT, None, "A token that you obtained yourself.", CREDENTIAL, secret=True)
     GIGACHAT_USER = Variable(TEXT, None, "A user name, for a host with `/token`.", CREDENTIAL)
     GIGACHAT_PASSWORD = Variable(TEXT, None, "That user's password.", CREDENTIAL, secret=True)
-    GIGACHAT_SCOPE = Variable(
-        choice("GIGACHAT_API_PERS", "GIGACHAT_API_B2B", "GIGACHAT_API_CORP"),
-        _ACCOUNT.scope,
-        "The key's scope.",
-        ALLOWED,
-    )
+    GIGACHAT_SCOPE = Variable(_SCOPE, _ACCOUNT.scope, "The key's scope.", ALLOWED)
     GIGACHAT_BASE_URL = Variable(URL, None, "The API's address, if it is not the public one.")
     GIGACHAT_AUTH_URL = Variable(URL, _ACCOUNT.auth_url, "Where the key is exchanged for a token.")
     GIGACHAT_CA_BUNDLE_FILE = Variable(PATH, None, "The root certificates to trust for GigaChat.")
@@ -157,7 +153,7 @@ class Var:
     GIGACHAT_FLAGS = Variable(LIST, (), "Sent to GigaChat as `flags`.")
     GATEWAY_PASS_MODEL = Variable(FLAG, True, "If false, every model name means `GIGACHAT_MODEL`.", ALLOWED)
     GATEWAY_EMBEDDINGS_MODEL = Variable(TEXT, "EmbeddingsGigaR", "The default model of `/embeddings`.", ALLOWED)
-    GATEWAY_DEFAULT_MAX_TOKENS = Variable(integer(0), None, "The output limit when the client sets none.", ALLOWED)
+    GATEWAY_DEFAULT_MAX_TOKENS = Variable(integer(0), None, "The output limit if the client sets none (8192).", ALLOWED)
     GATEWAY_DEFAULT_EFFORT = Variable(
         choice("low", "medium", "high"), None, "The reasoning effort when the client sets none.", ALLOWED
     )

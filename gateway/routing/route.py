@@ -123,9 +123,7 @@ class Route:
 
 
 def _secrets(profile: Profile, environment: Environment) -> list[str | None]:
-    account = profile.gigachat
-    names = (profile.credential_env, account.access_token_env, account.user_env, account.password_env)
-    return [environment.text(name) for name in names]
+    return [environment.text(name) for name in profile.credential_variables()]
 
 
 def _continued(old: Queue | None, new: Queue, requests: list[Context]) -> Queue:

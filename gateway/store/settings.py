@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
+from gateway.core.variables import Var
 
 _DAY = 24 * 3600
 _SCHEMES = ("postgresql", "postgres", "postgresql+psycopg")
@@ -14,8 +15,9 @@ _SCHEMES = ("postgresql", "postgres", "postgresql+psycopg")
 class StoreSettings:
     data_dir: Path | None = None  # None is the user's data folder.
     url: str | None = field(default=None, repr=False)  # Of a PostgreSQL database. It may hold a password.
-    retention: float | None = 30 * _DAY  # In seconds. None is for good.
-    patience: float = 10.0  # How long work may wait for a lock, for a connection or for its turn.
+    retention: float | None = Var.GATEWAY_RETENTION_DAYS.default * _DAY  # In seconds. None is for good.
+    # How long work may wait for a lock, for a connection or for its turn.
+    patience: float = Var.GATEWAY_DATABASE_TIMEOUT_SECONDS.default
 
     @property
     def folder(self) -> Path:
@@ -31,12 +33,12 @@ class StoreSettings:
 
 
 def read_store_settings(environment: Environment) -> StoreSettings:
-    folder, url = environment.text("GATEWAY_DATA_DIR"), environment.text("GATEWAY_DATABASE_URL")
+    folder, url = Var.GATEWAY_DATA_DIR.read(environment), Var.GATEWAY_DATABASE_URL.read(environment)
     if url and url.partition("://")[0] not in _SCHEMES:
         raise ConfigError("GATEWAY_DATABASE_URL must start with postgresql://. For SQLite, set GATEWAY_DATA_DIR alone.")
     return StoreSettings(
         data_dir=Path(folder).expanduser().absolute() if folder else None,
         url=url,
-        retention=environment.number("GATEWAY_RETENTION_DAYS", 30) * _DAY or None,
-        patience=environment.number("GATEWAY_DATABASE_TIMEOUT_SECONDS", 10, least=0.1),
+        retention=Var.GATEWAY_RETENTION_DAYS.read(environment) * _DAY or None,
+        patience=Var.GATEWAY_DATABASE_TIMEOUT_SECONDS.read(environment),
     )

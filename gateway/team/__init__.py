@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager
 
 from gateway.core.environment import Environment
 from gateway.core.settings import Settings
+from gateway.core.variables import Var
 from gateway.routing.route import Route
 from gateway.routing.routes import Routes
 from gateway.store.database import Database
@@ -28,7 +29,7 @@ class Team:
         self.peers = Peers(
             database,
             expected=settings.workers > 1 or bool(database.settings.url),
-            lease=environment.number("GATEWAY_LEASE_SECONDS", 10, least=1),
+            lease=Var.GATEWAY_LEASE_SECONDS.read(environment),
         )
         self.keyring = Keyring(database, self._learn)
         self.keyless = Keyless(self.usage, self.keyring)

@@ -8,6 +8,7 @@ import msgspec
 from gateway.core.delta import Arguments, CallStart, Delta
 from gateway.core.environment import Environment
 from gateway.core.turn import Call, Result, Text, Turn
+from gateway.core.variables import SECRET_NAMES
 
 _MAX_PARTS = 16  # Of each kind, in one row.
 _MAX_KEPT = 2000
@@ -31,7 +32,8 @@ _SHAPES = (
 class Mask:
     def __init__(self, environment: Environment) -> None:
         named = re.compile(rf"{_SECRET_NAME}|KEY|DATABASE_URL", re.IGNORECASE)
-        values = (environment.text(name) or "" for name in environment.names() if named.search(name))
+        names = (name for name in environment.names() if name in SECRET_NAMES or named.search(name))
+        values = (environment.text(name) or "" for name in names)
         self._known = sorted((value for value in values if len(value) >= 8), key=len, reverse=True)
         self._shapes = [re.compile(shape, re.IGNORECASE | re.DOTALL) for shape in _SHAPES]
 

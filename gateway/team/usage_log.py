@@ -10,6 +10,7 @@ from gateway.core.context import Context
 from gateway.core.environment import Environment
 from gateway.core.plan import Plan
 from gateway.core.turn import Turn
+from gateway.core.variables import Var
 from gateway.store.database import Database
 from gateway.store.team_rows import Entry
 from gateway.team.entries import entry_of
@@ -32,10 +33,10 @@ _DAY = 24 * 3600
 
 class UsageLog:
     def __init__(self, database: Database, environment: Environment) -> None:
-        self.enabled = environment.flag("GATEWAY_USAGE_LOG") is not False
+        self.enabled = Var.GATEWAY_USAGE_LOG.read(environment)
         self._database = database
-        self._retention = environment.number("GATEWAY_USAGE_RETENTION_DAYS", 90) * _DAY
-        self._mask = Mask(environment) if environment.flag("GATEWAY_USAGE_TOOL_CONTENT") and self.enabled else None
+        self._retention = Var.GATEWAY_USAGE_RETENTION_DAYS.read(environment) * _DAY
+        self._mask = Mask(environment) if Var.GATEWAY_USAGE_TOOL_CONTENT.read(environment) and self.enabled else None
         self._content: dict[str, ToolContent] = {}
         self._handed_on: set[str] = set()  # Requests under way whose row will be that of their job or call.
         self._rows: list[Entry] = []

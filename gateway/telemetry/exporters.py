@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
+from gateway.core.variables import Var
 
 Signal = Literal["TRACES", "METRICS"]
 
@@ -18,30 +19,26 @@ _CLASSES = {
     ("METRICS", "http/protobuf"): (f"{_OTLP}.http.metric_exporter", "OTLPMetricExporter"),
     ("METRICS", "grpc"): (f"{_OTLP}.grpc.metric_exporter", "OTLPMetricExporter"),
 }
-_PROTOCOLS = ("http/protobuf", "grpc")
+_EXPORTER = {"TRACES": Var.OTEL_TRACES_EXPORTER, "METRICS": Var.OTEL_METRICS_EXPORTER}
+_ENDPOINT = {"TRACES": Var.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT, "METRICS": Var.OTEL_EXPORTER_OTLP_METRICS_ENDPOINT}
+_PROTOCOL = {"TRACES": Var.OTEL_EXPORTER_OTLP_TRACES_PROTOCOL, "METRICS": Var.OTEL_EXPORTER_OTLP_METRICS_PROTOCOL}
 
 
 def exporter_classes(environment: Environment, signal: Signal) -> list[Callable[[], Any]]:
     """Each reads its own endpoint, headers and timeout from the process's environment."""
-    if environment.flag("OTEL_SDK_DISABLED"):
+    if Var.OTEL_SDK_DISABLED.read(environment):
         return []
-    variable = f"OTEL_{signal}_EXPORTER"
-    endpoint = environment.text(f"OTEL_EXPORTER_OTLP_{signal}_ENDPOINT") or environment.text(
-        "OTEL_EXPORTER_OTLP_ENDPOINT"
-    )
-    names = {name.lower() for name in environment.words(variable)} or {"otlp" if endpoint else "none"}
+    variable = _EXPORTER[signal]
+    endpoint = _ENDPOINT[signal].read(environment) or Var.OTEL_EXPORTER_OTLP_ENDPOINT.read(environment)
+    names = {name.lower() for name in variable.read(environment)} or {"otlp" if endpoint else "none"}
     names -= {"none", "prometheus"}  # /metrics is always served.
     if not names <= {"otlp", "console"}:
-        raise ConfigError(f"{variable} must be otlp, console or none.")
+        raise ConfigError(f"{variable.name} must be otlp, console or none.")
     return [_load(signal, _protocol(environment, signal) if name == "otlp" else name) for name in sorted(names)]
 
 
 def _protocol(environment: Environment, signal: Signal) -> str:
-    return (
-        environment.choice(f"OTEL_EXPORTER_OTLP_{signal}_PROTOCOL", _PROTOCOLS)
-        or environment.choice("OTEL_EXPORTER_OTLP_PROTOCOL", _PROTOCOLS)
-        or "http/protobuf"
-    )
+    return _PROTOCOL[signal].read(environment) or Var.OTEL_EXPORTER_OTLP_PROTOCOL.read(environment)
 
 
 def _load(signal: Signal, kind: str) -> Callable[[], Any]:

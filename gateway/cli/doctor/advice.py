@@ -6,6 +6,14 @@ from gateway.cli.doctor.probe import SWITCHES, Prober
 from gateway.cli.doctor.report import Probe
 from gateway.cli.doctor.tools import Json
 from gateway.core.profile import ApiMode, Feature, Support
+from gateway.core.variables import Var, Variable
+
+_VARIABLES: dict[str, Variable[object, object]] = {
+    "api_mode": Var.GATEWAY_GIGACHAT_API_MODE,
+    "content_beside_call": Var.GATEWAY_GIGACHAT_CONTENT_BESIDE_CALL,
+    "replay_state_id": Var.GATEWAY_GIGACHAT_REPLAY_STATE_ID,
+    "result_role": Var.GATEWAY_GIGACHAT_RESULT_ROLE,
+}
 
 
 def advise(probers: list[Prober], *, built_in: bool) -> Probe:
@@ -20,7 +28,7 @@ def advise(probers: list[Prober], *, built_in: bool) -> Probe:
         probers[0].subject.profile.id,
         [trial for prober in probers for trial in prober.trials],
         yaml.safe_dump(lines, sort_keys=False, allow_unicode=True).splitlines() if lines else [],
-        {f"GATEWAY_GIGACHAT_{key.upper()}": str(value).lower() for key, value in switches.items() if built_in},
+        {_VARIABLES[key].name: str(value).lower() for key, value in switches.items() if built_in},
     )
 
 

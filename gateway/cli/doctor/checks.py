@@ -12,6 +12,7 @@ from gateway.cli.doctor.report import Check, RouteReport, Settled, Verdict
 from gateway.core.environment import Environment
 from gateway.core.errors import Code, GatewayError
 from gateway.core.profile import Feature, Network, ProviderKind, Status
+from gateway.core.variables import Var
 from gateway.routing.route import Route
 from gateway.transport.guard import GuardedResolver, check_address, literal_address
 from gateway.transport.tls import tls_context
@@ -63,7 +64,7 @@ class _Checks:
     async def settings(self) -> str:
         if fault := self._complaint or self._route.handler.missing_credential():
             raise Settled(Verdict.FAIL, fault)
-        source = self._environment.text("GATEWAY_CONFIG") or "the GIGACHAT_* variables"
+        source = Var.GATEWAY_CONFIG.read(self._environment) or "the GIGACHAT_* variables"
         scope = f", scope {self._profile.gigachat.scope}" if len(self._urls) > 1 else ""
         return f"From {source}{scope}."
 

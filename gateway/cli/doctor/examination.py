@@ -16,6 +16,7 @@ from gateway.cli.doctor.report import Check, Report, Requests, RouteReport, Verd
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.profile import Profile, ProviderKind, Retries
+from gateway.core.variables import Var
 from gateway.routing.route import Route
 from gateway.routing.routes import Routes
 
@@ -117,7 +118,7 @@ class Examination:
                 probers = [probe.Prober(bench, each, self._progress) for each in subjects if each.route is route]
                 for prober in probers:
                     await prober.run()
-                self._report.probes.append(advise(probers, built_in=not self._environment.text("GATEWAY_CONFIG")))
+                self._report.probes.append(advise(probers, built_in=not Var.GATEWAY_CONFIG.read(self._environment)))
                 self._display.probe(self._report.probes[-1])
 
     def _progress(self, doing: str) -> None:

@@ -7,6 +7,7 @@ from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.profile import Profile
 from gateway.core.settings import read_settings
+from gateway.core.variables import Var
 from gateway.routing.configuration import load_routes
 from gateway.routing.profile_file.schema import ProfileKeys
 from gateway.routing.profile_file.source import Source
@@ -15,7 +16,7 @@ from gateway.routing.profile_file.source import Source
 def load(environment: Environment) -> list[tuple[Profile, str | None]]:
     """Each profile, with the loader's complaint about it. A fault of the whole configuration is raised."""
     read_settings(environment)
-    file = environment.text("GATEWAY_CONFIG")
+    file = Var.GATEWAY_CONFIG.read(environment)
     unset = {keys.profile_id: _unset(keys, environment) for keys in Source(Path(file)).keys.profiles} if file else {}
     all_unset = {name for names in unset.values() for name in names}
 
