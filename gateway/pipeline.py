@@ -35,8 +35,8 @@ class Pipeline:
     async def run(self, request: Decoded, context: Context) -> Reply:
         """Returns once the provider has accepted the request. The reply must then be closed."""
         route, selection = self.select(request.turn.model, context)
-        writer = request.writer(selection.model.alias)
-        return Reply(await self.open(request.turn, route, selection, context), writer, context, stream=request.stream)
+        exchange = await self.open(request.turn, route, selection, context)
+        return Reply(exchange, request.writer(selection.model.alias, context.omitted), context, stream=request.stream)
 
     def select(self, model: str | None, context: Context) -> tuple[Route, Selection]:
         route, alias = self.routes.choose(model)  # 2. The route, and 3. the model.
@@ -58,7 +58,7 @@ class Pipeline:
                 with context.brake:
                     turn = await with_fetched(turn, plan.fetches, self.fetcher, files)
                 continue
-            context.rules = plan.rules
+            context.rules, context.omitted = plan.rules, plan.omitted
             if context.grant:
                 plan = context.grant.watched(plan, context)
             try:

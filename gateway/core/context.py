@@ -29,6 +29,7 @@ class Context:
     brake: Brake = field(default_factory=Brake)  # Pulled when the gateway cannot wait for it any longer.
     model: str = "other"  # The upstream model, if the operator or the provider named it, and not the caller alone.
     rules: tuple[Rule, ...] = ()
+    omitted: frozenset[str] = frozenset()  # As in the `Plan`.
     queued: float = 0.0
     first_token: float | None = None
     called: list[str] = field(default_factory=list)

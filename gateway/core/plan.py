@@ -59,3 +59,4 @@ class Plan:
     stages: tuple[Stage, ...]  # Each takes the deltas of one read, on their way from the reader to the writer.
     rules: tuple[Rule, ...]
     fetches: tuple[Media, ...]  # Attachments to fetch, look up or convert. The plan is then made again.
+    omitted: frozenset[str]  # The public paths of the hosted tools, and of their options, that are not sent.

@@ -51,7 +51,7 @@ PENALTY = Rule("penalty.ignored", LOSS, "The route has no presence or frequency 
 LOGIT_BIAS = Rule("logit_bias.ignored", LOSS, "Token ids mean nothing outside the tokenizer that they came from.")
 LOGPROBS = Rule("logprobs.ignored", LOSS, "Log probabilities are not carried.")
 VERBOSITY = Rule("verbosity.ignored", LOSS, "The route has no setting for the length of an answer.")
-MAX_TOOL_CALLS = Rule("max_tool_calls.ignored", LOSS, "The route cannot cap the steps of hosted tools.")
+MAX_TOOL_CALLS = Rule("max_tool_calls.ignored", BOOKKEEPING, "No hosted tool runs, so there is nothing to limit.")
 REASONING_OPTION = Rule(
     "reasoning.option_ignored", LOSS, "Only OpenAI's own models have reasoning modes and deadlines."
 )
@@ -64,8 +64,10 @@ MODEL_REPLACED = Rule("model.replaced", BOOKKEEPING, "PASS_MODEL=False makes eve
 
 # Tools
 
-HOSTED_TOOL = Rule("hosted_tool.ignored", LOSS, "The route lacks this hosted tool, and the request only offered it.")
-TOOL_OPTION = Rule("tool.option_ignored", LOSS, "The route has no counterpart for this option of a tool.")
+HOSTED_TOOL = Rule(
+    "hosted_tool.ignored", LOSS, "The route cannot run the tool as asked, so the model is told that it lacks it."
+)
+TOOL_OPTION = Rule("tool.option_ignored", LOSS, "The route lacks this option of a tool, which restricts nothing.")
 DEFERRED_TOOL = Rule(
     "tool.offered_at_once", BOOKKEEPING, "The route cannot defer a tool, so the model sees it at once."
 )

@@ -44,6 +44,7 @@ class HostedTool(Struct, frozen=True):
     name: str
     path: str
     options: Mapping[str, Any] = {}
+    past: bool = False  # It comes from the history, which the client cannot change.
 
 
 class Text(Struct, frozen=True):

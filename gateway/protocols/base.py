@@ -32,7 +32,8 @@ class Decoded(Protocol):
     @property
     def stream(self) -> bool: ...
 
-    def writer(self, alias: str) -> Writer: ...
+    def writer(self, alias: str, omitted: frozenset[str] = frozenset()) -> Writer:
+        """`omitted` are the paths that the plan does not send, and that the reply must not echo."""
 
 
 # From a body, and the names of the fields that the operator has declared ignored.

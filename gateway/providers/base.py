@@ -13,6 +13,7 @@ from gateway.core.profile import ApiMode, Facts, Profile
 from gateway.core.selection import Selection
 from gateway.providers.draft import Draft
 from gateway.providers.lowering.conversation import Conversation
+from gateway.providers.lowering.hosted_options import HostedRules
 from gateway.providers.lowering.media import MediaRules
 from gateway.providers.lowering.names import NameRules
 from gateway.providers.reader import Reader, parse_reply
@@ -80,6 +81,10 @@ class Provider(ABC):
 
     @abstractmethod
     def reader(self, selection: Selection, outbound: Outbound) -> Reader: ...
+
+    def hosted(self, selection: Selection) -> HostedRules:
+        """The hosted tools that `encode` can send. Admission withholds or refuses the others."""
+        return HostedRules()
 
     def replays_steps(self, state: bytes) -> bool:
         """Whether this state stands for the hosted steps before it in its turn, which then need no retelling."""

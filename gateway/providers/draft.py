@@ -22,6 +22,7 @@ class Draft:
         self.selection = selection
         self.rules: dict[str, Rule] = {}
         self.fetches: list[Media] = []
+        self.omitted: set[str] = set()
 
     def apply(self, rule: Rule, path: str | None = None) -> None:
         """`path` is a public path, or the name of an option."""
@@ -29,6 +30,11 @@ class Draft:
             message = f"{rule.reason} This alias has on_loss: reject, so the rule {rule.id} is not applied."
             raise unsupported(path and self.turn.path_of(path), message)
         self.rules[rule.id] = rule
+
+    def omit(self, rule: Rule, path: str) -> None:
+        """Applies the rule to a hosted tool, or to an option of one, which the reply then does not echo."""
+        self.apply(rule, path)
+        self.omitted.add(path)
 
     def settle_asides(self) -> None:
         for aside in self.turn.asides:

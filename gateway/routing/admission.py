@@ -38,6 +38,7 @@ _IF_NOT_RUN: dict[str, Rule] = {
 }
 # Values that leave it to the route, and so ask for nothing.
 _NO_WISH = {"reasoning_summary": "auto", "service_tier": "auto", "verbosity": "medium"}
+_ABSOLUTE_BIAS = 100  # A logit bias of this size bans or forces its token.
 _MAX_STOPS = 4  # What every provider takes. We cut at the others ourselves.
 
 
@@ -50,12 +51,16 @@ def admit(turn: Turn, selection: Selection) -> Plan:
     _settle_options(draft, run)
     if (stop := draft.options.stop) and len(stop) > _MAX_STOPS:
         draft.options = replace(draft.options, stop=stop[:_MAX_STOPS])
-    conversation = lower(draft, provider.names, provider.media(selection), provider.replays_steps)
+    conversation = lower(
+        draft, provider.names, provider.media(selection), provider.hosted(selection), provider.replays_steps
+    )
     _check_output_format(draft, conversation)
     outbound = provider.encode(conversation, draft)
     stages = _stages(draft, conversation, run)
     reader = provider.reader(selection, outbound)
-    return Plan(selection, outbound, reader, stages, tuple(draft.rules.values()), tuple(draft.fetches))
+    return Plan(
+        selection, outbound, reader, stages, tuple(draft.rules.values()), tuple(draft.fetches), frozenset(draft.omitted)
+    )
 
 
 def _settle_asides(draft: Draft) -> None:
@@ -77,6 +82,8 @@ def _settle_options(draft: Draft, run: frozenset[str]) -> None:
             continue
         if name not in _IF_NOT_RUN:
             raise unsupported(draft.turn.path_of(name), "This route has no such option. Leave it out.")
+        if name == "logit_bias" and any(abs(bias) >= _ABSOLUTE_BIAS for bias in value.values()):
+            raise unsupported(name, "This route cannot ban or force a token. Remove it, or choose another model.")
         draft.apply(_IF_NOT_RUN[name], name)
 
 

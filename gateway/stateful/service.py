@@ -72,7 +72,6 @@ class Stateful:
         if isinstance(request, DecodedCompaction):
             return await _compaction(fitting, turn, step, context)
 
-        writer = request.writer(selection.model.alias)
         if request.stored:
             await self.archive.database.open()  # A store that can never work fails before the provider is paid.
         if is_warm_up(request.request):
@@ -81,6 +80,7 @@ class Stateful:
             source: Source = Canned([Finish(Reason.STOP)])
         else:
             source = await fitting.open(turn)
+        writer = request.writer(selection.model.alias, context.omitted)
         if request.stored:
             return KeptReply(source, writer, context, partial(self._store, step, context), stream=request.stream)
         if held:
@@ -130,9 +130,10 @@ class Stateful:
             # Checked ahead of the job, so that a refusal is an error and not a job that fails.
             if own.grant:
                 await own.grant.admit(turn, own)
-            context.rules = admit(turn, selection).rules
+            plan = admit(turn, selection)
+            context.rules = plan.rules
             source = Deferred(partial(Fitting(self._pipeline, request.request, route, selection, own).open, turn), own)
-            writer = request.writer(selection.model.alias)
+            writer = request.writer(selection.model.alias, plan.omitted)
             response = await self.jobs.start(step, source, writer, own, stream=request.stream)
         return Following(self.archive, self.jobs, step.id, response, context, -1 if request.stream else None)
 

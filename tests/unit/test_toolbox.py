@@ -7,6 +7,7 @@ from gateway.core.turn import Call, CallKind
 from gateway.providers.draft import Draft
 from gateway.providers.lowering import freeform
 from gateway.providers.lowering.conversation import Choice
+from gateway.providers.lowering.hosted_options import HostedRules
 from gateway.providers.lowering.names import NameRules
 from gateway.providers.lowering.toolbox import Toolbox, note_unenforced
 from tests.harness.offline import decoded
@@ -23,7 +24,7 @@ UNABLE = able(ABLE, web_search="unsupported")
 
 def boxed(tools, choice=None, selection=ABLE):
     draft = Draft(decoded({"tools": tools, "tool_choice": choice}).turn, selection)
-    return Toolbox(draft, NameRules()), draft
+    return Toolbox(draft, NameRules(), HostedRules({"web_search": ()})), draft
 
 
 def offered(*arguments):
@@ -71,7 +72,7 @@ def test_a_choice_is_settled(tools, choice, names, settled):
     ("tools", "choice", "selection", "names"),
     [
         ([SEARCH], None, UNABLE, []),
-        ([{"type": "local_shell"}], None, ABLE, []),
+        ([{"type": "local_shell"}], "none", ABLE, []),
         ([WEATHER, SEARCH], None, APART, ["weather"]),
         ([WEATHER, SEARCH], "required", UNABLE, ["weather"]),
         ([WEATHER, SEARCH], named("weather"), UNABLE, ["weather"]),

@@ -68,7 +68,7 @@ class DecodedChat(Struct, frozen=True):
     include_usage: bool
     older_form: bool
 
-    def writer(self, alias: str) -> ChatWriter:
+    def writer(self, alias: str, omitted: frozenset[str] = frozenset()) -> ChatWriter:
         return ChatWriter(alias, include_usage=self.include_usage, older_form=self.older_form)
 
 

@@ -67,8 +67,8 @@ class DecodedResponse(Struct, frozen=True):
     def stored(self) -> bool:
         return self.request.store is not False
 
-    def writer(self, alias: str) -> ResponseWriter:
-        return ResponseWriter(echo(self.request, self.id, alias))
+    def writer(self, alias: str, omitted: frozenset[str] = frozenset()) -> ResponseWriter:
+        return ResponseWriter(echo(self.request, self.id, alias, omitted))
 
     def turn_after(self, history: Sequence[Item], inputs: Sequence[Item]) -> Turn:
         """`inputs` are the items of `input`, with no reference left among them."""
@@ -148,6 +148,11 @@ def _asides(request: Request) -> Iterator[Aside]:
     for name, verdict in _SET_ASIDE.items():
         if getattr(request, name):
             yield Aside(name, verdict)
+    if request.storage_routing and request.store is not False:
+        yield Aside(
+            "storage_routing",
+            "The gateway stores responses only in its own database. Remove it, or set store to false.",
+        )
     if request.prompt_cache_options and request.prompt_cache_options.prewarm:
         yield Aside("prompt_cache_options.prewarm", "No route can fill its cache without answering. Remove it.")
     for index, name in enumerate(request.include or ()):

@@ -36,7 +36,7 @@ def decode_tools(
                 schema = _schema(tool.parameters, path)
                 yield Tool(CallKind.SEARCH, SEARCH_NAME, path, tool.description or "", schema)
             case _:
-                yield _hosted_tool(tool, path, asides)
+                yield _hosted_tool(tool, path, asides, past=found or parent.startswith("history"))
 
 
 def decode_choice(choice: str | wire.ChoiceObject | None) -> ToolChoice:
@@ -80,7 +80,7 @@ def _client_tool(
     return Tool(CallKind.FUNCTION, tool.name, path, tool.description or "", schema, bool(tool.strict), None, *within)
 
 
-def _hosted_tool(tool: wire.Typed, path: str, asides: list[Aside]) -> HostedTool:
+def _hosted_tool(tool: wire.Typed, path: str, asides: list[Aside], *, past: bool) -> HostedTool:
     options = msgspec.json.decode(freeze(tool, path))
     del options["type"]
     for name, value in options.items():
@@ -89,7 +89,7 @@ def _hosted_tool(tool: wire.Typed, path: str, asides: list[Aside]) -> HostedTool
         match value:
             case {"network_policy": {"domain_secrets": [_, *_]}}:
                 asides.append(Aside(f"{path}.{name}.network_policy.domain_secrets", _NO_CREDENTIALS))
-    return HostedTool(_hosted_name(tool.type), path, options)
+    return HostedTool(_hosted_name(tool.type), path, options, past)
 
 
 def _tool_name(chosen: wire.Chosen, path: str) -> ToolName:

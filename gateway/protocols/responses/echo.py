@@ -14,7 +14,8 @@ _SDK_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _NOT_IN_THE_SDK = ("url_content_extraction", "model_3d_generate")  # One in a Response would fail its validation.
 
 
-def echo(request: Request, response_id: str, alias: str) -> Json:
+def echo(request: Request, response_id: str, alias: str, omitted: frozenset[str]) -> Json:
+    tools = (_tool(tool, f"tools[{index}]", omitted) for index, tool in enumerate(request.tools or ()))
     return {
         "id": response_id,
         "object": "response",
@@ -22,7 +23,7 @@ def echo(request: Request, response_id: str, alias: str) -> Json:
         "model": alias,
         "instructions": request.instructions,
         # Encoded once, since three events of a stream carry it.
-        "tools": msgspec.Raw(msgspec.json.encode([shown for tool in request.tools or () if (shown := _tool(tool))])),
+        "tools": msgspec.Raw(msgspec.json.encode([tool for tool in tools if tool])),
         "tool_choice": _choice(request.tool_choice),
         "parallel_tool_calls": request.parallel_tool_calls is not False,
         "max_tool_calls": request.max_tool_calls,
@@ -47,7 +48,9 @@ def echo(request: Request, response_id: str, alias: str) -> Json:
     }
 
 
-def _tool(tool: wire.AnyTool) -> object:
+def _tool(tool: wire.AnyTool, path: str, omitted: frozenset[str]) -> object:
+    if path in omitted:
+        return None
     match tool:
         case wire.FunctionTool(name=name, description=description, parameters=parameters, strict=strict):
             return {
@@ -62,7 +65,8 @@ def _tool(tool: wire.AnyTool) -> object:
         case wire.Hosted():
             kind = wire.OTHER_NAMES.get(tool.type, tool.type)
             required = {"container": {"type": "auto"}} if kind == "code_interpreter" else {}
-            return None if kind in _NOT_IN_THE_SDK else {**required, **msgspec.to_builtins(tool), "type": kind}
+            sent = {name: value for name, value in msgspec.to_builtins(tool).items() if f"{path}.{name}" not in omitted}
+            return None if kind in _NOT_IN_THE_SDK else {**required, **sent, "type": kind}
     return tool
 
 

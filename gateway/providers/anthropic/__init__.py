@@ -9,9 +9,11 @@ from gateway.providers.anthropic.errors import SYMPTOMS, TITLE
 from gateway.providers.anthropic.models import KNOWN_MODELS, MEDIA, NAMES, Traits
 from gateway.providers.anthropic.read import MessagesReader
 from gateway.providers.anthropic.state import holds_steps
+from gateway.providers.anthropic.tools import HOSTED_RULES
 from gateway.providers.base import Provider
 from gateway.providers.draft import Draft
 from gateway.providers.lowering.conversation import Conversation
+from gateway.providers.lowering.hosted_options import HostedRules
 from gateway.providers.lowering.media import MediaRules
 from gateway.providers.reader import Reader
 
@@ -31,6 +33,9 @@ class Anthropic(Provider):
 
     def media(self, selection: Selection) -> MediaRules:
         return MEDIA
+
+    def hosted(self, selection: Selection) -> HostedRules:
+        return HOSTED_RULES
 
     def encode(self, conversation: Conversation, draft: Draft) -> Outbound:
         return encode(conversation, draft)

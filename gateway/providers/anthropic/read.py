@@ -64,6 +64,7 @@ class MessagesReader(ResumingReader):
         self._call_ids: set[str] = set()
         self._written = 0
         self._spoke = False
+        self._max_uses = next((tool["max_uses"] for tool in outbound.body.get("tools", ()) if "max_uses" in tool), None)
         self._counts = Counts()
         self._stop_reason: str | None = None
 
@@ -222,6 +223,15 @@ class MessagesReader(ResumingReader):
             # The call has been made. Forced again, the model could never answer.
             kept = {key: value for key, value in body["tool_choice"].items() if key != "name"}
             changes["tool_choice"] = kept | {"type": "auto"}
+        if cap := self._max_uses:
+            # Anthropic counts a tool's uses for each request, while the client's limit is for the whole reply.
+            uses_left = cap - sum(block.type == "server_tool_use" for block in self._blocks) + len(self._steps)
+            if uses_left > 0:
+                changes["tools"] = [
+                    tool | {"max_uses": uses_left} if "max_uses" in tool else tool for tool in body["tools"]
+                ]
+            else:
+                changes["tool_choice"] = {"type": "none"}
         self.resume(changes if said else {})
 
 

@@ -8,7 +8,7 @@ from gateway.providers.anthropic import rules as own_rules
 from gateway.providers.anthropic import schema
 from gateway.providers.draft import Draft
 from gateway.providers.lowering.conversation import Conversation, Function
-from gateway.providers.lowering.hosted_options import note_ignored
+from gateway.providers.lowering.hosted_options import HostedRules, unsupported_cap
 from gateway.providers.lowering.toolbox import note_unenforced
 
 Json = dict[str, Any]
@@ -19,6 +19,10 @@ HOSTED = {
     "url_content_extraction": {"type": "web_fetch_20250910", "name": "web_fetch"},
     "code_interpreter": {"type": "code_execution_20250825", "name": "code_execution"},
 }
+HOSTED_RULES = HostedRules(
+    dict.fromkeys(HOSTED, ()) | {"web_search": ("filters", "user_location")},
+    capped=("web_search", "url_content_extraction"),
+)
 _MAX_STRICT = 20
 
 
@@ -50,18 +54,15 @@ def functions(offered: list[Function], draft: Draft, output: schema.Lowered | No
 
 
 def hosted(offered: list[HostedTool], draft: Draft) -> list[Json]:
-    tools = [_hosted(tool, draft) for tool in offered]
+    tools = [_hosted(tool) for tool in offered]
     if tools and (most := draft.options.max_tool_calls):
-        # Anthropic caps each tool by itself, and runs of code not at all.
-        if len(tools) == 1 and offered[0].name != "code_interpreter":
-            tools[0]["max_uses"] = most
-        else:
-            draft.apply(rules.MAX_TOOL_CALLS, "max_tool_calls")
+        if len(tools) > 1:
+            raise unsupported_cap()  # Anthropic limits each tool by itself, and not their sum.
+        tools[0]["max_uses"] = most
     return tools
 
 
-def _hosted(tool: HostedTool, draft: Draft) -> Json:
-    note_ignored(tool, draft, ("filters", "user_location"))
+def _hosted(tool: HostedTool) -> Json:
     spelt: Json = {**HOSTED[tool.name]}
     if domains := (tool.options.get("filters") or {}).get("allowed_domains"):
         spelt["allowed_domains"] = domains

@@ -10,12 +10,13 @@ from gateway.core.selection import Selection
 from gateway.providers.base import Provider
 from gateway.providers.draft import Draft
 from gateway.providers.gemini import errors
-from gateway.providers.gemini.encode import api_url, encode, method_url, options_of, resource
+from gateway.providers.gemini.encode import HOSTED_RULES, api_url, encode, method_url, options_of, resource
 from gateway.providers.gemini.frames import ModelList, TokenCount, Vectors
 from gateway.providers.gemini.models import KNOWN_MODELS, MEDIA, NAMES, Traits
 from gateway.providers.gemini.read import ContentReader
 from gateway.providers.gemini.state import holds_steps
 from gateway.providers.lowering.conversation import Conversation
+from gateway.providers.lowering.hosted_options import HostedRules
 from gateway.providers.lowering.media import MediaRules
 from gateway.providers.reader import Reader, parse_reply
 from gateway.providers.symptoms import Rejection
@@ -37,6 +38,9 @@ class Gemini(Provider):
 
     def media(self, selection: Selection) -> MediaRules:
         return MEDIA
+
+    def hosted(self, selection: Selection) -> HostedRules:
+        return HOSTED_RULES
 
     def encode(self, conversation: Conversation, draft: Draft) -> Outbound:
         return encode(conversation, draft)

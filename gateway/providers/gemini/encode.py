@@ -15,7 +15,7 @@ from gateway.providers.gemini import schema
 from gateway.providers.gemini.contents import contents
 from gateway.providers.lowering.budgets import budget_for, output_limit
 from gateway.providers.lowering.conversation import Conversation, Function
-from gateway.providers.lowering.hosted_options import note_ignored
+from gateway.providers.lowering.hosted_options import HostedRules, unsupported_option
 from gateway.providers.lowering.in_words import AskedForJson, ask_for_call, ask_for_json
 from gateway.providers.lowering.toolbox import note_unenforced
 
@@ -28,6 +28,7 @@ _OPTIONS = frozenset(
 
 _VERSIONED = re.compile(r"/v\d\w*$")
 _HOSTED = {"web_search": "googleSearch", "url_content_extraction": "urlContext", "code_interpreter": "codeExecution"}
+HOSTED_RULES = HostedRules({**dict.fromkeys(_HOSTED, ()), "image_generation": ("size",)})
 _SHAPES = {"1024x1024": "1:1", "1536x1024": "3:2", "1024x1536": "2:3"}
 _TIERS = {"default": "standard", "flex": "flex", "priority": "priority"}
 
@@ -59,7 +60,7 @@ def encode(conversation: Conversation, draft: Draft) -> Outbound:
 
     # The calling mode governs only functions, so a hosted tool that may not be used is not offered.
     hosted = [] if choice.mode == "none" or choice.function else conversation.hosted
-    tools = [spelt for tool in hosted if (spelt := _hosted(tool, config, draft))]
+    tools = [spelt for tool in hosted if (spelt := _hosted(tool, config))]
     if choice.mode == "required" and (choice.hosted or not conversation.functions):
         system.append(ask_for_call(choice.hosted, draft))
     if conversation.functions:
@@ -121,15 +122,15 @@ def _tool_config(conversation: Conversation, *, beside_hosted: bool) -> Json:
     return config
 
 
-def _hosted(tool: HostedTool, config: Json, draft: Draft) -> Json | None:
+def _hosted(tool: HostedTool, config: Json) -> Json | None:
     if tool.name in _HOSTED:
-        note_ignored(tool, draft)
         return {_HOSTED[tool.name]: {}}
     # Drawing is no tool here, but a kind of output.
     config["responseModalities"] = ["TEXT", "IMAGE"]
     if shape := _SHAPES.get(str(tool.options.get("size"))):
         config["imageConfig"] = {"aspectRatio": shape}
-    note_ignored(tool, draft, ("size",) if shape else ())
+    elif tool.options.get("size") not in (None, "auto"):
+        raise unsupported_option(f"{tool.path}.size")
     return None
 
 

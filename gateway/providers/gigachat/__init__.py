@@ -8,11 +8,13 @@ from gateway.providers.draft import Draft
 from gateway.providers.gigachat import encode_v1, encode_v2, small_requests
 from gateway.providers.gigachat.attachments import MEDIA
 from gateway.providers.gigachat.errors import SYMPTOMS, TITLE
+from gateway.providers.gigachat.hosted import V1_NAMES, V2_NAMES
 from gateway.providers.gigachat.models import KNOWN_MODELS, NAMES, Traits
 from gateway.providers.gigachat.read import V1Reader, V2Reader
 from gateway.providers.gigachat.request import OPTIONS, Request
 from gateway.providers.gigachat.state import step_id_in
 from gateway.providers.lowering.conversation import Conversation
+from gateway.providers.lowering.hosted_options import HostedRules
 from gateway.providers.lowering.media import MediaRules
 from gateway.providers.reader import Reader
 
@@ -30,6 +32,10 @@ class GigaChat(Provider):
 
     def media(self, selection: Selection) -> MediaRules:
         return MEDIA
+
+    def hosted(self, selection: Selection) -> HostedRules:
+        # GigaChat's tools take none of OpenAI's options.
+        return HostedRules(dict.fromkeys(V2_NAMES if selection.api_mode == "v2" else V1_NAMES, ()))
 
     def encode(self, conversation: Conversation, draft: Draft) -> Outbound:
         encode = encode_v2.encode if draft.selection.api_mode == "v2" else encode_v1.encode

@@ -9,7 +9,6 @@ import msgspec
 from msgspec import Raw
 
 from gateway.core import rules
-from gateway.core.errors import unsupported
 from gateway.core.plan import Outbound, Upload
 from gateway.core.profile import Feature, Support
 from gateway.core.turn import Text
@@ -77,13 +76,6 @@ class Request:
         return functions
 
     def hosted(self, names: dict[str, str]) -> list[str]:
-        """GigaChat's names for the hosted tools. None of them takes any of OpenAI's options."""
-        for tool in self.conversation.hosted:
-            if tool.name not in names:
-                raise unsupported(tool.path, "This API of GigaChat has no such tool, whatever the profile says.")
-            for option, value in tool.options.items():
-                if value not in ("auto", {"type": "auto"}) and (option, value) != ("external_web_access", True):
-                    self.draft.apply(rules.TOOL_OPTION, f"{tool.path}.{option}")
         return [names[tool.name] for tool in self.conversation.hosted]
 
     def effort(self, *, natively: bool) -> str | None:

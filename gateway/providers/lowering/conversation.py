@@ -66,7 +66,7 @@ class Function(Struct, frozen=True):
     description: str
     schema: bytes  # The client's own, or ours for a freeform tool. Its root may be anything that the client wrote.
     source: Tool
-    found: bool = False  # By a tool search in the history.
+    found: int = 0  # If a tool search in the history found it: a number that is higher for a later find.
 
 
 class Choice(Struct, frozen=True):

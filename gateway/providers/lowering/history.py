@@ -15,6 +15,7 @@ from gateway.providers.draft import Draft
 from gateway.providers.lowering import freeform
 from gateway.providers.lowering.allowance import keep_the_newest
 from gateway.providers.lowering.conversation import Content, Conversation, ModelTurn, Reasoning, Use, UserTurn, text_of
+from gateway.providers.lowering.hosted_options import HostedRules
 from gateway.providers.lowering.media import MediaRules, attach, left_out
 from gateway.providers.lowering.names import NameRules
 from gateway.providers.lowering.toolbox import Toolbox
@@ -30,14 +31,18 @@ class _Retold(Text, frozen=True):
     """A hosted step as a line of text."""
 
 
-def lower(draft: Draft, names: NameRules, media: MediaRules, replays_steps: Callable[[bytes], bool]) -> Conversation:
-    toolbox = Toolbox(draft, names)
+def lower(
+    draft: Draft, names: NameRules, media: MediaRules, hosted: HostedRules, replays_steps: Callable[[bytes], bool]
+) -> Conversation:
+    toolbox = Toolbox(draft, names, hosted)
     history = _History(draft, toolbox, media, replays_steps)
     for message in draft.turn.messages:
         history.add(message)
     history.close()
     attachments = keep_the_newest(history.turns, media, draft) if history.has_attachments else []
-    return Conversation("\n\n".join(history.system), history.turns, *toolbox.offer(), toolbox.by_name, attachments)
+    offer = toolbox.offer()
+    system = "\n\n".join([*history.system, *toolbox.notes])
+    return Conversation(system, history.turns, *offer, toolbox.by_name, attachments)
 
 
 def is_json_object(text: str) -> bool:

@@ -1,17 +1,26 @@
 """The tools of one turn, as plain functions under the provider's names."""
 
 import functools
+import itertools
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from gateway.core import rules
-from gateway.core.errors import invalid, unsupported
+from gateway.core.errors import GatewayError, invalid, unsupported
 from gateway.core.profile import Feature
 from gateway.core.turn import Call, CallKind, HostedTool, Tool, ToolName
 from gateway.providers.draft import Draft
 from gateway.providers.lowering import freeform
 from gateway.providers.lowering.conversation import Choice, Function
+from gateway.providers.lowering.hosted_options import (
+    HostedRules,
+    describe_location,
+    first_binding_option,
+    options_not_sent,
+    unsupported_cap,
+    unsupported_option,
+)
 from gateway.providers.lowering.names import Key, NameRules, Names, key_of
 
 _NO_ARGUMENTS = b'{"type":"object","properties":{}}'
@@ -26,11 +35,20 @@ _HOSTED = {
         Feature.MODEL_3D,
     )
 }
+# These depend only on the tools and the route, so the system text stays the same as a history grows.
+_NO_SEARCH = (
+    "Built-in web search is not available here. If an answer needs the web and no other tool can reach it, "
+    "say that you cannot search. Never claim to have searched when you have not."
+)
+_NO_TOOL = "The built-in {} tool is not available here. If an answer needs it, say so."
 
 
 class Toolbox:
-    def __init__(self, draft: Draft, name_rules: NameRules) -> None:
+    def __init__(self, draft: Draft, name_rules: NameRules, hosted_rules: HostedRules) -> None:
         self.by_name: dict[str, Tool] = {}
+        self.notes: list[str] = []  # What `offer` adds to the system text.
+        self._hosted_rules = hosted_rules
+        self._finds = itertools.count(1)
         self._draft = draft
         self._names = Names(name_rules)
         self._functions: dict[Key, Function] = {}
@@ -38,7 +56,7 @@ class Toolbox:
         self._hosted: dict[str, HostedTool] = {}
         for tool in draft.turn.tools:
             if isinstance(tool, HostedTool):
-                self._hosted.setdefault(tool.name, tool)
+                self._declare_hosted(tool)
             else:
                 self._declare(tool)
 
@@ -47,7 +65,7 @@ class Toolbox:
         key = key_of(tool.namespace, tool.name, tool.kind)
         name = self._names[key]
         if key not in self._functions or self._functions[key].found:
-            self._functions[key] = _function(name, tool, found)
+            self._functions[key] = _function(name, tool, next(self._finds) if found else 0)
             self.by_name[name] = tool
         return name
 
@@ -76,7 +94,12 @@ class Toolbox:
             functions = list(_with_namespaces_told(functions))
         # With nothing else to call, a required call forces what hosted tools there are.
         insisted = named if forced else hosted if asked.mode == "required" and not functions else []
-        usable = [tool for tool in hosted if self._usable(tool, bool(functions), insisted=tool in insisted)]
+        allowed = named if forced else [] if asked.mode == "none" else hosted
+        usable = [
+            tool
+            for tool in hosted
+            if self._usable(tool, bool(functions), insisted=tool in insisted, allowed=tool in allowed)
+        ]
         if not (functions or usable):
             if asked.mode == "required":
                 raise invalid(draft.turn.path_of("choice"), "A call is required, but no tool is offered.")
@@ -93,6 +116,16 @@ class Toolbox:
         if earlier and (earlier.source.kind, earlier.source.schema) != (tool.kind, tool.schema):
             raise invalid(tool.path, f"Another tool, {earlier.source.path}, has the same name. Rename one.")
         self.add(tool)
+
+    def _declare_hosted(self, tool: HostedTool) -> None:
+        earlier = self._hosted.get(tool.name)
+        if earlier is None or earlier.past:
+            self._hosted[tool.name] = tool
+        elif not tool.past and tool.name in _HOSTED and tool.options != earlier.options:
+            # Only one can be sent, and the other may hold a restriction.
+            raise invalid(tool.path, f"{earlier.path} is the same tool with other options. Keep one of them.")
+        else:
+            self._draft.omitted.add(tool.path)
 
     def _find(self, name: ToolName) -> Function | HostedTool:
         found: Function | HostedTool | None
@@ -113,20 +146,53 @@ class Toolbox:
             found[function.source.name] = None if function.source.name in found else function
         return found
 
-    def _usable(self, tool: HostedTool, beside_functions: bool, *, insisted: bool) -> bool:
+    def _usable(self, tool: HostedTool, beside_functions: bool, *, insisted: bool, allowed: bool) -> bool:
+        """False for a tool that is withheld. `allowed` means that the tool choice lets the model call it."""
+        draft = self._draft
+        if tool.name == "tool_search" and not insisted:
+            draft.omit(rules.DEFERRED_TOOL, tool.path)  # Every tool is offered at once, so none is left to find.
+            return False
+        # The answer cannot depend on a tool that may not be called, and a history is never refused.
+        optional = tool.past or not allowed
+        if why := self._why_unavailable(tool, beside_functions):
+            if insisted:
+                raise unsupported(draft.turn.path_of("choice"), why)
+            # Codex offers web search on every turn, whether or not the user wants it.
+            if not (optional or tool.name == "web_search"):
+                raise unsupported(tool.path, why)
+        elif refusal := self._unmet_restriction(tool):
+            if insisted or not optional:
+                raise refusal
+        else:
+            for name, value in options_not_sent(tool, self._hosted_rules).items():
+                draft.omit(rules.TOOL_OPTION, f"{tool.path}.{name}")
+                if name == "user_location":
+                    self.notes.append(describe_location(value))
+            return True
+        draft.omit(rules.HOSTED_TOOL, tool.path)
+        self.notes.append(_NO_SEARCH if tool.name == "web_search" else _NO_TOOL.format(tool.name))
+        return False
+
+    def _why_unavailable(self, tool: HostedTool, beside_functions: bool) -> str | None:
         draft, feature = self._draft, _HOSTED.get(tool.name)
         if feature is None:
-            why = f"No route runs the {tool.name} tool."
-        elif not draft.selection.can(feature):
-            why = draft.lack_of(feature)
-        elif beside_functions and not draft.selection.can(Feature.HOSTED_WITH_FUNCTIONS):
-            why = draft.lack_of(Feature.HOSTED_WITH_FUNCTIONS)
-        else:
-            return True
-        if insisted:
-            raise unsupported(draft.turn.path_of("choice"), why)
-        draft.apply(rules.HOSTED_TOOL, tool.path)
-        return False
+            return f"No route runs the {tool.name} tool. Remove it, or offer a function that the client runs."
+        if not draft.selection.can(feature):
+            return draft.lack_of(feature)
+        if tool.name not in self._hosted_rules.options:
+            return f"This provider's API has no {tool.name} tool, although the profile lists it. Leave it out."
+        if beside_functions and not draft.selection.can(Feature.HOSTED_WITH_FUNCTIONS):
+            return draft.lack_of(Feature.HOSTED_WITH_FUNCTIONS)
+        if options_not_sent(tool, self._hosted_rules).get("external_web_access") is False:
+            return "This route has only live search. Set external_web_access to true, or choose another model."
+        return None
+
+    def _unmet_restriction(self, tool: HostedTool) -> GatewayError | None:
+        if option := first_binding_option(options_not_sent(tool, self._hosted_rules)):
+            return unsupported_option(f"{tool.path}.{option}")
+        if self._draft.options.max_tool_calls and tool.name not in self._hosted_rules.capped:
+            return unsupported_cap()
+        return None
 
 
 def note_unenforced(functions: list[Function], draft: Draft, *, strict: bool = True) -> None:
@@ -138,7 +204,7 @@ def note_unenforced(functions: list[Function], draft: Draft, *, strict: bool = T
             draft.apply(rules.STRICT, f"{function.source.path}.strict")
 
 
-def _function(name: str, tool: Tool, found: bool) -> Function:
+def _function(name: str, tool: Tool, found: int) -> Function:
     if tool.kind is CallKind.FREEFORM:
         description, schema = freeform.describe(tool), freeform.SCHEMA
     else:

@@ -97,14 +97,12 @@ def _reasoning(effort: str | None, draft: Draft, traits: Traits) -> Json:
 
 def _tools(conversation: Conversation, draft: Draft, traits: Traits, asks: list[str]) -> Json:
     functions, choice = conversation.functions, conversation.choice
-    for tool in conversation.hosted:
-        draft.apply(rules.HOSTED_TOOL, tool.path)  # A profile may claim one, but this API has none.
     if not functions or (choice.mode == "none" and traits.tool_choice == "ignored"):
         return {}
     if choice.function and traits.tool_choice != "named":
         functions = [function for function in functions if function.name == choice.function]
     if traits.max_tools and len(functions) > traits.max_tools:
-        functions = _fewer(functions, traits.max_tools, draft)
+        functions = _fewer(functions, traits.max_tools, choice.function, draft, asks)
     note_unenforced(functions, draft, strict=False)
     tools = []
     for function in functions:
@@ -124,12 +122,16 @@ def _tools(conversation: Conversation, draft: Draft, traits: Traits, asks: list[
     return fields
 
 
-def _fewer(functions: list[Function], most: int, draft: Draft) -> list[Function]:
-    declared = [function for function in functions if not function.found]
-    if len(declared) > most:
+def _fewer(functions: list[Function], most: int, forced: str | None, draft: Draft, asks: list[str]) -> list[Function]:
+    """Drops the tools that searches found longest ago. One that is found again comes back."""
+    found = sorted((each for each in functions if each.found and each.name != forced), key=lambda each: each.found)
+    excess = len(functions) - most
+    if excess > len(found):
         raise unsupported("tools", f"This server takes {most} tools at most. Offer fewer.")
     draft.apply(rules.FOUND_TOOLS)
-    return declared + functions[len(functions) - (most - len(declared)) :]
+    asks.append("Some tools that searches found are no longer offered. If you need one, search for it again.")
+    dropped = {function.name for function in found[:excess]}
+    return [function for function in functions if function.name not in dropped]
 
 
 def _parallel_calls(draft: Draft, traits: Traits) -> Json:

@@ -4,6 +4,7 @@ from gateway.core.plan import Outbound
 from gateway.core.selection import Selection
 from gateway.providers.draft import Draft
 from gateway.providers.lowering.conversation import Conversation
+from gateway.providers.lowering.hosted_options import HostedRules
 from gateway.providers.lowering.media import MediaRules
 from gateway.providers.openai_common.provider import DOCUMENTS, IMAGES, OPENAI_URL, OpenAIStyle
 from gateway.providers.openai_common.request import Sent
@@ -12,6 +13,7 @@ from gateway.providers.openai_responses.encode import encode, options_of
 from gateway.providers.openai_responses.models import KNOWN_MODELS, Traits
 from gateway.providers.openai_responses.read import TITLE, ResponsesReader
 from gateway.providers.openai_responses.state import holds_search
+from gateway.providers.openai_responses.tools import HOSTED_OPTIONS
 from gateway.providers.reader import Reader
 
 _TYPES = IMAGES | DOCUMENTS
@@ -30,6 +32,9 @@ class OpenAIResponses(OpenAIStyle):
     def media(self, selection: Selection) -> MediaRules:
         traits = traits_of(selection, Traits)
         return MediaRules(_TYPES, frozenset({"image", "document"} if traits.urls else ()), traits.file_ids)
+
+    def hosted(self, selection: Selection) -> HostedRules:
+        return HostedRules(HOSTED_OPTIONS, tuple(HOSTED_OPTIONS) if "max_tool_calls" in self.options(selection) else ())
 
     def encode(self, conversation: Conversation, draft: Draft) -> Outbound:
         return encode(conversation, draft, traits_of(draft.selection, Traits))

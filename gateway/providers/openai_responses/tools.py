@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from gateway.core import rules
 from gateway.core.profile import Feature
 from gateway.core.turn import CallKind, HostedTool, Tool
 from gateway.providers.draft import Draft
@@ -12,11 +11,20 @@ from gateway.providers.openai_common.request import Json, function_fields, goes_
 from gateway.providers.openai_responses.models import Traits
 
 # The options that go up. Partial images have no delta to travel in, and only a profile may name a model.
-_HOSTED_OPTIONS = {
-    "web_search": "external_web_access filters image_settings search_content_types search_context_size user_location",
-    "code_interpreter": "container",
-    "image_generation": "action background complexity frame_count frame_duration_ms input_fidelity input_image_mask "
-    "moderation output_compression output_format quality size",
+HOSTED_OPTIONS = {
+    "web_search": (
+        "external_web_access",
+        "filters",
+        "image_settings",
+        "search_content_types",
+        "search_context_size",
+        "user_location",
+    ),
+    "code_interpreter": ("container",),
+    "image_generation": (
+        *("action", "background", "complexity", "frame_count", "frame_duration_ms", "input_fidelity"),
+        *("input_image_mask", "moderation", "output_compression", "output_format", "quality", "size"),
+    ),
 }
 # What a tool's items hold only on request.
 INCLUDED = {"web_search": "web_search_call.action.sources", "code_interpreter": "code_interpreter_call.outputs"}
@@ -34,11 +42,7 @@ def tool_fields(conversation: Conversation, custom: dict[str, Tool], draft: Draf
         _custom(function) if function.name in custom else _function(function, draft, traits)
         for function in conversation.functions
     ]
-    for tool in conversation.hosted:
-        if tool.name in _HOSTED_OPTIONS:
-            tools.append(_hosted(tool, draft))
-        else:
-            draft.apply(rules.HOSTED_TOOL, tool.path)  # A profile may claim it, but this API has no such tool.
+    tools += map(_hosted, conversation.hosted)
     if not tools:
         return {}
     fields: Json = {"tools": tools}
@@ -66,13 +70,11 @@ def _custom(function: Function) -> Json:
     return fields
 
 
-def _hosted(tool: HostedTool, draft: Draft) -> Json:
+def _hosted(tool: HostedTool) -> Json:
     fields: Json = {"type": tool.name}
     for name, value in tool.options.items():
-        if value is not None and name in _HOSTED_OPTIONS[tool.name].split():
+        if value is not None and name in HOSTED_OPTIONS[tool.name]:
             fields[name] = _without_nulls(value)
-        elif value:
-            draft.apply(rules.TOOL_OPTION, f"{tool.path}.{name}")
     if "user_location" in fields:
         fields["user_location"] = {"type": "approximate", **fields["user_location"]}
     if tool.name == "code_interpreter":
