@@ -7,6 +7,7 @@ import sqlite3
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, make_url
@@ -19,6 +20,8 @@ from gateway.store.settings import StoreSettings
 T = TypeVar("T")
 
 _MIGRATION_LOCK = 0x6777_6D69_6772  # Any number that no other program takes.
+_CHECKPOINT_REQUESTED = "checkpoint_requested"
+_CHECKPOINT_TIMEOUT = 1.0  # Seconds to wait for readers. Writers wait as long.
 _FULL = "its disk is full or cannot be written. Free some space, or lower GATEWAY_RETENTION_DAYS."
 _UNWRITABLE = "its file cannot be written. Set GATEWAY_DATA_DIR to a folder of your own."
 
@@ -32,6 +35,8 @@ class Backend(ABC):
                 self._begin(connection, writes)
                 result = work(connection)
                 connection.commit()
+                if writes:
+                    self._after_write(connection)
                 return result
         except exc.IntegrityError:
             raise  # The query's own business, and no fault of the database.
@@ -57,6 +62,9 @@ class Backend(ABC):
     def _begin(self, connection: Connection, writes: bool) -> None: ...
 
     @abstractmethod
+    def _after_write(self, connection: Connection) -> None: ...
+
+    @abstractmethod
     def _migrate_alone(self, connection: Connection) -> None: ...
 
     @abstractmethod
@@ -67,6 +75,7 @@ class Sqlite(Backend):
     def __init__(self, settings: StoreSettings) -> None:
         self._patience = settings.patience
         self._file = settings.file
+        self._checkpoint_overdue = False
         try:
             # SQLite gives its side files the mode of this one.
             self._file.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -99,6 +108,21 @@ class Sqlite(Backend):
     def _begin(self, connection: Connection, writes: bool) -> None:
         # A reader that turns into a writer fails at once if another has written, so a writer locks first.
         connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+
+    def _after_write(self, connection: Connection) -> None:
+        if not (connection.info.pop(_CHECKPOINT_REQUESTED, False) or self._checkpoint_overdue):
+            return
+        # A long reader, such as a backup, blocks a checkpoint. Later writes then try again, without waiting.
+        timeout = 0 if self._checkpoint_overdue else min(_CHECKPOINT_TIMEOUT, self._patience)
+        self._checkpoint_overdue = True
+        # The write is committed, so a failure here is not a failure of the write.
+        with suppress(sqlite3.Error), closing(connection.connection.cursor()) as cursor:
+            cursor.execute(f"PRAGMA busy_timeout = {timeout * 1000:.0f}")
+            try:
+                cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                self._checkpoint_overdue = bool(cursor.fetchall()[0][0])
+            finally:
+                cursor.execute(f"PRAGMA busy_timeout = {self._patience * 1000:.0f}")
 
     def _migrate_alone(self, connection: Connection) -> None:
         migrate(connection)
@@ -138,6 +162,9 @@ class Postgres(Backend):
         if not writes:
             connection.execution_options(isolation_level="REPEATABLE READ")
 
+    def _after_write(self, connection: Connection) -> None:
+        """PostgreSQL manages its own log."""
+
     def _migrate_alone(self, connection: Connection) -> None:
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
         migrate(connection)
@@ -175,6 +202,14 @@ def open_backend(settings: StoreSettings) -> Backend:
         backend.engine.dispose()
         raise
     return backend
+
+
+def request_checkpoint(connection: Connection) -> None:
+    """After the commit, SQLite moves its write-ahead log into the main file and empties the log.
+
+    The main file alone then has the change, and the log no longer has the text that was deleted.
+    """
+    connection.info[_CHECKPOINT_REQUESTED] = True
 
 
 def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:

@@ -66,8 +66,14 @@ class Database:
         return result
 
     def transact(self, work: Callable[Concatenate["Connection", P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """`write`, on the caller's own thread."""
-        return self._opened().run(lambda connection: work(connection, *args, **kwargs), writes=True)
+        """`write`, on the caller's own thread. A checkpoint follows, so that a change of keys is in the main file."""
+        from gateway.store.backends import request_checkpoint
+
+        def run(connection: "Connection") -> T:
+            request_checkpoint(connection)
+            return work(connection, *args, **kwargs)
+
+        return self._opened().run(run, writes=True)
 
     def close(self) -> None:
         """Waits for the work under way."""
