@@ -1,5 +1,6 @@
-"""Who may call. With keys, those who have one. Without any, programs on this machine, and no web page."""
+"""Who may call. With keys, those who have one. Without any, programs of the gateway's own user, and no web page."""
 
+import sys
 from urllib.parse import urlsplit
 
 from starlette.routing import Match
@@ -10,6 +11,7 @@ from gateway.core.environment import Environment
 from gateway.core.errors import Code, ConfigError, GatewayError
 from gateway.core.settings import Settings
 from gateway.server.endpoints.ui import PAGE_FILES
+from gateway.server.local_users import LocalUsers
 from gateway.team import Team
 from gateway.team.caller import Caller
 from gateway.team.offline import has_keys
@@ -26,6 +28,7 @@ class Gate:
         self._app = app
         self._allowed_hosts = settings.allowed_hosts
         self._exposed = not is_loopback(settings.host)
+        self._local_users = LocalUsers() if sys.platform == "linux" and not settings.allow_no_key else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan" and scope["path"] not in OPEN_PATHS:
@@ -37,6 +40,7 @@ class Gate:
             try:
                 caller = team.recognise(offered) or await team.look_up(offered)
                 if caller is team.keyless:
+                    self._check_user(scope)
                     self._check_no_web_page(headers)
             except GatewayError:
                 _find_route(scope)
@@ -46,6 +50,22 @@ class Gate:
                 raise
             _let_in(caller, scope, context)
         await self._app(scope, receive, send)
+
+    def _check_user(self, scope: Scope) -> None:
+        if self._local_users is None:
+            return
+        client, server = scope.get("client"), scope.get("server")
+        try:
+            if client and server and self._local_users.is_trusted(client, server):
+                return
+            cause = "this connection is not known to be theirs"
+        except OSError as error:
+            cause = f"the system did not tell who made this connection ({error.strerror})"
+        raise GatewayError(
+            Code.PERMISSION_DENIED,
+            f"A gateway with no key serves only the user who started it and root, and {cause}. "
+            "Start it with GATEWAY_API_KEY and send that key, or with GATEWAY_ALLOW_NO_KEY=true to admit everyone.",
+        )
 
     def _check_no_web_page(self, headers: dict[bytes, bytes]) -> None:
         # A page can post to loopback, or point its own name at it. The first shows in Origin, the second in Host.
