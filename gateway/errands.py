@@ -53,7 +53,10 @@ async def embed(
         draft.apply(rules.MODEL_REPLACED)
     outbound = provider.embedding_request(wanted, draft)
     context.rules = tuple(draft.rules.values())
-    embeddings = provider.read_embeddings(await _post(route, outbound, context))
+    reply = await _post(route, outbound, context)
+    if context.grant:
+        context.grant.note_embedded(wanted, context)
+    embeddings = provider.read_embeddings(reply)
     if len(embeddings.vectors) != len(wanted.inputs):
         raise broken_stream("it does not have one vector for each input")
     context.usage = None if embeddings.tokens is None else Usage(embeddings.tokens, 0)

@@ -85,6 +85,7 @@ class Prices(Struct, frozen=True):
     input: float
     output: float
     cached_input: float | None = None
+    cache_write: float | None = None
 
 
 class Model(Struct, frozen=True, kw_only=True):

@@ -5,6 +5,7 @@ import time
 from datetime import UTC, datetime
 
 from gateway.core.context import Context
+from gateway.core.embeddings import Embed
 from gateway.core.errors import Code, GatewayError
 from gateway.core.plan import Plan
 from gateway.core.turn import Turn
@@ -14,6 +15,7 @@ from gateway.team.keyring import Keyring
 from gateway.team.peers import Peers
 from gateway.team.scopes import Scopes
 from gateway.team.tally import GRANTED, Verdict, Wish
+from gateway.team.token_meter import TokenMeter
 from gateway.team.usage_log import UsageLog
 
 # A client may send its next request before the process that served the last one has told the others.
@@ -56,6 +58,9 @@ class Caller:
     def watched(self, plan: Plan, context: Context) -> Plan:
         return self._usage.watched(plan, context)
 
+    def note_embedded(self, wanted: Embed, context: Context) -> None:
+        return None
+
 
 class Keyless(Caller):
     """The operator of a gateway that has no key. Its WebSocket may outlive the making of the first."""
@@ -78,7 +83,7 @@ class Holder(Caller):
         self.name = key.name
         self._scopes = Scopes(key.terms)
         self._peers = peers
-        self._admitted: set[str] = set()
+        self._admitted: dict[str, TokenMeter] = {}  # By the id of a request under way.
         self._period = (0, 0)
 
     def cover(self, context: Context) -> None:
@@ -109,7 +114,18 @@ class Holder(Caller):
         terms = self.key.terms
         if (terms.per_minute or terms.at_once or terms.budget) and context.id not in self._admitted:
             await self._count(context, spends=turn is not None)
+        if meter := self._admitted.get(context.id):
+            meter.turn = turn
         await super().admit(turn, context)
+
+    def watched(self, plan: Plan, context: Context) -> Plan:
+        if self.key.terms.budget and (meter := self._admitted.get(context.id)):
+            plan = meter.watch(plan)
+        return super().watched(plan, context)
+
+    def note_embedded(self, wanted: Embed, context: Context) -> None:
+        if meter := self._admitted.get(context.id):
+            meter.embedded = wanted
 
     async def _count(self, context: Context, *, spends: bool) -> None:
         terms = self.key.terms
@@ -119,7 +135,7 @@ class Holder(Caller):
         with context.brake:
             verdict = await self._peers.ask(wish, _HANDOVER)
             if verdict is GRANTED:
-                self._admitted.add(context.id)
+                self._admitted[context.id] = TokenMeter()
                 context.on_end.append(self._settle)
         if verdict is not GRANTED:
             raise self._over_limit(verdict)
@@ -127,10 +143,10 @@ class Holder(Caller):
             self._check_budget()  # Asking has brought news of what the others spent.
 
     def _settle(self, context: Context) -> None:
-        self._admitted.discard(context.id)
+        meter = self._admitted.pop(context.id)
         if self.key.terms.at_once:
             self._peers.add(self.key.id, -1)
-        if self.key.terms.budget and context.usage and (tokens := context.usage.input + context.usage.output) > 0:
+        if self.key.terms.budget and (tokens := meter.tokens(context.usage)):
             self._peers.spend(self.key.id, self._current_period()[0], min(tokens, 2**40))
 
     def _check_budget(self) -> None:

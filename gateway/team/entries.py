@@ -8,12 +8,16 @@ import msgspec
 from gateway.core.context import OPERATOR, Context
 from gateway.core.delta import Usage
 from gateway.core.profile import Prices
+from gateway.core.selection import Selection
 from gateway.store.team_rows import Entry
 
 _MAX_NAME = 256
 _MAX_MESSAGE = 500
 _MAX_CALLS = 64
 _MAX_TOKENS = 2**40  # A provider may say anything, and a number that fits no column would fail its whole batch.
+# Anthropic and OpenAI, which report cache writes, bill them as a multiple of the input price.
+_CACHE_WRITE_FACTOR = 1.25
+_HOUR_CACHE_WRITE_FACTOR = 2.0
 
 
 def entry_of(context: Context) -> Entry:
@@ -33,7 +37,7 @@ def entry_of(context: Context) -> Entry:
         entry.input_tokens, entry.output_tokens = _count(usage.input), _count(usage.output)
         entry.cached_tokens, entry.reasoning_tokens = _count(usage.cached), _count(usage.reasoning)
         if selection and selection.model.prices and None not in (entry.input_tokens, entry.output_tokens):
-            entry.cost = _cost(usage, entry.cached_tokens or 0, selection.model.prices)
+            entry.cost = _cost(usage, selection.model.prices, selection)
     if error := context.error:
         entry.error, entry.message = error.code.value, _text(error.message, _MAX_MESSAGE)
     if context.first_token is not None:
@@ -51,10 +55,14 @@ def described(entry: Entry) -> dict[str, object]:
     return row | {name: msgspec.json.decode(row[name] or "[]") for name in ("tools", "rules", "tool_content")}
 
 
-def _cost(usage: Usage, cached: int, prices: Prices) -> float:
-    cached = min(cached, usage.input)
+def _cost(usage: Usage, prices: Prices, selection: Selection) -> float:
+    cached = min(_count(usage.cached) or 0, usage.input)
+    written = min(_count(usage.cache_written) or 0, usage.input - cached)
     cached_price = prices.input if prices.cached_input is None else prices.cached_input
-    return ((usage.input - cached) * prices.input + cached * cached_price + usage.output * prices.output) / 1e6
+    factor = _HOUR_CACHE_WRITE_FACTOR if selection.traits.get("cache") == "1h" else _CACHE_WRITE_FACTOR
+    written_price = prices.input * factor if prices.cache_write is None else prices.cache_write
+    input_cost = (usage.input - cached - written) * prices.input + cached * cached_price + written * written_price
+    return (input_cost + usage.output * prices.output) / 1e6
 
 
 def _count(tokens: int | None) -> int | None:

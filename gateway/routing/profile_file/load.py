@@ -208,7 +208,7 @@ class _Builder:
             policy=_policy(keys, policy),
             timeout=keys.timeout,
             concurrency=keys.concurrency,
-            prices=Prices(prices.input, prices.output, prices.cached_input) if prices else None,
+            prices=Prices(prices.input, prices.output, prices.cached_input, prices.cache_write) if prices else None,
             status=Status(keys.support_status),
             deprecated=keys.deprecated,
         )

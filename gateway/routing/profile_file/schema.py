@@ -35,6 +35,7 @@ class PriceKeys(Keys, kw_only=True):
     input: Price
     output: Price
     cached_input: Price | None = None
+    cache_write: Price | None = None
 
 
 class ModelKeys(Shared, kw_only=True):
