@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.clients.desk import EXEC, MCP_SERVER, PATCH, calling, readme_config
+from tests.clients.desk import EXEC, MCP_SERVER, PATCH, CodexRun, calling, readme_config
 from tests.harness.samples import png
 from tests.simulators import Call, Fault, Reply, Search, Source
 
@@ -111,8 +111,8 @@ def test_a_call_in_a_cut_stream_is_not_run_and_the_turn_recovers(start, desk):
 
 @pytest.mark.pitfall(15)
 @pytest.mark.parametrize("mode", ["v2"])
-def test_its_default_web_search_shows_a_search_and_the_next_turn_is_accepted(start, desk):
-    sim = start()
+def test_live_web_search_shows_a_search_and_the_next_turn_is_accepted(start, desk):
+    sim = start(web_search="live")
     sim.script(Reply("В Омске снег.", search=Search("погода в Омске", [Source("https://example.com/omsk")])), "Yes.")
 
     run = desk.codex("What is the weather in Omsk?")
@@ -122,3 +122,18 @@ def test_its_default_web_search_shows_a_search_and_the_next_turn_is_accepted(sta
     assert desk.codex("resume", "--last", "Are you sure?").answer == "Yes."
     assert "В Омске снег." in sim.requests[1].seen.text
     assert not sim.refusals
+
+
+@pytest.mark.clause("A9", "A13")
+@pytest.mark.parametrize("mode", ["v2"])
+@pytest.mark.parametrize(("settings", "is_live"), [({}, False), ({"web_search": "live"}, True)])
+def test_a_sandboxed_session_searches_only_when_live_search_is_turned_on(start, desk, settings, is_live):
+    sim = start(**settings)
+    sim.script("Done.")
+
+    # With full access, which the other tests use, Codex asks for live search by itself.
+    run = CodexRun(desk.run("codex", "exec", "--json", "--skip-git-repo-check", "--sandbox", "read-only", "Hi"))
+
+    assert run.answer == "Done."
+    assert ({"web_search": {}} in sim.requests[0].body["tools"]) is is_live
+    assert ("web search is not available" in sim.requests[0].seen.text) is not is_live

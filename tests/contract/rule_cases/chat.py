@@ -12,7 +12,7 @@ def on_chat(body, upstream):
 
 CASES = {
     "seed.ignored": on_chat({"seed": 7}, lacks("seed")),
-    "logit_bias.ignored": on_chat({"logit_bias": {"50256": -100}}, lacks("50256")),
+    "logit_bias.ignored": on_chat({"logit_bias": {"50256": -5}}, lacks("50256")),
     "completion.not_stored": on_chat({"store": True, "metadata": {"job": "x9"}}, lacks("x9", "store")),
     "prediction.ignored": on_chat({"prediction": {"type": "content", "content": "x9"}}, lacks("x9")),
     "message_name.ignored": on_chat({"messages": [{"role": "user", "name": "x9", "content": "Hi"}]}, lacks("x9")),

@@ -49,7 +49,10 @@ CASES = {
         lambda request: request.seen.model == "GigaChat-2-Pro",
         built_in={"GATEWAY_PASS_MODEL": "False", "GIGACHAT_MODEL": "GigaChat-2-Pro"},
     ),
-    "hosted_tool.ignored": Case({"tools": [{"type": "web_search"}]}, lacks("search", "functions")),
+    "hosted_tool.ignored": Case(
+        {"tools": [{"type": "web_search"}]},
+        lambda request: "functions" not in request.body and "web search is not available" in request.seen.text,
+    ),
     "tool.option_ignored": Case({"tools": [{**WEATHER, "output_schema": {"title": "x9"}}]}, lacks("x9")),
     "tool.offered_at_once": Case(
         {"tools": [{**WEATHER, "defer_loading": True}]}, lambda request: request.seen.names == ["weather"]
