@@ -103,7 +103,7 @@ PROBES = {
     Feature.MODEL_3D: hosted("model_3d_generate", Reply("So"), is_offered),
     Feature.HOSTED_WITH_FUNCTIONS: (
         "/responses",
-        {"tools": [WEATHER, {"type": "web_search"}, {"type": "image_generation"}]},
+        {"tools": [WEATHER, {"type": "web_search"}]},
         Reply("So"),
         lambda answer, seen: seen.names and seen.hosted,
     ),
@@ -112,17 +112,7 @@ PROBES = {
 }
 # What stands in for a feature that the route lacks. Any other is refused.
 IGNORED = {
-    **dict.fromkeys(
-        (
-            Feature.WEB_SEARCH,
-            Feature.CODE_INTERPRETER,
-            Feature.IMAGE_GENERATION,
-            Feature.PAGE_READING,
-            Feature.MODEL_3D,
-            Feature.HOSTED_WITH_FUNCTIONS,
-        ),
-        "hosted_tool",
-    ),
+    **dict.fromkeys((Feature.WEB_SEARCH, Feature.HOSTED_WITH_FUNCTIONS), "hosted_tool"),
     Feature.REASONING: "effort",
 }
 
@@ -143,6 +133,8 @@ def probe(lab, row, feature, policy):
     route = f"gigachat-{row.variant}" if is_gigachat else ROUTE_OF[row.kind]
     sim, gateway = lab.site(route, model=row.model, profile=profile, **options)
     path, fields, reply, shows = PROBES[feature]
+    if feature is Feature.HOSTED_WITH_FUNCTIONS and route == "gigachat-v1" and row.selection.can(feature):
+        fields = {"tools": [WEATHER, {"type": "image_generation"}]}  # This API has no search.
     if row.selection.capabilities[feature] is Support.SUPPORTED and reply:
         sim.script(reply)
     return (

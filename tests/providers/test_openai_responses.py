@@ -84,7 +84,7 @@ def test_a_native_freeform_tool_in_a_namespace_can_be_forced_and_keeps_its_name(
 
 
 def test_another_server_gets_plain_functions_and_no_hosted_tools():
-    plan = plan_for(OTHER, tools=[APPLY_PATCH, {**WEATHER, "strict": True}, *HOSTED])
+    plan = plan_for(OTHER, tools=[APPLY_PATCH, {**WEATHER, "strict": True}, {"type": "web_search"}])
     assert [(tool["type"], tool["strict"]) for tool in upstream_body(plan)["tools"]] == [("function", False)] * 2
     assert {rule.id for rule in plan.rules} == {
         "tool.grammar_described",
