@@ -19,9 +19,10 @@ A5: "A body cannot name a destination, a provider, a credential, TLS settings, h
 A6: "A capability is `supported`, `unsupported` or `unknown`. The policy `attempt` or `reject` settles `unknown`."
 A7: "All that the supported clients and the pinned OpenAI SDK send is known. `null` is the same as absent. The operator can declare a new field ignored."
 A8: "`x-gateway-adjusted` lists each rule that applied. Under `on_loss: reject` a request that would lose something is refused."
-A9: "A hosted tool that the route lacks is ignored under a rule when offered, and refused when forced."
+A9: "When a route lacks `web_search`, which Codex offers by default, the tool is withheld under a rule and the model is told. Any other hosted tool that the route cannot run is refused, unless it comes from the history or `tool_choice` excludes it. Forcing a tool that the route lacks is always refused."
 A10: "Whatever the gateway emits is accepted back, on any route and any replica. A history is repaired, never refused, except for an orphan output on a WebSocket continuation."
 A11: "Translation is deterministic, and a longer history keeps the upstream prefix of a shorter one, except under a named rule."
+A13: "An option is ignored only if it affects nothing but style, speed or cost. If a route cannot apply a domain list, a network policy or a limit on calls, the tool is withheld or the request is refused. Everything that the user sent after the last model turn reaches the model whole, with its names and roles, or is refused with its path."
 
 S1: "A plain reply is one Response, with its true status, its items, the usage that is known, and the alias."
 S2: "Token counts are never estimated. Input includes cached tokens and output includes reasoning. A detail that was not reported is 0 on the wire and null in the usage log."
