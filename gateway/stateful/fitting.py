@@ -1,6 +1,7 @@
 """Fitting a history into the model's window, as the client asked: by a summary, or by dropping its oldest turns."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 
 from msgspec.structs import replace
@@ -9,20 +10,21 @@ from gateway.core.context import Context
 from gateway.core.delta import Compacted, Delta, Failure, Usage
 from gateway.core.errors import Code, GatewayError
 from gateway.core.selection import Selection
-from gateway.core.turn import Aside, Call, HostedStep, Media, Message, Part, Result, Summary, Text, Thought, Tool, Turn
+from gateway.core.turn import Aside, Media, Message, Part, Summary, Text, Turn
 from gateway.pipeline import Pipeline
 from gateway.protocols.responses.wire.request import Request
 from gateway.reply import Source
 from gateway.routing.route import Route
+from gateway.stateful.history_parts import HistoryParts
 from gateway.stateful.rules import SUPERSEDED, TRUNCATED
-from gateway.stateful.sources import Prefaced
+from gateway.stateful.sources import Deferred, Prefaced, add_usage
+from gateway.stateful.weights import messages_weight, parts_weight, turn_weight
 
-# Weights are rough counts of tokens. They only decide when to act, and are never reported.
-_BYTES_A_TOKEN = 4
-_MEDIA_WEIGHT = 1000
 _ROOMY = 0.8  # Of the window: what a history may fill, leaving room for the answer and for our error.
 _SHRINK = 0.7  # What is left of a history after each overflow.
 _MAX_OVERFLOWS = 8
+_PART_SHARE = 0.6  # Of the window, or of what has just overflowed it: the size of one part of a long history.
+_MAX_PARTS = 64
 _VERBATIM = "\n\nThe user's latest message, word for word:\n\n"
 
 
@@ -40,7 +42,7 @@ class Fitting:
         turn = _since_summary(turn)
         thresholds = [wish.compact_threshold for wish in self._request.context_management if wish.compact_threshold]
         threshold = min(thresholds, default=self._selection.context_window * _ROOMY)
-        if turn.compact or _weight(turn) < threshold or not any(each.role == "assistant" for each in turn.messages):
+        if turn.compact or turn_weight(turn) < threshold or not any(each.role == "assistant" for each in turn.messages):
             return await self._open(turn)
 
         # The compaction follows this turn's input in the chain, and clients may drop all that precedes it.
@@ -59,6 +61,9 @@ class Fitting:
     async def summary(self, turn: Turn) -> tuple[str, Usage | None]:
         # The client's limit is for the answer.
         source = await self._open(replace(turn, compact=True, options=replace(turn.options, max_output_tokens=None)))
+        return await self._read_summary(source), self._context.usage
+
+    async def _read_summary(self, source: Source) -> str:
         deltas: list[Delta] = []
         try:
             while not source.finished:
@@ -67,13 +72,63 @@ class Fitting:
             await source.close()
         for delta in deltas:
             if isinstance(delta, Compacted):
-                return delta.summary, self._context.usage
+                return delta.summary
         message = "The model's summary was cut short, so nothing was compacted. Try again, or choose another model."
         raise self._context.error or GatewayError(Code.PROVIDER_FAILURE, message)
 
+    async def _open_summary(self, turn: Turn) -> Source:
+        """A summary is the cure for an overflow, so it must not fail of one, and it must leave no turn unread."""
+        weight, window = messages_weight(turn.messages), self._selection.context_window
+        # Past the window it is not tried whole, because some servers cut a long input and report nothing.
+        if weight <= window:
+            try:
+                return await self._open_if_it_fits(turn)
+            except GatewayError as error:
+                if error.code is not Code.CONTEXT_LENGTH_EXCEEDED:
+                    raise
+                self._context.error = None
+        elif self._context.grant:
+            await self._context.grant.admit(turn, self._context)  # A refusal must come before the stream starts.
+        # Deferred, so that a stream starts and gets its heartbeats while the parts are summarised.
+        return Deferred(partial(self._open_summary_in_parts, turn, min(weight, window)), self._context)
+
+    async def _open_summary_in_parts(self, turn: Turn, too_heavy: float) -> Source:
+        """Reads the summaries of all the parts but the last, and opens that one."""
+        context, parts = self._context, HistoryParts(turn.messages)
+        part_weight = max(too_heavy - parts.instructions_weight, too_heavy / 10) * _PART_SHARE
+        options = replace(turn.options, max_output_tokens=None)
+        spent: Usage | None = None
+        rules, overflows, parts_left = context.rules, 0, _MAX_PARTS
+        while overflows < _MAX_OVERFLOWS and not parts.all_taken and parts.unread_weight <= parts_left * part_weight:
+            part = replace(turn, messages=parts.next_part(part_weight), options=options)
+            context.usage = None
+            try:
+                source = await self._open_if_it_fits(part)
+                if parts.all_taken:
+                    return Prefaced([], source, context, spent)
+                parts.accept(await self._read_summary(source))
+                parts_left -= 1
+            except GatewayError as error:
+                if error.code is not Code.CONTEXT_LENGTH_EXCEEDED:
+                    raise
+                part_weight = min(part_weight, parts.put_back()) * _PART_SHARE
+                overflows, context.error = overflows + 1, None
+            finally:
+                # The parts are paid for even if a later one fails.
+                if context.usage:
+                    spent = add_usage(spent, context.usage) if spent else context.usage
+                context.usage = spent
+                context.rules = rules = tuple(dict.fromkeys((*rules, *context.rules)))
+        message = (
+            f"The history does not fit the model's window, even when it is summarised in {_MAX_PARTS} parts. "
+            "Shorten the instructions, or choose a model with a larger window."
+        )
+        raise GatewayError(Code.CONTEXT_LENGTH_EXCEEDED, message)
+
     async def _open(self, turn: Turn) -> Source:
-        # A summary is the cure for an overflow, so it must not fail of one.
-        if self._request.truncation != "auto" and not turn.compact:
+        if turn.compact:
+            return await self._open_summary(turn)
+        if self._request.truncation != "auto":
             return await self._pipeline.open(turn, self._route, self._selection, self._context)
         for _ in range(_MAX_OVERFLOWS):
             try:
@@ -98,13 +153,13 @@ class Fitting:
         return Prefaced(deltas, exchange, self._context)
 
     def _shortened(self, turn: Turn) -> Turn | None:
-        weight = _weight(turn)
+        weight = turn_weight(turn)
         excess = weight - min(weight * _SHRINK, self._selection.context_window * _ROOMY)
         dropped: set[int] = set()
         for span in _droppable(turn.messages):
             indexes = [index for index in span if not _is_kept(turn.messages[index])]
             dropped.update(indexes)
-            excess -= sum(_weight_of(turn.messages[index].parts) for index in indexes)
+            excess -= sum(parts_weight(turn.messages[index].parts) for index in indexes)
             if excess <= 0:
                 break
         if not dropped:
@@ -148,21 +203,3 @@ def _is_kept(message: Message) -> bool:
 
 def _is_summary(message: Message) -> bool:
     return any(isinstance(part, Summary) and part.text is not None for part in message.parts)
-
-
-def _weight(turn: Turn) -> float:
-    tools = sum(len(tool.description) + len(tool.schema or b"") for tool in turn.tools if isinstance(tool, Tool))
-    return tools / _BYTES_A_TOKEN + sum(_weight_of(message.parts) for message in turn.messages)
-
-
-def _weight_of(parts: Sequence[Part]) -> float:
-    weight = 0.0
-    for part in parts:
-        match part:
-            case Media():
-                weight += _MEDIA_WEIGHT
-            case Result(content=content):
-                weight += _weight_of(content)
-            case Text(text) | Thought(text) | Summary(str(text)) | Call(arguments=text) | HostedStep(account=text):
-                weight += len(text.encode()) / _BYTES_A_TOKEN
-    return weight

@@ -5,7 +5,7 @@ from gateway.core.rules import REPAIR, Rule
 TRUNCATED = Rule(
     "history.truncated",
     REPAIR,
-    'The history was too long for `truncation: "auto"` or for a summary, so its oldest turns go.',
+    'The history was too long for `truncation: "auto"`, so its oldest turns go.',
 )
 SUPERSEDED = Rule(
     "history.superseded", REPAIR, "Under `context_management` a compaction stands for the items before it."

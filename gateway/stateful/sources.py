@@ -45,7 +45,7 @@ class Prefaced:
         deltas = await self._source.read()
         for index, delta in enumerate(deltas):
             if self._spent and isinstance(delta, Usage):
-                deltas[index] = self._context.usage = _sum(self._spent, delta)
+                deltas[index] = self._context.usage = add_usage(self._spent, delta)
         return deltas
 
     async def close(self) -> None:
@@ -77,7 +77,7 @@ class Deferred:
             await self._source.close()
 
 
-def _sum(first: Usage, second: Usage) -> Usage:
+def add_usage(first: Usage, second: Usage) -> Usage:
     details = zip(astuple(first)[2:], astuple(second)[2:], strict=True)
     sums = (None if one is None and other is None else (one or 0) + (other or 0) for one, other in details)
     return Usage(first.input + second.input, first.output + second.output, *sums)

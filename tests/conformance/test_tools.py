@@ -267,8 +267,9 @@ def test_a_history_that_overflows_can_still_be_compacted(lab, route):
     history = [user("Fix the parser"), *(item for n in "abcde" for item in (call(n), output(n, n * 2000)))]
     assert gateway.stream(history).error["code"] == "context_length_exceeded"
     answer = gateway.stream([*history, {"type": "compaction_trigger"}], store=False)
-    assert ([item["type"] for item in answer.done], "history.truncated" in answer.rules) == (["compaction"], True)
-    assert all(text in sim.requests[-1].seen.text for text in ("Fix the parser", "e" * 2000))
+    assert ([item["type"] for item in answer.done], "history.truncated" in answer.rules) == (["compaction"], False)
+    read = " ".join(request.seen.text for request in sim.requests if request.status == 200)
+    assert all(text in read for text in ("Fix the parser", *(n * 2000 for n in "abcde")))
 
 
 def test_a_declared_tool_stands_over_what_an_old_search_found(sim, gateway):

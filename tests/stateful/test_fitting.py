@@ -1,5 +1,7 @@
 """`/responses/compact`, `context_management` and `truncation: "auto"`."""
 
+import re
+
 import pytest
 from openai.types.responses import CompactedResponse
 
@@ -163,3 +165,72 @@ def test_a_summary_in_the_input_does_not_stand_for_the_stored_chain(lab):
     chain = gateway.ask("My name is Ann").response["id"]
     answer = gateway.ask(summary, previous_response_id=chain, context_management=[{"type": "compaction"}])
     assert ("Ann" in sim.requests[-1].seen.text, answer.rules) == (True, set())
+
+
+def list_the_facts(seen):
+    """A model whose summary names every fact that it was shown."""
+    text = " ".join([seen.text, *(result.text for result in seen.results)])
+    return Reply(" ".join(["Facts:", *sorted(set(re.findall(r"fact\d\d", text)))]), usage=(100, 7))
+
+
+def facts_in(gateway, sim, output):
+    gateway.ask([*(item for item in output if item["type"] == "compaction"), ask("?")])
+    return re.findall(r"fact\d\d", sim.requests[-1].seen.text)
+
+
+FACTS = [f"fact{number:02}" for number in range(12)]
+LONG = [{"role": ROLES[number % 2], "content": f"{fact} " + "word " * 160} for number, fact in enumerate(FACTS)]
+
+
+@pytest.mark.clause("A10", "R8")
+@pytest.mark.parametrize("way", ["endpoint", "trigger", "streamed trigger", "threshold"])
+def test_a_history_past_the_window_is_summarised_in_parts_and_usage_is_summed(lab, route, way):
+    sim, gateway = lab.site(route, window=1000)
+    sim.brain = list_the_facts
+    if way == "endpoint":
+        response = compact(gateway, [RULE, *LONG]).json()
+    elif way == "threshold":
+        response = gateway.ask([RULE, *LONG, ask("?")], context_management=above(500)).response
+    else:
+        response = gateway.ask([RULE, *LONG, {"type": "compaction_trigger"}], stream=way != "trigger").response
+    answered = [request for request in sim.requests if request.status == 200]
+    assert len(answered) > 2 and response["usage"]["total_tokens"] == 107 * len(answered)
+    assert {request.seen.system for request in answered} == {"Be terse."}
+    assert facts_in(gateway, sim, response["output"]) == FACTS
+
+
+def test_a_history_that_fits_is_summarised_in_one_request(lab):
+    sim, gateway = lab.site("gigachat-v1")
+    assert (compact(gateway, LONG).status_code, len(sim.requests)) == (200, 1)
+
+
+def test_a_history_past_the_known_window_is_never_sent_whole(lab):
+    sim, gateway = lab.site("openai-chat", model_keys={"context_window": 1000})
+    sim.brain = list_the_facts
+    output = compact(gateway, LONG).json()["output"]
+    assert max(len(request.seen.text) for request in sim.requests) < 4000
+    assert facts_in(gateway, sim, output) == FACTS
+
+
+def test_parts_keep_calls_with_their_results_and_divide_a_result_past_the_window(lab, route):
+    sim, gateway = lab.site(route, window=1000)
+    sim.brain = list_the_facts
+    calls = [{"type": "function_call", "call_id": f"c{n}", "name": "weather", "arguments": "{}"} for n in range(5)]
+    texts = [item["content"] for item in LONG[:4]] + ["".join(item["content"] for item in LONG[4:])]
+    steps = [item for call, text in zip(calls, texts, strict=True) for item in (call, result_of(call, text))]
+    reply = compact(gateway, [ask("task"), *steps])
+    assert "history.truncated" not in reply.headers.get("x-gateway-adjusted", "")
+    assert facts_in(gateway, sim, reply.json()["output"]) == FACTS
+
+
+def test_a_part_that_fails_fails_the_whole_compaction(lab):
+    sim, gateway = lab.site("gigachat-v1", model_keys={"context_window": 1000})
+    sim.script("The start.", Reply("Half", finish="length"))
+    assert (compact(gateway, LONG).status_code, len(sim.requests)) == (502, 2)
+
+
+@pytest.mark.clause("R8")
+def test_a_history_that_no_part_can_fit_is_refused_after_a_bounded_number_of_tries(lab):
+    sim, gateway = lab.site("gigachat-v1", window=1)
+    assert refusal(compact(gateway, LONG))[:2] == (400, "context_length_exceeded")
+    assert len(sim.requests) <= 9
