@@ -12,6 +12,7 @@ class ThinkTags:
         self._held = ""  # What may yet turn out to be a tag.
         self._thinking = False
         self._answering = False
+        self._thoughts: list[str] = []
 
     def split(self, text: str) -> Iterator[TextDelta | ThoughtDelta]:
         text, self._held = self._held + text, ""
@@ -29,11 +30,19 @@ class ThinkTags:
             elif "<" in thought and _CLOSE.startswith(tail := thought[thought.rfind("<") :]):
                 thought, self._held = thought.removesuffix(tail), tail
             if thought:
+                self._thoughts.append(thought)
                 yield ThoughtDelta(thought)
         if text:
             yield TextDelta(text)
 
-    def flush(self) -> Iterator[TextDelta | ThoughtDelta]:
+    @property
+    def is_open(self) -> bool:
+        return self._thinking
+
+    def flush(self, *, needs_answer: bool) -> Iterator[TextDelta | ThoughtDelta]:
+        """`needs_answer`: the model stopped by itself and made no call. A block that it never closed is its answer."""
         held, self._held = self._held, ""
-        if held:
+        if self._thinking and needs_answer:
+            yield TextDelta("".join([_OPEN, *self._thoughts, held]))
+        elif held:
             yield ThoughtDelta(held) if self._thinking else TextDelta(held)

@@ -3,6 +3,8 @@
 The provider's encoder runs in here, so every loss and every refusal is known before a credential is read.
 """
 
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
 from gateway.core import rules
@@ -19,6 +21,8 @@ from gateway.providers.lowering.conversation import Conversation
 from gateway.providers.lowering.history import lower
 from gateway.providers.lowering.raising import Raising
 from gateway.routing.checked_calls import Checking
+from gateway.routing.checked_calls.choice import AllowedCalls, FirstCallOnly
+from gateway.routing.checked_calls.output_format import OutputFormatCheck
 from gateway.routing.compaction import Summarising, summary_request
 from gateway.routing.rules import BUDGET_AS_EFFORT
 from gateway.routing.stopping import Stopping
@@ -101,6 +105,18 @@ def _stages(draft: Draft, conversation: Conversation, run: frozenset[str]) -> tu
     stop = draft.turn.options.stop
     if stop and ("stop" not in run or stop != draft.options.stop):
         stages.insert(0, Stopping(stop))
-    if draft.selection.model.policy.validate_tool_calls:
-        stages.append(Checking(conversation, draft))
-    return tuple(stages)
+    return (*stages, *_reply_checks(draft, conversation))
+
+
+def _reply_checks(draft: Draft, conversation: Conversation) -> Iterator[Stage]:
+    """A stage for each thing that the request or the alias demands of the reply."""
+    choice, checks_all = draft.turn.choice, draft.selection.model.policy.validate_tool_calls
+    if draft.options.parallel_calls is False and conversation.functions and not checks_all:
+        yield FirstCallOnly()
+    if choice.mode == "none" or choice.only is not None:
+        yield AllowedCalls.for_tool_choice(conversation, draft)
+    if checks_all or choice.mode == "required" or any(function.source.strict for function in conversation.functions):
+        yield Checking(conversation, draft)
+    if output := draft.options.output_format:
+        # The offsets of a hosted tool's citations count the characters of the fence too.
+        yield OutputFormatCheck(output, draft, remove_fence=not conversation.hosted)

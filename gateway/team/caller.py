@@ -121,7 +121,7 @@ class Holder(Caller):
     def watched(self, plan: Plan, context: Context) -> Plan:
         if self.key.terms.budget and (meter := self._admitted.get(context.id)):
             plan = meter.watch(plan)
-        return super().watched(plan, context)
+        return super().watched(self._scopes.with_call_check(plan), context)
 
     def note_embedded(self, wanted: Embed, context: Context) -> None:
         if meter := self._admitted.get(context.id):

@@ -1,11 +1,16 @@
 """`Scopes`: the aliases, endpoints and tools that a key may use."""
 
+import dataclasses
 import fnmatch
 import re
 from collections.abc import Iterator
 
+from gateway.core.delta import CallStart
 from gateway.core.errors import Code, GatewayError
+from gateway.core.plan import Plan
 from gateway.core.turn import HostedTool, Result, Tool, Turn
+from gateway.routing.checked_calls.checks import Check
+from gateway.routing.checked_calls.choice import AllowedCalls
 from gateway.store.team_rows import Terms
 
 # An endpoint goes by the first step of its paths. A path that begins with none of these is the operator's alone.
@@ -44,8 +49,15 @@ class Scopes:
                 if not self._has_tool(tool):
                     raise _denied(f"{tool.path}: This key may not offer that tool. Leave it out.", tool.path)
 
-    def _has_tool(self, tool: Tool | HostedTool) -> bool:
-        full = f"{tool.namespace}.{tool.name}" if isinstance(tool, Tool) and tool.namespace else tool.name
+    def with_call_check(self, plan: Plan) -> Plan:
+        """A model can call a tool that was not offered, if it knows the name from the history or the prompt."""
+        if not self._limits_tools:
+            return plan
+        stage = AllowedCalls(self._has_tool, Check.UNKNOWN_TOOL, "it called a tool that this key may not use")
+        return dataclasses.replace(plan, stages=(*plan.stages, stage))
+
+    def _has_tool(self, tool: Tool | HostedTool | CallStart) -> bool:
+        full = f"{tool.namespace}.{tool.name}" if not isinstance(tool, HostedTool) and tool.namespace else tool.name
         allowed = self._bare.match(tool.name) or self._dotted.match(full)
         return bool(allowed) and not (self._denied.match(tool.name) or self._denied.match(full))
 

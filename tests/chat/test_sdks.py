@@ -101,3 +101,27 @@ def test_an_agent_calls_its_tool_and_goes_on_to_another_turn(lab, route, stream,
     agents.set_tracing_disabled(True)
     assert asyncio.run(converse()) == ("It snows.", "Hello")
     assert (asked, sim.refusals) == (["Omsk"], [])
+
+
+@pytest.mark.clause("S15")
+@pytest.mark.parametrize("route", ["gigachat-v1", "gigachat-v2"])
+@pytest.mark.parametrize("model", [agents.OpenAIChatCompletionsModel, agents.OpenAIResponsesModel])
+def test_an_agents_strict_tool_runs_when_the_model_omits_an_optional_parameter(lab, route, model):
+    sim, gateway = lab.site(route)
+    sim.script(Reply(calls=[OMSK]), "It snows.")
+    asked = []
+
+    @agents.function_tool
+    def weather(city: str, days: int | None = None) -> str:
+        asked.append((city, days))
+        return "snow"
+
+    async def run():
+        async with openai.AsyncOpenAI(base_url=gateway.url, api_key="none", max_retries=0) as client:
+            agent = agents.Agent("Forecaster", tools=[weather], model=model(ALIAS, client))
+            return (await agents.Runner.run(agent, "Weather?")).final_output
+
+    agents.set_tracing_disabled(True)
+    assert (weather.strict_json_schema, weather.params_json_schema["required"]) == (True, ["city", "days"])
+    assert (asyncio.run(run()), asked, sim.refusals) == ("It snows.", [("Omsk", None)], [])
+    assert sim.requests[0].seen.functions[0].schema["required"] == ["city"]

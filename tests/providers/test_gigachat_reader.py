@@ -205,7 +205,7 @@ def test_a_patch_is_found_under_a_wrong_key(arguments, text):
         ("<think>a < b</think>So", "a < b", "So"),
         ("<thi", "", "<thi"),
         ("Use <think>", "", "Use <think>"),
-        ("<think>a</", "a</", ""),
+        ("<think>a</", "a", "<think>a</"),
     ],
 )
 def test_reasoning_that_leaked_into_the_text_is_taken_out(text, thought, answer):

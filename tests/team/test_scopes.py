@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from tests.harness.sites import ALIAS
+from tests.simulators import Call, Reply
 from tests.stateful.helpers import socket_to
 from tests.team.office import bearer, function, refusal
 
@@ -152,3 +153,20 @@ def test_a_later_versions_term_refuses_its_own_key_alone(office, terms):
     _, gateway = office.site()
 
     assert [gateway.ask(headers=key).http.status_code for key in keys] == [401, 200]
+
+
+@pytest.mark.clause("S15")
+def test_a_call_to_a_denied_tool_never_reaches_the_client(office):
+    sim, gateway = office.site()
+    key = bearer(office.key("ann", "--deny-tool", "delete_*"))
+    sim.script(*[Reply(calls=[Call("delete_file")])] * 3, Reply(calls=[Call("read_file")]))
+    tools = [function("read_file")]
+
+    assert gateway.ask(headers=key, tools=tools).http.status_code == 502
+    streamed = gateway.stream(headers=key, tools=tools)
+    assert (streamed.status, streamed.output) == ("failed", [])
+    with socket_to(gateway, additional_headers=key) as socket:
+        answer = str(socket.ask(tools=tools))
+    assert "check unknown_tool" in answer
+    assert "delete_file" not in answer
+    assert gateway.ask(headers=key, tools=tools).output[0]["name"] == "read_file"

@@ -17,7 +17,7 @@ from gateway.cli.doctor.tools import CLOCK, PAYMENT, WEATHER, Executor, ToolCall
 from gateway.core.errors import Code
 from gateway.core.profile import Feature
 from gateway.core.rules import REQUIRED_CHOICE
-from gateway.routing.checked_calls import Check
+from gateway.routing.checked_calls.checks import Check
 
 CLIENTS = (ResponsesClient(), ChatClient())
 

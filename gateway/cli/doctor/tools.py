@@ -6,7 +6,7 @@ from typing import Any
 import jsonschema
 from msgspec import Struct
 
-from gateway.routing.checked_calls import Check
+from gateway.routing.checked_calls.checks import Check
 
 Json = dict[str, Any]
 

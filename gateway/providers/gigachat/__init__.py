@@ -10,8 +10,9 @@ from gateway.providers.gigachat.attachments import MEDIA
 from gateway.providers.gigachat.errors import SYMPTOMS, TITLE
 from gateway.providers.gigachat.hosted import V1_NAMES, V2_NAMES
 from gateway.providers.gigachat.models import KNOWN_MODELS, NAMES, Traits
-from gateway.providers.gigachat.read import V1Reader, V2Reader
+from gateway.providers.gigachat.read import V1Reader, V2Reader, WithReducedSchemas
 from gateway.providers.gigachat.request import OPTIONS, Request
+from gateway.providers.gigachat.rules import SCHEMA_REDUCED
 from gateway.providers.gigachat.state import step_id_in
 from gateway.providers.lowering.conversation import Conversation
 from gateway.providers.lowering.hosted_options import HostedRules
@@ -39,12 +40,15 @@ class GigaChat(Provider):
 
     def encode(self, conversation: Conversation, draft: Draft) -> Outbound:
         encode = encode_v2.encode if draft.selection.api_mode == "v2" else encode_v1.encode
-        return encode(Request(conversation, draft))
+        sent = encode(Request(conversation, draft))
+        if SCHEMA_REDUCED.id not in draft.rules:
+            return sent
+        return WithReducedSchemas(sent.url, sent.body, sent.headers, sent.uploads, functions=conversation.functions)
 
     def reader(self, selection: Selection, outbound: Outbound) -> Reader:
         if selection.api_mode == "v2":
-            return V2Reader(selection, hosted=any("functions" not in tool for tool in outbound.body.get("tools", ())))
-        return V1Reader(selection, hosted=any("parameters" not in tool for tool in outbound.body.get("functions", ())))
+            return V2Reader(selection, outbound, hosted=any("functions" not in tool for tool in outbound.body.get("tools", ())))
+        return V1Reader(selection, outbound, hosted=any("parameters" not in tool for tool in outbound.body.get("functions", ())))
 
     def replays_steps(self, state: bytes) -> bool:
         return step_id_in(state) is not None

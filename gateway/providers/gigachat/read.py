@@ -1,17 +1,21 @@
 """GigaChat's replies, read into deltas."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
 from gateway.core.delta import Arguments, CallStart, Delta, Keep, Reason, TextDelta, ThoughtDelta, Usage
 from gateway.core.errors import Code, GatewayError, broken_stream
+from gateway.core.plan import Outbound
 from gateway.core.profile import Feature
 from gateway.core.selection import Selection
 from gateway.providers.gigachat.errors import SYMPTOMS, TITLE
 from gateway.providers.gigachat.frames import Execution, FunctionCall, V1Frame, V2Frame, V2Part
 from gateway.providers.gigachat.hosted import HostedTraces
+from gateway.providers.gigachat.restore import restore_arguments
+from gateway.providers.gigachat.schema import changes_of
 from gateway.providers.gigachat.state import call_id_for, step_state
+from gateway.providers.lowering.conversation import Function
 from gateway.providers.reader import Reader, malformed_call, unknown_finish
 from gateway.providers.symptoms import Rejection, diagnose
 from gateway.providers.think_tags import ThinkTags
@@ -26,9 +30,14 @@ _v1_frame = msgspec.json.Decoder(V1Frame).decode
 _v2_frame = msgspec.json.Decoder(V2Frame).decode
 
 
+class WithReducedSchemas(Outbound, frozen=True):
+    functions: Sequence[Function] = ()  # With the client's own schemas.
+
+
 class _GigaChatReader(Reader):
-    def __init__(self, selection: Selection, *, hosted: bool) -> None:
+    def __init__(self, selection: Selection, outbound: Outbound, *, hosted: bool) -> None:
         super().__init__(selection)
+        self._reduced = outbound.functions if isinstance(outbound, WithReducedSchemas) else ()
         self._traces = HostedTraces(files_in_text=selection.api_mode == "v1") if hosted else None
         self._tags = ThinkTags() if selection.can(Feature.REASONING) else None
         self._calls: list[FunctionCall] = []
@@ -36,18 +45,21 @@ class _GigaChatReader(Reader):
 
     def flush(self) -> Iterator[Delta]:
         if self._tags:
-            yield from self._traced(self._tags.flush())
+            yield from self._traced(self._tags.flush(needs_answer=self.outcome is Reason.STOP and not self._calls))
         if self._traces:
             yield from self._traces.flush()
             if self._traces.seen and self._state_id and not self._calls:
                 yield Keep(step_state(self.selection.origin, self._state_id))
         # A call comes whole and last, and its id must hold the state id, which may come in a later frame.
         taken: set[str | None] = set()
+        called = {call.name for call in self._calls}
+        changes = {function.name: changes_of(function.schema) for function in self._reduced if function.name in called}
         for index, call in enumerate(self._calls):
             given = None if call.id in taken else call.id  # A client tells results apart by id alone.
             taken.add(given)
             yield CallStart(index, call_id_for(self.selection.origin, self._state_id, given), call.name)
-            yield Arguments(index, _arguments(call))
+            arguments, changed = _arguments(call), changes.get(call.name)
+            yield Arguments(index, restore_arguments(arguments, changed) if changed else arguments)
 
     def _text(self, text: str) -> Iterable[Delta]:
         if self.outcome:

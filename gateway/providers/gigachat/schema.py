@@ -1,15 +1,18 @@
 """A JSON Schema, reduced to what GigaChat takes. One keyword too many fails the whole request.
 
 What stays is `type` (one name, on every node), `description`, `properties`, `required`, `items` and an `enum` of
-strings. What goes is told in the description, so that the model can still obey it.
+strings. What goes is told in the description, so that the model can still obey it. GigaChat has no null and no
+unions, so a nullable property becomes optional, and a value of several types may become a string. `Changes` records both.
 """
 
 import functools
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Set
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import msgspec
+
+from gateway.providers.gigachat.restore import Changes
 
 Node = dict[str, Any]
 
@@ -19,6 +22,7 @@ MAX_EXPANSION_IN_ALL = 1024 * 1024  # To those of one request. It is more than a
 _MAX_CACHED = 32 * 1024
 
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
+_ANY_TYPE = frozenset({*_TYPES.values(), "null"})
 _KEPT = frozenset({"type", "description", "properties", "required", "items", "enum"})
 # These say nothing about the value.
 _SILENT = frozenset({"$schema", "$id", "$comment", "$defs", "definitions", "title", "encrypted"})
@@ -28,21 +32,42 @@ def reduce_schemas(schemas: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
     """Each reduced schema of one request, and whether it asks for less than the given one."""
     left = MAX_EXPANSION_IN_ALL
     for schema in schemas:
-        # An agent sends the same tools on every turn.
-        reduce = _cached if len(schema) <= _MAX_CACHED else _reduce
-        reduced, weakened, added = reduce(schema, MAX_EXPANSION if left > 0 else 0)
+        reduced, weakened, _, added = _reduction(schema, MAX_EXPANSION if left > 0 else 0)
         left -= added
         yield reduced, weakened
 
 
-def _reduce(schema: bytes, budget: int) -> tuple[bytes, bool, int]:
+def changes_of(schema: bytes) -> Changes:
+    return _reduction(schema, MAX_EXPANSION)[2]
+
+
+def _reduction(schema: bytes, budget: int) -> tuple[bytes, bool, Changes, int]:
+    # An agent sends the same tools on every turn.
+    return (_cached if len(schema) <= _MAX_CACHED else _reduce)(schema, budget)
+
+
+def _reduce(schema: bytes, budget: int) -> tuple[bytes, bool, Changes, int]:
     root = msgspec.json.decode(schema)
     reducer = _Reducer(root, budget)
     reduced = reducer.reduce(root, ("#",), 0, is_root=True)
-    return msgspec.json.encode(reduced), reducer.weakened, budget - reducer.budget
+    return msgspec.json.encode(reduced.node), reducer.weakened, reduced.changes, budget - reducer.budget
 
 
 _cached = functools.lru_cache(maxsize=1024)(_reduce)
+
+
+class _Reduced(NamedTuple):
+    node: Node
+    changes: Changes
+    nullable: bool
+
+
+class _Notes(list[str]):
+    """The sentences for one node's description."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.types: set[str] = set()  # Those of the alternatives that were merged into the node.
 
 
 class _Reducer:
@@ -51,25 +76,34 @@ class _Reducer:
         self.budget = budget
         self._root = root
 
-    def reduce(self, schema: Any, refs: tuple[str, ...], depth: int, *, is_root: bool = False) -> Node:
-        notes: list[str] = []
+    def reduce(self, schema: Any, refs: tuple[str, ...], depth: int, *, is_root: bool = False) -> _Reduced:
+        notes, changes = _Notes(), Changes()
         opened = list(refs)
         node = self._flatten(schema, opened, notes, depth)
         kind = self._type_of(node, notes, is_root)
+        types = _allowed_types(node, notes)
+        # The text "null" may well be meant as text, so a string that is merely nullable is left as it is.
+        if kind == "string" and "enum" not in node and types - {"string", "null"}:
+            changes.other_types = frozenset(types - {"string"})
         reduced: Node = {"type": kind}
         told = {key: value for key, value in node.items() if key not in _KEPT and key not in _SILENT}
         if kind == "object":
-            reduced["properties"] = self._properties(node, tuple(opened), depth, notes)
+            children = self._properties(node, tuple(opened), depth, notes)
+            reduced["properties"] = {name: child.node for name, child in children.items()}
+            changes.properties = {name: child.changes for name, child in children.items() if child.changes}
             required = list(dict.fromkeys(_strings(node.get("required"))))
-            if listed := [name for name in required if name in reduced["properties"]]:
-                reduced["required"] = listed
+            listed = [name for name in required if name in children]
+            changes.made_optional = [name for name in listed if children[name].nullable]
+            if still_required := [name for name in listed if not children[name].nullable]:
+                reduced["required"] = still_required
             if len(listed) < len(required):
                 told["required"] = required
         elif kind == "array":
             items = node.get("items")
             if isinstance(items, list):
                 told["items"], items = items, {"anyOf": items}
-            reduced["items"] = self.reduce(items if depth < MAX_DEPTH else None, tuple(opened), depth + 1)
+            item = self.reduce(items if depth < MAX_DEPTH else None, tuple(opened), depth + 1)
+            reduced["items"], changes.items = item.node, item.changes or None
         if isinstance(values := node.get("enum"), list):
             if kind == "string" and _strings(values):
                 reduced["enum"] = _strings(values)
@@ -84,9 +118,10 @@ class _Reducer:
         own = _strings([node.get("description"), None if is_root else node.get("title")])[:1]
         if description := " ".join([*own, *notes]):
             reduced["description"] = description
-        return reduced
+        # A value of any type may be null too, but its author hardly meant it to be optional.
+        return _Reduced(reduced, changes, nullable="null" in types and types != _ANY_TYPE)
 
-    def _properties(self, node: Node, refs: tuple[str, ...], depth: int, notes: list[str]) -> Node:
+    def _properties(self, node: Node, refs: tuple[str, ...], depth: int, notes: list[str]) -> dict[str, _Reduced]:
         # GigaChat answers 422 to an object without `properties`, even one that takes no arguments.
         properties = _node(node.get("properties"))
         if properties and depth >= MAX_DEPTH:
@@ -94,7 +129,7 @@ class _Reducer:
             return {}
         return {name: self.reduce(child, refs, depth + 1) for name, child in properties.items() if child is not False}
 
-    def _flatten(self, schema: Any, opened: list[str], notes: list[str], depth: int) -> Node:
+    def _flatten(self, schema: Any, opened: list[str], notes: _Notes, depth: int) -> Node:
         """One node with no `$ref`, `const` or combinator. `opened` gains the references that were followed."""
         node = dict(_node(schema))
         if depth > MAX_DEPTH:
@@ -112,13 +147,18 @@ class _Reducer:
                 layers.append(self._either(members, opened, notes, depth))
         return _merged(layers[::-1]) if len(layers) > 1 else node
 
-    def _either(self, members: list[Any], opened: list[str], notes: list[str], depth: int) -> Node:
+    def _either(self, members: list[Any], opened: list[str], notes: _Notes, depth: int) -> Node:
         real = [member for member in members if _node(member).get("type") != "null"]
         if len(real) < len(members):
             notes.append("May be null.")
+            notes.types.add("null")
         if len(real) < 2:
             return self._flatten(real[0], opened, notes, depth + 1) if real else {}
-        options = [self._flatten(member, opened, [], depth + 1) for member in real]
+        options = []
+        for member in real:
+            inner = _Notes()
+            options.append(self._flatten(member, opened, inner, depth + 1))
+            notes.types |= _allowed_types(options[-1], inner)
         first = options[0]
         if all(option.keys() <= {"type", "enum"} and _list(option.get("enum")) for option in options):
             return {**first, "enum": [value for option in options for value in option["enum"]]}
@@ -174,6 +214,15 @@ class _Reducer:
         if not notes:
             notes.append("Any JSON value.")
         return "string"
+
+
+def _allowed_types(node: Node, notes: _Notes) -> Set[str]:
+    given = node.get("type")
+    own = set(_strings(given if isinstance(given, list) else [given]))
+    if not own:
+        own = {_TYPES.get(type(value), "null") for value in _list(node.get("enum"))}
+        own |= {kind for key, kind in (("properties", "object"), ("items", "array")) if key in node}
+    return own | notes.types or _ANY_TYPE
 
 
 def _merged(layers: list[Node]) -> Node:

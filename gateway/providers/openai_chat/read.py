@@ -61,7 +61,10 @@ class ChatReader(Reader):
 
     def flush(self) -> Iterator[Delta]:
         if self._tags:
-            yield from self._untagged(self._tags.flush())
+            needs_answer = self.outcome is Reason.STOP and not self._calls
+            if needs_answer and self._tags.is_open:
+                self._thoughts = []  # They become the answer, and must not be replayed twice.
+            yield from self._untagged(self._tags.flush(needs_answer=needs_answer))
         if self.outcome is Reason.STOP and not self._calls.all_named():
             raise broken_stream("a tool call has no name")
         if self.outcome is Reason.STOP and self._said_it_called and not self._calls:

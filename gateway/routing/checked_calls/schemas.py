@@ -9,6 +9,7 @@ import functools
 import time
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
+from fractions import Fraction
 from typing import Any
 
 import msgspec
@@ -37,7 +38,7 @@ class Judge:
     def __init__(self) -> None:
         self._deadline = time.thread_time() + SECONDS
 
-    def broken_keyword(self, schema: bytes, arguments: dict[str, Any]) -> str | None:
+    def broken_keyword(self, schema: bytes, arguments: Any) -> str | None:
         # The library's `unevaluatedProperties` would run the patterns on a backtracking engine.
         if b'"unevaluatedProperties"' in schema and b'"patternProperties"' in schema:
             raise UncheckableError("the schema has both unevaluatedProperties and patternProperties")
@@ -141,9 +142,16 @@ def _additional_properties(validator: Any, subschema: Any, value: Any, schema: A
                 yield from validator.descend(value[key], subschema, path=key)
 
 
+def _multiple_of(validator: Any, step: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+    # In the library's floating-point division, 19.99 is not a multiple of 0.01.
+    if validator.is_type(value, "number") and Fraction(repr(value)) % Fraction(repr(step)):
+        yield ValidationError("not a multiple")
+
+
 @functools.cache
 def _with_safe_patterns(dialect: Any) -> Any:
     keywords = {
+        "multipleOf": _multiple_of,
         "pattern": _pattern,
         "patternProperties": _pattern_properties,
         "additionalProperties": _additional_properties,
