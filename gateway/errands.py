@@ -17,6 +17,7 @@ from gateway.handlers.base import JSON
 from gateway.pipeline import Pipeline
 from gateway.providers.draft import Draft
 from gateway.routing.admission import admit
+from gateway.routing.refusals import Attempts
 from gateway.routing.route import Route
 
 
@@ -27,7 +28,7 @@ async def count_tokens(pipeline: Pipeline, turn: Turn, context: Context) -> int:
     draft, provider = Draft(turn, selection), route.handler.provider
     if not selection.can(Feature.TOKEN_COUNT):
         raise unsupported("model", "This route cannot count tokens, and the gateway never estimates them.")
-    plan = admit(route.refusals.removed_from(turn, selection.origin), selection)
+    plan = admit(Attempts(route.refusals, selection, context.owner).prepare(turn), selection)
     if plan.fetches:
         raise unsupported(
             plan.fetches[0].path, "To be counted, an attachment must be data of a type that the route takes."

@@ -14,7 +14,7 @@ from gateway.protocols.base import Decoded
 from gateway.reply import Reply
 from gateway.routing.admission import admit
 from gateway.routing.fetching import with_fetched
-from gateway.routing.refusals import Mark, suspects
+from gateway.routing.refusals import Attempts
 from gateway.routing.route import Route
 from gateway.routing.routes import Routes
 from gateway.routing.shelves import first_shelf
@@ -49,10 +49,10 @@ class Pipeline:
     async def open(self, turn: Turn, route: Route, selection: Selection, context: Context) -> Exchange:
         if context.grant:
             await context.grant.admit(turn, context)
-        doubted: set[Mark] = set()
+        attempts = Attempts(route.refusals, selection, context.owner)
         while True:
-            turn = route.refusals.removed_from(turn, selection.origin, doubted)
-            plan = admit(turn, selection)  # 5. Admit or refuse.
+            sent = attempts.prepare(turn)
+            plan = admit(sent, selection)  # 5. Admit or refuse.
             if plan.fetches:
                 files = partial(first_shelf, self.routes, context)
                 with context.brake:
@@ -65,11 +65,10 @@ class Pipeline:
                 with context.brake:
                     exchange = await route.handler.open(plan, context)  # 6. The one handler.
             except GatewayError as error:
-                # Another round has the same selection and less to send, so the rounds end.
-                if not (more := suspects(error, turn, selection.origin) - doubted):
-                    raise
-                doubted |= more
-            else:
-                route.refusals.remember(doubted)
-                context.on_end.append(partial(route.refusals.learn_from, turn, selection.origin))
+                if attempts.retry_after_refusal(error, sent):
+                    continue
+                raise
+            if not attempts.retry_after_acceptance():
+                context.on_end.append(partial(attempts.learn_from, sent))
                 return exchange
+            await exchange.close()

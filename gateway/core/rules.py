@@ -82,15 +82,28 @@ MEDIA_CONVERTED = Rule("media.converted", REPAIR, "The route lacks the picture's
 MEDIA_CROWDED_OUT = Rule(
     "media.crowded_out", REPAIR, "The route takes only so many attachments, so it gets the newest."
 )
-MEDIA_LEFT_OUT = Rule("media.left_out", REPAIR, "The route cannot take an earlier attachment, so a note stands for it.")
+MEDIA_LEFT_OUT = Rule(
+    "media.left_out",
+    REPAIR,
+    "The route cannot take an earlier attachment, or a tool's, so the model is told that it is missing.",
+)
 
 # History
 
-LATE_SYSTEM = Rule("history.system_as_user", REPAIR, "A system message after the start goes in its place as user text.")
+LATE_SYSTEM = Rule(
+    "history.system_as_user",
+    REPAIR,
+    "A system message after the start goes in its place as user text, marked as the operator's.",
+)
 BROKEN_ARGUMENTS = Rule("history.arguments_wrapped", REPAIR, "A past call's arguments were no JSON object.")
 UNANSWERED_CALL = Rule("history.result_added", REPAIR, "A past call had no result, so it gets one that says so.")
 ORPHAN_RESULT = Rule(
-    "history.result_as_user", REPAIR, "A result matched no call, so it goes in its place as user text."
+    "history.result_as_user",
+    REPAIR,
+    "A result matched no call, so it goes in its place as user text, quoted as a tool's data.",
+)
+NAME_AS_TEXT = Rule(
+    "history.name_as_text", REPAIR, "The route has no field for this author's name, so a line of text gives it."
 )
 UNDECLARED_TOOL = Rule("history.undeclared_tool", REPAIR, "A past call names a tool that is not offered; it is kept.")
 FOUND_TOOLS = Rule(
@@ -101,5 +114,9 @@ FOREIGN_STATE = Rule("history.foreign_state_dropped", REPAIR, "State goes back o
 REFUSED_STATE = Rule("history.refused_state_dropped", REPAIR, "The provider refused the state that it once gave.")
 PAST_REASONING = Rule("history.reasoning_dropped", REPAIR, "The route does not take this past reasoning back.")
 RETOLD_ITEM = Rule("history.item_retold", REPAIR, "The route has no such item, so the model reads it as text.")
-FOREIGN_COMPACTION = Rule("history.compaction_unreadable", REPAIR, "The summary was sealed elsewhere; a note says so.")
+FOREIGN_COMPACTION = Rule(
+    "history.compaction_unreadable",
+    REPAIR,
+    "The summary was sealed elsewhere, so the model is told to say that it lacks that part.",
+)
 NUDGE = Rule("history.user_turn_added", REPAIR, "The provider will not go on from a history that the user did not end.")

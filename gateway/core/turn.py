@@ -66,6 +66,10 @@ class Media(Struct, frozen=True):
     detail: str | None = None
     verified: bool = False  # The file id is the caller's, and the selected route holds that file.
 
+    @property
+    def is_inline(self) -> bool:
+        return self.url is not None and self.url[:5].lower() == "data:"
+
 
 class Call(Struct, frozen=True):
     kind: CallKind
@@ -81,6 +85,7 @@ class Result(Struct, frozen=True):
     content: list[Text | Media]
     name: str | None = None
     found: list[Tool] | None = None  # What a tool search found.
+    id_field: str | None = None  # The public field that holds `call_id`, if the client gave one.
 
 
 class Thought(Struct, frozen=True):
@@ -99,6 +104,7 @@ class Summary(Struct, frozen=True):
     """What stands for a compacted history. The text is None if someone else sealed it."""
 
     text: str | None
+    encrypted: str | None = None  # What someone else sealed. The server that sealed it can read it.
 
 
 Part = Text | Media | Call | Result | Thought | HostedStep | Summary
@@ -109,6 +115,7 @@ class Message(Struct, frozen=True):
     role: Role
     parts: list[Part]
     path: str
+    name: str | None = None  # Of its author.
 
 
 class ToolName(Struct, frozen=True):

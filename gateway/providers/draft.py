@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from gateway.core import rules
 from gateway.core.envelope import State
 from gateway.core.errors import unsupported
+from gateway.core.new_input import NewInput
 from gateway.core.profile import Feature, Status, Support
 from gateway.core.rules import Effect, Rule
 from gateway.core.selection import Selection
@@ -18,6 +19,7 @@ class Draft:
         if selection.status is Status.BLOCKED:
             raise unsupported("model", "The profile file marks this alias as blocked. Choose another.")
         self.turn = turn
+        self.new_input = NewInput(turn)
         self.options = turn.options
         self.selection = selection
         self.rules: dict[str, Rule] = {}

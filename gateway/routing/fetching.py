@@ -14,11 +14,12 @@ from msgspec.structs import replace
 
 from gateway.core import rules
 from gateway.core.errors import Code, GatewayError, invalid
+from gateway.core.new_input import NewInput
 from gateway.core.recent import Recent
 from gateway.core.settings import MEGABYTE
 from gateway.core.turn import Aside, Media, Text, Turn
 from gateway.handlers.native_gigachat.shelf import Shelf
-from gateway.providers.lowering.media import is_data_url, left_out, read_data_url
+from gateway.providers.lowering.media import left_out, read_data_url
 from gateway.routing.refusals import with_media_replaced
 from gateway.transport.fetch import Fetcher, FetchError
 
@@ -40,13 +41,14 @@ class _Unusable(Exception):
 
 async def with_fetched(turn: Turn, wanted: Sequence[Media], fetcher: Fetcher, shelf: FindShelf) -> Turn:
     gathering = _Gathering(fetcher, shelf, [*turn.asides])
+    new_input = NewInput(turn)
     got: dict[Media, Media | Text] = {}
     # The newest first: if the limits are met, it is the oldest that are left out.
     for media in reversed(wanted):
         try:
             got[media] = await gathering.usable(media)
         except _Unusable as why:
-            if media in turn.messages[-1].parts:
+            if new_input.must_resolve(media):
                 raise invalid(media.path, str(why)) from None
             gathering.asides.append(Aside(media.path, rules.MEDIA_LEFT_OUT))
             got[media] = left_out(media, str(why))
@@ -68,7 +70,7 @@ class _Gathering:
             raise _Unusable(f"Only {MAX_FETCHED} attachments of a request are fetched or converted.")
         if media.url is None:
             return await self._from_shelf(media)
-        return await (self._converted(media) if is_data_url(media.url) else self._fetched(media, media.url))
+        return await (self._converted(media) if media.is_inline else self._fetched(media, media.url))
 
     async def _fetched(self, media: Media, url: str) -> Media:
         try:
@@ -89,7 +91,7 @@ class _Gathering:
         except GatewayError as error:
             raise missing if error.code is Code.NOT_FOUND else error from None
         if is_selected:
-            return replace(media, kind=file.kind, verified=True)
+            return replace(media, kind=file.kind, filename=media.filename or file.filename, verified=True)
         if file.bytes > self._room:
             raise _Unusable(f"The files of one request may come to {MAX_TOTAL // MEGABYTE} MB.")
         self._room -= file.bytes

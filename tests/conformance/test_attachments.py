@@ -7,7 +7,7 @@ import pytest
 
 from gateway.core.profile import Network
 from gateway.transport.fetch import Fetcher
-from tests.harness.samples import WEATHER, call, data_url, image, output, pdf, picture, png, read_shared, user
+from tests.harness.samples import WEATHER, call, data_url, image, output, pdf, picture, png, read_shared, said, user
 from tests.harness.web import Web
 from tests.simulators import Fault, Reply
 
@@ -74,7 +74,7 @@ def test_an_unusable_file_is_refused_when_new_and_noted_when_old(sim, gateway, p
     error = gateway.ask([user("See", part())], store=False).error
     assert (error["code"], error["param"]) == (code, "input[0].content[1].image_url")
     assert words in error["message"]
-    assert "media.left_out" in gateway.ask([user("See", part()), user("Never mind")], store=False).rules
+    assert "media.left_out" in gateway.ask([user("See", part()), said("assistant", "I see."), user("Never mind")], store=False).rules
 
 
 @clause("X3")
@@ -106,7 +106,7 @@ def test_an_earlier_attachment_that_the_provider_refuses_is_left_out_from_then_o
 
 
 def test_an_attachment_is_not_blamed_for_another_fault(sim, gateway):
-    history = [user(image()), user("And?")]
+    history = [user(image()), said("assistant", "I see."), user("And?")]
     sim.script(*[Fault.status(400)] * 2)
     assert gateway.ask(history).http.status_code == 400
     assert gateway.ask(history).rules == set()

@@ -42,7 +42,7 @@ def test_a_hosted_tool_that_the_route_lacks_may_be_offered_and_not_forced(lab, k
 def test_a_text_only_model_refuses_a_new_image_and_bears_an_old_one(lab, mode):
     sim, gateway = lab.built_in(prefix=f"/{mode}", model="GigaChat-2")
     assert gateway.ask([user("See", image())]).error["param"] == "input[0].content[1].image_url"
-    for history in ([user("See", image()), user("Never mind")], [user("Hi"), call("a"), output("a", [image()])]):
+    for history in ([user("See", image()), said("assistant", "I see."), user("Never mind")], [user("Hi"), call("a"), output("a", [image()])]):
         assert "media.left_out" in gateway.ask(history).rules
         assert "left out" in sim.requests[-1].seen.text
     assert (sim.uploads, sim.refusals) == (0, [])
@@ -117,7 +117,7 @@ def test_a_longer_history_keeps_the_shorter_ones_prefix(kind, model, api_mode):
 def test_anthropics_sizes_count_the_base64():
     selection = selection_for("anthropic", "claude-sonnet-4-6")
     shots = [user(image(png() + bytes(size * 2**20))) for size in (*[3] * 9, 4)]
-    plan = plan_for(selection, input=[*shots, user("And?")])
+    plan = plan_for(selection, input=[*shots, said("assistant", "I see."), user("And?")])
     assert {rule.id for rule in plan.rules} == {"media.crowded_out", "media.left_out"}
     assert [message["content"][0]["type"] for message in upstream_body(plan)["messages"]][:10] == [
         *["text"] * 2,

@@ -8,7 +8,7 @@ from PIL import Image
 
 from gateway.core.profile import Network
 from gateway.transport.fetch import Fetcher
-from tests.harness.samples import image, picture, png, user
+from tests.harness.samples import image, picture, png, said, user
 from tests.harness.web import FakeResolver, Web
 
 pytestmark = pytest.mark.clause("X3")
@@ -69,7 +69,7 @@ def test_a_bad_url_is_refused_when_new_and_noted_when_old(site, web, url, why):
     assert (answer.http.status_code, answer.error["param"], sim.traffic) == (400, "input[0].content[0].image_url", [])
     assert why in answer.error["message"]
     assert "planted" not in answer.http.text
-    assert "media.left_out" in gateway.ask([shown, user("Never mind")]).rules
+    assert "media.left_out" in gateway.ask([shown, said("assistant", "I see."), user("Never mind")]).rules
 
 
 def test_a_slow_body_is_given_up(site, web):
@@ -82,6 +82,7 @@ def test_a_slow_body_is_given_up(site, web):
 def test_a_refusal_comes_before_any_fetch_and_only_the_newest_are_fetched(site, web):
     sim, gateway = site
     history = [user(at(f"{web.url}/a.png")) for _ in range(25)]
+    history.insert(-1, said("assistant", "I see."))
     assert (gateway.ask(history, tool_choice="required").http.status_code, web.paths) == (400, [])
     assert gateway.ask(history).status == "completed"
     assert (len(web.paths), sim.requests[0].seen.media[-1].data, sim.uploads) == (20, png(), 1)
@@ -100,7 +101,7 @@ def test_a_picture_that_cannot_be_converted_is_refused_when_new_and_noted_when_o
     _, gateway = site
     shown = user(image(data, "image/gif"))
     assert why in gateway.ask([shown]).error["message"]
-    assert "media.left_out" in gateway.ask([shown, user("Never mind")]).rules
+    assert "media.left_out" in gateway.ask([shown, said("assistant", "I see."), user("Never mind")]).rules
 
 
 def test_a_conversion_keeps_the_pixels_and_a_photograph_stays_small(site):
@@ -121,5 +122,6 @@ def test_a_history_of_many_pictures_is_converted_once(site, monkeypatch):
         "gateway.routing.pictures.convert", lambda data: conversions.append(data) or ("image/png", png())
     )
     history = [user(image(picture("GIF", (7, height)), "image/gif")) for height in range(1, 20)]
+    history += (said("assistant", "I see."), user("And?"))
     assert [site[1].ask(history).status for _ in range(2)] == ["completed"] * 2
     assert len(conversions) == 19

@@ -60,6 +60,7 @@ def test_heavy_files_are_left_out_from_the_oldest(lab):
     sim, gateway = lab.site("gigachat-v2")
     sounds = [wav() + bytes([number]) * (28 * 2**20) for number in range(3)]
     history = [user({"type": "input_audio", "audio_url": data_url(sound, "audio/wav")}) for sound in sounds]
+    history.insert(-1, said("assistant", "I hear it."))
     assert gateway.ask(history, store=False).rules == {"media.crowded_out"}
     assert [media.data[-1] for media in sim.requests[0].seen.media] == [1, 2]
 
@@ -96,7 +97,7 @@ def test_files_are_uploaded_listed_read_attached_and_deleted(lab):
     with pytest.raises(openai.NotFoundError):
         files.retrieve(first.id)
     assert gateway.ask([attached]).error["param"] == "input[0].content[0].file_id"
-    assert "media.left_out" in gateway.ask([attached, user("Never mind")]).rules
+    assert "media.left_out" in gateway.ask([attached, said("assistant", "I see."), user("Never mind")]).rules
 
 
 def test_an_attachment_of_someones_request_is_nobodys_file(lab):
@@ -165,7 +166,7 @@ def test_a_refused_upload_of_an_earlier_file_does_not_end_the_conversation(lab, 
     sim, gateway = lab.built_in()
     sim.disturb("/files", *[Fault.status(status)] * 2)
     assert "refuses to take an attachment" in gateway.ask([user(image())]).error["message"]
-    assert gateway.ask([user(image()), user("Never mind")]).rules == {"media.left_out"}
+    assert gateway.ask([user(image()), said("assistant", "I see."), user("Never mind")]).rules == {"media.left_out"}
 
 
 def test_a_search_and_a_call_share_one_turn(lab):

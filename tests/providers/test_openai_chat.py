@@ -226,9 +226,9 @@ def test_files_go_up_as_their_own_kinds_of_part(lab):
 @pytest.mark.clause("A10")
 def test_a_file_id_of_another_provider_is_refused_only_while_it_can_be_taken_back():
     ours, theirs = ({"type": "input_file", "file_id": name} for name in ("file-abc", "files/abc"))
-    body, rules = body_for("openai", "gpt-4o", input=[user(theirs), user(ours)])
+    body, rules = body_for("openai", "gpt-4o", input=[user(theirs), said("assistant", "So"), user(ours)])
     assert rules == {"media.left_out"}
-    assert body["messages"][1]["content"] == [{"type": "file", "file": {"file_id": "file-abc"}}]
+    assert body["messages"][2]["content"] == [{"type": "file", "file": {"file_id": "file-abc"}}]
     with pytest.raises(GatewayError, match=r"input\[0\].content\[0\].file_id"):
         body_for("openai", "gpt-4o", input=[user(theirs)])
 

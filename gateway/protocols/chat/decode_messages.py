@@ -8,7 +8,6 @@ from gateway.core.errors import invalid
 from gateway.core.turn import Aside, Call, CallKind, Media, Message, Part, Result, Role, Text, Thought
 from gateway.protocols.chat import wire
 from gateway.protocols.chat.call_ids import Carried, unpack
-from gateway.protocols.chat.rules import SPEAKER_NAME
 
 
 class Messages:
@@ -24,9 +23,7 @@ class Messages:
             if message.cache_control:
                 self._asides.append(Aside(f"{path}.cache_control", rules.CACHE_HINT))
             role, parts = self._read(message, index, path)
-            if message.name and role != "tool":
-                self._asides.append(Aside(f"{path}.name", SPEAKER_NAME))
-            decoded.append(Message(role, parts, path))
+            decoded.append(Message(role, parts, path, None if role == "tool" else message.name or None))
         return decoded
 
     def _read(self, message: wire.Message, index: int, path: str) -> tuple[Role, list[Part]]:
@@ -35,7 +32,9 @@ class Messages:
             case wire.AssistantMessage():
                 return "assistant", self._spoken(message, content, index, path)
             case wire.ToolMessage(tool_call_id=call_id):
-                return "tool", [Result(self._own_ids.get(call_id, call_id), content, message.name)]
+                return "tool", [
+                    Result(self._own_ids.get(call_id, call_id), content, message.name, None, "tool_call_id")
+                ]
             case wire.FunctionMessage():
                 return "tool", [Result(self._older_call, content, message.name)]
         return "user" if isinstance(message, wire.UserMessage) else "system", [*content]

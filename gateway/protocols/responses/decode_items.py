@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from gateway.core import rules
-from gateway.core.envelope import unseal, unseal_call_id, unseal_summary
+from gateway.core.envelope import PREFIX, unseal, unseal_call_id, unseal_summary
 from gateway.core.errors import invalid
 from gateway.core.turn import (
     Aside,
@@ -62,7 +62,8 @@ class Items:
                     Call(CallKind.FUNCTION, item.call_id, item.name, item.arguments, item.namespace, state)
                 ]
             case wire.Output():
-                return "tool", [Result(item.call_id, self._content(item.output, f"{path}.output"), item.name)]
+                content = self._content(item.output, f"{path}.output")
+                return "tool", [Result(item.call_id, content, item.name, None, item.call_id and "call_id")]
             case wire.Message():
                 return _ROLES[item.role], self._message(item, path)
             case wire.Reasoning():
@@ -81,12 +82,12 @@ class Items:
                 tools = list(decode_tools(item.tools, f"{path}.tools", self._asides, found=True))
                 self.tools += (tool for tool in tools if isinstance(tool, HostedTool))
                 found = [tool for tool in tools if isinstance(tool, Tool)]
-                return "tool", [Result(item.call_id or SEARCH_NAME, [], SEARCH_NAME, found)]
+                return "tool", [Result(item.call_id or SEARCH_NAME, [], SEARCH_NAME, found, item.call_id and "call_id")]
             case wire.AgentMessage():
                 heading = Text(f"Message from the agent {item.author} to {item.recipient}:")
                 return "user", [heading, *self._content(item.content, f"{path}.content")]
             case wire.Compaction():
-                return "user", [Summary(unseal_summary(item.encrypted_content or ""))]
+                return "user", [_summary(item.encrypted_content or "")]
             case wire.Step():
                 return "assistant", [HostedStep(item.type, _retold(item, path))]
             case wire.Notice():
@@ -133,6 +134,12 @@ class Items:
                 case _:
                     self._asides.append(Aside(f"{parent}[{index}]", "No route takes video. Send frames as images."))
         return decoded
+
+
+def _summary(envelope: str) -> Summary:
+    if envelope.startswith(PREFIX):
+        return Summary(unseal_summary(envelope))
+    return Summary(None, envelope or None)
 
 
 def _media(

@@ -11,6 +11,7 @@ from gateway.providers.anthropic.models import TEXT_TYPES
 from gateway.providers.anthropic.state import Ask, Replay, unpack
 from gateway.providers.draft import Draft
 from gateway.providers.lowering.conversation import Attachment, Content, ModelTurn, Reasoning, Use, UserTurn, fit_id
+from gateway.providers.lowering.labels import with_file_names
 
 Json = dict[str, Any]
 
@@ -80,7 +81,7 @@ class Messages:
     def _content(self, parts: list[Content]) -> list[Json]:
         return [
             {"type": "text", "text": part.text} if isinstance(part, Text) else self._attachment(part)
-            for part in parts
+            for part in with_file_names(parts, lambda file: file.kind == "document")
             if not isinstance(part, Text) or (part.text and not part.text.isspace())
         ]
 

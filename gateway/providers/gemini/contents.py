@@ -22,6 +22,7 @@ from gateway.providers.lowering.conversation import (
     attachments_of,
     fit_id,
 )
+from gateway.providers.lowering.labels import with_file_names
 
 Json = dict[str, Any]
 
@@ -36,7 +37,7 @@ def contents(turns: list[UserTurn | ModelTurn], draft: Draft) -> Iterator[Json]:
         yield {"role": "user", "parts": [{"text": "Begin."}]}
     for turn in turns:
         if isinstance(turn, UserTurn):
-            yield {"role": "user", "parts": [_part(part, draft) for part in turn.parts]}
+            yield {"role": "user", "parts": [_part(part, draft) for part in with_file_names(turn.parts)]}
             continue
         yield {"role": "model", "parts": _spoken(turn, draft)}
         if turn.uses:
@@ -85,12 +86,18 @@ def _results(uses: list[Use], draft: Draft) -> Iterator[Json]:
     for use in uses:
         # As a string: in a parsed output, Gemini would take a `$ref` key for a pointer to a file.
         response: Json = {"id": fit_id(use.id, _CALL_ID), "name": use.name, "response": {"output": use.text}}
+        names: list[str] = []  # Of the files inside the response, in their order.
         for file in attachments_of(use.result):
             if draft.selection.traits["media_in_results"] and file.mime in RESULT_TYPES:
                 response.setdefault("parts", []).append(_blob(file, draft))
+                if name := file.source.filename:
+                    names.append(name)
             else:
                 response["response"]["output"] = use.text or "The file follows in the next turn."
-                following += ({"text": f"The file that {use.name} returned:"}, _blob(file, draft))
+                parts = with_file_names([Text(f"The file that {use.name} returned:"), file])
+                following += (_part(part, draft) for part in parts)
+        if names:
+            response["response"]["files"] = names
         responses.append({"functionResponse": response})
     yield {"role": "user", "parts": responses}
     if following:

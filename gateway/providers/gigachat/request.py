@@ -28,6 +28,7 @@ from gateway.providers.lowering.conversation import (
     attachments_of,
 )
 from gateway.providers.lowering.history import is_json_object
+from gateway.providers.lowering.labels import file_line
 from gateway.providers.lowering.toolbox import note_unenforced
 
 OPTIONS = frozenset(
@@ -169,6 +170,8 @@ class Request:
             if file:
                 yield Said("user", "\n".join(lines) or "(attached)", file)
                 lines = []
+            if part.source.filename:
+                lines.append(file_line(part.source.filename))
             file = self._file_for(part)
         yield Said("user", "\n".join(lines) or "(attached)", file)
 

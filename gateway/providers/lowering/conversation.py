@@ -51,7 +51,12 @@ class Use(Struct):
 
 
 class UserTurn(Struct):
+    """A turn that is not the model's. A field after `parts` is set only if the route has the trait beside it."""
+
     parts: list[Content]
+    role: Literal["user", "developer"] = "user"  # `developer_role`. A developer's turn has only text.
+    name: str | None = None  # `author_names`
+    compaction: str | None = None  # `compaction_items`. The turn is this encrypted summary, and has no parts.
 
 
 class ModelTurn(Struct):
@@ -59,6 +64,7 @@ class ModelTurn(Struct):
 
     parts: list[Text | Reasoning | Use]
     uses: list[Use]
+    name: str | None = None  # Only on a route with the trait `author_names`.
 
 
 class Function(Struct, frozen=True):

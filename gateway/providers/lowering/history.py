@@ -1,18 +1,20 @@
 """A history, rebuilt into turns and repaired.
 
-Past model output is data. Nothing in it is refused, because the client will send it again on every turn.
+Past model output is data. Nothing in it is refused, because the client will send it again on every turn. Only
+`NewInput` can be refused.
 """
 
+import re
 from collections import Counter, deque
 from collections.abc import Callable
 
 import msgspec
 
 from gateway.core import rules
-from gateway.core.errors import GatewayError
+from gateway.core.errors import Code, GatewayError, invalid
 from gateway.core.turn import Call, CallKind, HostedStep, Media, Message, Part, Result, Summary, Text, Thought
 from gateway.providers.draft import Draft
-from gateway.providers.lowering import freeform
+from gateway.providers.lowering import freeform, labels
 from gateway.providers.lowering.allowance import keep_the_newest
 from gateway.providers.lowering.conversation import Content, Conversation, ModelTurn, Reasoning, Use, UserTurn, text_of
 from gateway.providers.lowering.hosted_options import HostedRules
@@ -21,8 +23,17 @@ from gateway.providers.lowering.names import NameRules
 from gateway.providers.lowering.toolbox import Toolbox
 
 _NO_RESULT = "The call was interrupted, and its result is not known."
+_NO_CALL = (
+    "It matches no tool call, and the request has no earlier turn of the model. "
+    "Send the history that contains the call or, on the Responses API, set previous_response_id."
+)
 _SUMMARY = "The earlier part of this conversation was replaced by this summary:\n\n"
-_LOST_SUMMARY = "[The earlier part of this conversation was summarised elsewhere, and the summary cannot be read here.]"
+_AUTHOR_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # What OpenAI takes in `name`.
+
+_LOST_SUMMARY = Text(
+    "[The earlier part of this conversation was summarised elsewhere, and the summary cannot be read here. "
+    "Tell the user that you lack the earlier part, and ask for what you need from it. Do not guess what it said.]"
+)
 
 _object = msgspec.json.Decoder(dict)
 
@@ -63,27 +74,26 @@ class _History:
         self._draft = draft
         self._toolbox = toolbox
         self._media = media
+        self._traits = draft.selection.traits
         self._replays_steps = replays_steps
         self._speaking: ModelTurn | None = None  # The model's turn that its next item would join.
+        self._author: str | None = None  # Of the last message in that turn.
         self._replayed = 0  # How many of that turn's parts are known to need no retelling.
         self._unanswered: dict[str, deque[tuple[ModelTurn, Use]]] = {}
         self._ids: Counter[str] = Counter()
 
     def add(self, message: Message) -> None:
-        if message.role == "assistant":
-            for part in message.parts:
-                self._add_spoken(part)
-        elif message.role == "tool":
+        if message.role == "tool":
             for part in message.parts:
                 if isinstance(part, Result):
-                    self._add_result(part)
-        elif content := self._not_blank(self._content(message.parts, fresh=message is self._draft.turn.messages[-1])):
-            if message.role == "system":
-                if not self.turns and all(isinstance(part, Text) for part in content):
-                    self.system.append(text_of(content))
-                    return
-                self._draft.apply(rules.LATE_SYSTEM)
-            self._add_user(content)
+                    self._add_result(part, message.path)
+        elif message.role != "assistant":
+            self._add_message(message)
+        elif message.name:
+            self._add_named_speech(message.parts, message.name)
+        else:
+            for part in message.parts:
+                self._add_spoken(part)
 
     def close(self) -> None:
         self._end_speech()
@@ -92,9 +102,51 @@ class _History:
                 self._draft.apply(rules.UNANSWERED_CALL)
                 use.result = [Text(_NO_RESULT)]
 
-    def _add_user(self, content: list[Content]) -> None:
+    def _add_message(self, message: Message) -> None:
+        match message.parts:
+            case [Summary(None, str(encrypted))] if self._traits.get("compaction_items"):
+                self._add_turn(UserTurn([], compaction=encrypted))
+                return
+        if not (content := self._not_blank(self._content(message.parts))):
+            return
+        is_system_text = message.role == "system" and all(isinstance(part, Text) for part in content)
+        is_leading = is_system_text and not self.turns
+        name = message.name
+        if name and (is_leading or not self._has_field_for(name)):
+            self._draft.apply(rules.NAME_AS_TEXT)
+            content, name = [Text(labels.author_line(name)), *content], None
+        if is_leading:
+            self.system.append(text_of(content))
+        elif message.role == "user":
+            self._add_turn(UserTurn(labels.from_user(content), "user", name))
+        elif is_system_text and self._traits.get("developer_role"):
+            self._add_turn(UserTurn(content, "developer", name))
+        else:
+            self._draft.apply(rules.LATE_SYSTEM)
+            self._add_turn(UserTurn(labels.from_operator(content), "user", name))
+
+    def _add_named_speech(self, parts: list[Part], name: str) -> None:
+        turn = self._speaking
+        # Messages in a row become one turn, whose field has room for one name.
+        in_field = self._has_field_for(name) and (turn is None or turn.name == self._author == name)
+        needs_line = not in_field
+        for part in parts:
+            if needs_line and isinstance(part, Text) and part.text.strip():
+                self._draft.apply(rules.NAME_AS_TEXT)
+                self._add_spoken(Text(f"{labels.author_line(name)}\n{part.text}", part.phase))
+                needs_line = False
+            else:
+                self._add_spoken(part)
+        if in_field and self._speaking:
+            self._speaking.name = name
+        self._author = name
+
+    def _has_field_for(self, name: str) -> bool:
+        return bool(self._traits.get("author_names") and _AUTHOR_NAME.fullmatch(name))
+
+    def _add_turn(self, turn: UserTurn) -> None:
         self._end_speech()
-        self.turns.append(UserTurn(content))
+        self.turns.append(turn)
 
     def _end_speech(self) -> None:
         turn, self._speaking = self._speaking, None
@@ -146,16 +198,17 @@ class _History:
         self._ids[unique] = 1
         return Use(unique, self._toolbox.name_of(call), arguments, self._draft.own(call.state), call, [])
 
-    def _add_result(self, result: Result) -> None:
-        content = self._content(result.content, fresh=False)
+    def _add_result(self, result: Result, path: str) -> None:
+        content = self._content(result.content)
         if result.found is not None:
             found = [self._toolbox.add(tool, found=True) for tool in result.found]
             content = [Text(f"You can now call: {', '.join(found)}." if found else "No tool was found.")]
         uses = self._unanswered.get(result.call_id) if result.call_id is not None else None
         if not uses:
+            if result.id_field and self._draft.new_input.is_first_turn:
+                raise invalid(f"{path}.{result.id_field}", _NO_CALL)
             self._draft.apply(rules.ORPHAN_RESULT)
-            label = f"Output of the tool {result.name}:" if result.name else "Output of a tool:"
-            self._add_user([Text(label), *self._not_blank(content)])
+            self._add_turn(UserTurn(labels.from_tool(result.name, self._not_blank(content))))
             return
         # Where ids repeat, a result answers the turn at hand, in order, and not a call abandoned long ago.
         turn = self.turns[-1]
@@ -170,28 +223,28 @@ class _History:
             self._draft.apply(rules.UNANSWERED_CALL)
             uses.popleft()[1].result = [Text(_NO_RESULT)]
 
-    def _content(self, parts: list[Part] | list[Text | Media], *, fresh: bool) -> list[Content]:
+    def _content(self, parts: list[Part] | list[Text | Media]) -> list[Content]:
         content: list[Content] = []
         for part in parts:
             match part:
                 case Text():
                     content.append(part)
                 case Media():
-                    content.append(self._attachment(part, fresh))
+                    content.append(self._attachment(part))
                 case Summary(None):
                     self._draft.apply(rules.FOREIGN_COMPACTION)
-                    content.append(Text(_LOST_SUMMARY))
+                    content.append(_LOST_SUMMARY)
                 case Summary(text):
                     content.append(Text(f"{_SUMMARY}{text}"))
         return content
 
-    def _attachment(self, media: Media, fresh: bool) -> Content:
+    def _attachment(self, media: Media) -> Content:
         self.has_attachments = True
         try:
             return attach(media, self._media, self._draft)
         except GatewayError as refusal:
-            # Only the newest message can be taken back. Refusing an older one would end the conversation.
-            if fresh:
+            new = self._draft.new_input
+            if new.must_deliver(media) or (refusal.code is Code.INVALID_REQUEST and new.must_resolve(media)):
                 raise
             self._draft.apply(rules.MEDIA_LEFT_OUT)
             return left_out(media, refusal.message.partition(": ")[2])

@@ -15,6 +15,7 @@ from gateway.core.settings import MEGABYTE
 from gateway.core.turn import Media, MediaKind, Text
 from gateway.providers.draft import Draft
 from gateway.providers.lowering.conversation import Attachment, Content, kind_of
+from gateway.providers.lowering.labels import file_line
 
 _SAME_TYPE = {
     "image/jpg": "image/jpeg",
@@ -54,7 +55,7 @@ class MediaRules(Struct, frozen=True):
 
 def attach(media: Media, accepted: MediaRules, draft: Draft) -> Content:
     """Raises if the route cannot take it. The caller decides if that refuses the request."""
-    if media.url and is_data_url(media.url):
+    if media.is_inline:
         return _inline(media, accepted, draft)
     draft.require(Feature(media.kind), media.path)
     if media.url is None:
@@ -70,11 +71,12 @@ def attach(media: Media, accepted: MediaRules, draft: Draft) -> Content:
 
 
 def left_out(media: Media, why: str) -> Text:
-    return Text(f"[An attachment ({media.kind}) was left out. {why}]")
-
-
-def is_data_url(url: str) -> bool:
-    return url[:5].lower() == "data:"
+    """The note for the model. It is the same on every turn, so that the upstream prefix does not change."""
+    name = f"{file_line(media.filename)} " if media.filename else ""
+    return Text(
+        f"{name}[An attachment ({media.kind}) was left out, so you cannot see it. {why} "
+        "Do not guess what it contains. If you need it, tell the user that you could not see it.]"
+    )
 
 
 def is_shelf_id(file_id: str) -> bool:

@@ -46,7 +46,7 @@ _OPENAI = (
         "*",
         having(options=f"stop seed logit_bias {_PENALTIES} {_ACCOUNT}", cap_field="max_completion_tokens"),
         having(tool_choice="named", strict_tools=True, max_tools=128, ends_with_user=False, think_tags=False),
-        having(urls=True, file_ids=True, image_detail=True),
+        having(urls=True, file_ids=True, image_detail=True, developer_role=True, author_names=True),
     ),
     *openai_models("openai"),
     *rows("openai", "gpt-*audio*", can(Feature.AUDIO)),

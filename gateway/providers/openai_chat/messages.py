@@ -16,6 +16,7 @@ from gateway.providers.lowering.conversation import (
     attachments_of,
     fit_id,
 )
+from gateway.providers.lowering.labels import with_file_names
 from gateway.providers.openai_chat import rules as own_rules
 from gateway.providers.openai_chat.state import Past, merged, past_in
 from gateway.providers.openai_chat.traits import Traits
@@ -47,25 +48,29 @@ class Messages:
             self._add_user([Text("Begin.")])
         for turn in conversation.turns:
             if isinstance(turn, UserTurn):
-                self._add_user(turn.parts)
+                self._add_user(turn.parts, turn.role, turn.name)
             else:
                 self._add_assistant(turn)
                 self._add_results(turn.uses)
         return [{"role": "system", "content": system}, *self._messages] if system else self._messages
 
-    def _add_user(self, content: list[Content]) -> None:
+    def _add_user(self, content: list[Content], role: str = "user", name: str | None = None) -> None:
         if self._messages and self._messages[-1]["role"] in _NOT_BEFORE_USER[self._traits.role_order]:
             # Joining the two would change a message that the server has cached.
             self._draft.apply(own_rules.ROLE_ORDER)
             self._messages.append({"role": "assistant", "content": "Understood."})
-        parts = [self._part(unless_foreign(part, self._draft, images_by_id=False)) for part in content]
+        content = [unless_foreign(part, self._draft, images_by_id=False) for part in content]
+        parts = [self._part(part) for part in with_file_names(content, _carries_its_name)]
         # Some templates take only a string.
         texts = [part["text"] for part in parts if part["type"] == "text"]
-        self._messages.append({"role": "user", "content": "\n".join(texts) if len(texts) == len(parts) else parts})
+        message = {"role": role, "content": "\n".join(texts) if len(texts) == len(parts) else parts}
+        self._messages.append({**message, "name": name} if name else message)
 
     def _add_assistant(self, turn: ModelTurn) -> None:
         text = "\n\n".join([part.text for part in turn.parts if isinstance(part, Text)])
         message: Json = {"role": "assistant", "content": text}
+        if turn.name:
+            message["name"] = turn.name
         if turn.uses:
             message["tool_calls"] = [
                 {"id": self._id(use), "type": "function", "function": {"name": use.name, "arguments": use.arguments}}
@@ -131,6 +136,10 @@ class Messages:
         if detail not in (None, "auto"):
             self._draft.apply(rules.MEDIA_DETAIL)
         return {}
+
+
+def _carries_its_name(file: Attachment) -> bool:
+    return file.kind == "document" and file.data is not None
 
 
 def _reasoning_fields(pasts: list[Past], answer: str) -> Json:

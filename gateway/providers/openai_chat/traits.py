@@ -21,6 +21,7 @@ class Traits(CommonTraits, frozen=True, kw_only=True):
     call_ids: Literal["plain", "loose", "nine"] = "plain"
 
     role_order: Literal["any", "assistant_after_tool", "alternating"] = "any"
+    author_names: bool = False  # The model is shown the `name` of a message.
     ends_with_user: bool = True
     image_detail: bool = False
 

@@ -130,7 +130,7 @@ def unless_foreign(part: Content, draft: Draft, *, images_by_id: bool) -> Conten
         why = "This route takes only documents by file id. Send the file as a data URL."
     else:
         return part
-    if any(fresh is part.source for fresh in draft.turn.messages[-1].parts):
+    if draft.new_input.must_resolve(part.source):
         raise unsupported(part.source.path, why)
     draft.apply(rules.MEDIA_LEFT_OUT)
     return left_out(part.source, why)

@@ -17,6 +17,7 @@ class CommonTraits(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     strict_tools: bool = False  # The server has OpenAI's `strict`, with its demands on a schema.
     urls: bool = False  # The server fetches attachments by itself.
     file_ids: bool = False
+    developer_role: bool = False  # The server takes a `developer` message anywhere in a history.
 
     @classmethod
     def defaults(cls) -> Facts:

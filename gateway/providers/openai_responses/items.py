@@ -6,7 +6,17 @@ from collections.abc import Iterator
 from gateway.core import rules
 from gateway.core.turn import CallKind, Text
 from gateway.providers.draft import Draft
-from gateway.providers.lowering.conversation import Content, ModelTurn, Reasoning, Use, UserTurn, attachments_of, fit_id
+from gateway.providers.lowering.conversation import (
+    Attachment,
+    Content,
+    ModelTurn,
+    Reasoning,
+    Use,
+    UserTurn,
+    attachments_of,
+    fit_id,
+)
+from gateway.providers.lowering.labels import with_file_names
 from gateway.providers.openai_common.request import Json, is_image, unless_foreign, url_of
 from gateway.providers.openai_responses.models import Traits
 from gateway.providers.openai_responses.state import Past, past_in
@@ -24,11 +34,13 @@ class Items:
 
     def of(self, turns: list[UserTurn | ModelTurn]) -> Iterator[Json]:
         for turn in turns:
-            if isinstance(turn, UserTurn):
-                yield {"type": "message", "role": "user", "content": self._content(turn.parts)}
-            else:
+            if isinstance(turn, ModelTurn):
                 yield from self._spoken(turn)
                 yield from map(self._output, turn.uses)
+            elif turn.compaction:
+                yield {"type": "compaction", "encrypted_content": turn.compaction}
+            else:
+                yield {"type": "message", "role": turn.role, "content": self._content(turn.parts)}
 
     def _spoken(self, turn: ModelTurn) -> list[Json]:
         items: list[Json] = []
@@ -91,7 +103,8 @@ class Items:
         }
 
     def _content(self, content: list[Content]) -> list[Json]:
-        return [self._part(unless_foreign(part, self._draft, images_by_id=True)) for part in content]
+        content = [unless_foreign(part, self._draft, images_by_id=True) for part in content]
+        return [self._part(part) for part in with_file_names(content, _carries_its_name)]
 
     def _part(self, part: Content) -> Json:
         if isinstance(part, Text):
@@ -106,6 +119,10 @@ class Items:
         else:
             where = {"file_id": source.file_id} if source.file_id else {"file_url": source.url}
         return {"type": "input_file", **where, **({} if source.detail in (None, "auto") else {"detail": source.detail})}
+
+
+def _carries_its_name(file: Attachment) -> bool:
+    return file.mime is not None and not is_image(file)
 
 
 def _reasoning_items(past: Past, summary: str) -> Iterator[Json]:

@@ -21,6 +21,8 @@ class Traits(CommonTraits, frozen=True, kw_only=True):
     options: str = "presence_penalty frequency_penalty cache_key"
     summaries: bool = True  # OpenAI refuses them to an organisation that it has not verified.
     custom_tools: bool = False  # Freeform tools go up as they are, and the server enforces their grammars.
+    developer_role: bool = True
+    compaction_items: bool = True  # A compaction item that the gateway did not make is passed on.
 
 
 _HOSTED = (Feature.WEB_SEARCH, Feature.CODE_INTERPRETER, Feature.IMAGE_GENERATION)
@@ -48,5 +50,7 @@ KNOWN_MODELS = (
     *rows(None, ("gpt-3.5*", "gpt-4", "gpt-4-*", "o1*", "o3-mini*", "chatgpt-*", "codex-*"), cannot(*_HOSTED)),
     *rows(None, "gpt-4.1-nano*", cannot(Feature.WEB_SEARCH)),
     *rows(None, "*gpt-oss*", sized(131_072), reasons("low medium high", "medium"), cannot(Feature.IMAGE)),
+    # The chat templates of these open models refuse system text after the start.
+    *rows(None, ("*qwen*", "*gemma*", "*stral*", "*mixtral*", "*pixtral*"), having(developer_role=False)),
     *EMBEDDING_MODELS,
 )

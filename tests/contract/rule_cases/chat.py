@@ -1,6 +1,6 @@
 """The rules that only Chat Completions can call for, and that of checked calls."""
 
-from tests.contract.rule_cases import Case, lacks
+from tests.contract.rule_cases import Case, lacks, says
 from tests.harness.samples import WEATHER
 
 NO_DOTS = {"type": "object", "properties": {"city": {"type": "string", "pattern": r"^(?!\.)"}}}
@@ -15,7 +15,7 @@ CASES = {
     "logit_bias.ignored": on_chat({"logit_bias": {"50256": -5}}, lacks("50256")),
     "completion.not_stored": on_chat({"store": True, "metadata": {"job": "x9"}}, lacks("x9", "store")),
     "prediction.ignored": on_chat({"prediction": {"type": "content", "content": "x9"}}, lacks("x9")),
-    "message_name.ignored": on_chat({"messages": [{"role": "user", "name": "x9", "content": "Hi"}]}, lacks("x9")),
+    "history.name_as_text": on_chat({"messages": [{"role": "user", "name": "x9", "content": "Hi"}]}, says('[Author: "x9"]\nHi')),
     "functions.first_call_only": on_chat(
         {"functions": [{"name": "clock"}]}, lambda request: request.seen.names == ["clock"]
     ),

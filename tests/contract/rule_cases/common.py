@@ -16,6 +16,8 @@ from tests.harness.samples import (
 )
 from tests.simulators import Call, Reply
 
+SPOKE = said("assistant", "I see.")
+
 
 def with_a_state_id(sim, gateway, calls=1):
     sim.script(Reply(calls=[Call("weather", {"city": "Omsk"})] * calls))
@@ -68,7 +70,7 @@ CASES = {
         lambda request: request.seen.media[0].mime == "image/png",
     ),
     "media.crowded_out": Case(
-        {"input": [user(image(png(shade))) for shade in range(12)]},
+        {"input": [*(user(image(png(shade))) for shade in range(12)), SPOKE, user("And?")]},
         lambda request: [media.data for media in request.seen.media] == [png(shade) for shade in range(2, 12)],
     ),
     "history.found_tools_dropped": Case(
@@ -80,20 +82,20 @@ CASES = {
         route="openai-chat",
     ),
     "media.left_out": Case(
-        {"input": [user(image()), user("Never mind.")]},
+        {"input": [user(image()), SPOKE, user("Never mind.")]},
         says("An attachment (image) was left out"),
         site={"model": "GigaChat-2"},
     ),
     "history.system_as_user": Case(
         history(said("developer", "Be brief.")),
-        lambda request: request.body["messages"][-1] == {"role": "user", "content": "Be brief."},
+        says("<operator_message>", "Be brief.\n</operator_message>"),
     ),
     "history.arguments_wrapped": Case(
         history(call("a", arguments='{"city": '), output("a")),
         lambda request: request.seen.calls[0].arguments == {"invalid_arguments": '{"city": '},
     ),
     "history.result_added": Case(history(call("a")), says("The call was interrupted")),
-    "history.result_as_user": Case(history(output("a", "42")), says("Output of a tool:\n42")),
+    "history.result_as_user": Case(history(SPOKE, output("a", "42")), says("<tool_output>", "42\n</tool_output>")),
     "history.undeclared_tool": Case(
         history(call("a", "gone"), output("a")),
         lambda request: (request.seen.calls[0].name, request.seen.names) == ("gone", ["weather"]),

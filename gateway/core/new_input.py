@@ -1,0 +1,40 @@
+"""`NewInput`: all that the client has sent since the model last spoke.
+
+New input reaches the model whole, or the request is refused. Older input is repaired, because the client sends it
+again on every turn, and a refusal would end the conversation.
+"""
+
+from gateway.core.turn import Media, Result, Summary, Turn
+
+
+class NewInput:
+    def __init__(self, turn: Turn) -> None:
+        # A request for a summary has no new input: it only reads the history, and must work on any history.
+        self.is_first_turn = not turn.compact
+        self._attached: set[str] = set()  # The paths of the attachments in messages.
+        self._returned: set[str] = set()  # The paths of those in tool results.
+        for message in () if turn.compact else reversed(turn.messages):
+            for part in message.parts:
+                if isinstance(part, Media):
+                    self._attached.add(part.path)
+                elif isinstance(part, Result):
+                    self._returned.update(each.path for each in part.content if isinstance(each, Media))
+            # The model wrote the summary, so what a client keeps in front of one is old.
+            if message.role == "assistant" or any(isinstance(part, Summary) for part in message.parts):
+                self.is_first_turn = False
+                break
+
+    def must_deliver(self, media: Media) -> bool:
+        """Whether the request is refused if the route cannot take this attachment.
+
+        That is never so in a tool result. An agent cannot take back what its tool returned, so the model is told
+        instead that it cannot see the attachment, as it would be told of any other failure of the tool.
+        """
+        return media.path in self._attached
+
+    def must_resolve(self, media: Media) -> bool:
+        """Whether the request is refused if this attachment cannot be read.
+
+        A wrong file id or URL is the client's mistake, in a tool result too.
+        """
+        return self.must_deliver(media) or (media.path in self._returned and not media.is_inline)

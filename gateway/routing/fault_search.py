@@ -1,0 +1,45 @@
+"""Finding which parts of a request a provider refuses, when its error does not say. It does no I/O.
+
+The first attempt leaves out every suspect. If that is accepted, the suspects go back in by halves, the newer half
+first. A half that is accepted stays in, and one that is refused is halved again, down to a single suspect.
+"""
+
+MAX_ATTEMPTS = 16  # That put suspects back. Those still untested are then left out, of this request only.
+
+
+class FaultSearch:
+    def __init__(self, suspects: list[int]) -> None:
+        """The request was refused with all of `suspects` in it. They are in order, oldest first."""
+        self.faulty: set[int] = set()  # Proven only once an attempt without them is accepted.
+        self._untested: list[list[int]] = []
+        self._testing = suspects
+        self._attempts = 0
+        self._narrow()
+        self._testing = []
+
+    def omitted(self) -> set[int]:
+        """What the current attempt leaves out."""
+        return self.faulty.union(*self._untested)
+
+    def refused(self) -> bool:
+        """Records that the current attempt was refused. Returns whether there is another."""
+        if not self._testing:
+            return False  # No suspect was added, so the cause is something else.
+        self._narrow()
+        self._advance()
+        return True
+
+    def accepted(self) -> bool:
+        """Records that the current attempt was accepted. Returns whether there is another."""
+        self._advance()
+        return bool(self._testing)
+
+    def _narrow(self) -> None:
+        if half := len(self._testing) // 2:
+            self._untested += (self._testing[:half], self._testing[half:])
+        else:
+            self.faulty.update(self._testing)
+
+    def _advance(self) -> None:
+        self._attempts += 1
+        self._testing = self._untested.pop() if self._untested and self._attempts <= MAX_ATTEMPTS else []
