@@ -77,9 +77,7 @@ def stored_past(store: Transaction, request: Request, limit: int) -> Past:
 
 def resolved(store: Transaction, items: Sequence[wire.Item], parent: str, limit: int) -> list[wire.Item]:
     """The items, with a stored one in the place of each reference."""
-    places = store.items.places(
-        [item.id for item in items if isinstance(item, wire.ItemReference)], store.objects.since
-    )
+    places = store.objects.item_places([item.id for item in items if isinstance(item, wire.ItemReference)])
     whole, size = list(items), 0
     for index, item in enumerate(items):
         if isinstance(item, wire.ItemReference):

@@ -33,8 +33,8 @@ class Step(Struct, frozen=True):
         """A response that has ended, or that of a job which begins."""
         outputs = outputs_of(response)
         new = NewResponse(self.id, self.past.parent, self.past.entries, self.inputs)
-        store.objects.add_response(new, body_of(response), outputs)
-        self._converse(store, response, outputs)
+        if store.objects.add_response(new, body_of(response), outputs):
+            self._converse(store, response, outputs)
 
     def conclude(self, store: Transaction, found: Found, response: Json) -> None:
         """The end of a job."""

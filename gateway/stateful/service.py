@@ -4,9 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
+from weakref import WeakValueDictionary
+
+from msgspec.structs import replace
 
 from gateway.core.context import Context
 from gateway.core.delta import Compacted, Finish, Reason
+from gateway.core.errors import Code, GatewayError
 from gateway.core.turn import Turn
 from gateway.pipeline import Pipeline
 from gateway.protocols.base import Decode, Decoded, Json
@@ -20,12 +24,13 @@ from gateway.stateful.contexts import child_of, reported
 from gateway.stateful.fitting import Fitting
 from gateway.stateful.following import Following
 from gateway.stateful.held import Held, check_outputs
-from gateway.stateful.history import Past, no_previous_response, refuse_any, resolved, stamped, stored_past
+from gateway.stateful.history import Past, gone, no_previous_response, refuse_any, resolved, stamped, stored_past
 from gateway.stateful.idempotency import Asked, Idempotency
 from gateway.stateful.jobs import METHOD, ROUTE, Jobs
 from gateway.stateful.keeping import KeptReply, Step
 from gateway.stateful.sources import Canned, Deferred
-from gateway.stateful.sweep import keep_swept
+from gateway.stateful.stored import delete_response
+from gateway.stateful.sweep import keep_swept, purge
 from gateway.store.archive import Archive, Transaction
 from gateway.store.database import Database
 from gateway.store.errors import StoreError
@@ -38,6 +43,7 @@ class Stateful:
         self.limit = pipeline.settings.max_body  # A history may be as large as a body that held it could be.
         self._pipeline = pipeline
         self._idempotency = Idempotency(self.archive, pipeline.settings.heartbeat)
+        self._unstored: WeakValueDictionary[tuple[str, str], KeptReply] = WeakValueDictionary()  # By owner and id.
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -64,6 +70,8 @@ class Stateful:
         """`held` is the memory of the WebSocket that the request came on."""
         if not (isinstance(request, DecodedResponse) and (held or _is_stateful(request))):
             return await self._pipeline.run(request, context)
+        if held and request.stored and held.past(request.request.previous_response_id):
+            request = _without_storing(request)
         if request.request.background:
             return await self._start_job(request, context)
         route, selection = self._pipeline.select(request.turn.model, context)
@@ -82,10 +90,20 @@ class Stateful:
             source = await fitting.open(turn)
         writer = request.writer(selection.model.alias, context.omitted)
         if request.stored:
-            return KeptReply(source, writer, context, partial(self._store, step, context), stream=request.stream)
+            reply = KeptReply(source, writer, context, partial(self._store, step, context), stream=request.stream)
+            self._unstored[context.owner, step.id] = reply
+            return reply
         if held:
             return KeptReply(source, writer, context, partial(held.keep, step), stream=request.stream)
         return Reply(source, writer, context, stream=request.stream)
+
+    async def delete(self, owner: str, response_id: str) -> None:
+        """A job is stopped. Any other response that is still running goes on to its end, and is not stored."""
+        left = await self.archive.write(owner, delete_response, response_id, (owner, response_id) in self._unstored)
+        if left is None:
+            raise gone("response")
+        self.jobs.stop(response_id)
+        await purge(self.archive, left)
 
     async def recall(self, request: DecodedResponse, context: Context, held: Held | None = None) -> tuple[Turn, Step]:
         """The whole turn, with the history that the request continues and the items that it refers to."""
@@ -120,7 +138,10 @@ class Stateful:
             raise
 
     async def _store(self, step: Step, context: Context, response: Json) -> None:
-        await self.archive.write(context.owner, step.store, response)
+        try:
+            await self.archive.write(context.owner, step.store, response)
+        finally:
+            self._unstored.pop((context.owner, step.id), None)
 
     async def _start_job(self, request: DecodedResponse, context: Context) -> Readable:
         own = child_of(context, "job")
@@ -142,6 +163,17 @@ def _is_stateful(decoded: DecodedResponse) -> bool:
     request = decoded.request
     fits = request.context_management or request.truncation == "auto" or decoded.turn.compact
     return bool(decoded.stored or decoded.recalls or fits or isinstance(decoded, DecodedCompaction))
+
+
+def _without_storing(decoded: DecodedResponse) -> DecodedResponse:
+    """For a turn that continues an unstored response, whose text would otherwise be stored as its history."""
+    if decoded.request.store:
+        message = (
+            "previous_response_id: That response was not stored, so a stored response cannot continue it. "
+            "Set `store` to false, or send the whole history as `input`."
+        )
+        raise GatewayError(Code.PREVIOUS_RESPONSE_NOT_FOUND, message, "previous_response_id")
+    return replace(decoded, request=replace(decoded.request, store=False))
 
 
 async def _compaction(fitting: Fitting, turn: Turn, step: Step, context: Context) -> Reply:

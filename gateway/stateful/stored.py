@@ -16,7 +16,7 @@ from gateway.protocols.responses.wire import items as wire
 from gateway.stateful.history import Entry, entry_of, gone, history_of, refuse_any, resolved, stamped
 from gateway.stateful.jobs import found_response
 from gateway.store.archive import Transaction
-from gateway.store.records import CONVERSATION, Found
+from gateway.store.records import CONVERSATION, RESPONSE, Found
 
 
 class Page(Struct, frozen=True):
@@ -41,10 +41,14 @@ def input_items(store: Transaction, response_id: str, page: Page, limit: int) ->
     return list_of([entry.body for entry in entries[: page.limit]], has_more=len(entries) > page.limit)
 
 
-def delete_response(store: Transaction, response_id: str) -> list[str]:
-    """Gives the ids that are still to be purged."""
-    found_response(store, response_id, lock=True)
-    return store.objects.delete(response_id)
+def delete_response(store: Transaction, response_id: str, is_running: bool) -> list[str] | None:
+    """Gives the ids that are still to be purged, or None if no such response is known.
+
+    Even then it may be running in another process, so the transaction must commit its marker.
+    """
+    if store.objects.delete_unstored(response_id):
+        return [] if is_running else None
+    return store.objects.delete(response_id) if store.objects.find(RESPONSE, response_id, lock=True) else None
 
 
 def create_conversation(store: Transaction, items: Sequence[wire.Item], metadata: Json | None, limit: int) -> Json:

@@ -12,6 +12,8 @@ _EVERY = 3600.0
 
 
 async def keep_swept(archive: Archive) -> None:
+    if not archive.database.settings.sweeps:
+        return
     await asyncio.sleep(_FIRST)
     while True:
         try:
@@ -24,6 +26,8 @@ async def keep_swept(archive: Archive) -> None:
 
 async def sweep(archive: Archive) -> None:
     await archive.write(OPERATOR, lambda store: store.replays.sweep())
+    while await archive.write(OPERATOR, lambda store: store.objects.set_missing_expiries()):
+        pass
     while ids := await archive.read(OPERATOR, lambda store: store.objects.purgeable()):
         await purge(archive, list(ids))
 

@@ -22,7 +22,7 @@ T = TypeVar("T")
 _MIGRATION_LOCK = 0x6777_6D69_6772  # Any number that no other program takes.
 _CHECKPOINT_REQUESTED = "checkpoint_requested"
 _CHECKPOINT_TIMEOUT = 1.0  # Seconds to wait for readers. Writers wait as long.
-_FULL = "its disk is full or cannot be written. Free some space, or lower GATEWAY_RETENTION_DAYS."
+_FULL = "its disk is full or cannot be written. Free some space."
 _UNWRITABLE = "its file cannot be written. Set GATEWAY_DATA_DIR to a folder of your own."
 
 

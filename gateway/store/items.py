@@ -9,7 +9,9 @@ import msgspec
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, delete, insert, literal_column, select
 
 from gateway.core.ids import new_id
-from gateway.store.migrations.m001_responses import items, objects
+from gateway.store.backends import request_checkpoint
+from gateway.store.migrations.m001_responses import items
+from gateway.store.migrations.m003_expiry import objects
 from gateway.store.records import StoredItem
 
 _KEYS_A_QUERY = 500
@@ -66,7 +68,7 @@ class Items:
 
     def unlike_those_of(self, object_id: str, new: Sequence[StoredItem]) -> list[StoredItem]:
         """A list is paged by id, so an item whose id is taken gets another."""
-        taken = self._places([each.id for each in new], items.c.object_id == object_id)
+        taken = self.places([each.id for each in new], items.c.object_id == object_id)
         return [_renamed(each) if each.id in taken else each for each in new]
 
     def position(self, object_id: str, item_id: str) -> int | None:
@@ -88,14 +90,13 @@ class Items:
 
     def remove(self, object_id: str, position: int) -> None:
         self._connection.execute(delete(items).where(items.c.object_id == object_id, items.c.position == position))
+        request_checkpoint(self._connection)
 
-    def places(self, ids: Sequence[str], since: float) -> dict[str, tuple[str, int]]:
-        """Where each id was last stored, among the objects that are neither deleted nor older than `since`."""
-        return self._places(ids, objects.c.body.is_not(None) & (objects.c.touched_at > since))
-
-    def _places(self, ids: Sequence[str], among: ColumnElement[bool]) -> dict[str, tuple[str, int]]:
+    def places(self, ids: Sequence[str], among: ColumnElement[bool]) -> dict[str, tuple[str, int]]:
+        """Where each id was last stored, among the objects that meet the condition."""
         by_key = {self._key(item_id): item_id for item_id in ids}
-        query = select(items.c.key, items.c.object_id, items.c.position).join(objects).order_by(objects.c.touched_at)
+        query = select(items.c.key, items.c.object_id, items.c.position)
+        query = query.join(objects, objects.c.id == items.c.object_id).order_by(objects.c.touched_at)
         return {
             by_key[key]: (object_id, position)
             for batch in _batches(by_key)

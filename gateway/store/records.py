@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 RESPONSE, CONVERSATION = "resp", "conv"  # The kinds of object, which their ids begin with.
+NEVER = 253_402_300_800  # The expiry of what is kept until it is deleted: the year 10000, in seconds.
 
 
 class StoredItem(Struct, frozen=True):
@@ -29,7 +30,7 @@ class Found(Struct, frozen=True):
 class NewResponse(Struct, frozen=True):
     id: str
     parent: Parent | None
-    inherited: Sequence[StoredItem]  # Its history. It is copied only if there is no parent to hold it.
+    inherited: Sequence[StoredItem]  # Its history. It is copied only if the response that it continues has gone.
     inputs: Sequence[StoredItem]
 
 

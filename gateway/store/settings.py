@@ -16,6 +16,7 @@ class StoreSettings:
     data_dir: Path | None = None  # None is the user's data folder.
     url: str | None = field(default=None, repr=False)  # Of a PostgreSQL database. It may hold a password.
     retention: float | None = Var.GATEWAY_RETENTION_DAYS.default * _DAY  # In seconds. None is for good.
+    sweeps: bool = Var.GATEWAY_DELETE_EXPIRED.default
     # How long work may wait for a lock, for a connection or for its turn.
     patience: float = Var.GATEWAY_DATABASE_TIMEOUT_SECONDS.default
 
@@ -40,5 +41,6 @@ def read_store_settings(environment: Environment) -> StoreSettings:
         data_dir=Path(folder).expanduser().absolute() if folder else None,
         url=url,
         retention=Var.GATEWAY_RETENTION_DAYS.read(environment) * _DAY or None,
+        sweeps=Var.GATEWAY_DELETE_EXPIRED.read(environment),
         patience=Var.GATEWAY_DATABASE_TIMEOUT_SECONDS.read(environment),
     )

@@ -1,20 +1,29 @@
 """The queries on the usage log."""
 
+import time
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from sqlalchemy import BigInteger, ColumnElement, Connection, delete, func, literal_column, select, text, tuple_
+from sqlalchemy import BigInteger, ColumnElement, Connection, delete, func, literal_column, select, text, tuple_, update
 
+from gateway.store.backends import request_checkpoint
+from gateway.store.migrations import m003_expiry
 from gateway.store.migrations.m002_team import usage
+from gateway.store.records import NEVER
 from gateway.store.team_rows import Entry, Filter
 
 # A batch is one value. Row by row, the writer would wrest the interpreter's lock from the event loop for each.
 _FIELDS = ", ".join(f"json_extract(value, '$.{column.name}')" for column in usage.c)
+_NAMES = ", ".join(column.name for column in usage.c)
+_INSERT = f"INSERT INTO usage ({_NAMES}, expires_at)"
 _APPEND = {
-    "sqlite": text(f"INSERT INTO usage SELECT {_FIELDS} FROM json_each(:rows) WHERE true ON CONFLICT DO NOTHING"),
+    "sqlite": text(
+        f"{_INSERT} SELECT {_FIELDS}, json_extract(value, '$.at') + :lifetime FROM json_each(:rows) "
+        "WHERE true ON CONFLICT DO NOTHING"
+    ),
     "postgresql": text(
-        "INSERT INTO usage SELECT * FROM json_populate_recordset(NULL::usage, CAST(:rows AS json)) "
+        f"{_INSERT} SELECT {_NAMES}, at + :lifetime FROM json_populate_recordset(NULL::usage, CAST(:rows AS json)) "
         "ON CONFLICT DO NOTHING"
     ),
 }
@@ -31,16 +40,29 @@ _MEANS = tuple(
 )
 
 
-def append(connection: Connection, entries: Sequence[Entry]) -> None:
+def append(connection: Connection, entries: Sequence[Entry], retention: float | None = None) -> None:
     """It may be repeated: after a commit that timed out, nobody knows whether the rows are there."""
-    connection.execute(_APPEND[connection.dialect.name], {"rows": msgspec.json.encode(entries).decode()})
+    values = {"rows": msgspec.json.encode(entries).decode(), "lifetime": _lifetime(retention)}
+    connection.execute(_APPEND[connection.dialect.name], values)
 
 
-def prune(connection: Connection, before: float, most: int) -> int:
-    """Deletes some of the rows that are older, and tells how many."""
-    place = (usage.c.at, usage.c.id)
-    oldest = select(*place).where(usage.c.at < int(before * 1000)).order_by(*place).limit(most)
-    return connection.execute(delete(usage).where(tuple_(*place).in_(oldest))).rowcount
+def prune(connection: Connection, retention: float | None, most: int) -> bool:
+    """Deletes some of the expired rows, and tells whether work is left. `retention` is for rows from before m003."""
+    table = m003_expiry.usage
+
+    def some(condition: ColumnElement[bool]) -> ColumnElement[bool]:
+        return tuple_(table.c.at, table.c.id).in_(select(table.c.at, table.c.id).where(condition).limit(most))
+
+    dating = update(table).where(some(table.c.expires_at.is_(None)))
+    dated = connection.execute(dating.values(expires_at=table.c.at + _lifetime(retention))).rowcount
+    deleted = connection.execute(delete(table).where(some(table.c.expires_at <= int(time.time() * 1000)))).rowcount
+    if deleted:
+        request_checkpoint(connection)
+    return most in (dated, deleted)
+
+
+def _lifetime(retention: float | None) -> int:
+    return int(min(retention or NEVER, NEVER) * 1000)
 
 
 def latest(connection: Connection, wanted: Filter, most: int) -> list[Entry]:

@@ -74,7 +74,7 @@ class UsageLog:
             for _ in range(0, len(self._rows), _BATCH):
                 batch = self._rows[:_BATCH]
                 with self._outage:
-                    await self._database.write(_append, batch)
+                    await self._database.write(_append, batch, self._retention)
                 if self._outage.error:
                     return
                 del self._rows[: len(batch)]
@@ -114,9 +114,9 @@ class UsageLog:
         self._weight += _weight(entry)
 
     async def _prune(self) -> None:
-        if self._retention and time.monotonic() >= self._next_pruning and not self._outage.error:
+        if self._database.settings.sweeps and time.monotonic() >= self._next_pruning and not self._outage.error:
             with self._outage:
-                if await self._database.write(_prune, time.time() - self._retention) < _BATCH:
+                if not await self._database.write(_prune, self._retention):
                     self._next_pruning = time.monotonic() + _PRUNE_EVERY
 
     def _report(self, unwritten: int) -> None:
@@ -129,13 +129,13 @@ def _weight(entry: Entry) -> int:
     return _ROW + len(entry.message or "") + len(entry.tools or "") + len(entry.tool_content or "")
 
 
-def _append(connection: "Connection", entries: list[Entry]) -> None:
+def _append(connection: "Connection", entries: list[Entry], retention: float) -> None:
     from gateway.store import usage
 
-    usage.append(connection, entries)
+    usage.append(connection, entries, retention)
 
 
-def _prune(connection: "Connection", before: float) -> int:
+def _prune(connection: "Connection", retention: float) -> bool:
     from gateway.store import usage
 
-    return usage.prune(connection, before, _BATCH)
+    return usage.prune(connection, retention, _BATCH)

@@ -131,14 +131,14 @@ def test_what_has_expired_is_gone_but_does_not_shorten_a_live_chain(site, restar
     monkeypatch.setattr("gateway.store.objects._PURGES_A_TRANSACTION", 2)
     sim, gateway = site
     (lone,), (old, live) = chain(gateway, "0"), chain(gateway, "1", "2")
-    sql(gateway, f"UPDATE objects SET touched_at = touched_at - {31 * DAY} WHERE id != :id", id=live)
-    assert restart(gateway, GATEWAY_RETENTION_DAYS="0").http.get(f"/responses/{lone}").status_code == 200
+    sql(gateway, f"UPDATE objects SET expires_at = expires_at - {31 * DAY} WHERE id != :id", id=live)
+    assert restart(gateway, GATEWAY_RETENTION_DAYS="0").http.get(f"/responses/{lone}").status_code == 404
     assert [gateway.http.get(f"/responses/{each}").status_code for each in (lone, old, live)] == [404, 404, 200]
     gateway.run(sweep(gateway.app.state.stateful.archive))
     assert count(gateway, "objects") == 2
     chain(gateway, *"345", after=live)
     assert said(sim)[:4] == ["1", "Hello", "2", "Hello"]
-    sql(gateway, f"UPDATE objects SET touched_at = touched_at - {31 * DAY}")
+    sql(gateway, f"UPDATE objects SET expires_at = expires_at - {31 * DAY}")
     gateway.run(sweep(gateway.app.state.stateful.archive))
     assert (count(gateway, "objects"), count(gateway, "items")) == (0, 0)
 
@@ -159,7 +159,7 @@ def test_to_another_owner_nothing_exists(site):
     assert refusal(gateway.ask(previous_response_id=response)) == NO_PREVIOUS
     assert refusal(gateway.ask(conversation=conversation)) == (404, "not_found", "conversation")
     archive, item = gateway.app.state.stateful.archive, answer.output[0]["id"]
-    assert gateway.run(archive.read("a third", lambda store: store.items.places([item], 0))) == {}
+    assert gateway.run(archive.read("a third", lambda store: store.objects.item_places([item]))) == {}
 
 
 def test_input_items_are_paged_in_both_orders_and_have_their_full_form(site):

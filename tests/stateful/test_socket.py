@@ -39,12 +39,24 @@ def test_a_warm_up_and_two_turns_send_only_what_is_new(lab, route, warm_input):
     assert count(gateway, "objects") == 0
 
 
-def test_a_stored_turn_takes_its_unstored_history_along_and_continues_over_http(site):
+def test_a_turn_that_continues_an_unstored_one_is_never_stored(site):
     sim, gateway = site
     with socket_to(gateway) as socket:
         first = socket.ask("1").response["id"]
-        second = socket.ask("2", previous_response_id=first, store=True).response["id"]
-        third = gateway.ask("3", previous_response_id=second).response["id"]
+        socket.send("2", previous_response_id=first)
+        second = socket.receive().response
+        third = socket.ask("3", previous_response_id=second["id"]).response["id"]
+        refused = socket.ask("4", previous_response_id=third, store=True)
+    assert (second["store"], said(sim)[::2], count(gateway, "objects")) == (False, ["1", "2", "3"], 0)
+    assert error_of(refused) == (400, "previous_response_not_found", "previous_response_id")
+
+
+def test_a_stored_turn_continues_over_http_and_back(site):
+    sim, gateway = site
+    with socket_to(gateway) as socket:
+        first = socket.ask("1", store=True).response["id"]
+        socket.send("2", previous_response_id=first)
+        third = gateway.ask("3", previous_response_id=socket.receive().response["id"]).response["id"]
         socket.ask("4", previous_response_id=third)
     assert said(sim)[::2] == ["1", "2", "3", "4"]
 

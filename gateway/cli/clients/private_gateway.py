@@ -26,6 +26,7 @@ _SETTINGS = {
     "GATEWAY_TLS_KEY_FILE": "",
     "GPT2GIGA_USE_HTTPS": "false",
     "GATEWAY_GRACE_SECONDS": "1",
+    "GATEWAY_DELETE_EXPIRED": "false",  # The database may belong to a gateway with other settings.
 }
 
 

@@ -11,7 +11,6 @@ from gateway.server.relay import Relay, relay
 from gateway.server.state import number_in, page_of, stateful_of
 from gateway.stateful import stored
 from gateway.stateful.following import Following
-from gateway.stateful.sweep import purge
 
 
 async def create(request: Request) -> Response:
@@ -40,10 +39,8 @@ async def retrieve(request: Request) -> Response:
 
 
 async def delete(request: Request) -> Response:
-    stateful, response_id = stateful_of(request), request.path_params["id"]
-    left = await stateful.archive.write(context_of(request).owner, stored.delete_response, response_id)
-    stateful.jobs.stop(response_id)
-    await purge(stateful.archive, left)
+    response_id = request.path_params["id"]
+    await stateful_of(request).delete(context_of(request).owner, response_id)
     return JsonResponse({"id": response_id, "object": "response", "deleted": True})
 
 

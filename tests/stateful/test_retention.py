@@ -1,0 +1,190 @@
+"""Stored data goes when its owner deletes it or at its own expiry, and then it stays gone."""
+
+import json
+import shutil
+import threading
+import time
+
+import pytest
+from sqlalchemy import create_engine, text
+
+from gateway.cli.clients.private_gateway import _SETTINGS as LAUNCH_SETTINGS
+from gateway.stateful.sweep import keep_swept, sweep
+from gateway.store import usage
+from gateway.store.migrations import m001_responses, m002_team
+from tests.harness.gateway import eventually
+from tests.harness.samples import ROOT
+from tests.simulators import Fault
+from tests.stateful.helpers import chain, count, said, sql, texts
+
+pytestmark = pytest.mark.clause("X8")
+
+DAY = 24 * 3600
+RELEASED = ROOT / "tests/fixtures/stored/0.1.0"
+NO_LIMITS = {"GATEWAY_RETENTION_DAYS": "0", "GATEWAY_USAGE_RETENTION_DAYS": "0"}
+
+
+def user(content, **fields):
+    return {"role": "user", "content": content, **fields}
+
+
+def age(gateway, days):
+    gateway.run(gateway.app.state.team.usage.flush())
+    seconds, milliseconds = days * DAY, days * DAY * 1000
+    sql(gateway, f"UPDATE objects SET touched_at = touched_at - {seconds}, expires_at = expires_at - {seconds}")
+    sql(gateway, f"UPDATE usage SET at = at - {milliseconds}, expires_at = expires_at - {milliseconds}")
+
+
+def clean_up(gateway):
+    gateway.run(sweep(gateway.app.state.stateful.archive))
+    gateway.app.state.database.transact(usage.prune, 90 * DAY, 100)
+
+
+def statuses(gateway, *ids):
+    paths = (f"/{'conversations' if each.startswith('conv') else 'responses'}/{each}" for each in ids)
+    return [gateway.http.get(path).status_code for path in paths]
+
+
+def old_usage_rows(gateway):
+    return sql(gateway, f"SELECT count(*) FROM usage WHERE at < {int(time.time() - DAY) * 1000}")[0][0]
+
+
+def test_a_conversation_outlasts_its_responses(site):
+    sim, gateway = site
+    conversation = gateway.sdk.conversations.create(items=[user("0", id="msg_0")]).id
+    response = gateway.ask("1", conversation=conversation).response["id"]
+    age(gateway, 29)
+    assert statuses(gateway, conversation, response) == [200, 200]
+    age(gateway, 4000)
+    clean_up(gateway)
+    assert (statuses(gateway, conversation, response), count(gateway, "objects")) == ([200, 404], 1)
+    assert gateway.ask([{"type": "item_reference", "id": "msg_0"}], conversation=conversation).status == "completed"
+    assert said(sim)[-2:] == ["Hello", "0"]
+
+
+def test_another_gateway_removes_only_what_its_writer_let_expire(site, restart):
+    _, usual = site
+    lasting = restart(usual, **NO_LIMITS)
+    (kept,), (expired,) = chain(lasting, "1"), chain(usual, "2")
+    for gateway in (lasting, usual):
+        gateway.run(gateway.app.state.team.usage.flush())
+    eventually(lambda: count(usual, "usage") == 2)
+    age(usual, 100)
+    clean_up(usual)
+    assert (statuses(usual, kept, expired), count(usual, "objects"), old_usage_rows(usual)) == ([200, 404], 1, 1)
+
+
+def test_the_gateway_of_launch_removes_nothing(lab):
+    _, gateway = lab.site("gigachat-v1", LAUNCH_SETTINGS)
+    gateway.ask()
+    eventually(lambda: count(gateway, "usage"))
+    age(gateway, 100)
+    gateway.run(keep_swept(gateway.app.state.stateful.archive))
+    gateway.app.state.team.usage._next_pruning = 0
+    gateway.run(gateway.app.state.team.usage._prune())
+    assert (count(gateway, "objects"), old_usage_rows(gateway)) == (1, 1)
+
+
+@pytest.fixture
+def released(store_variables, tmp_path):
+    """The database that 0.1.0 made, 100 days later. For PostgreSQL its rows are copied into that version's tables."""
+    shutil.copytree(RELEASED, tmp_path / "data")
+    file = create_engine(f"sqlite:///{tmp_path}/data/gateway.sqlite3")
+    with file.begin() as source:
+        source.execute(text(f"UPDATE objects SET touched_at = {time.time() - 100 * DAY} WHERE body IS NOT NULL"))
+        row = {"at": int(time.time() - 100 * DAY) * 1000, "id": "req_1", "endpoint": "", "status": 200, "total_ms": 1}
+        source.execute(m002_team.usage.insert(), row)
+        if url := store_variables.get("GATEWAY_DATABASE_URL"):
+            server = create_engine(url.replace("postgresql:", "postgresql+psycopg:"))
+            with server.begin() as target:
+                target.execute(text("CREATE TABLE migrations (name TEXT PRIMARY KEY)"))
+                target.execute(text("INSERT INTO migrations VALUES ('m001_responses'), ('m002_team')"))
+                for step in (m001_responses, m002_team):
+                    step.upgrade(target)
+                    for table in step.metadata.sorted_tables:
+                        for each in source.execute(table.select()).mappings():
+                            target.execute(table.insert(), dict(each))
+            server.dispose()
+    file.dispose()
+    return json.loads((RELEASED / "made.json").read_text())
+
+
+@pytest.mark.clause("R10")
+def test_a_released_database_opens_whole_and_keeps_the_retention_of_its_gateway(released, lab, store_variables, restart):
+    _, lasting = lab.site("gigachat-v1", store_variables | NO_LIMITS)
+    lasting.run(sweep(lasting.app.state.stateful.archive))
+    lasting.app.state.database.transact(usage.prune, 0, 100)
+    usual = restart(lasting, GATEWAY_RETENTION_DAYS="30")
+    clean_up(usual)
+    assert [usual.http.get(f"/responses/{each['id']}").json() for each in released["responses"]] == released["responses"]
+    assert (count(usual, "objects"), old_usage_rows(usual)) == (5, 1)
+
+
+def test_in_a_released_database_responses_expire_and_conversations_do_not(released, lab, store_variables):
+    _, gateway = lab.site("gigachat-v1", store_variables)
+    ids = released["conversation"], released["responses"][0]["id"]
+    assert statuses(gateway, *ids) == [200, 404]
+    clean_up(gateway)
+    assert (statuses(gateway, *ids), count(gateway, "objects"), old_usage_rows(gateway)) == ([200, 404], 1, 0)
+    assert texts(gateway.http.get(f"/conversations/{ids[0]}/items?order=asc").json())[0] == "I am Ann."
+
+
+@pytest.mark.parametrize("what", ["chain", "conversation", "item", "expired"])
+def test_deleted_text_is_in_no_file_while_the_gateway_runs(lab, what):
+    _, gateway = lab.site("gigachat-v1")
+    gateway.sdk.conversations.create(items=[user("kept text")])
+    if what in ("chain", "expired"):
+        ids = chain(gateway, "secret text", "2")
+        if what == "expired":
+            age(gateway, 31)
+            gateway.run(sweep(gateway.app.state.stateful.archive))
+        else:
+            assert [gateway.http.delete(f"/responses/{each}").status_code for each in ids] == [200, 200]
+    else:
+        conversation = gateway.sdk.conversations.create(items=[user("secret text", id="msg_1")]).id
+        gateway.http.delete(f"/conversations/{conversation}{'/items/msg_1' if what == 'item' else ''}")
+    on_disk = b"".join(file.read_bytes() for file in gateway.app.state.database.settings.folder.iterdir())
+    assert b"kept text" in on_disk and b"secret text" not in on_disk
+
+
+@pytest.mark.parametrize(("paths", "left"), [(["/items/msg_1"], ["kept"]), (["/items/msg_1", ""], [])])
+def test_what_is_deleted_from_a_conversation_during_a_turn_is_not_stored_again(site, paths, left):
+    sim, gateway = site
+    conversation = gateway.sdk.conversations.create(items=[user("secret", id="msg_1"), user("kept")]).id
+
+    def delete(seen):
+        for path in paths:
+            gateway.http.delete(f"/conversations/{conversation}{path}").raise_for_status()
+        return "Answer"
+
+    sim.brain = delete
+    response = gateway.ask("question", conversation=conversation).response["id"]
+    assert texts(gateway.http.get(f"/responses/{response}/input_items?order=asc").json()) == [*left, "question"]
+
+
+@pytest.mark.parametrize(
+    ("deleter", "answer", "afterwards"), [("same process", 200, 404), ("replica", 404, 404), ("other key", 404, 200)]
+)
+def test_a_response_deleted_while_it_streams_is_not_stored(site, restart, deleter, answer, afterwards):
+    sim, gateway = site
+    other = restart(gateway) if deleter == "replica" else gateway
+    stateful, stored = gateway.app.state.stateful, threading.Event()
+    store = stateful._store
+
+    async def store_and_tell(*arguments):
+        await store(*arguments)
+        stored.set()
+
+    stateful._store = store_and_tell
+    sim.script(Fault.stall())
+    with gateway.sdk.responses.create(**gateway.body(), stream=True) as stream:
+        response = next(events := iter(stream)).response.id
+        if deleter == "other key":
+            with pytest.raises(Exception, match="no such response"):
+                gateway.run(stateful.delete("another", response))
+        else:
+            assert [other.http.delete(f"/responses/{response}").status_code for _ in range(2)] == [answer, 404]
+        assert not stored.is_set()
+        events.close()
+    assert stored.wait(30)
+    assert (statuses(gateway, response), count(gateway, "items")) == ([afterwards], int(afterwards == 200))
