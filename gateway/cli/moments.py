@@ -18,13 +18,29 @@ class Moment(click.ParamType[float]):
         self._sign = 1 if ahead else -1
 
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        if span := re.fullmatch(r"([0-9]{1,5})([smhdw])", value.strip().lower()):
-            return time.time() + self._sign * int(span[1]) * _SECONDS[span[2]]
+        if (seconds := _seconds_in(value)) is not None:
+            return time.time() + self._sign * seconds
         try:
             moment = datetime.fromisoformat(value.strip())
             return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).astimezone(UTC).timestamp()
         except (ValueError, OverflowError):
             self.fail("give a span such as 30m, 12h, 7d or 2w, or a date such as 2027-01-31 or 2027-01-31T18:00.")
+
+
+class Span(click.ParamType[int]):
+    """Gives a number of seconds."""
+
+    name = "span"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        if (seconds := _seconds_in(value)) is None:
+            self.fail("give a span such as 30m, 12h, 7d or 2w.")
+        return seconds
+
+
+def _seconds_in(text: str) -> int | None:
+    span = re.fullmatch(r"([0-9]{1,5})([smhdw])", text.strip().lower())
+    return int(span[1]) * _SECONDS[span[2]] if span else None
 
 
 def as_text(seconds: float) -> str:

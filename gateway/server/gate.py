@@ -21,12 +21,14 @@ from gateway.transport.guard import is_loopback, literal_address
 OPEN_PATHS = frozenset({"/health", "/ping", "/ready", "/ui/", *PAGE_FILES})
 # What watches the gateway would fill the usage log with itself.
 _WATCHING = frozenset({"/metrics", "/ui/status", "/ui/clients"})
+_PROXY_HEADERS = (b"forwarded", b"x-forwarded-for", b"x-real-ip", b"via")
 
 
 class Gate:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
         self._allowed_hosts = settings.allowed_hosts
+        self._allow_no_key = settings.allow_no_key
         self._exposed = not is_loopback(settings.host)
         self._local_users = LocalUsers() if sys.platform == "linux" and not settings.allow_no_key else None
 
@@ -42,6 +44,7 @@ class Gate:
                 if caller is team.keyless:
                     self._check_user(scope)
                     self._check_no_web_page(headers)
+                    self._check_no_proxy(headers)
             except GatewayError:
                 _find_route(scope)
                 # The page begins with no key, to learn whether it needs one.
@@ -75,6 +78,17 @@ class Gate:
             raise _foreign("Host", "Use localhost, list the name in GATEWAY_ALLOWED_HOSTS, or set GATEWAY_API_KEY.")
         if origin is not None and origin.decode("latin-1").partition("://")[2] != host:
             raise _foreign("Origin", "Set GATEWAY_API_KEY to serve a web page.")
+
+    def _check_no_proxy(self, headers: dict[bytes, bytes]) -> None:
+        # A proxy may run as root or as the gateway's own user. If the keys were lost, it would let everyone in.
+        if self._allow_no_key or headers.keys().isdisjoint(_PROXY_HEADERS):
+            return
+        if _hostname(f"//{headers.get(b'host', b'').decode('latin-1')}") not in self._allowed_hosts:
+            raise GatewayError(
+                Code.PERMISSION_DENIED,
+                "A gateway with no key refuses a request that came through a proxy. If it should have keys, check "
+                "`gateway keys list`. Otherwise set GATEWAY_API_KEY, or GATEWAY_ALLOW_NO_KEY=true to admit everyone.",
+            )
 
     def _is_ours(self, hostname: str) -> bool:
         # An address, unlike a name, cannot be pointed here by someone else.

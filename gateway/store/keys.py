@@ -1,4 +1,4 @@
-"""The queries on keys. A key's row is never deleted, and only its revocation and its spending change."""
+"""The queries on keys. A key's row is never deleted. Its id never changes, since it names the owner of its data."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -7,10 +7,11 @@ import msgspec
 from sqlalchemy import Connection, case, func, select, update
 
 from gateway.store.backends import upsert
-from gateway.store.migrations.m002_team import keys
-from gateway.store.team_rows import Key, Terms
+from gateway.store.errors import StoreError
+from gateway.store.migrations.m004_key_changes import keys
+from gateway.store.team_rows import Interval, Key, Terms
 
-Spending = Mapping[tuple[str, int], int]  # Tokens, by a key's id and the start of a period.
+Spending = Mapping[tuple[str, Interval], int]  # Tokens, by a key's id and a period.
 
 
 def add(connection: Connection, key: Key) -> bool:
@@ -24,21 +25,49 @@ def revoke(connection: Connection, name: str, now: int) -> bool:
     return bool(connection.execute(change).rowcount)
 
 
+def change(connection: Connection, name: str, changes: Mapping[str, Any], now: float) -> Key | None:
+    """`changes` has fields of `Terms`, or `expires_at`. None if no key that is not revoked has the name."""
+    if (row := _locked_row(connection, name)) is None:
+        return None
+    try:
+        msgspec.json.decode(row["terms"], type=Terms)
+    except msgspec.ValidationError:
+        raise StoreError("a newer version of the gateway set this key's terms. Use that one.", lasting=True) from None
+    key, new_terms = _key_of(row), dict(changes)
+    expires_at = new_terms.pop("expires_at", key.expires_at)
+    terms = msgspec.structs.replace(key.terms, **new_terms)
+    since = key.spent_since
+    if terms.budget and key.spent_by(now):
+        since = max(since, terms.budget.period(now)[0])  # What was spent also counts against a shorter period.
+    return _revise(connection, row, terms=msgspec.json.encode(terms).decode(), expires_at=expires_at, spent_since=since)
+
+
+def rotate(connection: Connection, name: str, digest: str, overlap_until: int | None) -> Key | None:
+    """Gives the key a new secret. None if no key that is not revoked has the name."""
+    if (row := _locked_row(connection, name)) is None:
+        return None
+    previous = row["digest"] if overlap_until else None
+    return _revise(connection, row, digest=digest, previous_digest=previous, previous_expires_at=overlap_until)
+
+
 def every(connection: Connection) -> list[Key]:
     rows = connection.execute(select(keys).order_by(keys.c.name, keys.c.created_at)).mappings()
     return [_key_of(dict(row)) for row in rows]
 
 
 def edition(connection: Connection) -> int:
-    """It grows whenever a key is made or revoked."""
-    return connection.execute(select(func.count() + func.count(keys.c.revoked_at)).select_from(keys)).scalar_one()
+    """It grows whenever a key is made, changed or revoked."""
+    changes = func.count() + func.count(keys.c.revoked_at) + func.coalesce(func.sum(keys.c.revision), 0)
+    return int(connection.execute(select(changes).select_from(keys)).scalar_one())
 
 
 def spend(connection: Connection, spending: Spending) -> None:
     # In one order everywhere, or two replicas could deadlock.
-    for (key_id, since), tokens in sorted(spending.items()):
-        total = case((keys.c.spent_since == since, keys.c.spent + tokens), else_=tokens)
-        current = (keys.c.id == key_id, keys.c.spent_since <= since)
+    for (key_id, (start, end)), tokens in sorted(spending.items()):
+        is_new_period = keys.c.spent_since < start
+        total = case((is_new_period, tokens), else_=keys.c.spent + tokens)
+        since = case((is_new_period, start), else_=keys.c.spent_since)
+        current = (keys.c.id == key_id, keys.c.spent_since < end)
         connection.execute(update(keys).where(*current).values(spent=total, spent_since=since))
 
 
@@ -48,6 +77,18 @@ def spent(connection: Connection, key_ids: Collection[str]) -> dict[str, tuple[i
         return {}
     rows = connection.execute(select(keys.c.id, keys.c.spent_since, keys.c.spent).where(keys.c.id.in_(key_ids)))
     return {key_id: (since, tokens) for key_id, since, tokens in rows}
+
+
+def _locked_row(connection: Connection, name: str) -> dict[str, Any] | None:
+    query = select(keys).where(keys.c.name == name, keys.c.revoked_at.is_(None)).with_for_update()
+    row = connection.execute(query).mappings().first()
+    return dict(row) if row else None
+
+
+def _revise(connection: Connection, row: dict[str, Any], **values: object) -> Key:
+    values["revision"] = row["revision"] + 1
+    connection.execute(update(keys).where(keys.c.id == row["id"]).values(values))
+    return _key_of(row | values)
 
 
 def _key_of(row: dict[str, Any]) -> Key:

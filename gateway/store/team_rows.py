@@ -6,13 +6,14 @@ from typing import Literal
 from msgspec import Struct
 
 Period = Literal["hour", "day", "week", "month"]
+Interval = tuple[int, int]  # The start and the end of a period, in seconds since 1970.
 
 
 class Budget(Struct, frozen=True, forbid_unknown_fields=True):
     tokens: int
     per: Period
 
-    def period(self, now: float) -> tuple[int, int]:
+    def period(self, now: float) -> Interval:
         """The start and the end of the calendar period, in UTC, that `now` is in."""
         hour = datetime.fromtimestamp(now, UTC).replace(minute=0, second=0, microsecond=0)
         day = hour.replace(hour=0)
@@ -50,8 +51,18 @@ class Key(Struct, frozen=True, kw_only=True):
     created_at: int
     expires_at: int | None = None
     revoked_at: int | None = None
-    spent: int = 0  # Tokens, in the budget's period that began at `spent_since`.
-    spent_since: int = 0
+    spent: int = 0  # Tokens. They count against the budget's period that `spent_since` is in.
+    spent_since: int = 0  # It never goes back, even when the budget gets another period.
+    revision: int = 0
+    previous_digest: str | None = None  # Of the secret that a rotation replaced, if that was given an overlap.
+    previous_expires_at: int | None = None
+
+    @property
+    def digests(self) -> tuple[str, ...]:
+        return (self.digest, self.previous_digest) if self.previous_digest else (self.digest,)
+
+    def accepts(self, digest: str, now: float) -> bool:
+        return digest == self.digest or (digest == self.previous_digest and now < (self.previous_expires_at or 0))
 
     def state(self, now: float) -> Literal["active", "expired", "revoked"]:
         if self.revoked_at is not None:
@@ -59,8 +70,8 @@ class Key(Struct, frozen=True, kw_only=True):
         return "expired" if self.expires_at is not None and now >= self.expires_at else "active"
 
     def spent_by(self, now: float) -> int:
-        budget = self.terms.budget
-        return self.spent if budget and budget.period(now)[0] == self.spent_since else 0
+        start, end = self.terms.budget.period(now) if self.terms.budget else (0, 0)
+        return self.spent if start <= self.spent_since < end else 0
 
 
 class Entry(Struct, kw_only=True, gc=False):

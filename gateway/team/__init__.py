@@ -15,7 +15,7 @@ from gateway.routing.route import Route
 from gateway.routing.routes import Routes
 from gateway.store.database import Database
 from gateway.store.team_rows import Key
-from gateway.team.caller import Caller, Holder, Keyless, ended_key, wrong_key
+from gateway.team.caller import Caller, Holder, Keyless, wrong_key
 from gateway.team.keyring import PREFIX, Keyring
 from gateway.team.peers import Peers, SharedSlots
 from gateway.team.usage_log import UsageLog
@@ -34,7 +34,7 @@ class Team:
         self.keyring = Keyring(database, self._learn)
         self.keyless = Keyless(self.usage, self.keyring)
         self._operator = Caller(self.usage)
-        self._holders: dict[str, Holder] = {}
+        self._holders: dict[str, Holder] = {}  # By the digest of a secret.
         self._routes = routes
         self._api_key = settings.api_key.encode() if settings.api_key else None
         # Beyond loopback, a database that has lost its keys must not open the gateway to everyone.
@@ -65,8 +65,8 @@ class Team:
         for secret in offered:
             if self._api_key and hmac.compare_digest(secret, self._api_key):
                 return self._operator
-            if key := self.keyring.find(secret):
-                return self._holders[key.id]
+            if digest := self.keyring.find(secret):
+                return self._holders[digest]
         # SDKs insist on some key, so a gateway with none takes any that could not be one of its own.
         return self.keyless if self.is_open() and not _may_be_ours(offered) else None
 
@@ -79,15 +79,18 @@ class Team:
         raise wrong_key()
 
     def _learn(self, keys: list[Key]) -> None:
+        by_id = {key.id: key for key in keys}
+        # This includes the holders of replaced secrets, since an open WebSocket may still have one.
+        for holder in self._holders.values():
+            holder.update(by_id.get(holder.key.id, holder.key))
         for key in keys:
-            if key.id not in self._holders:
-                self._holders[key.id] = Holder(key, self.usage, self.peers)
-            self._holders[key.id].key = key
+            for digest in key.digests:
+                if digest not in self._holders:
+                    self._holders[digest] = Holder(key, digest, self.usage, self.peers)
         self.peers.spending.learn({key.id: (key.spent_since, key.spent) for key in keys if key.spent})
-        revoked = {key.id for key in keys if key.revoked_at is not None}
         for context in self._routes.under_way():
-            if context.owner in revoked:
-                context.brake.pull(ended_key("revoked"))
+            if isinstance(context.grant, Holder) and (error := context.grant.interruption()):
+                context.brake.pull(error)
 
     def _share_queues(self, route: Route) -> None:
         queues = {f"model {alias}": queue for alias, queue in route.handler.model_queues.items()}

@@ -3,13 +3,14 @@
 import math
 import time
 from datetime import UTC, datetime
+from functools import partial
 
 from gateway.core.context import Context
 from gateway.core.embeddings import Embed
 from gateway.core.errors import Code, GatewayError
 from gateway.core.plan import Plan
 from gateway.core.turn import Turn
-from gateway.store.team_rows import Key
+from gateway.store.team_rows import Interval, Key
 from gateway.team.account_files import refuse_account_files
 from gateway.team.keyring import Keyring
 from gateway.team.peers import Peers
@@ -75,24 +76,39 @@ class Keyless(Caller):
 
 
 class Holder(Caller):
-    """One who has a created key, and may do what its terms allow."""
+    """One who has a secret of a created key, and may do what the key's terms allow."""
 
-    def __init__(self, key: Key, usage: UsageLog, peers: Peers) -> None:
+    def __init__(self, key: Key, digest: str, usage: UsageLog, peers: Peers) -> None:
         super().__init__(usage)
         self.key = key
         self.name = key.name
+        self._digest = digest
         self._scopes = Scopes(key.terms)
         self._peers = peers
         self._admitted: dict[str, TokenMeter] = {}  # By the id of a request under way.
         self._period = (0, 0)
+
+    def update(self, key: Key) -> None:
+        if key.terms != self.key.terms:
+            self._scopes, self._period = Scopes(key.terms), (0, 0)
+        self.key = key
+
+    def interruption(self) -> GatewayError | None:
+        """The error that ends this holder's requests under way, if any. An expiry lets them finish."""
+        if self.key.revoked_at is not None:
+            return ended_key("revoked")
+        return None if self._digest in self.key.digests else ended_key("replaced")
 
     def cover(self, context: Context) -> None:
         context.owner, context.key = self.key.id, self.key.name
         super().cover(context)
 
     def check(self) -> None:
-        if (state := self.key.state(time.time())) != "active":
+        now = time.time()
+        if (state := self.key.state(now)) != "active":
             raise ended_key(state)
+        if not self.key.accepts(self._digest, now):
+            raise ended_key("replaced")
 
     def check_path(self, path: str) -> None:
         self._scopes.check_path(path)
@@ -136,24 +152,25 @@ class Holder(Caller):
             verdict = await self._peers.ask(wish, _HANDOVER)
             if verdict is GRANTED:
                 self._admitted[context.id] = TokenMeter()
-                context.on_end.append(self._settle)
+                context.on_end.append(partial(self._settle, wish))
         if verdict is not GRANTED:
             raise self._over_limit(verdict)
         if spends:
             self._check_budget()  # Asking has brought news of what the others spent.
 
-    def _settle(self, context: Context) -> None:
+    def _settle(self, wish: Wish, context: Context) -> None:
         meter = self._admitted.pop(context.id)
-        if self.key.terms.at_once:
+        if wish.at_once:  # The key's terms may have changed since the slot was taken.
             self._peers.add(self.key.id, -1)
         if self.key.terms.budget and (tokens := meter.tokens(context.usage)):
-            self._peers.spend(self.key.id, self._current_period()[0], min(tokens, 2**40))
+            self._peers.spend(self.key.id, self._current_period(), min(tokens, 2**40))
 
     def _check_budget(self) -> None:
         if (budget := self.key.terms.budget) is None:
             return
-        start, end = self._current_period()
-        if self._peers.spending.of(self.key.id, start) >= budget.tokens:
+        period = self._current_period()
+        if self._peers.spending.of(self.key.id, period) >= budget.tokens:
+            end = period[1]
             message = (
                 f"This key has spent its budget of {budget.tokens:,} tokens for the {budget.per}. "
                 f"It is renewed at {datetime.fromtimestamp(end, UTC):%Y-%m-%d %H:%M} UTC."
@@ -161,7 +178,7 @@ class Holder(Caller):
             delay = min(end - time.time(), _LONGEST_BUDGET_DELAY)
             raise GatewayError(Code.RATE_LIMIT_EXCEEDED, message, retry_after=delay)
 
-    def _current_period(self) -> tuple[int, int]:
+    def _current_period(self) -> Interval:
         now, budget = time.time(), self.key.terms.budget
         if budget and not self._period[0] <= now < self._period[1]:
             self._period = budget.period(now)
@@ -180,5 +197,5 @@ def wrong_key() -> GatewayError:
 
 
 def ended_key(state: str) -> GatewayError:
-    what = "was revoked" if state == "revoked" else "has expired"
+    what = "has expired" if state == "expired" else f"was {state}"
     return GatewayError(Code.INVALID_API_KEY, f"This key {what}. Ask the gateway's operator for a new one.")

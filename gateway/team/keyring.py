@@ -21,10 +21,15 @@ _POLL = 1.0
 _LEAST_PAUSE = 0.05  # However many wrong keys come, they share one query in this time.
 
 
+def new_secret() -> tuple[str, str]:
+    """A secret and its digest."""
+    secret = PREFIX.decode() + secrets.token_hex(24)
+    return secret, _digest(secret.encode())
+
+
 def new_key(name: str, terms: Terms, expires_at: int | None = None) -> tuple[str, Key]:
     """The secret, and what is stored of it."""
-    secret = PREFIX.decode() + secrets.token_hex(24)
-    digest = _digest(secret.encode())
+    secret, digest = new_secret()
     return secret, Key(
         id=new_id("key"), name=name, digest=digest, terms=terms, created_at=int(time.time()), expires_at=expires_at
     )
@@ -35,14 +40,15 @@ class Keyring:
         self.guards: bool | None = None  # Whether a key was ever made. None until that is known.
         self._database = database
         self._on_change = on_change
-        self._by_digest: dict[str, Key] = {}
+        self._digests: set[str] = set()
         self._edition = 0
         self._outage = Outage("Known keys still work, and any other is refused.", "Keys are checked against it again.")
         self._asked = asyncio.Event()
         self._next_look = asyncio.Event()
 
-    def find(self, secret: bytes) -> Key | None:
-        return self._by_digest.get(_digest(secret)) if secret.startswith(PREFIX) else None
+    def find(self, secret: bytes) -> str | None:
+        """The secret's digest, if a key has it."""
+        return digest if secret.startswith(PREFIX) and (digest := _digest(secret)) in self._digests else None
 
     async def refresh(self) -> None:
         """Returns after a look that began after the call. Raises if the database cannot be read."""
@@ -70,9 +76,9 @@ class Keyring:
         # With no file there is no key, which costs one `stat` to know, and no database library.
         if self._exists() and (news := await self._database.read(_news, self._edition)):
             self._edition, keys = news
-            self._by_digest = {key.digest: key for key in keys}
+            self._digests = {digest for key in keys for digest in key.digests}
             self._on_change(keys)
-        self.guards = bool(self.guards or self._by_digest)  # A database that is emptied opens no door.
+        self.guards = bool(self.guards or self._digests)  # A database that is emptied opens no door.
 
     def _exists(self) -> bool:
         try:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct
 
+from gateway.store.team_rows import Interval
 from gateway.team.tally import GRANTED, MINUTE, Tally, Verdict, Wish
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ class Agenda(Struct, frozen=True, kw_only=True):
     lease: float  # How long the others are to believe this tally. With 0 the process takes its leave.
     tally: Tally | None  # A copy. None where there can be no others, and only budgets are kept.
     wishes: list[Wish]
-    spending: dict[tuple[str, int], int]
+    spending: dict[tuple[str, Interval], int]
 
 
 class Minutes(Struct, kw_only=True):

@@ -18,6 +18,7 @@ import msgspec
 
 from gateway.core.ids import new_id
 from gateway.store.database import Database
+from gateway.store.team_rows import Interval
 from gateway.team.meeting import Agenda, Minutes, meet
 from gateway.team.outage import Outage
 from gateway.team.spending import Spending
@@ -67,8 +68,8 @@ class Peers:
         self._tally.add(name, count)
         self._tell()
 
-    def spend(self, key_id: str, since: int, tokens: int) -> None:
-        self.spending.unwritten[key_id, since] += tokens
+    def spend(self, key_id: str, period: Interval, tokens: int) -> None:
+        self.spending.unwritten[key_id, period] += tokens
         self._tell()
 
     async def keep_in_touch(self) -> None:

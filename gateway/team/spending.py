@@ -2,15 +2,17 @@
 
 from collections import Counter
 
+from gateway.store.team_rows import Interval
+
 
 class Spending:
     def __init__(self) -> None:
-        self.unwritten: Counter[tuple[str, int]] = Counter()  # By a key's id and the start of a period.
+        self.unwritten: Counter[tuple[str, Interval]] = Counter()  # By a key's id and a period.
         self._stored: dict[str, tuple[int, int]] = {}
 
-    def of(self, key_id: str, since: int) -> int:
+    def of(self, key_id: str, period: Interval) -> int:
         stored_since, stored = self._stored.get(key_id, (0, 0))
-        return (stored if stored_since == since else 0) + self.unwritten[key_id, since]
+        return (stored if period[0] <= stored_since < period[1] else 0) + self.unwritten[key_id, period]
 
     def learn(self, stored: dict[str, tuple[int, int]]) -> None:
         """What the database said. It only ever grows there, so an answer that comes late changes nothing."""

@@ -17,7 +17,7 @@ from tests.harness.gateway import eventually
 from tests.operations.process import ROOT
 from tests.simulators import Fault
 from tests.stateful.helpers import socket_to, sql
-from tests.team.office import bearer, refusal, statements_of
+from tests.team.office import OPERATOR_KEY, bearer, refusal, statements_of
 
 KEYLESS = {"GATEWAY_API_KEY": ""}
 WRONG = (401, "invalid_api_key")
@@ -55,7 +55,7 @@ def test_the_list_shows_the_terms(any_office):
 
 def test_a_name_is_free_again_only_after_its_key_is_revoked(any_office):
     any_office.key("ann")
-    assert "Revoke it first" in any_office.run("keys", "create", "ann").stderr
+    assert "There is a key named ann" in any_office.run("keys", "create", "ann").stderr
     any_office.output("keys", "revoke", "ann")
     assert "No key of that name" in any_office.run("keys", "revoke", "ann").stderr
     any_office.key("ann")
@@ -188,6 +188,29 @@ def test_beyond_loopback_a_database_with_no_keys_lets_nobody_in(office):
     _, gateway = office.site(variables={**KEYLESS, "GATEWAY_HOST": "0.0.0.0"})
 
     assert refusal(gateway.ask()) == WRONG
+
+
+@pytest.mark.clause("X4")
+def test_a_gateway_that_has_lost_its_keys_serves_nobody_through_a_proxy(office):
+    _, gateway = office.site(variables=KEYLESS)
+
+    for name in ("forwarded", "x-forwarded-for", "x-real-ip", "via"):
+        assert refusal(gateway.ask(headers={name: "192.0.2.1"})) == (403, "permission_denied")
+    assert gateway.ask().text == "Hello"
+
+
+@pytest.mark.parametrize(
+    ("variables", "headers"),
+    [
+        ({}, bearer(OPERATOR_KEY)),
+        ({**KEYLESS, "GATEWAY_ALLOW_NO_KEY": "true"}, {}),
+        ({**KEYLESS, "GATEWAY_ALLOWED_HOSTS": "gateway.example"}, {"host": "gateway.example"}),
+    ],
+)
+def test_a_proxy_is_served_with_a_key_or_by_a_setting(office, variables, headers):
+    _, gateway = office.site(variables=variables)
+
+    assert gateway.ask(headers={"x-forwarded-for": "192.0.2.1", **headers}).text == "Hello"
 
 
 def test_a_database_that_cannot_be_read_opens_no_door(office):

@@ -1,8 +1,10 @@
 """`gateway keys`."""
 
+import asyncio
 import math
 import re
 import time
+from collections.abc import Callable
 from typing import Any, cast, get_args
 
 import click
@@ -11,15 +13,16 @@ import msgspec
 from gateway.cli import listing, moments
 from gateway.cli.env_file import load_environment
 from gateway.core.context import OPERATOR
+from gateway.store.database import Database
 from gateway.store.team_rows import Budget, Key, Period, Terms
-from gateway.team.keyring import new_key
+from gateway.team.keyring import new_key, new_secret
 from gateway.team.offline import database_of, place_of
 from gateway.team.scopes import ENDPOINTS
 
 _COUNT = click.IntRange(1, 10**9)
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6}
 _TABLE = ("name", "state", "scopes", "limits", "spent", "expires")
-_DATA = ("name", "state", "created", "expires", "revoked", *Terms.__struct_fields__, "spent")
+_DATA = ("name", "state", "created", "expires", "revoked", *Terms.__struct_fields__, "spent", "overlap_ends")
 
 
 def _name(_: click.Context, __: click.Parameter, name: str) -> str:
@@ -52,6 +55,47 @@ def _list_option(flag: str, name: str, metavar: str, help: str) -> listing.Decor
     return click.option(flag, name, multiple=True, callback=_words, metavar=metavar, help=help)
 
 
+def _expiry(_: click.Context, __: click.Parameter, moment: float | None) -> int | None:
+    if moment is not None and moment <= time.time():
+        raise click.BadParameter("that time has passed.")
+    return None if moment is None else math.ceil(moment)
+
+
+_TERM_OPTIONS = (
+    _list_option("--alias", "aliases", "PATTERN", "Only these models."),
+    _list_option("--endpoint", "endpoints", "NAME", f"Only these, of {', '.join(ENDPOINTS)}."),
+    _list_option("--tool", "tools", "PATTERN", "Only these tools may be offered."),
+    _list_option("--deny-tool", "denied_tools", "PATTERN", "These tools may not be offered."),
+    click.option("--per-minute", type=_COUNT, metavar="N", help="Requests in any 60 seconds."),
+    click.option("--at-once", type=_COUNT, metavar="N", help="Requests under way together."),
+    click.option("--budget", callback=_budget, metavar="TOKENS/PERIOD", help="Such as 500k/day or 20M/month."),
+    click.option(
+        "--expires",
+        "expires_at",
+        type=moments.Moment(ahead=True),
+        callback=_expiry,
+        help="Such as 90d or 2027-06-30, in UTC.",
+    ),
+)
+# For each of those options, its field and the value that sets no bound.
+_CLEARED: dict[str, dict[str, object]] = {
+    "alias": {"aliases": ()},
+    "endpoint": {"endpoints": ()},
+    "tool": {"tools": ()},
+    "deny-tool": {"denied_tools": ()},
+    "per-minute": {"per_minute": None},
+    "at-once": {"at_once": None},
+    "budget": {"budget": None},
+    "expires": {"expires_at": None},
+}
+
+
+def _term_options(function: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_TERM_OPTIONS):
+        function = option(function)
+    return function
+
+
 @click.group("keys")
 def command() -> None:
     """Give each person or job a key of their own."""
@@ -59,31 +103,72 @@ def command() -> None:
 
 @command.command()
 @click.argument("name", callback=_name)
-@_list_option("--alias", "aliases", "PATTERN", "Only these models.")
-@_list_option("--endpoint", "endpoints", "NAME", f"Only these, of {', '.join(ENDPOINTS)}.")
-@_list_option("--tool", "tools", "PATTERN", "Only these tools may be offered.")
-@_list_option("--deny-tool", "denied_tools", "PATTERN", "These tools may not be offered.")
-@click.option("--per-minute", type=_COUNT, metavar="N", help="Requests in any 60 seconds.")
-@click.option("--at-once", type=_COUNT, metavar="N", help="Requests under way together.")
-@click.option("--budget", callback=_budget, metavar="TOKENS/PERIOD", help="Such as 500k/day or 20M/month.")
-@click.option("--expires", type=moments.Moment(ahead=True), help="Such as 90d or 2027-06-30, in UTC.")
-def create(name: str, expires: float | None, **terms: Any) -> None:
+@_term_options
+def create(name: str, expires_at: int | None, **terms: Any) -> None:
     """Make a key, and print it this once. An option that names things may be repeated, or take a list with commas."""
     from gateway.store import keys
 
-    if expires is not None and expires <= time.time():
-        raise click.BadParameter("that time has passed.", param_hint="--expires")
-    secret, key = new_key(name, Terms(**terms), None if expires is None else math.ceil(expires))
+    secret, key = new_key(name, Terms(**terms), expires_at)
     environment = load_environment()
     with database_of(environment) as database:
         is_first = not database.transact(keys.edition)
         if not database.transact(keys.add, key):
-            raise click.ClickException(f"There is a key named {name}. Revoke it first, or choose another name.")
+            raise click.ClickException(
+                f"There is a key named {name}. Update, rotate or revoke it, or choose another name."
+            )
     click.echo(secret)
     click.echo(f"This is the key of {name}. Copy it now: only its hash is kept, in {place_of(database)}.", err=True)
     if is_first and not environment.text("GATEWAY_API_KEY"):
         note = "From now on a request needs a key. For /ui and /metrics, set GATEWAY_API_KEY and restart the gateway."
         click.echo(note, err=True)
+
+
+@command.command()
+@click.argument("name", callback=_name)
+@_term_options
+@click.option("--clear", multiple=True, type=click.Choice(list(_CLEARED)), help="Remove this bound. May be repeated.")
+def update(name: str, clear: tuple[str, ...], **options: Any) -> None:
+    """Change a key's terms. An option replaces that term, and the other terms stay.
+
+    The key keeps its secret, its stored data and what it has spent.
+    """
+    from gateway.store import keys
+
+    changes = {field: value for field, value in options.items() if value}
+    for option in dict.fromkeys(clear):
+        if changes.keys() & _CLEARED[option].keys():
+            raise click.UsageError(f"Give --{option} or --clear {option}, not both.")
+        changes |= _CLEARED[option]
+    if not changes:
+        raise click.UsageError("Give a term to change, such as --budget 2M/day or --clear budget.")
+    with database_of(load_environment()) as database:
+        if not (database.exists() and (key := database.transact(keys.change, name, changes, time.time()))):
+            raise _no_such_key(database)
+    listing.show([_row(key)], _TABLE, "table")
+    click.echo(f"The key of {name} is updated. Every running gateway will follow within two seconds.", err=True)
+
+
+@command.command()
+@click.argument("name", callback=_name)
+@click.option("--overlap", type=moments.Span(), help="How long the old secret still works, such as 30m or 7d.")
+def rotate(name: str, overlap: int | None) -> None:
+    """Give a key a new secret, and print it this once.
+
+    The key keeps its terms, its stored data and what it has spent. Without --overlap, the old secret ends now, with
+    its requests that are under way.
+    """
+    from gateway.store import keys
+
+    secret, digest = new_secret()
+    until = math.ceil(time.time() + overlap) if overlap else None
+    with database_of(load_environment()) as database:
+        if not (database.exists() and (key := database.transact(keys.rotate, name, digest, until))):
+            raise _no_such_key(database)
+    click.echo(secret)
+    end = f"at {moments.as_text(until)}" if until else "within two seconds"
+    click.echo(f"This is the new secret of {name}. Copy it now. The old one stops working {end}.", err=True)
+    if key.state(time.time()) == "expired":
+        click.echo(f"The key has expired. Renew it with: gateway keys update {name} --expires WHEN", err=True)
 
 
 @command.command("list")
@@ -108,8 +193,35 @@ def revoke(name: str) -> None:
 
     with database_of(load_environment()) as database:
         if not (database.exists() and database.transact(keys.revoke, name, int(time.time()))):
-            raise click.ClickException(f"No key of that name is in use in {place_of(database)}. See: gateway keys list")
+            raise _no_such_key(database)
     click.echo(f"The key of {name} is revoked. Every running gateway will refuse it within two seconds.", err=True)
+
+
+@command.command()
+@click.argument("name", callback=_name)
+@click.option("--yes", is_flag=True, help="Do not ask for confirmation.")
+def erase(name: str, yes: bool) -> None:
+    """Erase the responses, conversations and files of every revoked key of this name. It cannot be undone."""
+    from gateway.store import keys
+    from gateway.team.erasure import erase_files, erase_objects
+
+    environment = load_environment()
+    with database_of(environment) as database:
+        every = database.transact(keys.every) if database.exists() else []
+        if not (revoked := [key for key in every if key.name == name and key.revoked_at is not None]):
+            message = f"No revoked key has that name in {place_of(database)}. Revoke it first. See: gateway keys list"
+            raise click.ClickException(message)
+        if not yes:
+            click.confirm(f"Erase all that {len(revoked)} revoked key(s) named {name} stored?", abort=True, err=True)
+        click.echo(f"Erased {erase_objects(database, revoked)} response(s) and conversation(s).", err=True)
+    deleted, failures = asyncio.run(erase_files(environment, revoked))
+    click.echo(f"Deleted {deleted} file(s) at GigaChat.", err=True)
+    if failures:
+        raise click.ClickException("\n".join(["Files may be left. Fix the cause, and run this again.", *failures]))
+
+
+def _no_such_key(database: Database) -> click.ClickException:
+    return click.ClickException(f"No key of that name is in use in {place_of(database)}. See: gateway keys list")
 
 
 def _row(key: Key) -> listing.Row:
@@ -123,6 +235,7 @@ def _row(key: Key) -> listing.Row:
         "state": key.state(now),
         **{name: at and moments.as_text(at) for name, at in times.items()},
         **msgspec.structs.asdict(terms),
+        "overlap_ends": key.previous_expires_at and moments.as_text(key.previous_expires_at),
         "budget": budget,
         "spent": key.spent_by(now) if budget else None,
         "scopes": [f"{name}={','.join(words)}" for name, words in scopes.items() if words],
