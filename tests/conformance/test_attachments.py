@@ -74,7 +74,10 @@ def test_an_unusable_file_is_refused_when_new_and_noted_when_old(sim, gateway, p
     error = gateway.ask([user("See", part())], store=False).error
     assert (error["code"], error["param"]) == (code, "input[0].content[1].image_url")
     assert words in error["message"]
-    assert "media.left_out" in gateway.ask([user("See", part()), said("assistant", "I see."), user("Never mind")], store=False).rules
+    assert (
+        "media.left_out"
+        in gateway.ask([user("See", part()), said("assistant", "I see."), user("Never mind")], store=False).rules
+    )
 
 
 @clause("X3")

@@ -42,7 +42,10 @@ def test_a_hosted_tool_that_the_route_lacks_may_be_offered_and_not_forced(lab, k
 def test_a_text_only_model_refuses_a_new_image_and_bears_an_old_one(lab, mode):
     sim, gateway = lab.built_in(prefix=f"/{mode}", model="GigaChat-2")
     assert gateway.ask([user("See", image())]).error["param"] == "input[0].content[1].image_url"
-    for history in ([user("See", image()), said("assistant", "I see."), user("Never mind")], [user("Hi"), call("a"), output("a", [image()])]):
+    for history in (
+        [user("See", image()), said("assistant", "I see."), user("Never mind")],
+        [user("Hi"), call("a"), output("a", [image()])],
+    ):
         assert "media.left_out" in gateway.ask(history).rules
         assert "left out" in sim.requests[-1].seen.text
     assert (sim.uploads, sim.refusals) == (0, [])

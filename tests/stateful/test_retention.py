@@ -110,13 +110,17 @@ def released(store_variables, tmp_path):
 
 
 @pytest.mark.clause("R10")
-def test_a_released_database_opens_whole_and_keeps_the_retention_of_its_gateway(released, lab, store_variables, restart):
+def test_a_released_database_opens_whole_and_keeps_the_retention_of_its_gateway(
+    released, lab, store_variables, restart
+):
     _, lasting = lab.site("gigachat-v1", store_variables | NO_LIMITS)
     lasting.run(sweep(lasting.app.state.stateful.archive))
     lasting.app.state.database.transact(usage.prune, 0, 100)
     usual = restart(lasting, GATEWAY_RETENTION_DAYS="30")
     clean_up(usual)
-    assert [usual.http.get(f"/responses/{each['id']}").json() for each in released["responses"]] == released["responses"]
+    assert [usual.http.get(f"/responses/{each['id']}").json() for each in released["responses"]] == released[
+        "responses"
+    ]
     assert (count(usual, "objects"), old_usage_rows(usual)) == (5, 1)
 
 

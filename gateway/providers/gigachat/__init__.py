@@ -47,8 +47,12 @@ class GigaChat(Provider):
 
     def reader(self, selection: Selection, outbound: Outbound) -> Reader:
         if selection.api_mode == "v2":
-            return V2Reader(selection, outbound, hosted=any("functions" not in tool for tool in outbound.body.get("tools", ())))
-        return V1Reader(selection, outbound, hosted=any("parameters" not in tool for tool in outbound.body.get("functions", ())))
+            return V2Reader(
+                selection, outbound, hosted=any("functions" not in tool for tool in outbound.body.get("tools", ()))
+            )
+        return V1Reader(
+            selection, outbound, hosted=any("parameters" not in tool for tool in outbound.body.get("functions", ()))
+        )
 
     def replays_steps(self, state: bytes) -> bool:
         return step_id_in(state) is not None

@@ -15,7 +15,9 @@ CASES = {
     "logit_bias.ignored": on_chat({"logit_bias": {"50256": -5}}, lacks("50256")),
     "completion.not_stored": on_chat({"store": True, "metadata": {"job": "x9"}}, lacks("x9", "store")),
     "prediction.ignored": on_chat({"prediction": {"type": "content", "content": "x9"}}, lacks("x9")),
-    "history.name_as_text": on_chat({"messages": [{"role": "user", "name": "x9", "content": "Hi"}]}, says('[Author: "x9"]\nHi')),
+    "history.name_as_text": on_chat(
+        {"messages": [{"role": "user", "name": "x9", "content": "Hi"}]}, says('[Author: "x9"]\nHi')
+    ),
     "functions.first_call_only": on_chat(
         {"functions": [{"name": "clock"}]}, lambda request: request.seen.names == ["clock"]
     ),
