@@ -2,7 +2,8 @@
 
 What stays is `type` (one name, on every node), `description`, `properties`, `required`, `items` and an `enum` of
 strings. What goes is told in the description, so that the model can still obey it. GigaChat has no null and no
-unions, so a nullable property becomes optional, and a value of several types may become a string. `Changes` records both.
+unions, so a nullable property becomes optional, and a value of several types may become a string.
+`Changes` records both.
 """
 
 import functools
