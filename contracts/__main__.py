@@ -11,11 +11,11 @@ import yaml
 
 from contracts.marks import Marks, collect_marks
 from contracts.tables import all_rules, capability_rows
+from gateway.config.profile_file.schema import ProfileFile
 from gateway.core.errors import Code
 from gateway.core.profile import Feature, Support
 from gateway.core.variables import VARIABLES
 from gateway.protocols.responses import order
-from gateway.routing.profile_file.schema import ProfileFile
 
 ROOT = Path(__file__).parents[1]
 CLAUSES = yaml.safe_load((ROOT / "contracts/clauses.yaml").read_text(encoding="utf-8"))

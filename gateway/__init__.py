@@ -1,1 +1,1 @@
-"""Responses Gateway. `gateway.pipeline` is the place to start reading."""
+"""Responses Gateway. `gateway.pipeline.run` is the place to start reading."""

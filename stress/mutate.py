@@ -22,14 +22,14 @@ ROOT = Path(__file__).parents[1]
 QUICK_MUTANTS = 25
 SECONDS = 60  # A mutant that runs longer has hung, which a test run would notice too.
 
-_ADMISSION = ("test_admitting.py", "test_toolbox.py")
+_ADMISSION = ("pipeline/test_build_plan.py", "providers/test_tool_set.py")
 TESTS = {
-    "gateway/protocols/responses/order.py": ("test_order.py",),
-    "gateway/routing/admission.py": _ADMISSION,
-    "gateway/providers/draft.py": _ADMISSION,
-    "gateway/providers/lowering/toolbox.py": _ADMISSION[::-1],
-    "gateway/core/errors.py": ("test_error_mapping.py",),
-    "gateway/providers/symptoms.py": ("test_error_mapping.py",),
+    "gateway/protocols/responses/order.py": ("protocols/responses/test_order.py",),
+    "gateway/pipeline/admission.py": _ADMISSION,
+    "gateway/providers/plan_builder.py": _ADMISSION,
+    "gateway/providers/normalize/tools.py": _ADMISSION[::-1],
+    "gateway/core/errors.py": ("providers/test_error_mapping.py",),
+    "gateway/providers/errors.py": ("providers/test_error_mapping.py",),
 }
 
 # Mutants that no test could tell from the original: a part of the changed line, and why.
@@ -141,4 +141,4 @@ def _test(copy, tests):
     for descriptor in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
     flags = ["-x", "--noconftest", "--assert=plain", "--tb=no", "-p", "no:cacheprovider"]
-    os._exit(pytest.main([*flags, *(f"tests/unit/{test}" for test in tests)]))
+    os._exit(pytest.main([*flags, *(f"tests/{test}" for test in tests)]))

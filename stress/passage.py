@@ -9,9 +9,9 @@ import msgspec
 from msgspec.structs import replace
 
 from gateway.core.delta import Failure, Finish
+from gateway.pipeline.admission import admit
 from gateway.protocols.chat import decode as chat
 from gateway.protocols.responses import decode as responses
-from gateway.routing.admission import admit
 from tests.harness.offline import selection_for
 from tests.harness.sites import ROUTES
 from tests.simulators.exchange import Exchange

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tests.harness.gateway import eventually
+from tests.harness.process import Process
 from tests.harness.sites import ROUTES, Lab
-from tests.operations.process import Process
 
 MB = 2**20
 SMALL_BODY = b'{"model":"gemini","input":"Hi","store":false}'

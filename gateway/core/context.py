@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from gateway.core.brake import Brake
+from gateway.core.caller import Grant
+from gateway.core.cancel_scope import Brake
 from gateway.core.delta import Reason, Usage
 from gateway.core.errors import GatewayError
-from gateway.core.grant import Grant
 from gateway.core.ids import new_id
 from gateway.core.profile import ApiMode
 from gateway.core.rules import Rule

@@ -15,13 +15,13 @@ from gateway.core.errors import Code, GatewayError
 from gateway.core.plan import Outbound, Plan
 from gateway.core.profile import Profile
 from gateway.core.selection import HandlerKind
-from gateway.handlers.exchange import Exchange
+from gateway.handlers.stream import Exchange
 from gateway.providers import provider_for
-from gateway.providers.symptoms import Rejection
-from gateway.transport.queue import Queue
+from gateway.providers.errors import Rejection
+from gateway.transport.concurrency import Queue
+from gateway.transport.http import Upstream, read_body
 from gateway.transport.retry import with_retries
 from gateway.transport.tls import tls_context
-from gateway.transport.upstream import Upstream, read_body
 
 JSON = {"content-type": "application/json"}
 _MAX_ERROR_BODY = 64 * 1024

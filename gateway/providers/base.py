@@ -11,13 +11,13 @@ from gateway.core.errors import GatewayError, unsupported
 from gateway.core.plan import Outbound
 from gateway.core.profile import ApiMode, Facts, Profile
 from gateway.core.selection import Selection
-from gateway.providers.draft import Draft
-from gateway.providers.lowering.conversation import Conversation
-from gateway.providers.lowering.hosted_options import HostedRules
-from gateway.providers.lowering.media import MediaRules
-from gateway.providers.lowering.names import NameRules
+from gateway.providers.errors import Rejection, Symptom, diagnose
+from gateway.providers.normalize.conversation import Conversation
+from gateway.providers.normalize.hosted_options import HostedRules
+from gateway.providers.normalize.media import MediaRules
+from gateway.providers.normalize.names import NameRules
+from gateway.providers.plan_builder import Draft
 from gateway.providers.reader import Reader, parse_reply
-from gateway.providers.symptoms import Rejection, Symptom, diagnose
 
 
 class Known(Struct, frozen=True):

@@ -15,7 +15,7 @@ from gateway.core.delta import Arguments, Delta, Failure, Finish, Reason, Refusa
 from gateway.core.errors import Code, GatewayError, broken_stream
 from gateway.core.plan import Outbound
 from gateway.core.selection import Selection
-from gateway.transport.sse import MAX_FRAME, Frame, Framer
+from gateway.providers.sse import MAX_FRAME, Frame, Framer
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from msgspec.structs import astuple, replace
 from gateway.core.delta import Reason, Usage
 from gateway.core.plan import Outbound
 from gateway.core.selection import Selection
-from gateway.providers.lowering.in_words import AskedForJson, Unfenced
+from gateway.providers.normalize.prompt_fallbacks import AskedForJson, Unfenced
 from gateway.providers.reader import Reader
 
 MAX_SEQUELS = 8

@@ -13,9 +13,9 @@ from gateway.core.selection import Selection
 from gateway.handlers.base import Handler
 from gateway.handlers.native_gigachat import NativeGigaChat
 from gateway.handlers.normalized_bridge import NormalizedBridge
-from gateway.routing.refusals import Refusals
+from gateway.routing.rejected_parts import Refusals
 from gateway.telemetry.log import log
-from gateway.transport.queue import Queue
+from gateway.transport.concurrency import Queue
 
 REFRESH_EVERY = 600.0
 RETRY_EVERY = 30.0

@@ -3,8 +3,8 @@
 from gateway.core.context import Context
 from gateway.core.errors import Code, GatewayError
 from gateway.handlers.native_gigachat import NativeGigaChat
-from gateway.handlers.native_gigachat.shelf import Shelf
-from gateway.routing.routes import Routes
+from gateway.handlers.native_gigachat.files import Shelf
+from gateway.routing.table import Routes
 
 
 def first_shelf(routes: Routes, context: Context) -> tuple[Shelf, bool] | None:

@@ -8,16 +8,17 @@ from types import SimpleNamespace
 from starlette.applications import Starlette
 from starlette.types import ASGIApp
 
+from gateway.access import Team
+from gateway.config.settings import read_settings
 from gateway.core.environment import Environment
-from gateway.core.settings import Settings, read_settings
-from gateway.pipeline import Pipeline
-from gateway.routing.configuration import load_routes
+from gateway.core.settings import Settings
+from gateway.pipeline.run import Pipeline
+from gateway.routing.table import load_routes
 from gateway.server.endpoints import all_routes
-from gateway.server.layers import layers
-from gateway.stateful.service import Stateful
+from gateway.server.middleware import layers
+from gateway.stateful.responses import Stateful
 from gateway.store.database import Database
 from gateway.store.settings import read_store_settings
-from gateway.team import Team
 
 
 class _App(Starlette):

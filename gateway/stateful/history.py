@@ -11,12 +11,12 @@ from gateway.core.errors import Code, GatewayError, invalid, unsupported
 from gateway.core.settings import MEGABYTE
 from gateway.core.turn import Aside
 from gateway.protocols.base import Json
-from gateway.protocols.responses.kept import id_for, read_item, stands
+from gateway.protocols.responses.stored_items import id_for, read_item, stands
 from gateway.protocols.responses.wire import items as wire
 from gateway.protocols.responses.wire.request import Request
 from gateway.protocols.strict import freeze
-from gateway.store.archive import Transaction
 from gateway.store.records import CONVERSATION, RESPONSE, Parent, StoredItem
+from gateway.store.response_store import Transaction
 
 
 class Entry(StoredItem, frozen=True):

@@ -6,10 +6,10 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection, case, func, select, update
 
+from gateway.store.access_rows import Interval, Key, Terms
 from gateway.store.backends import upsert
 from gateway.store.errors import StoreError
 from gateway.store.migrations.m004_key_changes import keys
-from gateway.store.team_rows import Interval, Key, Terms
 
 Spending = Mapping[tuple[str, Interval], int]  # Tokens, by a key's id and a period.
 

@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 from sqlalchemy import BigInteger, ColumnElement, Connection, delete, func, literal_column, select, text, tuple_, update
 
+from gateway.store.access_rows import Entry, Filter
 from gateway.store.backends import request_checkpoint
 from gateway.store.migrations import m003_expiry
 from gateway.store.migrations.m002_team import usage
 from gateway.store.records import NEVER
-from gateway.store.team_rows import Entry, Filter
 
 # A batch is one value. Row by row, the writer would wrest the interpreter's lock from the event loop for each.
 _FIELDS = ", ".join(f"json_extract(value, '$.{column.name}')" for column in usage.c)

@@ -10,8 +10,8 @@ from aiohttp.abc import AbstractResolver
 from gateway.core.errors import Code, GatewayError
 from gateway.core.profile import Network
 from gateway.transport.guard import is_plain_url
+from gateway.transport.http import Upstream, read_body, release
 from gateway.transport.tls import default_context
-from gateway.transport.upstream import Upstream, read_body, release
 
 MAX_SECONDS = 20.0
 MAX_REDIRECTS = 3

@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 import msgspec
 
+from gateway.config.profile_file.load import load_profiles
 from gateway.core import envelope
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError, GatewayError
 from gateway.core.plan import Outbound
+from gateway.pipeline.admission import admit
+from gateway.pipeline.postprocess.validation.schemas import Judge, UncheckableError
 from gateway.providers import provider_for
-from gateway.providers.symptoms import Rejection
-from gateway.routing.admission import admit
-from gateway.routing.checked_calls.schemas import Judge, UncheckableError
-from gateway.routing.profile_file.load import load_profiles
-from gateway.transport.sse import Framer
+from gateway.providers.errors import Rejection
+from gateway.providers.sse import Framer
 from stress.fuzz import seeds
 from stress.fuzz.mutator import HEAD, Mutator
 from stress.passage import DECODERS, WAYS, Passage
@@ -50,7 +50,9 @@ def targets():
     found = {
         "responses": _target(_request("responses"), _inputs(seeds.RESPONSES), "protocols.responses"),
         "chat": _target(_request("chat"), _inputs(seeds.CHAT), "protocols.chat"),
-        "schemas": _target(_schema, _inputs(seeds.SCHEMAS), "providers.lowering.subschemas", "providers.gemini.schema"),
+        "schemas": _target(
+            _schema, _inputs(seeds.SCHEMAS), "providers.normalize.subschemas", "providers.gemini.schema"
+        ),
         "sse": Target(_sse, [b"\x03data: a\r\n\r\nevent: b\ndata: c\ndata:d\n\n: e\rid: 1\r\r"]),
         "profiles": _target(_profiles, _inputs(seeds.PROFILES), "routing.profile_file", "core.profile"),
         "yaml": Target(_profiles, [bytes(HEAD) + seeds.YAML]),

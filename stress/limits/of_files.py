@@ -7,9 +7,9 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from gateway.core.profile import Feature, Network, Support
+from gateway.pipeline.attachments import MAX_FILE, MAX_TOTAL, with_fetched
+from gateway.pipeline.images import MAX_PIXELS, convert
 from gateway.providers import provider_for
-from gateway.routing.fetching import MAX_FILE, MAX_TOTAL, with_fetched
-from gateway.routing.pictures import MAX_PIXELS, convert
 from gateway.transport.fetch import MAX_REDIRECTS, Fetcher
 from stress.limits.refusing import refused
 from stress.passage import MAIN_WAYS, Passage

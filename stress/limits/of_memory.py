@@ -6,13 +6,13 @@ import tempfile
 import time
 from unittest import mock
 
+from gateway.access.usage.log import MAX_STRANGERS, MAX_WAITING, UsageLog
 from gateway.core.context import Context
 from gateway.core.environment import Environment
 from gateway.core.settings import Settings
-from gateway.stateful.idempotency import MAX_BYTES
+from gateway.stateful.idempotency.calls import MAX_BYTES
 from gateway.store.database import Database
 from gateway.store.settings import read_store_settings
-from gateway.team.usage_log import MAX_STRANGERS, MAX_WAITING, UsageLog
 from stress.site import MB, serving
 from tests.harness import samples as s
 from tests.simulators import Fault, Reply

@@ -9,7 +9,7 @@ from unittest import mock
 
 from gateway.core.envelope import State, seal, seal_call_id
 from gateway.providers import reader
-from gateway.transport.sse import MAX_FRAME
+from gateway.providers.sse import MAX_FRAME
 from stress.passage import MAIN_WAYS, Passage, way_named
 from stress.site import MB, serving
 from tests.harness import samples as s

@@ -12,20 +12,21 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
+from gateway.config.profile_file.document import MAX_BYTES
+from gateway.config.profile_file.load import load_profiles
+from gateway.config.settings import read_settings
 from gateway.core.environment import Environment
-from gateway.core.settings import MAX_WORKERS, Settings, read_settings
+from gateway.core.settings import MAX_WORKERS, Settings
+from gateway.pipeline.attachments import MAX_FETCHED
 from gateway.protocols.embeddings import MAX_INPUTS
 from gateway.protocols.strict import MAX_DEPTH
 from gateway.providers.gigachat.schema import MAX_DEPTH as SCHEMA_DEPTH
 from gateway.providers.gigachat.schema import MAX_EXPANSION, MAX_EXPANSION_IN_ALL
-from gateway.routing.fetching import MAX_FETCHED
-from gateway.routing.profile_file.load import load_profiles
-from gateway.routing.profile_file.source import MAX_BYTES
-from gateway.routing.routes import MAX_ALIAS
+from gateway.routing.table import MAX_ALIAS
 from gateway.server.body import zstd
 from gateway.server.process.connections import MAX_HEAD
-from gateway.stateful.idempotency import MAX_KEY
-from gateway.transport.queue import MAX_WAITING, Queue
+from gateway.stateful.idempotency.calls import MAX_KEY
+from gateway.transport.concurrency import MAX_WAITING, Queue
 from stress.growth.cases import ref_bomb, tool
 from stress.limits.refusing import refused
 from stress.passage import MAIN_WAYS, Passage, way_named

@@ -8,11 +8,11 @@ from contextlib import ExitStack
 
 from gateway.core.profile import Network
 from gateway.core.settings import Settings
+from gateway.transport.concurrency import MAX_WAIT, Queue
 from gateway.transport.fetch import MAX_SECONDS
-from gateway.transport.queue import MAX_WAIT, Queue
+from gateway.transport.http import CONNECT_TIMEOUT, Upstream
 from gateway.transport.retry import MAX_DELAY
 from gateway.transport.tls import default_context
-from gateway.transport.upstream import CONNECT_TIMEOUT, Upstream
 from stress.limits.of_files import fetch
 from stress.limits.refusing import refused
 from stress.site import SMALL_BODY, serving

@@ -6,7 +6,7 @@ import openai
 import pytest
 from PIL import Image
 
-from gateway.routing.refusals import CONTENT_TTL
+from gateway.routing.rejected_parts import CONTENT_TTL
 from tests.harness.chat import chat
 from tests.harness.samples import call, data_url, image, output, pdf, png, said, user
 from tests.simulators import Fault, Reply
@@ -136,7 +136,7 @@ def test_only_the_refused_picture_is_left_out(sim, gateway):
 
 @pytest.mark.parametrize("route", ["anthropic"])
 def test_a_refused_picture_is_tried_again_later(sim, gateway):
-    refusals, history = gateway.pipeline.routes.all[0].refusals, [user(image(BAD)), SPOKE, user("And?")]
+    refusals, history = gateway.pipeline.run.routes.all[0].refusals, [user(image(BAD)), SPOKE, user("And?")]
     refusals.clock = lambda: 0
     sim.script(Fault.status(400))
     assert gateway.ask(history).rules == gateway.ask(history).rules == {"media.left_out"}

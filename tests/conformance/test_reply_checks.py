@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from gateway.routing.checked_calls.nulls import with_missing_nulls
-from gateway.routing.checked_calls.schemas import Judge
+from gateway.pipeline.postprocess.validation.nulls import with_missing_nulls
+from gateway.pipeline.postprocess.validation.schemas import Judge
 from tests.harness.chat import chat, chat_tool
 from tests.harness.offline import plan_for
+from tests.harness.plans import GIGACHAT
 from tests.harness.samples import CLOCK, WEATHER
 from tests.simulators import Call, Reply
-from tests.unit.plans import GIGACHAT
 
 pytestmark = pytest.mark.clause("S15")
 

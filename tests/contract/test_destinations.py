@@ -9,10 +9,10 @@ import pytest
 from gateway.core.errors import ConfigError, GatewayError
 from gateway.core.profile import Network
 from gateway.core.settings import Settings
-from gateway.server.gate import check_exposure
+from gateway.server.process.listener import check_exposure
 from gateway.transport.guard import GuardedResolver, literal_address, permits
+from gateway.transport.http import Upstream, release
 from gateway.transport.tls import default_context
-from gateway.transport.upstream import Upstream, release
 from tests.harness.web import FakeResolver
 from tests.simulators.gigachat import GigaChat
 

@@ -23,7 +23,7 @@ def web(lab):
 def site(lab):
     """Its fetcher takes loopback for the public internet, and every name for a private address."""
     sim, gateway = lab.site("gigachat-v1")
-    gateway.pipeline.fetcher = Fetcher(Network.LOOPBACK, lambda: FakeResolver("10.0.0.1"), seconds=20)
+    gateway.pipeline.run.fetcher = Fetcher(Network.LOOPBACK, lambda: FakeResolver("10.0.0.1"), seconds=20)
     return sim, gateway
 
 
@@ -74,7 +74,7 @@ def test_a_bad_url_is_refused_when_new_and_noted_when_old(site, web, url, why):
 
 def test_a_slow_body_is_given_up(site, web):
     _, gateway = site
-    gateway.pipeline.fetcher = Fetcher(Network.LOOPBACK, seconds=0.2)
+    gateway.pipeline.run.fetcher = Fetcher(Network.LOOPBACK, seconds=0.2)
     assert "longer than 0.2 s" in gateway.ask([user(at(f"{web.url}/slow"))]).error["message"]
 
 
@@ -119,7 +119,7 @@ def test_a_conversion_keeps_the_pixels_and_a_photograph_stays_small(site):
 def test_a_history_of_many_pictures_is_converted_once(site, monkeypatch):
     conversions = []
     monkeypatch.setattr(
-        "gateway.routing.pictures.convert", lambda data: conversions.append(data) or ("image/png", png())
+        "gateway.pipeline.images.convert", lambda data: conversions.append(data) or ("image/png", png())
     )
     history = [user(image(picture("GIF", (7, height)), "image/gif")) for height in range(1, 20)]
     history += (said("assistant", "I see."), user("And?"))

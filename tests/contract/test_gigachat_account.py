@@ -10,7 +10,7 @@ import pytest
 import trustme
 
 from gateway.core.errors import ConfigError, GatewayError
-from gateway.transport.queue import Queue
+from gateway.transport.concurrency import Queue
 from tests.harness.gateway import eventually
 from tests.simulators import Fault, Reply
 from tests.simulators.gigachat import GigaChat
@@ -55,9 +55,9 @@ def test_a_token_is_renewed_five_minutes_early_and_outlasts_an_outage(lab, monke
 
     def calls_after(seconds):
         shifted = SimpleNamespace(time=lambda: now + seconds, monotonic=lambda: now + seconds)
-        monkeypatch.setattr("gateway.handlers.native_gigachat.tokens.time", shifted)
+        monkeypatch.setattr("gateway.handlers.auth.gigachat.time", shifted)
         assert gateway.ask().status == "completed"
-        eventually(lambda: not gateway.pipeline.routes.all[0].handler._tokens._renewal)
+        eventually(lambda: not gateway.pipeline.run.routes.all[0].handler._tokens._renewal)
         return sim.oauth_calls
 
     assert calls_after(24 * 60) == 1
@@ -142,7 +142,7 @@ def test_max_connections_overrides_the_scope(lab):
     sim.brain = lambda seen: Reply("So", fault=Fault.stall())
     for _ in range(4):
         lab.enter_context(gateway.dial())
-    eventually(lambda: (sim.in_flight, gateway.pipeline.routes.all[0].handler.queue.waiting) == (3, 1))
+    eventually(lambda: (sim.in_flight, gateway.pipeline.run.routes.all[0].handler.queue.waiting) == (3, 1))
     assert sim.refusals == []
 
 

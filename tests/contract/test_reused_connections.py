@@ -13,8 +13,8 @@ import uvloop
 
 from gateway.core.errors import Code, GatewayError
 from gateway.core.profile import Network
+from gateway.transport.http import Upstream, read_body
 from gateway.transport.tls import default_context
-from gateway.transport.upstream import Upstream, read_body
 
 PATIENCE = 0.5
 

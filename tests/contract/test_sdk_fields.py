@@ -13,8 +13,8 @@ import typing_extensions as te
 from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 
 from gateway.core.errors import Code, GatewayError
+from gateway.pipeline.admission import admit
 from gateway.protocols.responses.decode import decode
-from gateway.routing.admission import admit
 from tests.harness.offline import selection_for, upstream_body
 from tests.harness.samples import data_url, png
 

@@ -6,8 +6,8 @@ import msgspec
 
 from contracts import tables
 from gateway.core.delta import Failure, Finish
+from gateway.pipeline.admission import admit
 from gateway.protocols.responses.decode import decode
-from gateway.routing.admission import admit
 from tests.harness.gateway import Answer, events_of
 from tests.harness.judge import judge_stream
 

@@ -9,7 +9,7 @@ from gateway.core.plan import Outbound
 from gateway.core.profile import Model, Profile, ProviderKind
 from gateway.core.selection import HandlerKind, Selection
 from gateway.providers import provider_for
-from gateway.providers.symptoms import Rejection
+from gateway.providers.errors import Rejection
 from tests.harness.samples import read_shared
 
 SSE = "text/event-stream"

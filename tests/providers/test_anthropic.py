@@ -54,7 +54,7 @@ def chat(gateway, messages=None, **fields):
 def test_each_model_takes_every_mix_of_effort_sampling_and_forcing(lab, model):
     sim, gateway = lab.site("anthropic", model=model)
     window, limit, off, on = MODELS[model]
-    route = gateway.pipeline.routes.all[0]
+    route = gateway.pipeline.run.routes.all[0]
     assert route.select(gateway.defaults["model"], None).context_window == window
     for effort, thinking in (("none", off), ("high", on)):
         assert gateway.ask(reasoning={"effort": effort}).status == "completed"
@@ -262,7 +262,7 @@ def test_tokens_are_counted_and_models_listed_by_the_provider(lab):
     counted = gateway.http.post("/responses/input_tokens", json=body).json()["input_tokens"]
     assert counted == gateway.ask(**body).response["usage"]["input_tokens"]
     assert gateway.http.post("/responses/input_tokens", json={**body, "tools": [SEARCH]}).status_code == 400
-    assert gateway.run(gateway.pipeline.routes.all[0].handler.list_models()) == list(sim.models)
+    assert gateway.run(gateway.pipeline.run.routes.all[0].handler.list_models()) == list(sim.models)
     assert not sim.refusals
 
 

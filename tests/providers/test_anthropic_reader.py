@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from gateway.core import delta as d
 from gateway.providers.anthropic.state import unpack
-from gateway.providers.lowering.in_words import Unfenced
+from gateway.providers.normalize.prompt_fallbacks import Unfenced
 from tests.harness.samples import shared_files
 from tests.providers.native_replies import events, explained, fold, frames_of, reader_for, replayed, responses
 

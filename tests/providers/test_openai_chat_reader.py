@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from gateway.core.envelope import State, seal
 from gateway.core.profile import ProviderKind
 from gateway.providers import provider_for
+from gateway.providers.errors import Rejection
 from gateway.providers.openai_chat.state import Detail, Past, past_in, payload_of
-from gateway.providers.symptoms import Rejection
 from tests.harness.offline import plan_for, replay, selection_for, upstream_body
 from tests.harness.samples import call, output, outputs_for, user
 

@@ -8,7 +8,7 @@ import pytest
 
 from gateway.core.profile import ProviderKind
 from gateway.providers import provider_for
-from gateway.providers.symptoms import Rejection
+from gateway.providers.errors import Rejection
 from tests.harness.offline import cut, plan_for, replay, selection_for, upstream_body
 from tests.harness.samples import outputs_for, read_shared, shared_files, user
 

@@ -4,7 +4,7 @@ import pytest
 from openai.types.responses import ResponseItemList
 from sqlalchemy import event
 
-from gateway.stateful.sweep import sweep
+from gateway.stateful.cleanup import sweep
 from tests.harness.gateway import eventually
 from tests.harness.samples import WEATHER
 from tests.simulators import Call, Fault, Reply

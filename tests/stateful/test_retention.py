@@ -8,8 +8,8 @@ import time
 import pytest
 from sqlalchemy import create_engine, text
 
-from gateway.cli.clients.private_gateway import _SETTINGS as LAUNCH_SETTINGS
-from gateway.stateful.sweep import keep_swept, sweep
+from gateway.cli.launch.private_gateway import _SETTINGS as LAUNCH_SETTINGS
+from gateway.stateful.cleanup import keep_swept, sweep
 from gateway.store import usage
 from gateway.store.migrations import m001_responses, m002_team
 from tests.harness.gateway import eventually

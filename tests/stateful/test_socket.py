@@ -6,8 +6,8 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.harness.gateway import eventually
+from tests.harness.process import Process
 from tests.harness.samples import WEATHER
-from tests.operations.process import Process
 from tests.simulators import Call, Fault, Reply
 from tests.stateful.helpers import count, result_of, said, socket_to
 
@@ -127,7 +127,7 @@ def test_closing_the_socket_cancels_the_call_and_those_behind_it(site, reply):
         socket.send()
         socket.send()
         eventually(lambda: sim.in_flight)
-    eventually(lambda: not sim.in_flight and not gateway.pipeline.routes.under_way())
+    eventually(lambda: not sim.in_flight and not gateway.pipeline.run.routes.under_way())
     assert len(sim.requests) == 1
 
 

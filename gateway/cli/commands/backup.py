@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from gateway.cli.env_file import load_environment
+from gateway.config.env_file import load_environment
 from gateway.store.backup import back_up
 from gateway.store.settings import read_store_settings
 

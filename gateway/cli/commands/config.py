@@ -2,9 +2,9 @@
 
 import click
 
-from gateway.cli.env_file import load_environment
-from gateway.core.settings import read_settings
-from gateway.routing.configuration import load_routes
+from gateway.config.env_file import load_environment
+from gateway.config.settings import read_settings
+from gateway.routing.table import load_routes
 from gateway.store.settings import read_store_settings
 
 

@@ -5,7 +5,7 @@ import asyncio
 import click
 import msgspec
 
-from gateway.cli.env_file import load_environment
+from gateway.config.env_file import load_environment
 from gateway.telemetry.log import start_logging
 
 
@@ -37,7 +37,7 @@ def command(
         raise click.UsageError("--probe spends tokens, so it cannot go with --checks-only.")
     # Imported here, since `gateway --help` loads every command's module.
     from gateway.cli.doctor.display import Display
-    from gateway.cli.doctor.examination import Examination, Wish
+    from gateway.cli.doctor.run import Examination, Wish
 
     environment = load_environment(GATEWAY_CONFIG=config, GATEWAY_GIGACHAT_API_MODE=api_mode)
     start_logging("ERROR")  # Several cases are meant to end in an error, which the log would warn of.

@@ -10,14 +10,14 @@ from typing import Any, cast, get_args
 import click
 import msgspec
 
-from gateway.cli import listing, moments
-from gateway.cli.env_file import load_environment
+from gateway.access.commands import database_of, place_of
+from gateway.access.keys import new_key, new_secret
+from gateway.access.scopes import ENDPOINTS
+from gateway.cli import listing, time_param
+from gateway.config.env_file import load_environment
 from gateway.core.context import OPERATOR
+from gateway.store.access_rows import Budget, Key, Period, Terms
 from gateway.store.database import Database
-from gateway.store.team_rows import Budget, Key, Period, Terms
-from gateway.team.keyring import new_key, new_secret
-from gateway.team.offline import database_of, place_of
-from gateway.team.scopes import ENDPOINTS
 
 _COUNT = click.IntRange(1, 10**9)
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6}
@@ -72,7 +72,7 @@ _TERM_OPTIONS = (
     click.option(
         "--expires",
         "expires_at",
-        type=moments.Moment(ahead=True),
+        type=time_param.Moment(ahead=True),
         callback=_expiry,
         help="Such as 90d or 2027-06-30, in UTC.",
     ),
@@ -150,7 +150,7 @@ def update(name: str, clear: tuple[str, ...], **options: Any) -> None:
 
 @command.command()
 @click.argument("name", callback=_name)
-@click.option("--overlap", type=moments.Span(), help="How long the old secret still works, such as 30m or 7d.")
+@click.option("--overlap", type=time_param.Span(), help="How long the old secret still works, such as 30m or 7d.")
 def rotate(name: str, overlap: int | None) -> None:
     """Give a key a new secret, and print it this once.
 
@@ -165,7 +165,7 @@ def rotate(name: str, overlap: int | None) -> None:
         if not (database.exists() and (key := database.transact(keys.rotate, name, digest, until))):
             raise _no_such_key(database)
     click.echo(secret)
-    end = f"at {moments.as_text(until)}" if until else "within two seconds"
+    end = f"at {time_param.as_text(until)}" if until else "within two seconds"
     click.echo(f"This is the new secret of {name}. Copy it now. The old one stops working {end}.", err=True)
     if key.state(time.time()) == "expired":
         click.echo(f"The key has expired. Renew it with: gateway keys update {name} --expires WHEN", err=True)
@@ -202,8 +202,8 @@ def revoke(name: str) -> None:
 @click.option("--yes", is_flag=True, help="Do not ask for confirmation.")
 def erase(name: str, yes: bool) -> None:
     """Erase the responses, conversations and files of every revoked key of this name. It cannot be undone."""
+    from gateway.access.erasure import erase_files, erase_objects
     from gateway.store import keys
-    from gateway.team.erasure import erase_files, erase_objects
 
     environment = load_environment()
     with database_of(environment) as database:
@@ -233,9 +233,9 @@ def _row(key: Key) -> listing.Row:
     return {
         "name": key.name,
         "state": key.state(now),
-        **{name: at and moments.as_text(at) for name, at in times.items()},
+        **{name: at and time_param.as_text(at) for name, at in times.items()},
         **msgspec.structs.asdict(terms),
-        "overlap_ends": key.previous_expires_at and moments.as_text(key.previous_expires_at),
+        "overlap_ends": key.previous_expires_at and time_param.as_text(key.previous_expires_at),
         "budget": budget,
         "spent": key.spent_by(now) if budget else None,
         "scopes": [f"{name}={','.join(words)}" for name, words in scopes.items() if words],

@@ -9,14 +9,13 @@ from collections.abc import Mapping, Sequence
 
 import click
 
-from gateway.cli.clients.options import client_options, how_to_install, wire_of
-from gateway.cli.clients.private_gateway import private_gateway
-from gateway.cli.env_file import load_environment
-from gateway.clients.base import KEY_VARIABLE, Client, Target, Wire
-from gateway.clients.offers import choose_model, offers_at
+from gateway.cli.launch.options import client_options, how_to_install, wire_of
+from gateway.cli.launch.private_gateway import private_gateway
+from gateway.coding_agents.base import KEY_VARIABLE, Client, Target, Wire
+from gateway.coding_agents.models import choose_model, offers_at
+from gateway.config.env_file import load_environment
 from gateway.core.errors import ConfigError
-from gateway.routing.configuration import load_routes
-from gateway.routing.routes import Routes
+from gateway.routing.table import Routes, load_routes
 
 _OWN_SECRETS = (
     *(KEY_VARIABLE, "GATEWAY_DATABASE_URL", "GATEWAY_TLS_KEY_PASSWORD", "GPT2GIGA_API_KEY"),

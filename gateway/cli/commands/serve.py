@@ -6,16 +6,16 @@ from functools import partial
 import click
 from starlette.applications import Starlette
 
-from gateway.cli import gpt2giga
-from gateway.cli.env_file import load_environment
+from gateway.config import gpt2giga
+from gateway.config.env_file import load_environment
+from gateway.config.settings import read_settings
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
-from gateway.core.settings import MAX_WORKERS, Settings, read_settings
-from gateway.routing.routes import Routes
+from gateway.core.settings import MAX_WORKERS, Settings
+from gateway.routing.table import Routes
 from gateway.server.app import create_app
-from gateway.server.gate import check_exposure
 from gateway.server.process import signals
-from gateway.server.process.listener import listen, tls_context
+from gateway.server.process.listener import check_exposure, listen, tls_context
 from gateway.server.process.server import Server
 from gateway.server.process.workers import Workers
 from gateway.telemetry import exporting

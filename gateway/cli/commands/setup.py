@@ -5,15 +5,15 @@ import shutil
 
 import click
 
-from gateway.cli.clients.options import client_options, how_to_install, wire_of
-from gateway.cli.clients.private_gateway import private_gateway
-from gateway.cli.clients.user_file import rewrite
-from gateway.cli.env_file import load_environment
-from gateway.clients.base import KEY_VARIABLE, Client, Target, Wire
-from gateway.clients.offers import choose_model, offers_at
+from gateway.cli.launch.options import client_options, how_to_install, wire_of
+from gateway.cli.launch.private_gateway import private_gateway
+from gateway.cli.launch.user_file import rewrite
+from gateway.coding_agents.base import KEY_VARIABLE, Client, Target, Wire
+from gateway.coding_agents.models import choose_model, offers_at
+from gateway.config.built_in import default_api_mode
+from gateway.config.env_file import load_environment
+from gateway.config.settings import read_settings
 from gateway.core.environment import Environment
-from gateway.core.settings import read_settings
-from gateway.routing.built_in import default_api_mode
 from gateway.transport.guard import is_plain_url
 
 

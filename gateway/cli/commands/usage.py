@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from gateway.cli import listing, moments
-from gateway.cli.env_file import load_environment
+from gateway.access.commands import database_of, place_of
+from gateway.access.usage.rows import described
+from gateway.cli import listing, time_param
+from gateway.config.env_file import load_environment
+from gateway.store.access_rows import Entry, Filter
 from gateway.store.database import Database
-from gateway.store.team_rows import Entry, Filter
-from gateway.team.entries import described
-from gateway.team.offline import database_of, place_of
 
 _GROUPS = {"key": "key", "alias": "alias", "day": "time"}
 _SUMS = ("requests", "failed", "input_tokens", "cached_tokens", "output_tokens", "reasoning_tokens", "cost")
@@ -31,8 +31,8 @@ def _name(_: click.Context, __: click.Parameter, name: str | None) -> str | None
 @click.command("usage")
 @click.option("--by", multiple=True, callback=_groups, metavar="GROUPS", help="key, alias, day.  [default: key]")
 @click.option("--requests", type=click.IntRange(1, 10**6), metavar="N", help="List the last N requests, with no sums.")
-@click.option("--since", type=moments.Moment(ahead=False), help="Such as 24h, 7d or 2027-01-01, in UTC.")
-@click.option("--until", type=moments.Moment(ahead=False), help="Up to this time, which is left out.")
+@click.option("--since", type=time_param.Moment(ahead=False), help="Such as 24h, 7d or 2027-01-01, in UTC.")
+@click.option("--until", type=time_param.Moment(ahead=False), help="Up to this time, which is left out.")
 @click.option("--key", callback=_name, metavar="NAME", help="Only this key's requests.")
 @click.option("--alias", callback=_name, metavar="ALIAS", help="Only the requests for this model.")
 @click.option("--failed", is_flag=True, help="Only the requests that were refused, failed or were left.")
@@ -60,7 +60,7 @@ def _requests(database: Database, wanted: Filter, most: int) -> list[listing.Row
     from gateway.store import usage
 
     entries = asyncio.run(database.read(usage.latest, wanted, most)) if database.exists() else []
-    return [described(entry) | {"at": moments.as_text(entry.at / 1000)} for entry in reversed(entries)]
+    return [described(entry) | {"at": time_param.as_text(entry.at / 1000)} for entry in reversed(entries)]
 
 
 def _totals(database: Database, wanted: Filter, by: tuple[str, ...], *, with_total: bool) -> list[listing.Row]:
@@ -69,7 +69,7 @@ def _totals(database: Database, wanted: Filter, by: tuple[str, ...], *, with_tot
     groups = [_GROUPS[name] for name in by]
     # Not `transact`, whose lock would keep a running gateway from writing.
     sums = asyncio.run(database.read(usage.totals, wanted, groups)) if database.exists() else []
-    rows: list[listing.Row] = [row | {"day": moments.as_text(row.get("time", 0))[:10]} for row in sums]
+    rows: list[listing.Row] = [row | {"day": time_param.as_text(row.get("time", 0))[:10]} for row in sums]
     if with_total and len(rows) > 1:
         known = {name: [row[name] for row in rows if row[name] is not None] for name in _SUMS}
         total = {name: sum(values) if values else None for name, values in known.items()}

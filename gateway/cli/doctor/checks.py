@@ -15,8 +15,8 @@ from gateway.core.profile import Feature, Network, ProviderKind, Status
 from gateway.core.variables import Var
 from gateway.routing.route import Route
 from gateway.transport.guard import GuardedResolver, check_address, literal_address
+from gateway.transport.http import Upstream, proxy_for, release
 from gateway.transport.tls import tls_context
-from gateway.transport.upstream import Upstream, proxy_for, release
 
 MODEL_LIST = "model list"
 PATIENCE = 30.0  # For one check. A route's own timeout allows for a model that thinks for minutes.

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from gateway.cli.doctor.report import Settled, Verdict
 from gateway.cli.doctor.tools import Json, Tool, ToolCall
-from gateway.routing.checked_calls.checks import Check
+from gateway.pipeline.postprocess.validation.checks import Check
 
 
 class Question(Struct, frozen=True):

@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from gateway.config.profile_file.document import Source
+from gateway.config.profile_file.schema import ProfileKeys
+from gateway.config.settings import read_settings
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.profile import Profile
-from gateway.core.settings import read_settings
 from gateway.core.variables import Var
-from gateway.routing.configuration import load_routes
-from gateway.routing.profile_file.schema import ProfileKeys
-from gateway.routing.profile_file.source import Source
+from gateway.routing.table import load_routes
 
 
 def load(environment: Environment) -> list[tuple[Profile, str | None]]:

@@ -7,9 +7,9 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gateway.cli.doctor.bench import Bench, Subject
 from gateway.cli.doctor.chat_client import ChatClient
 from gateway.cli.doctor.client import Answer, Client, Question, hold
+from gateway.cli.doctor.in_process import Bench, Subject
 from gateway.cli.doctor.report import Cell, Matrix, Settled, Verdict
 from gateway.cli.doctor.responses_client import ResponsesClient
 from gateway.cli.doctor.stages import Spoiler, Witness
@@ -17,7 +17,7 @@ from gateway.cli.doctor.tools import CLOCK, PAYMENT, WEATHER, Executor, ToolCall
 from gateway.core.errors import Code
 from gateway.core.profile import Feature
 from gateway.core.rules import REQUIRED_CHOICE
-from gateway.routing.checked_calls.checks import Check
+from gateway.pipeline.postprocess.validation.checks import Check
 
 CLIENTS = (ResponsesClient(), ChatClient())
 

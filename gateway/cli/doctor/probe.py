@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from gateway.cli.doctor.bench import Bench, Subject
 from gateway.cli.doctor.client import Answer, Question
+from gateway.cli.doctor.in_process import Bench, Subject
 from gateway.cli.doctor.matrix import ONE_CITY, TWO_CITIES, is_lasting, is_the_models
 from gateway.cli.doctor.report import Settled, Trial
 from gateway.cli.doctor.responses_client import ResponsesClient

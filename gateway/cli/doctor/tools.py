@@ -6,7 +6,7 @@ from typing import Any
 import jsonschema
 from msgspec import Struct
 
-from gateway.routing.checked_calls.checks import Check
+from gateway.pipeline.postprocess.validation.checks import Check
 
 Json = dict[str, Any]
 

@@ -12,9 +12,9 @@ from gateway.core.errors import GatewayError, Remedy
 from gateway.core.plan import Outbound
 from gateway.core.profile import Profile
 from gateway.core.selection import HandlerKind
+from gateway.handlers.auth.gigachat import Tokens
 from gateway.handlers.base import Handler
 from gateway.handlers.native_gigachat.downloads import DownloadingExchange
-from gateway.handlers.native_gigachat.tokens import Tokens
 from gateway.handlers.native_gigachat.uploads import Uploads
 from gateway.providers.gigachat.errors import TRUST_HINT
 from gateway.transport.retry import with_retries

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from gateway.core.delta import Delta, StepEnd
 from gateway.core.errors import GatewayError
-from gateway.handlers.exchange import Exchange
+from gateway.handlers.stream import Exchange
 from gateway.telemetry.log import log
-from gateway.transport.upstream import read_body
+from gateway.transport.http import read_body
 
 
 class DownloadingExchange(Exchange):

@@ -10,10 +10,10 @@ import httpx
 from msgspec import Struct
 
 from gateway.core.errors import Code, GatewayError, Remedy
+from gateway.core.lru import Recent
 from gateway.core.plan import Upload
-from gateway.core.recent import Recent
 from gateway.providers.reader import parse_reply
-from gateway.transport.upstream import read_body
+from gateway.transport.http import read_body
 
 Request = Callable[[str, str, Mapping[str, str], bytes | None], Awaitable[httpx.Response]]
 

@@ -11,10 +11,10 @@ from gateway.providers.anthropic.read import MessagesReader
 from gateway.providers.anthropic.state import holds_steps
 from gateway.providers.anthropic.tools import HOSTED_RULES
 from gateway.providers.base import Provider
-from gateway.providers.draft import Draft
-from gateway.providers.lowering.conversation import Conversation
-from gateway.providers.lowering.hosted_options import HostedRules
-from gateway.providers.lowering.media import MediaRules
+from gateway.providers.normalize.conversation import Conversation
+from gateway.providers.normalize.hosted_options import HostedRules
+from gateway.providers.normalize.media import MediaRules
+from gateway.providers.plan_builder import Draft
 from gateway.providers.reader import Reader
 
 _COUNTED = ("model", "system", "messages", "tools", "tool_choice", "thinking", "output_config")

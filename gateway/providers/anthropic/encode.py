@@ -13,10 +13,10 @@ from gateway.providers.anthropic import schema, tools
 from gateway.providers.anthropic.messages import Messages
 from gateway.providers.anthropic.state import Ask
 from gateway.providers.anthropic.thinking import sampling, thinking
-from gateway.providers.draft import Draft
-from gateway.providers.lowering.budgets import output_limit
-from gateway.providers.lowering.conversation import Conversation
-from gateway.providers.lowering.in_words import AskedForJson, ask_for_call, ask_for_json
+from gateway.providers.normalize.budgets import output_limit
+from gateway.providers.normalize.conversation import Conversation
+from gateway.providers.normalize.prompt_fallbacks import AskedForJson, ask_for_call, ask_for_json
+from gateway.providers.plan_builder import Draft
 
 Json = dict[str, Any]
 

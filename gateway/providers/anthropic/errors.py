@@ -1,7 +1,7 @@
 """Anthropic's errors. Nearly all are a plain 400, and differ only in their text."""
 
 from gateway.core.errors import Code, Remedy
-from gateway.providers.symptoms import Symptom, bad_file, overflow, refused
+from gateway.providers.errors import Symptom, bad_file, overflow, refused
 
 TITLE = "Anthropic"
 

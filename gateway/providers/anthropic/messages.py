@@ -9,9 +9,9 @@ from gateway.core import rules
 from gateway.core.turn import Text
 from gateway.providers.anthropic.models import TEXT_TYPES
 from gateway.providers.anthropic.state import Ask, Replay, unpack
-from gateway.providers.draft import Draft
-from gateway.providers.lowering.conversation import Attachment, Content, ModelTurn, Reasoning, Use, UserTurn, fit_id
-from gateway.providers.lowering.labels import with_file_names
+from gateway.providers.normalize.conversation import Attachment, Content, ModelTurn, Reasoning, Use, UserTurn, fit_id
+from gateway.providers.normalize.labels import with_file_names
+from gateway.providers.plan_builder import Draft
 
 Json = dict[str, Any]
 

@@ -8,8 +8,8 @@ from msgspec.structs import asdict
 from gateway.core.profile import Facts, Feature, Support
 from gateway.core.settings import MEGABYTE
 from gateway.providers.base import Known
-from gateway.providers.lowering.media import MediaRules
-from gateway.providers.lowering.names import NameRules
+from gateway.providers.normalize.media import MediaRules
+from gateway.providers.normalize.names import NameRules
 
 YES, NO, UNKNOWN = Support
 

@@ -27,9 +27,9 @@ from gateway.providers.anthropic import steps
 from gateway.providers.anthropic.errors import STATUS_BY_TYPE, SYMPTOMS, TITLE
 from gateway.providers.anthropic.frames import Block, Change, Counts, Error, Event, Message
 from gateway.providers.anthropic.state import Ask, Kept, Redacted, Step, Thinking
+from gateway.providers.errors import Rejection, diagnose
 from gateway.providers.reader import unknown_finish
 from gateway.providers.resuming import ResumingReader
-from gateway.providers.symptoms import Rejection, diagnose
 
 _REASONS = {
     "end_turn": Reason.STOP,

@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 import msgspec
 from msgspec import Raw, Struct
 
-from gateway.providers.lowering.subschemas import BY_NAME, COMBINATORS, IN_PLACE, Node, by_bytes, nodes, tell
+from gateway.providers.normalize.subschemas import BY_NAME, COMBINATORS, IN_PLACE, Node, by_bytes, nodes, tell
 
 _PROPERTY_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 _DEFINITIONS = ("$defs", "definitions")

@@ -3,8 +3,8 @@
 from typing import Any
 
 from gateway.providers.anthropic import rules
-from gateway.providers.draft import Draft
-from gateway.providers.lowering.budgets import budget_for
+from gateway.providers.normalize.budgets import budget_for
+from gateway.providers.plan_builder import Draft
 
 Json = dict[str, Any]
 

@@ -6,10 +6,10 @@ from gateway.core import rules
 from gateway.core.turn import HostedTool
 from gateway.providers.anthropic import rules as own_rules
 from gateway.providers.anthropic import schema
-from gateway.providers.draft import Draft
-from gateway.providers.lowering.conversation import Conversation, Function
-from gateway.providers.lowering.hosted_options import HostedRules, unsupported_cap
-from gateway.providers.lowering.toolbox import note_unenforced
+from gateway.providers.normalize.conversation import Conversation, Function
+from gateway.providers.normalize.hosted_options import HostedRules, unsupported_cap
+from gateway.providers.normalize.tools import note_unenforced
+from gateway.providers.plan_builder import Draft
 
 Json = dict[str, Any]
 

@@ -8,18 +8,18 @@ from gateway.core.plan import Outbound
 from gateway.core.profile import Profile
 from gateway.core.selection import Selection
 from gateway.providers.base import Provider
-from gateway.providers.draft import Draft
+from gateway.providers.errors import Rejection
 from gateway.providers.gemini import errors
 from gateway.providers.gemini.encode import HOSTED_RULES, api_url, encode, method_url, options_of, resource
 from gateway.providers.gemini.frames import ModelList, TokenCount, Vectors
 from gateway.providers.gemini.models import KNOWN_MODELS, MEDIA, NAMES, Traits
 from gateway.providers.gemini.read import ContentReader
 from gateway.providers.gemini.state import holds_steps
-from gateway.providers.lowering.conversation import Conversation
-from gateway.providers.lowering.hosted_options import HostedRules
-from gateway.providers.lowering.media import MediaRules
+from gateway.providers.normalize.conversation import Conversation
+from gateway.providers.normalize.hosted_options import HostedRules
+from gateway.providers.normalize.media import MediaRules
+from gateway.providers.plan_builder import Draft
 from gateway.providers.reader import Reader, parse_reply
-from gateway.providers.symptoms import Rejection
 
 MAX_BATCH = 100
 _METHODS = frozenset({"generateContent", "embedContent"})

@@ -9,11 +9,10 @@ from msgspec import Raw
 
 from gateway.core import rules
 from gateway.core.turn import Text
-from gateway.providers.draft import Draft
 from gateway.providers.gemini.frames import StepPart
 from gateway.providers.gemini.models import RESULT_TYPES, TEXT_TYPES
 from gateway.providers.gemini.state import unpack
-from gateway.providers.lowering.conversation import (
+from gateway.providers.normalize.conversation import (
     Attachment,
     Content,
     ModelTurn,
@@ -22,7 +21,8 @@ from gateway.providers.lowering.conversation import (
     attachments_of,
     fit_id,
 )
-from gateway.providers.lowering.labels import with_file_names
+from gateway.providers.normalize.labels import with_file_names
+from gateway.providers.plan_builder import Draft
 
 Json = dict[str, Any]
 

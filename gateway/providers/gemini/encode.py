@@ -9,15 +9,15 @@ from gateway.core.plan import Outbound
 from gateway.core.profile import Profile
 from gateway.core.selection import Selection
 from gateway.core.turn import HostedTool
-from gateway.providers.draft import Draft
 from gateway.providers.gemini import rules as own_rules
 from gateway.providers.gemini import schema
 from gateway.providers.gemini.contents import contents
-from gateway.providers.lowering.budgets import budget_for, output_limit
-from gateway.providers.lowering.conversation import Conversation, Function
-from gateway.providers.lowering.hosted_options import HostedRules, unsupported_option
-from gateway.providers.lowering.in_words import AskedForJson, ask_for_call, ask_for_json
-from gateway.providers.lowering.toolbox import note_unenforced
+from gateway.providers.normalize.budgets import budget_for, output_limit
+from gateway.providers.normalize.conversation import Conversation, Function
+from gateway.providers.normalize.hosted_options import HostedRules, unsupported_option
+from gateway.providers.normalize.prompt_fallbacks import AskedForJson, ask_for_call, ask_for_json
+from gateway.providers.normalize.tools import note_unenforced
+from gateway.providers.plan_builder import Draft
 
 Json = dict[str, Any]
 

@@ -3,7 +3,7 @@
 import re
 
 from gateway.core.errors import Code, GatewayError, Remedy
-from gateway.providers.symptoms import Rejection, Symptom, bad_file, diagnose, overflow, refused
+from gateway.providers.errors import Rejection, Symptom, bad_file, diagnose, overflow, refused
 
 TITLE = "Gemini"
 

@@ -22,13 +22,13 @@ from gateway.core.errors import Code, GatewayError
 from gateway.core.ids import new_id
 from gateway.core.plan import Outbound
 from gateway.core.selection import Selection
+from gateway.providers.errors import Rejection
 from gateway.providers.gemini.errors import TITLE, explain
 from gateway.providers.gemini.frames import Chunk, FunctionCall, Grounding, Part, Retrieval, StepPart
 from gateway.providers.gemini.grounding import citations
 from gateway.providers.gemini.state import Kept
 from gateway.providers.reader import malformed_call, unknown_finish
 from gateway.providers.resuming import ResumingReader
-from gateway.providers.symptoms import Rejection
 
 _BLOCKED = "blocked prompt"
 _FILTERS = (

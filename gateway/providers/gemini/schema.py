@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Raw
 
-from gateway.providers.lowering.subschemas import Node, by_bytes, nodes, tell
+from gateway.providers.normalize.subschemas import Node, by_bytes, nodes, tell
 
 _ENFORCED = frozenset(
     {"$id", "$defs", "definitions", "$ref", "$anchor", "type", "format", "title", "description", "enum", "anyOf"}

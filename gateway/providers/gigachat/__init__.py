@@ -4,8 +4,7 @@ from gateway.core.embeddings import Embed
 from gateway.core.plan import Outbound
 from gateway.core.selection import Selection
 from gateway.providers.base import Provider
-from gateway.providers.draft import Draft
-from gateway.providers.gigachat import encode_v1, encode_v2, small_requests
+from gateway.providers.gigachat import count_and_embed, encode_v1, encode_v2
 from gateway.providers.gigachat.attachments import MEDIA
 from gateway.providers.gigachat.errors import SYMPTOMS, TITLE
 from gateway.providers.gigachat.hosted import V1_NAMES, V2_NAMES
@@ -14,9 +13,10 @@ from gateway.providers.gigachat.read import V1Reader, V2Reader, WithReducedSchem
 from gateway.providers.gigachat.request import OPTIONS, Request
 from gateway.providers.gigachat.rules import SCHEMA_REDUCED
 from gateway.providers.gigachat.state import step_id_in
-from gateway.providers.lowering.conversation import Conversation
-from gateway.providers.lowering.hosted_options import HostedRules
-from gateway.providers.lowering.media import MediaRules
+from gateway.providers.normalize.conversation import Conversation
+from gateway.providers.normalize.hosted_options import HostedRules
+from gateway.providers.normalize.media import MediaRules
+from gateway.providers.plan_builder import Draft
 from gateway.providers.reader import Reader
 
 
@@ -58,13 +58,13 @@ class GigaChat(Provider):
         return step_id_in(state) is not None
 
     def count_request(self, outbound: Outbound, draft: Draft) -> Outbound:
-        return small_requests.count_request(outbound, draft)
+        return count_and_embed.count_request(outbound, draft)
 
     def read_count(self, body: bytes) -> int:
-        return small_requests.read_count(body)
+        return count_and_embed.read_count(body)
 
     def embedding_request(self, wanted: Embed, draft: Draft) -> Outbound:
-        return small_requests.embedding_request(wanted, draft)
+        return count_and_embed.embedding_request(wanted, draft)
 
 
 PROVIDER = GigaChat()

@@ -2,8 +2,8 @@
 
 from gateway.core.settings import MEGABYTE
 from gateway.core.turn import MediaKind
-from gateway.providers.lowering.conversation import kind_of
-from gateway.providers.lowering.media import MediaRules
+from gateway.providers.normalize.conversation import kind_of
+from gateway.providers.normalize.media import MediaRules
 
 _OFFICE = "application/vnd.openxmlformats-officedocument"
 # GigaChat spells some types in its own way, and reads any kind of text as plain.

@@ -7,7 +7,7 @@ from msgspec import Raw
 from gateway.core.plan import Outbound
 from gateway.providers.gigachat.hosted import V1_NAMES
 from gateway.providers.gigachat.request import Json, Request, Said, result_of
-from gateway.providers.lowering.conversation import Use
+from gateway.providers.normalize.conversation import Use
 
 
 def encode(request: Request) -> Outbound:

@@ -10,7 +10,7 @@ from gateway.core.plan import Outbound
 from gateway.core.profile import Feature
 from gateway.providers.gigachat.hosted import V2_NAMES
 from gateway.providers.gigachat.request import Json, Request, Said, result_of, uuid_of
-from gateway.providers.lowering.conversation import Choice, Use
+from gateway.providers.normalize.conversation import Choice, Use
 
 _VERSION = re.compile(r"(/v\d+)?$")
 

@@ -1,7 +1,7 @@
 """GigaChat's errors. Their prefixes and letter case vary by host, so only a part of each text is matched."""
 
 from gateway.core.errors import Code, Remedy
-from gateway.providers.symptoms import Symptom, bad_file, no_such_model, overflow, refused
+from gateway.providers.errors import Symptom, bad_file, no_such_model, overflow, refused
 
 TITLE = "GigaChat"
 

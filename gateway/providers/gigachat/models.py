@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from gateway.core.profile import Facts, Feature, Support
 from gateway.providers.base import Known
-from gateway.providers.lowering.names import NameRules
+from gateway.providers.normalize.names import NameRules
 
 YES, NO, UNKNOWN = Support
 

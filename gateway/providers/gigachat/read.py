@@ -9,15 +9,15 @@ from gateway.core.errors import Code, GatewayError, broken_stream
 from gateway.core.plan import Outbound
 from gateway.core.profile import Feature
 from gateway.core.selection import Selection
+from gateway.providers.errors import Rejection, diagnose
 from gateway.providers.gigachat.errors import SYMPTOMS, TITLE
 from gateway.providers.gigachat.frames import Execution, FunctionCall, V1Frame, V2Frame, V2Part
 from gateway.providers.gigachat.hosted import HostedTraces
 from gateway.providers.gigachat.restore import restore_arguments
 from gateway.providers.gigachat.schema import changes_of
 from gateway.providers.gigachat.state import call_id_for, step_state
-from gateway.providers.lowering.conversation import Function
+from gateway.providers.normalize.conversation import Function
 from gateway.providers.reader import Reader, malformed_call, unknown_finish
-from gateway.providers.symptoms import Rejection, diagnose
 from gateway.providers.think_tags import ThinkTags
 
 _DONE = b"[DONE]"

@@ -12,12 +12,11 @@ from gateway.core import rules
 from gateway.core.plan import Outbound, Upload
 from gateway.core.profile import Feature, Support
 from gateway.core.turn import Text
-from gateway.providers.draft import Draft, nearest_effort
 from gateway.providers.gigachat import rules as own_rules
 from gateway.providers.gigachat.attachments import spelling_of
 from gateway.providers.gigachat.schema import reduce_schemas
 from gateway.providers.gigachat.state import ids_in, step_id_in
-from gateway.providers.lowering.conversation import (
+from gateway.providers.normalize.conversation import (
     Attachment,
     Content,
     Conversation,
@@ -27,9 +26,10 @@ from gateway.providers.lowering.conversation import (
     UserTurn,
     attachments_of,
 )
-from gateway.providers.lowering.history import is_json_object
-from gateway.providers.lowering.labels import file_line
-from gateway.providers.lowering.toolbox import note_unenforced
+from gateway.providers.normalize.history import is_json_object
+from gateway.providers.normalize.labels import file_line
+from gateway.providers.normalize.tools import note_unenforced
+from gateway.providers.plan_builder import Draft, nearest_effort
 
 OPTIONS = frozenset(
     {"temperature", "top_p", "max_output_tokens", "output_format", "parallel_calls", "effort", "cache_key"}

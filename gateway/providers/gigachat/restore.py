@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from gateway.providers.lowering import exact_json
+from gateway.providers.normalize import exact_json
 
 _TYPES = {bool: "boolean", int: "integer", Decimal: "number", list: "array", dict: "object", type(None): "null"}
 

@@ -3,9 +3,8 @@
 from gateway.core.plan import Outbound
 from gateway.core.selection import Selection
 from gateway.core.settings import MEGABYTE
-from gateway.providers.draft import Draft
-from gateway.providers.lowering.conversation import Conversation
-from gateway.providers.lowering.media import MediaRules
+from gateway.providers.normalize.conversation import Conversation
+from gateway.providers.normalize.media import MediaRules
 from gateway.providers.openai_chat.dialects import BASE_URLS, KNOWN_MODELS
 from gateway.providers.openai_chat.encode import encode, options_of
 from gateway.providers.openai_chat.messages import AUDIO_FORMATS
@@ -14,6 +13,7 @@ from gateway.providers.openai_chat.traits import Traits
 from gateway.providers.openai_common.provider import DOCUMENTS, IMAGES, OpenAIStyle
 from gateway.providers.openai_common.request import Sent
 from gateway.providers.openai_common.traits import traits_of
+from gateway.providers.plan_builder import Draft
 from gateway.providers.reader import Reader
 
 _TYPES = IMAGES | DOCUMENTS | dict.fromkeys(AUDIO_FORMATS, 20 * MEGABYTE)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import msgspec
 
 from gateway.core.delta import Arguments, CallStart, Delta
-from gateway.providers.lowering.history import is_json_object
+from gateway.providers.normalize.history import is_json_object
 from gateway.providers.openai_chat.frames import CallFragment, Function
 from gateway.providers.openai_common.reader import CallIds
 

@@ -5,9 +5,8 @@ import functools
 from gateway.core import rules
 from gateway.core.errors import unsupported
 from gateway.core.profile import Feature
-from gateway.providers.draft import Draft
-from gateway.providers.lowering.conversation import Conversation, Function
-from gateway.providers.lowering.toolbox import note_unenforced
+from gateway.providers.normalize.conversation import Conversation, Function
+from gateway.providers.normalize.tools import note_unenforced
 from gateway.providers.openai_chat import rules as own_rules
 from gateway.providers.openai_chat.messages import Messages
 from gateway.providers.openai_chat.traits import Traits
@@ -25,6 +24,7 @@ from gateway.providers.openai_common.request import (
     schema_fields,
     will_reason,
 )
+from gateway.providers.plan_builder import Draft
 
 _EVERYWHERE = frozenset({"max_output_tokens", "output_format", "parallel_calls", "effort"})
 _SAME_NAME = ("stop", "presence_penalty", "frequency_penalty", "logit_bias", "verbosity", "service_tier", "user")

@@ -4,8 +4,7 @@ import re
 
 from gateway.core import rules
 from gateway.core.turn import Text
-from gateway.providers.draft import Draft
-from gateway.providers.lowering.conversation import (
+from gateway.providers.normalize.conversation import (
     Attachment,
     Content,
     Conversation,
@@ -16,12 +15,13 @@ from gateway.providers.lowering.conversation import (
     attachments_of,
     fit_id,
 )
-from gateway.providers.lowering.labels import with_file_names
+from gateway.providers.normalize.labels import with_file_names
 from gateway.providers.openai_chat import rules as own_rules
 from gateway.providers.openai_chat.state import Past, merged, past_in
 from gateway.providers.openai_chat.traits import Traits
 from gateway.providers.openai_common.provider import TEXT_TYPES
 from gateway.providers.openai_common.request import Json, is_image, unless_foreign, url_of
+from gateway.providers.plan_builder import Draft
 
 AUDIO_FORMATS = {"audio/wav": "wav", "audio/mpeg": "mp3"}
 

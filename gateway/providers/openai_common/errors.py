@@ -6,7 +6,7 @@ from contextlib import suppress
 import msgspec
 
 from gateway.core.errors import Code, GatewayError, Remedy
-from gateway.providers.symptoms import Rejection, Symptom, bad_file, diagnose, no_such_model, overflow, refused
+from gateway.providers.errors import Rejection, Symptom, bad_file, diagnose, no_such_model, overflow, refused
 
 _FAILURE = Code.PROVIDER_FAILURE
 _DELAY = re.compile(rb"try again in (?:(\d{1,3})m)?(\d{1,5}(?:\.\d{1,9})?)(m?s)")

@@ -5,12 +5,12 @@ from gateway.core.errors import GatewayError
 from gateway.core.plan import Outbound
 from gateway.core.settings import MEGABYTE
 from gateway.providers.base import Provider
-from gateway.providers.draft import Draft
-from gateway.providers.lowering.names import NameRules
+from gateway.providers.errors import Rejection
+from gateway.providers.normalize.names import NameRules
 from gateway.providers.openai_common.errors import explain
 from gateway.providers.openai_common.request import Json
 from gateway.providers.openai_common.traits import CommonTraits
-from gateway.providers.symptoms import Rejection
+from gateway.providers.plan_builder import Draft
 
 OPENAI_URL = "https://api.openai.com/v1"
 

@@ -11,12 +11,12 @@ from gateway.core.errors import unsupported
 from gateway.core.plan import Outbound
 from gateway.core.profile import Feature, Support
 from gateway.core.turn import OutputFormat, Text, Tool
-from gateway.providers.draft import Draft
-from gateway.providers.lowering.conversation import Attachment, Content, Conversation, Function, ModelTurn, kind_of
-from gateway.providers.lowering.media import left_out
+from gateway.providers.normalize.conversation import Attachment, Content, Conversation, Function, ModelTurn, kind_of
+from gateway.providers.normalize.media import left_out
 from gateway.providers.openai_common import rules as own_rules
 from gateway.providers.openai_common.strict import can_be_strict
 from gateway.providers.openai_common.traits import CommonTraits
+from gateway.providers.plan_builder import Draft
 
 Json = dict[str, Any]
 

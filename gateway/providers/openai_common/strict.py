@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from gateway.core.recent import Recent
+from gateway.core.lru import Recent
 
 _REFUSED = frozenset(
     {"allOf", "oneOf", "not", "if", "then", "else", "dependentRequired", "dependentSchemas", "patternProperties"}

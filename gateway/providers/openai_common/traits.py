@@ -4,8 +4,8 @@ from typing import TypeVar
 
 import msgspec
 
+from gateway.core.lru import Recent
 from gateway.core.profile import Facts
-from gateway.core.recent import Recent
 from gateway.core.selection import Selection
 
 

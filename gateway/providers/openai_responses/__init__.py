@@ -2,10 +2,9 @@
 
 from gateway.core.plan import Outbound
 from gateway.core.selection import Selection
-from gateway.providers.draft import Draft
-from gateway.providers.lowering.conversation import Conversation
-from gateway.providers.lowering.hosted_options import HostedRules
-from gateway.providers.lowering.media import MediaRules
+from gateway.providers.normalize.conversation import Conversation
+from gateway.providers.normalize.hosted_options import HostedRules
+from gateway.providers.normalize.media import MediaRules
 from gateway.providers.openai_common.provider import DOCUMENTS, IMAGES, OPENAI_URL, OpenAIStyle
 from gateway.providers.openai_common.request import Sent
 from gateway.providers.openai_common.traits import traits_of
@@ -14,6 +13,7 @@ from gateway.providers.openai_responses.models import KNOWN_MODELS, Traits
 from gateway.providers.openai_responses.read import TITLE, ResponsesReader
 from gateway.providers.openai_responses.state import holds_search
 from gateway.providers.openai_responses.tools import HOSTED_OPTIONS
+from gateway.providers.plan_builder import Draft
 from gateway.providers.reader import Reader
 
 _TYPES = IMAGES | DOCUMENTS

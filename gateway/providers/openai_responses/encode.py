@@ -5,8 +5,7 @@ from hashlib import sha256
 
 from gateway.core import rules
 from gateway.core.profile import Feature
-from gateway.providers.draft import Draft
-from gateway.providers.lowering.conversation import Conversation
+from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.openai_common.request import (
     ASK_FOR_JSON,
     Json,
@@ -21,6 +20,7 @@ from gateway.providers.openai_common.request import (
 from gateway.providers.openai_responses.items import Items
 from gateway.providers.openai_responses.models import Traits
 from gateway.providers.openai_responses.tools import INCLUDED, custom_tools, tool_fields
+from gateway.providers.plan_builder import Draft
 
 _EVERYWHERE = frozenset({"max_output_tokens", "output_format", "parallel_calls", "effort", "reasoning_summary"})
 _OPTIONAL = {

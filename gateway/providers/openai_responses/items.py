@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from gateway.core import rules
 from gateway.core.turn import CallKind, Text
-from gateway.providers.draft import Draft
-from gateway.providers.lowering.conversation import (
+from gateway.providers.normalize.conversation import (
     Attachment,
     Content,
     ModelTurn,
@@ -16,10 +15,11 @@ from gateway.providers.lowering.conversation import (
     attachments_of,
     fit_id,
 )
-from gateway.providers.lowering.labels import with_file_names
+from gateway.providers.normalize.labels import with_file_names
 from gateway.providers.openai_common.request import Json, is_image, unless_foreign, url_of
 from gateway.providers.openai_responses.models import Traits
 from gateway.providers.openai_responses.state import Past, past_in
+from gateway.providers.plan_builder import Draft
 
 _CALL_ID = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
 _PHASES = ("commentary", "final_answer")

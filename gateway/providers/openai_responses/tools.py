@@ -4,11 +4,11 @@ from typing import Any
 
 from gateway.core.profile import Feature
 from gateway.core.turn import CallKind, HostedTool, Tool
-from gateway.providers.draft import Draft
-from gateway.providers.lowering.conversation import Conversation, Function
-from gateway.providers.lowering.toolbox import note_unenforced
+from gateway.providers.normalize.conversation import Conversation, Function
+from gateway.providers.normalize.tools import note_unenforced
 from gateway.providers.openai_common.request import Json, function_fields, goes_strict
 from gateway.providers.openai_responses.models import Traits
+from gateway.providers.plan_builder import Draft
 
 # The options that go up. Partial images have no delta to travel in, and only a profile may name a model.
 HOSTED_OPTIONS = {

@@ -5,8 +5,9 @@ from starlette.routing import Route
 
 from gateway.core.selection import Selection
 from gateway.protocols.base import Json
+from gateway.server.app_state import pipeline_of
 from gateway.server.endpoints.models import find, visible
-from gateway.server.http import JsonResponse, pipeline_of
+from gateway.server.json_response import JsonResponse
 
 
 async def list_routes(request: Request) -> JsonResponse:

@@ -7,14 +7,15 @@ from starlette.requests import Request
 from starlette.routing import Route
 
 from gateway.core.rules import DECLARED_FIELD, USER
-from gateway.protocols.responses.kept import ITEMS
+from gateway.protocols.responses.stored_items import ITEMS
 from gateway.protocols.responses.wire.request import ConversationUpdate, NewConversation
 from gateway.protocols.strict import StrictDecoder, Wire
+from gateway.server.app_state import context_of, pipeline_of, stateful_of
 from gateway.server.body import read_body
-from gateway.server.http import JsonResponse, context_of, pipeline_of
-from gateway.server.state import page_of, stateful_of
-from gateway.stateful import stored
-from gateway.store.archive import Transaction
+from gateway.server.json_response import JsonResponse
+from gateway.server.pagination import page_of
+from gateway.stateful import crud
+from gateway.store.response_store import Transaction
 
 P = ParamSpec("P")
 W = TypeVar("W", bound=Wire)
@@ -27,37 +28,37 @@ async def create(request: Request) -> JsonResponse:
     new = await _body(request, _NEW)
     if new.safety_identifier:
         context_of(request).rules += (USER,)
-    return await _write(request, stored.create_conversation, new.items or (), new.metadata, stateful_of(request).limit)
+    return await _write(request, crud.create_conversation, new.items or (), new.metadata, stateful_of(request).limit)
 
 
 async def retrieve(request: Request) -> JsonResponse:
-    return await _read(request, stored.get_conversation, request.path_params["id"])
+    return await _read(request, crud.get_conversation, request.path_params["id"])
 
 
 async def update(request: Request) -> JsonResponse:
     metadata = (await _body(request, _UPDATE)).metadata
-    return await _write(request, stored.update_conversation, request.path_params["id"], metadata)
+    return await _write(request, crud.update_conversation, request.path_params["id"], metadata)
 
 
 async def delete(request: Request) -> JsonResponse:
-    return await _write(request, stored.delete_conversation, request.path_params["id"])
+    return await _write(request, crud.delete_conversation, request.path_params["id"])
 
 
 async def add_items(request: Request) -> JsonResponse:
     items = (await _body(request, ITEMS)).items
-    return await _write(request, stored.add_items, request.path_params["id"], items, stateful_of(request).limit)
+    return await _write(request, crud.add_items, request.path_params["id"], items, stateful_of(request).limit)
 
 
 async def list_items(request: Request) -> JsonResponse:
-    return await _read(request, stored.list_items, request.path_params["id"], page_of(request))
+    return await _read(request, crud.list_items, request.path_params["id"], page_of(request))
 
 
 async def retrieve_item(request: Request) -> JsonResponse:
-    return await _read(request, stored.get_item, request.path_params["id"], request.path_params["item"])
+    return await _read(request, crud.get_item, request.path_params["id"], request.path_params["item"])
 
 
 async def delete_item(request: Request) -> JsonResponse:
-    return await _write(request, stored.delete_item, request.path_params["id"], request.path_params["item"])
+    return await _write(request, crud.delete_item, request.path_params["id"], request.path_params["item"])
 
 
 async def _body(request: Request, decoder: StrictDecoder[W]) -> W:

@@ -5,11 +5,12 @@ from starlette.routing import Route
 
 from gateway.core import rules
 from gateway.core.turn import Aside
-from gateway.errands import embed
+from gateway.pipeline.count_and_embed import embed
 from gateway.protocols.embeddings import REQUEST, reply_to, wanted_by
+from gateway.server.app_state import context_of, pipeline_of
 from gateway.server.body import read_body
-from gateway.server.hangup import unless_client_leaves
-from gateway.server.http import JsonResponse, context_of, pipeline_of
+from gateway.server.disconnect import unless_client_leaves
+from gateway.server.json_response import JsonResponse
 
 
 async def create(request: Request) -> JsonResponse:

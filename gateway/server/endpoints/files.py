@@ -9,13 +9,14 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from gateway.core.errors import invalid, unsupported
-from gateway.handlers.native_gigachat.shelf import Shelf, ShelvedFile
+from gateway.handlers.native_gigachat.files import Shelf, ShelvedFile
 from gateway.protocols.base import Json
 from gateway.providers.gigachat.attachments import MEDIA
-from gateway.providers.lowering.media import check_size, size_limit, type_of
+from gateway.providers.normalize.media import check_size, size_limit, type_of
 from gateway.routing.shelves import first_shelf
+from gateway.server.app_state import context_of, pipeline_of
 from gateway.server.body import read_body
-from gateway.server.http import JsonResponse, context_of, pipeline_of
+from gateway.server.json_response import JsonResponse
 
 # GigaChat keeps files for one purpose, which is to be attached. All of these mean that.
 _PURPOSES = ("user_data", "assistants", "vision", "general")

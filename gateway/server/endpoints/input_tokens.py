@@ -3,12 +3,12 @@
 from starlette.requests import Request
 from starlette.routing import Route
 
-from gateway.errands import count_tokens
+from gateway.pipeline.count_and_embed import count_tokens
 from gateway.protocols.responses.decode import decode
+from gateway.server.app_state import context_of, pipeline_of, stateful_of
 from gateway.server.body import read_body
-from gateway.server.hangup import unless_client_leaves
-from gateway.server.http import JsonResponse, context_of, pipeline_of
-from gateway.server.state import stateful_of
+from gateway.server.disconnect import unless_client_leaves
+from gateway.server.json_response import JsonResponse
 
 
 async def count(request: Request) -> JsonResponse:

@@ -7,7 +7,8 @@ from gateway.core.errors import Code, GatewayError
 from gateway.core.profile import Status
 from gateway.core.selection import Selection
 from gateway.protocols.catalogue import catalogue, openai_entry
-from gateway.server.http import JsonResponse, context_of, pipeline_of
+from gateway.server.app_state import context_of, pipeline_of
+from gateway.server.json_response import JsonResponse
 
 
 async def list_models(request: Request) -> JsonResponse:

@@ -4,7 +4,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from gateway.server.http import JsonResponse, pipeline_of
+from gateway.server.app_state import pipeline_of
+from gateway.server.json_response import JsonResponse
 from gateway.telemetry.metrics import metrics
 
 

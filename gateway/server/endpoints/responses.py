@@ -6,11 +6,12 @@ from starlette.routing import Route
 
 from gateway.core.errors import Code, GatewayError, invalid
 from gateway.protocols.responses.decode import decode, decode_compaction
-from gateway.server.http import JsonResponse, context_of, pipeline_of
-from gateway.server.relay import Relay, relay
-from gateway.server.state import number_in, page_of, stateful_of
-from gateway.stateful import stored
-from gateway.stateful.following import Following
+from gateway.server.app_state import context_of, pipeline_of, stateful_of
+from gateway.server.json_response import JsonResponse
+from gateway.server.pagination import number_in, page_of
+from gateway.server.streaming import Relay, relay
+from gateway.stateful import crud
+from gateway.stateful.background.stream import Following
 
 
 async def create(request: Request) -> Response:
@@ -51,7 +52,7 @@ async def cancel(request: Request) -> Response:
 async def input_items(request: Request) -> Response:
     stateful, owner, response_id = stateful_of(request), context_of(request).owner, request.path_params["id"]
     page = page_of(request)
-    return JsonResponse(await stateful.archive.read(owner, stored.input_items, response_id, page, stateful.limit))
+    return JsonResponse(await stateful.archive.read(owner, crud.input_items, response_id, page, stateful.limit))
 
 
 ROUTES = [

@@ -7,17 +7,18 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
+from gateway.access import Team, account_of
+from gateway.access.usage.overview import SPANS, overview
+from gateway.config.built_in import default_api_mode
 from gateway.core.errors import ConfigError, invalid
 from gateway.core.profile import Feature, Status
 from gateway.core.selection import Selection
 from gateway.protocols.base import Json
-from gateway.routing.built_in import default_api_mode
 from gateway.routing.route import Route as ProviderRoute
+from gateway.server.app_state import pipeline_of
 from gateway.server.endpoints.models import visible
-from gateway.server.http import JsonResponse, pipeline_of
+from gateway.server.json_response import JsonResponse
 from gateway.store.errors import StoreError
-from gateway.team import Team, account_of
-from gateway.team.overview import SPANS, overview
 from gateway.transport.guard import is_plain_url
 
 PAGE_FILES = {
@@ -77,9 +78,9 @@ async def status(request: Request) -> JsonResponse:
 
 async def clients(request: Request) -> JsonResponse:
     """`origin` is where the browser found the gateway, which behind a proxy only the browser knows."""
-    from gateway.clients import CLIENTS
-    from gateway.clients.base import KEY_VARIABLE, Target
-    from gateway.clients.offers import Offer, choose_model
+    from gateway.coding_agents import CLIENTS
+    from gateway.coding_agents.base import KEY_VARIABLE, Target
+    from gateway.coding_agents.models import Offer, choose_model
 
     team: Team = request.app.state.team
     if not is_plain_url(origin := request.query_params.get("origin", "")):

@@ -4,8 +4,11 @@ import os
 import socket
 import ssl
 
+from gateway.access.commands import has_keys
+from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.settings import Certificate, Settings
+from gateway.transport.guard import is_loopback
 
 BACKLOG = 2048
 
@@ -35,3 +38,17 @@ def tls_context(certificate: Certificate, renewed: ssl.SSLContext | None = None)
     except OSError as error:
         raise ConfigError(f"The certificate {certificate.file} or its key cannot be read: {error.strerror}.") from None
     return context
+
+
+def check_exposure(settings: Settings, environment: Environment | None = None) -> None:
+    if not (
+        is_loopback(settings.host)
+        or settings.api_key
+        or settings.allow_no_key
+        or (environment and has_keys(environment))
+    ):
+        raise ConfigError(
+            f"Serving on {settings.host} with no key would let anyone who can reach it spend your tokens. "
+            "Set GATEWAY_API_KEY, run `gateway keys create` or, if that is what you want, "
+            "set GATEWAY_ALLOW_NO_KEY=true."
+        )

@@ -13,11 +13,11 @@ from typing import Any
 import uvicorn
 from starlette.applications import Starlette
 
+from gateway.config.profiles import configured_profiles
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.settings import Settings
-from gateway.routing.configuration import configured_profiles
-from gateway.routing.routes import Routes
+from gateway.routing.table import Routes
 from gateway.server.process import resources, signals
 from gateway.server.process.connections import Connection, Watchdog, websocket_protocol
 from gateway.server.process.listener import BACKLOG, tls_context

@@ -1,0 +1,30 @@
+"""Files and containers in the operator's account at a provider. A key can own none, so it may name none."""
+
+from collections.abc import Iterator
+
+from gateway.core.errors import Code, GatewayError
+from gateway.core.turn import HostedTool, Media, Result, Turn
+from gateway.providers.normalize.media import is_shelf_id
+
+
+def refuse_account_files(turn: Turn) -> None:
+    for path in _paths(turn):
+        message = f"{path}: Only the operator may name what is kept at the provider. Use /files or a data URL."
+        raise GatewayError(Code.PERMISSION_DENIED, message, path)
+
+
+def _paths(turn: Turn) -> Iterator[str]:
+    for tool in turn.tools:
+        match tool:
+            case HostedTool(options={"container": str() | {"file_ids": [_, *_]}}) if (
+                tool.options["container"] != "auto"
+            ):
+                yield f"{tool.path}.container"
+            case HostedTool(options={"input_image_mask": {"file_id": str()}}):
+                yield f"{tool.path}.input_image_mask"
+    for message in turn.messages:
+        for part in message.parts:
+            for each in part.content if isinstance(part, Result) else (part,):
+                # The owner of a file of `/files` is checked when it is looked up.
+                if isinstance(each, Media) and each.file_id and not is_shelf_id(each.file_id):
+                    yield each.path

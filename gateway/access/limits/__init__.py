@@ -1,0 +1,1 @@
+"""Rate, concurrency and budget limits that are shared between processes."""

@@ -1,0 +1,79 @@
+"""`Scopes`: the aliases, endpoints and tools that a key may use."""
+
+import dataclasses
+import fnmatch
+import re
+from collections.abc import Iterator
+
+from gateway.core.delta import CallStart
+from gateway.core.errors import Code, GatewayError
+from gateway.core.plan import Plan
+from gateway.core.turn import HostedTool, Result, Tool, Turn
+from gateway.pipeline.postprocess.validation.checks import Check
+from gateway.pipeline.postprocess.validation.choice import AllowedCalls
+from gateway.store.access_rows import Terms
+
+# An endpoint goes by the first step of its paths. A path that begins with none of these is the operator's alone.
+ENDPOINTS = ("responses", "chat", "embeddings", "files", "conversations")
+_FOR_EVERY_KEY = ("models", "bridge")  # No client starts without its list of models.
+
+
+class Scopes:
+    def __init__(self, terms: Terms) -> None:
+        self._endpoints = frozenset((*(terms.endpoints or ENDPOINTS), *_FOR_EVERY_KEY))
+        self._aliases = _any_of(terms.aliases) if terms.aliases else None
+        self._limits_tools = bool(terms.tools or terms.denied_tools)
+        # Or `read_*` would let in every tool of a namespace called `read_db`.
+        self._bare = _any_of(tuple(each for each in terms.tools or ("*",) if "." not in each), re.IGNORECASE)
+        self._dotted = _any_of(tuple(each for each in terms.tools if "." in each), re.IGNORECASE)
+        self._denied = _any_of(terms.denied_tools, re.IGNORECASE)
+
+    def has_alias(self, alias: str) -> bool:
+        return self._aliases is None or bool(self._aliases.match(alias))
+
+    def check_path(self, path: str) -> None:
+        root = path[1:].partition("/")[0]
+        if root in self._endpoints:
+            return
+        if root in ENDPOINTS:
+            raise _denied(f"This key may not use the {root} endpoint. Ask the operator for one that may.")
+        raise _denied("This is for the operator alone. Send the value of GATEWAY_API_KEY.")
+
+    def check_alias(self, alias: str) -> None:
+        if not self.has_alias(alias):
+            raise _denied("This key may not use that model. GET /models lists those that it may.", "model")
+
+    def check_tools(self, turn: Turn) -> None:
+        if self._limits_tools:
+            for tool in _offered(turn):
+                if not self._has_tool(tool):
+                    raise _denied(f"{tool.path}: This key may not offer that tool. Leave it out.", tool.path)
+
+    def with_call_check(self, plan: Plan) -> Plan:
+        """A model can call a tool that was not offered, if it knows the name from the history or the prompt."""
+        if not self._limits_tools:
+            return plan
+        stage = AllowedCalls(self._has_tool, Check.UNKNOWN_TOOL, "it called a tool that this key may not use")
+        return dataclasses.replace(plan, stages=(*plan.stages, stage))
+
+    def _has_tool(self, tool: Tool | HostedTool | CallStart) -> bool:
+        full = f"{tool.namespace}.{tool.name}" if not isinstance(tool, HostedTool) and tool.namespace else tool.name
+        allowed = self._bare.match(tool.name) or self._dotted.match(full)
+        return bool(allowed) and not (self._denied.match(tool.name) or self._denied.match(full))
+
+
+def _offered(turn: Turn) -> Iterator[Tool | HostedTool]:
+    yield from turn.tools
+    for message in turn.messages:
+        for part in message.parts:
+            if isinstance(part, Result) and part.found:
+                yield from part.found
+
+
+def _any_of(patterns: tuple[str, ...], flags: int = 0) -> re.Pattern[str]:
+    """Only `*` and `?` are special. With no pattern, nothing matches."""
+    return re.compile("|".join(fnmatch.translate(each.replace("[", "[[]")) for each in patterns) or "(?!)", flags)
+
+
+def _denied(message: str, param: str | None = None) -> GatewayError:
+    return GatewayError(Code.PERMISSION_DENIED, message, param)

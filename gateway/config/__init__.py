@@ -1,0 +1,1 @@
+"""Reads environment variables, `.env` files and profile files into `Settings` and `Profile`."""

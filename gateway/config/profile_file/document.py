@@ -1,0 +1,238 @@
+"""A profile file as its keys, with the line of each. No error here repeats a value, which may be a pasted secret."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import yaml
+from msgspec import inspect
+
+from gateway.config.profile_file.schema import ProfileFile
+from gateway.core.errors import ConfigError
+
+MAX_BYTES = 1024 * 1024
+MAX_VALUES = 200_000  # Anchors can make a small file stand for a vast one.
+SCHEMA = "invalid_profile_schema"
+
+Place = tuple[str | int, ...]
+
+_SECRET_KEY = re.compile(r"(^|[_-])(api_?key|key|token|secret|password|credentials?|authorization)$", re.IGNORECASE)
+_SAFE_TO_SHOW = re.compile(r"[A-Za-z][A-Za-z_ -]{0,39}")
+_CHECK_THE_SYNTAX = "Check the indentation, colons, quotes and anchors."
+_PASTED = {
+    "\t": "Use spaces, not tabs.",
+    "\xa0": "There is a no-break space near this line. Type a plain one.",
+    "```": "Remove the Markdown fence.",
+}
+_NO_SECRETS = "A secret must not be written here. Put it in an environment variable, and give that variable's name"
+
+
+class ProfileError(ConfigError):
+    def __init__(self, code: str, file: Path, line: int, cure: str) -> None:
+        super().__init__(f"{file}:{line}: {code}: {cure}")
+        self.code = code
+        self.line = line
+
+
+class Source:
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self._root: yaml.Node | None = None
+        values = self._parse(self._text())
+        if isinstance(values, dict):
+            values = {key: value for key, value in values.items() if not str(key).startswith("x-")}
+        self.keys = msgspec.convert(self._checked(values, inspect.type_info(ProfileFile), ()), ProfileFile)
+
+    def checked(self, values: dict[str, Any], shape: type[msgspec.Struct], place: Place) -> dict[str, Any]:
+        """For keys whose shape depends on other keys."""
+        checked: dict[str, Any] = self._checked(values, inspect.type_info(shape), place)
+        return checked
+
+    def error(self, code: str, place: Place, cure: str) -> ProfileError:
+        node, line = self._root, 0
+        for step in place:
+            if isinstance(node, yaml.SequenceNode) and isinstance(step, int):
+                marked = node = node.value[step]
+            elif isinstance(node, yaml.MappingNode) and (pairs := [p for p in node.value if p[0].value == step]):
+                marked, node = pairs[-1]
+            else:
+                break
+            line = marked.start_mark.line
+        return ProfileError(code, self.file, line + 1, cure)
+
+    def _text(self) -> str:
+        try:
+            with self.file.open(encoding="utf-8-sig") as opened:
+                text = opened.read(MAX_BYTES + 1)
+        except OSError as error:
+            raise ConfigError(f"The profile file {self.file} cannot be read: {error.strerror}.") from None
+        except UnicodeDecodeError:
+            raise self.error(SCHEMA, (), "The file is not UTF-8 text. Save it in that encoding.") from None
+        if len(text) > MAX_BYTES:
+            raise self.error(SCHEMA, (), "The file is larger than 1 MB.")
+        # YAML refuses a tab at the end of a line, and JSON, which is otherwise YAML, may be indented with them.
+        lines = [line.rstrip(" \t") for line in text.split("\n")]
+        return "\n".join(lines).expandtabs() if text.lstrip().startswith("{") else "\n".join(lines)
+
+    def _parse(self, text: str) -> Any:
+        try:
+            loader = yaml.SafeLoader(text)
+            self._root = loader.get_single_node()
+            if self._count_values(self._root, {}) > MAX_VALUES:
+                raise self.error(SCHEMA, (), f"The file's anchors stand for more than {MAX_VALUES} values.")
+            return loader.construct_document(self._root) if self._root else None
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line if error.problem_mark else 0
+            near = "\n".join(text.split("\n")[max(line - 1, 0) : line + 2])
+            cure = next((cure for sign, cure in _PASTED.items() if sign in near), _CHECK_THE_SYNTAX)
+            raise ProfileError(SCHEMA, self.file, line + 1, f"This is not valid YAML. {cure}") from None
+        except (yaml.YAMLError, RecursionError, ValueError, LookupError, AttributeError, TypeError, OverflowError):
+            # PyYAML trusts a value to fit its tag, and fails in any way at all on one that does not.
+            cure = (
+                "This is not valid YAML: it has a control character, an impossible date, "
+                "a value that does not fit its !!tag, or very deep nesting."
+            )
+            raise self.error(SCHEMA, (), cure) from None
+
+    def _count_values(self, node: yaml.Node | None, counts: dict[int, int]) -> int:
+        """With every anchor spelt out, as PyYAML spells out a `<<`. It refuses a repeated key, which PyYAML drops."""
+        if not isinstance(node, yaml.CollectionNode) or id(node) in counts:
+            return counts.get(id(node), 1)
+        counts[id(node)] = MAX_VALUES  # For one that holds itself.
+        keys, count = set(), 1
+        for child in node.value:
+            if isinstance(node, yaml.MappingNode):
+                key, child = child
+                if isinstance(key, yaml.ScalarNode) and key.value in keys:
+                    cure = f"The key {_shown(key.value)} is given twice. Remove one."
+                    raise ProfileError(SCHEMA, self.file, key.start_mark.line + 1, cure)
+                keys.add(key.value if isinstance(key, yaml.ScalarNode) else None)
+            count += self._count_values(child, counts)
+        counts[id(node)] = count
+        return count
+
+    def _checked(self, value: Any, shape: inspect.Type, place: Place) -> Any:
+        """The value as its key takes it: trimmed, and a fixed word in its proper letter case."""
+        if isinstance(value, str):
+            value = self._characters(value, place)
+        options = _options(shape)
+        for option in options:
+            if isinstance(option, inspect.StructType) and isinstance(value, dict):
+                return self._checked_keys(value, option, place)
+            if (
+                isinstance(option, inspect.ListType)
+                and isinstance(value, list)
+                and len(value) >= (option.min_length or 0)
+            ):
+                return [self._checked(item, option.item_type, (*place, index)) for index, item in enumerate(value)]
+            if isinstance(option, inspect.DictType) and isinstance(value, dict):
+                return {
+                    self._checked(key, option.key_type, (*place, key)): self._checked(
+                        item, option.value_type, (*place, key)
+                    )
+                    for key, item in value.items()
+                }
+            if (fitted := _fitted(value, option)) is not None:
+                return fitted
+        key = next((step for step in reversed(place) if isinstance(step, str)), None)
+        if key is None:
+            raise self.error(SCHEMA, place, "The file must hold the key `profiles`, with a list under it.")
+        if key.endswith("_env"):
+            raise self.error(SCHEMA, place, f"{_NO_SECRETS}, in capitals, as {key}.")
+        wanted = " or ".join(filter(None, map(_described, options)))
+        words = [word for option in options for word in _words(option)]
+        raise self.error(SCHEMA, place, f"At {_shown(key)}: expected {wanted}.{suggestion(value, words)}")
+
+    def _characters(self, value: str, place: Place) -> str:
+        """JSON escapes an emoji as two halves, which PyYAML leaves apart. No path or header holds a half, or a NUL."""
+        if "\0" not in value:
+            with suppress(UnicodeDecodeError):
+                return value.encode("utf-16", "surrogatepass").decode("utf-16")
+        raise self.error(SCHEMA, place, "An escape here stands for NUL, or for half of a character. Remove it.")
+
+    def _checked_keys(self, values: dict[Any, Any], struct: inspect.StructType, place: Place) -> dict[str, Any]:
+        fields = {field.name: field for field in struct.fields}
+        checked = {}
+        for key, value in values.items():
+            name = str(key).strip().lower()
+            if name in checked:
+                raise self.error(SCHEMA, (*place, key), f"The key {name} is given twice. Remove one.")
+            if name not in fields:
+                secret = _SECRET_KEY.search(name)
+                cure = (
+                    f"{_NO_SECRETS} as credential_env."
+                    if secret
+                    else f"Unknown key {_shown(key)}.{suggestion(name, fields)}"
+                )
+                raise self.error(SCHEMA, (*place, key), cure)
+            if value is not None:
+                checked[name] = self._checked(value, fields[name].type, (*place, key))
+        for name, field in fields.items():
+            if field.required and name not in checked:
+                raise self.error(SCHEMA, place, f"The key {name} is missing here.")
+        return checked
+
+
+def suggestion(typed: object, words: Iterable[str]) -> str:
+    close = difflib.get_close_matches(str(typed)[:100], list(words), 1) if isinstance(typed, str) else []
+    return f" Did you mean {close[0]}?" if close else ""
+
+
+def _options(shape: inspect.Type) -> list[inspect.Type]:
+    if isinstance(shape, inspect.Metadata):
+        return _options(shape.type)
+    return (
+        [each for option in shape.types for each in _options(option)]
+        if isinstance(shape, inspect.UnionType)
+        else [shape]
+    )
+
+
+def _words(shape: inspect.Type) -> list[str]:
+    if isinstance(shape, inspect.EnumType):
+        return [member.value for member in shape.cls]
+    return list(map(str, shape.values)) if isinstance(shape, inspect.LiteralType) else []
+
+
+def _fitted(value: Any, shape: inspect.Type) -> Any:
+    match shape, value:
+        case inspect.EnumType() | inspect.LiteralType(), str():
+            return next((word for word in _words(shape) if word.lower() == value.strip().lower()), None)
+        case inspect.StrType(pattern=pattern), str() if re.match(pattern or "", value.strip()):
+            return value.strip()
+        case inspect.BoolType(), bool():
+            return value
+        case (inspect.IntType(), int()) | (inspect.FloatType(), int() | float()) if not isinstance(value, bool):
+            assert isinstance(shape, inspect.IntType | inspect.FloatType)
+            above = (shape.ge is None or value >= shape.ge) and (shape.gt is None or value > shape.gt)
+            return value if above and (shape.le is None or value <= shape.le) else None
+    return None
+
+
+def _described(shape: inspect.Type) -> str:
+    match shape:
+        case inspect.EnumType() | inspect.LiteralType():
+            return f"one of {', '.join(_words(shape))}"
+        case inspect.StrType(pattern=pattern):
+            if "A-Za-z" in (pattern or ""):
+                return "a name of plain Latin letters, digits, `.`, `_` and `-`"
+            return "a name with no spaces (quote one that looks like a number)" if pattern else "text"
+        case inspect.BoolType():
+            return "true or false"
+        case inspect.IntType() | inspect.FloatType():
+            least = f" from {shape.ge:g}" if shape.ge is not None else " above 0" if shape.gt is not None else ""
+            most = f" up to {shape.le:g}" if shape.le is not None else ""
+            return f"a {'whole ' * isinstance(shape, inspect.IntType)}number{least}{most}, in digits alone"
+        case inspect.ListType():
+            return "a list that is not empty" if shape.min_length else "a list"
+        case inspect.StructType() | inspect.DictType():
+            return "keys with values"
+    return ""
+
+
+def _shown(key: object) -> str:
+    return str(key) if _SAFE_TO_SHOW.fullmatch(str(key)) else "on this line"

@@ -1,0 +1,122 @@
+"""Admission: each thing that a turn asks for is planned, ignored under a rule, or refused. It does no I/O.
+
+The provider's encoder runs in here, so every loss and every refusal is known before a credential is read.
+"""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from gateway.core import rules
+from gateway.core.errors import unsupported
+from gateway.core.plan import Plan, Stage
+from gateway.core.profile import Feature
+from gateway.core.rules import Rule
+from gateway.core.selection import Selection
+from gateway.core.turn import Options, Turn
+from gateway.pipeline.postprocess.stop_sequences import Stopping
+from gateway.pipeline.postprocess.summary import Summarising, summary_request
+from gateway.pipeline.postprocess.validation import Checking
+from gateway.pipeline.postprocess.validation.choice import AllowedCalls, FirstCallOnly
+from gateway.pipeline.postprocess.validation.output_format import OutputFormatCheck
+from gateway.pipeline.rules import BUDGET_AS_EFFORT
+from gateway.providers import provider_for
+from gateway.providers.normalize.budgets import BUDGETS
+from gateway.providers.normalize.conversation import Conversation
+from gateway.providers.normalize.history import lower
+from gateway.providers.normalize.restore_calls import Raising
+from gateway.providers.plan_builder import Draft
+
+# The rule for an option that the route's encoder does not see to. One with no rule here is refused.
+_IF_NOT_RUN: dict[str, Rule] = {
+    "reasoning_summary": rules.REASONING_SUMMARY,
+    "verbosity": rules.VERBOSITY,
+    "seed": rules.SEED,
+    "presence_penalty": rules.PENALTY,
+    "frequency_penalty": rules.PENALTY,
+    "logit_bias": rules.LOGIT_BIAS,
+    "max_tool_calls": rules.MAX_TOOL_CALLS,
+    "cache_key": rules.CACHE_HINT,
+    "service_tier": rules.SERVICE_TIER,
+    "user": rules.USER,
+}
+# Values that leave it to the route, and so ask for nothing.
+_NO_WISH = {"reasoning_summary": "auto", "service_tier": "auto", "verbosity": "medium"}
+_ABSOLUTE_BIAS = 100  # A logit bias of this size bans or forces its token.
+_MAX_STOPS = 4  # What every provider takes. We cut at the others ourselves.
+
+
+def admit(turn: Turn, selection: Selection) -> Plan:
+    provider = provider_for(selection.profile.kind)
+    run = provider.options(selection)
+    draft = Draft(summary_request(turn) if turn.compact else turn, selection)
+    draft.require(Feature.CHAT, "model")
+    _settle_asides(draft)
+    _settle_options(draft, run)
+    if (stop := draft.options.stop) and len(stop) > _MAX_STOPS:
+        draft.options = replace(draft.options, stop=stop[:_MAX_STOPS])
+    conversation = lower(
+        draft, provider.names, provider.media(selection), provider.hosted(selection), provider.replays_steps
+    )
+    _check_output_format(draft, conversation)
+    outbound = provider.encode(conversation, draft)
+    stages = _stages(draft, conversation, run)
+    reader = provider.reader(selection, outbound)
+    return Plan(
+        selection, outbound, reader, stages, tuple(draft.rules.values()), tuple(draft.fetches), frozenset(draft.omitted)
+    )
+
+
+def _settle_asides(draft: Draft) -> None:
+    draft.settle_asides()
+    model = draft.selection.model
+    if not draft.selection.profile.pass_model and model.alias != model.upstream:
+        draft.apply(rules.MODEL_REPLACED)
+
+
+def _settle_options(draft: Draft, run: frozenset[str]) -> None:
+    if (budget := draft.options.thinking_budget) and "thinking_budget" not in run:
+        draft.apply(BUDGET_AS_EFFORT, "thinking_budget")
+        enough = next((effort for effort, tokens in BUDGETS.items() if tokens >= budget), "max")
+        draft.options = replace(draft.options, effort=draft.options.effort or enough, thinking_budget=None)
+    for name in Options.__struct_fields__:
+        value = getattr(draft.options, name)
+        # A stage runs `stop` where the provider does not.
+        if value is None or name in run or name == "stop" or value == _NO_WISH.get(name):
+            continue
+        if name not in _IF_NOT_RUN:
+            raise unsupported(draft.turn.path_of(name), "This route has no such option. Leave it out.")
+        if name == "logit_bias" and any(abs(bias) >= _ABSOLUTE_BIAS for bias in value.values()):
+            raise unsupported(name, "This route cannot ban or force a token. Remove it, or choose another model.")
+        draft.apply(_IF_NOT_RUN[name], name)
+
+
+def _check_output_format(draft: Draft, conversation: Conversation) -> None:
+    if draft.options.output_format:
+        draft.require(Feature.JSON_OUTPUT, "output_format")
+        if conversation.functions:
+            draft.require(Feature.JSON_OUTPUT_WITH_TOOLS, "output_format")
+
+
+def _stages(draft: Draft, conversation: Conversation, run: frozenset[str]) -> tuple[Stage, ...]:
+    if draft.turn.compact:
+        return (Summarising(),)
+    stages: list[Stage] = [Raising(conversation.tools_by_name)]
+    stop = draft.turn.options.stop
+    if stop and ("stop" not in run or stop != draft.options.stop):
+        stages.insert(0, Stopping(stop))
+    return (*stages, *_reply_checks(draft, conversation))
+
+
+def _reply_checks(draft: Draft, conversation: Conversation) -> Iterator[Stage]:
+    """A stage for each thing that the request or the alias demands of the reply."""
+    choice, checks_all = draft.turn.choice, draft.selection.model.policy.validate_tool_calls
+    if draft.options.parallel_calls is False and conversation.functions and not checks_all:
+        yield FirstCallOnly()
+    if choice.mode == "none" or choice.only is not None:
+        yield AllowedCalls.for_tool_choice(conversation, draft)
+    if checks_all or choice.mode == "required" or any(function.source.strict for function in conversation.functions):
+        yield Checking(conversation, draft)
+    if output := draft.options.output_format:
+        # The offsets of a hosted tool's citations count the characters of the fence too.
+        yield OutputFormatCheck(output, draft, remove_fence=not conversation.hosted)

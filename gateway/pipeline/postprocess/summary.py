@@ -1,0 +1,47 @@
+"""Compaction on any route: the selected model is asked for a summary, and its text becomes one `Compacted`."""
+
+from msgspec.structs import replace
+
+from gateway.core.delta import Compacted, Delta, Failure, Finish, Reason, TextDelta, Usage
+from gateway.core.errors import Code, GatewayError
+from gateway.core.turn import Message, Text, ToolChoice, Turn
+from gateway.routing.rejected_parts import without_state
+
+_REQUEST = """\
+The conversation above is about to be replaced by a summary, and you will go on with nothing but that summary. Write \
+it now, in the conversation's language. Keep what the user asked for and every constraint they set, what was done and \
+decided, what was learnt, what failed, and what is still to do. Keep file paths, names, commands and figures exactly. \
+Reply with the summary alone."""
+
+
+def summary_request(turn: Turn) -> Turn:
+    # State may be bound to the tools, which this request leaves out.
+    return replace(
+        turn,
+        messages=[*without_state(turn).messages, Message("user", [Text(_REQUEST)], turn.path_of("messages"))],
+        tools=[],
+        choice=ToolChoice("none"),
+        options=replace(turn.options, output_format=None, stop=None),
+    )
+
+
+class Summarising:
+    def __init__(self) -> None:
+        self._pieces: list[str] = []
+
+    def __call__(self, deltas: list[Delta]) -> list[Delta]:
+        passed: list[Delta] = []
+        for delta in deltas:
+            match delta:
+                case TextDelta(text):
+                    self._pieces.append(text)
+                # The summary will be the only copy of the history, so half of one, or none, must not pass for it.
+                case Finish(Reason.STOP) if summary := "".join(self._pieces).strip():
+                    passed += (Compacted(summary), delta)
+                case Finish(Reason.STOP):
+                    passed.append(
+                        Failure(GatewayError(Code.PROVIDER_FAILURE, "The model wrote no summary. Try again."))
+                    )
+                case Usage() | Finish() | Failure():
+                    passed.append(delta)
+        return passed

@@ -1,0 +1,62 @@
+"""Stages that decide on a call from its start alone, and so delay nothing."""
+
+from collections.abc import Callable
+
+from gateway.core.delta import Arguments, CallEnd, CallStart, Delta, Failure, Usage
+from gateway.core.turn import CallKind, Tool
+from gateway.pipeline.postprocess.validation.checks import Check
+from gateway.providers.normalize.conversation import Conversation
+from gateway.providers.plan_builder import Draft
+
+ToolKey = tuple[CallKind, str | None, str]
+
+
+def tool_key(tool: Tool | CallStart) -> ToolKey:
+    return tool.kind or CallKind.FUNCTION, tool.namespace, tool.name
+
+
+class AllowedCalls:
+    """Fails the reply at the start of a call that is not allowed."""
+
+    def __init__(self, allows: Callable[[CallStart], bool], check: Check, why: str, param: str | None = None) -> None:
+        self._allows = allows
+        self._check = check
+        self._why = why
+        self._param = param
+
+    @classmethod
+    def for_tool_choice(cls, conversation: Conversation, draft: Draft) -> "AllowedCalls":
+        choice = conversation.choice
+        functions = conversation.functions if draft.turn.choice.mode != "none" else []
+        check, why = Check.UNKNOWN_TOOL, "it called a tool that tool_choice excludes"
+        if choice.function or choice.hosted:
+            functions = [function for function in functions if function.name == choice.function]
+            check, why = Check.REQUIRED_CALL, "it called another tool than the one required"
+        allowed = {tool_key(function.source) for function in functions}
+        return cls(lambda call: tool_key(call) in allowed, check, why, draft.turn.path_of("choice"))
+
+    def __call__(self, deltas: list[Delta]) -> list[Delta]:
+        for at, delta in enumerate(deltas):
+            if isinstance(delta, CallStart) and not self._allows(delta):
+                # The other calls of this read are dropped too, since none of them will be completed.
+                before = [each for each in deltas[:at] if not isinstance(each, CallStart | Arguments)]
+                usage = [each for each in deltas[at:] if isinstance(each, Usage)]
+                return [*before, *usage, Failure(self._check.failed(self._why, self._param))]
+        return deltas
+
+
+class FirstCallOnly:
+    """For `parallel_tool_calls: false`. The model can make the other calls in its next reply."""
+
+    def __init__(self) -> None:
+        self._first: int | None = None
+
+    def __call__(self, deltas: list[Delta]) -> list[Delta]:
+        return [delta for delta in deltas if self._keeps(delta)]
+
+    def _keeps(self, delta: Delta) -> bool:
+        if not isinstance(delta, CallStart | Arguments | CallEnd):
+            return True
+        if self._first is None:
+            self._first = delta.index
+        return delta.index == self._first

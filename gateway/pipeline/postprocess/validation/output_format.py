@@ -1,0 +1,72 @@
+"""Checks the final answer against the JSON format of the request. The text streams as usual."""
+
+import msgspec
+
+from gateway.core.delta import CallStart, Delta, Failure, Finish, NewMessage, Reason, RefusalDelta, StepStart, TextDelta
+from gateway.core.errors import GatewayError
+from gateway.core.turn import OutputFormat
+from gateway.pipeline.postprocess.validation.checks import Check
+from gateway.pipeline.postprocess.validation.patterns import has_unchecked_pattern
+from gateway.pipeline.rules import PATTERN_UNCHECKED
+from gateway.providers.normalize.prompt_fallbacks import Unfenced
+from gateway.providers.plan_builder import Draft
+
+
+class OutputFormatCheck:
+    def __init__(self, output: OutputFormat, draft: Draft, *, remove_fence: bool) -> None:
+        self._output = output
+        self._path = draft.turn.path_of("output_format")
+        self._enforced = bool(draft.selection.traits.get("strict_tools"))
+        self._unfenced = Unfenced() if remove_fence else None
+        self._text: list[str] = []  # Of the last message.
+        self._message_ended = False
+        self._is_answer = True  # The format does not apply to a refusal, or to the text beside a call.
+        if output.strict and output.schema and not self._enforced and has_unchecked_pattern(output.schema):
+            draft.apply(PATTERN_UNCHECKED, "output_format")
+
+    def __call__(self, deltas: list[Delta]) -> list[Delta]:
+        passed: list[Delta] = []
+        for delta in deltas:
+            match delta:
+                case TextDelta(text):
+                    if text := self._add(text):
+                        passed.append(TextDelta(text))
+                    continue
+                case NewMessage() | StepStart():
+                    self._message_ended = True
+                case CallStart() | RefusalDelta():
+                    self._is_answer = False
+                case Finish(Reason.STOP) if self._is_answer:
+                    if error := self._error():
+                        return [*passed, Failure(error)]
+            passed.append(delta)
+        return passed
+
+    def _add(self, text: str) -> str:
+        if self._message_ended:
+            self._text, self._message_ended = [], False
+            self._unfenced = self._unfenced and Unfenced()
+        if self._unfenced:
+            text = self._unfenced(text)
+        self._text.append(text)
+        return text
+
+    def _error(self) -> GatewayError | None:
+        check, schema = Check.OUTPUT_FORMAT, self._output.schema
+        try:
+            answer = msgspec.json.decode("".join(self._text))
+        except (msgspec.DecodeError, RecursionError):
+            return check.failed("the answer is not JSON", self._path)
+        if schema is None:
+            return None if isinstance(answer, dict) else check.failed("the answer is not a JSON object", self._path)
+        if not self._output.strict:
+            return None
+        # Its libraries are slow to import, so only a request that needs them loads them.
+        from gateway.pipeline.postprocess.validation.schemas import Judge, UncheckableError
+
+        try:
+            keyword = Judge().broken_keyword(schema, answer)
+        except UncheckableError as error:
+            why = f"the answer cannot be checked, as {error}"
+            return None if self._enforced else check.failed(why, self._path, "Fix or simplify the schema.", 400)
+        return check.failed(f"the answer breaks the schema's `{keyword}`", self._path) if keyword else None

@@ -1,0 +1,159 @@
+"""Arguments held to a client's JSON Schema, in bounded time whatever the schema says.
+
+A schema can ask for endless work in two ways. Its patterns can backtrack, so they run on RE2. Its references and
+combinations can multiply, and `jsonschema` has no limit of its own. But all its loops are over the schema or the
+arguments, so it is given both in containers that look at the clock whenever they are walked.
+"""
+
+import functools
+import time
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
+from fractions import Fraction
+from typing import Any
+
+import msgspec
+import re2  # type: ignore[import-untyped]
+from jsonschema import Draft202012Validator, ValidationError, validators
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from gateway.pipeline.postprocess.validation.patterns import for_re2, is_unchecked
+
+SECONDS = 0.25  # Of processor time, for all the calls of one reply.
+_MAX_PATTERN = 10_000
+_MAX_STEPS = 20_000_000  # Of one match at its worst: the size of the program times that of the text.
+_TOO_MUCH = "that would take too long"
+
+_deadline: ContextVar[float] = ContextVar("deadline")
+_options = re2.Options()
+_options.log_errors, _options.never_capture, _options.max_mem = False, True, 2**20
+
+
+class UncheckableError(Exception):
+    """Its text says why, and quotes nothing."""
+
+
+class Judge:
+    def __init__(self) -> None:
+        self._deadline = time.thread_time() + SECONDS
+
+    def broken_keyword(self, schema: bytes, arguments: Any) -> str | None:
+        # The library's `unevaluatedProperties` would run the patterns on a backtracking engine.
+        if b'"unevaluatedProperties"' in schema and b'"patternProperties"' in schema:
+            raise UncheckableError("the schema has both unevaluatedProperties and patternProperties")
+        _deadline.set(self._deadline)
+        try:
+            root = msgspec.json.decode(schema)
+            dialect = _with_safe_patterns(validators.validator_for(root, Draft202012Validator))
+            # Given a registry, the library fetches nothing.
+            validator = dialect(_timed(root, is_schema=True), registry=Registry())
+            error = next(validator.iter_errors(_timed(arguments, is_schema=False)), None)
+            return _keyword_of(error) if error else None
+        except UncheckableError:
+            raise
+        except Unresolvable:
+            raise UncheckableError("a $ref leads out of the schema, and none is fetched") from None
+        except RecursionError:
+            raise UncheckableError("they or the schema's references go too deep") from None
+        except Exception:
+            # The library trusts a schema to be valid, and fails in any way at all on one that is not.
+            raise UncheckableError("the schema is not valid JSON Schema") from None
+
+
+def _keyword_of(error: ValidationError) -> str:
+    # An optional field is an `anyOf` with null. The branch that tells what is wrong is the one of the value's own type.
+    causes = {_keyword_of(cause) for cause in error.context if cause.validator != "type" or cause.path}
+    return causes.pop() if len(causes) == 1 else str(error.validator or "false")
+
+
+def _tick() -> None:
+    if time.thread_time() > _deadline.get():
+        raise UncheckableError(_TOO_MUCH)
+
+
+def _ticking(values: Iterable[Any]) -> Iterator[Any]:
+    for value in values:
+        _tick()
+        yield value
+
+
+class _List(list[Any]):
+    def __iter__(self) -> Iterator[Any]:
+        return _ticking(super().__iter__())
+
+
+class _Dict(dict[str, Any]):
+    def __iter__(self) -> Iterator[str]:
+        return _ticking(super().__iter__())
+
+    def items(self) -> Any:
+        return _ticking(super().items())
+
+
+def _timed(value: Any, *, is_schema: bool) -> Any:
+    if isinstance(value, list):
+        return _List(_timed(item, is_schema=is_schema) for item in _ticking(value))
+    if not isinstance(value, dict):
+        return value
+    # On a `$schema` the library would change to its own validator for that dialect, with its own patterns.
+    return _Dict(
+        (key, _timed(item, is_schema=is_schema))
+        for key, item in _ticking(value.items())
+        if not (is_schema and key == "$schema" and isinstance(item, str))
+    )
+
+
+def _matches(pattern: str, text: str) -> bool:
+    _tick()
+    if len(pattern) > _MAX_PATTERN:
+        raise UncheckableError(_TOO_MUCH)
+    try:
+        compiled = re2.compile(for_re2(pattern), _options)
+    except re2.error:
+        raise UncheckableError("a pattern is malformed, or too large, or beyond RE2's syntax") from None
+    if compiled.programsize * len(text) > _MAX_STEPS:
+        raise UncheckableError(_TOO_MUCH)
+    return compiled.search(text) is not None
+
+
+def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
+    if isinstance(value, str) and not is_unchecked(pattern) and not _matches(pattern, value):
+        yield ValidationError("no match")
+
+
+def _pattern_properties(validator: Any, patterns: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+    if isinstance(value, dict):
+        for pattern, subschema in patterns.items():
+            for key in value:
+                if _matches(pattern, key):
+                    yield from validator.descend(value[key], subschema, path=key)
+
+
+def _additional_properties(validator: Any, subschema: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+    if isinstance(value, dict):
+        named, patterns = schema.get("properties", ()), schema.get("patternProperties", ())
+        for key in value:
+            if key in named or any(_matches(pattern, key) for pattern in patterns):
+                continue
+            if subschema is False:
+                yield ValidationError("not allowed")
+            else:
+                yield from validator.descend(value[key], subschema, path=key)
+
+
+def _multiple_of(validator: Any, step: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+    # In the library's floating-point division, 19.99 is not a multiple of 0.01.
+    if validator.is_type(value, "number") and Fraction(repr(value)) % Fraction(repr(step)):
+        yield ValidationError("not a multiple")
+
+
+@functools.cache
+def _with_safe_patterns(dialect: Any) -> Any:
+    keywords = {
+        "multipleOf": _multiple_of,
+        "pattern": _pattern,
+        "patternProperties": _pattern_properties,
+        "additionalProperties": _additional_properties,
+    }
+    return validators.extend(dialect, keywords)  # type: ignore[no-untyped-call]

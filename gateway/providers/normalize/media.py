@@ -1,0 +1,147 @@
+"""Whether a route can take an attachment, and in what form."""
+
+import binascii
+import functools
+import re
+from collections.abc import Mapping
+from mimetypes import MimeTypes
+from urllib.parse import unquote_to_bytes
+
+from msgspec import Struct
+
+from gateway.core.errors import invalid, unsupported
+from gateway.core.profile import Feature
+from gateway.core.settings import MEGABYTE
+from gateway.core.turn import Media, MediaKind, Text
+from gateway.providers.normalize.conversation import Attachment, Content, kind_of
+from gateway.providers.normalize.labels import file_line
+from gateway.providers.plan_builder import Draft
+
+_SAME_TYPE = {
+    "image/jpg": "image/jpeg",
+    "audio/mp3": "audio/mpeg",
+    "audio/x-wav": "audio/wav",
+    "audio/wave": "audio/wav",
+}
+_CONVERTIBLE = frozenset({"image/webp", "image/gif", "image/bmp", "image/tiff"})
+_OFFICE = "application/vnd.openxmlformats-officedocument"
+_MORE_TYPES = {
+    ".webp": "image/webp",
+    ".md": "text/markdown",
+    ".m4a": "audio/mp4",
+    ".ogg": "audio/ogg",
+    ".epub": "application/epub+zip",
+    ".docx": f"{_OFFICE}.wordprocessingml.document",
+    ".pptx": f"{_OFFICE}.presentationml.presentation",
+    ".xlsx": f"{_OFFICE}.spreadsheetml.sheet",
+}
+_SIGNATURES = {
+    "image/png": re.compile(rb"\x89PNG"),
+    "image/jpeg": re.compile(rb"\xff\xd8\xff"),
+    "image/gif": re.compile(rb"GIF8"),
+    "image/webp": re.compile(rb"RIFF....WEBP", re.DOTALL),
+}
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_NOT_YET = Text("(not at hand yet)")  # A plan that holds this is made again.
+
+
+class MediaRules(Struct, frozen=True):
+    types: Mapping[str, int]  # Each MIME type that the provider takes, with its largest size in bytes.
+    urls: frozenset[MediaKind] = frozenset()  # The kinds that it fetches by itself.
+    file_ids: bool = False  # It takes the ids of files that were put there without the gateway.
+    max_images: int = 500  # In one request.
+    max_total: int = 70 * MEGABYTE
+
+
+def attach(media: Media, accepted: MediaRules, draft: Draft) -> Content:
+    """Raises if the route cannot take it. The caller decides if that refuses the request."""
+    if media.is_inline:
+        return _inline(media, accepted, draft)
+    draft.require(Feature(media.kind), media.path)
+    if media.url is None:
+        at_hand = media.verified or (accepted.file_ids and not is_shelf_id(media.file_id or ""))
+    elif media.url.lower().startswith(("http://", "https://")):
+        at_hand = media.kind in accepted.urls
+    else:
+        raise invalid(media.path, "Give a data URL, or an http or https URL.")
+    if at_hand:
+        return Attachment(media)
+    draft.fetches.append(media)
+    return _NOT_YET
+
+
+def left_out(media: Media, why: str) -> Text:
+    """The note for the model. It is the same on every turn, so that the upstream prefix does not change."""
+    name = f"{file_line(media.filename)} " if media.filename else ""
+    return Text(
+        f"{name}[An attachment ({media.kind}) was left out, so you cannot see it. {why} "
+        "Do not guess what it contains. If you need it, tell the user that you could not see it.]"
+    )
+
+
+def is_shelf_id(file_id: str) -> bool:
+    """Whether it has the shape of the ids that `/files` gives, which are GigaChat's."""
+    return bool(_UUID.fullmatch(file_id))
+
+
+def type_of(declared: str, filename: str | None) -> str:
+    """The MIME type under its usual name. Where none was declared, the file's name tells it."""
+    mime = declared.partition(";")[0].strip().lower()
+    if mime in ("", "application/octet-stream"):
+        mime = _by_extension().guess_type(f"file.{(filename or '').rpartition('.')[2]}")[0] or mime
+    return _SAME_TYPE.get(mime, mime)
+
+
+def read_data_url(media: Media) -> tuple[str, bytes, str]:
+    """The type, the bytes, and the bytes in plain base64."""
+    header, _, payload = (media.url or "").partition(",")
+    mime = type_of(header[5:300], media.filename)
+    if not header[-300:].rstrip().lower().endswith("base64"):
+        data = unquote_to_bytes(payload)
+        return mime, data, binascii.b2a_base64(data, newline=False).decode()
+    if "\n" in payload or " " in payload:
+        payload = "".join(payload.split())  # The `base64` command wraps its lines.
+    payload += "=" * (-len(payload) % 4)
+    try:
+        return mime, binascii.a2b_base64(payload, strict_mode=True), payload
+    except ValueError:
+        raise invalid(media.path, "The data URL does not hold valid base64.") from None
+
+
+def size_limit(mime: str, accepted: MediaRules, path: str) -> int:
+    if mime not in accepted.types:
+        raise unsupported(path, f"This route takes only these types: {', '.join(accepted.types)}.")
+    return accepted.types[mime]
+
+
+def check_size(data: bytes, limit: int, path: str) -> None:
+    if not data:
+        raise invalid(path, "The file is empty.")
+    if len(data) > limit:
+        raise unsupported(
+            path, f"The file is larger than the {limit / MEGABYTE:g} MB that this route takes of its type."
+        )
+
+
+def _inline(media: Media, accepted: MediaRules, draft: Draft) -> Content:
+    mime, data, payload = read_data_url(media)
+    if media.kind == "image" or kind_of(mime) == "image":
+        # Browsers save a WebP under any name, and providers refuse a picture that is not what it claims.
+        mime = next((true for true, signature in _SIGNATURES.items() if signature.match(data)), mime)
+    convertible = mime in _CONVERTIBLE and mime not in accepted.types and "image/png" in accepted.types
+    # A picture may come as a file, so its type says what it is.
+    draft.require(Feature(kind_of(mime) if convertible or mime in accepted.types else media.kind), media.path)
+    check_size(data, size_limit("image/png" if convertible else mime, accepted, media.path), media.path)
+    if convertible:
+        draft.fetches.append(media)
+        return _NOT_YET
+    return Attachment(media, mime, data, payload)
+
+
+@functools.cache
+def _by_extension() -> MimeTypes:
+    # Python's own table and not the machine's, so that every replica agrees.
+    types = MimeTypes()
+    for extension, mime in _MORE_TYPES.items():
+        types.add_type(mime, extension)
+    return types

@@ -1,0 +1,51 @@
+"""What a provider cannot enforce, asked of the model in words."""
+
+import re
+
+from gateway.core import rules
+from gateway.core.plan import Outbound
+from gateway.core.turn import OutputFormat
+from gateway.providers.plan_builder import Draft
+
+_MAYBE_OPENING = re.compile(r"\s{0,20}(`{0,2}|```\w{0,10}\r?)")
+_OPENING = re.compile(r"\s{0,20}```\w{0,10}\r?\n")
+_MAX_CLOSING = 20
+
+
+class AskedForJson(Outbound, frozen=True):
+    """A request whose answer has to be bare JSON, though only its system text says so."""
+
+
+def ask_for_call(name: str | None, draft: Draft) -> str:
+    draft.apply(rules.REQUIRED_CHOICE, "choice")
+    return f"Answer by calling the tool {name}." if name else "Answer by calling one of the tools."
+
+
+def ask_for_json(output: OutputFormat) -> str:
+    lines = ["Your final answer must be one JSON object and nothing else: no prose, and no Markdown fence around it."]
+    if output.description:
+        lines.append(output.description)
+    if output.schema:
+        lines.append(f"It must satisfy this JSON Schema: {output.schema.decode()}")
+    return "\n".join(lines)
+
+
+class Unfenced:
+    """Takes the Markdown fence off an answer as it streams. Models add one even when told not to."""
+
+    def __init__(self) -> None:
+        self._held = ""
+        self._fenced: bool | None = None
+
+    def __call__(self, text: str) -> str:
+        text, self._held = self._held + text, ""
+        if self._fenced is None:
+            if _MAYBE_OPENING.fullmatch(text):
+                self._held = text
+                return ""
+            opening = _OPENING.match(text)
+            self._fenced, text = bool(opening), text[opening.end() if opening else 0 :]
+        if self._fenced:
+            end = max(len(text.rstrip("` \r\n")), len(text) - _MAX_CLOSING)
+            text, self._held = text[:end], text[end:]
+        return text

@@ -1,0 +1,223 @@
+"""The tools of one turn, as plain functions under the provider's names."""
+
+import functools
+import itertools
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from gateway.core import rules
+from gateway.core.errors import GatewayError, invalid, unsupported
+from gateway.core.profile import Feature
+from gateway.core.turn import Call, CallKind, HostedTool, Tool, ToolName
+from gateway.providers.normalize import freeform
+from gateway.providers.normalize.conversation import Choice, Function
+from gateway.providers.normalize.hosted_options import (
+    HostedRules,
+    describe_location,
+    first_binding_option,
+    options_not_sent,
+    unsupported_cap,
+    unsupported_option,
+)
+from gateway.providers.normalize.names import Key, NameRules, Names, key_of
+from gateway.providers.plan_builder import Draft
+
+_NO_ARGUMENTS = b'{"type":"object","properties":{}}'
+MAX_REPEATED = 500  # Characters. A longer description of a namespace is told once, and not with each of its tools.
+_HOSTED = {
+    feature.value: feature
+    for feature in (
+        Feature.WEB_SEARCH,
+        Feature.CODE_INTERPRETER,
+        Feature.IMAGE_GENERATION,
+        Feature.PAGE_READING,
+        Feature.MODEL_3D,
+    )
+}
+# These depend only on the tools and the route, so the system text stays the same as a history grows.
+_NO_SEARCH = (
+    "Built-in web search is not available here. If an answer needs the web and no other tool can reach it, "
+    "say that you cannot search. Never claim to have searched when you have not."
+)
+_NO_TOOL = "The built-in {} tool is not available here. If an answer needs it, say so."
+
+
+class Toolbox:
+    def __init__(self, draft: Draft, name_rules: NameRules, hosted_rules: HostedRules) -> None:
+        self.by_name: dict[str, Tool] = {}
+        self.notes: list[str] = []  # What `offer` adds to the system text.
+        self._hosted_rules = hosted_rules
+        self._finds = itertools.count(1)
+        self._draft = draft
+        self._names = Names(name_rules)
+        self._functions: dict[Key, Function] = {}
+        self._called: set[Key] = set()
+        self._hosted: dict[str, HostedTool] = {}
+        for tool in draft.turn.tools:
+            if isinstance(tool, HostedTool):
+                self._declare_hosted(tool)
+            else:
+                self._declare(tool)
+
+    def add(self, tool: Tool, *, found: bool = False) -> str:
+        """Offers a tool, and gives its name. Its declaration stands over what a search found, or else the last find."""
+        key = key_of(tool.namespace, tool.name, tool.kind)
+        name = self._names[key]
+        if key not in self._functions or self._functions[key].found:
+            self._functions[key] = _function(name, tool, next(self._finds) if found else 0)
+            self.by_name[name] = tool
+        return name
+
+    def name_of(self, call: Call) -> str:
+        key = key_of(call.namespace, call.name, call.kind)
+        name = self._names[key]
+        self._called.add(key)
+        if name not in self.by_name:
+            self.by_name[name] = Tool(call.kind, call.name, "", namespace=call.namespace)
+        return name
+
+    def offer(self) -> tuple[list[Function], list[HostedTool], Choice]:
+        """What the model is offered, once the history has added what its searches found."""
+        draft, asked = self._draft, self._draft.turn.choice
+        if not self._called <= self._functions.keys():
+            draft.apply(rules.UNDECLARED_TOOL)
+        functions, hosted = list(self._functions.values()), list(self._hosted.values())
+        forced = asked.mode == "required" and asked.only is not None and len(asked.only) == 1
+        named = [self._find(name) for name in asked.only or ()]
+        if asked.only is not None and not forced:
+            chosen = set(map(id, named))
+            functions = [function for function in functions if id(function) in chosen]
+            hosted = [tool for tool in hosted if id(tool) in chosen]
+        if functions:
+            draft.require(Feature.FUNCTIONS, "tools")
+            functions = list(_with_namespaces_told(functions))
+        # With nothing else to call, a required call forces what hosted tools there are.
+        insisted = named if forced else hosted if asked.mode == "required" and not functions else []
+        allowed = named if forced else [] if asked.mode == "none" else hosted
+        usable = [
+            tool
+            for tool in hosted
+            if self._usable(tool, bool(functions), insisted=tool in insisted, allowed=tool in allowed)
+        ]
+        if not (functions or usable):
+            if asked.mode == "required":
+                raise invalid(draft.turn.path_of("choice"), "A call is required, but no tool is offered.")
+            return [], [], Choice()
+        match named if forced else [*functions, *usable]:
+            case [Function(name)] if asked.mode == "required":
+                return functions, usable, Choice("required", function=name)
+            case [HostedTool(name)] if asked.mode == "required":
+                return functions, usable, Choice("required", hosted=name)
+        return functions, usable, Choice(asked.mode)
+
+    def _declare(self, tool: Tool) -> None:
+        earlier = self._functions.get(key_of(tool.namespace, tool.name, tool.kind))
+        if earlier and (earlier.source.kind, earlier.source.schema) != (tool.kind, tool.schema):
+            raise invalid(tool.path, f"Another tool, {earlier.source.path}, has the same name. Rename one.")
+        self.add(tool)
+
+    def _declare_hosted(self, tool: HostedTool) -> None:
+        earlier = self._hosted.get(tool.name)
+        if earlier is None or earlier.past:
+            self._hosted[tool.name] = tool
+        elif not tool.past and tool.name in _HOSTED and tool.options != earlier.options:
+            # Only one can be sent, and the other may hold a restriction.
+            raise invalid(tool.path, f"{earlier.path} is the same tool with other options. Keep one of them.")
+        else:
+            self._draft.omitted.add(tool.path)
+
+    def _find(self, name: ToolName) -> Function | HostedTool:
+        found: Function | HostedTool | None
+        if name.hosted:
+            found = self._hosted.get(name.name) or self._functions.get(key_of(None, name.name, CallKind.SEARCH))
+        elif not (found := self._functions.get(key_of(name.namespace, name.name))):
+            # The public choice has no place for a namespace, so a bare name may mean a tool inside one.
+            found = None if name.namespace else self._by_bare_name.get(name.name)
+        if found is None:
+            raise invalid(self._draft.turn.path_of("choice"), "It must name exactly one of the offered tools.")
+        return found
+
+    @functools.cached_property
+    def _by_bare_name(self) -> dict[str, Function | None]:
+        """None for a name that several tools have."""
+        found: dict[str, Function | None] = {}
+        for function in self._functions.values():
+            found[function.source.name] = None if function.source.name in found else function
+        return found
+
+    def _usable(self, tool: HostedTool, beside_functions: bool, *, insisted: bool, allowed: bool) -> bool:
+        """False for a tool that is withheld. `allowed` means that the tool choice lets the model call it."""
+        draft = self._draft
+        if tool.name == "tool_search" and not insisted:
+            draft.omit(rules.DEFERRED_TOOL, tool.path)  # Every tool is offered at once, so none is left to find.
+            return False
+        # The answer cannot depend on a tool that may not be called, and a history is never refused.
+        optional = tool.past or not allowed
+        if why := self._why_unavailable(tool, beside_functions):
+            if insisted:
+                raise unsupported(draft.turn.path_of("choice"), why)
+            # Codex offers web search on every turn, whether or not the user wants it.
+            if not (optional or tool.name == "web_search"):
+                raise unsupported(tool.path, why)
+        elif refusal := self._unmet_restriction(tool):
+            if insisted or not optional:
+                raise refusal
+        else:
+            for name, value in options_not_sent(tool, self._hosted_rules).items():
+                draft.omit(rules.TOOL_OPTION, f"{tool.path}.{name}")
+                if name == "user_location":
+                    self.notes.append(describe_location(value))
+            return True
+        draft.omit(rules.HOSTED_TOOL, tool.path)
+        self.notes.append(_NO_SEARCH if tool.name == "web_search" else _NO_TOOL.format(tool.name))
+        return False
+
+    def _why_unavailable(self, tool: HostedTool, beside_functions: bool) -> str | None:
+        draft, feature = self._draft, _HOSTED.get(tool.name)
+        if feature is None:
+            return f"No route runs the {tool.name} tool. Remove it, or offer a function that the client runs."
+        if not draft.selection.can(feature):
+            return draft.lack_of(feature)
+        if tool.name not in self._hosted_rules.options:
+            return f"This provider's API has no {tool.name} tool, although the profile lists it. Leave it out."
+        if beside_functions and not draft.selection.can(Feature.HOSTED_WITH_FUNCTIONS):
+            return draft.lack_of(Feature.HOSTED_WITH_FUNCTIONS)
+        if options_not_sent(tool, self._hosted_rules).get("external_web_access") is False:
+            return "This route has only live search. Set external_web_access to true, or choose another model."
+        return None
+
+    def _unmet_restriction(self, tool: HostedTool) -> GatewayError | None:
+        if option := first_binding_option(options_not_sent(tool, self._hosted_rules)):
+            return unsupported_option(f"{tool.path}.{option}")
+        if self._draft.options.max_tool_calls and tool.name not in self._hosted_rules.capped:
+            return unsupported_cap()
+        return None
+
+
+def note_unenforced(functions: list[Function], draft: Draft, *, strict: bool = True) -> None:
+    """Reports the grammars of lowered tools, and their `strict` too unless the encoder sees to that."""
+    for function in functions:
+        if function.source.grammar:
+            draft.apply(rules.GRAMMAR, f"{function.source.path}.format")
+        if strict and function.source.strict:
+            draft.apply(rules.STRICT, f"{function.source.path}.strict")
+
+
+def _function(name: str, tool: Tool, found: int) -> Function:
+    if tool.kind is CallKind.FREEFORM:
+        description, schema = freeform.describe(tool), freeform.SCHEMA
+    else:
+        description, schema = tool.description, tool.schema or _NO_ARGUMENTS
+    return Function(name, description, schema, tool, found)
+
+
+def _with_namespaces_told(functions: list[Function]) -> Iterator[Function]:
+    tellers: dict[str, str] = {}
+    for function in functions:
+        if about := function.source.namespace_description:
+            if len(about) > MAX_REPEATED and (teller := tellers.setdefault(about, function.name)) != function.name:
+                about = f"see the description of {teller}."
+            description = f"{function.description}\n\nAbout the {function.source.namespace} tools: {about}".lstrip()
+            function = replace(function, description=description)
+        yield function

@@ -1,0 +1,1 @@
+"""Responses that run as background jobs, and the streams that follow them."""

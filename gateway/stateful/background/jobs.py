@@ -1,0 +1,202 @@
+"""Background jobs.
+
+The store is the only truth about a job. Its process writes events there and renews a lease; readers on any replica
+take events from there alone, so all see one sequence. Whoever cancels a job, or finds its lease run out, writes its
+end, and the process stops when it next finds that.
+"""
+
+import asyncio
+import time
+from contextlib import suppress
+from functools import partial
+
+import msgspec
+
+from gateway.core.context import Context
+from gateway.core.errors import Code, GatewayError, invalid
+from gateway.pipeline.child_context import reported
+from gateway.pipeline.reply import Reply, Source, pump
+from gateway.protocols.base import Json, Writer
+from gateway.protocols.responses.stored_items import ending, failed
+from gateway.stateful.history import gone
+from gateway.stateful.storing import Step, body_of, response_of
+from gateway.store.errors import StoreError
+from gateway.store.records import RESPONSE, Found
+from gateway.store.response_store import Archive, Transaction
+from gateway.telemetry import record
+
+LEASE = 30.0  # Seconds of silence after which a job counts as dead. It also covers replicas' clocks that differ.
+METHOD, ROUTE = "JOB", "/responses"
+
+_TICK = 1.0  # Between two writes, which is also how long a cancel from another replica takes.
+_STREAM_TICK = 0.05  # The same, for a job that was asked to stream and has something to say.
+
+
+class Jobs:
+    def __init__(self, archive: Archive, heartbeat: float) -> None:
+        self._archive = archive
+        self._heartbeat = heartbeat
+        self._running: dict[str, _Job] = {}
+
+    async def start(self, step: Step, source: Source, writer: Writer, context: Context, *, stream: bool) -> Json:
+        """Gives the response as it begins. From then on the job answers for `context`."""
+        first = writer.start()
+        response: Json = first[0]["response"]
+
+        def enter(store: Transaction) -> None:
+            step.store(store, response)
+            store.jobs.add(step.id, LEASE)
+            _add_events(store, step.id, first)
+
+        await self._archive.write(context.owner, enter)
+        job = _Job(self._archive, step, _Started(source, writer, context, stream=stream), self._heartbeat)
+        self._running[step.id] = job
+        job.task.add_done_callback(partial(self._forget, step.id, context))
+        return response
+
+    async def get(self, owner: str, response_id: str) -> Json:
+        """Any stored response."""
+
+        def look(store: Transaction) -> Json | None:
+            found = found_response(store, response_id)
+            return None if has_lapsed(found) else response_of(store, response_id, found)
+
+        return await self._archive.read(owner, look) or await self.bury(owner, response_id)
+
+    async def cancel(self, owner: str, response_id: str) -> Json:
+        def end(store: Transaction) -> Json:
+            found = found_response(store, response_id, lock=True)
+            if store.jobs.last_event(response_id) is None:
+                raise invalid(
+                    None, "Only a background response can be cancelled. Close the connection to stop another."
+                )
+            response = response_of(store, response_id, found)
+            return (
+                _end(store, response_id, found, {**response, "status": "cancelled"}) if found.alive_until else response
+            )
+
+        response = await self._archive.write(owner, end)
+        self.stop(response_id)
+        return response
+
+    async def bury(self, owner: str, response_id: str, *, at_once: bool = False) -> Json:
+        """Ends a job whose process is gone."""
+
+        def end(store: Transaction) -> Json:
+            found = found_response(store, response_id, lock=True)
+            response = response_of(store, response_id, found)
+            if has_lapsed(found) or (at_once and found.alive_until):
+                error = GatewayError(Code.INTERNAL_ERROR, "The gateway stopped before this job ended. Send it again.")
+                return _end(store, response_id, found, failed(response, error))
+            return response
+
+        return await self._archive.write(owner, end)
+
+    def stop(self, response_id: str) -> None:
+        """Stops a job of this process that has been ended in the store."""
+        if job := self._running.get(response_id):
+            job.task.cancel()
+
+    def next_write(self, response_id: str) -> asyncio.Event | None:
+        """Set when a job of this process next writes or ends."""
+        return job.wrote if (job := self._running.get(response_id)) else None
+
+    async def close(self) -> None:
+        left = list(self._running.items())
+        for _, job in left:
+            job.task.cancel()
+        await asyncio.gather(*(job.task for _, job in left), return_exceptions=True)
+        endings = (self.bury(job.owner, response_id, at_once=True) for response_id, job in left)
+        await asyncio.gather(*endings, return_exceptions=True)
+
+    def _forget(self, response_id: str, context: Context, _: object) -> None:
+        self._running.pop(response_id).wrote.set()
+        record(context, METHOD, ROUTE, Code.CLIENT_DISCONNECTED.status)  # If it was cancelled before its first step.
+
+
+class _Started(Reply):
+    def start(self) -> list[Json]:
+        return []
+
+
+class _Job:
+    def __init__(self, archive: Archive, step: Step, reply: Reply, heartbeat: float) -> None:
+        self.owner = reply.context.owner
+        self.wrote = asyncio.Event()
+        self._archive = archive
+        self._step = step
+        self._reply = reply
+        self._unwritten: list[Json] = []
+        self.task = asyncio.create_task(self._run(heartbeat))
+
+    async def _run(self, heartbeat: float) -> None:
+        with suppress(GatewayError), reported(self._reply.context, METHOD, ROUTE):
+            answering = asyncio.create_task(self._answer(heartbeat))
+            try:
+                await self._write_until_done(answering)
+            finally:
+                answering.cancel()
+                await asyncio.wait([answering])
+                await self._reply.close()
+
+    async def _answer(self, heartbeat: float) -> None:
+        async def collect(events: list[Json]) -> None:
+            self._unwritten += events
+
+        await collect(await pump(self._reply, collect, heartbeat))
+
+    async def _write_until_done(self, answering: asyncio.Task[None]) -> None:
+        written_at = time.monotonic()
+        while self._unwritten or not answering.done():
+            await asyncio.wait([answering], timeout=_STREAM_TICK if self._reply.stream else _TICK)
+            if not self._unwritten and time.monotonic() - written_at < _TICK:
+                continue
+            batch = self._unwritten[:]
+            try:
+                await self._archive.write(self.owner, self._write, batch, answering.done())
+            except StoreError:
+                if time.monotonic() - written_at > LEASE:
+                    raise
+                await asyncio.sleep(_TICK)
+                continue
+            del self._unwritten[: len(batch)]
+            written_at = time.monotonic()
+            self.wrote.set()
+            self.wrote = asyncio.Event()
+        answering.result()
+
+    def _write(self, store: Transaction, batch: list[Json], is_last: bool) -> None:
+        response_id = self._step.id
+        found = store.objects.find(RESPONSE, response_id, lock=True)
+        if not (found and found.alive_until):
+            raise GatewayError(Code.CLIENT_DISCONNECTED, "The job was cancelled or deleted.")
+        # A write may have been committed although its connection broke.
+        last = store.jobs.last_event(response_id) or 0
+        _add_events(store, response_id, [event for event in batch if event["sequence_number"] > last])
+        if is_last:
+            store.jobs.remove(response_id)
+            self._step.conclude(store, found, batch[-1]["response"])
+        else:
+            store.jobs.renew(response_id, LEASE)
+
+
+def found_response(store: Transaction, response_id: str, *, lock: bool = False) -> Found:
+    if found := store.objects.find(RESPONSE, response_id, lock=lock):
+        return found
+    raise gone("response")
+
+
+def has_lapsed(found: Found) -> bool:
+    return found.alive_until is not None and found.alive_until < time.time()
+
+
+def _end(store: Transaction, response_id: str, found: Found, response: Json) -> Json:
+    store.jobs.remove(response_id)
+    store.objects.extend(response_id, found, (), body_of(response))
+    _add_events(store, response_id, [ending(response, (store.jobs.last_event(response_id) or 0) + 1)])
+    return response
+
+
+def _add_events(store: Transaction, response_id: str, events: list[Json]) -> None:
+    if events:
+        store.jobs.add_events(response_id, events[-1]["sequence_number"], msgspec.json.encode(events))

@@ -1,0 +1,88 @@
+"""Reading a background job, as the reply to the request that started it or to one that resumes it."""
+
+import asyncio
+from contextlib import suppress
+
+import msgspec
+
+from gateway.core.context import Context
+from gateway.core.errors import GatewayError, invalid
+from gateway.protocols.base import Json
+from gateway.protocols.responses.stored_items import ending, failed
+from gateway.protocols.responses.writer import ResponseWriter
+from gateway.stateful.background.jobs import Jobs, found_response, has_lapsed
+from gateway.stateful.storing import response_of
+from gateway.store.records import Found
+from gateway.store.response_store import Archive, Transaction
+
+_POLL = 0.2  # For a job of another process.
+_PATIENT_POLL = 5.0  # For one of ours, which says when it writes.
+_TERMINAL = ("response.completed", "response.incomplete", "response.failed")
+
+
+class Following:
+    def __init__(
+        self, archive: Archive, jobs: Jobs, response_id: str, response: Json, context: Context, after: int | None
+    ) -> None:
+        """With no event to start `after`, it is the plain reply: the response as it stands."""
+        self.stream = after is not None
+        self.finished = False
+        self._archive = archive
+        self._jobs = jobs
+        self._id = response_id
+        self._response = response
+        self._context = context
+        self._after = -1 if after is None else after
+
+    @classmethod
+    async def resume(cls, archive: Archive, jobs: Jobs, response_id: str, context: Context, after: int) -> "Following":
+        def look(store: Transaction) -> Json:
+            found = found_response(store, response_id)
+            if store.jobs.last_event(response_id) is None:
+                raise invalid("stream", "Only a background response can be streamed again. Leave this out.")
+            return response_of(store, response_id, found)
+
+        return cls(archive, jobs, response_id, await archive.read(context.owner, look), context, after)
+
+    def start(self) -> list[Json]:
+        return []
+
+    def heartbeat(self) -> list[Json]:
+        return []  # The job's own are in its sequence.
+
+    def frame(self, events: list[Json]) -> bytes:
+        return ResponseWriter({}).frame(events)
+
+    async def read(self) -> list[Json]:
+        try:
+            return await self._read()
+        except GatewayError as error:
+            self.finished, self._context.error = True, error
+            return [ending(failed(self._response, error), self._after + 1)]
+
+    async def fold(self) -> Json:
+        return self._response
+
+    async def close(self) -> None:
+        self.finished = True
+
+    async def _read(self) -> list[Json]:
+        next_write = self._jobs.next_write(self._id)
+        found, events = await self._archive.read(self._context.owner, self._look, self._after)
+        if events:
+            self._after, self.finished = events[-1]["sequence_number"], events[-1]["type"] in _TERMINAL
+        elif found.alive_until is None:
+            self.finished = True
+        elif has_lapsed(found):
+            await self._jobs.bury(self._context.owner, self._id)
+        elif next_write:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(next_write.wait(), _PATIENT_POLL)
+        else:
+            await asyncio.sleep(_POLL)
+        return events
+
+    def _look(self, store: Transaction, after: int) -> tuple[Found, list[Json]]:
+        found = found_response(store, self._id)
+        events = (event for batch in store.jobs.events_after(self._id, after) for event in msgspec.json.decode(batch))
+        return found, [event for event in events if event["sequence_number"] > after]

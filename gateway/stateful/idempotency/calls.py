@@ -1,0 +1,197 @@
+"""`Idempotency-Key`: requests with the same key and body share one call, and get the same bytes.
+
+In one process they meet in memory. A request that is stored also claims its key in the database, where other replicas
+and later starts find it. A failure is given to those who wait for it and then forgotten, so a retry can succeed.
+"""
+
+import asyncio
+import hashlib
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+import msgspec
+
+from gateway.core.context import Context
+from gateway.core.errors import GatewayError, client_left, invalid
+from gateway.core.settings import MEGABYTE
+from gateway.pipeline.child_context import child_of, reported
+from gateway.pipeline.reply import Readable, pump
+from gateway.protocols.base import Json
+from gateway.stateful.idempotency.buffer import Playback, Recording
+from gateway.stateful.idempotency.lock import HEADER, LIFETIME, Claimant, conflict
+from gateway.store.response_store import Archive
+
+MAX_KEY = 255
+MAX_BYTES = 64 * MEGABYTE
+
+_OVERHEAD = 1000  # What an entry weighs, its reply aside.
+
+
+@dataclass(frozen=True, slots=True)
+class Asked:
+    """A request that has a key."""
+
+    key: str
+    route: str
+    body: bytes
+    run: Callable[[Context], Awaitable[Readable]]
+    stream: bool
+    stored_as: str | None  # The id that its response will be stored under.
+    background: bool
+
+
+class Idempotency:
+    def __init__(self, archive: Archive, heartbeat: float) -> None:
+        self._archive = archive
+        self._heartbeat = heartbeat
+        self._under_way: dict[bytes, _Call] = {}
+        self._done: dict[bytes, _Done] = {}  # Oldest first.
+        self._bytes = 0
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def join(self, asked: Asked, context: Context) -> Readable:
+        if len(asked.key) > MAX_KEY:
+            raise invalid(HEADER, f"It may have up to {MAX_KEY} characters.")
+        key = _digest(context.owner, asked.key.encode())
+        fingerprint = _digest(f"{context.api_mode} {asked.route}", asked.body)
+        self._trim()
+        call, done = self._under_way.get(key), self._done.get(key)
+        if (known := call or done) and known.fingerprint != fingerprint:
+            raise conflict()
+        if done and done.recording:
+            playback = Playback(done.recording)
+        else:
+            playback = _Waiter(call or self._start(asked, key, fingerprint, child_of(context, "call")))
+        try:
+            await playback.begin(context)
+        except BaseException:
+            await playback.close()
+            raise
+        return playback
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _start(self, asked: Asked, key: bytes, fingerprint: bytes, context: Context) -> "_Call":
+        claim = Claimant(self._archive, context, key, fingerprint) if asked.stored_as else None
+        call = self._under_way[key] = _Call(asked, key, fingerprint, context, claim, self._heartbeat, self._settle)
+        self._tasks.add(call.task)
+        call.task.add_done_callback(self._tasks.discard)
+        return call
+
+    def _settle(self, call: "_Call", *, answered: bool) -> None:
+        if self._under_way.get(call.key) is not call:
+            return
+        del self._under_way[call.key]
+        if answered and call.key not in self._done:
+            # A stored reply is played from the store, so that it goes when its response is deleted.
+            recording = None if call.asked.stored_as else call.recording
+            size = _OVERHEAD + sum(map(len, recording.pieces if recording else ()))
+            self._done[call.key] = _Done(call.fingerprint, recording, size, time.monotonic() + LIFETIME)
+            self._bytes += size
+            self._trim()
+
+    def _trim(self) -> None:
+        while self._done:
+            key, oldest = next(iter(self._done.items()))
+            if self._bytes <= MAX_BYTES and oldest.expires_at > time.monotonic():
+                break
+            self._bytes -= self._done.pop(key).size
+
+
+@dataclass(frozen=True, slots=True)
+class _Done:
+    fingerprint: bytes
+    recording: Recording | None
+    size: int
+    expires_at: float
+
+
+class _Call:
+    def __init__(
+        self,
+        asked: Asked,
+        key: bytes,
+        fingerprint: bytes,
+        context: Context,
+        claim: Claimant | None,
+        heartbeat: float,
+        settle: Callable[..., None],
+    ) -> None:
+        self.asked = asked
+        self.key = key
+        self.fingerprint = fingerprint
+        self.recording = Recording(stream=asked.stream)
+        self.waiters = 0
+        self._context = context
+        self._claim = claim
+        self._heartbeat = heartbeat
+        self._settle = settle
+        self._reply: Readable | None = None
+        self.task = asyncio.create_task(self._run())
+
+    def leave(self) -> None:
+        self.waiters -= 1
+        # A job outlives its connection, and so must the memory of which key started it.
+        # And a reply that is whole is being stored, so a retry must find it and not pay for another.
+        whole = self._reply is not None and self._reply.finished
+        if not (self.waiters or whole or self.recording.ended or self.asked.background):
+            self._settle(self, answered=False)
+            self.task.cancel()
+
+    async def _run(self) -> None:
+        error: GatewayError | None = client_left()
+        try:
+            with reported(self._context, "CALL", self.asked.route):
+                try:
+                    last = await self._last_piece()
+                finally:
+                    if self._claim:
+                        await self._claim.close()
+                self.recording.add(last)
+            error = self._context.error
+        except GatewayError as refusal:
+            error = refusal
+        finally:
+            self._settle(self, answered=error is None)
+            self.recording.end(error)
+
+    async def _last_piece(self) -> bytes:
+        recording, context = self.recording, self._context
+        if self._claim and (earlier := await self._claim.take(recording)):
+            return earlier
+        reply = self._reply = await self.asked.run(context)
+        recording.rules = context.rules
+
+        async def write(events: list[Json]) -> None:
+            recording.add(reply.frame(events))
+
+        try:
+            if reply.stream:
+                last = reply.frame(await pump(reply, write, self._heartbeat))
+            else:
+                last = msgspec.json.encode(await reply.fold())
+        finally:
+            await reply.close()
+        if self._claim and self.asked.stored_as and not context.error:
+            await self._claim.keep(self.asked.stored_as, b"".join([*recording.pieces, last]))
+        return last
+
+
+class _Waiter(Playback):
+    def __init__(self, call: _Call) -> None:
+        super().__init__(call.recording)
+        self._call = call
+        call.waiters += 1
+
+    async def close(self) -> None:
+        self._call.leave()
+
+
+def _digest(scope: str, data: bytes) -> bytes:
+    digest = hashlib.sha256(msgspec.json.encode(scope))
+    digest.update(data)
+    return digest.digest()

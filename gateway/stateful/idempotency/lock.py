@@ -1,0 +1,81 @@
+"""An `Idempotency-Key` in the database, where other replicas and later starts find it."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from gateway.core.context import Context
+from gateway.core.errors import GatewayError, invalid
+from gateway.core.rules import RULES
+from gateway.stateful.background.jobs import LEASE
+from gateway.stateful.idempotency.buffer import Recording
+from gateway.store.errors import StoreError
+from gateway.store.records import RESPONSE
+from gateway.store.response_store import Archive, Transaction
+
+HEADER = "Idempotency-Key"
+LIFETIME = 24 * 3600
+
+_POLL = 0.1
+
+
+class Claimant:
+    def __init__(self, archive: Archive, context: Context, key: bytes, fingerprint: bytes) -> None:
+        self._archive = archive
+        self._context = context
+        self._key = key
+        self._fingerprint = fingerprint
+        self._renewing: asyncio.Task[None] | None = None
+        self._may_be_ours = True
+
+    async def take(self, recording: Recording) -> bytes | None:
+        """Waits until the key is ours, or until there is a reply to give."""
+        while True:
+            claim = await self._archive.write(
+                self._context.owner,
+                lambda store: store.replays.claim(self._key, self._fingerprint, self._context.id, LEASE),
+            )
+            if claim and claim.claimant == self._context.id:
+                self._renewing = asyncio.create_task(self._renew())
+                return None
+            if claim and (claim.reply or claim.fingerprint != self._fingerprint):
+                self._may_be_ours = False
+                if claim.fingerprint != self._fingerprint:
+                    raise conflict()
+                recording.rules = tuple(RULES[name] for name in (claim.rules or "").split() if name in RULES)
+                return claim.reply
+            await asyncio.sleep(_POLL)
+
+    async def keep(self, response_id: str, reply: bytes) -> None:
+        rules = " ".join(rule.id for rule in self._context.rules)
+        # No longer than its response.
+        lifetime = min(LIFETIME, self._archive.database.settings.retention or LIFETIME)
+
+        def write(store: Transaction) -> None:
+            if store.objects.find(RESPONSE, response_id, lock=True):
+                store.replays.keep(self._key, self._context.id, response_id, rules, reply, lifetime)
+
+        # The response itself is stored by now, so the client is better off with it than with an error.
+        with suppress(StoreError):
+            await self._archive.write(self._context.owner, write)
+            self._may_be_ours = False
+
+    async def close(self) -> None:
+        if self._renewing:
+            self._renewing.cancel()
+            self._renewing = None  # The cancel's traceback leads back here, which would be a cycle.
+        if self._may_be_ours:
+            await self._try(lambda store: store.replays.release(self._key, self._context.id))
+
+    async def _renew(self) -> None:
+        while True:
+            await asyncio.sleep(LEASE / 3)
+            await self._try(lambda store: store.replays.renew(self._key, self._context.id, LEASE))
+
+    async def _try(self, work: Callable[[Transaction], None]) -> None:
+        with suppress(StoreError):  # The claim then lapses.
+            await self._archive.write(self._context.owner, work)
+
+
+def conflict() -> GatewayError:
+    return invalid(HEADER, "This key was used with another request. Give each request a key of its own.")

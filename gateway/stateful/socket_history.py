@@ -1,0 +1,45 @@
+"""The unstored responses of one WebSocket, which its later turns may continue."""
+
+from collections.abc import Sequence
+
+from gateway.core.errors import GatewayError, invalid
+from gateway.protocols.base import Json
+from gateway.protocols.responses.wire import items as wire
+from gateway.stateful.history import Entry, Past, history_of, outputs_of, size_of
+from gateway.stateful.storing import Step
+
+_MAX_RESPONSES = 16
+
+
+class Held:
+    """Keeps the latest, up to `limit` bytes in all. A client that is told of a lost one sends its history again."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._histories: dict[str, tuple[list[Entry], int]] = {}
+
+    def past(self, response_id: str | None) -> Past | None:
+        return Past(self._histories[response_id][0]) if response_id in self._histories else None
+
+    async def keep(self, step: Step, response: Json) -> None:
+        if response["status"] == "failed":
+            return
+        try:
+            history = history_of([*step.past.entries, *step.inputs, *outputs_of(response)], self._limit)
+        except GatewayError:
+            return
+        self._histories[step.id] = history, size_of(history)
+        while len(self._histories) > _MAX_RESPONSES or sum(size for _, size in self._histories.values()) > self._limit:
+            del self._histories[next(iter(self._histories))]
+
+    def forget(self, response_id: str | None) -> None:
+        self._histories.pop(response_id or "", None)
+
+
+def check_outputs(past: Past, inputs: Sequence[wire.Item]) -> None:
+    """Elsewhere an output with no call is repaired. Open Responses wants it refused when a socket continues."""
+    items = (*(entry.item for entry in past.entries), *inputs)
+    calls = {getattr(item, "call_id", None) for item in items if not isinstance(item, wire.Output)}
+    for index, item in enumerate(inputs):
+        if isinstance(item, wire.Output) and item.call_id is not None and item.call_id not in calls:
+            raise invalid(f"input[{index}].call_id", "It matches no call in the response that is continued.")

@@ -1,0 +1,105 @@
+"""Storing a response: before its terminal event leaves, and together with its conversation's new items."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+
+from gateway.core.context import Context
+from gateway.core.delta import Failure
+from gateway.core.errors import GatewayError, client_left, internal_error
+from gateway.pipeline.reply import Reply, Source
+from gateway.protocols.base import Json, Writer
+from gateway.protocols.responses.stored_items import ending, failed
+from gateway.protocols.responses.wire.items import Compaction
+from gateway.stateful.history import Entry, Past, outputs_of
+from gateway.store.records import CONVERSATION, Found, NewResponse
+from gateway.store.response_store import Transaction
+from gateway.telemetry.log import log_fault
+
+_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+
+
+class Step(Struct, frozen=True):
+    """One response's step in its chain or conversation, short of its output."""
+
+    id: str
+    past: Past
+    inputs: Sequence[Entry]
+
+    def store(self, store: Transaction, response: Json) -> None:
+        """A response that has ended, or that of a job which begins."""
+        outputs = outputs_of(response)
+        new = NewResponse(self.id, self.past.parent, self.past.entries, self.inputs)
+        if store.objects.add_response(new, body_of(response), outputs):
+            self._converse(store, response, outputs)
+
+    def conclude(self, store: Transaction, found: Found, response: Json) -> None:
+        """The end of a job."""
+        outputs = outputs_of(response)
+        store.objects.extend(self.id, found, outputs, body_of(response))
+        self._converse(store, response, outputs)
+
+    def _converse(self, store: Transaction, response: Json, outputs: list[Entry]) -> None:
+        # A turn that failed leaves nothing, or its retry would say everything twice.
+        parent = self.past.parent
+        if not (parent and response["status"] in ("completed", "incomplete")):
+            return
+        if found := store.objects.find(CONVERSATION, parent.id, lock=True):
+            if found.size != parent.size:
+                # Another turn came between, and a summary that never saw it must not stand for it.
+                outputs = [entry for entry in outputs if not isinstance(entry.item, Compaction)]
+            store.objects.extend(parent.id, found, store.items.unlike_those_of(parent.id, [*self.inputs, *outputs]))
+
+
+def body_of(response: Json) -> bytes:
+    return msgspec.json.encode({**response, "output": []})
+
+
+def response_of(store: Transaction, response_id: str, found: Found) -> Json:
+    """Its fields stay the bytes that they were."""
+    return {**_FIELDS.decode(found.body), "output": [msgspec.Raw(body) for body in store.items.outputs(response_id)]}
+
+
+class KeptReply(Reply):
+    """Holds its last events back until `keep` has returned. If that fails, so does the response."""
+
+    def __init__(
+        self, source: Source, writer: Writer, context: Context, keep: Callable[[Json], Awaitable[None]], *, stream: bool
+    ) -> None:
+        super().__init__(source, writer, context, stream=stream)
+        self._keep = keep
+        self._announced = False
+        self._keeping: asyncio.Future[None] | None = None
+
+    def start(self) -> list[Json]:
+        self._announced = self.stream
+        return super().start()
+
+    async def read(self) -> list[Json]:
+        events = await super().read()
+        # A plain reply that fails is an error, and names no id.
+        if self.finished and (self.stream or not self.context.error):
+            last = events[-1]
+            self._keeping = asyncio.ensure_future(self._keep(last["response"]))
+            try:
+                # Shielded, since a client that leaves now has the id, and the provider has been paid.
+                await asyncio.shield(self._keeping)
+            except Exception as fault:
+                if not isinstance(fault, GatewayError):
+                    log_fault(self.context, fault)
+                error = self.context.error = fault if isinstance(fault, GatewayError) else internal_error()
+                events[-1] = ending({**failed(last["response"], error), "store": False}, last["sequence_number"])
+        return events
+
+    async def close(self) -> None:
+        await super().close()
+        if self._keeping:
+            await asyncio.gather(self._keeping, return_exceptions=True)
+        elif self._announced and not self.finished:
+            # The client has left with the id, and may ask what became of it.
+            self.finished = True
+            with suppress(GatewayError):
+                await self._keep(self.writer.write([Failure(client_left())])[-1]["response"])

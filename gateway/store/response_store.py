@@ -1,0 +1,43 @@
+"""`Archive`: the stateful API's way into the database. The queries are imported off the loop, when first run."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
+
+from gateway.store.database import Database
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Transaction:
+    """The queries of one owner. To it, the objects of any other do not exist."""
+
+    def __init__(self, connection: "Connection", owner: str, retention: float | None) -> None:
+        from gateway.store.idempotency import Replays
+        from gateway.store.items import Items
+        from gateway.store.jobs import Jobs
+        from gateway.store.objects import Objects
+
+        self.items = Items(connection, owner)
+        self.objects = Objects(connection, owner, retention, self.items)
+        self.jobs = Jobs(connection)
+        self.replays = Replays(connection)
+
+
+class Archive:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._retention = database.settings.retention
+
+    async def read(
+        self, owner: str, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return await self.database.read(lambda each: work(Transaction(each, owner, self._retention), *args, **kwargs))
+
+    async def write(
+        self, owner: str, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return await self.database.write(lambda each: work(Transaction(each, owner, self._retention), *args, **kwargs))

@@ -1,0 +1,179 @@
+"""Requests a minute, requests at once and budgets: in one process, and across several."""
+
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gateway.access.limits.counters import GRANTED, Tally, Wish
+from gateway.store.access_rows import Budget
+from tests.harness.gateway import eventually
+from tests.harness.office import bearer, refusal
+from tests.harness.postgres import Postgres
+from tests.simulators import Fault, Reply
+from tests.stateful.helpers import ended, socket_to
+
+LIMITED = (429, "rate_limit_exceeded")
+SHARED = {"GATEWAY_WORKERS": "2", "GATEWAY_LEASE_SECONDS": "4"}  # Two gateways with it are as two workers are.
+
+
+@pytest.fixture(params=["one process", "two workers", "two replicas"])
+def pair(request, office):
+    """A simulator and two gateways, which may be one and the same."""
+    if request.param == "two replicas":
+        request.getfixturevalue("replicated")
+    sim, first = office.site(variables={} if request.param == "one process" else SHARED)
+    return sim, first, first if request.param == "one process" else office.replica(first)
+
+
+def hold(gateway, key):
+    """A request that stays under way until its block ends, if the simulator stalls."""
+    return gateway.http.stream("POST", "/responses", json=gateway.body(stream=True), headers=key)
+
+
+@pytest.mark.clause("E4")
+def test_requests_a_minute(office, pair):
+    sim, *gateways = pair
+    key, other = bearer(office.key("ann", "--per-minute=5")), bearer(office.key("bob", "--per-minute=5"))
+
+    with ThreadPoolExecutor(8) as pool:
+        replies = list(pool.map(lambda n: gateways[n % 2].ask(headers=key, store=False), range(12)))
+
+    refused = [reply for reply in replies if reply.http.status_code != 200]
+    assert len(sim.requests) == 5 and [refusal(reply) for reply in refused] == [LIMITED] * 7
+    assert all(1 <= int(reply.http.headers["retry-after"]) <= 60 for reply in refused)
+    assert gateways[0].ask(headers=other).text == "Hello"
+
+
+@pytest.mark.pitfall(31)
+def test_requests_at_once_and_every_ending_gives_the_slot_back(office, pair):
+    sim, first, second = pair
+    key = bearer(office.key("ann", "--at-once=1"))
+    sim.script(Fault.stall(1), Fault.status(400), Fault.cut(1))
+
+    with hold(first, key):
+        assert refusal(second.ask(headers=key)) == LIMITED
+    eventually(lambda: sim.in_flight == 0 and not first.pipeline.routes.under_way())
+    assert refusal(second.ask(headers=key)) == (400, "provider_failure")
+    assert first.stream(headers=key).status == "failed"
+    assert refusal(second.ask(headers=key, tool_choice="required")) == (400, "invalid_request")
+    assert [gateway.ask(headers=key).text for gateway in (first, second) * 3] == ["Hello"] * 6
+
+
+def test_a_budget_is_spent_everywhere_and_survives_a_restart(office, pair):
+    sim, first, second = pair
+    key = bearer(office.key("ann", "--budget=100/month"))
+    sim.brain = lambda seen: Reply("Hello", usage=(40, 20))
+
+    assert first.ask(headers=key).text == second.ask(headers=key).text == "Hello"
+    eventually(lambda: office.data("keys", "list")[0]["spent"] == 120)
+
+    for gateway in (first, second, office.replica(first)):
+        reply = gateway.ask(headers=key)
+        assert refusal(reply) == LIMITED and "budget of 100 tokens for the month" in reply.error["message"]
+    assert len(sim.requests) == 2
+    assert first.http.get("/files", headers=key).status_code == 200
+
+
+def test_a_new_period_renews_the_budget(office, monkeypatch):
+    sim, gateway = office.site()
+    key = bearer(office.key("ann", "--budget=50/hour"))
+    sim.brain = lambda seen: Reply("Hello", usage=(40, 20))
+
+    # These periods are long past, so each request asks anew which one it is in.
+    for start in (3600, 7200):
+        monkeypatch.setattr(Budget, "period", lambda self, now, start=start: (start, start + 3600))
+        assert [gateway.ask(headers=key).http.status_code for _ in range(2)] == [200, 429]
+        eventually(lambda: office.data("keys", "list")[0]["spent"] == 60)
+
+
+def test_socket_turns_jobs_and_errands_count_like_any_request(office):
+    sim, gateway = office.site()
+    key = bearer(office.key("ann", "--per-minute=4"))
+    gateway.http.headers.update(key)
+
+    with socket_to(gateway, additional_headers=key) as socket:
+        assert socket.ask().text == "Hello"
+        assert ended(gateway, gateway.ask(background=True).response["id"])["status"] == "completed"
+        assert gateway.http.post("/responses/input_tokens", json=gateway.body()).status_code == 200
+        assert gateway.http.get("/files").status_code == 200
+        assert socket.ask()["status"] == 429
+    assert refusal(gateway.ask(background=True)) == refusal(gateway.http.get("/files")) == LIMITED
+    assert refusal(gateway.http.post("/embeddings", json=gateway.body())) == LIMITED
+    assert len(sim.requests) == 2
+
+
+def test_a_job_holds_its_slot_until_it_ends(office):
+    sim, gateway = office.site()
+    gateway.http.headers.update(bearer(office.key("ann", "--at-once=1")))
+    sim.script(Fault.stall(1))
+
+    job = gateway.ask(background=True).response["id"]
+    eventually(lambda: sim.in_flight)
+    assert refusal(gateway.ask()) == LIMITED
+    gateway.http.post(f"/responses/{job}/cancel")
+
+    eventually(lambda: gateway.ask().http.status_code == 200)
+
+
+def test_while_the_database_is_down_each_process_enforces_the_limits_by_itself(office, caplog):
+    caplog.set_level(logging.WARNING, "gateway")
+    server = office.lab.enter_context(Postgres())
+    office.store["GATEWAY_DATABASE_URL"] = server.new_database()
+    key = bearer(office.key("ann", "--per-minute=3", "--budget=1M/day"))
+    sim, first = office.site(variables=SHARED)
+    sim.brain = lambda seen: Reply("Hello", usage=(40, 20))
+    second = office.replica(first)
+    assert first.ask(headers=key, store=False).text == second.ask(headers=key, store=False).text == "Hello"
+    eventually(lambda: office.data("keys", "list")[0]["spent"] == 120)
+
+    server.stop()
+    assert [first.ask(headers=key, store=False).http.status_code for _ in range(3)] == [200, 200, 429]
+    assert first.ask(headers=bearer("gwk_unheard_of"), store=False).http.status_code == 503
+    assert "enforces limits, budgets and concurrency by itself" in caplog.text
+
+    server.start()
+    eventually(lambda: office.data("keys", "list")[0]["spent"] == 240)
+    # Each process finds the database again in its own time.
+    eventually(lambda: not any(each.app.state.team.peers._tally.alone for each in (first, second)))
+    assert refusal(second.ask(headers=key)) == LIMITED
+    office.rows(second, 1)
+    assert sum(row["input_tokens"] or 0 for row in office.rows(first, 7)) == 160
+
+
+@given(st.integers(1, 5), st.lists(st.tuples(st.integers(0, 2), st.floats(0, 25)), max_size=40))
+def test_no_minute_has_more_than_its_limit_whatever_the_clocks_say(limit, arrivals):
+    tallies = [Tally(shift=shift) for shift in (0, -1000.5, 77.25)]
+    now, granted = 5000.0, []
+    for index, pause in arrivals:
+        now += pause
+        own, others = tallies[index], tallies[:index] + tallies[index + 1 :]
+        local = now - own.shift
+        wish = Wish(name="key", since=local, per_minute=limit)
+        own.forget_before(local)
+        if (verdict := own.judge(wish, others, local)) is GRANTED:
+            own.take(wish, local)
+            granted.append(now)
+            assert sum(at > now - 58.999 for at in granted) <= limit
+        else:
+            assert sum(at > now - 60.001 for at in granted) >= limit
+            assert own.judge(wish, others, local + verdict.wait + 0.001) is GRANTED
+
+
+@pytest.mark.parametrize(
+    ("per", "start", "end"),
+    [
+        ("hour", "2028-02-29T23", "2028-03-01"),
+        ("day", "2028-02-29", "2028-03-01"),
+        ("week", "2028-02-28", "2028-03-06"),
+        ("month", "2028-02-01", "2028-03-01"),
+    ],
+)
+def test_periods_are_the_calendar_s(per, start, end):
+    def at(text):
+        return datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp()
+
+    assert Budget(1, per).period(at("2028-02-29T23:59:59")) == (at(start), at(end))

@@ -1,0 +1,90 @@
+"""The doctor's clients, on what the real app sent and on that same reply with one promise broken."""
+
+import json
+
+import httpx
+import pytest
+
+from gateway.cli.doctor.chat_client import ChatClient
+from gateway.cli.doctor.matrix import TWO_CITIES
+from gateway.cli.doctor.report import Settled
+from gateway.cli.doctor.responses_client import ResponsesClient
+from tests.cli.doctor.models import PARIS, TOKYO
+from tests.harness.sites import ALIAS, Lab
+from tests.simulators import Reply
+
+RESPONSES, CHAT = ResponsesClient(), ChatClient()
+DONE = "[DONE]"
+
+
+@pytest.fixture(scope="module")
+def streams(tmp_path_factory):
+    with Lab(tmp_path_factory.mktemp("envelope")) as lab:
+        sim, gateway = lab.site("gigachat-v2")
+        sim.brain = lambda _: Reply("Looking.", calls=[PARIS, TOKYO])
+        return {
+            each: gateway.http.post(each.path, json=each.body(ALIAS, TWO_CITIES)).text for each in (RESPONSES, CHAT)
+        }
+
+
+def frames_of(stream):
+    data = [line.removeprefix("data: ") for line in stream.splitlines() if line.startswith("data: ")]
+    return [each if each == DONE else json.loads(each) for each in data]
+
+
+def read(client, frames):
+    body = "".join(f"data: {frame if frame == DONE else json.dumps(frame)}\n\n" for frame in frames)
+    return client.read(ALIAS, TWO_CITIES, httpx.Response(200, text=body))
+
+
+def fragments(frames):
+    return [call for frame in frames[:-2] for call in frame["choices"][0]["delta"].get("tool_calls", ())]
+
+
+def first(frames, kind):
+    return next(frame for frame in frames if frame["type"] == f"response.{kind}")
+
+
+@pytest.mark.parametrize("client", [RESPONSES, CHAT], ids=lambda client: client.id)
+def test_a_true_stream_is_read_whole(streams, client):
+    answer = read(client, frames_of(streams[client]))
+    assert answer.text == "Looking."
+    assert [json.loads(call.arguments) for call in answer.calls] == [PARIS.arguments, TOKYO.arguments]
+
+
+BREACHES = [
+    (RESPONSES, lambda frames: frames.pop(), "no terminal event"),
+    (RESPONSES, lambda frames: frames.clear(), "no terminal event"),
+    (RESPONSES, lambda frames: frames.pop(0), "out of order"),
+    (RESPONSES, lambda frames: frames.append(frames[-1]), "out of order"),
+    (RESPONSES, lambda frames: frames.append(DONE), "shape"),
+    (RESPONSES, lambda frames: frames[3].update(sequence_number=9), "sequence_number"),
+    (RESPONSES, lambda frames: frames[-1]["response"].update(model="GigaChat"), "alias"),
+    (RESPONSES, lambda frames: frames[-1]["response"].update(status="failed"), "status"),
+    (RESPONSES, lambda frames: frames[-1]["response"]["output"].pop(), "add up"),
+    (RESPONSES, lambda frames: frames[-1]["response"]["output"][-1].update(arguments={}), "shape"),
+    (RESPONSES, lambda frames: first(frames, "output_text.delta").update(delta="?"), "add up"),
+    (RESPONSES, lambda frames: first(frames, "function_call_arguments.delta").update(delta="{}"), "add up"),
+    (CHAT, lambda frames: frames.pop(), "one finish, then"),
+    (CHAT, lambda frames: frames.pop(-3), "one finish, then"),
+    (CHAT, lambda frames: frames.insert(-2, frames[-3]), "one finish, then"),
+    (CHAT, lambda frames: frames.insert(0, frames.pop(-2)), "usage comes last"),
+    (CHAT, lambda frames: frames.insert(-1, {"error": {"message": "No.", "code": "provider_failure"}}), "clean end"),
+    (CHAT, lambda frames: frames[-3]["choices"][0].update(finish_reason="stop"), "finish_reason"),
+    (CHAT, lambda frames: frames[1].update(id="other"), "id stays fixed"),
+    (CHAT, lambda frames: frames[1].update(model="GigaChat"), "alias"),
+    (CHAT, lambda frames: fragments(frames)[0].pop("id"), "begins with its id"),
+    (CHAT, lambda frames: fragments(frames)[0]["function"].update(arguments={}), "shape"),
+    (CHAT, lambda frames: [each.update(index=0) for each in fragments(frames)], "come once"),
+    (CHAT, lambda frames: [each.update(index=each["index"] + 1) for each in fragments(frames)], "from 0"),
+    (CHAT, lambda frames: [each.update(id="same") for each in fragments(frames) if "id" in each], "id of its own"),
+]
+
+
+@pytest.mark.parametrize(("client", "breach", "words"), BREACHES, ids=[words for *_, words in BREACHES])
+def test_a_broken_promise_is_our_fault(streams, client, breach, words):
+    frames = frames_of(streams[client])
+    breach(frames)
+    with pytest.raises(Settled, match=words) as raised:
+        read(client, frames)
+    assert raised.value.verdict == "fault"

@@ -1,0 +1,212 @@
+import json
+import textwrap
+
+import pytest
+from click.testing import CliRunner
+from jsonschema import validate
+from yaml import safe_load
+
+from gateway.cli import main
+from gateway.config.profile_file.document import ProfileError
+from gateway.config.profile_file.load import load_profiles
+from gateway.core.environment import Environment
+from gateway.core.profile import Feature, Network, Support
+from gateway.routing.table import load_routes
+from tests.harness.samples import ROOT
+
+clause = pytest.mark.clause
+
+KEYS = dict.fromkeys(
+    ("GIGACHAT_CREDENTIALS", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "OPENAI_API_KEY", "DEEPSEEK_API_KEY"), "k"
+)
+CLEAN = """\
+profiles:
+  - profile_id: claude
+    provider_kind: anthropic
+    credential_env: ANTHROPIC_API_KEY
+    on_loss: reject
+    models:
+      - public_alias: быстрый
+        upstream_model: claude-haiku-4-5
+"""
+GPT2GIGA = """\
+schema_version: gpt2giga.provider-profiles.{version}
+profiles:
+  - profile_id: main
+    provider_kind: gigachat
+    base_url: https://api.giga.chat/v1
+    credential_env: GIGACHAT_CREDENTIALS
+    network_policy_ref: public-gigachat
+    tls_policy_ref: system-default
+    {inventory}
+    models:
+      - {{public_alias: max, upstream_model: GigaChat-2-Max, capability_profile: any-label, support_status: stable}}
+      - {{public_alias: old, upstream_model: Giga, capability_profile: x, support_status: blocked, deprecated: true}}
+      - {{public_alias: gone, upstream_model: GigaChat, capability_profile: x, support_status: stable, enabled: false}}
+  - profile_id: dev
+    provider_kind: openai_compatible
+    base_url: http://localhost:8080/v1/
+    credential_env: OPENAI_API_KEY
+    network_policy_ref: loopback-development
+    tls_policy_ref: system-default
+    allow_loopback: true
+    models:
+      - {{public_alias: dev/a, upstream_model: a, capability_profile: x, support_status: technical_preview}}
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text):
+        file = tmp_path / "profiles.yaml"
+        file.write_bytes(text if isinstance(text, bytes) else text.encode())
+        before = file.read_bytes()
+        profiles = load_profiles(file, Environment(KEYS))
+        assert file.read_bytes() == before
+        return profiles
+
+    return load
+
+
+@clause("R10")
+@pytest.mark.parametrize(("version", "inventory"), [("v1", ""), ("v2", "model_inventory: dynamic")])
+def test_gpt2gigas_files_load_unchanged(load, version, inventory):
+    main, dev = load(GPT2GIGA.format(version=version, inventory=inventory))
+    assert [(model.alias, model.status) for model in main.models] == [("max", "stable"), ("old", "blocked")]
+    assert (main.dynamic, main.concurrency, main.network) == (bool(inventory), 1, Network.PUBLIC)
+    assert (dev.base_url, dev.network) == ("http://localhost:8080/v1", Network.LOOPBACK)
+
+
+@pytest.mark.parametrize("file", sorted((ROOT / "profiles").glob("*.yaml")), ids=lambda file: file.stem)
+def test_each_example_loads_and_fits_the_published_schema(file):
+    assert load_routes(Environment({**KEYS, "GATEWAY_CONFIG": str(file)})).all
+    validate(safe_load(file.read_text()), json.loads((ROOT / "contracts/profiles.schema.json").read_text()))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        "---\n# A comment\n" + CLEAN.replace("\n", " \t\n\n").replace(": ", ":   "),
+        CLEAN.replace("anthropic", '" Anthropic "').replace("on_loss: reject", "On_Loss: REJECT\n    timeout:"),
+        "x-shared: &shared {on_loss: adjust, provider_kind: anthropic}\n"
+        + CLEAN.replace("provider_kind: anthropic", "<<: *shared"),
+        json.dumps(safe_load(CLEAN), indent="\t"),
+    ],
+    ids=["windows", "spaces", "letter case", "anchors", "json"],
+)
+def test_a_file_as_people_save_it_means_the_same(load, text):
+    assert load(text) == load(CLEAN)
+
+
+def test_a_model_inherits_the_policy_and_overrides_the_known_facts(tmp_path):
+    file = tmp_path / "profiles.yaml"
+    file.write_text(CLEAN + "        context_window: 9000\n        capabilities: {image: false, audio: unknown}\n")
+    selection = load_routes(Environment({**KEYS, "GATEWAY_CONFIG": str(file)})).all[0].select("быстрый", None)
+    assert (selection.context_window, selection.output_limit, selection.model.policy.on_loss) == (
+        9000,
+        64_000,
+        "reject",
+    )
+    assert [selection.capabilities[each] for each in (Feature.FUNCTIONS, Feature.IMAGE, Feature.AUDIO)] == list(Support)
+
+
+def with_line(line):
+    """The clean file with one more line in its profile, which is then line 5."""
+    return CLEAN.replace("on_loss: reject", line)
+
+
+SCHEMA, DESTINATION = "invalid_profile_schema", "invalid_destination"
+BAD_FILES = [
+    (with_line("credental_env: A"), SCHEMA, 5, "Did you mean credential_env?"),
+    (with_line("on_loss: rejekt"), SCHEMA, 5, "Did you mean reject?"),
+    (with_line("timeout: 30s"), SCHEMA, 5, "in digits alone"),
+    (with_line("concurrency: 0"), SCHEMA, 5, "from 1"),
+    (with_line("profile_id: again"), SCHEMA, 5, "given twice"),
+    (with_line("api_key: sk-planted"), SCHEMA, 5, "must not be written here"),
+    (with_line("sk-planted123: x"), SCHEMA, 5, "Unknown key"),
+    (CLEAN.replace("ANTHROPIC_API_KEY", "sk-planted"), SCHEMA, 4, "must not be written here"),
+    (with_line("x: *planted"), SCHEMA, 5, "not valid YAML"),
+    (CLEAN.replace("    on_loss", "\ton_loss"), SCHEMA, 5, "tabs"),
+    (with_line("on_loss:\xa0reject"), SCHEMA, 6, "no-break space"),
+    (f"```yaml\n{CLEAN}```", SCHEMA, 1, "fence"),
+    (CLEAN.replace("claude\n", "клод\n"), SCHEMA, 2, "Latin letters"),
+    (with_line("scope: GIGACHAT_API_CORP"), SCHEMA, 5, "Only a gigachat profile"),
+    (with_line("dialect: groq"), SCHEMA, 5, "has none"),
+    (CLEAN + "        traits: {novelty: 1}\n", SCHEMA, 9, "Unknown key novelty"),
+    (CLEAN + "        traits: {cache: 2h}\n", SCHEMA, 9, "one of 1h, 5m, none"),
+    (CLEAN + "        capabilities: {imagge: true}\n", SCHEMA, 9, "Did you mean image?"),
+    (CLEAN.replace("claude-haiku-4-5", "4.1"), SCHEMA, 8, "quote"),
+    (CLEAN.replace("    provider_kind: anthropic\n", ""), SCHEMA, 2, "provider_kind is missing"),
+    (CLEAN.partition("    models")[0], SCHEMA, 2, "serves nothing"),
+    ("", SCHEMA, 1, "`profiles`"),
+    ("[" * 5000, SCHEMA, 1, "deep nesting"),
+    (CLEAN.encode("utf-16"), SCHEMA, 1, "UTF-8"),
+    (CLEAN + CLEAN.partition("\n")[2], "duplicate_profile_id", 9, "Rename"),
+    (CLEAN + "      - public_alias: быстрый\n", "duplicate_model_alias", 9, "Rename"),
+    (with_line("base_url: http://provider.invalid/v1"), DESTINATION, 5, "must use https"),
+    (with_line("base_url: https://user:planted@provider.invalid"), DESTINATION, 5, "no user"),
+    (with_line("base_url: https://provider.invalid/?key=planted"), DESTINATION, 5, "query"),
+    (with_line("base_url: https://127.1/v1"), DESTINATION, 5, "allow_loopback"),
+    (with_line("base_url: https://10.0.0.1/v1"), DESTINATION, 5, "private-network"),
+    (
+        with_line("base_url: http://169.254.169.254\n    network_policy_ref: private-network"),
+        DESTINATION,
+        5,
+        "every policy",
+    ),
+    (with_line("allow_loopback: true"), DESTINATION, 2, "must name this machine"),
+    (with_line("auth_url: https://10.0.0.1").replace("anthropic", "gigachat"), DESTINATION, 5, "private-network"),
+    (with_line("network_policy_ref: anywhere"), "invalid_policy_reference", 5, "public-*"),
+    (with_line("tls_policy_ref: insecure"), "invalid_policy_reference", 5, "system-default"),
+    (CLEAN.replace("ANTHROPIC_API_KEY", "OTHER_KEY"), "credential_unavailable", 4, "OTHER_KEY is not set"),
+    (CLEAN.replace("ANTHROPIC_API_KEY", "PLANTED0123456789ABCDEF"), "credential_unavailable", 4, "is not set"),
+    (with_line("ca_bundle_file: missing.pem"), "credential_unavailable", 5, "cannot be read"),
+]
+
+
+@clause("X2", "X5")
+@pytest.mark.parametrize(
+    ("text", "code", "line", "cure"), BAD_FILES, ids=[f"{n}-{row[1]}" for n, row in enumerate(BAD_FILES)]
+)
+def test_a_bad_file_gets_its_code_line_and_cure_and_no_secret_is_echoed(load, text, code, line, cure):
+    with pytest.raises(ProfileError) as caught:
+        load(text)
+    told = str(caught.value).rpartition("profiles.yaml")[2]
+    assert told.startswith(f":{line}: {code}: ")
+    assert cure in told
+    assert "planted" not in told.lower()
+
+
+def test_anchors_cannot_make_a_small_file_vast(load):
+    text = f"""\
+        x-level: &levels [{"a, " * 99}a]
+        x-model: &model {{public_alias: a, reasoning_levels: *levels}}
+        x-profile: &profile {{profile_id: a, provider_kind: gemini, models: [{"*model, " * 99}*model]}}
+        profiles: [{"*profile, " * 99}*profile]
+    """
+    with pytest.raises(ProfileError, match="anchors"):
+        load(textwrap.dedent(text))
+
+
+@clause("R7")
+def test_a_blocked_alias_is_published_and_refused(lab):
+    sim, gateway = lab.site("anthropic", model_keys={"support_status": "blocked"})
+    assert gateway.http.get("/bridge/models").json()["models"][0]["support_status"] == "blocked"
+    assert gateway.http.get("/models").json()["data"] == []
+    assert (gateway.ask().error["code"], sim.traffic) == ("unsupported_semantic", [])
+
+
+def test_config_check_reads_the_env_file_and_serves_nothing(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("os.environ", {})
+    (tmp_path / "profiles.yaml").write_text(CLEAN)
+    failed = CliRunner().invoke(main, ["config", "check", "profiles.yaml"])
+    assert (failed.exit_code, failed.output.partition(": The")[0]) == (
+        1,
+        "Error: profiles.yaml:4: credential_unavailable",
+    )
+    (tmp_path / ".env").write_bytes(b'\xef\xbb\xbfexport anthropic_api_key = "k" \r\n')
+    passed = CliRunner().invoke(main, ["config", "check", "--config", "profiles.yaml"])
+    assert passed.exit_code == 0
+    assert "быстрый: claude-haiku-4-5, 200000 tokens, technical_preview" in passed.output

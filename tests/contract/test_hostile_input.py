@@ -1,0 +1,132 @@
+"""What the fuzzers and the growth checks have found. See docs/stress.md."""
+
+import json
+
+import pytest
+import trustme
+
+from gateway.config.profile_file.document import ProfileError
+from gateway.config.profile_file.load import load_profiles
+from gateway.core import delta as d
+from gateway.core.environment import Environment
+from gateway.protocols.chat.writer import ChatWriter
+from gateway.providers import reader
+from gateway.providers.gigachat.schema import MAX_EXPANSION, MAX_EXPANSION_IN_ALL, reduce_schemas
+from gateway.providers.sse import Framer
+from stress.growth.cases import ref_bomb
+from stress.growth.proportion import ALLOWED, growth, pairs, steps
+from stress.passage import MAIN_WAYS, Passage
+from tests.harness.offline import cut, replay
+from tests.harness.samples import WEATHER
+from tests.simulators import Call, Reply
+
+WAYS = {way.name: way for way in MAIN_WAYS}
+
+
+@pytest.mark.parametrize("size", range(1, 12))
+def test_a_spare_blank_line_changes_no_frame_however_the_bytes_are_cut(size):
+    framer = Framer()
+    frames = [frame for chunk in cut(b"lost\n\n\nstart\n\n\n", size) for frame in framer.feed(chunk)]
+    assert frames + framer.end() == [(b"", b"lost"), (b"", b"start")]
+
+
+@pytest.mark.pitfall(20)
+@pytest.mark.parametrize("route", [name for name in WAYS if name != "gigachat-v1"])
+def test_calls_that_the_provider_gave_one_id_get_one_each(route):
+    same = "bdd18a2a-7a8e-4dba-8968-33a8d3711232"
+    reply = Reply(calls=[Call("weather", {"city": city}, same) for city in ("Omsk", "Tomsk")])
+    frames = WAYS[route].frames(reply, {"input": "Hi", "tools": [WEATHER]})
+    calls = replay(WAYS[route].selection, frames, tools=[WEATHER]).items("function_call")
+    assert len({call["call_id"] for call in calls}) == 2
+
+
+@pytest.mark.parametrize(
+    ("given", "span"), [((-5, 2), (0, 2)), ((-5, -2), (0, 0)), ((2, 99), (2, 4)), ((3, 1), (3, 3))]
+)
+def test_a_citation_stays_inside_the_text(given, span):
+    writer = ChatWriter("alias", include_usage=False, older_form=False)
+    writer.write([d.TextDelta("snow"), d.Citation("https://example.com", "", *given), d.Finish(d.Reason.STOP)])
+    (note,) = writer.fold()["choices"][0]["message"]["annotations"]
+    assert (note["url_citation"]["start_index"], note["url_citation"]["end_index"]) == span
+
+
+@pytest.mark.clause("A10")
+@pytest.mark.parametrize("kind", ["function", "custom"])
+def test_a_name_that_the_model_made_up_is_accepted_back_at_any_length(kind):
+    past = {"role": "assistant", "tool_calls": [{"id": "a", "type": kind, kind: {"name": "x" * 2000}}]}
+    for way in MAIN_WAYS:
+        assert b"x" * 65 not in Passage(way.selection, "chat", json.dumps({"messages": [past]}).encode()).sent
+
+
+_MERGES = "\n".join(f"x-{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}" for n in range(60))
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        *((f"x-a: !!{value}", "does not fit") for value in ("bool maybe", "timestamp soon", "int ''", "float ''")),
+        (f"x-0: &a0 {{a: 1}}\n{_MERGES}", "anchors"),
+        ("x-a: &a [*a]", "anchors"),
+    ],
+    ids=["bool", "timestamp", "int", "float", "merges", "cycle"],
+)
+def test_yaml_that_its_library_cannot_take_is_refused_in_words(tmp_path, text, why):
+    (tmp_path / "profiles.yaml").write_text(text)
+    with pytest.raises(ProfileError, match=why):
+        load_profiles(tmp_path / "profiles.yaml", Environment({}))
+
+
+def _load_json(folder, **keys):
+    profile = {"profile_id": "a", "provider_kind": "gigachat", "models": [{"public_alias": "m"}], **keys}
+    (folder / "profiles.json").write_text(json.dumps({"profiles": [profile]}))
+    return load_profiles(folder / "profiles.json", Environment({"KEY": "key"}))
+
+
+@pytest.mark.parametrize("key", ["ca_bundle_file", "cert_file", "base_url", "profile_id"])
+@pytest.mark.parametrize("text", ["a\ud83d", "\ude00a", "a\0"], ids=["first half", "second half", "nul"])
+def test_an_escape_that_is_no_character_is_refused_in_words(tmp_path, key, text):
+    with pytest.raises(ProfileError, match="NUL, or for half of a character"):
+        _load_json(tmp_path, **{key: text})
+
+
+def test_a_character_that_json_escapes_in_two_halves_is_one_character(tmp_path):
+    trustme.CA().cert_pem.write_to_path(tmp_path / "🔑.pem")
+    [profile] = _load_json(tmp_path, ca_bundle_file="🔑.pem", credential_env="KEY")
+    assert profile.tls.ca_file == str(tmp_path / "🔑.pem")
+
+
+def test_the_references_of_all_tools_share_one_budget():
+    bombs = [json.dumps(ref_bomb(number)).encode() for number in range(100)]
+    reduced = [schema for schema, _ in reduce_schemas(bombs)]
+    assert sum(map(len, reduced)) < MAX_EXPANSION_IN_ALL + MAX_EXPANSION
+    assert b"Follows the schema #/$defs/d0." in reduced[-1]
+
+
+@pytest.mark.parametrize(
+    ("case", "route"),
+    [
+        ("equal ids in one turn", "gemini"),
+        ("equal ids left unanswered", "gemini"),
+        ("wide allOf", "gigachat-v2"),
+        ("one ref many times", "anthropic"),
+    ],
+)
+def test_work_grows_in_proportion(case, route):
+    _, small, large = pairs(case, WAYS[route], (0.1, 1))[0]
+    assert growth(steps, small, large)[0] < ALLOWED["steps"]
+
+
+@pytest.mark.clause("S9")
+@pytest.mark.parametrize(("limit", "why"), [("MAX_STREAM", "it is longer"), ("MAX_PARTS", "more than 100 parts")])
+def test_a_reply_without_end_is_ended(monkeypatch, limit, why):
+    monkeypatch.setattr(reader, limit, 100)
+    way = WAYS["anthropic"]
+    frames = way.frames(Reply(calls=[Call("weather")] * 200), {"input": "Hi", "tools": [WEATHER]})
+    error = replay(way.selection, frames, tools=[WEATHER]).error
+    assert (error["code"], why in error["message"]) == ("provider_protocol_error", True)
+
+
+def test_text_in_many_frames_is_one_part(monkeypatch):
+    monkeypatch.setattr(reader, "MAX_PARTS", 5)
+    way = WAYS["anthropic"]
+    assert replay(way.selection, way.frames(Reply(["a"] * 200), {"input": "Hi"})).text == "a" * 200

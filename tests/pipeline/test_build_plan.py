@@ -1,0 +1,137 @@
+"""Admission plans, ignores under a rule, or refuses."""
+
+import json
+
+import pytest
+from msgspec.structs import replace
+
+from gateway.core import rules
+from gateway.core.envelope import State
+from gateway.core.profile import Status
+from gateway.pipeline.admission import admit
+from gateway.pipeline.rules import BUDGET_AS_EFFORT
+from gateway.protocols.chat.decode import decode as decode_chat
+from gateway.providers.normalize.budgets import BUDGETS
+from gateway.providers.plan_builder import Draft, nearest_effort
+from tests.harness.offline import decoded, plan_for, selection_for, upstream_body
+from tests.harness.plans import ANTHROPIC, GIGACHAT, able, refusal, with_model, with_policy
+from tests.harness.samples import ANSWER_SCHEMA, WEATHER, said
+
+pytestmark = pytest.mark.clause("A2", "A8")
+
+OPENAI = selection_for("openai_compatible", "gpt-4o", dialect="openai")
+JSON = {"format": {"type": "json_schema", "name": "answer", "schema": ANSWER_SCHEMA}}
+
+
+def chat_plan(selection, **fields):
+    return admit(
+        decode_chat(json.dumps({"messages": [said("user", "Hi")], **fields}).encode(), frozenset()).turn, selection
+    )
+
+
+def stages(plan):
+    return [type(stage).__name__ for stage in plan.stages]
+
+
+def test_a_plain_request_needs_no_rule():
+    plan = plan_for(GIGACHAT, service_tier="auto", text={"verbosity": "medium"}, reasoning={"summary": "auto"})
+    assert (plan.rules, plan.fetches, stages(plan)) == ((), (), ["Raising"])
+
+
+def test_an_option_is_run_where_it_can_be_and_else_ignored_under_its_rule():
+    assert chat_plan(GIGACHAT, seed=1, temperature=1, user="u").rules == (rules.SEED, rules.USER)
+    assert chat_plan(OPENAI, seed=1).rules == ()
+
+
+def test_an_option_with_no_rule_is_refused(monkeypatch):
+    monkeypatch.setattr("gateway.pipeline.admission._IF_NOT_RUN", {})
+    assert refusal(chat_plan, GIGACHAT, seed=1).param == "seed"
+
+
+def test_on_loss_reject_refuses_a_loss_by_its_public_path_and_lets_bookkeeping_pass():
+    strict = with_policy(GIGACHAT, on_loss="reject")
+    assert refusal(plan_for, strict, text={"verbosity": "low"}).param == "text.verbosity"
+    assert plan_for(with_policy(ANTHROPIC, on_loss="reject"), prompt_cache_key="a").rules == (rules.CACHE_HINT,)
+
+
+def test_what_the_decoder_set_aside_is_settled():
+    assert rules.DEFERRED_TOOL in plan_for(GIGACHAT, tools=[WEATHER | {"defer_loading": True}]).rules
+    error = refusal(plan_for, GIGACHAT, tools=[WEATHER | {"allowed_callers": ["programmatic"]}])
+    assert (error.code, error.param) == ("unsupported_semantic", "tools[0].allowed_callers")
+
+
+@pytest.mark.clause("R5")
+@pytest.mark.parametrize(
+    ("pass_model", "alias", "told"), [(False, "a", True), (False, None, False), (True, "a", False)]
+)
+def test_a_model_put_in_anothers_place_is_reported(pass_model, alias, told):
+    selection = with_model(GIGACHAT, alias=alias or GIGACHAT.model.upstream)
+    selection = replace(selection, profile=replace(selection.profile, pass_model=pass_model))
+    assert (rules.MODEL_REPLACED in plan_for(selection).rules) == told
+
+
+@pytest.mark.parametrize(
+    ("budget", "asked", "effort"),
+    [(BUDGETS["low"], None, "low"), (BUDGETS["low"] + 1, None, "medium"), (2**30, None, "high"), (2**30, "low", "low")],
+)
+def test_a_budget_becomes_the_least_effort_that_covers_it(budget, asked, effort):
+    selection = selection_for("openai_compatible", "o3", dialect="openai")
+    plan = chat_plan(selection, thinking={"type": "enabled", "budget_tokens": budget}, reasoning_effort=asked)
+    assert (upstream_body(plan)["reasoning_effort"], plan.rules[0]) == (effort, BUDGET_AS_EFFORT)
+
+
+def test_a_route_that_takes_a_budget_gets_it():
+    plan = chat_plan(ANTHROPIC, thinking={"type": "enabled", "budget_tokens": 2000})
+    assert (upstream_body(plan)["thinking"]["budget_tokens"], plan.rules) == (2000, ())
+
+
+@pytest.mark.clause("A6")
+def test_a_missing_capability_is_refused_by_name():
+    assert refusal(plan_for, able(GIGACHAT, chat="unsupported")).param == "model"
+    assert (
+        "does not support json_output "
+        in refusal(plan_for, able(GIGACHAT, json_output="unsupported"), text=JSON).message
+    )
+    apart = able(GIGACHAT, json_output="supported", json_output_with_tools="unknown")
+    assert plan_for(apart, text=JSON, tools=[WEATHER]).outbound
+    careful = with_policy(apart, on_unknown="reject")
+    assert plan_for(careful, text=JSON).outbound
+    assert "not known to support" in refusal(plan_for, careful, text=JSON, tools=[WEATHER]).message
+
+
+def test_a_blocked_alias_is_refused():
+    assert "blocked" in refusal(plan_for, with_model(GIGACHAT, status=Status.BLOCKED)).message
+
+
+def test_the_stages_do_what_the_provider_does_not():
+    assert stages(chat_plan(GIGACHAT, stop="a")) == ["Stopping", "Raising"]
+    assert stages(chat_plan(OPENAI, stop="a")) == ["Raising"]
+    assert stages(plan_for(with_policy(GIGACHAT, validate_tool_calls=True))) == ["Raising", "Checking"]
+    compacting = plan_for(GIGACHAT, input=[said("user", "Hi"), {"type": "compaction_trigger"}])
+    assert stages(compacting) == ["Summarising"]
+    assert "summar" in json.dumps(upstream_body(compacting)).lower()
+
+
+@pytest.mark.parametrize(("stops", "staged"), [("abcd", ["Raising"]), ("abcde", ["Stopping", "Raising"])])
+def test_a_provider_gets_four_stops_and_a_stage_runs_any_more(stops, staged):
+    plan = chat_plan(OPENAI, stop=list(stops))
+    assert (list(upstream_body(plan)["stop"]), stages(plan)) == (list("abcd"), staged)
+
+
+def test_only_a_routes_own_state_goes_back():
+    draft = Draft(decoded({}).turn, GIGACHAT)
+    assert (draft.own(None), draft.own(State(GIGACHAT.origin, b"a")), draft.rules) == (None, b"a", {})
+    assert (draft.own(State(ANTHROPIC.origin, b"a")), [*draft.rules.values()]) == (None, [rules.FOREIGN_STATE])
+
+
+@pytest.mark.parametrize(
+    ("asked", "given", "rounded"), [(None, None, False), ("low", "low", False), ("max", "high", True)]
+)
+def test_an_effort_is_rounded_only_if_it_must_be(asked, given, rounded):
+    draft = Draft(decoded({"reasoning": {"effort": asked}}).turn, GIGACHAT)
+    assert (draft.effort(("low", "high")), rules.EFFORT_ROUNDED.id in draft.rules) == (given, rounded)
+
+
+@pytest.mark.parametrize(("asked", "given"), [("medium", "high"), ("minimal", "low"), ("strange", "high")])
+def test_an_effort_between_two_goes_up(asked, given):
+    assert (nearest_effort(asked, ("low", "high")), nearest_effort(asked, ())) == (given, None)

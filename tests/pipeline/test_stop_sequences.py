@@ -1,0 +1,48 @@
+"""Text cut at a stop sequence, on a route that cannot do it."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gateway.core.delta import Arguments, CallStart, Failure, Finish, Reason, TextDelta, Usage
+from gateway.core.errors import broken_stream
+from gateway.pipeline.postprocess.stop_sequences import Stopping
+from tests.harness.chat import chat
+from tests.simulators import Reply
+
+STOP, LENGTH = Finish(Reason.STOP), Finish(Reason.LENGTH)
+
+
+def test_gigachat_is_cut_at_a_sequence_that_spans_frames(lab, mode, stream):
+    sim, gateway = lab.site(f"gigachat-{mode}")
+    sim.script(Reply(["Раз\n", "\nНаблю", "дение: два"], finish="length", pace=0.002))
+    answer = chat(gateway, stop=["\nНаблюдение:", "never"], stream=stream)
+    assert (answer.text, answer.finish, answer.rules) == ("Раз\n", "stop", set())
+
+
+@given(st.lists(st.text("abя", max_size=5)), st.lists(st.text("abя", min_size=1, max_size=4), min_size=1, max_size=3))
+def test_the_cut_is_where_a_model_writing_letter_by_letter_would_stop(pieces, sequences):
+    expected, ending = "", LENGTH
+    for letter in "".join(pieces):
+        expected += letter
+        if ends := [sequence for sequence in sequences if expected.endswith(sequence)]:
+            expected, ending = expected.removesuffix(max(ends, key=len)), STOP
+            break
+    stage = Stopping(tuple(sequences))
+    *texts, last = [passed for delta in [*map(TextDelta, pieces), LENGTH] for passed in stage([delta])]
+    assert ("".join(delta.text for delta in texts), last) == (expected, ending)
+
+
+def test_only_what_may_start_a_sequence_is_held():
+    stage, call = Stopping(("END",)), CallStart(0, "a", "f")
+    assert stage([TextDelta("Even EN")]) == [TextDelta("Even ")]
+    assert stage([call]) == [TextDelta("EN"), call]
+
+
+def test_nothing_after_the_stop_counts_but_the_usage():
+    after = [CallStart(0, "a", "f"), Arguments(0, "{}"), Usage(1, 2), Failure(broken_stream("cut"))]
+    assert Stopping(("END",))([TextDelta("a END b"), *after]) == [TextDelta("a "), Usage(1, 2), STOP]
+
+
+def test_a_call_that_began_before_the_stop_keeps_its_true_ending():
+    call, fragment = CallStart(0, "a", "f"), Arguments(0, "{")
+    assert Stopping(("END",))([call, TextDelta("END"), fragment, LENGTH]) == [call, fragment, LENGTH]

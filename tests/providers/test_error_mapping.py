@@ -1,0 +1,149 @@
+"""From a provider's refusal to the status, the code and the delay that a client sees."""
+
+import time
+from email.utils import formatdate
+
+import pytest
+
+from gateway.core import errors
+from gateway.core.errors import Code, GatewayError, Remedy
+from gateway.providers.errors import Rejection, Symptom, diagnose, no_such_model, overflow, refused
+
+pytestmark = pytest.mark.clause("E1", "E3", "E4")
+
+
+def told(status, body=b"", symptoms=(), **headers):
+    return diagnose("Acme", Rejection(status, body, {k.replace("_", "-"): v for k, v in headers.items()}), symptoms)
+
+
+def test_each_code_has_the_status_of_the_contract():
+    by_status = {}
+    for code in Code:
+        by_status.setdefault(GatewayError(code, "").status, []).append(code.value)
+    assert by_status == {
+        400: [
+            *("invalid_request", "unknown_model_alias", "unsupported_semantic"),
+            *("context_length_exceeded", "previous_response_not_found"),
+        ],
+        401: ["invalid_api_key"],
+        403: ["permission_denied"],
+        404: ["not_found"],
+        424: ["credential_unavailable", "destination_mismatch"],
+        429: ["rate_limit_exceeded"],
+        499: ["client_disconnected"],
+        500: ["internal_error"],
+        502: ["provider_protocol_error", "provider_failure"],
+        504: ["provider_timeout"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("status", "kind"), [(400, "invalid_request_error"), (429, "rate_limit_error"), (None, "server_error")]
+)
+def test_the_type_follows_the_status(status, kind):
+    error = GatewayError(Code.PROVIDER_FAILURE, "No.", "model", status=status)
+    assert error.body() == {"error": {"message": "No.", "type": kind, "param": "model", "code": "provider_failure"}}
+    assert str(error) == "No."
+
+
+@pytest.mark.parametrize(
+    ("status", "delay", "header"),
+    [(429, None, "1"), (429, 0, "1"), (429, 2.1, "3"), (503, 7, "7"), (503, None, None), (428, None, None)],
+)
+def test_a_429_always_names_a_delay(status, delay, header):
+    error = GatewayError(Code.PROVIDER_FAILURE, "", status=status, retry_after=delay)
+    assert error.headers().get("retry-after") == header
+
+
+def test_a_message_repeats_its_path():
+    assert errors.invalid("input[0]", "No.").message == "input[0]: No."
+    assert errors.unsupported(None, "No.").message == "No."
+
+
+@pytest.mark.pitfall(27, 28)
+def test_every_status_of_a_provider_has_its_meaning():
+    expected = dict.fromkeys(range(200, 600), (502, "provider_failure", None, "failed"))
+    expected |= dict.fromkeys(range(400, 500), (400, "provider_failure", Remedy.MEND_FILES, "refused"))
+    expected |= dict.fromkeys((401, 403), (424, "credential_unavailable", None, "refuses"))
+    expected |= dict.fromkeys((404, 405), (400, "provider_failure", Remedy.MEND_FILES, "has"))
+    expected |= dict.fromkeys((408, 504), (504, "provider_timeout", None, "timed"))
+    expected |= dict.fromkeys((502, 503, 529), (502, "provider_failure", Remedy.WAIT, "is"))
+    expected[402] = 402, "provider_failure", None, "wants"
+    expected[413] = 400, "context_length_exceeded", None, "says"
+    expected[429] = 429, "provider_failure", Remedy.WAIT, "is"
+    for status, meaning in expected.items():
+        error = told(status)
+        assert (error.status, error.code, error.remedy, error.message.split()[1].strip(".")) == meaning, status
+
+
+@pytest.mark.clause("E2")
+@pytest.mark.parametrize(
+    ("status", "body", "outcome"),
+    [
+        (422, b"TOO LONG \xff secret", (400, "context_length_exceeded", None, None)),
+        (500, b"too long secret", (502, "provider_failure", None, None)),
+        (500, b"stale secret", (400, "provider_failure", None, Remedy.DROP_STATE)),
+        (404, b"no model secret", (400, "unknown_model_alias", "model", None)),
+    ],
+)
+def test_a_known_sign_comes_before_the_status_and_is_never_repeated(status, body, outcome):
+    known = [overflow("huge", "too long", statuses=(422,)), refused("x", "stale", remedy=Remedy.DROP_STATE)]
+    error = told(status, body, [*known, no_such_model("no model")])
+    assert (error.status, error.code, error.param, error.remedy) == outcome
+    assert "secret" not in error.message
+
+
+def test_a_sign_counts_only_under_a_status_that_refuses():
+    def recognised(symptom):
+        return {status for status in range(200, 600) if symptom.message in told(status, b"sign", [symptom]).message}
+
+    refusing = {200, 400, 404, 415, 422, 500}
+    assert recognised(refused("dislikes it.", "sign")) == refusing
+    assert recognised(overflow("sign")) == refusing | {413}
+    assert 413 in overflow("sign").statuses
+
+
+@pytest.mark.clause("E2")
+@pytest.mark.parametrize(
+    ("status", "headers", "ending"),
+    [
+        (200, {}, "(in mid-stream)"),
+        (500, {"x_request_id": "a-1"}, "(HTTP 500, request id a-1)"),
+        (500, {"request_id": "b"}, "(HTTP 500, request id b)"),
+        (500, {"request_id": "<b>"}, "(HTTP 500)"),
+    ],
+)
+def test_a_message_ends_with_the_status_and_a_harmless_request_id(status, headers, ending):
+    assert told(status, **headers).message.endswith(ending)
+
+
+@pytest.mark.parametrize(
+    ("headers", "delay"),
+    [
+        ({"retry_after_ms": "1500", "retry_after": "9"}, 1.5),
+        ({"retry_after_ms": "soon", "retry_after": "9"}, 9),
+        ({"retry_after": "-5"}, 0),
+        ({"retry_after": "nan"}, 0),
+        ({"retry_after": "inf"}, 86400),
+        ({"retry_after": "Mon, 01 Jan 2001 00:00:00 GMT"}, 0),
+        ({"retry_after": "Mon, 01 Jan 99999999999999999999 00:00:00 GMT"}, None),
+        ({}, None),
+    ],
+)
+def test_a_delay_is_read_in_any_of_its_forms(headers, delay):
+    assert told(429, **headers).retry_after == delay
+
+
+def test_a_date_is_a_delay_from_now(monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: 2e9)
+    assert told(503, retry_after=formatdate(2e9 + 30, usegmt=True)).retry_after == 30
+
+
+def test_a_failure_that_waiting_cannot_cure_names_no_delay():
+    assert told(400, retry_after="5").retry_after is None
+
+
+@pytest.mark.parametrize("value", [Rejection(400, b""), Symptom((), (), Code.PROVIDER_FAILURE, "")])
+def test_what_requests_share_cannot_be_changed(value):
+    with pytest.raises(AttributeError):
+        value.status = 200

@@ -1,0 +1,33 @@
+"""Finding and remembering the attachments that a provider refuses."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gateway.core.errors import Code, GatewayError, Remedy
+from gateway.routing.fault_search import MAX_ATTEMPTS, FaultSearch
+from gateway.routing.rejected_parts import Attempts, Refusals
+from tests.harness.offline import decoded, selection_for
+from tests.harness.samples import image, said, user
+
+
+@settings(derandomize=True, max_examples=100)
+@given(st.lists(st.booleans(), min_size=1, max_size=40).filter(any))
+def test_the_search_ends_accepted_and_blames_only_what_is_at_fault(is_bad):
+    bad = {index for index, each in enumerate(is_bad) if each}
+    search, attempts = FaultSearch(list(range(len(is_bad)))), 1
+    while search.accepted() if bad <= search.omitted() else search.refused():
+        attempts += 1
+    assert search.faulty <= bad <= search.omitted()
+    assert attempts <= MAX_ATTEMPTS + 2
+    if len(bad) == 1:
+        assert search.omitted() == bad
+
+
+def test_a_refusal_is_remembered_only_for_its_own_key():
+    refusals, selection = Refusals(drop_all_state=False), selection_for("anthropic", "claude-sonnet-4-6")
+    turn = decoded({"input": [user(image()), said("assistant", "I see."), user("And?")]}).turn
+    attempts = Attempts(refusals, selection, "ann")
+    assert attempts.retry_after_refusal(GatewayError(Code.PROVIDER_FAILURE, "No", remedy=Remedy.MEND_FILES), turn)
+    assert not attempts.retry_after_acceptance()
+    assert Attempts(refusals, selection, "ann").prepare(turn) != turn
+    assert Attempts(refusals, selection, "bob").prepare(turn) == turn
