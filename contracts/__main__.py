@@ -12,7 +12,7 @@ import yaml
 from contracts.marks import Marks, collect_marks
 from contracts.tables import all_rules, capability_rows
 from gateway.config.profile_file.schema import ProfileFile
-from gateway.core.errors import Code
+from gateway.core.errors import ErrorCode
 from gateway.core.profile import Feature, Support
 from gateway.core.variables import VARIABLES
 from gateway.protocols.responses import order
@@ -33,7 +33,7 @@ def data_files(marks: Marks) -> dict[str, object]:
             "clauses": {clause: sorted(marks.clauses[clause]) for clause in CLAUSES},
             "pitfalls": {number: sorted(marks.pitfalls[number]) for number in PITFALLS},
         },
-        "errors.json": {code: {"status": code.status, "type": code.type, "when": code.when} for code in Code},
+        "errors.json": {code: {"status": code.status, "type": code.type, "when": code.when} for code in ErrorCode},
         "rules.json": {
             rule.id: {"effect": rule.effect, "reason": rule.reason, "test": rule.test} for rule in all_rules().values()
         },
@@ -67,7 +67,7 @@ def doc_tables() -> dict[str, str]:
     rules = ((f"`{rule.id}`", rule.effect, rule.reason) for rule in all_rules().values())
     return {
         "clauses": _table(("Clause", "Promise"), CLAUSES.items()),
-        "errors": _table(("Code", "HTTP", "When"), ((f"`{code}`", code.status, code.when) for code in Code)),
+        "errors": _table(("Code", "HTTP", "When"), ((f"`{code}`", code.status, code.when) for code in ErrorCode)),
         "rules": _table(("Rule", "Effect", "Reason"), rules),
         "settings": _table(("Variable", "Type", "Default", "Project's `.env`", "Meaning"), _setting_rows()),
         "core capabilities": capabilities([feature for feature in Feature if feature not in _HOSTED]),

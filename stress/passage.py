@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from gateway.core.delta import Failure, Finish
-from gateway.pipeline.admission import admit
+from gateway.pipeline.admission import build_plan
 from gateway.protocols.chat import decode as chat
 from gateway.protocols.responses import decode as responses
 from tests.harness.offline import selection_for
@@ -44,8 +44,8 @@ class Way:
     def frames(self, reply, body):
         """What the provider would stream to this Responses request."""
         passage = Passage(self.selection, "responses", json.dumps(body).encode())
-        url, sim = urlsplit(passage.plan.outbound.url), self.simulator()
-        exchange = Exchange("POST", url.path, dict(parse_qsl(url.query)), passage.plan.outbound.headers)
+        url, sim = urlsplit(passage.plan.upstream_request.url), self.simulator()
+        exchange = Exchange("POST", url.path, dict(parse_qsl(url.query)), passage.plan.upstream_request.headers)
         exchange.raw, exchange.body = passage.sent, json.loads(passage.sent)
         exchange.seen = sim.read(exchange)
         stream = sim.write(exchange, reply.fitted(exchange.seen))
@@ -55,9 +55,9 @@ class Way:
 class Passage:
     def __init__(self, selection, protocol, body):
         self.request = DECODERS[protocol](body, frozenset())
-        self.plan = admit(self.request.turn, selection)
-        self.sent = msgspec.json.encode(self.plan.outbound.body, enc_hook=lambda upload: "file-id")
-        self.sequel = None
+        self.plan = build_plan(self.request.turn, selection)
+        self.sent = msgspec.json.encode(self.plan.upstream_request.body, enc_hook=lambda upload: "file-id")
+        self.continuation = None
 
     def answer(self, chunks, content_type="text/event-stream"):
         return b"".join(self.stream(chunks, content_type))
@@ -66,16 +66,16 @@ class Passage:
         """The writes to the client, if the provider's body came in these chunks. They stop short at a sequel."""
         reader, writer = self.plan.reader, self.request.writer("gw-model")
         reader.begin(content_type)
-        yield writer.frame(writer.start())
+        yield writer.encode_sse(writer.start())
         for chunk in itertools.chain(chunks, [None]):
             deltas = reader.end() if chunk is None else reader.feed(chunk)
             for stage in self.plan.stages:
                 deltas = stage(deltas)
-            yield writer.frame(writer.write(deltas))
+            yield writer.encode_sse(writer.write(deltas))
             if deltas and isinstance(deltas[-1], Finish | Failure):
                 return
-        self.sequel = reader.sequel()
-        assert self.sequel, "the reply has no end"
+        self.continuation = reader.continuation()
+        assert self.continuation, "the reply has no end"
 
 
 MAIN_WAYS = [Way(route) for route in ROUTES]

@@ -8,33 +8,33 @@ import hmac
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
-from gateway.access.callers import Caller, Holder, Keyless, wrong_key
-from gateway.access.keys import PREFIX, Keyring
-from gateway.access.limits.shared import Peers, SharedSlots
+from gateway.access.callers import AnonymousCaller, Caller, KeyCaller, wrong_key
+from gateway.access.keys import PREFIX, KeyCache
+from gateway.access.limits.shared import SharedLimits, SharedSlots
 from gateway.access.usage.log import UsageLog
 from gateway.core.environment import Environment
 from gateway.core.settings import Settings
 from gateway.core.variables import Var
 from gateway.routing.route import Route
-from gateway.routing.table import Routes
-from gateway.store.access_rows import Key
+from gateway.routing.table import RouteTable
+from gateway.store.access_rows import ApiKey
 from gateway.store.database import Database
 from gateway.transport.guard import is_loopback
 
 
-class Team:
-    def __init__(self, settings: Settings, environment: Environment, database: Database, routes: Routes) -> None:
+class AccessControl:
+    def __init__(self, settings: Settings, environment: Environment, database: Database, routes: RouteTable) -> None:
         self.environment = environment
         self.usage = UsageLog(database, environment)
-        self.peers = Peers(
+        self.shared_limits = SharedLimits(
             database,
             expected=settings.workers > 1 or bool(database.settings.url),
             lease=Var.GATEWAY_LEASE_SECONDS.read(environment),
         )
-        self.keyring = Keyring(database, self._learn)
-        self.keyless = Keyless(self.usage, self.keyring)
+        self.key_cache = KeyCache(database, self._learn)
+        self.keyless = AnonymousCaller(self.usage, self.key_cache)
         self._operator = Caller(self.usage)
-        self._holders: dict[str, Holder] = {}  # By the digest of a secret.
+        self._holders: dict[str, KeyCaller] = {}  # By the digest of a secret.
         self._routes = routes
         self._api_key = settings.api_key.encode() if settings.api_key else None
         # Beyond loopback, a database that has lost its keys must not open the gateway to everyone.
@@ -42,43 +42,45 @@ class Team:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        if self.peers.expected:
+        if self.shared_limits.multi_process:
             self._routes.on_serve.append(self._share_queues)
             for route in self._routes.all:
                 self._share_queues(route)
-        watcher = asyncio.create_task(self.keyring.keep_fresh(at_once=not self._api_key or self.peers.expected))
-        writers = asyncio.gather(self.peers.keep_in_touch(), self.usage.keep_writing())
+        watcher = asyncio.create_task(
+            self.key_cache.keep_fresh(at_once=not self._api_key or self.shared_limits.multi_process)
+        )
+        writers = asyncio.gather(self.shared_limits.run(), self.usage.keep_writing())
         try:
             yield
         finally:
             watcher.cancel()
-            self.peers.stop()
+            self.shared_limits.stop()
             self.usage.stop()
             await writers
 
     def is_open(self) -> bool:
         """Whether a request needs no key."""
-        return self._may_be_keyless and self.keyring.guards is False
+        return self._may_be_keyless and self.key_cache.has_keys is False
 
-    def recognise(self, offered: Sequence[bytes]) -> Caller | None:
+    def authenticate_cached(self, offered: Sequence[bytes]) -> Caller | None:
         """The caller who has one of these secrets, if that can be told from memory."""
         for secret in offered:
             if self._api_key and hmac.compare_digest(secret, self._api_key):
                 return self._operator
-            if digest := self.keyring.find(secret):
+            if digest := self.key_cache.find(secret):
                 return self._holders[digest]
         # SDKs insist on some key, so a gateway with none takes any that could not be one of its own.
         return self.keyless if self.is_open() and not _may_be_ours(offered) else None
 
-    async def look_up(self, offered: Sequence[bytes]) -> Caller:
+    async def authenticate(self, offered: Sequence[bytes]) -> Caller:
         """The same for a key that may have been made just now, or before the keys were first read."""
-        if _may_be_ours(offered) or (self._may_be_keyless and self.keyring.guards is None):
-            await self.keyring.refresh()
-        if caller := self.recognise(offered):
+        if _may_be_ours(offered) or (self._may_be_keyless and self.key_cache.has_keys is None):
+            await self.key_cache.refresh()
+        if caller := self.authenticate_cached(offered):
             return caller
         raise wrong_key()
 
-    def _learn(self, keys: list[Key]) -> None:
+    def _learn(self, keys: list[ApiKey]) -> None:
         by_id = {key.id: key for key in keys}
         # This includes the holders of replaced secrets, since an open WebSocket may still have one.
         for holder in self._holders.values():
@@ -86,18 +88,18 @@ class Team:
         for key in keys:
             for digest in key.digests:
                 if digest not in self._holders:
-                    self._holders[digest] = Holder(key, digest, self.usage, self.peers)
-        self.peers.spending.learn({key.id: (key.spent_since, key.spent) for key in keys if key.spent})
-        for context in self._routes.under_way():
-            if isinstance(context.grant, Holder) and (error := context.grant.interruption()):
-                context.brake.pull(error)
+                    self._holders[digest] = KeyCaller(key, digest, self.usage, self.shared_limits)
+        self.shared_limits.spending.learn({key.id: (key.spent_since, key.spent) for key in keys if key.spent})
+        for context in self._routes.in_flight():
+            if isinstance(context.caller, KeyCaller) and (error := context.caller.interruption()):
+                context.cancel_scope.cancel(error)
 
     def _share_queues(self, route: Route) -> None:
         queues = {f"model {alias}": queue for alias, queue in route.handler.model_queues.items()}
         if route.handler.queue:
             queues[account_of(route)] = route.handler.queue
         for name, queue in queues.items():
-            queue.share(SharedSlots(self.peers, name))
+            queue.share(SharedSlots(self.shared_limits, name))
 
 
 def account_of(route: Route) -> str:

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from gateway.core.errors import Code, GatewayError
-from gateway.core.turn import HostedTool, Media, Result, Turn
-from gateway.providers.normalize.media import is_shelf_id
+from gateway.core.errors import ErrorCode, GatewayError
+from gateway.core.turn import HostedTool, Media, ToolResult, Turn
+from gateway.providers.normalize.media import is_gateway_file_id
 
 
 def refuse_account_files(turn: Turn) -> None:
     for path in _paths(turn):
         message = f"{path}: Only the operator may name what is kept at the provider. Use /files or a data URL."
-        raise GatewayError(Code.PERMISSION_DENIED, message, path)
+        raise GatewayError(ErrorCode.PERMISSION_DENIED, message, path)
 
 
 def _paths(turn: Turn) -> Iterator[str]:
@@ -24,7 +24,7 @@ def _paths(turn: Turn) -> Iterator[str]:
                 yield f"{tool.path}.input_image_mask"
     for message in turn.messages:
         for part in message.parts:
-            for each in part.content if isinstance(part, Result) else (part,):
+            for each in part.content if isinstance(part, ToolResult) else (part,):
                 # The owner of a file of `/files` is checked when it is looked up.
-                if isinstance(each, Media) and each.file_id and not is_shelf_id(each.file_id):
+                if isinstance(each, Media) and each.file_id and not is_gateway_file_id(each.file_id):
                     yield each.path

@@ -6,18 +6,18 @@ from datetime import UTC, datetime
 from functools import partial
 
 from gateway.access.account_files import refuse_account_files
-from gateway.access.keys import Keyring
-from gateway.access.limits.counters import GRANTED, Verdict, Wish
-from gateway.access.limits.shared import Peers
+from gateway.access.keys import KeyCache
+from gateway.access.limits.counters import GRANTED, SlotDecision, SlotRequest
+from gateway.access.limits.shared import SharedLimits
 from gateway.access.limits.token_meter import TokenMeter
 from gateway.access.scopes import Scopes
 from gateway.access.usage.log import UsageLog
-from gateway.core.context import Context
-from gateway.core.embeddings import Embed
-from gateway.core.errors import Code, GatewayError
+from gateway.core.context import RequestContext
+from gateway.core.embeddings import EmbeddingRequest
+from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.plan import Plan
 from gateway.core.turn import Turn
-from gateway.store.access_rows import Interval, Key
+from gateway.store.access_rows import ApiKey, Interval
 
 # A client may send its next request before the process that served the last one has told the others.
 _HANDOVER = 0.5
@@ -33,9 +33,9 @@ class Caller:
     def __init__(self, usage: UsageLog) -> None:
         self._usage = usage
 
-    def cover(self, context: Context) -> None:
-        context.grant = self
-        self._usage.follow(context)
+    def attach(self, context: RequestContext) -> None:
+        context.caller = self
+        self._usage.track(context)
 
     def check(self) -> None:
         """Raises if this caller may no longer call."""
@@ -43,52 +43,52 @@ class Caller:
     def check_path(self, path: str) -> None:
         return None
 
-    def sees(self, alias: str) -> bool:
+    def can_use_model(self, alias: str) -> bool:
         return True
 
-    def permit(self, alias: str) -> None:
+    def check_model(self, alias: str) -> None:
         self.check()
 
-    def check_turn(self, turn: Turn) -> None:
+    def check_tools_and_files(self, turn: Turn) -> None:
         return None
 
-    async def admit(self, turn: Turn | None, context: Context) -> None:
+    async def check_limits(self, turn: Turn | None, context: RequestContext) -> None:
         if turn:
             self._usage.note_results(turn, context)
 
-    def watched(self, plan: Plan, context: Context) -> Plan:
-        return self._usage.watched(plan, context)
+    def observe_plan(self, plan: Plan, context: RequestContext) -> Plan:
+        return self._usage.observe_plan(plan, context)
 
-    def note_embedded(self, wanted: Embed, context: Context) -> None:
+    def note_embedded(self, wanted: EmbeddingRequest, context: RequestContext) -> None:
         return None
 
 
-class Keyless(Caller):
+class AnonymousCaller(Caller):
     """The operator of a gateway that has no key. Its WebSocket may outlive the making of the first."""
 
-    def __init__(self, usage: UsageLog, keyring: Keyring) -> None:
+    def __init__(self, usage: UsageLog, keyring: KeyCache) -> None:
         super().__init__(usage)
-        self._keyring = keyring
+        self._key_cache = keyring
 
     def check(self) -> None:
-        if self._keyring.guards:
+        if self._key_cache.has_keys:
             raise wrong_key()
 
 
-class Holder(Caller):
+class KeyCaller(Caller):
     """One who has a secret of a created key, and may do what the key's terms allow."""
 
-    def __init__(self, key: Key, digest: str, usage: UsageLog, peers: Peers) -> None:
+    def __init__(self, key: ApiKey, digest: str, usage: UsageLog, peers: SharedLimits) -> None:
         super().__init__(usage)
         self.key = key
         self.name = key.name
         self._digest = digest
         self._scopes = Scopes(key.terms)
-        self._peers = peers
+        self._shared_limits = peers
         self._admitted: dict[str, TokenMeter] = {}  # By the id of a request under way.
         self._period = (0, 0)
 
-    def update(self, key: Key) -> None:
+    def update(self, key: ApiKey) -> None:
         if key.terms != self.key.terms:
             self._scopes, self._period = Scopes(key.terms), (0, 0)
         self.key = key
@@ -96,60 +96,60 @@ class Holder(Caller):
     def interruption(self) -> GatewayError | None:
         """The error that ends this holder's requests under way, if any. An expiry lets them finish."""
         if self.key.revoked_at is not None:
-            return ended_key("revoked")
-        return None if self._digest in self.key.digests else ended_key("replaced")
+            return inactive_key("revoked")
+        return None if self._digest in self.key.digests else inactive_key("replaced")
 
-    def cover(self, context: Context) -> None:
+    def attach(self, context: RequestContext) -> None:
         context.owner, context.key = self.key.id, self.key.name
-        super().cover(context)
+        super().attach(context)
 
     def check(self) -> None:
         now = time.time()
         if (state := self.key.state(now)) != "active":
-            raise ended_key(state)
+            raise inactive_key(state)
         if not self.key.accepts(self._digest, now):
-            raise ended_key("replaced")
+            raise inactive_key("replaced")
 
     def check_path(self, path: str) -> None:
         self._scopes.check_path(path)
 
-    def sees(self, alias: str) -> bool:
+    def can_use_model(self, alias: str) -> bool:
         return self._scopes.has_alias(alias)
 
-    def permit(self, alias: str) -> None:
+    def check_model(self, alias: str) -> None:
         self.check()
         self._scopes.check_alias(alias)
 
-    def check_turn(self, turn: Turn) -> None:
+    def check_tools_and_files(self, turn: Turn) -> None:
         self._scopes.check_tools(turn)
         refuse_account_files(turn)
 
-    async def admit(self, turn: Turn | None, context: Context) -> None:
+    async def check_limits(self, turn: Turn | None, context: RequestContext) -> None:
         if turn:
-            self.check_turn(turn)
+            self.check_tools_and_files(turn)
         terms = self.key.terms
         if (terms.per_minute or terms.at_once or terms.budget) and context.id not in self._admitted:
             await self._count(context, spends=turn is not None)
         if meter := self._admitted.get(context.id):
             meter.turn = turn
-        await super().admit(turn, context)
+        await super().check_limits(turn, context)
 
-    def watched(self, plan: Plan, context: Context) -> Plan:
+    def observe_plan(self, plan: Plan, context: RequestContext) -> Plan:
         if self.key.terms.budget and (meter := self._admitted.get(context.id)):
             plan = meter.watch(plan)
-        return super().watched(self._scopes.with_call_check(plan), context)
+        return super().observe_plan(self._scopes.with_call_check(plan), context)
 
-    def note_embedded(self, wanted: Embed, context: Context) -> None:
+    def note_embedded(self, wanted: EmbeddingRequest, context: RequestContext) -> None:
         if meter := self._admitted.get(context.id):
             meter.embedded = wanted
 
-    async def _count(self, context: Context, *, spends: bool) -> None:
+    async def _count(self, context: RequestContext, *, spends: bool) -> None:
         terms = self.key.terms
         if spends:
             self._check_budget()
-        wish = Wish(name=self.key.id, since=time.monotonic(), at_once=terms.at_once, per_minute=terms.per_minute)
-        with context.brake:
-            verdict = await self._peers.ask(wish, _HANDOVER)
+        wish = SlotRequest(name=self.key.id, since=time.monotonic(), at_once=terms.at_once, per_minute=terms.per_minute)
+        with context.cancel_scope:
+            verdict = await self._shared_limits.acquire(wish, _HANDOVER)
             if verdict is GRANTED:
                 self._admitted[context.id] = TokenMeter()
                 context.on_end.append(partial(self._settle, wish))
@@ -158,25 +158,25 @@ class Holder(Caller):
         if spends:
             self._check_budget()  # Asking has brought news of what the others spent.
 
-    def _settle(self, wish: Wish, context: Context) -> None:
+    def _settle(self, wish: SlotRequest, context: RequestContext) -> None:
         meter = self._admitted.pop(context.id)
         if wish.at_once:  # The key's terms may have changed since the slot was taken.
-            self._peers.add(self.key.id, -1)
+            self._shared_limits.add(self.key.id, -1)
         if self.key.terms.budget and (tokens := meter.tokens(context.usage)):
-            self._peers.spend(self.key.id, self._current_period(), min(tokens, 2**40))
+            self._shared_limits.spend(self.key.id, self._current_period(), min(tokens, 2**40))
 
     def _check_budget(self) -> None:
         if (budget := self.key.terms.budget) is None:
             return
         period = self._current_period()
-        if self._peers.spending.of(self.key.id, period) >= budget.tokens:
+        if self._shared_limits.spending.of(self.key.id, period) >= budget.tokens:
             end = period[1]
             message = (
                 f"This key has spent its budget of {budget.tokens:,} tokens for the {budget.per}. "
                 f"It is renewed at {datetime.fromtimestamp(end, UTC):%Y-%m-%d %H:%M} UTC."
             )
             delay = min(end - time.time(), _LONGEST_BUDGET_DELAY)
-            raise GatewayError(Code.RATE_LIMIT_EXCEEDED, message, retry_after=delay)
+            raise GatewayError(ErrorCode.RATE_LIMIT_EXCEEDED, message, retry_after=delay)
 
     def _current_period(self) -> Interval:
         now, budget = time.time(), self.key.terms.budget
@@ -184,18 +184,18 @@ class Holder(Caller):
             self._period = budget.period(now)
         return self._period
 
-    def _over_limit(self, verdict: Verdict) -> GatewayError:
+    def _over_limit(self, verdict: SlotDecision) -> GatewayError:
         terms, delay = self.key.terms, math.ceil(verdict.wait) or 2
         limit = f"{terms.at_once} request(s) at once" if verdict.kind == "full" else f"{terms.per_minute} a minute"
         message = f"This key is at its limit of {limit}. Please try again in {delay}s."
-        return GatewayError(Code.RATE_LIMIT_EXCEEDED, message, retry_after=delay)
+        return GatewayError(ErrorCode.RATE_LIMIT_EXCEEDED, message, retry_after=delay)
 
 
 def wrong_key() -> GatewayError:
     message = "The key is missing or wrong. Send GATEWAY_API_KEY, or one from `gateway keys create`, as a bearer token."
-    return GatewayError(Code.INVALID_API_KEY, message)
+    return GatewayError(ErrorCode.INVALID_API_KEY, message)
 
 
-def ended_key(state: str) -> GatewayError:
+def inactive_key(state: str) -> GatewayError:
     what = "has expired" if state == "expired" else f"was {state}"
-    return GatewayError(Code.INVALID_API_KEY, f"This key {what}. Ask the gateway's operator for a new one.")
+    return GatewayError(ErrorCode.INVALID_API_KEY, f"This key {what}. Ask the gateway's operator for a new one.")

@@ -11,7 +11,7 @@ from gateway.store.settings import read_store_settings
 
 
 @contextmanager
-def database_of(environment: Environment) -> Iterator[Database]:
+def open_database(environment: Environment) -> Iterator[Database]:
     try:
         with closing(Database(read_store_settings(environment))) as database:
             yield database
@@ -19,15 +19,15 @@ def database_of(environment: Environment) -> Iterator[Database]:
         raise ConfigError(error.message) from None
 
 
-def place_of(database: Database) -> str:
+def describe_location(database: Database) -> str:
     """For a message. A URL may hold a password."""
     return "the database of GATEWAY_DATABASE_URL" if database.settings.url else str(database.settings.file)
 
 
 def has_keys(environment: Environment) -> bool:
-    with database_of(environment) as database:
+    with open_database(environment) as database:
         if not database.exists():
             return False
         from gateway.store import keys
 
-        return bool(database.transact(keys.edition))
+        return bool(database.transact(keys.version))

@@ -1,4 +1,4 @@
-"""`Outage`: says once that the database is down, and once that it is back."""
+"""`DatabaseHealth`: says once that the database is down, and once that it is back."""
 
 from types import TracebackType
 
@@ -6,7 +6,7 @@ from gateway.store.errors import StoreError
 from gateway.telemetry.log import log
 
 
-class Outage:
+class DatabaseHealth:
     """`with outage:` around work on the database swallows its failure, so that a loop in the background lives on."""
 
     def __init__(self, meanwhile: str, afterwards: str) -> None:

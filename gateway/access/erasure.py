@@ -8,16 +8,16 @@ from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError, GatewayError
 from gateway.core.profile import Profile, ProviderKind
 from gateway.handlers.native_gigachat import NativeGigaChat
-from gateway.handlers.native_gigachat.files import Shelf
+from gateway.handlers.native_gigachat.files import FileStore
 from gateway.store import erasure
-from gateway.store.access_rows import Key
+from gateway.store.access_rows import ApiKey
 from gateway.store.database import Database
 
 _OBJECTS_PER_TRANSACTION = 200  # So that a running gateway does not wait long to write.
 _REVOCATION_SECONDS = 4  # Until then, a request of a revoked key may still be running, and may store its response.
 
 
-def erase_objects(database: Database, keys: Sequence[Key]) -> int:
+def erase_objects(database: Database, keys: Sequence[ApiKey]) -> int:
     """Returns the number of responses and conversations that were erased."""
     age = time.time() - max(key.revoked_at or 0 for key in keys)
     time.sleep(max(0, _REVOCATION_SECONDS - max(0, age)))
@@ -27,7 +27,7 @@ def erase_objects(database: Database, keys: Sequence[Key]) -> int:
     return len(ids)
 
 
-async def erase_files(environment: Environment, keys: Sequence[Key]) -> tuple[int, list[str]]:
+async def erase_files(environment: Environment, keys: Sequence[ApiKey]) -> tuple[int, list[str]]:
     """Returns the number of files that were deleted, and a message for each failure."""
     deleted, failures = 0, []
     # `/files` uses the first GigaChat route, but another may have been the first when a file was uploaded.
@@ -42,12 +42,14 @@ async def erase_files(environment: Environment, keys: Sequence[Key]) -> tuple[in
     return deleted, failures
 
 
-async def _erase_route_files(profile: Profile, environment: Environment, keys: Sequence[Key]) -> tuple[int, list[str]]:
+async def _erase_route_files(
+    profile: Profile, environment: Environment, keys: Sequence[ApiKey]
+) -> tuple[int, list[str]]:
     handler = NativeGigaChat(profile, environment)
     deleted, errors = 0, []
     try:
         for key in keys:
-            shelf = Shelf(f"{profile.base_url}/files", handler.call, key.id)
+            shelf = FileStore(f"{profile.base_url}/files", handler.call, key.id)
             for file in await shelf.files():
                 try:
                     await shelf.delete(file)

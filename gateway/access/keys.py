@@ -1,4 +1,4 @@
-"""`Keyring`: every key, in memory, and no more than a second or so behind the database."""
+"""`KeyCache`: every key, in memory, and no more than a second or so behind the database."""
 
 import asyncio
 import hashlib
@@ -8,9 +8,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from gateway.access.database_health import Outage
+from gateway.access.database_health import DatabaseHealth
 from gateway.core.ids import new_id
-from gateway.store.access_rows import Key, Terms
+from gateway.store.access_rows import ApiKey, KeyPolicy
 from gateway.store.database import Database
 
 if TYPE_CHECKING:
@@ -27,22 +27,24 @@ def new_secret() -> tuple[str, str]:
     return secret, _digest(secret.encode())
 
 
-def new_key(name: str, terms: Terms, expires_at: int | None = None) -> tuple[str, Key]:
+def new_key(name: str, terms: KeyPolicy, expires_at: int | None = None) -> tuple[str, ApiKey]:
     """The secret, and what is stored of it."""
     secret, digest = new_secret()
-    return secret, Key(
+    return secret, ApiKey(
         id=new_id("key"), name=name, digest=digest, terms=terms, created_at=int(time.time()), expires_at=expires_at
     )
 
 
-class Keyring:
-    def __init__(self, database: Database, on_change: Callable[[list[Key]], None]) -> None:
-        self.guards: bool | None = None  # Whether a key was ever made. None until that is known.
+class KeyCache:
+    def __init__(self, database: Database, on_change: Callable[[list[ApiKey]], None]) -> None:
+        self.has_keys: bool | None = None  # Whether a key was ever made. None until that is known.
         self._database = database
         self._on_change = on_change
         self._digests: set[str] = set()
         self._edition = 0
-        self._outage = Outage("Known keys still work, and any other is refused.", "Keys are checked against it again.")
+        self._outage = DatabaseHealth(
+            "Known keys still work, and any other is refused.", "Keys are checked against it again."
+        )
         self._asked = asyncio.Event()
         self._next_look = asyncio.Event()
 
@@ -78,7 +80,7 @@ class Keyring:
             self._edition, keys = news
             self._digests = {digest for key in keys for digest in key.digests}
             self._on_change(keys)
-        self.guards = bool(self.guards or self._digests)  # A database that is emptied opens no door.
+        self.has_keys = bool(self.has_keys or self._digests)  # A database that is emptied opens no door.
 
     def _exists(self) -> bool:
         try:
@@ -92,8 +94,8 @@ def _digest(secret: bytes) -> str:
     return hashlib.sha256(secret).hexdigest()
 
 
-def _news(connection: "Connection", known: int) -> tuple[int, list[Key]] | None:
+def _news(connection: "Connection", known: int) -> tuple[int, list[ApiKey]] | None:
     from gateway.store import keys
 
-    edition = keys.edition(connection)
-    return None if edition == known else (edition, keys.every(connection))
+    edition = keys.version(connection)
+    return None if edition == known else (edition, keys.list_all(connection))

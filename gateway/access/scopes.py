@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator
 
 from gateway.core.delta import CallStart
-from gateway.core.errors import Code, GatewayError
+from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.plan import Plan
-from gateway.core.turn import HostedTool, Result, Tool, Turn
+from gateway.core.turn import HostedTool, Tool, ToolResult, Turn
 from gateway.pipeline.postprocess.validation.checks import Check
 from gateway.pipeline.postprocess.validation.choice import AllowedCalls
-from gateway.store.access_rows import Terms
+from gateway.store.access_rows import KeyPolicy
 
 # An endpoint goes by the first step of its paths. A path that begins with none of these is the operator's alone.
 ENDPOINTS = ("responses", "chat", "embeddings", "files", "conversations")
@@ -19,7 +19,7 @@ _FOR_EVERY_KEY = ("models", "bridge")  # No client starts without its list of mo
 
 
 class Scopes:
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, terms: KeyPolicy) -> None:
         self._endpoints = frozenset((*(terms.endpoints or ENDPOINTS), *_FOR_EVERY_KEY))
         self._aliases = _any_of(terms.aliases) if terms.aliases else None
         self._limits_tools = bool(terms.tools or terms.denied_tools)
@@ -66,8 +66,8 @@ def _offered(turn: Turn) -> Iterator[Tool | HostedTool]:
     yield from turn.tools
     for message in turn.messages:
         for part in message.parts:
-            if isinstance(part, Result) and part.found:
-                yield from part.found
+            if isinstance(part, ToolResult) and part.discovered_tools:
+                yield from part.discovered_tools
 
 
 def _any_of(patterns: tuple[str, ...], flags: int = 0) -> re.Pattern[str]:
@@ -76,4 +76,4 @@ def _any_of(patterns: tuple[str, ...], flags: int = 0) -> re.Pattern[str]:
 
 
 def _denied(message: str, param: str | None = None) -> GatewayError:
-    return GatewayError(Code.PERMISSION_DENIED, message, param)
+    return GatewayError(ErrorCode.PERMISSION_DENIED, message, param)

@@ -9,7 +9,7 @@ import click
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 
 
-class Moment(click.ParamType[float]):
+class TimeParam(click.ParamType[float]):
     """Gives seconds since 1970."""
 
     name = "when"

@@ -9,12 +9,12 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from gateway.coding_agents.base import KEY_VARIABLE, PROVIDER, TITLE, Client, Table, Target
+from gateway.coding_agents.base import KEY_VARIABLE, PROVIDER, TITLE, CodingAgent, GatewayTarget, Table
 
 _OPTIONAL_KEYS = ("env_key", "supports_websockets")  # Ours too, so they go when they are not wanted.
 
 
-class Codex(Client):
+class Codex(CodingAgent):
     program = "codex"
     package = "@openai/codex"
     wires = ("responses", "websocket")
@@ -22,7 +22,7 @@ class Codex(Client):
     def config_file(self, variables: Mapping[str, str]) -> Path:
         return Path(variables.get("CODEX_HOME") or Path.home() / ".codex") / "config.toml"
 
-    def configured(self, text: str, target: Target) -> str:
+    def configured(self, text: str, target: GatewayTarget) -> str:
         settings, expected = _settings(target), tomllib.loads(text)
         _merge(expected, settings, dict)
         # TOML has many spellings of a table. Among dotted keys, a new [header] would swallow the lines below it.
@@ -35,12 +35,12 @@ class Codex(Client):
         raise ValueError("its model_providers are written in a form that cannot be added to")
 
     def for_one_run(
-        self, target: Target, arguments: Sequence[str], variables: Mapping[str, str]
+        self, target: GatewayTarget, arguments: Sequence[str], variables: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
         return [*_overrides(_settings(target)), *arguments], {}
 
 
-def _settings(target: Target) -> Table:
+def _settings(target: GatewayTarget) -> Table:
     provider: Table = {"name": TITLE, "base_url": target.url, "model_catalog_url": f"{target.url}/models"}
     if target.keyed:
         provider["env_key"] = KEY_VARIABLE

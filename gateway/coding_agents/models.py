@@ -8,7 +8,7 @@ import msgspec
 
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
-from gateway.core.profile import Feature, Status, Support
+from gateway.core.profile import Feature, Support, SupportStatus
 from gateway.core.variables import Var
 from gateway.transport.guard import is_loopback
 
@@ -20,7 +20,7 @@ class _Policy(msgspec.Struct, frozen=True):
     on_unknown: str = "attempt"
 
 
-class Offer(msgspec.Struct, frozen=True, kw_only=True):
+class ServedModel(msgspec.Struct, frozen=True, kw_only=True):
     """An entry of `GET /bridge/capabilities`."""
 
     id: str
@@ -28,7 +28,7 @@ class Offer(msgspec.Struct, frozen=True, kw_only=True):
     output_limit: int | None = None
     capabilities: dict[str, str]
     policy: _Policy = _Policy()
-    support_status: str = Status.STABLE
+    support_status: str = SupportStatus.STABLE
     deprecated: bool = False
 
     def can(self, feature: Feature) -> bool:
@@ -37,10 +37,10 @@ class Offer(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class _Manifest(msgspec.Struct):
-    models: list[Offer]
+    models: list[ServedModel]
 
 
-def offers_at(url: str, key: str | None) -> list[Offer]:
+def fetch_models(url: str, key: str | None) -> list[ServedModel]:
     headers = {b"authorization": f"Bearer {key}".encode()} if key else {}
     remote = not is_loopback(urlsplit(url).hostname or "")
     try:
@@ -53,13 +53,13 @@ def offers_at(url: str, key: str | None) -> list[Offer]:
         listed = msgspec.json.decode(response.content, type=_Manifest).models
     except msgspec.DecodeError:
         raise ConfigError(f"{url} gives no list of models (HTTP {response.status_code}). Check --url.") from None
-    offers = [offer for offer in listed if offer.support_status != Status.BLOCKED and offer.can(Feature.CHAT)]
+    offers = [offer for offer in listed if offer.support_status != SupportStatus.BLOCKED and offer.can(Feature.CHAT)]
     if not offers:
         raise ConfigError("The gateway serves no model that can chat. Add one to its profile file.")
     return offers
 
 
-def choose_model(offers: Sequence[Offer], asked: str | None, environment: Environment) -> str:
+def choose_model(offers: Sequence[ServedModel], asked: str | None, environment: Environment) -> str:
     names = [
         offer.id for offer in sorted(offers, key=lambda offer: (offer.deprecated, not offer.can(Feature.FUNCTIONS)))
     ]

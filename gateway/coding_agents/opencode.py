@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gateway.coding_agents import jsonc
-from gateway.coding_agents.base import KEY_VARIABLE, PROVIDER, TITLE, Client, Table, Target
-from gateway.coding_agents.models import Offer
+from gateway.coding_agents.base import KEY_VARIABLE, PROVIDER, TITLE, CodingAgent, GatewayTarget, Table
+from gateway.coding_agents.models import ServedModel
 from gateway.core.errors import ConfigError
 from gateway.core.profile import Feature
 
@@ -15,7 +15,7 @@ _MODALITIES = {"text": Feature.CHAT, "image": Feature.IMAGE, "pdf": Feature.DOCU
 _USUAL_OUTPUT_LIMIT = 8192
 
 
-class OpenCode(Client):
+class OpenCode(CodingAgent):
     program = "opencode"
     package = "opencode-ai"
     wires = ("chat", "responses")
@@ -28,7 +28,7 @@ class OpenCode(Client):
         commented = folder / "opencode.jsonc"
         return commented if commented.exists() else folder / "opencode.json"
 
-    def configured(self, text: str, target: Target) -> str:
+    def configured(self, text: str, target: GatewayTarget) -> str:
         settings, present = _settings(target), jsonc.loads(text)
         # Either list could keep our provider switched off.
         if isinstance(enabled := present.get("enabled_providers"), list) and PROVIDER not in enabled:
@@ -39,7 +39,7 @@ class OpenCode(Client):
         return jsonc.merged(text, settings if present else {"$schema": "https://opencode.ai/config.json", **settings})
 
     def for_one_run(
-        self, target: Target, arguments: Sequence[str], variables: Mapping[str, str]
+        self, target: GatewayTarget, arguments: Sequence[str], variables: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
         settings = _settings(target)
         # Titles go to the small model, which the user's files may have put at another provider.
@@ -50,7 +50,7 @@ class OpenCode(Client):
             raise ConfigError(f"{_INLINE} cannot be added to: {error}. Mend or unset it.") from None
 
 
-def _settings(target: Target) -> Table:
+def _settings(target: GatewayTarget) -> Table:
     provider = {
         "name": TITLE,
         "npm": _ADAPTERS[target.wire],
@@ -61,7 +61,7 @@ def _settings(target: Target) -> Table:
     return {"model": f"{PROVIDER}/{target.model}", "provider": {PROVIDER: provider}}
 
 
-def _model(offer: Offer) -> Table:
+def _model(offer: ServedModel) -> Table:
     # OpenCode keeps the whole output limit free in the window, and would compact on every turn if that left no room.
     output = min(offer.output_limit or _USUAL_OUTPUT_LIMIT, offer.context_window // 4)
     return {

@@ -2,7 +2,17 @@
 
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
-from gateway.core.profile import ApiMode, GigaChatAccount, Model, Network, Policy, Profile, ProviderKind, Retries, Tls
+from gateway.core.profile import (
+    ApiMode,
+    GigaChatAccount,
+    Model,
+    NetworkPolicy,
+    Policy,
+    Profile,
+    ProviderKind,
+    Retries,
+    Tls,
+)
 from gateway.core.variables import Var, Variable
 from gateway.providers import provider_for
 from gateway.transport.guard import is_plain_url
@@ -17,7 +27,7 @@ def built_in_profile(environment: Environment) -> Profile:
         kind=ProviderKind.GIGACHAT,
         base_url=_url(environment, Var.GIGACHAT_BASE_URL, provider_for(ProviderKind.GIGACHAT).base_url),
         credential_env=Var.GIGACHAT_CREDENTIALS.name,
-        network=Network.TRUSTED,
+        network=NetworkPolicy.TRUSTED,
         tls=Tls(
             verify=Var.GIGACHAT_VERIFY_SSL_CERTS.read(environment),
             ca_file=Var.GIGACHAT_CA_BUNDLE_FILE.read(environment),

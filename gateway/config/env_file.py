@@ -4,7 +4,7 @@ import os
 
 from dotenv import dotenv_values
 
-from gateway.config.gpt2giga import restated
+from gateway.config.gpt2giga import translate_variables
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 
@@ -20,7 +20,7 @@ def load_environment(**flags: object) -> Environment:
     except OSError as error:
         raise ConfigError(f".env cannot be read: {error.strerror}.") from None
     variables = {**os.environ, **{name: str(value) for name, value in flags.items() if value is not None}}
-    return Environment(variables | restated(Environment(variables)))
+    return Environment(variables | translate_variables(Environment(variables)))
 
 
 def _export(values: dict[str, str | None]) -> None:

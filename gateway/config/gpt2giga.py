@@ -29,7 +29,7 @@ _READ = {PREFIX + name for name in (*_RENAMED, *_CORS, *_HTTPS, *_RESTATED)}
 _ATTACHMENT_LIMITS = {"AUDIO_FILE": 35, "IMAGE_FILE": 15, "TEXT_FILE": 40, "AUDIO_IMAGE_TOTAL": 80}
 
 
-def restated(environment: Environment) -> dict[str, str]:
+def translate_variables(environment: Environment) -> dict[str, str]:
     """The variables of ours that gpt2giga's stand for, less those that are set already."""
     if not any(name.startswith(PREFIX) for name in environment.names()):
         return {}
@@ -41,7 +41,7 @@ def restated(environment: Environment) -> dict[str, str]:
         ours["GATEWAY_LOG_LEVEL"] = "ERROR"
     if environment.flag("GPT2GIGA_ENABLE_REASONING") and not environment.flag("GPT2GIGA_DISABLE_REASONING"):
         ours["GATEWAY_DEFAULT_EFFORT"] = "high"
-    if size := environment.count("GPT2GIGA_MAX_REQUEST_BODY_BYTES", 0):
+    if size := environment.integer("GPT2GIGA_MAX_REQUEST_BODY_BYTES", 0):
         ours["GATEWAY_MAX_BODY_MB"] = str(math.ceil(size / MEGABYTE))
     return {name: value for name, value in ours.items() if value and environment.text(name) is None}
 
@@ -57,8 +57,8 @@ def warnings(environment: Environment) -> list[str]:
 
 def _check_values(environment: Environment) -> None:
     """Here, so that an error names the variable that the operator wrote."""
-    environment.count("GPT2GIGA_PORT", 0)
-    environment.count("GPT2GIGA_DEFAULT_MAX_TOKENS", 1, least=1)
+    environment.integer("GPT2GIGA_PORT", 0)
+    environment.integer("GPT2GIGA_DEFAULT_MAX_TOKENS", 1, least=1)
     environment.number("GPT2GIGA_SHUTDOWN_TIMEOUT_SECONDS", 0)
     environment.flag("GPT2GIGA_PASS_MODEL")
     environment.flag("GPT2GIGA_DISABLE_REASONING")
@@ -89,7 +89,7 @@ def _https(environment: Environment) -> dict[str, str | None]:
 
 
 def _cors(environment: Environment) -> dict[str, str | None]:
-    lists = {name: environment.words(PREFIX + theirs) for theirs, name in _CORS.items()}
+    lists = {name: environment.strings(PREFIX + theirs) for theirs, name in _CORS.items()}
     if _is_prod(environment):
         lists["GATEWAY_CORS_ORIGINS"] = tuple(origin for origin in lists["GATEWAY_CORS_ORIGINS"] if origin != "*")
     return {name: ",".join(words) for name, words in lists.items()}
@@ -107,12 +107,12 @@ def _refuse_lost_guards(environment: Environment) -> None:
         ),
         ("ENABLE_IMAGES", flag("GPT2GIGA_ENABLE_IMAGES") is False, no_feature),
         ("DISABLE_BUILTIN_TOOL_MAPPING", flag("GPT2GIGA_DISABLE_BUILTIN_TOOL_MAPPING"), no_feature),
-        ("LOGS_IP_ALLOWLIST", environment.words("GPT2GIGA_LOGS_IP_ALLOWLIST"), own_keys),
+        ("LOGS_IP_ALLOWLIST", environment.strings("GPT2GIGA_LOGS_IP_ALLOWLIST"), own_keys),
         ("ADMIN_API_KEY", text("GPT2GIGA_ADMIN_API_KEY") and flag("GPT2GIGA_ADMIN_API_ENABLED"), own_keys),
     ]
     for what, megabytes in _ATTACHMENT_LIMITS.items():
         name, usual = f"MAX_{what}_SIZE_BYTES", megabytes * MEGABYTE
-        guards.append((name, environment.count(PREFIX + name, usual) < usual, "Set GATEWAY_MAX_BODY_MB"))
+        guards.append((name, environment.integer(PREFIX + name, usual) < usual, "Set GATEWAY_MAX_BODY_MB"))
     lost = [
         f"{PREFIX}{name} guarded something, and does not here. {cure}, then remove the variable."
         for name, in_force, cure in guards

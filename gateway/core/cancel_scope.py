@@ -1,4 +1,4 @@
-"""`Brake`: ends a request's wait from outside with an error, which its client is then told like any other."""
+"""`CancelScope`: ends a request's wait from outside with an error, which its client is then told like any other."""
 
 import asyncio
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from gateway.core.errors import GatewayError
 
 
-class Brake:
+class CancelScope:
     """`with brake:` marks a wait that may be cut short. What runs outside such a block is never disturbed."""
 
     __slots__ = ("_error", "_waiting")
@@ -15,7 +15,7 @@ class Brake:
         self._error: GatewayError | None = None
         self._waiting: set[asyncio.Task[Any] | None] = set()
 
-    def pull(self, error: GatewayError) -> None:
+    def cancel(self, error: GatewayError) -> None:
         if self._error is None:
             self._error = error
             for task in filter(None, self._waiting):

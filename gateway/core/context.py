@@ -1,12 +1,12 @@
-"""`Context`: what is known of one request, gathered on its way and logged at its end. It holds no content."""
+"""`RequestContext`: what is known of one request, gathered on its way and logged at its end. It holds no content."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from gateway.core.caller import Grant
-from gateway.core.cancel_scope import Brake
-from gateway.core.delta import Reason, Usage
+from gateway.core.caller import CallerPolicy
+from gateway.core.cancel_scope import CancelScope
+from gateway.core.delta import FinishReason, Usage
 from gateway.core.errors import GatewayError
 from gateway.core.ids import new_id
 from gateway.core.profile import ApiMode
@@ -17,31 +17,33 @@ OPERATOR = "operator"
 
 
 @dataclass(slots=True)
-class Context:
+class RequestContext:
     api_mode: ApiMode | None = None  # The path's prefix.
     owner: str = OPERATOR  # Whose stored objects it may see.
     key: str | None = None  # The name of the caller's key.
-    grant: Grant | None = None  # What the caller may do.
+    caller: CallerPolicy | None = None  # What the caller may do.
     traceparent: str | None = None  # The caller's trace, in the headers of W3C Trace Context.
     tracestate: str | None = None
     id: str = field(default_factory=lambda: new_id("req"))
     started: float = field(default_factory=time.monotonic)
-    brake: Brake = field(default_factory=Brake)  # Pulled when the gateway cannot wait for it any longer.
+    cancel_scope: CancelScope = field(
+        default_factory=CancelScope
+    )  # Pulled when the gateway cannot wait for it any longer.
     model: str = "other"  # The upstream model, if the operator or the provider named it, and not the caller alone.
     rules: tuple[Rule, ...] = ()
     omitted: frozenset[str] = frozenset()  # As in the `Plan`.
-    queued: float = 0.0
+    queue_seconds: float = 0.0
     first_token: float | None = None
-    called: list[str] = field(default_factory=list)
+    tool_calls: list[str] = field(default_factory=list)
     usage: Usage | None = None
-    finish: Reason | None = None
+    finish: FinishReason | None = None
     error: GatewayError | None = None
     # These four are known at the end, where `gateway.telemetry.record` sets them and then runs `on_end`, once.
     method: str = ""
     route: str = ""  # The pattern that matched, since a path is the caller's text.
     status: int = 0
     duration: float | None = None
-    on_end: list[Callable[["Context"], None]] = field(default_factory=list)
+    on_end: list[Callable[["RequestContext"], None]] = field(default_factory=list)
     _selection: Selection | None = None
 
     @property

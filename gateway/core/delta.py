@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from gateway.core.envelope import State
+from gateway.core.envelope import ProviderState
 from gateway.core.errors import GatewayError
 from gateway.core.turn import CallKind
 
@@ -39,10 +39,10 @@ class ThoughtDelta(Struct, frozen=True):
     text: str
 
 
-class Keep(Struct, frozen=True):
+class StateDelta(Struct, frozen=True):
     """Provider state to bring back in this place. It ends the thought under way, and belongs to it."""
 
-    state: State
+    state: ProviderState
 
 
 class CallStart(Struct, frozen=True):
@@ -55,7 +55,7 @@ class CallStart(Struct, frozen=True):
     namespace: str | None = None
 
 
-class Arguments(Struct, frozen=True):
+class ArgumentsDelta(Struct, frozen=True):
     index: int
     fragment: str
 
@@ -66,13 +66,13 @@ class CallEnd(Struct, frozen=True):
     index: int
 
 
-class StepStart(Struct, frozen=True):
+class HostedToolStart(Struct, frozen=True):
     """A hosted tool began. `tool` is a `HostedTool.name`."""
 
     tool: str
 
 
-class StepEnd(Struct, frozen=True, kw_only=True):
+class HostedToolEnd(Struct, frozen=True, kw_only=True):
     """The oldest hosted step that is still open ended."""
 
     ok: bool = True
@@ -85,7 +85,7 @@ class StepEnd(Struct, frozen=True, kw_only=True):
     file_id: str | None = None  # The same, while it is still at the provider.
 
 
-class Compacted(Struct, frozen=True):
+class CompactionDelta(Struct, frozen=True):
     summary: str
 
 
@@ -99,14 +99,14 @@ class Usage(Struct, frozen=True):
     reasoning: int | None = None
 
 
-class Reason(StrEnum):
+class FinishReason(StrEnum):
     STOP = "stop"  # Calls included: a writer knows whether it saw any.
     LENGTH = "length"
     FILTER = "content_filter"
 
 
 class Finish(Struct, frozen=True):
-    reason: Reason
+    reason: FinishReason
 
 
 class Failure(Struct, frozen=True):
@@ -119,13 +119,13 @@ Delta = (
     | NewMessage
     | Citation
     | ThoughtDelta
-    | Keep
+    | StateDelta
     | CallStart
-    | Arguments
+    | ArgumentsDelta
     | CallEnd
-    | StepStart
-    | StepEnd
-    | Compacted
+    | HostedToolStart
+    | HostedToolEnd
+    | CompactionDelta
     | Usage
     | Finish
     | Failure

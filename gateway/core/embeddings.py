@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 
-class Embed(Struct, frozen=True):
+class EmbeddingRequest(Struct, frozen=True):
     inputs: list[str] | list[list[int]]  # Texts, or token ids, which only their own tokenizer's server can take.
     dimensions: int | None = None
 

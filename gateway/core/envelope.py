@@ -17,54 +17,54 @@ _CALL_PREFIX = "call_"
 _NO_ORIGIN = bytes(4)
 
 
-class State(Struct, frozen=True):
+class ProviderState(Struct, frozen=True):
     """What a provider wants back, and which one it was."""
 
     origin: bytes
     payload: bytes
 
 
-FOREIGN = State(b"", b"")  # Sealed by someone else, or damaged: it matches no origin.
+UNREADABLE_STATE = ProviderState(b"", b"")  # Sealed by someone else, or damaged: it matches no origin.
 
 
 def origin_of(*names: str) -> bytes:
     return hashlib.sha256("\n".join(names).encode()).digest()[:4]
 
 
-def seal(state: State) -> str:
+def encode_state(state: ProviderState) -> str:
     packed = state.origin + _checksum(state) + state.payload
     return PREFIX + base64.urlsafe_b64encode(packed).rstrip(b"=").decode()
 
 
-def unseal(envelope: str) -> State:
+def decode_state(envelope: str) -> ProviderState:
     if not envelope.startswith(PREFIX):
-        return FOREIGN
+        return UNREADABLE_STATE
     try:
         packed = base64.urlsafe_b64decode(envelope[len(PREFIX) :] + "==")
     except ValueError:
-        return FOREIGN
-    state = State(packed[:4], packed[8:])
-    return state if packed[4:8] == _checksum(state) else FOREIGN
+        return UNREADABLE_STATE
+    state = ProviderState(packed[:4], packed[8:])
+    return state if packed[4:8] == _checksum(state) else UNREADABLE_STATE
 
 
-def seal_call_id(state: State) -> str:
+def encode_call_id(state: ProviderState) -> str:
     """A payload of up to 33 bytes gives an id of up to 64 characters, which every client and provider keeps."""
-    return _CALL_PREFIX + seal(state)
+    return _CALL_PREFIX + encode_state(state)
 
 
-def unseal_call_id(call_id: str) -> State | None:
-    return unseal(call_id[len(_CALL_PREFIX) :]) if call_id.startswith(_CALL_PREFIX + PREFIX) else None
+def decode_call_id(call_id: str) -> ProviderState | None:
+    return decode_state(call_id[len(_CALL_PREFIX) :]) if call_id.startswith(_CALL_PREFIX + PREFIX) else None
 
 
-def seal_summary(summary: str) -> str:
+def encode_summary(summary: str) -> str:
     """A summary is the only copy of its history, so it has no origin and opens on every route."""
-    return seal(State(_NO_ORIGIN, summary.encode()))
+    return encode_state(ProviderState(_NO_ORIGIN, summary.encode()))
 
 
-def unseal_summary(envelope: str) -> str | None:
-    state = unseal(envelope)
+def decode_summary(envelope: str) -> str | None:
+    state = decode_state(envelope)
     return state.payload.decode(errors="replace") if state.origin == _NO_ORIGIN else None
 
 
-def _checksum(state: State) -> bytes:
+def _checksum(state: ProviderState) -> bytes:
     return zlib.crc32(state.payload, zlib.crc32(state.origin)).to_bytes(4)

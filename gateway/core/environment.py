@@ -47,13 +47,13 @@ class Environment:
             raise ConfigError(f"{name} must be a number, {least:g} or more, with a point for decimals and no unit.")
         return number
 
-    def count(self, name: str, default: int, *, least: int = 0) -> int:
+    def integer(self, name: str, default: int, *, least: int = 0) -> int:
         value = self.text(name) or str(default)
         if not value.isdecimal() or int(value) < least:
             raise ConfigError(f"{name} must be a whole number, {least} or more.")
         return int(value)
 
-    def words(self, name: str) -> tuple[str, ...]:
+    def strings(self, name: str) -> tuple[str, ...]:
         """A list with commas, or a JSON array of strings."""
         words = (
             word.strip(" \t\"'") for word in (self.text(name) or "").removeprefix("[").removesuffix("]").split(",")

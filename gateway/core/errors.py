@@ -11,7 +11,7 @@ from enum import Enum, StrEnum, auto
 from typing import Any, Self
 
 
-class Code(StrEnum):
+class ErrorCode(StrEnum):
     """A public error code, with its usual HTTP status and OpenAI's `type` for it."""
 
     status: int
@@ -76,13 +76,13 @@ class Code(StrEnum):
     # fmt: on
 
 
-class Remedy(Enum):
+class Recovery(Enum):
     """What may cure a provider's refusal, before the client has had a byte."""
 
     WAIT = auto()
     NEW_TOKEN = auto()
     DROP_STATE = auto()
-    MEND_FILES = auto()  # Upload them again or, failing that, go on without the earlier ones.
+    REUPLOAD_FILES = auto()  # Upload them again or, failing that, go on without the earlier ones.
 
 
 _TYPE_BY_STATUS = {400: "invalid_request_error", 429: "rate_limit_error"}
@@ -91,13 +91,13 @@ _TYPE_BY_STATUS = {400: "invalid_request_error", 429: "rate_limit_error"}
 class GatewayError(Exception):
     def __init__(
         self,
-        code: Code,
+        code: ErrorCode,
         message: str,
         param: str | None = None,
         *,
         status: int | None = None,
         retry_after: float | None = None,
-        remedy: Remedy | None = None,
+        remedy: Recovery | None = None,
     ) -> None:
         super().__init__(message)
         self.code = code
@@ -105,7 +105,7 @@ class GatewayError(Exception):
         self.param = param
         self.status = status or code.status
         self.retry_after = retry_after
-        self.remedy = remedy
+        self.recovery = remedy
 
     def body(self) -> dict[str, Any]:
         kind = _TYPE_BY_STATUS.get(self.status, self.code.type)
@@ -123,23 +123,23 @@ class ConfigError(Exception):
 
 
 def invalid(param: str | None, message: str) -> GatewayError:
-    return GatewayError(Code.INVALID_REQUEST, _about(param, message), param)
+    return GatewayError(ErrorCode.INVALID_REQUEST, _about(param, message), param)
 
 
 def unsupported(param: str | None, message: str) -> GatewayError:
-    return GatewayError(Code.UNSUPPORTED_SEMANTIC, _about(param, message), param)
+    return GatewayError(ErrorCode.UNSUPPORTED_SEMANTIC, _about(param, message), param)
 
 
-def broken_stream(what: str) -> GatewayError:
-    return GatewayError(Code.PROVIDER_PROTOCOL_ERROR, f"The provider's reply is broken: {what}. Try again.")
+def protocol_error(what: str) -> GatewayError:
+    return GatewayError(ErrorCode.PROVIDER_PROTOCOL_ERROR, f"The provider's reply is broken: {what}. Try again.")
 
 
-def client_left() -> GatewayError:
-    return GatewayError(Code.CLIENT_DISCONNECTED, "The client left before the reply was whole.")
+def client_disconnected() -> GatewayError:
+    return GatewayError(ErrorCode.CLIENT_DISCONNECTED, "The client left before the reply was whole.")
 
 
 def internal_error() -> GatewayError:
-    return GatewayError(Code.INTERNAL_ERROR, "The gateway failed. Its log has the trace under this x-request-id.")
+    return GatewayError(ErrorCode.INTERNAL_ERROR, "The gateway failed. Its log has the trace under this x-request-id.")
 
 
 def _about(param: str | None, message: str) -> str:

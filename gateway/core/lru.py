@@ -8,7 +8,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 
-class Recent(Generic[K, V]):
+class LRUCache(Generic[K, V]):
     """Keeps the entries that were used last, up to a total weight. By default each weighs 1."""
 
     def __init__(self, size: int, weigh: Callable[[V], int] = lambda value: 1) -> None:
@@ -26,12 +26,12 @@ class Recent(Generic[K, V]):
         return value
 
     def put(self, key: K, value: V) -> None:
-        self.forget(key)
+        self.discard(key)
         self._entries[key] = value
         self._room -= self._weigh(value)
         while self._room < 0:
-            self.forget(next(iter(self._entries)))
+            self.discard(next(iter(self._entries)))
 
-    def forget(self, key: K) -> None:
+    def discard(self, key: K) -> None:
         if key in self._entries:
             self._room += self._weigh(self._entries.pop(key))

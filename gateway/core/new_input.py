@@ -4,7 +4,7 @@ New input reaches the model whole, or the request is refused. Older input is rep
 again on every turn, and a refusal would end the conversation.
 """
 
-from gateway.core.turn import Media, Result, Summary, Turn
+from gateway.core.turn import CompactionSummary, Media, ToolResult, Turn
 
 
 class NewInput:
@@ -17,10 +17,10 @@ class NewInput:
             for part in message.parts:
                 if isinstance(part, Media):
                     self._attached.add(part.path)
-                elif isinstance(part, Result):
+                elif isinstance(part, ToolResult):
                     self._returned.update(each.path for each in part.content if isinstance(each, Media))
             # The model wrote the summary, so what a client keeps in front of one is old.
-            if message.role == "assistant" or any(isinstance(part, Summary) for part in message.parts):
+            if message.role == "assistant" or any(isinstance(part, CompactionSummary) for part in message.parts):
                 self.is_first_turn = False
                 break
 

@@ -22,7 +22,7 @@ class Upload:
         self.data = data
 
 
-class Outbound(Struct, frozen=True):
+class UpstreamRequest(Struct, frozen=True):
     """A request to a provider, short of its credential."""
 
     url: str
@@ -31,11 +31,11 @@ class Outbound(Struct, frozen=True):
     uploads: tuple[Upload, ...] = ()
 
 
-class Reading(Protocol):
+class ReplyReader(Protocol):
     """Turns the body of one accepted request into deltas. It reports a fault as a `Failure`, and does not raise."""
 
     @property
-    def marked(self) -> bool:
+    def saw_end_marker(self) -> bool:
         """The provider's terminal marker has come, so only the end of the body should follow."""
 
     def begin(self, content_type: str) -> None: ...
@@ -44,19 +44,19 @@ class Reading(Protocol):
 
     def end(self) -> list[Delta]: ...
 
-    def sequel(self) -> Outbound | None:
+    def continuation(self) -> UpstreamRequest | None:
         """After an `end` that did not finish the reply: the request that goes on with it."""
 
 
-Stage = Callable[[list[Delta]], list[Delta]]
+DeltaStage = Callable[[list[Delta]], list[Delta]]
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
     selection: Selection
-    outbound: Outbound
-    reader: Reading
-    stages: tuple[Stage, ...]  # Each takes the deltas of one read, on their way from the reader to the writer.
+    upstream_request: UpstreamRequest
+    reader: ReplyReader
+    stages: tuple[DeltaStage, ...]  # Each takes the deltas of one read, on their way from the reader to the writer.
     rules: tuple[Rule, ...]
-    fetches: tuple[Media, ...]  # Attachments to fetch, look up or convert. The plan is then made again.
+    pending_downloads: tuple[Media, ...]  # Attachments to fetch, look up or convert. The plan is then made again.
     omitted: frozenset[str]  # The public paths of the hosted tools, and of their options, that are not sent.

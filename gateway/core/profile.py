@@ -47,7 +47,7 @@ class Support(StrEnum):
     UNKNOWN = "unknown"
 
 
-class Network(StrEnum):
+class NetworkPolicy(StrEnum):
     """Which addresses a profile may connect to."""
 
     PUBLIC = "public"
@@ -56,13 +56,13 @@ class Network(StrEnum):
     TRUSTED = "trusted"  # The built-in route: wherever the operator's own variables point.
 
 
-class Status(StrEnum):
+class SupportStatus(StrEnum):
     STABLE = "stable"
     TECHNICAL_PREVIEW = "technical_preview"
     BLOCKED = "blocked"
 
 
-class Facts(Struct, frozen=True, kw_only=True):
+class ModelInfo(Struct, frozen=True, kw_only=True):
     """What is known of a model. Tables of known models and the profile each say some, and the last word wins."""
 
     context_window: int | None = None
@@ -91,12 +91,12 @@ class Prices(Struct, frozen=True):
 class Model(Struct, frozen=True, kw_only=True):
     alias: str
     upstream: str
-    facts: Facts = Facts()
+    facts: ModelInfo = ModelInfo()
     policy: Policy = Policy()
     timeout: float | None = None
     concurrency: int | None = None
     prices: Prices | None = None
-    status: Status = Status.STABLE  # The most that the operator grants it.
+    status: SupportStatus = SupportStatus.STABLE  # The most that the operator grants it.
     deprecated: bool = False
 
 
@@ -139,7 +139,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     base_url: str
     dialect: str | None = None  # Whose server it is, where one kind has many.
     credential_env: str | None = None
-    network: Network = Network.PUBLIC
+    network: NetworkPolicy = NetworkPolicy.PUBLIC
     tls: Tls = Tls()
     timeout: float = 280.0  # Of silence. GigaChat can stall for two minutes, and Codex gives up at five.
     retries: Retries = Retries()

@@ -79,7 +79,7 @@ REQUIRED_CHOICE = Rule("tool_choice.unenforced", LOSS, "The route cannot force a
 
 MEDIA_DETAIL = Rule("media.detail_ignored", BOOKKEEPING, "The provider chooses the resolution.")
 MEDIA_CONVERTED = Rule("media.converted", REPAIR, "The route lacks the picture's type, so it gets a still PNG or JPEG.")
-MEDIA_CROWDED_OUT = Rule(
+OLD_MEDIA_DROPPED = Rule(
     "media.crowded_out", REPAIR, "The route takes only so many attachments, so it gets the newest."
 )
 MEDIA_LEFT_OUT = Rule(
@@ -113,10 +113,12 @@ BLANK_MESSAGE = Rule("history.blank_dropped", REPAIR, "Providers refuse blank te
 FOREIGN_STATE = Rule("history.foreign_state_dropped", REPAIR, "State goes back only to its origin, and only undamaged.")
 REFUSED_STATE = Rule("history.refused_state_dropped", REPAIR, "The provider refused the state that it once gave.")
 PAST_REASONING = Rule("history.reasoning_dropped", REPAIR, "The route does not take this past reasoning back.")
-RETOLD_ITEM = Rule("history.item_retold", REPAIR, "The route has no such item, so the model reads it as text.")
+ITEM_AS_TEXT = Rule("history.item_retold", REPAIR, "The route has no such item, so the model reads it as text.")
 FOREIGN_COMPACTION = Rule(
     "history.compaction_unreadable",
     REPAIR,
     "The summary was sealed elsewhere, so the model is told to say that it lacks that part.",
 )
-NUDGE = Rule("history.user_turn_added", REPAIR, "The provider will not go on from a history that the user did not end.")
+USER_TURN_ADDED = Rule(
+    "history.user_turn_added", REPAIR, "The provider will not go on from a history that the user did not end."
+)

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from gateway.core.profile import ApiMode, Feature, Model, Profile, Status, Support, Trait
+from gateway.core.profile import ApiMode, Feature, Model, Profile, Support, SupportStatus, Trait
 
 
 class HandlerKind(StrEnum):
@@ -27,10 +27,14 @@ class Selection(Struct, frozen=True, kw_only=True):
     traits: Mapping[str, Trait]
 
     @property
-    def status(self) -> Status:
+    def status(self) -> SupportStatus:
         """A profile can lower it, and cannot raise it."""
         on_the_bridge = self.handler is HandlerKind.NORMALIZED_BRIDGE
-        return Status.TECHNICAL_PREVIEW if on_the_bridge and self.model.status is Status.STABLE else self.model.status
+        return (
+            SupportStatus.TECHNICAL_PREVIEW
+            if on_the_bridge and self.model.status is SupportStatus.STABLE
+            else self.model.status
+        )
 
     def can(self, feature: Feature) -> bool:
         support = self.capabilities[feature]

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from gateway.core.envelope import State
+from gateway.core.envelope import ProviderState
 from gateway.core.rules import Rule
 
 
@@ -71,43 +71,43 @@ class Media(Struct, frozen=True):
         return self.url is not None and self.url[:5].lower() == "data:"
 
 
-class Call(Struct, frozen=True):
+class ToolCall(Struct, frozen=True):
     kind: CallKind
     id: str
     name: str
     arguments: str  # As the model wrote them, which may be anything.
     namespace: str | None = None
-    state: State | None = None
+    state: ProviderState | None = None
 
 
-class Result(Struct, frozen=True):
+class ToolResult(Struct, frozen=True):
     call_id: str | None
     content: list[Text | Media]
     name: str | None = None
-    found: list[Tool] | None = None  # What a tool search found.
+    discovered_tools: list[Tool] | None = None  # What a tool search found.
     id_field: str | None = None  # The public field that holds `call_id`, if the client gave one.
 
 
 class Thought(Struct, frozen=True):
     text: str
-    state: State | None = None
+    state: ProviderState | None = None
 
 
-class HostedStep(Struct, frozen=True):
+class HostedToolRun(Struct, frozen=True):
     """A past step of a hosted tool, told in a line that any model can read."""
 
     tool: str
-    account: str
+    as_text: str
 
 
-class Summary(Struct, frozen=True):
+class CompactionSummary(Struct, frozen=True):
     """What stands for a compacted history. The text is None if someone else sealed it."""
 
     text: str | None
     encrypted: str | None = None  # What someone else sealed. The server that sealed it can read it.
 
 
-Part = Text | Media | Call | Result | Thought | HostedStep | Summary
+Part = Text | Media | ToolCall | ToolResult | Thought | HostedToolRun | CompactionSummary
 Role = Literal["system", "user", "assistant", "tool"]
 
 
@@ -163,11 +163,11 @@ class Options(Struct, kw_only=True, frozen=True):
     user: str | None = None
 
 
-class Aside(Struct, frozen=True):
+class UnsupportedField(Struct, frozen=True):
     """Something that no route runs. Admission ignores it under its rule, or refuses it with the reason."""
 
     path: str | None
-    verdict: Rule | str
+    rule_or_reason: Rule | str
 
 
 class Turn(Struct, kw_only=True, frozen=True):
@@ -177,7 +177,7 @@ class Turn(Struct, kw_only=True, frozen=True):
     choice: ToolChoice = field(default_factory=ToolChoice)
     options: Options = field(default_factory=Options)
     compact: bool = False  # Answer with a summary of the history.
-    asides: list[Aside] = []
+    unsupported_fields: list[UnsupportedField] = []
     paths: Mapping[str, str] = {}  # The public field of an option, `messages` or `choice`, where it is named otherwise.
 
     def path_of(self, name: str) -> str:

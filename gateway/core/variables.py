@@ -25,11 +25,11 @@ TEXT = ValueType("text", lambda environment, name: environment.text(name) or "")
 PATH = ValueType("path", TEXT.parse)
 URL = ValueType("URL", TEXT.parse)
 FLAG = ValueType("`true`, `false`", lambda environment, name: bool(environment.flag(name)))
-LIST = ValueType("list", Environment.words)
+LIST = ValueType("list", Environment.strings)
 
 
 def integer(least: int) -> ValueType[int]:
-    return ValueType(f"integer ≥ {least}", lambda environment, name: environment.count(name, least, least=least))
+    return ValueType(f"integer ≥ {least}", lambda environment, name: environment.integer(name, least, least=least))
 
 
 def number(least: float) -> ValueType[float]:

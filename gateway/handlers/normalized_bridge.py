@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import httpx
 
-from gateway.core.errors import Code, GatewayError
+from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.selection import HandlerKind
 from gateway.handlers.base import Handler, header_secret
 
@@ -19,9 +19,9 @@ class NormalizedBridge(Handler):
         return f"The profile {self.profile.id} has no credential. Set {name}, and restart the gateway."
 
     async def request(
-        self, method: str, url: str, headers: Mapping[str, str], content: bytes | None, patience: float | None = None
+        self, method: str, url: str, headers: Mapping[str, str], content: bytes | None, timeout: float | None = None
     ) -> httpx.Response:
         if missing := self.missing_credential():
-            raise GatewayError(Code.CREDENTIAL_UNAVAILABLE, missing)
+            raise GatewayError(ErrorCode.CREDENTIAL_UNAVAILABLE, missing)
         credential = header_secret(self._environment, self.profile.credential_env)
-        return await self._attempt(method, url, {**self.provider.headers(credential), **headers}, content, patience)
+        return await self._attempt(method, url, {**self.provider.headers(credential), **headers}, content, timeout)

@@ -1,27 +1,27 @@
-"""`Exchange`: one accepted request at a provider, read until its reply ends. It holds a connection and queue slots."""
+"""`UpstreamStream`: one accepted request at a provider, read until its reply ends. It holds a connection and queue slots."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 
 import httpx
 
-from gateway.core.context import Context
+from gateway.core.context import RequestContext
 from gateway.core.delta import CallStart, Delta, Failure, Finish, Usage
 from gateway.core.errors import GatewayError
-from gateway.core.plan import Outbound, Plan
-from gateway.transport.http import NETWORK_ERRORS, content_type, interrupted, is_spent, read_some, release
+from gateway.core.plan import Plan, UpstreamRequest
+from gateway.transport.http import NETWORK_ERRORS, at_eof, content_type, map_read_error, read_some, release
 
 GRACE = 0.5  # How long the end of the body may lag behind the terminal marker.
 
 
-class Exchange:
+class UpstreamStream:
     def __init__(
         self,
         plan: Plan,
         response: httpx.Response,
-        context: Context,
+        context: RequestContext,
         *,
-        send: Callable[[Outbound], Awaitable[httpx.Response]],
+        send: Callable[[UpstreamRequest], Awaitable[httpx.Response]],
         leave: Callable[[], None],
     ) -> None:
         self.finished = False
@@ -30,7 +30,7 @@ class Exchange:
         self._context = context
         self._send = send
         self._leave: Callable[[], None] | None = leave
-        self._sequel: Outbound | None = None
+        self._continuation: UpstreamRequest | None = None
         self._begin(response)
 
     async def read(self) -> list[Delta]:
@@ -62,25 +62,25 @@ class Exchange:
         self._reader.begin(content_type(response))
 
     async def _next(self) -> list[Delta]:
-        if self._sequel:
-            sequel, self._sequel = self._sequel, None
+        if self._continuation:
+            sequel, self._continuation = self._continuation, None
             await release(self._response)
-            with self._context.brake:
+            with self._context.cancel_scope:
                 self._begin(await self._send(sequel))
         try:
-            if self._reader.marked:
+            if self._reader.saw_end_marker:
                 chunk = await self._read_tail()
             else:
-                with self._context.brake:
+                with self._context.cancel_scope:
                     chunk = await read_some(self._response)
         except NETWORK_ERRORS as error:
-            raise interrupted(error) from None
+            raise map_read_error(error) from None
         deltas = self._reader.feed(chunk) if chunk else []
         # A body's end mostly comes with its last frame. Taking them together saves a round, and a write to the client.
-        if chunk and (not is_spent(self._response) or (deltas and isinstance(deltas[-1], Failure))):
+        if chunk and (not at_eof(self._response) or (deltas and isinstance(deltas[-1], Failure))):
             return deltas
         deltas += self._reader.end()
-        self._sequel = self._reader.sequel()
+        self._continuation = self._reader.continuation()
         return deltas
 
     async def _read_tail(self) -> bytes:
@@ -99,7 +99,7 @@ class Exchange:
         for delta in deltas:
             match delta:
                 case CallStart():
-                    context.called.append(delta.name)
+                    context.tool_calls.append(delta.name)
                 case Usage():
                     context.usage = delta
                 case Finish(reason):

@@ -9,23 +9,23 @@ from msgspec.structs import replace
 
 from gateway.core import rules
 from gateway.core.errors import unsupported
-from gateway.core.plan import Plan, Stage
+from gateway.core.plan import DeltaStage, Plan
 from gateway.core.profile import Feature
 from gateway.core.rules import Rule
 from gateway.core.selection import Selection
 from gateway.core.turn import Options, Turn
-from gateway.pipeline.postprocess.stop_sequences import Stopping
-from gateway.pipeline.postprocess.summary import Summarising, summary_request
-from gateway.pipeline.postprocess.validation import Checking
+from gateway.pipeline.postprocess.stop_sequences import StopSequenceFilter
+from gateway.pipeline.postprocess.summary import SummaryCollector, summary_request
+from gateway.pipeline.postprocess.validation import ToolCallValidator
 from gateway.pipeline.postprocess.validation.choice import AllowedCalls, FirstCallOnly
 from gateway.pipeline.postprocess.validation.output_format import OutputFormatCheck
 from gateway.pipeline.rules import BUDGET_AS_EFFORT
 from gateway.providers import provider_for
 from gateway.providers.normalize.budgets import BUDGETS
 from gateway.providers.normalize.conversation import Conversation
-from gateway.providers.normalize.history import lower
-from gateway.providers.normalize.restore_calls import Raising
-from gateway.providers.plan_builder import Draft
+from gateway.providers.normalize.history import normalize
+from gateway.providers.normalize.restore_calls import ToolCallRestorer
+from gateway.providers.plan_builder import PlanBuilder
 
 # The rule for an option that the route's encoder does not see to. One with no rule here is refused.
 _IF_NOT_RUN: dict[str, Rule] = {
@@ -46,16 +46,16 @@ _ABSOLUTE_BIAS = 100  # A logit bias of this size bans or forces its token.
 _MAX_STOPS = 4  # What every provider takes. We cut at the others ourselves.
 
 
-def admit(turn: Turn, selection: Selection) -> Plan:
+def build_plan(turn: Turn, selection: Selection) -> Plan:
     provider = provider_for(selection.profile.kind)
     run = provider.options(selection)
-    draft = Draft(summary_request(turn) if turn.compact else turn, selection)
+    draft = PlanBuilder(summary_request(turn) if turn.compact else turn, selection)
     draft.require(Feature.CHAT, "model")
     _settle_asides(draft)
     _settle_options(draft, run)
     if (stop := draft.options.stop) and len(stop) > _MAX_STOPS:
         draft.options = replace(draft.options, stop=stop[:_MAX_STOPS])
-    conversation = lower(
+    conversation = normalize(
         draft, provider.names, provider.media(selection), provider.hosted(selection), provider.replays_steps
     )
     _check_output_format(draft, conversation)
@@ -63,18 +63,24 @@ def admit(turn: Turn, selection: Selection) -> Plan:
     stages = _stages(draft, conversation, run)
     reader = provider.reader(selection, outbound)
     return Plan(
-        selection, outbound, reader, stages, tuple(draft.rules.values()), tuple(draft.fetches), frozenset(draft.omitted)
+        selection,
+        outbound,
+        reader,
+        stages,
+        tuple(draft.rules.values()),
+        tuple(draft.pending_downloads),
+        frozenset(draft.omitted),
     )
 
 
-def _settle_asides(draft: Draft) -> None:
-    draft.settle_asides()
+def _settle_asides(draft: PlanBuilder) -> None:
+    draft.apply_unsupported()
     model = draft.selection.model
     if not draft.selection.profile.pass_model and model.alias != model.upstream:
         draft.apply(rules.MODEL_REPLACED)
 
 
-def _settle_options(draft: Draft, run: frozenset[str]) -> None:
+def _settle_options(draft: PlanBuilder, run: frozenset[str]) -> None:
     if (budget := draft.options.thinking_budget) and "thinking_budget" not in run:
         draft.apply(BUDGET_AS_EFFORT, "thinking_budget")
         enough = next((effort for effort, tokens in BUDGETS.items() if tokens >= budget), "max")
@@ -91,24 +97,24 @@ def _settle_options(draft: Draft, run: frozenset[str]) -> None:
         draft.apply(_IF_NOT_RUN[name], name)
 
 
-def _check_output_format(draft: Draft, conversation: Conversation) -> None:
+def _check_output_format(draft: PlanBuilder, conversation: Conversation) -> None:
     if draft.options.output_format:
         draft.require(Feature.JSON_OUTPUT, "output_format")
         if conversation.functions:
             draft.require(Feature.JSON_OUTPUT_WITH_TOOLS, "output_format")
 
 
-def _stages(draft: Draft, conversation: Conversation, run: frozenset[str]) -> tuple[Stage, ...]:
+def _stages(draft: PlanBuilder, conversation: Conversation, run: frozenset[str]) -> tuple[DeltaStage, ...]:
     if draft.turn.compact:
-        return (Summarising(),)
-    stages: list[Stage] = [Raising(conversation.tools_by_name)]
+        return (SummaryCollector(),)
+    stages: list[DeltaStage] = [ToolCallRestorer(conversation.tools_by_name)]
     stop = draft.turn.options.stop
     if stop and ("stop" not in run or stop != draft.options.stop):
-        stages.insert(0, Stopping(stop))
+        stages.insert(0, StopSequenceFilter(stop))
     return (*stages, *_reply_checks(draft, conversation))
 
 
-def _reply_checks(draft: Draft, conversation: Conversation) -> Iterator[Stage]:
+def _reply_checks(draft: PlanBuilder, conversation: Conversation) -> Iterator[DeltaStage]:
     """A stage for each thing that the request or the alias demands of the reply."""
     choice, checks_all = draft.turn.choice, draft.selection.model.policy.validate_tool_calls
     if draft.options.parallel_calls is False and conversation.functions and not checks_all:
@@ -116,7 +122,7 @@ def _reply_checks(draft: Draft, conversation: Conversation) -> Iterator[Stage]:
     if choice.mode == "none" or choice.only is not None:
         yield AllowedCalls.for_tool_choice(conversation, draft)
     if checks_all or choice.mode == "required" or any(function.source.strict for function in conversation.functions):
-        yield Checking(conversation, draft)
+        yield ToolCallValidator(conversation, draft)
     if output := draft.options.output_format:
         # The offsets of a hosted tool's citations count the characters of the fence too.
         yield OutputFormatCheck(output, draft, remove_fence=not conversation.hosted)

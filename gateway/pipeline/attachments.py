@@ -13,13 +13,13 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from gateway.core import rules
-from gateway.core.errors import Code, GatewayError, invalid
-from gateway.core.lru import Recent
+from gateway.core.errors import ErrorCode, GatewayError, invalid
+from gateway.core.lru import LRUCache
 from gateway.core.new_input import NewInput
 from gateway.core.settings import MEGABYTE
-from gateway.core.turn import Aside, Media, Text, Turn
-from gateway.handlers.native_gigachat.files import Shelf
-from gateway.providers.normalize.media import left_out, read_data_url
+from gateway.core.turn import Media, Text, Turn, UnsupportedField
+from gateway.handlers.native_gigachat.files import FileStore
+from gateway.providers.normalize.media import omitted_note, read_data_url
 from gateway.routing.rejected_parts import with_media_replaced
 from gateway.transport.fetch import Fetcher, FetchError
 
@@ -29,18 +29,18 @@ MAX_TOTAL = 80 * MEGABYTE
 
 _MIME = re.compile(r"[\w.+-]+/[\w.+-]+")
 # An agent resends a picture on every turn.
-_converted: Recent[bytes, str] = Recent(64 * MEGABYTE, lambda url: len(url) + 256)
+_converted: LRUCache[bytes, str] = LRUCache(64 * MEGABYTE, lambda url: len(url) + 256)
 
 # The caller's files, if there is a GigaChat route to hold any, and whether that is the selected route.
-FindShelf = Callable[[], tuple[Shelf, bool] | None]
+FindShelf = Callable[[], tuple[FileStore, bool] | None]
 
 
 class _Unusable(Exception):
     """Its text says why."""
 
 
-async def with_fetched(turn: Turn, wanted: Sequence[Media], fetcher: Fetcher, shelf: FindShelf) -> Turn:
-    gathering = _Gathering(fetcher, shelf, [*turn.asides])
+async def resolve_attachments(turn: Turn, wanted: Sequence[Media], fetcher: Fetcher, shelf: FindShelf) -> Turn:
+    gathering = _Gathering(fetcher, shelf, [*turn.unsupported_fields])
     new_input = NewInput(turn)
     got: dict[Media, Media | Text] = {}
     # The newest first: if the limits are met, it is the oldest that are left out.
@@ -50,15 +50,15 @@ async def with_fetched(turn: Turn, wanted: Sequence[Media], fetcher: Fetcher, sh
         except _Unusable as why:
             if new_input.must_resolve(media):
                 raise invalid(media.path, str(why)) from None
-            gathering.asides.append(Aside(media.path, rules.MEDIA_LEFT_OUT))
-            got[media] = left_out(media, str(why))
+            gathering.unsupported_fields.append(UnsupportedField(media.path, rules.MEDIA_LEFT_OUT))
+            got[media] = omitted_note(media, str(why))
 
-    return replace(with_media_replaced(turn, lambda media: got.get(media, media)), asides=gathering.asides)
+    return replace(with_media_replaced(turn, lambda media: got.get(media, media)), asides=gathering.unsupported_fields)
 
 
 class _Gathering:
-    def __init__(self, fetcher: Fetcher, shelf: FindShelf, asides: list[Aside]) -> None:
-        self.asides = asides
+    def __init__(self, fetcher: Fetcher, shelf: FindShelf, asides: list[UnsupportedField]) -> None:
+        self.unsupported_fields = asides
         self._fetcher = fetcher
         self._shelf = shelf
         self._count = 0
@@ -89,7 +89,7 @@ class _Gathering:
         try:
             file = await shelf.find(media.file_id or "")
         except GatewayError as error:
-            raise missing if error.code is Code.NOT_FOUND else error from None
+            raise missing if error.code is ErrorCode.NOT_FOUND else error from None
         if is_selected:
             return replace(media, kind=file.kind, filename=media.filename or file.filename, verified=True)
         if file.bytes > self._room:
@@ -108,7 +108,7 @@ class _Gathering:
             except ValueError as error:
                 raise _Unusable(f"The picture could not be converted for this route: {error}.") from None
             _converted.put(digest, url)
-        self.asides.append(Aside(media.path, rules.MEDIA_CONVERTED))
+        self.unsupported_fields.append(UnsupportedField(media.path, rules.MEDIA_CONVERTED))
         return replace(media, url=url)
 
 

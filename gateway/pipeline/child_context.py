@@ -4,36 +4,38 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from gateway.core.context import Context
-from gateway.core.errors import GatewayError, client_left, internal_error
-from gateway.telemetry import record
+from gateway.core.context import RequestContext
+from gateway.core.errors import GatewayError, client_disconnected, internal_error
+from gateway.telemetry import finish_request
 from gateway.telemetry.log import log_fault
 
 
-def child_of(context: Context, suffix: str | None = None) -> Context:
+def child_context(context: RequestContext, suffix: str | None = None) -> RequestContext:
     """For the same caller. With a suffix its id begins with the caller's `x-request-id`, which then finds it."""
-    child = Context(context.api_mode, context.owner, traceparent=context.traceparent, tracestate=context.tracestate)
+    child = RequestContext(
+        context.api_mode, context.owner, traceparent=context.traceparent, tracestate=context.tracestate
+    )
     if suffix:
         child.id = f"{context.id}-{suffix}"
-    if context.grant:
-        context.grant.cover(child)
+    if context.caller:
+        context.caller.attach(child)
     return child
 
 
 @contextmanager
-def reported(context: Context, method: str, route: str, *, only_failure: bool = False) -> Iterator[None]:
+def record_outcome(context: RequestContext, method: str, route: str, *, only_failure: bool = False) -> Iterator[None]:
     """Records the context at the end of the block, which raises nothing but a `GatewayError` or a cancel."""
     try:
         yield
     except asyncio.CancelledError:
-        context.error = context.error or client_left()
-        record(context, method, route, context.error.status)
+        context.error = context.error or client_disconnected()
+        finish_request(context, method, route, context.error.status)
         raise
     except Exception as fault:
         if not isinstance(fault, GatewayError):
             log_fault(context, fault)
         context.error = fault if isinstance(fault, GatewayError) else internal_error()
-        record(context, method, route, context.error.status)
+        finish_request(context, method, route, context.error.status)
         raise context.error from None
     if not only_failure:
-        record(context, method, route, 200)
+        finish_request(context, method, route, 200)

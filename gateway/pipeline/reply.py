@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
-from gateway.core.context import Context
+from gateway.core.context import RequestContext
 from gateway.core.delta import Delta, Failure
 from gateway.core.errors import internal_error
 from gateway.protocols.base import Json, Writer
 from gateway.telemetry.log import log_fault
 
 
-class Source(Protocol):
+class DeltaSource(Protocol):
     """Where a reply's deltas come from: as a rule, an `Exchange`."""
 
     @property
@@ -22,7 +22,7 @@ class Source(Protocol):
     async def close(self) -> None: ...
 
 
-class Readable(Protocol):
+class ReplyStream(Protocol):
     """All that the server needs of a reply: a `Reply`, or the echo of one that runs elsewhere."""
 
     stream: bool
@@ -34,15 +34,15 @@ class Readable(Protocol):
 
     def heartbeat(self) -> list[Any]: ...
 
-    def frame(self, events: list[Any]) -> bytes: ...
+    def encode_sse(self, events: list[Any]) -> bytes: ...
 
-    async def fold(self) -> object: ...
+    async def collect(self) -> object: ...
 
     async def close(self) -> None: ...
 
 
 class Reply:
-    def __init__(self, source: Source, writer: Writer, context: Context, *, stream: bool) -> None:
+    def __init__(self, source: DeltaSource, writer: Writer, context: RequestContext, *, stream: bool) -> None:
         self.writer = writer
         self.context = context
         self.stream = stream
@@ -67,23 +67,25 @@ class Reply:
     def heartbeat(self) -> list[Json]:
         return self.writer.heartbeat()
 
-    def frame(self, events: list[Json]) -> bytes:
-        return self.writer.frame(events)
+    def encode_sse(self, events: list[Json]) -> bytes:
+        return self.writer.encode_sse(events)
 
-    async def fold(self) -> Json:
+    async def collect(self) -> Json:
         """The plain reply. No byte has left yet, so a failure is raised and gets a real status."""
         self.start()
         while not self.finished:
             await self.read()
         if self.context.error:
             raise self.context.error
-        return self.writer.fold()
+        return self.writer.collect()
 
     async def close(self) -> None:
         await self._source.close()
 
 
-async def pump(reply: Readable, write: Callable[[list[Json]], Awaitable[None]], heartbeat: float) -> list[Json]:
+async def stream_with_heartbeats(
+    reply: ReplyStream, write: Callable[[list[Json]], Awaitable[None]], heartbeat: float
+) -> list[Json]:
     """Writes the events of every read but the last, and gives those. A silence is filled with heartbeats."""
     loop = asyncio.get_running_loop()
     turn = asyncio.Lock()  # It is fair, so events leave in the order in which they were numbered.

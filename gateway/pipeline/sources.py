@@ -4,13 +4,13 @@ from collections.abc import Awaitable, Callable
 
 from msgspec.structs import astuple
 
-from gateway.core.context import Context
+from gateway.core.context import RequestContext
 from gateway.core.delta import Delta, Failure, Usage
 from gateway.core.errors import GatewayError
-from gateway.pipeline.reply import Source
+from gateway.pipeline.reply import DeltaSource
 
 
-class Canned:
+class StaticSource:
     """A reply that needs no model, or no more of one."""
 
     def __init__(self, deltas: list[Delta]) -> None:
@@ -25,10 +25,12 @@ class Canned:
         self.finished = True
 
 
-class Prefaced:
+class PrefixedSource:
     """Deltas at hand, and then those of a source. What was `spent` on the first is added to the usage of the second."""
 
-    def __init__(self, first: list[Delta], source: Source, context: Context, spent: Usage | None = None) -> None:
+    def __init__(
+        self, first: list[Delta], source: DeltaSource, context: RequestContext, spent: Usage | None = None
+    ) -> None:
         self._first = first
         self._source = source
         self._context = context
@@ -52,13 +54,13 @@ class Prefaced:
         await self._source.close()
 
 
-class Deferred:
+class LazySource:
     """Opens its source on the first read, so that even a refusal is told in the stream."""
 
-    def __init__(self, opening: Callable[[], Awaitable[Source]], context: Context) -> None:
+    def __init__(self, opening: Callable[[], Awaitable[DeltaSource]], context: RequestContext) -> None:
         self._opening = opening
         self._context = context
-        self._source: Source | None = None
+        self._source: DeltaSource | None = None
 
     @property
     def finished(self) -> bool:
@@ -69,7 +71,7 @@ class Deferred:
             try:
                 self._source = await self._opening()
             except GatewayError as error:
-                self._source, self._context.error = Canned([Failure(error)]), error
+                self._source, self._context.error = StaticSource([Failure(error)]), error
         return await self._source.read()
 
     async def close(self) -> None:

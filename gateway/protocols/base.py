@@ -18,10 +18,10 @@ class Writer(Protocol):
 
     def heartbeat(self) -> list[Json]: ...
 
-    def frame(self, events: list[Json]) -> bytes:
+    def encode_sse(self, events: list[Json]) -> bytes:
         """The events as server-sent events."""
 
-    def fold(self) -> Json:
+    def collect(self) -> Json:
         """The plain reply, once the last delta is written."""
 
 

@@ -6,15 +6,15 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from gateway.core.embeddings import Embed, Embeddings
+from gateway.core.embeddings import EmbeddingRequest, Embeddings
 from gateway.core.errors import invalid
 from gateway.protocols.base import Json
-from gateway.protocols.strict import StrictDecoder, Wire
+from gateway.protocols.strict import StrictDecoder, StrictStruct
 
 MAX_INPUTS = 2048
 
 
-class Request(Wire, kw_only=True):
+class Request(StrictStruct, kw_only=True):
     input: str | list[Any]
     model: str | None = None
     encoding_format: Literal["float", "base64"] | None = None
@@ -25,7 +25,7 @@ class Request(Wire, kw_only=True):
 REQUEST = StrictDecoder(Request)
 
 
-def wanted_by(request: Request) -> Embed:
+def embedding_request(request: Request) -> EmbeddingRequest:
     inputs = request.input
     if isinstance(inputs, str) or _are_token_ids(inputs):
         inputs = [inputs]
@@ -33,10 +33,10 @@ def wanted_by(request: Request) -> Embed:
         raise invalid("input", f"Give from 1 to {MAX_INPUTS} inputs.")
     if not (all(isinstance(text, str) and text for text in inputs) or all(map(_are_token_ids, inputs))):
         raise invalid("input", "Give texts, or lists of token ids, none of them empty.")
-    return Embed(inputs, request.dimensions)
+    return EmbeddingRequest(inputs, request.dimensions)
 
 
-def reply_to(request: Request, alias: str, embeddings: Embeddings) -> Json:
+def encode_reply(request: Request, alias: str, embeddings: Embeddings) -> Json:
     def written(vector: list[float]) -> object:
         packed = request.encoding_format == "base64"
         return base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode() if packed else vector

@@ -15,7 +15,7 @@ from msgspec import Struct, inspect
 from gateway.core import rules
 from gateway.core.errors import GatewayError, invalid, unsupported
 from gateway.core.settings import ROUTING_FIELDS
-from gateway.core.turn import Aside
+from gateway.core.turn import UnsupportedField
 
 MAX_DEPTH = 100  # Of JSON that is data to us, such as a schema.
 
@@ -25,13 +25,13 @@ _LOCATED = re.compile(r"(.*?)(?: - at `\$\.?([^`]*)`)?", re.DOTALL)
 _UNPRINTABLE = re.compile(r"[^\w$-]", re.ASCII)
 
 
-class Wire(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+class StrictStruct(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """The base of every inbound struct. Its `Any` values are data, and are not looked into."""
 
     implied_by: ClassVar[str | None] = None  # An object with this key and no tag is of this type.
 
 
-W = TypeVar("W", bound=Wire)
+W = TypeVar("W", bound=StrictStruct)
 
 
 class StrictDecoder(Generic[W]):
@@ -39,15 +39,15 @@ class StrictDecoder(Generic[W]):
         self._wire = wire
         self._decoder = msgspec.json.Decoder(wire)
 
-    def decode(self, body: bytes, ignored: frozenset[str]) -> tuple[W, list[Aside]]:
+    def decode(self, body: bytes, ignored: frozenset[str]) -> tuple[W, list[UnsupportedField]]:
         try:
             return self._decoder.decode(body), []
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             return self.convert(parse_json(body), ignored)
 
-    def convert(self, value: Any, ignored: frozenset[str]) -> tuple[W, list[Aside]]:
+    def convert(self, value: Any, ignored: frozenset[str]) -> tuple[W, list[UnsupportedField]]:
         """Changes `value` in place."""
-        asides: list[Aside] = []
+        asides: list[UnsupportedField] = []
         self._shape.tidy(value, "", ignored, asides)
         try:
             return msgspec.convert(value, self._wire), asides
@@ -81,7 +81,7 @@ def parse_json(body: bytes) -> Any:
         raise invalid(None, f"The body is not valid JSON{where}. Send one JSON object, in UTF-8.") from None
 
 
-def freeze(data: Any, path: str) -> bytes:
+def to_compact_json(data: Any, path: str) -> bytes:
     """Data as compact JSON, once it is known to be shallow enough for any later step."""
     try:
         frozen = msgspec.json.encode(data)
@@ -119,7 +119,7 @@ class _Shape:
             if struct.forbid_unknown_fields
         }
 
-    def tidy(self, value: Any, path: str, ignored: frozenset[str], asides: list[Aside]) -> None:
+    def tidy(self, value: Any, path: str, ignored: frozenset[str], asides: list[UnsupportedField]) -> None:
         """Drops nulls and ignored fields, fills in implied tags, and refuses unknown fields."""
         if isinstance(value, list) and self._item:
             for index, item in enumerate(value):
@@ -135,7 +135,7 @@ class _Shape:
                     if key not in ignored:
                         raise _unknown_field(path, key)
                     del value[key]
-                    asides.append(Aside(_joined(path, key), rules.DECLARED_FIELD))
+                    asides.append(UnsupportedField(_joined(path, key), rules.DECLARED_FIELD))
 
     def _fields_of(self, value: dict[str, Any]) -> "dict[str, _Shape] | None":
         if self._tag_field is None:

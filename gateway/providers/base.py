@@ -6,25 +6,25 @@ from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
-from gateway.core.embeddings import Embed, Embeddings
+from gateway.core.embeddings import EmbeddingRequest, Embeddings
 from gateway.core.errors import GatewayError, unsupported
-from gateway.core.plan import Outbound
-from gateway.core.profile import ApiMode, Facts, Profile
+from gateway.core.plan import UpstreamRequest
+from gateway.core.profile import ApiMode, ModelInfo, Profile
 from gateway.core.selection import Selection
-from gateway.providers.errors import Rejection, Symptom, diagnose
+from gateway.providers.errors import ErrorPattern, ErrorResponse, match_error
 from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.normalize.hosted_options import HostedRules
 from gateway.providers.normalize.media import MediaRules
 from gateway.providers.normalize.names import NameRules
-from gateway.providers.plan_builder import Draft
+from gateway.providers.plan_builder import PlanBuilder
 from gateway.providers.reader import Reader, parse_reply
 
 
-class Known(Struct, frozen=True):
+class KnownModel(Struct, frozen=True):
     """A row of a table of known models. Every row that matches applies, a later one over an earlier one."""
 
     pattern: str  # A glob, or a name as the provider spells it. Letter case does not matter.
-    facts: Facts
+    facts: ModelInfo
     variant: str | None = None  # Only for this API mode or dialect.
 
     def matches(self, profile: Profile, model: str, api_mode: ApiMode | None) -> bool:
@@ -60,13 +60,13 @@ class _Vectors(Struct):
 
 
 class Provider(ABC):
-    title: str  # As messages name it.
+    display_name: str  # As messages name it.
     base_url: str  # The vendor's own.
     dialects: Mapping[str, str | None] = {}  # Where one kind has many servers: each one's own base URL, if it has one.
-    known_models: Sequence[Known]
+    known_models: Sequence[KnownModel]
     traits: type[Struct]  # The quirks that a profile may override on a model, with the values that each takes.
     names: NameRules
-    symptoms: Sequence[Symptom] = ()
+    symptoms: Sequence[ErrorPattern] = ()
 
     @abstractmethod
     def options(self, selection: Selection) -> frozenset[str]:
@@ -76,11 +76,11 @@ class Provider(ABC):
     def media(self, selection: Selection) -> MediaRules: ...
 
     @abstractmethod
-    def encode(self, conversation: Conversation, draft: Draft) -> Outbound:
+    def encode(self, conversation: Conversation, draft: PlanBuilder) -> UpstreamRequest:
         """Asks for a stream. All that it ignores or weakens goes through `draft.apply`."""
 
     @abstractmethod
-    def reader(self, selection: Selection, outbound: Outbound) -> Reader: ...
+    def reader(self, selection: Selection, outbound: UpstreamRequest) -> Reader: ...
 
     def hosted(self, selection: Selection) -> HostedRules:
         """The hosted tools that `encode` can send. Admission withholds or refuses the others."""
@@ -94,8 +94,8 @@ class Provider(ABC):
         """What every request to this provider carries."""
         return {"authorization": f"Bearer {credential}"} if credential else {}
 
-    def explain(self, rejection: Rejection) -> GatewayError:
-        return diagnose(self.title, rejection, self.symptoms)
+    def map_error(self, rejection: ErrorResponse) -> GatewayError:
+        return match_error(self.display_name, rejection, self.symptoms)
 
     def models_url(self, profile: Profile) -> str:
         return f"{profile.base_url}/models"
@@ -106,15 +106,15 @@ class Provider(ABC):
 
     # A provider has the next two pairs if its table of known models grants the feature.
 
-    def count_request(self, outbound: Outbound, draft: Draft) -> Outbound:
+    def count_request(self, outbound: UpstreamRequest, draft: PlanBuilder) -> UpstreamRequest:
         """The request that counts the input tokens of `outbound`."""
-        raise unsupported("model", f"{self.title} cannot count tokens, and the gateway never estimates them.")
+        raise unsupported("model", f"{self.display_name} cannot count tokens, and the gateway never estimates them.")
 
     def read_count(self, body: bytes) -> int:
         return parse_reply(body, _Count).input_tokens
 
-    def embedding_request(self, wanted: Embed, draft: Draft) -> Outbound:
-        raise unsupported("model", f"{self.title} makes no embeddings.")
+    def embedding_request(self, wanted: EmbeddingRequest, draft: PlanBuilder) -> UpstreamRequest:
+        raise unsupported("model", f"{self.display_name} makes no embeddings.")
 
     def read_embeddings(self, body: bytes) -> Embeddings:
         """In OpenAI's shape, or with the usage on each item."""

@@ -8,7 +8,7 @@ from email.utils import parsedate_to_datetime
 
 from msgspec import Struct
 
-from gateway.core.errors import Code, GatewayError, Remedy
+from gateway.core.errors import ErrorCode, GatewayError, Recovery
 
 _REQUEST_ID = re.compile(r"[\w.:-]{1,80}", re.ASCII)
 # Not 429 or an outage, whose text may advise on the same fields. llama.cpp refuses with a 500.
@@ -16,7 +16,7 @@ _REFUSING = (200, 400, 404, 415, 422, 500)
 _MAX_RETRY_AFTER = 24 * 3600.0
 
 
-class Rejection(Struct, frozen=True):
+class ErrorResponse(Struct, frozen=True):
     """What came in place of an answer. An error inside a stream has the status that it stands for, or 200."""
 
     status: int
@@ -24,75 +24,77 @@ class Rejection(Struct, frozen=True):
     headers: Mapping[str, str] = {}
 
 
-class Symptom(Struct, frozen=True):
+class ErrorPattern(Struct, frozen=True):
     """It matches if the status is one of `statuses` and the body has one of `signs`; either may be left empty."""
 
     statuses: tuple[int, ...]
-    signs: tuple[str, ...]  # In lower case.
-    code: Code
+    substrings: tuple[str, ...]  # In lower case.
+    code: ErrorCode
     message: str  # What follows the provider's name.
     status: int | None = None
-    remedy: Remedy | None = None
+    recovery: Recovery | None = None
     param: str | None = None
 
 
-def overflow(*signs: str, statuses: tuple[int, ...] = (*_REFUSING, 413)) -> Symptom:
+def context_overflow(*signs: str, statuses: tuple[int, ...] = (*_REFUSING, 413)) -> ErrorPattern:
     message = "says that the input exceeds the context window. Compact or shorten the conversation."
-    return Symptom(statuses, signs, Code.CONTEXT_LENGTH_EXCEEDED, message)
+    return ErrorPattern(statuses, signs, ErrorCode.CONTEXT_LENGTH_EXCEEDED, message)
 
 
-def refused(message: str, *signs: str, remedy: Remedy | None = None) -> Symptom:
+def bad_request(message: str, *signs: str, remedy: Recovery | None = None) -> ErrorPattern:
     """A fault of the request, which the same request would meet again."""
-    return Symptom(_REFUSING, signs, Code.PROVIDER_FAILURE, message, 400, remedy)
+    return ErrorPattern(_REFUSING, signs, ErrorCode.PROVIDER_FAILURE, message, 400, remedy)
 
 
-def bad_file(message: str, *signs: str) -> Symptom:
-    return refused(message, *signs, remedy=Remedy.MEND_FILES)
+def bad_file(message: str, *signs: str) -> ErrorPattern:
+    return bad_request(message, *signs, remedy=Recovery.REUPLOAD_FILES)
 
 
-def no_such_model(*signs: str) -> Symptom:
+def no_such_model(*signs: str) -> ErrorPattern:
     message = "has no such model. GET /models lists the names."
-    return Symptom((), signs, Code.UNKNOWN_MODEL_ALIAS, message, param="model")
+    return ErrorPattern((), signs, ErrorCode.UNKNOWN_MODEL_ALIAS, message, param="model")
 
 
-_FAILURE = Code.PROVIDER_FAILURE
-_FILES = Remedy.MEND_FILES  # Providers word a bad or forgotten file in too many ways to list.
+_FAILURE = ErrorCode.PROVIDER_FAILURE
+_FILES = Recovery.REUPLOAD_FILES  # Providers word a bad or forgotten file in too many ways to list.
 _BY_STATUS = (
-    Symptom((401, 403), (), Code.CREDENTIAL_UNAVAILABLE, "refuses the credential. Check the key and what it may use."),
-    Symptom((402,), (), _FAILURE, "wants payment: the balance is spent, or the plan lacks this feature.", 402),
-    Symptom(
+    ErrorPattern(
+        (401, 403), (), ErrorCode.CREDENTIAL_UNAVAILABLE, "refuses the credential. Check the key and what it may use."
+    ),
+    ErrorPattern((402,), (), _FAILURE, "wants payment: the balance is spent, or the plan lacks this feature.", 402),
+    ErrorPattern(
         (404, 405), (), _FAILURE, "has nothing at this address. Check the base URL and the model's name.", 400, _FILES
     ),
-    Symptom((408, 504), (), Code.PROVIDER_TIMEOUT, "timed out. Try again."),
-    overflow(statuses=(413,)),
-    Symptom((429,), (), _FAILURE, "is limiting the rate of requests. Try again shortly.", 429, Remedy.WAIT),
-    Symptom((502, 503, 529), (), _FAILURE, "is overloaded or down. Try again shortly.", remedy=Remedy.WAIT),
-    Symptom(
+    ErrorPattern((408, 504), (), ErrorCode.PROVIDER_TIMEOUT, "timed out. Try again."),
+    context_overflow(statuses=(413,)),
+    ErrorPattern((429,), (), _FAILURE, "is limiting the rate of requests. Try again shortly.", 429, Recovery.WAIT),
+    ErrorPattern((502, 503, 529), (), _FAILURE, "is overloaded or down. Try again shortly.", recovery=Recovery.WAIT),
+    ErrorPattern(
         tuple(range(400, 500)), (), _FAILURE, "refused the request for a reason that we do not recognise.", 400, _FILES
     ),
-    Symptom((), (), _FAILURE, "failed. Try again."),
+    ErrorPattern((), (), _FAILURE, "failed. Try again."),
 )
 
 
-def diagnose(title: str, rejection: Rejection, symptoms: Sequence[Symptom]) -> GatewayError:
+def match_error(title: str, rejection: ErrorResponse, symptoms: Sequence[ErrorPattern]) -> GatewayError:
     body = rejection.body.decode(errors="replace").lower()
     symptom = next(
         symptom
         for symptom in (*symptoms, *_BY_STATUS)
         if (not symptom.statuses or rejection.status in symptom.statuses)
-        and (not symptom.signs or any(sign in body for sign in symptom.signs))
+        and (not symptom.substrings or any(sign in body for sign in symptom.substrings))
     )
     return GatewayError(
         symptom.code,
         f"{title} {symptom.message} ({_reference(rejection)})",
         symptom.param,
         status=symptom.status,
-        retry_after=_retry_after(rejection.headers) if symptom.remedy is Remedy.WAIT else None,
-        remedy=symptom.remedy,
+        retry_after=_retry_after(rejection.headers) if symptom.recovery is Recovery.WAIT else None,
+        remedy=symptom.recovery,
     )
 
 
-def _reference(rejection: Rejection) -> str:
+def _reference(rejection: ErrorResponse) -> str:
     status = "in mid-stream" if rejection.status == 200 else f"HTTP {rejection.status}"
     request_id = rejection.headers.get("x-request-id") or rejection.headers.get("request-id") or ""
     return f"{status}, request id {request_id}" if _REQUEST_ID.fullmatch(request_id) else status

@@ -1,12 +1,12 @@
-"""`Draft`: a plan in the making. It is the one place where a loss is recorded or refused."""
+"""`PlanBuilder`: a plan in the making. It is the one place where a loss is recorded or refused."""
 
 from collections.abc import Sequence
 
 from gateway.core import rules
-from gateway.core.envelope import State
+from gateway.core.envelope import ProviderState
 from gateway.core.errors import unsupported
 from gateway.core.new_input import NewInput
-from gateway.core.profile import Feature, Status, Support
+from gateway.core.profile import Feature, Support, SupportStatus
 from gateway.core.rules import Effect, Rule
 from gateway.core.selection import Selection
 from gateway.core.turn import Media, Turn
@@ -14,16 +14,16 @@ from gateway.core.turn import Media, Turn
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "persistent")
 
 
-class Draft:
+class PlanBuilder:
     def __init__(self, turn: Turn, selection: Selection) -> None:
-        if selection.status is Status.BLOCKED:
+        if selection.status is SupportStatus.BLOCKED:
             raise unsupported("model", "The profile file marks this alias as blocked. Choose another.")
         self.turn = turn
         self.new_input = NewInput(turn)
         self.options = turn.options
         self.selection = selection
         self.rules: dict[str, Rule] = {}
-        self.fetches: list[Media] = []
+        self.pending_downloads: list[Media] = []
         self.omitted: set[str] = set()
 
     def apply(self, rule: Rule, path: str | None = None) -> None:
@@ -38,22 +38,22 @@ class Draft:
         self.apply(rule, path)
         self.omitted.add(path)
 
-    def settle_asides(self) -> None:
-        for aside in self.turn.asides:
-            if isinstance(aside.verdict, str):
-                raise unsupported(aside.path, aside.verdict)
-            self.apply(aside.verdict, aside.path)
+    def apply_unsupported(self) -> None:
+        for aside in self.turn.unsupported_fields:
+            if isinstance(aside.rule_or_reason, str):
+                raise unsupported(aside.path, aside.rule_or_reason)
+            self.apply(aside.rule_or_reason, aside.path)
 
     def require(self, feature: Feature, path: str) -> None:
         if not self.selection.can(feature):
-            raise unsupported(self.turn.path_of(path), self.lack_of(feature))
+            raise unsupported(self.turn.path_of(path), self.unsupported_message(feature))
 
-    def lack_of(self, feature: Feature) -> str:
+    def unsupported_message(self, feature: Feature) -> str:
         if self.selection.capabilities[feature] is Support.UNKNOWN:
             return f"This model is not known to support {feature}, and its policy for the unknown is reject."
         return f"This model does not support {feature} on this route. Choose another model, or leave it out."
 
-    def own(self, state: State | None) -> bytes | None:
+    def payload_if_same_origin(self, state: ProviderState | None) -> bytes | None:
         """The payload of state that came from this very route. Any other is dropped."""
         if state is None:
             return None

@@ -11,27 +11,37 @@ from typing import TypeVar
 
 import msgspec
 
-from gateway.core.delta import Arguments, Delta, Failure, Finish, Reason, RefusalDelta, TextDelta, ThoughtDelta, Usage
-from gateway.core.errors import Code, GatewayError, broken_stream
-from gateway.core.plan import Outbound
+from gateway.core.delta import (
+    ArgumentsDelta,
+    Delta,
+    Failure,
+    Finish,
+    FinishReason,
+    RefusalDelta,
+    TextDelta,
+    ThoughtDelta,
+    Usage,
+)
+from gateway.core.errors import ErrorCode, GatewayError, protocol_error
+from gateway.core.plan import UpstreamRequest
 from gateway.core.selection import Selection
-from gateway.providers.sse import MAX_FRAME, Frame, Framer
+from gateway.providers.sse import MAX_FRAME, SSEDecoder, SSEEvent
 
 T = TypeVar("T")
 
 # A writer keeps all of a reply for its last event, so one that never ends must be ended here.
 MAX_STREAM = 256 * 1024 * 1024
 MAX_PARTS = 50_000  # Calls, steps, citations and stretches of text.
-_PIECES = (TextDelta, ThoughtDelta, RefusalDelta, Arguments)
+_PIECES = (TextDelta, ThoughtDelta, RefusalDelta, ArgumentsDelta)
 
 
 class Reader(ABC):
     def __init__(self, selection: Selection) -> None:
         self.selection = selection
         self.usage: Usage | None = None
-        self.outcome: Reason | GatewayError | None = None  # The provider's own finish signal.
-        self.marked = False  # Its terminal marker has come: any further frame is a fault.
-        self._framer = Framer()
+        self.outcome: FinishReason | GatewayError | None = None  # The provider's own finish signal.
+        self.saw_end_marker = False  # Its terminal marker has come: any further frame is a fault.
+        self._framer = SSEDecoder()
         self._plain: bytearray | None = None
         self._byte_count = self._part_count = 0
         self._last_kind: type | None = None
@@ -52,11 +62,11 @@ class Reader(ABC):
         """A frame that means nothing, even after the terminal marker."""
         return not data
 
-    def sequel(self) -> Outbound | None:
+    def continuation(self) -> UpstreamRequest | None:
         return None
 
     def begin(self, content_type: str) -> None:
-        self.outcome, self.marked, self._framer = None, False, Framer()
+        self.outcome, self.saw_end_marker, self._framer = None, False, SSEDecoder()
         self._plain = bytearray() if "json" in content_type else None
 
     def feed(self, chunk: bytes) -> list[Delta]:
@@ -64,7 +74,7 @@ class Reader(ABC):
         try:
             self._byte_count += len(chunk)
             if self._byte_count > (limit := MAX_STREAM if self._plain is None else MAX_FRAME):
-                raise broken_stream(f"it is longer than {limit >> 20} MB")
+                raise protocol_error(f"it is longer than {limit >> 20} MB")
             if self._plain is None:
                 self._read_frames(self._framer.feed(chunk), deltas)
                 self._count_parts(deltas)
@@ -83,20 +93,20 @@ class Reader(ABC):
                 deltas.extend(self.read_plain(bytes(self._plain)))
             deltas.extend(self.flush())
             self._count_parts(deltas)
-            if isinstance(self.outcome, Reason):
+            if isinstance(self.outcome, FinishReason):
                 deltas += self._ending(Finish(self.outcome))
-            elif self.outcome or not self.sequel():
-                raise self.outcome or broken_stream("it ended before the provider said that it had finished")
+            elif self.outcome or not self.continuation():
+                raise self.outcome or protocol_error("it ended before the provider said that it had finished")
         except _FAULTS as fault:
             deltas += self._failure(fault)
         return _joined(deltas)
 
-    def _read_frames(self, frames: list[Frame], deltas: list[Delta]) -> None:
+    def _read_frames(self, frames: list[SSEEvent], deltas: list[Delta]) -> None:
         for event, data in frames:
             if self.is_padding(data):
                 continue
-            if self.marked:
-                raise broken_stream("it went on after its terminal marker")
+            if self.saw_end_marker:
+                raise protocol_error("it went on after its terminal marker")
             deltas.extend(self.read(event, data))
 
     def _count_parts(self, deltas: list[Delta]) -> None:
@@ -106,11 +116,11 @@ class Reader(ABC):
                 self._part_count += 1
         if self._part_count > MAX_PARTS:
             deltas.clear()
-            raise broken_stream(f"it has more than {MAX_PARTS} parts")
+            raise protocol_error(f"it has more than {MAX_PARTS} parts")
 
     def _failure(self, fault: Exception) -> list[Delta]:
         return self._ending(
-            Failure(fault if isinstance(fault, GatewayError) else broken_stream("a frame is malformed"))
+            Failure(fault if isinstance(fault, GatewayError) else protocol_error("a frame is malformed"))
         )
 
     def _ending(self, last: Finish | Failure) -> list[Delta]:
@@ -125,15 +135,19 @@ def parse_reply(body: bytes, shape: type[T]) -> T:
     try:
         return msgspec.json.decode(body, type=shape)
     except _FAULTS:
-        raise broken_stream("it is not the JSON that was expected") from None
+        raise protocol_error("it is not the JSON that was expected") from None
 
 
 def malformed_call(title: str) -> GatewayError:
-    return GatewayError(Code.PROVIDER_FAILURE, f"{title} says that the model wrote a malformed tool call. Try again.")
+    return GatewayError(
+        ErrorCode.PROVIDER_FAILURE, f"{title} says that the model wrote a malformed tool call. Try again."
+    )
 
 
 def unknown_finish(title: str) -> GatewayError:
-    return GatewayError(Code.PROVIDER_FAILURE, f"{title} stopped for a reason that we do not recognise. Try again.")
+    return GatewayError(
+        ErrorCode.PROVIDER_FAILURE, f"{title} stopped for a reason that we do not recognise. Try again."
+    )
 
 
 def _joined(deltas: list[Delta]) -> list[Delta]:

@@ -4,30 +4,30 @@ from typing import Any
 
 from msgspec.structs import astuple, replace
 
-from gateway.core.delta import Reason, Usage
-from gateway.core.plan import Outbound
+from gateway.core.delta import FinishReason, Usage
+from gateway.core.plan import UpstreamRequest
 from gateway.core.selection import Selection
-from gateway.providers.normalize.prompt_fallbacks import AskedForJson, Unfenced
+from gateway.providers.normalize.prompt_fallbacks import CodeFenceStripper, PromptedJsonRequest
 from gateway.providers.reader import Reader
 
 MAX_SEQUELS = 8
 
 
 class ResumingReader(Reader):
-    def __init__(self, selection: Selection, outbound: Outbound) -> None:
+    def __init__(self, selection: Selection, outbound: UpstreamRequest) -> None:
         super().__init__(selection)
-        self.outbound = outbound
-        self.unfenced = Unfenced() if isinstance(outbound, AskedForJson) else None
-        self._sequel: Outbound | None = None
+        self.upstream_request = outbound
+        self.unfenced = CodeFenceStripper() if isinstance(outbound, PromptedJsonRequest) else None
+        self._continuation: UpstreamRequest | None = None
         self._sequels = 0
         self._earlier: Usage | None = None
 
     def begin(self, content_type: str) -> None:
         super().begin(content_type)
-        self._sequel, self._earlier = None, self.usage
+        self._continuation, self._earlier = None, self.usage
 
-    def sequel(self) -> Outbound | None:
-        return self._sequel
+    def continuation(self) -> UpstreamRequest | None:
+        return self._continuation
 
     def count(self, usage: Usage) -> None:
         """The latest figures of this request. Those of the requests before it are added."""
@@ -41,6 +41,6 @@ class ResumingReader(Reader):
         """Asks again with these fields changed. An answer that has been resumed too often ends as one cut short."""
         self._sequels += 1
         if self._sequels > MAX_SEQUELS:
-            self.outcome = Reason.LENGTH
+            self.outcome = FinishReason.LENGTH
         else:
-            self._sequel = replace(self.outbound, body=self.outbound.body | changes)
+            self._continuation = replace(self.upstream_request, body=self.upstream_request.body | changes)

@@ -5,27 +5,27 @@ Only CR and LF end a line. Splitting decoded text would also cut at U+2028, and 
 
 import codecs
 
-from gateway.core.errors import broken_stream
+from gateway.core.errors import protocol_error
 
 MAX_FRAME = 64 * 1024 * 1024  # A generated image comes in one frame.
 
-Frame = tuple[bytes, bytes]  # The event's name, which may be empty, and its data.
+SSEEvent = tuple[bytes, bytes]  # The event's name, which may be empty, and its data.
 
 
-class Framer:
+class SSEDecoder:
     def __init__(self, limit: int = MAX_FRAME) -> None:
         self._limit = limit
         self._pending = bytearray()
         self._after_cr = False
 
-    def feed(self, chunk: bytes) -> list[Frame]:
+    def feed(self, chunk: bytes) -> list[SSEEvent]:
         if self._after_cr or b"\r" in chunk:
             chunk = self._with_plain_newlines(chunk)
         if self._pending or not chunk.endswith(b"\n\n"):
             chunk = self._whole_blocks(chunk)
         return _frames(chunk)
 
-    def end(self) -> list[Frame]:
+    def end(self) -> list[SSEEvent]:
         """A last event without its blank line still counts. If it was cut, its data will not parse."""
         rest, self._pending = bytes(self._pending), bytearray()
         return _frames(rest)
@@ -44,14 +44,14 @@ class Framer:
         end = self._pending.rfind(b"\n\n", searched)
         if end < 0:
             if len(self._pending) > self._limit:
-                raise broken_stream(f"one event is longer than {self._limit} bytes")
+                raise protocol_error(f"one event is longer than {self._limit} bytes")
             return b""
         blocks = bytes(self._pending[:end])
         del self._pending[: end + 2]
         return blocks
 
 
-def _frames(blocks: bytes) -> list[Frame]:
+def _frames(blocks: bytes) -> list[SSEEvent]:
     frames = []
     for block in blocks.split(b"\n\n"):
         if block[:6] == b"data: " and 10 not in block:
@@ -61,7 +61,7 @@ def _frames(blocks: bytes) -> list[Frame]:
     return frames
 
 
-def _parse(block: bytes) -> Frame | None:
+def _parse(block: bytes) -> SSEEvent | None:
     name, data = b"", []
     block = block.strip(b"\n")  # Which event a spare blank line falls to depends on how the bytes were cut.
     for line in block.removeprefix(codecs.BOM_UTF8).split(b"\n"):

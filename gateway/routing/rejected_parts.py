@@ -9,48 +9,58 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from msgspec.structs import replace
 
 from gateway.core import rules
-from gateway.core.context import Context
-from gateway.core.errors import GatewayError, Remedy
-from gateway.core.lru import Recent
+from gateway.core.context import RequestContext
+from gateway.core.errors import GatewayError, Recovery
+from gateway.core.lru import LRUCache
 from gateway.core.new_input import NewInput
 from gateway.core.selection import Selection
-from gateway.core.turn import Aside, Call, Media, Part, Result, Summary, Text, Thought, Turn
-from gateway.providers.normalize.media import left_out
+from gateway.core.turn import (
+    CompactionSummary,
+    Media,
+    Part,
+    Text,
+    Thought,
+    ToolCall,
+    ToolResult,
+    Turn,
+    UnsupportedField,
+)
+from gateway.providers.normalize.media import omitted_note
 from gateway.routing.fault_search import FaultSearch
 
 CONTENT_TTL = 3600  # Seconds. After that a refused attachment or summary is tried again.
 _REMEMBERED = 100_000
 
-Mark = int  # A hash, so that nothing of a conversation is kept.
+PartHash = int  # A hash, so that nothing of a conversation is kept.
 
 
-class Refusals:
+class RejectedParts:
     """What one route has refused."""
 
     def __init__(self, *, drop_all_state: bool, clock: Callable[[], float] = time.monotonic) -> None:
         self.drop_all_state = drop_all_state
         self.clock = clock
-        self._expiry: Recent[Mark, float] = Recent(_REMEMBERED)
+        self._expiry: LRUCache[PartHash, float] = LRUCache(_REMEMBERED)
 
     def __len__(self) -> int:
         return len(self._expiry)
 
-    def __contains__(self, mark: Mark) -> bool:
+    def __contains__(self, mark: PartHash) -> bool:
         return (self._expiry.get(mark) or 0) > self.clock()
 
-    def remember(self, marks: Iterable[Mark], seconds: float = float("inf")) -> None:
+    def remember(self, marks: Iterable[PartHash], seconds: float = float("inf")) -> None:
         for mark in marks:
             self._expiry.put(mark, self.clock() + seconds)
 
 
 class Attempts:
-    """Decides what each attempt at one request leaves out, and records in `Refusals` what the attempts have shown."""
+    """Decides what each attempt at one request leaves out, and records in `RejectedParts` what the attempts have shown."""
 
-    def __init__(self, refusals: Refusals, selection: Selection, owner: str) -> None:
+    def __init__(self, refusals: RejectedParts, selection: Selection, owner: str) -> None:
         self._refusals = refusals
         self._selection = selection
         self._owner = owner
-        self._states: set[Mark] = set()
+        self._states: set[PartHash] = set()
         self._search: FaultSearch | None = None
 
     def prepare(self, turn: Turn) -> Turn:
@@ -60,22 +70,22 @@ class Attempts:
             return turn
         if states := {mark for mark in self._state_marks(turn) if mark in self._states or mark in refusals}:
             turn = without_state(turn, None if refusals.drop_all_state else states)
-            turn = replace(turn, asides=[*turn.asides, Aside(None, rules.REFUSED_STATE)])
+            turn = replace(turn, asides=[*turn.unsupported_fields, UnsupportedField(None, rules.REFUSED_STATE)])
         omitted = self._search.omitted() if self._search else ()
         marks = self._content_marks(turn)
         return _without(turn, {part for part, mark in marks.items() if mark in omitted or mark in refusals})
 
     def retry_after_refusal(self, error: GatewayError, sent: Turn) -> bool:
         """Whether another attempt can succeed."""
-        if error.remedy not in (Remedy.DROP_STATE, Remedy.MEND_FILES):
+        if error.recovery not in (Recovery.DROP_STATE, Recovery.REUPLOAD_FILES):
             return False
-        if error.remedy is Remedy.DROP_STATE and (states := set(self._state_marks(sent)) - self._states):
+        if error.recovery is Recovery.DROP_STATE and (states := set(self._state_marks(sent)) - self._states):
             self._states |= states
             return True
         if self._search:
             return self._search.refused()
         marks = self._content_marks(sent)
-        if error.remedy is Remedy.DROP_STATE and not any(isinstance(part, Summary) for part in marks):
+        if error.recovery is Recovery.DROP_STATE and not any(isinstance(part, CompactionSummary) for part in marks):
             return False
         if marks:
             self._search = FaultSearch(list(dict.fromkeys(marks.values())))
@@ -89,40 +99,42 @@ class Attempts:
         self._refusals.remember(self._search.faulty, CONTENT_TTL)
         return self._search.accepted()
 
-    def learn_from(self, sent: Turn, ended: Context) -> None:
+    def learn_from(self, sent: Turn, ended: RequestContext) -> None:
         """Some servers refuse state under a 200. That is too late for this request, and in time for its retry."""
-        if not (ended.error and ended.error.remedy is Remedy.DROP_STATE):
+        if not (ended.error and ended.error.recovery is Recovery.DROP_STATE):
             return
         if states := set(self._state_marks(sent)):
             self._refusals.remember(states)
         else:
-            summaries = (mark for part, mark in self._content_marks(sent).items() if isinstance(part, Summary))
+            summaries = (
+                mark for part, mark in self._content_marks(sent).items() if isinstance(part, CompactionSummary)
+            )
             self._refusals.remember(summaries, CONTENT_TTL)
 
-    def _state_marks(self, turn: Turn) -> Iterator[Mark]:
+    def _state_marks(self, turn: Turn) -> Iterator[PartHash]:
         for message in turn.messages:
             for part in message.parts:
-                if isinstance(part, Call | Thought) and part.state and part.state.origin == self._selection.origin:
+                if isinstance(part, ToolCall | Thought) and part.state and part.state.origin == self._selection.origin:
                     yield hash(part.state)
 
-    def _content_marks(self, turn: Turn) -> dict[Media | Summary, Mark]:
+    def _content_marks(self, turn: Turn) -> dict[Media | CompactionSummary, PartHash]:
         """The attachments and summaries that may be left out, oldest first. Each mark holds for one key and model."""
         new_input, scope = NewInput(turn), (self._owner, self._selection.origin)
         sends_summaries = self._selection.traits.get("compaction_items")
-        marks: dict[Media | Summary, Mark] = {}
+        marks: dict[Media | CompactionSummary, PartHash] = {}
         for message in turn.messages:
             for part in message.parts:
-                for each in part.content if isinstance(part, Result) else (part,):
+                for each in part.content if isinstance(part, ToolResult) else (part,):
                     if isinstance(each, Media) and not new_input.must_resolve(each):
                         marks[each] = hash((scope, each.url or each.file_id))
-                    elif isinstance(each, Summary) and each.encrypted and sends_summaries:
+                    elif isinstance(each, CompactionSummary) and each.encrypted and sends_summaries:
                         marks[each] = hash((scope, each.encrypted))
         return marks
 
 
-def without_state(turn: Turn, marks: Collection[Mark] | None = None) -> Turn:
+def without_state(turn: Turn, marks: Collection[PartHash] | None = None) -> Turn:
     def stripped(part: Part) -> Part:
-        if isinstance(part, Call | Thought) and part.state and (marks is None or hash(part.state) in marks):
+        if isinstance(part, ToolCall | Thought) and part.state and (marks is None or hash(part.state) in marks):
             return replace(part, state=None)
         return part
 
@@ -131,20 +143,23 @@ def without_state(turn: Turn, marks: Collection[Mark] | None = None) -> Turn:
 
 def with_media_replaced(turn: Turn, change: Callable[[Media], Media | Text]) -> Turn:
     def changed(part: Part) -> Part:
-        if isinstance(part, Result):
+        if isinstance(part, ToolResult):
             return replace(part, content=[change(each) if isinstance(each, Media) else each for each in part.content])
         return change(part) if isinstance(part, Media) else part
 
     return _with_parts(turn, changed)
 
 
-def _without(turn: Turn, refused: Collection[Media | Summary]) -> Turn:
-    if any(isinstance(part, Summary) for part in refused):
-        turn = _with_parts(turn, lambda part: Summary(None) if isinstance(part, Summary) and part in refused else part)
+def _without(turn: Turn, refused: Collection[Media | CompactionSummary]) -> Turn:
+    if any(isinstance(part, CompactionSummary) for part in refused):
+        turn = _with_parts(
+            turn,
+            lambda part: CompactionSummary(None) if isinstance(part, CompactionSummary) and part in refused else part,
+        )
     if any(isinstance(part, Media) for part in refused):
         why = "The provider refused the request while it was attached."
-        turn = with_media_replaced(turn, lambda media: left_out(media, why) if media in refused else media)
-        turn = replace(turn, asides=[*turn.asides, Aside(None, rules.MEDIA_LEFT_OUT)])
+        turn = with_media_replaced(turn, lambda media: omitted_note(media, why) if media in refused else media)
+        turn = replace(turn, asides=[*turn.unsupported_fields, UnsupportedField(None, rules.MEDIA_LEFT_OUT)])
     return turn
 
 

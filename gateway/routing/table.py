@@ -1,4 +1,4 @@
-"""`Routes`: the routes that serve now, which of them a name means, and the requests that are on them."""
+"""`RouteTable`: the routes that serve now, which of them a name means, and the requests that are on them."""
 
 import asyncio
 import hashlib
@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager, suppress
 from operator import attrgetter
 
 from gateway.config.profiles import configured_profiles
-from gateway.core.context import Context
+from gateway.core.context import RequestContext
 from gateway.core.environment import Environment
-from gateway.core.errors import Code, GatewayError, invalid
+from gateway.core.errors import ErrorCode, GatewayError, invalid
 from gateway.core.profile import ApiMode, Profile
 from gateway.core.selection import Selection
 from gateway.routing.route import Route
@@ -20,7 +20,7 @@ _FIRST_LIST_WAIT = 3.0  # Codex gives its catalogue five seconds.
 _RETIREMENT_CHECK = 0.25
 
 
-class Routes:
+class RouteTable:
     def __init__(self, profiles: Sequence[Profile], environment: Environment) -> None:
         self.draining = False
         self.on_serve: list[Callable[[Route], None]] = []  # Told of every route that a reload puts in service.
@@ -29,7 +29,7 @@ class Routes:
         revision = _revision_of(profiles)
         self._serve([Route(profile, environment, revision) for profile in profiles], revision)
 
-    def choose(self, name: str | None) -> tuple[Route, str]:
+    def resolve(self, name: str | None) -> tuple[Route, str]:
         """The route, and the alias on it. Names match exactly, and no model ever stands in for another."""
         alias = name or next((route.profile.default_model for route in self.all if route.profile.default_model), None)
         if not alias:
@@ -37,10 +37,12 @@ class Routes:
         route = self._declared.get(alias) or next((route for route in self._dynamic if route.lists(alias)), None)
         if route is None and len(alias) <= MAX_ALIAS:
             # With no list to go by, the provider judges the name.
-            route = next((each for each in self._dynamic if each.listed is None or not each.profile.pass_model), None)
+            route = next(
+                (each for each in self._dynamic if each.upstream_models is None or not each.profile.pass_model), None
+            )
         if route is None:
             message = "There is no model of that name. Names match exactly, and GET /models lists them."
-            raise GatewayError(Code.UNKNOWN_MODEL_ALIAS, message, "model")
+            raise GatewayError(ErrorCode.UNKNOWN_MODEL_ALIAS, message, "model")
         return route, alias
 
     async def selections(self, prefix: ApiMode | None) -> list[Selection]:
@@ -50,22 +52,22 @@ class Routes:
                 for route in self._dynamic:
                     await route.asked_for_list.wait()
         aliases = dict.fromkeys(alias for route in self.all for alias in route.aliases())
-        return [self.choose(alias)[0].select(alias, prefix) for alias in aliases]
+        return [self.resolve(alias)[0].select(alias, prefix) for alias in aliases]
 
-    def hold(self, route: Route, context: Context) -> None:
+    def track(self, route: Route, context: RequestContext) -> None:
         """From here to its `record`, a request keeps its route open through a reload, and a shutdown waits for it."""
         if self.draining:
             raise _stopping("takes no new requests")
-        route.hold(context)
+        route.track(context)
 
-    def under_way(self) -> list[Context]:
-        return [context for route in (*self.all, *self._retiring) for context in route.under_way.values()]
+    def in_flight(self) -> list[RequestContext]:
+        return [context for route in (*self.all, *self._retiring) for context in route.in_flight.values()]
 
     def gauges(self) -> Gauges:
         gauges: Gauges = []
         for route in (*self.all, *self._retiring):
             labels = (("gateway.profile", route.profile.id),)
-            gauges.append(("gateway.requests.active", labels, len(route.under_way)))
+            gauges.append(("gateway.requests.active", labels, len(route.in_flight)))
             # A route that retires has handed its queue on.
             if (queue := route.handler.queue) and route not in self._retiring:
                 gauges.append(("gateway.queue.running", labels, queue.running))
@@ -73,14 +75,14 @@ class Routes:
         return gauges
 
     def interrupt(self) -> None:
-        for context in self.under_way():
-            context.brake.pull(_stopping("could not wait for the end of this reply"))
+        for context in self.in_flight():
+            context.cancel_scope.cancel(_stopping("could not wait for the end of this reply"))
 
     def replace(self, profiles: Sequence[Profile], environment: Environment) -> None:
         """Serves these profiles from now on, while it is `running`. If it raises, nothing has changed."""
         revision = _revision_of(profiles)
         routes = [
-            next((route for route in self.all if route.is_for(profile, environment)), None)
+            next((route for route in self.all if route.matches_config(profile, environment)), None)
             or Route(profile, environment, revision)
             for profile in profiles
         ]
@@ -110,7 +112,7 @@ class Routes:
         self._declared = {model.alias: route for route in routes for model in route.profile.models}
         self._dynamic = [route for route in routes if route.profile.dynamic]
         for route in routes:
-            route.revise(revision)
+            route.set_revision(revision)
             for tell in self.on_serve:
                 tell(route)
 
@@ -124,7 +126,7 @@ class Routes:
             refresher.cancel()
         while True:
             await asyncio.sleep(_RETIREMENT_CHECK)
-            if not route.under_way:
+            if not route.in_flight:
                 break
         await route.handler.close()
         del self._retiring[route]
@@ -140,15 +142,15 @@ def _hand_over(old: list[Route], new: list[Route]) -> None:
         mark = attrgetter(*fields)
         for route in list(new):
             if former := next((each for each in old if mark(each.profile) == mark(route.profile)), None):
-                route.succeed(former)
+                route.take_over_queues(former)
                 old = [each for each in old if each.profile.id != former.profile.id]
                 new.remove(route)
 
 
 def _stopping(what: str) -> GatewayError:
     message = f"The gateway is shutting down, and {what}. Please try again in 1s."
-    return GatewayError(Code.INTERNAL_ERROR, message, status=503, retry_after=1)
+    return GatewayError(ErrorCode.INTERNAL_ERROR, message, status=503, retry_after=1)
 
 
-def load_routes(environment: Environment) -> Routes:
-    return Routes(configured_profiles(environment), environment)
+def load_routes(environment: Environment) -> RouteTable:
+    return RouteTable(configured_profiles(environment), environment)

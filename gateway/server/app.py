@@ -8,15 +8,15 @@ from types import SimpleNamespace
 from starlette.applications import Starlette
 from starlette.types import ASGIApp
 
-from gateway.access import Team
+from gateway.access import AccessControl
 from gateway.config.settings import read_settings
 from gateway.core.environment import Environment
 from gateway.core.settings import Settings
 from gateway.pipeline.run import Pipeline
 from gateway.routing.table import load_routes
 from gateway.server.endpoints import all_routes
-from gateway.server.middleware import layers
-from gateway.stateful.responses import Stateful
+from gateway.server.middleware import build_middleware
+from gateway.stateful.responses import ResponsesService
 from gateway.store.database import Database
 from gateway.store.settings import read_store_settings
 
@@ -34,8 +34,8 @@ def create_app(environment: Environment, settings: Settings | None = None) -> St
     settings = settings or read_settings(environment)
     pipeline = Pipeline(settings, load_routes(environment))
     database = Database(read_store_settings(environment))
-    stateful = Stateful(pipeline, database)
-    team = Team(settings, environment, database, pipeline.routes)
+    stateful = ResponsesService(pipeline, database)
+    team = AccessControl(settings, environment, database, pipeline.routes)
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
@@ -45,7 +45,7 @@ def create_app(environment: Environment, settings: Settings | None = None) -> St
         finally:
             await asyncio.to_thread(database.close)
 
-    app = _App(routes=all_routes(), middleware=layers(settings), lifespan=lifespan)
+    app = _App(routes=all_routes(), middleware=build_middleware(settings), lifespan=lifespan)
     app.router.redirect_slashes = False
     # Starlette's own holder finds an attribute only after an exception, and a request asks for several.
     app.state = SimpleNamespace(pipeline=pipeline, database=database, stateful=stateful, team=team)  # type: ignore[assignment]

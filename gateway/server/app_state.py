@@ -2,13 +2,13 @@
 
 from starlette.requests import HTTPConnection
 
-from gateway.core.context import Context
+from gateway.core.context import RequestContext
 from gateway.pipeline.run import Pipeline
-from gateway.stateful.responses import Stateful
+from gateway.stateful.responses import ResponsesService
 
 
-def context_of(connection: HTTPConnection) -> Context:
-    context: Context = connection.scope["context"]
+def context_of(connection: HTTPConnection) -> RequestContext:
+    context: RequestContext = connection.scope["context"]
     return context
 
 
@@ -17,6 +17,6 @@ def pipeline_of(connection: HTTPConnection) -> Pipeline:
     return pipeline
 
 
-def stateful_of(connection: HTTPConnection) -> Stateful:
-    stateful: Stateful = connection.app.state.stateful
+def stateful_of(connection: HTTPConnection) -> ResponsesService:
+    stateful: ResponsesService = connection.app.state.stateful
     return stateful

@@ -8,7 +8,7 @@ import zlib
 
 from starlette.requests import ClientDisconnect, Request
 
-from gateway.core.errors import Code, GatewayError, invalid
+from gateway.core.errors import ErrorCode, GatewayError, invalid
 from gateway.core.settings import MEGABYTE
 
 if sys.version_info >= (3, 14):
@@ -23,7 +23,7 @@ async def read_body(request: Request, limit: int) -> bytes:
     coding = request.headers.get("content-encoding", "").strip().lower() or "identity"
     if coding != "identity" and coding not in _OPENERS:
         message = "The body's Content-Encoding is not supported. Send it plain, or as gzip or zstd."
-        raise GatewayError(Code.INVALID_REQUEST, message, status=415)
+        raise GatewayError(ErrorCode.INVALID_REQUEST, message, status=415)
     if int(request.headers.get("content-length", 0)) > limit:
         raise _too_large(limit)
     chunks, size, more = [], 0, True
@@ -52,4 +52,4 @@ def _unpacked(body: bytes, coding: str, limit: int) -> bytes:
 
 def _too_large(limit: int) -> GatewayError:
     message = f"The body is larger than {limit // MEGABYTE} MB. Compact the conversation, or raise GATEWAY_MAX_BODY_MB."
-    return GatewayError(Code.INVALID_REQUEST, message, status=413)
+    return GatewayError(ErrorCode.INVALID_REQUEST, message, status=413)

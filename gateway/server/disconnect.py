@@ -10,7 +10,7 @@ from starlette.types import Receive
 T = TypeVar("T")
 
 
-async def unless_client_leaves(receive: Receive, work: Awaitable[T]) -> T:
+async def cancel_on_disconnect(receive: Receive, work: Awaitable[T]) -> T:
     """Call it once the body is read. Raises `ClientDisconnect` after the work has cleaned up."""
     task = asyncio.current_task()
     assert task is not None

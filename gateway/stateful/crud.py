@@ -8,15 +8,23 @@ from msgspec import Struct
 
 from gateway.core.errors import GatewayError, invalid, unsupported
 from gateway.core.ids import new_id
-from gateway.core.turn import Aside
+from gateway.core.turn import UnsupportedField
 from gateway.protocols.base import Json
 from gateway.protocols.responses.decode_items import Items
-from gateway.protocols.responses.stored_items import list_of, listed
+from gateway.protocols.responses.stored_items import full_item, list_of
 from gateway.protocols.responses.wire import items as wire
 from gateway.stateful.background.jobs import found_response
-from gateway.stateful.history import Entry, entry_of, gone, history_of, refuse_any, resolved, stamped
-from gateway.store.records import CONVERSATION, RESPONSE, Found
-from gateway.store.response_store import Transaction
+from gateway.stateful.history import (
+    HistoryItem,
+    assign_ids,
+    history_item,
+    history_of,
+    not_found,
+    reject_unsupported,
+    resolve_references,
+)
+from gateway.store.records import CONVERSATION, RESPONSE, StoredObject
+from gateway.store.response_store import OwnerQueries
 
 
 class Page(Struct, frozen=True):
@@ -25,12 +33,12 @@ class Page(Struct, frozen=True):
     newest_first: bool
 
 
-def input_items(store: Transaction, response_id: str, page: Page, limit: int) -> Json:
+def input_items(store: OwnerQueries, response_id: str, page: Page, limit: int) -> Json:
     """All that the model was given, its history included."""
     found_response(store, response_id)
-    rows = list(store.items.lineage(response_id))
+    rows = list(store.items.chain(response_id))
     given = rows[: len(rows) - len(store.items.outputs(response_id))]
-    entries = history_of((entry_of(*row) for row in given), 2 * limit)  # A history, and a body beside it.
+    entries = history_of((history_item(*row) for row in given), 2 * limit)  # A history, and a body beside it.
     if page.newest_first:
         entries.reverse()
     if page.after:
@@ -41,7 +49,7 @@ def input_items(store: Transaction, response_id: str, page: Page, limit: int) ->
     return list_of([entry.body for entry in entries[: page.limit]], has_more=len(entries) > page.limit)
 
 
-def delete_response(store: Transaction, response_id: str, is_running: bool) -> list[str] | None:
+def delete_response(store: OwnerQueries, response_id: str, is_running: bool) -> list[str] | None:
     """Gives the ids that are still to be purged, or None if no such response is known.
 
     Even then it may be running in another process, so the transaction must commit its marker.
@@ -51,39 +59,39 @@ def delete_response(store: Transaction, response_id: str, is_running: bool) -> l
     return store.objects.delete(response_id) if store.objects.find(RESPONSE, response_id, lock=True) else None
 
 
-def create_conversation(store: Transaction, items: Sequence[wire.Item], metadata: Json | None, limit: int) -> Json:
+def create_conversation(store: OwnerQueries, items: Sequence[wire.Item], metadata: Json | None, limit: int) -> Json:
     made_id = new_id(CONVERSATION)
     conversation = {"id": made_id, "object": "conversation", "created_at": int(time.time()), "metadata": metadata or {}}
     store.objects.add_conversation(made_id, msgspec.json.encode(conversation), _checked(store, items, limit))
     return conversation
 
 
-def get_conversation(store: Transaction, conversation_id: str) -> Json:
+def get_conversation(store: OwnerQueries, conversation_id: str) -> Json:
     conversation: Json = msgspec.json.decode(_found(store, conversation_id).body)
     return conversation
 
 
-def update_conversation(store: Transaction, conversation_id: str, metadata: Json | None) -> Json:
+def update_conversation(store: OwnerQueries, conversation_id: str, metadata: Json | None) -> Json:
     found = _found(store, conversation_id, lock=True)
     conversation = {**msgspec.json.decode(found.body), "metadata": metadata or {}}
     store.objects.extend(conversation_id, found, (), msgspec.json.encode(conversation))
     return conversation
 
 
-def delete_conversation(store: Transaction, conversation_id: str) -> Json:
+def delete_conversation(store: OwnerQueries, conversation_id: str) -> Json:
     _found(store, conversation_id, lock=True)
     store.objects.delete(conversation_id)
     return {"id": conversation_id, "object": "conversation.deleted", "deleted": True}
 
 
-def add_items(store: Transaction, conversation_id: str, items: Sequence[wire.Item], limit: int) -> Json:
+def add_items(store: OwnerQueries, conversation_id: str, items: Sequence[wire.Item], limit: int) -> Json:
     found = _found(store, conversation_id, lock=True)
-    added = store.items.unlike_those_of(conversation_id, _checked(store, items, limit))
+    added = store.items.with_unique_ids(conversation_id, _checked(store, items, limit))
     store.objects.extend(conversation_id, found, added)
     return list_of([item.body for item in added], has_more=False)
 
 
-def list_items(store: Transaction, conversation_id: str, page: Page) -> Json:
+def list_items(store: OwnerQueries, conversation_id: str, page: Page) -> Json:
     _found(store, conversation_id)
     after = store.items.position(conversation_id, page.after) if page.after else None
     if page.after and after is None:
@@ -92,40 +100,40 @@ def list_items(store: Transaction, conversation_id: str, page: Page) -> Json:
     return list_of(bodies[: page.limit], has_more=len(bodies) > page.limit)
 
 
-def get_item(store: Transaction, conversation_id: str, item_id: str) -> Json:
+def get_item(store: OwnerQueries, conversation_id: str, item_id: str) -> Json:
     _found(store, conversation_id)
-    return listed(store.items.get(conversation_id, _position(store, conversation_id, item_id)))
+    return full_item(store.items.get(conversation_id, _position(store, conversation_id, item_id)))
 
 
-def delete_item(store: Transaction, conversation_id: str, item_id: str) -> Json:
+def delete_item(store: OwnerQueries, conversation_id: str, item_id: str) -> Json:
     _found(store, conversation_id, lock=True)
     store.items.remove(conversation_id, _position(store, conversation_id, item_id))
     return get_conversation(store, conversation_id)
 
 
-def _checked(store: Transaction, items: Sequence[wire.Item], limit: int) -> list[Entry]:
+def _checked(store: OwnerQueries, items: Sequence[wire.Item], limit: int) -> list[HistoryItem]:
     """An item that every later turn would refuse is refused now."""
-    items = resolved(store, items, "items", limit)
-    asides: list[Aside] = []
+    items = resolve_references(store, items, "items", limit)
+    asides: list[UnsupportedField] = []
     read = Items(items, asides, "items")
     for path, update in read.updates:
         if update.tools:
             raise unsupported(f"{path}.tools", "Tools cannot be changed by an item.")
     if read.compact:
         raise invalid(f"items[{len(items) - 1}]", "A compaction_trigger belongs in the input of a response.")
-    refuse_any(asides)
-    return stamped(items, "items")
+    reject_unsupported(asides)
+    return assign_ids(items, "items")
 
 
-def _found(store: Transaction, conversation_id: str, *, lock: bool = False) -> Found:
+def _found(store: OwnerQueries, conversation_id: str, *, lock: bool = False) -> StoredObject:
     if found := store.objects.find(CONVERSATION, conversation_id, lock=lock):
         return found
-    raise gone("conversation")
+    raise not_found("conversation")
 
 
-def _position(store: Transaction, conversation_id: str, item_id: str) -> int:
+def _position(store: OwnerQueries, conversation_id: str, item_id: str) -> int:
     if (position := store.items.position(conversation_id, item_id)) is None:
-        raise gone("item")
+        raise not_found("item")
     return position
 
 

@@ -5,27 +5,27 @@ from collections.abc import Sequence
 from gateway.core.errors import GatewayError, invalid
 from gateway.protocols.base import Json
 from gateway.protocols.responses.wire import items as wire
-from gateway.stateful.history import Entry, Past, history_of, outputs_of, size_of
-from gateway.stateful.storing import Step
+from gateway.stateful.history import History, HistoryItem, history_of, outputs_of, size_of
+from gateway.stateful.storing import PendingResponse
 
 _MAX_RESPONSES = 16
 
 
-class Held:
+class SocketHistory:
     """Keeps the latest, up to `limit` bytes in all. A client that is told of a lost one sends its history again."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._histories: dict[str, tuple[list[Entry], int]] = {}
+        self._histories: dict[str, tuple[list[HistoryItem], int]] = {}
 
-    def past(self, response_id: str | None) -> Past | None:
-        return Past(self._histories[response_id][0]) if response_id in self._histories else None
+    def past(self, response_id: str | None) -> History | None:
+        return History(self._histories[response_id][0]) if response_id in self._histories else None
 
-    async def keep(self, step: Step, response: Json) -> None:
+    async def keep(self, step: PendingResponse, response: Json) -> None:
         if response["status"] == "failed":
             return
         try:
-            history = history_of([*step.past.entries, *step.inputs, *outputs_of(response)], self._limit)
+            history = history_of([*step.history.entries, *step.inputs, *outputs_of(response)], self._limit)
         except GatewayError:
             return
         self._histories[step.id] = history, size_of(history)
@@ -36,7 +36,7 @@ class Held:
         self._histories.pop(response_id or "", None)
 
 
-def check_outputs(past: Past, inputs: Sequence[wire.Item]) -> None:
+def check_outputs(past: History, inputs: Sequence[wire.Item]) -> None:
     """Elsewhere an output with no call is repaired. Open Responses wants it refused when a socket continues."""
     items = (*(entry.item for entry in past.entries), *inputs)
     calls = {getattr(item, "call_id", None) for item in items if not isinstance(item, wire.Output)}

@@ -31,7 +31,7 @@ class Budget(Struct, frozen=True, forbid_unknown_fields=True):
         return int(start.timestamp()), int(end.timestamp())
 
 
-class Terms(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+class KeyPolicy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """What a key may do. An empty list and None set no bound."""
 
     aliases: tuple[str, ...] = ()
@@ -43,11 +43,11 @@ class Terms(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_
     budget: Budget | None = None
 
 
-class Key(Struct, frozen=True, kw_only=True):
+class ApiKey(Struct, frozen=True, kw_only=True):
     id: str
     name: str
     digest: str  # Of the secret, which is kept nowhere.
-    terms: Terms
+    terms: KeyPolicy
     created_at: int
     expires_at: int | None = None
     revoked_at: int | None = None
@@ -74,7 +74,7 @@ class Key(Struct, frozen=True, kw_only=True):
         return self.spent if start <= self.spent_since < end else 0
 
 
-class Entry(Struct, kw_only=True, gc=False):
+class UsageRow(Struct, kw_only=True, gc=False):
     """One row of the usage log. None is unknown, or does not apply."""
 
     at: int  # When the request ended, in milliseconds since 1970.
@@ -101,7 +101,7 @@ class Entry(Struct, kw_only=True, gc=False):
     total_ms: int
 
 
-class Filter(Struct, frozen=True, kw_only=True):
+class UsageFilter(Struct, frozen=True, kw_only=True):
     """Which rows of the usage log. The times are in seconds, and `until` is left out."""
 
     since: float | None = None

@@ -73,7 +73,7 @@ class Backend(ABC):
 
 class Sqlite(Backend):
     def __init__(self, settings: StoreSettings) -> None:
-        self._patience = settings.patience
+        self._timeout = settings.timeout
         self._file = settings.file
         self._checkpoint_overdue = False
         try:
@@ -86,7 +86,7 @@ class Sqlite(Backend):
                 raise StoreError(_FULL if full else _UNWRITABLE, lasting=not full) from None
         self.engine = create_engine(
             URL.create("sqlite", database=str(self._file)),
-            connect_args={"timeout": settings.patience, "isolation_level": None},
+            connect_args={"timeout": settings.timeout, "isolation_level": None},
             hide_parameters=True,
         )
         event.listen(self.engine, "connect", self._set_up)
@@ -95,7 +95,7 @@ class Sqlite(Backend):
         for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON", "journal_size_limit = 8000000"):
             connection.execute(f"PRAGMA {pragma}")
         # The mode is kept in the file, so only a new file needs it. SQLite does not wait for this lock by itself.
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self._timeout
         while not connection.execute("PRAGMA schema_version").fetchone()[0]:
             try:
                 connection.execute("PRAGMA journal_mode = WAL").fetchone()
@@ -113,7 +113,7 @@ class Sqlite(Backend):
         if not (connection.info.pop(_CHECKPOINT_REQUESTED, False) or self._checkpoint_overdue):
             return
         # A long reader, such as a backup, blocks a checkpoint. Later writes then try again, without waiting.
-        timeout = 0 if self._checkpoint_overdue else min(_CHECKPOINT_TIMEOUT, self._patience)
+        timeout = 0 if self._checkpoint_overdue else min(_CHECKPOINT_TIMEOUT, self._timeout)
         self._checkpoint_overdue = True
         # The write is committed, so a failure here is not a failure of the write.
         with suppress(sqlite3.Error), closing(connection.connection.cursor()) as cursor:
@@ -122,7 +122,7 @@ class Sqlite(Backend):
                 cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
                 self._checkpoint_overdue = bool(cursor.fetchall()[0][0])
             finally:
-                cursor.execute(f"PRAGMA busy_timeout = {self._patience * 1000:.0f}")
+                cursor.execute(f"PRAGMA busy_timeout = {self._timeout * 1000:.0f}")
 
     def _migrate_alone(self, connection: Connection) -> None:
         migrate(connection)
@@ -142,8 +142,8 @@ class Sqlite(Backend):
 
 class Postgres(Backend):
     def __init__(self, settings: StoreSettings) -> None:
-        self._milliseconds = math.ceil(settings.patience * 1000)
-        timeouts = {"connect_timeout": str(math.ceil(settings.patience)), "tcp_user_timeout": str(self._milliseconds)}
+        self._milliseconds = math.ceil(settings.timeout * 1000)
+        timeouts = {"connect_timeout": str(math.ceil(settings.timeout)), "tcp_user_timeout": str(self._milliseconds)}
         try:
             url = make_url(settings.url or "")
             url = url.set(drivername="postgresql+psycopg", query={**timeouts, "keepalives_idle": "10", **url.query})

@@ -83,7 +83,7 @@ class Database:
             self._backend.engine.dispose()
 
     def _job(self, work: Callable[["Connection"], Any]) -> "_Job":
-        return _Job(work, Future(), time.monotonic() + self.settings.patience, self._backend is not None)
+        return _Job(work, Future(), time.monotonic() + self.settings.timeout, self._backend is not None)
 
     def _write_waiting(self) -> None:
         # On SQLite, all that gathered during the last commit share the next one, and so one wait for the disk.
@@ -96,7 +96,7 @@ class Database:
     def _run(self, jobs: list["_Job"], *, writes: bool) -> None:
         wanted = [job for job in jobs if job.outcome.set_running_or_notify_cancel()]
         for job in wanted:
-            # Or each job behind a lock would wait out the patience of all those before it.
+            # Or each job behind a lock would wait out the timeout of all those before it.
             if time.monotonic() > job.deadline and (job.found_open or self._backend is None):
                 job.outcome.set_exception(busy())
         if not (wanted := [job for job in wanted if not job.outcome.done()]):

@@ -1,6 +1,6 @@
 """The one error of the store."""
 
-from gateway.core.errors import Code, GatewayError
+from gateway.core.errors import ErrorCode, GatewayError
 
 
 class StoreError(GatewayError):
@@ -8,7 +8,7 @@ class StoreError(GatewayError):
 
     def __init__(self, cause: str, *, lasting: bool = False) -> None:
         message = f"The gateway's database cannot be used: {cause}"
-        super().__init__(Code.INTERNAL_ERROR, message, status=424 if lasting else 503)
+        super().__init__(ErrorCode.INTERNAL_ERROR, message, status=424 if lasting else 503)
 
 
 def busy() -> StoreError:

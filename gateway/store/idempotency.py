@@ -9,7 +9,7 @@ from gateway.store.migrations.m001_responses import replays
 from gateway.store.records import Claim
 
 
-class Replays:
+class IdempotencyQueries:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 

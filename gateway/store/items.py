@@ -44,7 +44,7 @@ class Items:
         self._connection = connection
         self._owner = owner
 
-    def lineage(self, object_id: str) -> Iterable[tuple[bytes, bool]]:
+    def chain(self, object_id: str) -> Iterable[tuple[bytes, bool]]:
         """The items of an object and of all its ancestors, oldest first, with their `output`. It is one query."""
         return self._connection.execute(_LINEAGE, {"id": object_id})
 
@@ -66,7 +66,7 @@ class Items:
         if rows:
             self._connection.execute(_INSERT, rows)
 
-    def unlike_those_of(self, object_id: str, new: Sequence[StoredItem]) -> list[StoredItem]:
+    def with_unique_ids(self, object_id: str, new: Sequence[StoredItem]) -> list[StoredItem]:
         """A list is paged by id, so an item whose id is taken gets another."""
         taken = self.places([each.id for each in new], items.c.object_id == object_id)
         return [_renamed(each) if each.id in taken else each for each in new]

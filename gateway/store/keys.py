@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection, case, func, select, update
 
-from gateway.store.access_rows import Interval, Key, Terms
+from gateway.store.access_rows import ApiKey, Interval, KeyPolicy
 from gateway.store.backends import upsert
 from gateway.store.errors import StoreError
 from gateway.store.migrations.m004_key_changes import keys
@@ -14,7 +14,7 @@ from gateway.store.migrations.m004_key_changes import keys
 Spending = Mapping[tuple[str, Interval], int]  # Tokens, by a key's id and a period.
 
 
-def add(connection: Connection, key: Key) -> bool:
+def add(connection: Connection, key: ApiKey) -> bool:
     """False if a key that is not revoked has its name."""
     row = msgspec.structs.asdict(key) | {"terms": msgspec.json.encode(key.terms).decode()}
     return bool(connection.scalar(upsert(connection, keys).values(row).on_conflict_do_nothing().returning(keys.c.id)))
@@ -25,12 +25,12 @@ def revoke(connection: Connection, name: str, now: int) -> bool:
     return bool(connection.execute(change).rowcount)
 
 
-def change(connection: Connection, name: str, changes: Mapping[str, Any], now: float) -> Key | None:
-    """`changes` has fields of `Terms`, or `expires_at`. None if no key that is not revoked has the name."""
+def change(connection: Connection, name: str, changes: Mapping[str, Any], now: float) -> ApiKey | None:
+    """`changes` has fields of `KeyPolicy`, or `expires_at`. None if no key that is not revoked has the name."""
     if (row := _locked_row(connection, name)) is None:
         return None
     try:
-        msgspec.json.decode(row["terms"], type=Terms)
+        msgspec.json.decode(row["terms"], type=KeyPolicy)
     except msgspec.ValidationError:
         raise StoreError("a newer version of the gateway set this key's terms. Use that one.", lasting=True) from None
     key, new_terms = _key_of(row), dict(changes)
@@ -42,7 +42,7 @@ def change(connection: Connection, name: str, changes: Mapping[str, Any], now: f
     return _revise(connection, row, terms=msgspec.json.encode(terms).decode(), expires_at=expires_at, spent_since=since)
 
 
-def rotate(connection: Connection, name: str, digest: str, overlap_until: int | None) -> Key | None:
+def rotate(connection: Connection, name: str, digest: str, overlap_until: int | None) -> ApiKey | None:
     """Gives the key a new secret. None if no key that is not revoked has the name."""
     if (row := _locked_row(connection, name)) is None:
         return None
@@ -50,12 +50,12 @@ def rotate(connection: Connection, name: str, digest: str, overlap_until: int | 
     return _revise(connection, row, digest=digest, previous_digest=previous, previous_expires_at=overlap_until)
 
 
-def every(connection: Connection) -> list[Key]:
+def list_all(connection: Connection) -> list[ApiKey]:
     rows = connection.execute(select(keys).order_by(keys.c.name, keys.c.created_at)).mappings()
     return [_key_of(dict(row)) for row in rows]
 
 
-def edition(connection: Connection) -> int:
+def version(connection: Connection) -> int:
     """It grows whenever a key is made, changed or revoked."""
     changes = func.count() + func.count(keys.c.revoked_at) + func.coalesce(func.sum(keys.c.revision), 0)
     return int(connection.execute(select(changes).select_from(keys)).scalar_one())
@@ -85,15 +85,15 @@ def _locked_row(connection: Connection, name: str) -> dict[str, Any] | None:
     return dict(row) if row else None
 
 
-def _revise(connection: Connection, row: dict[str, Any], **values: object) -> Key:
+def _revise(connection: Connection, row: dict[str, Any], **values: object) -> ApiKey:
     values["revision"] = row["revision"] + 1
     connection.execute(update(keys).where(keys.c.id == row["id"]).values(values))
     return _key_of(row | values)
 
 
-def _key_of(row: dict[str, Any]) -> Key:
+def _key_of(row: dict[str, Any]) -> ApiKey:
     try:
-        return Key(**{**row, "terms": msgspec.json.decode(row["terms"], type=Terms)})
+        return ApiKey(**{**row, "terms": msgspec.json.decode(row["terms"], type=KeyPolicy)})
     except msgspec.ValidationError:
         # A later version set a term that this one cannot enforce. That key alone is refused here, as if expired.
-        return Key(**{**row, "terms": Terms(), "expires_at": 0})
+        return ApiKey(**{**row, "terms": KeyPolicy(), "expires_at": 0})

@@ -15,7 +15,7 @@ from gateway.store.backends import request_checkpoint, upsert
 from gateway.store.items import Items
 from gateway.store.migrations.m001_responses import events, jobs, replays
 from gateway.store.migrations.m003_expiry import objects
-from gateway.store.records import CONVERSATION, NEVER, RESPONSE, Found, NewResponse, Parent, StoredItem
+from gateway.store.records import CONVERSATION, NEVER, RESPONSE, NewResponse, Parent, StoredItem, StoredObject
 
 _ID = re.compile(r"([a-z]+)_[0-9a-f]{32}")
 _PURGES_A_TRANSACTION = 100  # So that a long chain does not keep other writers waiting.
@@ -57,14 +57,14 @@ class Objects:
         self._now = time.time()
         self._times = {"now": self._now, "since": self._now - self._retention}
 
-    def find(self, kind: str, object_id: str, *, lock: bool = False) -> Found | None:
+    def find(self, kind: str, object_id: str, *, lock: bool = False) -> StoredObject | None:
         """Whoever changes an object, its items or its job locks it first."""
         if _kind_of(object_id) != kind:
             return None
         if lock:
             self._lock(object_id)
         row = self._connection.execute(_FIND, {"id": object_id, "owner": self._owner, **self._times}).first()
-        return Found(*row) if row else None
+        return StoredObject(*row) if row else None
 
     def item_places(self, item_ids: Sequence[str]) -> dict[str, tuple[str, int]]:
         """Where each item was last stored, among the objects that are neither deleted nor expired."""
@@ -84,7 +84,7 @@ class Objects:
     def add_conversation(self, conversation_id: str, body: bytes, first: Sequence[StoredItem]) -> None:
         self._add(conversation_id, body, first, NEVER)
 
-    def extend(self, object_id: str, found: Found, new: Sequence[StoredItem], body: bytes | None = None) -> None:
+    def extend(self, object_id: str, found: StoredObject, new: Sequence[StoredItem], body: bytes | None = None) -> None:
         """`found` is the object, found under its lock."""
         self._items.add(object_id, found.size, new)
         values = {"size": found.size + len(new), "body": body or found.body, "touched_at": time.time()}

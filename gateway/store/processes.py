@@ -16,8 +16,8 @@ def lock(connection: Connection, lease: float) -> float:
     if connection.dialect.name == "sqlite":
         return time.time()  # A writer has the file to itself, and all its users are on this machine.
     # Or a replica that froze here would keep the lock until its connection timed out.
-    patience = f"set_config('idle_in_transaction_session_timeout', '{round(lease * 500)}', true)"
-    connection.exec_driver_sql(f"SELECT {patience}, pg_advisory_xact_lock({_LOCK})")
+    timeout = f"set_config('idle_in_transaction_session_timeout', '{round(lease * 500)}', true)"
+    connection.exec_driver_sql(f"SELECT {timeout}, pg_advisory_xact_lock({_LOCK})")
     return float(connection.exec_driver_sql("SELECT extract(epoch FROM clock_timestamp())").scalar_one())
 
 

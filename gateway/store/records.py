@@ -21,10 +21,10 @@ class Parent(Struct, frozen=True):
     size: int
 
 
-class Found(Struct, frozen=True):
+class StoredObject(Struct, frozen=True):
     body: bytes
     size: int
-    alive_until: float | None  # Of its job, while it has one.
+    lease_until: float | None  # Of its job, while it has one.
 
 
 class NewResponse(Struct, frozen=True):

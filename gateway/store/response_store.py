@@ -1,4 +1,4 @@
-"""`Archive`: the stateful API's way into the database. The queries are imported off the loop, when first run."""
+"""`ResponseStore`: the stateful API's way into the database. The queries are imported off the loop, when first run."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
@@ -12,11 +12,11 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class Transaction:
+class OwnerQueries:
     """The queries of one owner. To it, the objects of any other do not exist."""
 
     def __init__(self, connection: "Connection", owner: str, retention: float | None) -> None:
-        from gateway.store.idempotency import Replays
+        from gateway.store.idempotency import IdempotencyQueries
         from gateway.store.items import Items
         from gateway.store.jobs import Jobs
         from gateway.store.objects import Objects
@@ -24,20 +24,20 @@ class Transaction:
         self.items = Items(connection, owner)
         self.objects = Objects(connection, owner, retention, self.items)
         self.jobs = Jobs(connection)
-        self.replays = Replays(connection)
+        self.replays = IdempotencyQueries(connection)
 
 
-class Archive:
+class ResponseStore:
     def __init__(self, database: Database) -> None:
         self.database = database
         self._retention = database.settings.retention
 
     async def read(
-        self, owner: str, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
+        self, owner: str, work: Callable[Concatenate[OwnerQueries, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return await self.database.read(lambda each: work(Transaction(each, owner, self._retention), *args, **kwargs))
+        return await self.database.read(lambda each: work(OwnerQueries(each, owner, self._retention), *args, **kwargs))
 
     async def write(
-        self, owner: str, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
+        self, owner: str, work: Callable[Concatenate[OwnerQueries, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return await self.database.write(lambda each: work(Transaction(each, owner, self._retention), *args, **kwargs))
+        return await self.database.write(lambda each: work(OwnerQueries(each, owner, self._retention), *args, **kwargs))

@@ -18,7 +18,7 @@ class StoreSettings:
     retention: float | None = Var.GATEWAY_RETENTION_DAYS.default * _DAY  # In seconds. None is for good.
     sweeps: bool = Var.GATEWAY_DELETE_EXPIRED.default
     # How long work may wait for a lock, for a connection or for its turn.
-    patience: float = Var.GATEWAY_DATABASE_TIMEOUT_SECONDS.default
+    timeout: float = Var.GATEWAY_DATABASE_TIMEOUT_SECONDS.default
 
     @property
     def folder(self) -> Path:
@@ -42,5 +42,5 @@ def read_store_settings(environment: Environment) -> StoreSettings:
         url=url,
         retention=Var.GATEWAY_RETENTION_DAYS.read(environment) * _DAY or None,
         sweeps=Var.GATEWAY_DELETE_EXPIRED.read(environment),
-        patience=Var.GATEWAY_DATABASE_TIMEOUT_SECONDS.read(environment),
+        timeout=Var.GATEWAY_DATABASE_TIMEOUT_SECONDS.read(environment),
     )

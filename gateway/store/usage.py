@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import BigInteger, ColumnElement, Connection, delete, func, literal_column, select, text, tuple_, update
 
-from gateway.store.access_rows import Entry, Filter
+from gateway.store.access_rows import UsageFilter, UsageRow
 from gateway.store.backends import request_checkpoint
 from gateway.store.migrations import m003_expiry
 from gateway.store.migrations.m002_team import usage
@@ -40,7 +40,7 @@ _MEANS = tuple(
 )
 
 
-def append(connection: Connection, entries: Sequence[Entry], retention: float | None = None) -> None:
+def append(connection: Connection, entries: Sequence[UsageRow], retention: float | None = None) -> None:
     """It may be repeated: after a commit that timed out, nobody knows whether the rows are there."""
     values = {"rows": msgspec.json.encode(entries).decode(), "lifetime": _lifetime(retention)}
     connection.execute(_APPEND[connection.dialect.name], values)
@@ -65,12 +65,12 @@ def _lifetime(retention: float | None) -> int:
     return int(min(retention or NEVER, NEVER) * 1000)
 
 
-def latest(connection: Connection, wanted: Filter, most: int) -> list[Entry]:
+def latest(connection: Connection, wanted: UsageFilter, most: int) -> list[UsageRow]:
     query = select(usage).where(*_conditions(wanted)).order_by(usage.c.at.desc(), usage.c.id.desc()).limit(most)
-    return [Entry(**row) for row in connection.execute(query).mappings()]
+    return [UsageRow(**row) for row in connection.execute(query).mappings()]
 
 
-def totals(connection: Connection, wanted: Filter, by: Sequence[str], step: int = 86_400) -> list[dict[str, Any]]:
+def totals(connection: Connection, wanted: UsageFilter, by: Sequence[str], step: int = 86_400) -> list[dict[str, Any]]:
     """Sums for each `key`, `alias` or `time`, which is the start of a span of `step` seconds."""
     # Literals, since PostgreSQL cannot tell that two bound values are the same expression.
     start = literal_column(f"at / {step * 1000:d} * {step:d}", BigInteger).label("time")
@@ -87,7 +87,7 @@ def _plain(name: str, value: Any) -> Any:
     return round(value, 6) if name == "cost" else round(value)
 
 
-def _conditions(wanted: Filter) -> list[ColumnElement[bool]]:
+def _conditions(wanted: UsageFilter) -> list[ColumnElement[bool]]:
     conditions = [usage.c[name] == value for name in ("key", "alias") if (value := getattr(wanted, name)) is not None]
     if wanted.since is not None:
         conditions.append(usage.c.at >= int(wanted.since * 1000))

@@ -3,17 +3,17 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from gateway.core.context import Context
+from gateway.core.context import RequestContext
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.telemetry.exporters import exporter_classes
 from gateway.telemetry.log import log_fault, log_request
 from gateway.telemetry.metrics import metrics
 
-exports: list[Callable[[Context], None]] = []  # Empty, unless an exporter is set.
+exports: list[Callable[[RequestContext], None]] = []  # Empty, unless an exporter is set.
 
 
-def record(context: Context, method: str, route: str, status: int) -> None:
+def finish_request(context: RequestContext, method: str, route: str, status: int) -> None:
     """The end of a request, a WebSocket turn or a background job. `method` and `route` are never a caller's text."""
     if context.duration is not None:
         return

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gateway.core.context import Context
+from gateway.core.context import RequestContext
 from gateway.core.profile import ProviderKind
 
 Labels = tuple[tuple[str, str | int], ...]
@@ -34,7 +34,7 @@ _PROVIDERS = {
 }
 
 
-def http_labels(context: Context) -> Labels:
+def http_labels(context: RequestContext) -> Labels:
     return (
         ("http.request.method", context.method),
         ("http.route", context.route),
@@ -42,7 +42,7 @@ def http_labels(context: Context) -> Labels:
     )
 
 
-def model_labels(context: Context) -> Labels:
+def model_labels(context: RequestContext) -> Labels:
     """Empty for a request that chose no model."""
     if (selection := context.selection) is None:
         return ()
@@ -55,22 +55,22 @@ def model_labels(context: Context) -> Labels:
     )
 
 
-def error_labels(context: Context) -> Labels:
+def error_labels(context: RequestContext) -> Labels:
     return (("error.type", str(context.error.code)),) if context.error else ()
 
 
-def operation_of(context: Context) -> str:
+def operation_of(context: RequestContext) -> str:
     return "embeddings" if context.route == "/embeddings" else "chat"
 
 
-def measurements(context: Context) -> Iterator[tuple[str, Labels, float]]:
+def measurements(context: RequestContext) -> Iterator[tuple[str, Labels, float]]:
     """Each is an instrument's name, its labels and a value."""
     duration, error = context.duration or 0.0, error_labels(context)
     yield HTTP_DURATION.name, http_labels(context) + error, duration
     if not (model := model_labels(context)):
         return
     yield DURATION.name, model + error, duration
-    yield QUEUED.name, model, context.queued
+    yield QUEUED.name, model, context.queue_seconds
     if context.first_token is not None and not error:
         yield FIRST_TOKEN.name, model, context.first_token
     if usage := context.usage:

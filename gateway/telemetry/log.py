@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from gateway.core.context import Context
+from gateway.core.context import RequestContext
 
 log = logging.getLogger("gateway")
 
@@ -48,7 +48,7 @@ def start_logging(level: str, style: str | None = None) -> None:
     log.setLevel(level)
 
 
-def log_request(context: Context) -> None:
+def log_request(context: RequestContext) -> None:
     level = logging.WARNING if context.error else logging.INFO
     if not log.isEnabledFor(level):
         return
@@ -60,7 +60,7 @@ def log_request(context: Context) -> None:
             log.log(level, "%s", _as_text(_fields(context)))
 
 
-def log_fault(context: Context, fault: BaseException) -> None:
+def log_fault(context: RequestContext, fault: BaseException) -> None:
     log.error("%s failed with %s", context.id, _described(fault))
 
 
@@ -69,7 +69,7 @@ def _described(fault: BaseException) -> str:
     return f"{type(fault).__name__}\n{''.join(traceback.format_tb(fault.__traceback__))}".rstrip()
 
 
-def _fields(context: Context) -> dict[str, Any]:
+def _fields(context: RequestContext) -> dict[str, Any]:
     fields: dict[str, Any] = {
         "id": context.id,
         "method": context.method,
@@ -81,7 +81,7 @@ def _fields(context: Context) -> dict[str, Any]:
         fields["key"] = context.key
     if selection := context.selection:
         fields["profile"], fields["model"] = selection.profile.id, context.model
-        fields["queued_ms"] = int(context.queued * 1000)
+        fields["queued_ms"] = int(context.queue_seconds * 1000)
     if context.first_token is not None:
         fields["first_token_ms"] = int(context.first_token * 1000)
     if usage := context.usage:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from gateway.core.context import Context
+from gateway.core.context import RequestContext
 from gateway.telemetry.conventions import INSTRUMENTS, Labels, measurements
 
 _ALIVE_FOR = 5.0  # A worker that has been silent for longer has died, and holds nothing any more.
@@ -27,7 +27,7 @@ class Metrics:
         self._counts: dict[Series, list[float]] = {}
         self._file: Path | None = None
 
-    def count(self, context: Context) -> None:
+    def count(self, context: RequestContext) -> None:
         for name, labels, value in measurements(context):
             buckets = INSTRUMENTS[name].buckets
             if (row := self._counts.get((name, labels))) is None:

@@ -18,7 +18,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace import SpanKind, StatusCode, set_span_in_context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from gateway.core.context import Context
+from gateway.core.context import RequestContext
 from gateway.telemetry.conventions import (
     INSTRUMENTS,
     Instrument,
@@ -45,11 +45,11 @@ class Otel:
         self._meters = MeterProvider(readers, resource, shutdown_on_exit=False)
         self._instruments = {name: self._instrument(each) for name, each in INSTRUMENTS.items()}
 
-    def measure(self, context: Context) -> None:
+    def measure(self, context: RequestContext) -> None:
         for name, labels, value in measurements(context):
             self._instruments[name](value, dict(labels))
 
-    def trace(self, context: Context) -> None:
+    def trace(self, context: RequestContext) -> None:
         end = time.time_ns()
         start = end - int((context.duration or 0) * 1e9)
         headers = {"traceparent": context.traceparent, "tracestate": context.tracestate}
@@ -93,16 +93,16 @@ def _resource() -> Resource:
     return configured.merge(Resource(ours))
 
 
-def _of_the_request(context: Context) -> dict[str, Any]:
+def _of_the_request(context: RequestContext) -> dict[str, Any]:
     own = {"gateway.request.id": context.id, "gateway.key": context.key}
     return _known(dict(http_labels(context) + error_labels(context)) | own)
 
 
-def _of_the_call(context: Context) -> dict[str, Any]:
+def _of_the_call(context: RequestContext) -> dict[str, Any]:
     attributes: dict[str, Any] = dict(model_labels(context) + error_labels(context)) | {
         "gen_ai.response.finish_reasons": context.finish and [str(context.finish)],
         "gateway.adjusted": [rule.id for rule in context.rules] or None,
-        "gateway.queue.duration": context.queued,
+        "gateway.queue.duration": context.queue_seconds,
         "gateway.time_to_first_token": context.first_token,
     }
     if usage := context.usage:

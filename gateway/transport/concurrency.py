@@ -3,21 +3,21 @@
 import asyncio
 from typing import Protocol
 
-from gateway.core.errors import Code, GatewayError
+from gateway.core.errors import ErrorCode, GatewayError
 
 MAX_WAITING = 1000
 MAX_WAIT = 600.0
 
 
-class Shared(Protocol):
+class SharedLimiter(Protocol):
     """The same slots, as all the processes of a gateway count them."""
 
-    async def take(self, slots: int, patience: float) -> bool: ...
+    async def take(self, slots: int, max_wait: float) -> bool: ...
 
     def add(self, count: int) -> None: ...
 
 
-class Queue:
+class ConcurrencyLimiter:
     def __init__(self, slots: int, *, max_waiting: int = MAX_WAITING, max_wait: float = MAX_WAIT) -> None:
         self.slots = slots
         self.running = 0
@@ -26,9 +26,9 @@ class Queue:
         self._max_wait = max_wait
         self._semaphore = asyncio.Semaphore(slots)  # It wakes its waiters in order.
         self._owed = 0  # Permits that must go out of use before the next request enters.
-        self._shared: Shared | None = None
+        self._shared: SharedLimiter | None = None
 
-    async def enter(self) -> None:
+    async def acquire(self) -> None:
         while True:
             await (self._wait() if self._semaphore.locked() else self._semaphore.acquire())
             if not self._owed:
@@ -38,20 +38,20 @@ class Queue:
             await self._wait_for_the_others(self._shared)
         self.running += 1
 
-    def leave(self) -> None:
+    def release(self) -> None:
         self.running -= 1
         self._give_back()
         if self._shared:
             self._shared.add(-1)
 
-    def occupy(self) -> None:
+    def count_running(self) -> None:
         """Counts a request that began before this queue did. It must `leave` like any other."""
         self.running += 1
         self._owed += 1
         if self._shared:
             self._shared.add(1)
 
-    def share(self, shared: Shared) -> None:
+    def share(self, shared: SharedLimiter) -> None:
         """From now on a request needs one of these slots too. Those under way are counted there."""
         shared.add(self.running)
         if self._shared:
@@ -82,7 +82,7 @@ class Queue:
         finally:
             self.waiting -= 1
 
-    async def _wait_for_the_others(self, shared: Shared) -> None:
+    async def _wait_for_the_others(self, shared: SharedLimiter) -> None:
         self.waiting += 1
         try:
             if not await shared.take(self.slots, self._max_wait):
@@ -98,4 +98,4 @@ class Queue:
 
     def _busy(self, why: str) -> GatewayError:
         message = f"The route takes {self.slots} request(s) at a time, and {why}. Please try again in 5s."
-        return GatewayError(Code.RATE_LIMIT_EXCEEDED, message, retry_after=5)
+        return GatewayError(ErrorCode.RATE_LIMIT_EXCEEDED, message, retry_after=5)

@@ -7,10 +7,10 @@ import aiohttp
 import httpx
 from aiohttp.abc import AbstractResolver
 
-from gateway.core.errors import Code, GatewayError
-from gateway.core.profile import Network
+from gateway.core.errors import ErrorCode, GatewayError
+from gateway.core.profile import NetworkPolicy
 from gateway.transport.guard import is_plain_url
-from gateway.transport.http import Upstream, read_body, release
+from gateway.transport.http import HttpTransport, read_body, release
 from gateway.transport.tls import default_context
 
 MAX_SECONDS = 20.0
@@ -24,7 +24,7 @@ class FetchError(Exception):
 class Fetcher:
     def __init__(
         self,
-        network: Network = Network.PUBLIC,
+        network: NetworkPolicy = NetworkPolicy.PUBLIC,
         resolver: Callable[[], AbstractResolver] = aiohttp.ThreadedResolver,
         seconds: float = MAX_SECONDS,
     ) -> None:
@@ -46,7 +46,7 @@ class Fetcher:
         except (httpx.InvalidURL, ValueError):
             raise FetchError("it is not a valid URL") from None
         except GatewayError as error:
-            private = error.code is Code.DESTINATION_MISMATCH
+            private = error.code is ErrorCode.DESTINATION_MISMATCH
             raise FetchError("it leads to an address that is not public" if private else "the host failed") from None
         raise FetchError(f"it redirects more than {MAX_REDIRECTS} times")
 
@@ -56,11 +56,11 @@ class Fetcher:
         if not is_plain_url(str(address.copy_with(query=None, fragment=None))):
             raise FetchError("it is not an http or https URL without a password")
         # Never through a proxy, where the guard could not see the address.
-        host = Upstream(
+        host = HttpTransport(
             url, name="", network=self._network, tls=default_context(), resolver=self._resolver, direct=True
         )
         try:
-            response = await host.exchange("GET", address, {"accept": "*/*"}, None, patience=2 * self._seconds)
+            response = await host.send_raw("GET", address, {"accept": "*/*"}, None, timeout=2 * self._seconds)
             if response.status_code != 200:
                 await release(response)
                 if response.has_redirect_location:

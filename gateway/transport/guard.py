@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 from aiohttp.abc import AbstractResolver, ResolveResult
 
-from gateway.core.errors import Code, GatewayError
-from gateway.core.profile import Network
+from gateway.core.errors import ErrorCode, GatewayError
+from gateway.core.profile import NetworkPolicy
 
 Address = IPv4Address | IPv6Address
 
@@ -22,18 +22,18 @@ _METADATA = frozenset(
 _NAT64 = ip_network("64:ff9b::/96")
 
 
-def permits(network: Network, address: Address) -> bool:
+def permits(network: NetworkPolicy, address: Address) -> bool:
     address = _unwrapped(address)
     if address.is_link_local or address.is_multicast or address in _METADATA:
         return False
     match network:
-        case Network.TRUSTED:
+        case NetworkPolicy.TRUSTED:
             return True
-        case Network.PRIVATE:
+        case NetworkPolicy.PRIVATE:
             return not (address.is_loopback or address.is_unspecified)
-        case Network.LOOPBACK:
+        case NetworkPolicy.LOOPBACK:
             return address.is_loopback
-        case Network.PUBLIC:
+        case NetworkPolicy.PUBLIC:
             return address.is_global
 
 
@@ -64,17 +64,17 @@ def is_plain_url(url: str) -> bool:
     return bool(plain) and parts.scheme in ("http", "https") and url.isprintable() and " " not in url
 
 
-def check_address(network: Network, address: Address) -> None:
+def check_address(network: NetworkPolicy, address: Address) -> None:
     if not permits(network, address):
         raise GatewayError(
-            Code.DESTINATION_MISMATCH,
+            ErrorCode.DESTINATION_MISMATCH,
             f"The provider's host leads to an address outside the profile's network policy ({network}), so nothing "
             "was sent. Correct its URL, or set allow_loopback or network_policy_ref: private-network.",
         )
 
 
 class GuardedResolver(AbstractResolver):
-    def __init__(self, network: Network, resolver: AbstractResolver) -> None:
+    def __init__(self, network: NetworkPolicy, resolver: AbstractResolver) -> None:
         self._network = network
         self._resolver = resolver
 

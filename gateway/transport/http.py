@@ -1,4 +1,4 @@
-"""`Upstream`: pooled HTTP to one host, with the network's failures told in our own words.
+"""`HttpTransport`: pooled HTTP to one host, with the network's failures told in our own words.
 
 It calls the transport directly. httpx's client would add cookies, redirects and default headers, and none is wanted.
 """
@@ -18,8 +18,8 @@ from aiohttp.connector import Connection
 from httpx_aiohttp import AiohttpTransport
 from httpx_aiohttp.transport import AiohttpResponseStream
 
-from gateway.core.errors import Code, ConfigError, GatewayError, Remedy, broken_stream
-from gateway.core.profile import Network
+from gateway.core.errors import ConfigError, ErrorCode, GatewayError, Recovery, protocol_error
+from gateway.core.profile import NetworkPolicy
 from gateway.transport.guard import GuardedResolver, check_address, is_loopback, literal_address
 
 CONNECT_TIMEOUT = 10.0
@@ -58,13 +58,13 @@ class _Response(aiohttp.ClientResponse):
             raise
 
 
-class Upstream:
+class HttpTransport:
     def __init__(
         self,
         url: str,
         *,
         name: str,
-        network: Network,
+        network: NetworkPolicy,
         tls: ssl.SSLContext,
         trust_hint: str = "",
         resolver: Callable[[], AbstractResolver] = aiohttp.ThreadedResolver,
@@ -79,7 +79,7 @@ class Upstream:
 
         def session() -> aiohttp.ClientSession:
             # Behind a proxy the only name resolved here is the proxy's, which the operator chose.
-            guard = GuardedResolver(Network.TRUSTED if proxy else network, resolver())
+            guard = GuardedResolver(NetworkPolicy.TRUSTED if proxy else network, resolver())
             connector = aiohttp.TCPConnector(limit=0, ssl=tls, resolver=guard)
             no_cookies = aiohttp.DummyCookieJar()
             return aiohttp.ClientSession(connector=connector, cookie_jar=no_cookies, response_class=_Response)
@@ -87,37 +87,37 @@ class Upstream:
         self._transport = AiohttpTransport(verify=tls, proxy=proxy, client=session)
 
     async def send(
-        self, method: str, url: str, headers: Mapping[str, str], content: bytes | None, *, patience: float
+        self, method: str, url: str, headers: Mapping[str, str], content: bytes | None, *, timeout: float
     ) -> httpx.Response:
-        """Returns once the headers have come. `patience` is the longest silence, from then on too."""
-        response = await self.exchange(method, _parsed(url), headers, content, patience=patience)
+        """Returns once the headers have come. `timeout` is the longest silence, from then on too."""
+        response = await self.send_raw(method, _parsed(url), headers, content, timeout=timeout)
         if 300 <= response.status_code < 400:
             await release(response)
             message = f"{self._name} answered with a redirect, which is never followed. Configure the final URL."
-            raise GatewayError(Code.DESTINATION_MISMATCH, message)
+            raise GatewayError(ErrorCode.DESTINATION_MISMATCH, message)
         return response
 
-    async def exchange(
-        self, method: str, url: httpx.URL, headers: Mapping[str, str], content: bytes | None, *, patience: float
+    async def send_raw(
+        self, method: str, url: httpx.URL, headers: Mapping[str, str], content: bytes | None, *, timeout: float
     ) -> httpx.Response:
         """Like `send`, but a redirect is the caller's to judge."""
         if self._literal:
             check_address(self._network, self._literal)
-        connect = min(CONNECT_TIMEOUT, patience)
+        connect = min(CONNECT_TIMEOUT, timeout)
         request = httpx.Request(
             method,
             url,
             headers={"user-agent": "responses-gateway", **headers},
             # Given `content`, httpx would work out Host and Content-Length, and aiohttp does that anyway.
             stream=httpx.ByteStream(content or b""),
-            extensions={"timeout": {"connect": connect, "read": patience}},
+            extensions={"timeout": {"connect": connect, "read": timeout}},
         )
         request.headers.encoding = "ascii"  # As httpx has just encoded them. Untold, it decodes each one to find out.
         try:
             if len(request.read()) <= _SENT_AT_ONCE:
                 return await self._transport.handle_async_request(request)
             # aiohttp counts silence only once the body is sent, and a host that has stopped reading never lets it be.
-            async with asyncio.timeout(connect + patience):
+            async with asyncio.timeout(connect + timeout):
                 return await self._transport.handle_async_request(request)
         except NETWORK_ERRORS as error:
             raise self._unreachable(error) from None
@@ -131,19 +131,21 @@ class Upstream:
             why = getattr(cause.certificate_error, "verify_message", "unverified")
             hint = self._trust_hint if "issuer" in why or "self" in why else "Check the URL and this machine's clock."
             message = f"The TLS certificate of {self._name} is not trusted ({why}). {hint}"
-            return GatewayError(Code.PROVIDER_FAILURE, message.strip(), status=424)
+            return GatewayError(ErrorCode.PROVIDER_FAILURE, message.strip(), status=424)
         if isinstance(cause, ssl.SSLError) or isinstance(cause.__cause__, ssl.SSLError):
             message = f"TLS with {self._name} failed. Check that it speaks HTTPS, and if it wants a client certificate."
-            return GatewayError(Code.PROVIDER_FAILURE, message, status=424)
+            return GatewayError(ErrorCode.PROVIDER_FAILURE, message, status=424)
         if isinstance(error, httpx.ConnectTimeout):
-            return GatewayError(Code.PROVIDER_TIMEOUT, f"Connecting to {self._name} timed out.", remedy=Remedy.WAIT)
+            return GatewayError(
+                ErrorCode.PROVIDER_TIMEOUT, f"Connecting to {self._name} timed out.", remedy=Recovery.WAIT
+            )
         if isinstance(error, httpx.TimeoutException | TimeoutError):
             return _too_slow()
         if isinstance(cause, aiohttp.ClientResponseError) and not isinstance(error, httpx.ProxyError):
-            return broken_stream("it is not HTTP")
+            return protocol_error("it is not HTTP")
         why = "its name does not resolve" if isinstance(cause, aiohttp.ClientConnectorDNSError) else "no connection"
         message = f"{self._name} cannot be reached: {why}. Check the URL, the network and any proxy."
-        return GatewayError(Code.PROVIDER_FAILURE, message, remedy=Remedy.WAIT)
+        return GatewayError(ErrorCode.PROVIDER_FAILURE, message, remedy=Recovery.WAIT)
 
 
 async def read_some(response: httpx.Response) -> bytes:
@@ -163,7 +165,7 @@ async def read_some(response: httpx.Response) -> bytes:
         raise
 
 
-def is_spent(response: httpx.Response) -> bool:
+def at_eof(response: httpx.Response) -> bool:
     """Its body has ended, and all of it has been read."""
     return _beneath(response).content.at_eof()
 
@@ -191,21 +193,21 @@ async def read_body(response: httpx.Response, limit: int = MAX_REPLY) -> bytes:
             if len(body) > limit:
                 break
     except NETWORK_ERRORS as error:
-        raise interrupted(error) from None
+        raise map_read_error(error) from None
     finally:
         await release(response)
     return bytes(body)
 
 
-def interrupted(error: Exception) -> GatewayError:
+def map_read_error(error: Exception) -> GatewayError:
     """For a failure in the middle of a body."""
     timed_out = isinstance(error, httpx.TimeoutException | TimeoutError)
-    return _too_slow() if timed_out else broken_stream("the connection was cut")
+    return _too_slow() if timed_out else protocol_error("the connection was cut")
 
 
 def _too_slow() -> GatewayError:
     return GatewayError(
-        Code.PROVIDER_TIMEOUT, "The provider was silent for longer than the route's timeout. Try again."
+        ErrorCode.PROVIDER_TIMEOUT, "The provider was silent for longer than the route's timeout. Try again."
     )
 
 

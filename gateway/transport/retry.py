@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import tenacity
 
-from gateway.core.errors import GatewayError, Remedy
+from gateway.core.errors import GatewayError, Recovery
 from gateway.core.profile import Retries
 
 T = TypeVar("T")
@@ -41,4 +41,4 @@ async def with_retries(attempt: Callable[[], Awaitable[T]], retries: Retries) ->
 
 
 def _curable(error: BaseException) -> bool:
-    return isinstance(error, GatewayError) and error.remedy is Remedy.WAIT and (error.retry_after or 0) <= MAX_DELAY
+    return isinstance(error, GatewayError) and error.recovery is Recovery.WAIT and (error.retry_after or 0) <= MAX_DELAY

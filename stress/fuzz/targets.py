@@ -14,12 +14,12 @@ from gateway.config.profile_file.load import load_profiles
 from gateway.core import envelope
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError, GatewayError
-from gateway.core.plan import Outbound
-from gateway.pipeline.admission import admit
-from gateway.pipeline.postprocess.validation.schemas import Judge, UncheckableError
+from gateway.core.plan import UpstreamRequest
+from gateway.pipeline.admission import build_plan
+from gateway.pipeline.postprocess.validation.schemas import BoundedSchemaValidator, UncheckableError
 from gateway.providers import provider_for
-from gateway.providers.errors import Rejection
-from gateway.providers.sse import Framer
+from gateway.providers.errors import ErrorResponse
+from gateway.providers.sse import SSEDecoder
 from stress.fuzz import seeds
 from stress.fuzz.mutator import HEAD, Mutator
 from stress.passage import DECODERS, WAYS, Passage
@@ -81,13 +81,13 @@ def _request(protocol):
 
 def _refused_or_sent(turn, selection):
     try:
-        _must_be_json(admit(turn, selection).outbound)
+        _must_be_json(build_plan(turn, selection).upstream_request)
     except GatewayError as error:
         assert error.status < 500
         msgspec.json.encode(error.body())
 
 
-def _must_be_json(outbound: Outbound):
+def _must_be_json(outbound: UpstreamRequest):
     """Parts of a body are spliced in as they came, so that it encodes says little."""
     with suppress(RecursionError):
         json.loads(msgspec.json.encode(outbound.body, enc_hook=lambda upload: "file-id"))
@@ -99,14 +99,14 @@ def _schema(data):
     for body in (tool, answer):
         _request("responses")(data[:HEAD] + body % data[HEAD:])
     with suppress(UncheckableError):
-        Judge().broken_keyword(data[HEAD:], {"a": "x", "b": "я", "c d": [1, {}], "answer": 1.5})
+        BoundedSchemaValidator().failed_keyword(data[HEAD:], {"a": "x", "b": "я", "c d": [1, {}], "answer": 1.5})
 
 
 def _sse(data):
     """The frames are the same however the bytes were cut."""
 
     def frames(chunks):
-        framer = Framer()
+        framer = SSEDecoder()
         return [frame for chunk in chunks for frame in framer.feed(chunk)] + framer.end()
 
     assert not data or frames(cut(data[1:], data[0] % 9 + 1)) == frames([data[1:]])
@@ -120,8 +120,8 @@ def _reader(ways):
         selection = way.checking if manner & 8 else way.selection
         passage = Passage(selection, protocol, json.dumps({**body, "stream": True}).encode())
         stream = passage.answer(chunks, content_type)
-        if passage.sequel:
-            _must_be_json(passage.sequel)
+        if passage.continuation:
+            _must_be_json(passage.continuation)
         else:
             _feed_back(way, protocol, stream)
         _small_replies(provider_for(selection.profile.kind), chunks[-1] if chunks else b"")
@@ -151,12 +151,12 @@ def _feed_back(way, protocol, stream):
         body = {"messages": [_HI, judge_chunks(chunks_of(stream))["choices"][0]["message"], _HI]}
     turn = DECODERS[protocol](json.dumps(body).encode(), frozenset()).turn
     for each in (way, WAYS[len(stream) % len(WAYS)]):
-        _must_be_json(admit(turn, each.selection).outbound)
+        _must_be_json(build_plan(turn, each.selection).upstream_request)
 
 
 def _small_replies(provider, chunk):
     body = chunk.rpartition(b"data: ")[2]
-    msgspec.json.encode(provider.explain(Rejection(400, body)).body())
+    msgspec.json.encode(provider.map_error(ErrorResponse(400, body)).body())
     for read in (provider.read_models, provider.read_count, provider.read_embeddings):
         with suppress(GatewayError):
             read(body)
@@ -169,21 +169,21 @@ def _envelope(data):
     with suppress(ValueError, RecursionError):
         if isinstance(value := json.loads(payload), str):
             payload = value.encode("latin-1")
-    state = envelope.State(way.selection.origin, zlib.compress(payload) if form % 4 == 3 else payload)
-    assert envelope.unseal(envelope.seal(state)) == state
-    envelope.unseal_summary(envelope.PREFIX + payload.decode(errors="replace"))
+    state = envelope.ProviderState(way.selection.origin, zlib.compress(payload) if form % 4 == 3 else payload)
+    assert envelope.decode_state(envelope.encode_state(state)) == state
+    envelope.decode_summary(envelope.PREFIX + payload.decode(errors="replace"))
 
-    call_id = envelope.seal_call_id(state)
-    thought = {"type": "reasoning", "summary": [], "encrypted_content": envelope.seal(state)}
+    call_id = envelope.encode_call_id(state)
+    thought = {"type": "reasoning", "summary": [], "encrypted_content": envelope.encode_state(state)}
     items = [{"type": "web_search_call"}, thought, samples.said("assistant", "So"), samples.call(call_id)]
     bodies = [("responses", {"input": [_HI, *items, samples.output(call_id)], "tools": [{"type": "web_search"}]})]
     carried = msgspec.msgpack.encode([call_id, form - 9, [[route - 9, "Hm", [state.origin, state.payload]]]])
     for packed in (carried, payload):
-        chat_id = envelope.seal_call_id(envelope.State(b"chat", zlib.compress(packed)))
+        chat_id = envelope.encode_call_id(envelope.ProviderState(b"chat", zlib.compress(packed)))
         calls = [{"id": chat_id, "function": {"name": "weather"}}]
         bodies.append(("chat", {"messages": [_HI, {"role": "assistant", "content": "So", "tool_calls": calls}]}))
     for protocol, body in bodies:
-        _must_be_json(Passage(way.selection, protocol, json.dumps(body).encode()).plan.outbound)
+        _must_be_json(Passage(way.selection, protocol, json.dumps(body).encode()).plan.upstream_request)
 
 
 def _profiles(data):
@@ -217,7 +217,7 @@ def _streams(way):
     """As pairs of an event's name and its data."""
     for reply, body in seeds.REPLIES:
         if all(step in way.simulator().hosts for step in reply.hosted):
-            pairs = Framer().feed(b"".join(way.frames(reply, body)))
+            pairs = SSEDecoder().feed(b"".join(way.frames(reply, body)))
             yield [(name.decode(), json.loads(data) if data[:1] == b"{" else data.decode()) for name, data in pairs]
 
 
@@ -228,7 +228,7 @@ def _payloads(streams):
             passage = Passage(way.selection, "responses", json.dumps(_ASKING[0][1]).encode())
             stream = passage.answer(*_chunks(json.dumps(frames), 0))
             for sealed in sorted(set(re.findall(r"gw1_[\w-]+", stream.decode()))):
-                payload = envelope.unseal(sealed).payload
+                payload = envelope.decode_state(sealed).payload
                 try:
                     yield _input(number, json.loads(payload))
                 except ValueError:

@@ -6,8 +6,8 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from gateway.core.profile import Feature, Network, Support
-from gateway.pipeline.attachments import MAX_FILE, MAX_TOTAL, with_fetched
+from gateway.core.profile import Feature, NetworkPolicy, Support
+from gateway.pipeline.attachments import MAX_FILE, MAX_TOTAL, resolve_attachments
 from gateway.pipeline.images import MAX_PIXELS, convert
 from gateway.providers import provider_for
 from gateway.transport.fetch import MAX_REDIRECTS, Fetcher
@@ -34,7 +34,9 @@ def _crowded(passage):
 def fetch(*urls):
     """As a request's newest message would have them fetched, with loopback standing for the public internet."""
     passage = _shown(MAIN_WAYS[0], *({"type": "input_image", "image_url": url} for url in urls))
-    return asyncio.run(with_fetched(passage.request.turn, passage.plan.fetches, Fetcher(Network.LOOPBACK), None))
+    return asyncio.run(
+        resolve_attachments(passage.request.turn, passage.plan.pending_downloads, Fetcher(NetworkPolicy.LOOPBACK), None)
+    )
 
 
 def file_sizes(quick):

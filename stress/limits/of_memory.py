@@ -7,7 +7,7 @@ import time
 from unittest import mock
 
 from gateway.access.usage.log import MAX_STRANGERS, MAX_WAITING, UsageLog
-from gateway.core.context import Context
+from gateway.core.context import RequestContext
 from gateway.core.environment import Environment
 from gateway.core.settings import Settings
 from gateway.stateful.idempotency.calls import MAX_BYTES
@@ -88,7 +88,7 @@ def usage_rows(quick):
             log, minute = UsageLog(database, environment), time.monotonic()
             with mock.patch("time.monotonic", lambda: minute):
                 for _ in range(count):
-                    follow(log, context := Context())
+                    follow(log, context := RequestContext())
                     for note in context.on_end:
                         note(context)
             await log.flush()
@@ -98,7 +98,7 @@ def usage_rows(quick):
                 await asyncio.to_thread(database.close)
 
     room = MAX_WAITING // 500 + 1  # A row with no long text weighs 500 bytes.
-    for follow, most in ((UsageLog.follow, room), (UsageLog.follow_stranger, MAX_STRANGERS)):
+    for follow, most in ((UsageLog.track, room), (UsageLog.track_unauthenticated, MAX_STRANGERS)):
         for count in (most, most * (2 if quick else 20)):
             assert asyncio.run(rows_of(count, follow)) == most
 

@@ -7,7 +7,7 @@ import zlib
 from collections import deque
 from unittest import mock
 
-from gateway.core.envelope import State, seal, seal_call_id
+from gateway.core.envelope import ProviderState, encode_call_id, encode_state
 from gateway.providers import reader
 from gateway.providers.sse import MAX_FRAME
 from stress.passage import MAIN_WAYS, Passage, way_named
@@ -79,9 +79,9 @@ def packed_state(quick):
     """A compression bomb under a right origin and checksum: a gigabyte of it, in each place that unpacks."""
     packer = zlib.compressobj()
     bomb = b"".join([*(packer.compress(b" " * MB) for _ in range(64 if quick else 1024)), packer.flush()])
-    calls = [{"id": seal_call_id(State(b"chat", bomb)), "function": {"name": "weather"}}]
+    calls = [{"id": encode_call_id(ProviderState(b"chat", bomb)), "function": {"name": "weather"}}]
     for way in MAIN_WAYS:
-        thought = {"type": "reasoning", "encrypted_content": seal(State(way.selection.origin, bomb))}
+        thought = {"type": "reasoning", "encrypted_content": encode_state(ProviderState(way.selection.origin, bomb))}
         for protocol, body in (
             ("responses", {"input": [s.user("Hi"), thought, s.said("assistant", "So")]}),
             ("chat", {"messages": [s.said("user", "Hi"), {"role": "assistant", "tool_calls": calls}]}),

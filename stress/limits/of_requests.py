@@ -26,7 +26,7 @@ from gateway.routing.table import MAX_ALIAS
 from gateway.server.body import zstd
 from gateway.server.process.connections import MAX_HEAD
 from gateway.stateful.idempotency.calls import MAX_KEY
-from gateway.transport.concurrency import MAX_WAITING, Queue
+from gateway.transport.concurrency import MAX_WAITING, ConcurrencyLimiter
 from stress.growth.cases import ref_bomb, tool
 from stress.limits.refusing import refused
 from stress.passage import MAIN_WAYS, Passage, way_named
@@ -196,12 +196,12 @@ def profile_files(quick):
 
 def queue(quick):
     async def crowd():
-        slots = Queue(1)
+        slots = ConcurrencyLimiter(1)
 
         async def visit():
-            await slots.enter()
+            await slots.acquire()
             await asyncio.sleep(0)
-            slots.leave()
+            slots.release()
 
         outcomes = await asyncio.gather(*(visit() for _ in range(20 * MAX_WAITING)), return_exceptions=True)
         assert outcomes.count(None) == MAX_WAITING + 1

@@ -6,11 +6,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-from gateway.core.profile import Network
+from gateway.core.profile import NetworkPolicy
 from gateway.core.settings import Settings
-from gateway.transport.concurrency import MAX_WAIT, Queue
+from gateway.transport.concurrency import MAX_WAIT, ConcurrencyLimiter
 from gateway.transport.fetch import MAX_SECONDS
-from gateway.transport.http import CONNECT_TIMEOUT, Upstream
+from gateway.transport.http import CONNECT_TIMEOUT, HttpTransport
 from gateway.transport.retry import MAX_DELAY
 from gateway.transport.tls import default_context
 from stress.limits.of_files import fetch
@@ -58,13 +58,13 @@ def _retry_after(site):
 
 
 def _slow_client(site):
-    patience = Settings().client_timeout
-    with socket.create_connection(("127.0.0.1", site.port), 2 * patience) as client:
+    timeout = Settings().client_timeout
+    with socket.create_connection(("127.0.0.1", site.port), 2 * timeout) as client:
         client.sendall(site.head("/responses", len(SMALL_BODY)))
-        time.sleep(_UNDER * patience)
+        time.sleep(_UNDER * timeout)
         client.sendall(SMALL_BODY)
         assert client.recv(12) == b"HTTP/1.1 200"
-    with socket.create_connection(("127.0.0.1", site.port), 2 * patience) as client, _EndsAfter(patience):
+    with socket.create_connection(("127.0.0.1", site.port), 2 * timeout) as client, _EndsAfter(timeout):
         client.sendall(site.head("/responses", len(SMALL_BODY)))
         assert client.recv(12) == b"HTTP/1.1 408"
 
@@ -80,9 +80,9 @@ def _connecting(site):
     """A listener whose backlog is full leaves a new connection unanswered."""
 
     async def call(url):
-        upstream = Upstream(url, name="It", network=Network.LOOPBACK, tls=default_context())
+        upstream = HttpTransport(url, name="It", network=NetworkPolicy.LOOPBACK, tls=default_context())
         try:
-            await upstream.send("GET", url, {}, None, patience=_TIMEOUT)
+            await upstream.send("GET", url, {}, None, timeout=_TIMEOUT)
         finally:
             await upstream.close()
 
@@ -95,11 +95,11 @@ def _connecting(site):
 
 def _queueing(site):
     async def wait_behind_one():
-        queue = Queue(1)
-        await queue.enter()
-        served, late = asyncio.create_task(queue.enter()), asyncio.create_task(queue.enter())
+        queue = ConcurrencyLimiter(1)
+        await queue.acquire()
+        served, late = asyncio.create_task(queue.acquire()), asyncio.create_task(queue.acquire())
         await asyncio.sleep(_UNDER * MAX_WAIT)
-        queue.leave()
+        queue.release()
         await served
         await late
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from gateway.access import callers, erasure
-from gateway.core.errors import Code, GatewayError
+from gateway.core.errors import ErrorCode, GatewayError
 from gateway.store.access_rows import Budget
 from tests.harness.gateway import eventually
 from tests.harness.office import OPERATOR_KEY, bearer, refusal
@@ -23,7 +23,7 @@ def rotated(office, *options):
 def update(office, gateway, *options):
     """Returns when the gateway has read the change."""
     office.output("keys", "update", "ann", *options)
-    gateway.run(gateway.app.state.team.keyring.refresh())
+    gateway.run(gateway.app.state.team.key_cache.refresh())
 
 
 def spent(office):
@@ -102,7 +102,7 @@ def test_a_slot_is_given_back_after_its_limit_was_removed(office):
 
     update(office, gateway, "--clear=at-once")
     gateway.http.post(f"/responses/{job}/cancel", headers=key)
-    eventually(lambda: not gateway.app.state.pipeline.routes.under_way())
+    eventually(lambda: not gateway.app.state.pipeline.routes.in_flight())
     update(office, gateway, "--at-once=1")
 
     assert gateway.ask(headers=key).text == "Hello"
@@ -198,7 +198,7 @@ def test_files_that_could_not_be_deleted_are_reported_and_go_on_the_next_run(off
     office.output("keys", "revoke", "ann")
 
     async def fail(self, file):
-        raise GatewayError(Code.PROVIDER_FAILURE, "GigaChat is down.")
+        raise GatewayError(ErrorCode.PROVIDER_FAILURE, "GigaChat is down.")
 
     with monkeypatch.context() as patch:
         patch.setattr(erasure.Shelf, "delete", fail)

@@ -12,7 +12,7 @@ from gateway.access import callers
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.settings import Settings
-from gateway.server.process.listener import check_exposure
+from gateway.server.process.listener import require_key_if_public
 from tests.harness.gateway import eventually
 from tests.harness.office import OPERATOR_KEY, bearer, refusal, statements_of
 from tests.harness.process import ROOT
@@ -175,11 +175,11 @@ def test_the_first_key_closes_an_open_gateway_for_good(any_office):
 def test_created_keys_are_enough_to_listen_beyond_loopback(office):
     settings, environment = Settings(host="0.0.0.0"), Environment(office.store)
     with pytest.raises(ConfigError, match="gateway keys create"):
-        check_exposure(settings, environment)
+        require_key_if_public(settings, environment)
 
     office.key("ann")
 
-    check_exposure(settings, environment)
+    require_key_if_public(settings, environment)
 
 
 @pytest.mark.clause("X4")
@@ -234,7 +234,7 @@ from gateway.server.app import create_app
 async def main():
     team = create_app(Environment({{"GATEWAY_DATA_DIR": {str(tmp_path / "data")!r}}})).state.team
     async with team.running():
-        assert await team.look_up([]) is team.keyless
+        assert await team.authenticate([]) is team.keyless
     print("sqlalchemy" in sys.modules)
 
 asyncio.run(main())

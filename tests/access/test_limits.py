@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.access.limits.counters import GRANTED, Tally, Wish
+from gateway.access.limits.counters import GRANTED, ProcessCounters, SlotRequest
 from gateway.store.access_rows import Budget
 from tests.harness.gateway import eventually
 from tests.harness.office import bearer, refusal
@@ -56,7 +56,7 @@ def test_requests_at_once_and_every_ending_gives_the_slot_back(office, pair):
 
     with hold(first, key):
         assert refusal(second.ask(headers=key)) == LIMITED
-    eventually(lambda: sim.in_flight == 0 and not first.pipeline.routes.under_way())
+    eventually(lambda: sim.in_flight == 0 and not first.pipeline.routes.in_flight())
     assert refusal(second.ask(headers=key)) == (400, "provider_failure")
     assert first.stream(headers=key).status == "failed"
     assert refusal(second.ask(headers=key, tool_choice="required")) == (400, "invalid_request")
@@ -138,7 +138,7 @@ def test_while_the_database_is_down_each_process_enforces_the_limits_by_itself(o
     server.start()
     eventually(lambda: office.data("keys", "list")[0]["spent"] == 240)
     # Each process finds the database again in its own time.
-    eventually(lambda: not any(each.app.state.team.peers._tally.alone for each in (first, second)))
+    eventually(lambda: not any(each.app.state.team.shared_limits._tally.alone for each in (first, second)))
     assert refusal(second.ask(headers=key)) == LIMITED
     office.rows(second, 1)
     assert sum(row["input_tokens"] or 0 for row in office.rows(first, 7)) == 160
@@ -146,13 +146,13 @@ def test_while_the_database_is_down_each_process_enforces_the_limits_by_itself(o
 
 @given(st.integers(1, 5), st.lists(st.tuples(st.integers(0, 2), st.floats(0, 25)), max_size=40))
 def test_no_minute_has_more_than_its_limit_whatever_the_clocks_say(limit, arrivals):
-    tallies = [Tally(shift=shift) for shift in (0, -1000.5, 77.25)]
+    tallies = [ProcessCounters(shift=shift) for shift in (0, -1000.5, 77.25)]
     now, granted = 5000.0, []
     for index, pause in arrivals:
         now += pause
         own, others = tallies[index], tallies[:index] + tallies[index + 1 :]
         local = now - own.shift
-        wish = Wish(name="key", since=local, per_minute=limit)
+        wish = SlotRequest(name="key", since=local, per_minute=limit)
         own.forget_before(local)
         if (verdict := own.judge(wish, others, local)) is GRANTED:
             own.take(wish, local)

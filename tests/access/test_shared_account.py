@@ -33,7 +33,7 @@ def ask_all(gateways, count):
 
 
 def queue_of(gateway):
-    return gateway.pipeline.run.routes.all[0].handler.queue
+    return gateway.pipeline.routes.all[0].handler.queue
 
 
 def test_two_replicas_never_exceed_a_concurrency_of_one_also_after_one_is_killed(replicated):
@@ -106,7 +106,7 @@ def test_a_queue_that_a_reload_adds_is_shared_with_the_requests_already_under_wa
 
     async def reload(gateway, concurrency):
         environment = Environment(office.variables({**profile, "concurrency": concurrency}))
-        gateway.pipeline.run.routes.replace(configured_profiles(environment), environment)
+        gateway.pipeline.routes.replace(configured_profiles(environment), environment)
 
     with first.http.stream("POST", "/responses", json=first.body(stream=True)), ThreadPoolExecutor() as pool:
         for gateway in (first, second):

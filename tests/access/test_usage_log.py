@@ -10,12 +10,12 @@ from collections import Counter
 
 import pytest
 
-from gateway.access.commands import database_of
+from gateway.access.commands import open_database
 from gateway.access.usage import log
-from gateway.access.usage.tool_content import Mask
+from gateway.access.usage.tool_content import Redactor
 from gateway.core.environment import Environment
 from gateway.store import usage
-from gateway.store.access_rows import Entry
+from gateway.store.access_rows import UsageRow
 from gateway.store.migrations.m002_team import usage as table
 from tests.harness.gateway import Gateway, eventually
 from tests.harness.office import OPERATOR_KEY, bearer, function
@@ -28,14 +28,16 @@ DAY = 86_400
 
 def plant(office, *rows):
     usual = {"key": "ann", "endpoint": "POST /responses", "status": 200, "finish": "stop", "total_ms": 1}
-    entries = [Entry(**{**usual, "id": f"req_{n}", **row, "at": int(row["at"] * 1000)}) for n, row in enumerate(rows)]
-    with database_of(Environment(office.store)) as database:
+    entries = [
+        UsageRow(**{**usual, "id": f"req_{n}", **row, "at": int(row["at"] * 1000)}) for n, row in enumerate(rows)
+    ]
+    with open_database(Environment(office.store)) as database:
         database.transact(usage.append, entries)
         database.transact(usage.append, entries)  # As after a commit whose answer was lost.
 
 
 def test_an_entry_s_fields_are_the_table_s_columns():
-    assert set(Entry.__struct_fields__) == set(table.c.keys())
+    assert set(UsageRow.__struct_fields__) == set(table.c.keys())
 
 
 def test_a_row_tells_all_that_is_known_of_a_request(any_office):
@@ -169,7 +171,7 @@ def test_tool_content_is_kept_on_request_masked_and_off_the_page(office):
     ],
 )
 def test_what_looks_like_a_secret_is_masked(text):
-    masked = Mask(Environment({}))(text)
+    masked = Redactor(Environment({}))(text)
 
     assert "***" in masked and "PLANT" not in masked
 

@@ -1,7 +1,7 @@
 import openai
 import pytest
 
-from gateway.config.gpt2giga import restated, warnings
+from gateway.config.gpt2giga import translate_variables, warnings
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.server.middleware.path_prefix import without_prefix
@@ -13,7 +13,7 @@ def theirs(**settings):
 
 
 def ours(variables):
-    found = restated(Environment(variables))
+    found = translate_variables(Environment(variables))
     assert found.pop("GATEWAY_ANY_PATH_PREFIX") == "true"
     return found
 
@@ -117,7 +117,7 @@ def test_its_settings_are_restated_as_ours_and_ours_win(variables, expected):
 )
 def test_a_refusal_names_the_variable_that_the_operator_wrote_and_not_its_value(settings):
     with pytest.raises(ConfigError, match=f"GPT2GIGA_{next(iter(settings))}") as refusal:
-        restated(Environment(theirs(**settings)))
+        translate_variables(Environment(theirs(**settings)))
     assert "planted" not in str(refusal.value)
 
 
@@ -129,7 +129,7 @@ def test_each_variable_that_does_nothing_gets_one_warning():
 
 
 def test_with_none_of_its_variables_nothing_is_set():
-    assert restated(Environment({"GATEWAY_PORT": "1"})) == {}
+    assert translate_variables(Environment({"GATEWAY_PORT": "1"})) == {}
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from gateway.cli import main
 from gateway.config.profile_file.document import ProfileError
 from gateway.config.profile_file.load import load_profiles
 from gateway.core.environment import Environment
-from gateway.core.profile import Feature, Network, Support
+from gateway.core.profile import Feature, NetworkPolicy, Support
 from gateway.routing.table import load_routes
 from tests.harness.samples import ROOT
 
@@ -73,8 +73,8 @@ def load(tmp_path):
 def test_gpt2gigas_files_load_unchanged(load, version, inventory):
     main, dev = load(GPT2GIGA.format(version=version, inventory=inventory))
     assert [(model.alias, model.status) for model in main.models] == [("max", "stable"), ("old", "blocked")]
-    assert (main.dynamic, main.concurrency, main.network) == (bool(inventory), 1, Network.PUBLIC)
-    assert (dev.base_url, dev.network) == ("http://localhost:8080/v1", Network.LOOPBACK)
+    assert (main.dynamic, main.concurrency, main.network) == (bool(inventory), 1, NetworkPolicy.PUBLIC)
+    assert (dev.base_url, dev.network) == ("http://localhost:8080/v1", NetworkPolicy.LOOPBACK)
 
 
 @pytest.mark.parametrize("file", sorted((ROOT / "profiles").glob("*.yaml")), ids=lambda file: file.stem)

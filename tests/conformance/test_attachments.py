@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from gateway.core.profile import Network
+from gateway.core.profile import NetworkPolicy
 from gateway.transport.fetch import Fetcher
 from tests.harness.samples import WEATHER, call, data_url, image, output, pdf, picture, png, read_shared, said, user
 from tests.harness.web import Web
@@ -83,7 +83,7 @@ def test_an_unusable_file_is_refused_when_new_and_noted_when_old(sim, gateway, p
 @clause("X3")
 def test_a_url_goes_to_the_provider_or_is_fetched(lab, sim, gateway):
     web = lab.enter_context(Web())
-    gateway.pipeline.run.fetcher = Fetcher(Network.LOOPBACK)
+    gateway.pipeline.fetcher = Fetcher(NetworkPolicy.LOOPBACK)
     assert gateway.ask([user({"type": "input_image", "image_url": f"{web.url}/a.png?size=1"})]).status == "completed"
     (media,) = sim.requests[0].seen.media
     assert (media.url, web.paths) == (f"{web.url}/a.png?size=1", []) or (media.data, web.paths) == (png(), ["/a.png"])

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from gateway.pipeline.postprocess.validation.nulls import with_missing_nulls
-from gateway.pipeline.postprocess.validation.schemas import Judge
+from gateway.pipeline.postprocess.validation.schemas import BoundedSchemaValidator
 from tests.harness.chat import chat, chat_tool
 from tests.harness.offline import plan_for
 from tests.harness.plans import GIGACHAT
@@ -133,7 +133,10 @@ def test_a_value_that_gigachat_was_offered_as_a_string_gets_its_type_back(lab, s
 
 
 def test_multiple_of_is_exact_for_decimals():
-    assert [Judge().broken_keyword(b'{"multipleOf":0.01}', price) for price in (19.99, 19.995)] == [None, "multipleOf"]
+    assert [BoundedSchemaValidator().failed_keyword(b'{"multipleOf":0.01}', price) for price in (19.99, 19.995)] == [
+        None,
+        "multipleOf",
+    ]
 
 
 def test_a_coding_agents_request_gets_no_check():

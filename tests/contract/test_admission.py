@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.core.errors import Code, GatewayError, Remedy
-from gateway.core.rules import MEDIA_CROWDED_OUT
+from gateway.core.errors import ErrorCode, GatewayError, Recovery
+from gateway.core.rules import OLD_MEDIA_DROPPED
 from tests.contract.rule_cases.common import with_a_state_id
 from tests.harness.offline import plan_for, selection_for, upstream_body
 from tests.harness.samples import APPLY_PATCH, DOCS, WEATHER, call, image, output, png, said, user
@@ -111,7 +111,7 @@ def test_a_longer_history_keeps_the_shorter_ones_prefix(kind, model, api_mode):
             for items in (history, history, history + later)
         )
         assert json.dumps(upstream_body(short)) == json.dumps(upstream_body(again))
-        if MEDIA_CROWDED_OUT not in long.rules:
+        if OLD_MEDIA_DROPPED not in long.rules:
             assert messages_of(long)[: len(messages_of(short))] == messages_of(short)
 
     holds()
@@ -133,7 +133,7 @@ def test_anthropics_sizes_count_the_base64():
 def test_state_that_is_refused_under_a_200_is_left_out_of_the_retry(lab):
     sim, gateway = lab.site("gigachat-v1")
     body = with_a_state_id(sim, gateway)
-    refusal = GatewayError(Code.PROVIDER_FAILURE, "Refused.", status=400, remedy=Remedy.DROP_STATE)
+    refusal = GatewayError(ErrorCode.PROVIDER_FAILURE, "Refused.", status=400, recovery=Recovery.DROP_STATE)
     sim.script(Reply("So", fault=Fault.error()))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("gateway.providers.gigachat.read.malformed_call", lambda title: refusal)

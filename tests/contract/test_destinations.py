@@ -7,17 +7,17 @@ from ipaddress import ip_address
 import pytest
 
 from gateway.core.errors import ConfigError, GatewayError
-from gateway.core.profile import Network
+from gateway.core.profile import NetworkPolicy
 from gateway.core.settings import Settings
-from gateway.server.process.listener import check_exposure
+from gateway.server.process.listener import require_key_if_public
 from gateway.transport.guard import GuardedResolver, literal_address, permits
-from gateway.transport.http import Upstream, release
+from gateway.transport.http import HttpTransport, release
 from gateway.transport.tls import default_context
 from tests.harness.web import FakeResolver
 from tests.simulators.gigachat import GigaChat
 
 clause = pytest.mark.clause
-PUBLIC, LOOPBACK, PRIVATE, TRUSTED = Network
+PUBLIC, LOOPBACK, PRIVATE, TRUSTED = NetworkPolicy
 
 
 @clause("X2")
@@ -36,7 +36,7 @@ PUBLIC, LOOPBACK, PRIVATE, TRUSTED = Network
 )
 def test_each_policy_permits_its_own_addresses(addresses, networks):
     for address in addresses.split():
-        assert {network for network in Network if permits(network, ip_address(address))} == networks, address
+        assert {network for network in NetworkPolicy if permits(network, ip_address(address))} == networks, address
 
 
 @clause("X2")
@@ -61,10 +61,10 @@ def test_the_address_is_checked_before_a_credential_is_sent(lab, host):
 
     async def status(network):
         resolver = lambda: FakeResolver("127.0.0.1")  # noqa: E731
-        upstream = Upstream(url, name="It", network=network, tls=default_context(), resolver=resolver, direct=True)
+        upstream = HttpTransport(url, name="It", network=network, tls=default_context(), resolver=resolver, direct=True)
         try:
             response = await upstream.send(
-                "GET", url, {"authorization": f"Bearer {sim.issue_token()}"}, None, patience=9
+                "GET", url, {"authorization": f"Bearer {sim.issue_token()}"}, None, timeout=9
             )
             await release(response)
             return response.status_code
@@ -92,9 +92,9 @@ def test_an_open_address_needs_a_key_or_so_many_words():
     assert Settings().host == "127.0.0.1"
     for host in ("0.0.0.0", "::", "gateway.invalid"):
         with pytest.raises(ConfigError, match="GATEWAY_ALLOW_NO_KEY"):
-            check_exposure(Settings(host=host))
-        check_exposure(Settings(host=host, api_key="k"))
-        check_exposure(Settings(host=host, allow_no_key=True))
+            require_key_if_public(Settings(host=host))
+        require_key_if_public(Settings(host=host, api_key="k"))
+        require_key_if_public(Settings(host=host, allow_no_key=True))
 
 
 @clause("X4")

@@ -6,7 +6,7 @@ import os
 import pytest
 from PIL import Image
 
-from gateway.core.profile import Network
+from gateway.core.profile import NetworkPolicy
 from gateway.transport.fetch import Fetcher
 from tests.harness.samples import image, picture, png, said, user
 from tests.harness.web import FakeResolver, Web
@@ -23,7 +23,7 @@ def web(lab):
 def site(lab):
     """Its fetcher takes loopback for the public internet, and every name for a private address."""
     sim, gateway = lab.site("gigachat-v1")
-    gateway.pipeline.run.fetcher = Fetcher(Network.LOOPBACK, lambda: FakeResolver("10.0.0.1"), seconds=20)
+    gateway.pipeline.fetcher = Fetcher(NetworkPolicy.LOOPBACK, lambda: FakeResolver("10.0.0.1"), seconds=20)
     return sim, gateway
 
 
@@ -74,7 +74,7 @@ def test_a_bad_url_is_refused_when_new_and_noted_when_old(site, web, url, why):
 
 def test_a_slow_body_is_given_up(site, web):
     _, gateway = site
-    gateway.pipeline.run.fetcher = Fetcher(Network.LOOPBACK, seconds=0.2)
+    gateway.pipeline.fetcher = Fetcher(NetworkPolicy.LOOPBACK, seconds=0.2)
     assert "longer than 0.2 s" in gateway.ask([user(at(f"{web.url}/slow"))]).error["message"]
 
 

@@ -10,7 +10,7 @@ import pytest
 import trustme
 
 from gateway.core.errors import ConfigError, GatewayError
-from gateway.transport.concurrency import Queue
+from gateway.transport.concurrency import ConcurrencyLimiter
 from tests.harness.gateway import eventually
 from tests.simulators import Fault, Reply
 from tests.simulators.gigachat import GigaChat
@@ -57,7 +57,7 @@ def test_a_token_is_renewed_five_minutes_early_and_outlasts_an_outage(lab, monke
         shifted = SimpleNamespace(time=lambda: now + seconds, monotonic=lambda: now + seconds)
         monkeypatch.setattr("gateway.handlers.auth.gigachat.time", shifted)
         assert gateway.ask().status == "completed"
-        eventually(lambda: not gateway.pipeline.run.routes.all[0].handler._tokens._renewal)
+        eventually(lambda: not gateway.pipeline.routes.all[0].handler._tokens._renewal)
         return sim.oauth_calls
 
     assert calls_after(24 * 60) == 1
@@ -113,21 +113,21 @@ def test_a_wrong_credential_is_told_with_its_cure(lab, variables, cure):
 @clause("G10")
 def test_the_queue_is_fair_and_bounded():
     async def scenario():
-        queue, order = Queue(1, max_waiting=3), []
+        queue, order = ConcurrencyLimiter(1, max_waiting=3), []
 
         async def visit(name):
-            await queue.enter()
+            await queue.acquire()
             order.append(name)
             await asyncio.sleep(0)
-            queue.leave()
+            queue.release()
 
-        await queue.enter()
+        await queue.acquire()
         waiters = [asyncio.create_task(visit(name)) for name in "abc"]
         await asyncio.sleep(0)
         with pytest.raises(GatewayError) as full:
-            await queue.enter()
+            await queue.acquire()
         waiters[1].cancel()
-        queue.leave()
+        queue.release()
         await asyncio.gather(*waiters, return_exceptions=True)
         return order, full.value, (queue.running, queue.waiting)
 
@@ -142,7 +142,7 @@ def test_max_connections_overrides_the_scope(lab):
     sim.brain = lambda seen: Reply("So", fault=Fault.stall())
     for _ in range(4):
         lab.enter_context(gateway.dial())
-    eventually(lambda: (sim.in_flight, gateway.pipeline.run.routes.all[0].handler.queue.waiting) == (3, 1))
+    eventually(lambda: (sim.in_flight, gateway.pipeline.routes.all[0].handler.queue.waiting) == (3, 1))
     assert sim.refusals == []
 
 

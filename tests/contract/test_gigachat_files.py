@@ -26,7 +26,7 @@ def test_a_long_session_uploads_its_picture_once_and_keeps_none_of_it(lab):
         for _ in range(30):
             history += [*gateway.stream(history, store=False).done, user("And?")]
             # The client has its last byte a moment before the gateway lets go of the request.
-            eventually(lambda: not gateway.pipeline.run.routes.all[0].under_way)
+            eventually(lambda: not gateway.pipeline.routes.all[0].in_flight)
             gateway.run(asyncio.sleep(0))
             gc.collect()
             held.append(tracemalloc.get_traced_memory()[0])

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gateway.core.errors import Code, GatewayError
+from gateway.core.errors import ErrorCode, GatewayError
 from tests.harness.offline import decoded, plan_for, selection_for, upstream_body
 from tests.harness.samples import CLOCK, WEATHER, said, user
 
@@ -35,7 +35,7 @@ def sent(route, **body):
 def refused_at(route, **body):
     with pytest.raises(GatewayError) as raised:
         sent(route, **body)
-    assert raised.value.code in (Code.UNSUPPORTED_SEMANTIC, Code.INVALID_REQUEST)
+    assert raised.value.code in (ErrorCode.UNSUPPORTED_SEMANTIC, ErrorCode.INVALID_REQUEST)
     return raised.value.param
 
 
@@ -143,7 +143,7 @@ def test_anthropics_limit_covers_a_turn_that_is_resumed(cap, max_uses, choice):
     reader.begin("application/json")
     reader.feed(json.dumps({"type": "message", "content": content, "stop_reason": "pause_turn"}).encode())
     reader.end()
-    body = reader.sequel().body
+    body = reader.continuation().body
     assert (body["tools"][0]["max_uses"], body["tool_choice"]["type"]) == (max_uses, choice)
 
 

@@ -12,7 +12,7 @@ from gateway.core.environment import Environment
 from gateway.protocols.chat.writer import ChatWriter
 from gateway.providers import reader
 from gateway.providers.gigachat.schema import MAX_EXPANSION, MAX_EXPANSION_IN_ALL, reduce_schemas
-from gateway.providers.sse import Framer
+from gateway.providers.sse import SSEDecoder
 from stress.growth.cases import ref_bomb
 from stress.growth.proportion import ALLOWED, growth, pairs, steps
 from stress.passage import MAIN_WAYS, Passage
@@ -25,7 +25,7 @@ WAYS = {way.name: way for way in MAIN_WAYS}
 
 @pytest.mark.parametrize("size", range(1, 12))
 def test_a_spare_blank_line_changes_no_frame_however_the_bytes_are_cut(size):
-    framer = Framer()
+    framer = SSEDecoder()
     frames = [frame for chunk in cut(b"lost\n\n\nstart\n\n\n", size) for frame in framer.feed(chunk)]
     assert frames + framer.end() == [(b"", b"lost"), (b"", b"start")]
 
@@ -45,8 +45,8 @@ def test_calls_that_the_provider_gave_one_id_get_one_each(route):
 )
 def test_a_citation_stays_inside_the_text(given, span):
     writer = ChatWriter("alias", include_usage=False, older_form=False)
-    writer.write([d.TextDelta("snow"), d.Citation("https://example.com", "", *given), d.Finish(d.Reason.STOP)])
-    (note,) = writer.fold()["choices"][0]["message"]["annotations"]
+    writer.write([d.TextDelta("snow"), d.Citation("https://example.com", "", *given), d.Finish(d.FinishReason.STOP)])
+    (note,) = writer.collect()["choices"][0]["message"]["annotations"]
     assert (note["url_citation"]["start_index"], note["url_citation"]["end_index"]) == span
 
 

@@ -11,12 +11,12 @@ from contextlib import suppress
 import pytest
 import uvloop
 
-from gateway.core.errors import Code, GatewayError
-from gateway.core.profile import Network
-from gateway.transport.http import Upstream, read_body
+from gateway.core.errors import ErrorCode, GatewayError
+from gateway.core.profile import NetworkPolicy
+from gateway.transport.http import HttpTransport, read_body
 from gateway.transport.tls import default_context
 
-PATIENCE = 0.5
+TIMEOUT = 0.5
 
 
 # Each body ends just past the point where aiohttp pauses for a slow reader, by its bytes or by its chunks.
@@ -36,16 +36,16 @@ def test_time_spent_in_the_pool_is_no_silence_and_the_next_silence_still_counts(
     async def scene():
         async with await asyncio.start_server(host, "127.0.0.1", 0) as server:
             url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-            upstream = Upstream(url, name="It", network=Network.LOOPBACK, tls=default_context())
+            upstream = HttpTransport(url, name="It", network=NetworkPolicy.LOOPBACK, tls=default_context())
             try:
-                first = await upstream.send("POST", url, {}, None, patience=PATIENCE)
+                first = await upstream.send("POST", url, {}, None, timeout=TIMEOUT)
                 await asyncio.sleep(0.1)
                 assert len(await read_body(first)) == size * count
-                await asyncio.sleep(PATIENCE + 0.1)
-                assert len(await read_body(await upstream.send("POST", url, {}, None, patience=30))) == size * count
+                await asyncio.sleep(TIMEOUT + 0.1)
+                assert len(await read_body(await upstream.send("POST", url, {}, None, timeout=30))) == size * count
                 with pytest.raises(GatewayError) as raised:
-                    await upstream.send("POST", f"{url}/silent", {}, None, patience=0.05)
-                assert raised.value.code is Code.PROVIDER_TIMEOUT
+                    await upstream.send("POST", f"{url}/silent", {}, None, timeout=0.05)
+                assert raised.value.code is ErrorCode.PROVIDER_TIMEOUT
             finally:
                 await upstream.close()
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.core.context import Context
+from gateway.core.context import RequestContext
 from gateway.core.profile import Feature, Support
 from gateway.core.selection import HandlerKind
 from tests.harness.gateway import eventually
@@ -46,7 +46,7 @@ def test_a_selection_is_frozen_all_the_way_down_and_made_once():
             setattr(holder, name, None)
     with pytest.raises(TypeError):
         selection.capabilities[Feature.IMAGE] = Support.UNSUPPORTED
-    context = Context()
+    context = RequestContext()
     assert context.select(selection) is context.selection
     with pytest.raises(RuntimeError):
         context.select(selection)

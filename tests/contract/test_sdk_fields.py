@@ -12,8 +12,8 @@ import pytest
 import typing_extensions as te
 from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 
-from gateway.core.errors import Code, GatewayError
-from gateway.pipeline.admission import admit
+from gateway.core.errors import ErrorCode, GatewayError
+from gateway.pipeline.admission import build_plan
 from gateway.protocols.responses.decode import decode
 from tests.harness.offline import selection_for, upstream_body
 from tests.harness.samples import data_url, png
@@ -108,15 +108,15 @@ def variants(hint, name, seen):
 def outcome(body, selection):
     try:
         request = decode(json.dumps({"model": "gw-model", "input": "Hi", **body}).encode(), frozenset())
-        plan = admit(request.turn, selection)
+        plan = build_plan(request.turn, selection)
     except GatewayError as error:
         return error
     echoed = request.writer("gw-model").start()[0]["response"]["metadata"]
     return (
         upstream_body(plan),
-        plan.outbound.headers,
+        plan.upstream_request.headers,
         plan.rules,
-        plan.fetches,
+        plan.pending_downloads,
         request.stream,
         echoed,
         request.turn.model,
@@ -149,7 +149,7 @@ def test_every_field_is_run_ignored_under_a_rule_or_refused_by_name():
         if isinstance(result, GatewayError):
             if "Unknown" in result.message or "Expected" in result.message or not result.param:
                 unknown.add(f"{name} ({result.message})")
-            assert result.code in (Code.UNSUPPORTED_SEMANTIC, Code.INVALID_REQUEST)
+            assert result.code in (ErrorCode.UNSUPPORTED_SEMANTIC, ErrorCode.INVALID_REQUEST)
         elif not result[2] and result == outcome(shorter, selection):
             is_label = path[0] == "input" and (LABELS | LABELS_OF.get(kind, set())) & set(path)
             if not (is_label or path[-1] == "type" or path[0] in STATEFUL):

@@ -10,8 +10,8 @@ import trustme
 import uvloop
 
 from gateway.core.errors import GatewayError
-from gateway.core.profile import Network
-from gateway.transport.http import Upstream, read_body
+from gateway.core.profile import NetworkPolicy
+from gateway.transport.http import HttpTransport, read_body
 
 LARGE = 32 * 1024 * 1024  # More than the kernel's buffers hold.
 REFUSAL = b"HTTP/1.1 413 Too Large\r\ncontent-length: 2\r\n\r\n{}"
@@ -51,8 +51,8 @@ async def deaf_host(scheme="http", answer=b""):
     server = await asyncio.start_server(host.serve, "127.0.0.1", 0, ssl=own if scheme == "https" else None)
     host.port = server.sockets[0].getsockname()[1]
     url = f"{scheme}://127.0.0.1:{host.port}/"
-    upstream = Upstream(url, name="It", network=Network.LOOPBACK, tls=trusting, direct=True)
-    host.send = lambda size, patience: upstream.send("POST", url, {}, bytes(size), patience=patience)
+    upstream = HttpTransport(url, name="It", network=NetworkPolicy.LOOPBACK, tls=trusting, direct=True)
+    host.send = lambda size, timeout: upstream.send("POST", url, {}, bytes(size), timeout=timeout)
     try:
         async with asyncio.timeout(60):
             yield host
@@ -68,7 +68,7 @@ def test_a_host_that_never_reads_the_body_times_out_and_its_socket_is_freed(size
     async def run():
         async with deaf_host() as host:
             with pytest.raises(GatewayError) as error:
-                await host.send(size, patience=0.2)
+                await host.send(size, timeout=0.2)
             assert (error.value.code, error.value.status) == ("provider_timeout", 504)
             await host.left_alone()
 
@@ -79,7 +79,7 @@ def test_a_host_that_never_reads_the_body_times_out_and_its_socket_is_freed(size
 def test_a_send_that_is_cancelled_frees_its_socket(scheme):
     async def run():
         async with deaf_host(scheme) as host:
-            sending = asyncio.create_task(host.send(LARGE, patience=60))
+            sending = asyncio.create_task(host.send(LARGE, timeout=60))
             await host.heard.wait()
             assert len(host.callers()) == 1
             sending.cancel()
@@ -91,7 +91,7 @@ def test_a_send_that_is_cancelled_frees_its_socket(scheme):
 def test_a_host_that_refuses_early_and_reads_no_more_does_not_keep_the_socket():
     async def run():
         async with deaf_host(answer=REFUSAL) as host:
-            response = await host.send(LARGE, patience=60)
+            response = await host.send(LARGE, timeout=60)
             assert (response.status_code, await read_body(response)) == (413, b"{}")
             await host.left_alone()
 

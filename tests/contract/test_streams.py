@@ -71,7 +71,7 @@ def test_a_hang_up_closes_the_upstream_and_frees_the_slot(lab, mode, stream, rep
 @pitfall(31)
 def test_a_hang_up_in_the_queue_never_reaches_the_provider(lab):
     sim, gateway = lab.built_in()
-    queue = gateway.pipeline.run.routes.all[0].handler.queue
+    queue = gateway.pipeline.routes.all[0].handler.queue
     sim.script(Reply("So", fault=Fault.stall()))
     with gateway.dial("first", stream=True):
         eventually(lambda: sim.in_flight)

@@ -2,47 +2,57 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.core.envelope import FOREIGN, State, seal, seal_summary, unseal, unseal_call_id, unseal_summary
+from gateway.core.envelope import (
+    UNREADABLE_STATE,
+    ProviderState,
+    decode_call_id,
+    decode_state,
+    decode_summary,
+    encode_state,
+    encode_summary,
+)
 from gateway.providers.gigachat.state import call_id_for, ids_in, step_id_in
 
 ORIGIN = b"\x01\x02\x03\x04"
 STATE_ID, CALL_ID = "01a0d344-7edd-73ff-8a9a-241b10097774", "9bb697cc-c55f-4e76-aeba-39bbd3ef26fc"
-STATES = st.builds(State, st.binary(min_size=4, max_size=4), st.binary())
+STATES = st.builds(ProviderState, st.binary(min_size=4, max_size=4), st.binary())
 
 
 @pytest.mark.clause("A10", "R10")
 def test_envelopes_that_clients_have_saved_still_open():
     """These literals are the released format. Add to them, and never change one."""
-    assert unseal("gw1_AQIDBHyfev1zdGF0ZQ") == State(ORIGIN, b"state")
-    assert unseal_summary("gw1_AAAAAMnA95LQnNGLINGH0LjQvdC40LvQuCDQv9Cw0YDRgdC10YAu") == "Мы чинили парсер."
-    assert ids_in(unseal_call_id("call_gw1_AQIDBLOjH0EDAaDTRH7dc_-KmiQbEAl3dJu2l8zFX052rro5u9PvJvw").payload) == (
+    assert decode_state("gw1_AQIDBHyfev1zdGF0ZQ") == ProviderState(ORIGIN, b"state")
+    assert decode_summary("gw1_AAAAAMnA95LQnNGLINGH0LjQvdC40LvQuCDQv9Cw0YDRgdC10YAu") == "Мы чинили парсер."
+    assert ids_in(decode_call_id("call_gw1_AQIDBLOjH0EDAaDTRH7dc_-KmiQbEAl3dJu2l8zFX052rro5u9PvJvw").payload) == (
         STATE_ID,
         CALL_ID,
     )
-    assert ids_in(unseal_call_id("call_gw1_AQIDBOZAA8BbInN0YXRlLTEiLG51bGwsIjRhYzI5MGUyIl0").payload) == (
+    assert ids_in(decode_call_id("call_gw1_AQIDBOZAA8BbInN0YXRlLTEiLG51bGwsIjRhYzI5MGUyIl0").payload) == (
         "state-1",
         None,
     )
-    assert step_id_in(unseal("gw1_AQIDBJ2PR8kEMDFhMGQzNDQtN2VkZC03M2ZmLThhOWEtMjQxYjEwMDk3Nzc0").payload) == STATE_ID
+    assert (
+        step_id_in(decode_state("gw1_AQIDBJ2PR8kEMDFhMGQzNDQtN2VkZC03M2ZmLThhOWEtMjQxYjEwMDk3Nzc0").payload) == STATE_ID
+    )
 
 
 @given(STATES)
 def test_state_comes_back_whole(state):
-    assert unseal(seal(state)) == state
+    assert decode_state(encode_state(state)) == state
 
 
 @given(STATES, st.data())
 def test_damage_is_never_taken_for_other_state(state, data):
-    sealed = seal(state)
+    sealed = encode_state(state)
     place = data.draw(st.integers(0, len(sealed) - 1))
     for damaged in (sealed[:place], sealed[:place] + data.draw(st.characters()) + sealed[place + 1 :]):
-        assert unseal(damaged) in (FOREIGN, state)
+        assert decode_state(damaged) in (UNREADABLE_STATE, state)
 
 
 @given(st.text())
 def test_only_a_summary_opens_as_one(text):
-    assert unseal_summary(seal_summary(text)) == text
-    assert unseal_summary(text) is unseal_summary(seal(State(ORIGIN, text.encode()))) is None
+    assert decode_summary(encode_summary(text)) == text
+    assert decode_summary(text) is decode_summary(encode_state(ProviderState(ORIGIN, text.encode()))) is None
 
 
 IDS = st.none() | st.uuids().map(str) | st.uuids().map(lambda uuid: uuid.hex.upper()) | st.text(min_size=1)
@@ -51,6 +61,6 @@ IDS = st.none() | st.uuids().map(str) | st.uuids().map(lambda uuid: uuid.hex.upp
 @pytest.mark.clause("G7")
 @given(IDS, IDS)
 def test_gigachats_ids_come_back_as_they_were_spelt(state_id, call_id):
-    state = unseal_call_id(call_id_for(ORIGIN, state_id, call_id))
+    state = decode_call_id(call_id_for(ORIGIN, state_id, call_id))
     assert ids_in(state and state.payload) == (state_id, call_id)
     assert call_id_for(ORIGIN, state_id, None) != call_id_for(ORIGIN, state_id, None)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import TypeAdapter
 
-from gateway.core.errors import Code
+from gateway.core.errors import ErrorCode
 
 TERMINAL = ("response.completed", "response.failed", "response.incomplete")
 CALLS = ("function_call", "custom_tool_call", "tool_search_call")
@@ -98,7 +98,7 @@ def _with_an_sdk_code(response):
     """The one departure from the SDK's types: a failed response carries a code from our own table."""
     if not response["error"]:
         return response
-    assert response["error"]["code"] in list(Code)
+    assert response["error"]["code"] in list(ErrorCode)
     response = copy.deepcopy(response)
     response["error"]["code"] = "server_error"
     return response

@@ -6,7 +6,7 @@ import msgspec
 
 from contracts import tables
 from gateway.core.delta import Failure, Finish
-from gateway.pipeline.admission import admit
+from gateway.pipeline.admission import build_plan
 from gateway.protocols.responses.decode import decode
 from tests.harness.gateway import Answer, events_of
 from tests.harness.judge import judge_stream
@@ -21,24 +21,26 @@ def decoded(body):
 
 
 def plan_for(selection, **body):
-    return admit(decoded(body).turn, selection)
+    return build_plan(decoded(body).turn, selection)
 
 
 def upstream_body(plan):
-    return json.loads(msgspec.json.encode(plan.outbound.body, enc_hook=lambda upload: f"file of {upload.data.hex()}"))
+    return json.loads(
+        msgspec.json.encode(plan.upstream_request.body, enc_hook=lambda upload: f"file of {upload.data.hex()}")
+    )
 
 
 def replay(selection, chunks, content_type="text/event-stream", **body):
     """The judged answer to a request, if the provider's body came in these chunks."""
     request = decoded(body)
-    plan, writer = admit(request.turn, selection), request.writer("gw-model")
+    plan, writer = build_plan(request.turn, selection), request.writer("gw-model")
     plan.reader.begin(content_type)
-    stream = writer.frame(writer.start())
+    stream = writer.encode_sse(writer.start())
     for chunk in (*chunks, None):
         deltas = plan.reader.end() if chunk is None else plan.reader.feed(chunk)
         for stage in plan.stages:
             deltas = stage(deltas)
-        stream += writer.frame(writer.write(deltas))
+        stream += writer.encode_sse(writer.write(deltas))
         if deltas and isinstance(deltas[-1], Finish | Failure):
             break
     events = events_of(stream)

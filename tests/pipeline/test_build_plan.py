@@ -6,13 +6,13 @@ import pytest
 from msgspec.structs import replace
 
 from gateway.core import rules
-from gateway.core.envelope import State
-from gateway.core.profile import Status
-from gateway.pipeline.admission import admit
+from gateway.core.envelope import ProviderState
+from gateway.core.profile import SupportStatus
+from gateway.pipeline.admission import build_plan
 from gateway.pipeline.rules import BUDGET_AS_EFFORT
 from gateway.protocols.chat.decode import decode as decode_chat
 from gateway.providers.normalize.budgets import BUDGETS
-from gateway.providers.plan_builder import Draft, nearest_effort
+from gateway.providers.plan_builder import PlanBuilder, nearest_effort
 from tests.harness.offline import decoded, plan_for, selection_for, upstream_body
 from tests.harness.plans import ANTHROPIC, GIGACHAT, able, refusal, with_model, with_policy
 from tests.harness.samples import ANSWER_SCHEMA, WEATHER, said
@@ -24,7 +24,7 @@ JSON = {"format": {"type": "json_schema", "name": "answer", "schema": ANSWER_SCH
 
 
 def chat_plan(selection, **fields):
-    return admit(
+    return build_plan(
         decode_chat(json.dumps({"messages": [said("user", "Hi")], **fields}).encode(), frozenset()).turn, selection
     )
 
@@ -35,7 +35,7 @@ def stages(plan):
 
 def test_a_plain_request_needs_no_rule():
     plan = plan_for(GIGACHAT, service_tier="auto", text={"verbosity": "medium"}, reasoning={"summary": "auto"})
-    assert (plan.rules, plan.fetches, stages(plan)) == ((), (), ["Raising"])
+    assert (plan.rules, plan.pending_downloads, stages(plan)) == ((), (), ["Raising"])
 
 
 def test_an_option_is_run_where_it_can_be_and_else_ignored_under_its_rule():
@@ -93,14 +93,14 @@ def test_a_missing_capability_is_refused_by_name():
         in refusal(plan_for, able(GIGACHAT, json_output="unsupported"), text=JSON).message
     )
     apart = able(GIGACHAT, json_output="supported", json_output_with_tools="unknown")
-    assert plan_for(apart, text=JSON, tools=[WEATHER]).outbound
+    assert plan_for(apart, text=JSON, tools=[WEATHER]).upstream_request
     careful = with_policy(apart, on_unknown="reject")
-    assert plan_for(careful, text=JSON).outbound
+    assert plan_for(careful, text=JSON).upstream_request
     assert "not known to support" in refusal(plan_for, careful, text=JSON, tools=[WEATHER]).message
 
 
 def test_a_blocked_alias_is_refused():
-    assert "blocked" in refusal(plan_for, with_model(GIGACHAT, status=Status.BLOCKED)).message
+    assert "blocked" in refusal(plan_for, with_model(GIGACHAT, status=SupportStatus.BLOCKED)).message
 
 
 def test_the_stages_do_what_the_provider_does_not():
@@ -119,16 +119,16 @@ def test_a_provider_gets_four_stops_and_a_stage_runs_any_more(stops, staged):
 
 
 def test_only_a_routes_own_state_goes_back():
-    draft = Draft(decoded({}).turn, GIGACHAT)
-    assert (draft.own(None), draft.own(State(GIGACHAT.origin, b"a")), draft.rules) == (None, b"a", {})
-    assert (draft.own(State(ANTHROPIC.origin, b"a")), [*draft.rules.values()]) == (None, [rules.FOREIGN_STATE])
+    draft = PlanBuilder(decoded({}).turn, GIGACHAT)
+    assert (draft.own(None), draft.own(ProviderState(GIGACHAT.origin, b"a")), draft.rules) == (None, b"a", {})
+    assert (draft.own(ProviderState(ANTHROPIC.origin, b"a")), [*draft.rules.values()]) == (None, [rules.FOREIGN_STATE])
 
 
 @pytest.mark.parametrize(
     ("asked", "given", "rounded"), [(None, None, False), ("low", "low", False), ("max", "high", True)]
 )
 def test_an_effort_is_rounded_only_if_it_must_be(asked, given, rounded):
-    draft = Draft(decoded({"reasoning": {"effort": asked}}).turn, GIGACHAT)
+    draft = PlanBuilder(decoded({"reasoning": {"effort": asked}}).turn, GIGACHAT)
     assert (draft.effort(("low", "high")), rules.EFFORT_ROUNDED.id in draft.rules) == (given, rounded)
 
 

@@ -3,13 +3,13 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.core.delta import Arguments, CallStart, Failure, Finish, Reason, TextDelta, Usage
-from gateway.core.errors import broken_stream
-from gateway.pipeline.postprocess.stop_sequences import Stopping
+from gateway.core.delta import ArgumentsDelta, CallStart, Failure, Finish, FinishReason, TextDelta, Usage
+from gateway.core.errors import protocol_error
+from gateway.pipeline.postprocess.stop_sequences import StopSequenceFilter
 from tests.harness.chat import chat
 from tests.simulators import Reply
 
-STOP, LENGTH = Finish(Reason.STOP), Finish(Reason.LENGTH)
+STOP, LENGTH = Finish(FinishReason.STOP), Finish(FinishReason.LENGTH)
 
 
 def test_gigachat_is_cut_at_a_sequence_that_spans_frames(lab, mode, stream):
@@ -27,22 +27,22 @@ def test_the_cut_is_where_a_model_writing_letter_by_letter_would_stop(pieces, se
         if ends := [sequence for sequence in sequences if expected.endswith(sequence)]:
             expected, ending = expected.removesuffix(max(ends, key=len)), STOP
             break
-    stage = Stopping(tuple(sequences))
+    stage = StopSequenceFilter(tuple(sequences))
     *texts, last = [passed for delta in [*map(TextDelta, pieces), LENGTH] for passed in stage([delta])]
     assert ("".join(delta.text for delta in texts), last) == (expected, ending)
 
 
 def test_only_what_may_start_a_sequence_is_held():
-    stage, call = Stopping(("END",)), CallStart(0, "a", "f")
+    stage, call = StopSequenceFilter(("END",)), CallStart(0, "a", "f")
     assert stage([TextDelta("Even EN")]) == [TextDelta("Even ")]
     assert stage([call]) == [TextDelta("EN"), call]
 
 
 def test_nothing_after_the_stop_counts_but_the_usage():
-    after = [CallStart(0, "a", "f"), Arguments(0, "{}"), Usage(1, 2), Failure(broken_stream("cut"))]
-    assert Stopping(("END",))([TextDelta("a END b"), *after]) == [TextDelta("a "), Usage(1, 2), STOP]
+    after = [CallStart(0, "a", "f"), ArgumentsDelta(0, "{}"), Usage(1, 2), Failure(protocol_error("cut"))]
+    assert StopSequenceFilter(("END",))([TextDelta("a END b"), *after]) == [TextDelta("a "), Usage(1, 2), STOP]
 
 
 def test_a_call_that_began_before_the_stop_keeps_its_true_ending():
-    call, fragment = CallStart(0, "a", "f"), Arguments(0, "{")
-    assert Stopping(("END",))([call, TextDelta("END"), fragment, LENGTH]) == [call, fragment, LENGTH]
+    call, fragment = CallStart(0, "a", "f"), ArgumentsDelta(0, "{")
+    assert StopSequenceFilter(("END",))([call, TextDelta("END"), fragment, LENGTH]) == [call, fragment, LENGTH]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from gateway.pipeline.postprocess.validation.patterns import has_unchecked_pattern
-from gateway.pipeline.postprocess.validation.schemas import Judge, UncheckableError
+from gateway.pipeline.postprocess.validation.schemas import BoundedSchemaValidator, UncheckableError
 from tests.harness.chat import chat, chat_tool, results_for
 from tests.harness.samples import APPLY_PATCH, CLOCK, DOCS, ROOT, TOOL_SEARCH, said
 from tests.simulators import Call, Fault, Reply, Search
@@ -130,7 +130,7 @@ def test_a_ref_is_never_fetched(lab):
 
 
 def broken(schema, arguments):
-    return Judge().broken_keyword(json.dumps(schema).encode(), arguments)
+    return BoundedSchemaValidator().failed_keyword(json.dumps(schema).encode(), arguments)
 
 
 def one(subschema):

@@ -5,11 +5,11 @@ import random
 from dataclasses import dataclass
 
 from gateway.core import delta as d
-from gateway.core.plan import Outbound
+from gateway.core.plan import UpstreamRequest
 from gateway.core.profile import Model, Profile, ProviderKind
 from gateway.core.selection import HandlerKind, Selection
 from gateway.providers import provider_for
-from gateway.providers.errors import Rejection
+from gateway.providers.errors import ErrorResponse
 from tests.harness.samples import read_shared
 
 SSE = "text/event-stream"
@@ -30,7 +30,7 @@ def reader_for(kind, body=None):
         traits={},
     )
     return provider_for(ProviderKind(kind)).reader(
-        selection, Outbound("http://127.0.0.1", {"messages": [{}], **(body or {})})
+        selection, UpstreamRequest("http://127.0.0.1", {"messages": [{}], **(body or {})})
     )
 
 
@@ -52,13 +52,15 @@ class Folded:
     @property
     def calls(self):
         def arguments(index):
-            return json.loads("".join(each.fragment for each in self.of(d.Arguments) if each.index == index) or "{}")
+            return json.loads(
+                "".join(each.fragment for each in self.of(d.ArgumentsDelta) if each.index == index) or "{}"
+            )
 
         return [(call.name, arguments(call.index)) for call in self.of(d.CallStart)]
 
     @property
     def kept(self):
-        return [json.loads(delta.state.payload) for delta in self.of(d.Keep)]
+        return [json.loads(delta.state.payload) for delta in self.of(d.StateDelta)]
 
     @property
     def cited(self):
@@ -111,4 +113,4 @@ def frames_of(response):
 
 def explained(kind, name):
     [response] = responses(kind, name)
-    return provider_for(ProviderKind(kind)).explain(Rejection(response["status"], response["body"].encode()))
+    return provider_for(ProviderKind(kind)).map_error(ErrorResponse(response["status"], response["body"].encode()))

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.core.envelope import State, seal, unseal
+from gateway.core.envelope import ProviderState, decode_state, encode_state
 from gateway.providers.anthropic import schema
 from gateway.providers.resuming import MAX_SEQUELS
 from tests.harness.gateway import rules_of
@@ -54,7 +54,7 @@ def chat(gateway, messages=None, **fields):
 def test_each_model_takes_every_mix_of_effort_sampling_and_forcing(lab, model):
     sim, gateway = lab.site("anthropic", model=model)
     window, limit, off, on = MODELS[model]
-    route = gateway.pipeline.run.routes.all[0]
+    route = gateway.pipeline.routes.all[0]
     assert route.select(gateway.defaults["model"], None).context_window == window
     for effort, thinking in (("none", off), ("high", on)):
         assert gateway.ask(reasoning={"effort": effort}).status == "completed"
@@ -156,7 +156,9 @@ def test_a_chat_client_brings_thinking_back_in_its_call_ids(lab):
 def test_state_that_we_never_packed_is_dropped(lab, payload):
     sim, gateway = lab.site("anthropic", model=HAIKU)
     thought, message = gateway.ask(reasoning={"effort": "low"}).output
-    thought["encrypted_content"] = seal(State(unseal(thought["encrypted_content"]).origin, payload))
+    thought["encrypted_content"] = encode_state(
+        ProviderState(decode_state(thought["encrypted_content"]).origin, payload)
+    )
     assert gateway.ask([user("Hi"), thought, message, user("On")]).rules == {"history.foreign_state_dropped"}
     assert types_in(sim.requests[-1].body["messages"][1]) == ["text"]
 
@@ -262,7 +264,7 @@ def test_tokens_are_counted_and_models_listed_by_the_provider(lab):
     counted = gateway.http.post("/responses/input_tokens", json=body).json()["input_tokens"]
     assert counted == gateway.ask(**body).response["usage"]["input_tokens"]
     assert gateway.http.post("/responses/input_tokens", json={**body, "tools": [SEARCH]}).status_code == 400
-    assert gateway.run(gateway.pipeline.run.routes.all[0].handler.list_models()) == list(sim.models)
+    assert gateway.run(gateway.pipeline.routes.all[0].handler.list_models()) == list(sim.models)
     assert not sim.refusals
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from gateway.core import delta as d
 from gateway.providers.anthropic.state import unpack
-from gateway.providers.normalize.prompt_fallbacks import Unfenced
+from gateway.providers.normalize.prompt_fallbacks import CodeFenceStripper
 from tests.harness.samples import shared_files
 from tests.providers.native_replies import events, explained, fold, frames_of, reader_for, replayed, responses
 
@@ -65,7 +65,7 @@ def test_a_recording_gives_its_text_calls_and_usage_however_it_is_cut(file, seed
             {"type": "thinking", "thinking": reply.thought, "signature": signature}
             for signature in deltas_in(response, "signature")
         ]
-        assert all(unpack(keep.state.payload) for keep in reply.of(d.Keep))
+        assert all(unpack(keep.state.payload) for keep in reply.of(d.StateDelta))
 
 
 def test_recorded_redacted_thinking_is_kept_block_by_block():
@@ -82,16 +82,16 @@ def test_a_recorded_citation_spans_its_block():
     assert reply.cited == [
         ("".join(deltas_in(response, "text", frame["index"])), frame["delta"]["citation"]["url"]) for frame in cited
     ]
-    [step] = reply.of(d.StepEnd)
+    [step] = reply.of(d.HostedToolEnd)
     assert step.queries == ("San Francisco weather today",)
     assert {url for _, url in reply.cited} <= set(step.sources)
 
 
 def test_a_recorded_run_of_code_is_a_step_and_no_call():
     reply = replayed("anthropic", responses("anthropic", "code_execution")[0])
-    assert reply.of(d.StepStart) == [d.StepStart("code_interpreter")]
-    assert reply.of(d.StepEnd) == [
-        d.StepEnd(code='echo "65465-6544 * 65464-6+1.02255" | bc -l', logs="-428330955.97745\n")
+    assert reply.of(d.HostedToolStart) == [d.HostedToolStart("code_interpreter")]
+    assert reply.of(d.HostedToolEnd) == [
+        d.HostedToolEnd(code='echo "65465-6544 * 65464-6+1.02255" | bc -l', logs="-428330955.97745\n")
     ]
 
 
@@ -139,23 +139,26 @@ def test_steps_that_ran_side_by_side_end_in_the_order_that_they_began():
         result("a", "web_fetch", {"type": "web_fetch_result", "url": "https://a.example/", "content": {}}),
     ]
     reply = whole(*blocks)
-    assert reply.of(d.StepEnd) == [d.StepEnd(sources=("https://a.example/",)), d.StepEnd(ok=False, queries=("q",))]
+    assert reply.of(d.HostedToolEnd) == [
+        d.HostedToolEnd(sources=("https://a.example/",)),
+        d.HostedToolEnd(ok=False, queries=("q",)),
+    ]
     assert reply.kept == [{"steps": blocks, "opens": True}]
 
 
 def test_a_step_without_its_result_fails_and_is_not_kept():
     reply = whole(use("a", "web_search", query="q"), stop_reason="max_tokens")
-    assert (reply.of(d.StepEnd), reply.kept) == ([d.StepEnd(ok=False, queries=("q",))], [])
+    assert (reply.of(d.HostedToolEnd), reply.kept) == ([d.HostedToolEnd(ok=False, queries=("q",))], [])
 
 
 def test_a_step_that_a_pause_divides_ends_in_the_sequel():
     reader = reader_for("anthropic", {"max_tokens": 100})
     call, found = use("a", "web_search", query="q"), result("a", "web_search", [{"url": "https://a.example"}])
     first = {"content": [call], "stop_reason": "pause_turn"}
-    assert fold(reader, json.dumps(first).encode(), "application/json").deltas == [d.StepStart("web_search")]
-    assert reader.sequel().body["messages"][-1]["content"][0].id == "srvtoolu_a"
+    assert fold(reader, json.dumps(first).encode(), "application/json").deltas == [d.HostedToolStart("web_search")]
+    assert reader.continuation().body["messages"][-1]["content"][0].id == "srvtoolu_a"
     reply = fold(reader, json.dumps({"content": [found], "stop_reason": "end_turn"}).encode(), "application/json")
-    assert (reply.kept[0]["steps"], reply.end, reader.sequel()) == ([call, found], "stop", None)
+    assert (reply.kept[0]["steps"], reply.end, reader.continuation()) == ([call, found], "stop", None)
 
 
 @pytest.mark.clause("S9")
@@ -182,6 +185,6 @@ def test_an_error_in_mid_stream_keeps_its_cause():
 @given(st.sampled_from(["{}", "```json\n{}\n```", "\n```\r\n{}\r\n```\n"]), st.sets(st.integers(0, 40)))
 def test_a_fence_comes_off_wherever_the_text_is_cut(frame, cuts):
     answer = '{"a": "``` x"\n}'
-    text, unfenced = frame.replace("{}", answer), Unfenced()
+    text, unfenced = frame.replace("{}", answer), CodeFenceStripper()
     edges = [0, *sorted(cuts), None]
     assert "".join(unfenced(text[a:b]) for a, b in pairwise(edges)) == answer

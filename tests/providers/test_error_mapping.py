@@ -6,19 +6,28 @@ from email.utils import formatdate
 import pytest
 
 from gateway.core import errors
-from gateway.core.errors import Code, GatewayError, Remedy
-from gateway.providers.errors import Rejection, Symptom, diagnose, no_such_model, overflow, refused
+from gateway.core.errors import ErrorCode, GatewayError, Recovery
+from gateway.providers.errors import (
+    ErrorPattern,
+    ErrorResponse,
+    bad_request,
+    context_overflow,
+    match_error,
+    no_such_model,
+)
 
 pytestmark = pytest.mark.clause("E1", "E3", "E4")
 
 
 def told(status, body=b"", symptoms=(), **headers):
-    return diagnose("Acme", Rejection(status, body, {k.replace("_", "-"): v for k, v in headers.items()}), symptoms)
+    return match_error(
+        "Acme", ErrorResponse(status, body, {k.replace("_", "-"): v for k, v in headers.items()}), symptoms
+    )
 
 
 def test_each_code_has_the_status_of_the_contract():
     by_status = {}
-    for code in Code:
+    for code in ErrorCode:
         by_status.setdefault(GatewayError(code, "").status, []).append(code.value)
     assert by_status == {
         400: [
@@ -41,7 +50,7 @@ def test_each_code_has_the_status_of_the_contract():
     ("status", "kind"), [(400, "invalid_request_error"), (429, "rate_limit_error"), (None, "server_error")]
 )
 def test_the_type_follows_the_status(status, kind):
-    error = GatewayError(Code.PROVIDER_FAILURE, "No.", "model", status=status)
+    error = GatewayError(ErrorCode.PROVIDER_FAILURE, "No.", "model", status=status)
     assert error.body() == {"error": {"message": "No.", "type": kind, "param": "model", "code": "provider_failure"}}
     assert str(error) == "No."
 
@@ -51,7 +60,7 @@ def test_the_type_follows_the_status(status, kind):
     [(429, None, "1"), (429, 0, "1"), (429, 2.1, "3"), (503, 7, "7"), (503, None, None), (428, None, None)],
 )
 def test_a_429_always_names_a_delay(status, delay, header):
-    error = GatewayError(Code.PROVIDER_FAILURE, "", status=status, retry_after=delay)
+    error = GatewayError(ErrorCode.PROVIDER_FAILURE, "", status=status, retry_after=delay)
     assert error.headers().get("retry-after") == header
 
 
@@ -63,17 +72,17 @@ def test_a_message_repeats_its_path():
 @pytest.mark.pitfall(27, 28)
 def test_every_status_of_a_provider_has_its_meaning():
     expected = dict.fromkeys(range(200, 600), (502, "provider_failure", None, "failed"))
-    expected |= dict.fromkeys(range(400, 500), (400, "provider_failure", Remedy.MEND_FILES, "refused"))
+    expected |= dict.fromkeys(range(400, 500), (400, "provider_failure", Recovery.REUPLOAD_FILES, "refused"))
     expected |= dict.fromkeys((401, 403), (424, "credential_unavailable", None, "refuses"))
-    expected |= dict.fromkeys((404, 405), (400, "provider_failure", Remedy.MEND_FILES, "has"))
+    expected |= dict.fromkeys((404, 405), (400, "provider_failure", Recovery.REUPLOAD_FILES, "has"))
     expected |= dict.fromkeys((408, 504), (504, "provider_timeout", None, "timed"))
-    expected |= dict.fromkeys((502, 503, 529), (502, "provider_failure", Remedy.WAIT, "is"))
+    expected |= dict.fromkeys((502, 503, 529), (502, "provider_failure", Recovery.WAIT, "is"))
     expected[402] = 402, "provider_failure", None, "wants"
     expected[413] = 400, "context_length_exceeded", None, "says"
-    expected[429] = 429, "provider_failure", Remedy.WAIT, "is"
+    expected[429] = 429, "provider_failure", Recovery.WAIT, "is"
     for status, meaning in expected.items():
         error = told(status)
-        assert (error.status, error.code, error.remedy, error.message.split()[1].strip(".")) == meaning, status
+        assert (error.status, error.code, error.recovery, error.message.split()[1].strip(".")) == meaning, status
 
 
 @pytest.mark.clause("E2")
@@ -82,14 +91,17 @@ def test_every_status_of_a_provider_has_its_meaning():
     [
         (422, b"TOO LONG \xff secret", (400, "context_length_exceeded", None, None)),
         (500, b"too long secret", (502, "provider_failure", None, None)),
-        (500, b"stale secret", (400, "provider_failure", None, Remedy.DROP_STATE)),
+        (500, b"stale secret", (400, "provider_failure", None, Recovery.DROP_STATE)),
         (404, b"no model secret", (400, "unknown_model_alias", "model", None)),
     ],
 )
 def test_a_known_sign_comes_before_the_status_and_is_never_repeated(status, body, outcome):
-    known = [overflow("huge", "too long", statuses=(422,)), refused("x", "stale", remedy=Remedy.DROP_STATE)]
+    known = [
+        context_overflow("huge", "too long", statuses=(422,)),
+        bad_request("x", "stale", recovery=Recovery.DROP_STATE),
+    ]
     error = told(status, body, [*known, no_such_model("no model")])
-    assert (error.status, error.code, error.param, error.remedy) == outcome
+    assert (error.status, error.code, error.param, error.recovery) == outcome
     assert "secret" not in error.message
 
 
@@ -98,9 +110,9 @@ def test_a_sign_counts_only_under_a_status_that_refuses():
         return {status for status in range(200, 600) if symptom.message in told(status, b"sign", [symptom]).message}
 
     refusing = {200, 400, 404, 415, 422, 500}
-    assert recognised(refused("dislikes it.", "sign")) == refusing
-    assert recognised(overflow("sign")) == refusing | {413}
-    assert 413 in overflow("sign").statuses
+    assert recognised(bad_request("dislikes it.", "sign")) == refusing
+    assert recognised(context_overflow("sign")) == refusing | {413}
+    assert 413 in context_overflow("sign").statuses
 
 
 @pytest.mark.clause("E2")
@@ -143,7 +155,7 @@ def test_a_failure_that_waiting_cannot_cure_names_no_delay():
     assert told(400, retry_after="5").retry_after is None
 
 
-@pytest.mark.parametrize("value", [Rejection(400, b""), Symptom((), (), Code.PROVIDER_FAILURE, "")])
+@pytest.mark.parametrize("value", [ErrorResponse(400, b""), ErrorPattern((), (), ErrorCode.PROVIDER_FAILURE, "")])
 def test_what_requests_share_cannot_be_changed(value):
     with pytest.raises(AttributeError):
         value.status = 200

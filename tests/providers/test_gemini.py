@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from gateway.core.envelope import State, seal, unseal
+from gateway.core.envelope import ProviderState, decode_state, encode_state
 from tests.harness.samples import CLOCK, WEATHER, call, data_url, image, output, outputs_for, png, said, user
 from tests.harness.snapshots import steady
 from tests.simulators import Call, Code, Reply, Search, Source
@@ -92,7 +92,9 @@ def test_state_that_we_never_packed_is_dropped(lab, payload):
     sim, gateway = lab.site("gemini")
     sim.script(Reply(calls=[Call("clock")]))
     thought, called = gateway.ask(tools=TOOLS).output
-    thought["encrypted_content"] = seal(State(unseal(thought["encrypted_content"]).origin, payload))
+    thought["encrypted_content"] = encode_state(
+        ProviderState(decode_state(thought["encrypted_content"]).origin, payload)
+    )
     answer = gateway.ask([user("Hi"), thought, called, *outputs_for([called])], tools=TOOLS)
     assert (answer.rules, sim.refusals) == ({"history.foreign_state_dropped"}, [])
 
@@ -141,7 +143,7 @@ def test_tokens_are_counted_and_models_listed_by_the_provider(lab):
     body = gateway.body("Count me, please.", tools=[WEATHER], instructions="Be brief.")
     counted = gateway.http.post("/responses/input_tokens", json=body).json()["input_tokens"]
     assert counted == gateway.ask(**body).response["usage"]["input_tokens"]
-    assert gateway.run(gateway.pipeline.run.routes.all[0].handler.list_models()) == list(sim.models)
+    assert gateway.run(gateway.pipeline.routes.all[0].handler.list_models()) == list(sim.models)
 
 
 def test_an_embedding_model_embeds_texts_and_does_nothing_else(lab):

@@ -63,13 +63,13 @@ def test_recorded_grounding_cites_the_text_that_it_quotes():
         for support in grounding["groundingSupports"]
         for index in support["groundingChunkIndices"]
     ]
-    assert [step.queries for step in reply.of(d.StepEnd)] == [("weather in San Francisco today",)]
+    assert [step.queries for step in reply.of(d.HostedToolEnd)] == [("weather in San Francisco today",)]
 
 
 @pytest.mark.clause("S9")
 def test_the_stop_beside_recorded_code_does_not_finish_the_reply():
     [response] = responses("gemini", "code_execution_two_finish_reasons")
-    assert [step.logs for step in replayed("gemini", response).of(d.StepEnd)] == ["121932631112635269\n", "63\n"]
+    assert [step.logs for step in replayed("gemini", response).of(d.HostedToolEnd)] == ["121932631112635269\n", "63\n"]
     frames = frames_of(response)
     assert {read(*frames[:count]).end for count in range(len(frames))} == {"provider_protocol_error"}
 
@@ -116,14 +116,14 @@ def test_a_continuation_is_resumed_with_its_token():
     first = read(
         chunk({"text": "a"}, finishReason="CONTINUATION", continuationToken="dG9r", usage=usage), reader=reader
     )
-    assert (first.deltas, reader.sequel().body["continuationToken"]) == ([d.TextDelta("a")], "dG9r")
+    assert (first.deltas, reader.continuation().body["continuationToken"]) == ([d.TextDelta("a")], "dG9r")
     second = read(chunk({"text": "b"}, finishReason="STOP", usage=usage), reader=reader)
     assert (second.end, second.usage.input, second.usage.output) == ("stop", 10, 4)
 
 
 def test_a_signature_in_mid_text_does_not_split_the_message():
     reply = read(chunk({"text": "a", "thoughtSignature": "c2ln"}), chunk({"text": "b"}, finishReason="STOP"))
-    assert [type(delta) for delta in reply.deltas] == [d.TextDelta, d.Keep, d.Finish]
+    assert [type(delta) for delta in reply.deltas] == [d.TextDelta, d.StateDelta, d.Finish]
 
 
 def test_calls_that_share_an_id_are_told_apart():
@@ -139,5 +139,5 @@ def test_pages_that_were_read_become_steps():
         for status in ("SUCCESS", "PAYWALL")
     ]
     reply = read(chunk({"text": "a"}, finishReason="STOP", urlContextMetadata={"urlMetadata": pages}))
-    assert reply.of(d.StepStart) == [d.StepStart("url_content_extraction")] * 2
-    assert [step.ok for step in reply.of(d.StepEnd)] == [True, False]
+    assert reply.of(d.HostedToolStart) == [d.HostedToolStart("url_content_extraction")] * 2
+    assert [step.ok for step in reply.of(d.HostedToolEnd)] == [True, False]

@@ -78,7 +78,7 @@ def test_recorded_calls_go_back_with_their_state(name, called, arguments, state_
     (made,) = recorded(name).output
     assert (made["name"], made["arguments"]) == (called, arguments)
     plan = plan_for(SELECTIONS["v2"], input=[user("Hi"), made, *outputs_for([made])])
-    assert plan.outbound.body["messages"][1]["tool_state_id"] == state_id
+    assert plan.upstream_request.body["messages"][1]["tool_state_id"] == state_id
 
 
 @pytest.mark.parametrize("size", [1, 10_000])
@@ -265,6 +265,6 @@ def test_any_stream_gives_a_legal_sequence_whose_items_are_taken_back(data):
     answer = replay(SELECTIONS[mode], cut(stream, data.draw(st.integers(1, 200))), tools=TOOLS)
     for items in (answer.done, answer.output):
         for selection in SELECTIONS.values():
-            assert plan_for(selection, input=[user("Hi"), *items, *outputs_for(items)], tools=TOOLS).outbound.body[
-                "messages"
-            ]
+            assert plan_for(
+                selection, input=[user("Hi"), *items, *outputs_for(items)], tools=TOOLS
+            ).upstream_request.body["messages"]

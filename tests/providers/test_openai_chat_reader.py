@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.core.envelope import State, seal
+from gateway.core.envelope import ProviderState, encode_state
 from gateway.core.profile import ProviderKind
 from gateway.providers import provider_for
-from gateway.providers.errors import Rejection
-from gateway.providers.openai_chat.state import Detail, Past, past_in, payload_of
+from gateway.providers.errors import ErrorResponse
+from gateway.providers.openai_chat.state import Detail, StatePayload, pack_state, unpack_state
 from tests.harness.offline import plan_for, replay, selection_for, upstream_body
 from tests.harness.samples import call, output, outputs_for, user
 
@@ -136,7 +136,7 @@ def test_any_shape_of_error_under_a_200_fails_the_reply(body):
     ],
 )
 def test_an_error_is_told_apart_by_its_text(status, body, ours, delay):
-    error = provider_for(ProviderKind.OPENAI_COMPATIBLE).explain(Rejection(status, body.encode()))
+    error = provider_for(ProviderKind.OPENAI_COMPATIBLE).map_error(ErrorResponse(status, body.encode()))
     assert (error.code, error.status, error.retry_after) == ("provider_failure", ours, delay)
 
 
@@ -167,16 +167,16 @@ def test_signed_blocks_stay_apart_and_a_late_signature_finds_its_block():
 
 @pytest.mark.clause("A10")
 def test_state_that_clients_have_saved_stays_readable():
-    assert past_in(b'{"text":"Hm"}') == Past("reasoning_content", "Hm")
-    assert past_in(zlib.compress(b'{"place":"thinking","text":"Hm"}')) == Past("thinking", "Hm")
+    assert unpack_state(b'{"text":"Hm"}') == StatePayload("reasoning_content", "Hm")
+    assert unpack_state(zlib.compress(b'{"place":"thinking","text":"Hm"}')) == StatePayload("thinking", "Hm")
     signed = b'{"details":[{"type":"reasoning.text","signature":"s"}]}'
-    assert past_in(signed) == Past(details=[Detail("reasoning.text", signature="s")])
+    assert unpack_state(signed) == StatePayload(details=[Detail("reasoning.text", signature="s")])
 
 
 def test_long_reasoning_is_kept_small_and_whole():
     varied, looping = " ".join(map(str, range(2000))), "wait " * 2000
-    assert len(payload_of(Past(text=varied))) < len(varied) / 2
-    assert [past_in(payload_of(Past(text=text))).text for text in (varied, looping)] == [varied, looping]
+    assert len(pack_state(StatePayload(text=varied))) < len(varied) / 2
+    assert [unpack_state(pack_state(StatePayload(text=text))).text for text in (varied, looping)] == [varied, looping]
 
 
 @pytest.mark.clause("A10")
@@ -192,7 +192,11 @@ def test_long_reasoning_is_kept_small_and_whole():
     ids=["empty", "junk", "another field", "no UTF-8", "bomb"],
 )
 def test_state_that_we_did_not_make_is_dropped(payload):
-    thought = {"type": "reasoning", "summary": [], "encrypted_content": seal(State(ANY_SERVER.origin, payload))}
+    thought = {
+        "type": "reasoning",
+        "summary": [],
+        "encrypted_content": encode_state(ProviderState(ANY_SERVER.origin, payload)),
+    }
     plan = plan_for(ANY_SERVER, input=[user("Hi"), thought, call("a"), output("a")])
     assert set(upstream_body(plan)["messages"][1]) == {"role", "content", "tool_calls"}
     assert "history.foreign_state_dropped" in {rule.id for rule in plan.rules}

@@ -8,7 +8,7 @@ import pytest
 
 from gateway.core.profile import ProviderKind
 from gateway.providers import provider_for
-from gateway.providers.errors import Rejection
+from gateway.providers.errors import ErrorResponse
 from tests.harness.offline import cut, plan_for, replay, selection_for, upstream_body
 from tests.harness.samples import outputs_for, read_shared, shared_files, user
 
@@ -159,7 +159,7 @@ def test_a_recording_reads_the_same_however_it_is_cut(file):
             error = answer.error
         else:
             provider = provider_for(ProviderKind(selection.profile.kind))
-            error = provider.explain(Rejection(response["status"], body)).body()["error"]
+            error = provider.map_error(ErrorResponse(response["status"], body)).body()["error"]
         assert bool(error) == bool(want.error)
         assert not error or (error["code"] == want.error[0] and want.error[1] in error["message"])
 

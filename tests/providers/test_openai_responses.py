@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from gateway.providers.openai_responses.state import Action, Past, Thought, past_in
+from gateway.providers.openai_responses.state import Action, StatePayload, Thought, unpack_state
 from tests.harness.offline import plan_for, replay, selection_for, upstream_body
 from tests.harness.samples import (
     ANSWER_SCHEMA,
@@ -300,6 +300,8 @@ def test_a_reply_that_does_not_complete_keeps_its_cause(last, code):
 @pytest.mark.clause("A10")
 def test_state_that_clients_have_saved_stays_readable():
     saved = b'{"thoughts":[{"encrypted":"gA"},{"text":"Hm","id":"rs_1"}],"before":"message"}'
-    assert past_in(saved) == Past(thoughts=[Thought("gA"), Thought(text="Hm", id="rs_1")], before="message")
-    assert past_in(b'{"search":{"type":"search","query":"omsk"}}') == Past(Action("search", "omsk"))
-    assert past_in(b'{"search":{"type":7}}') is None
+    assert unpack_state(saved) == StatePayload(
+        thoughts=[Thought("gA"), Thought(text="Hm", id="rs_1")], before="message"
+    )
+    assert unpack_state(b'{"search":{"type":"search","query":"omsk"}}') == StatePayload(Action("search", "omsk"))
+    assert unpack_state(b'{"search":{"type":7}}') is None

@@ -3,12 +3,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.core.errors import GatewayError
-from gateway.providers.sse import Framer
+from gateway.providers.sse import SSEDecoder
 from tests.harness.offline import cut
 
 
 def frames_of(chunks):
-    framer = Framer()
+    framer = SSEDecoder()
     return [frame for chunk in chunks for frame in framer.feed(chunk)] + framer.end()
 
 
@@ -40,7 +40,7 @@ def test_odd_framing_loses_nothing(stream, data):
 
 
 def test_an_endless_frame_is_refused_at_the_limit():
-    framer = Framer(limit=100)
+    framer = SSEDecoder(limit=100)
     assert framer.feed(b"data: " + b"x" * 94) == []
     with pytest.raises(GatewayError, match="longer than 100 bytes"):
         framer.feed(b"x")

@@ -3,13 +3,13 @@
 import pytest
 
 from gateway.core import rules
-from gateway.core.turn import Call, CallKind
+from gateway.core.turn import CallKind, ToolCall
 from gateway.providers.normalize import freeform
 from gateway.providers.normalize.conversation import Choice
 from gateway.providers.normalize.hosted_options import HostedRules
 from gateway.providers.normalize.names import NameRules
-from gateway.providers.normalize.tools import Toolbox, note_unenforced
-from gateway.providers.plan_builder import Draft
+from gateway.providers.normalize.tools import ToolSet, report_unenforced
+from gateway.providers.plan_builder import PlanBuilder
 from tests.harness.offline import decoded
 from tests.harness.plans import GIGACHAT, able, refusal
 from tests.harness.samples import APPLY_PATCH, CLOCK, DOCS, TOOL_SEARCH, WEATHER
@@ -23,13 +23,13 @@ UNABLE = able(ABLE, web_search="unsupported")
 
 
 def boxed(tools, choice=None, selection=ABLE):
-    draft = Draft(decoded({"tools": tools, "tool_choice": choice}).turn, selection)
-    return Toolbox(draft, NameRules(), HostedRules({"web_search": ()})), draft
+    draft = PlanBuilder(decoded({"tools": tools, "tool_choice": choice}).turn, selection)
+    return ToolSet(draft, NameRules(), HostedRules({"web_search": ()})), draft
 
 
 def offered(*arguments):
     toolbox, draft = boxed(*arguments)
-    functions, hosted, choice = toolbox.offer()
+    functions, hosted, choice = toolbox.resolve()
     return [tool.name for tool in (*functions, *hosted)], choice, [*draft.rules.values()]
 
 
@@ -108,14 +108,14 @@ def test_what_cannot_be_offered_as_asked_is_refused(tools, choice, selection, pa
 @pytest.mark.parametrize(("name", "told"), [("weather", []), ("gone", [rules.UNDECLARED_TOOL])])
 def test_a_past_call_keeps_its_tool_known_without_offering_it(name, told):
     toolbox, draft = boxed([WEATHER])
-    assert toolbox.name_of(Call(kind=CallKind.FUNCTION, id="a", name=name, arguments="{}")) == name
-    assert ([function.name for function in toolbox.offer()[0]], [*draft.rules.values()]) == (["weather"], told)
+    assert toolbox.name_of(ToolCall(kind=CallKind.FUNCTION, id="a", name=name, arguments="{}")) == name
+    assert ([function.name for function in toolbox.resolve()[0]], [*draft.rules.values()]) == (["weather"], told)
     assert toolbox.by_name[name].name == name
     assert toolbox.by_name["weather"].description == WEATHER["description"]
 
 
 def test_every_function_has_a_schema():
-    functions = boxed([named("bare"), APPLY_PATCH, WEATHER])[0].offer()[0]
+    functions = boxed([named("bare"), APPLY_PATCH, WEATHER])[0].resolve()[0]
     assert [function.schema for function in functions[:2]] == [b'{"type":"object","properties":{}}', freeform.SCHEMA]
     assert b"city" in functions[2].schema
 
@@ -131,13 +131,13 @@ def test_every_function_has_a_schema():
 )
 def test_what_is_not_enforced_is_reported(tool, keywords, told):
     toolbox, draft = boxed([tool])
-    note_unenforced(toolbox.offer()[0], draft, **keywords)
+    report_unenforced(toolbox.resolve()[0], draft, **keywords)
     assert [*draft.rules.values()] == told
 
 
 @pytest.mark.parametrize(("length", "repeated"), [(500, True), (501, False)])
 def test_a_long_description_of_a_namespace_is_told_once_among_the_tools_that_are_offered(length, repeated):
     space = {"type": "namespace", "name": "n", "description": "x" * length, "tools": [*map(named, "abc")]}
-    first, second = boxed([space], allowed("auto", named("b"), named("c")))[0].offer()[0]
+    first, second = boxed([space], allowed("auto", named("b"), named("c")))[0].resolve()[0]
     assert first.description == f"About the n tools: {'x' * length}"
     assert second.description == (first.description if repeated else "About the n tools: see the description of n__b.")

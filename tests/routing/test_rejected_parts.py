@@ -3,9 +3,9 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.core.errors import Code, GatewayError, Remedy
+from gateway.core.errors import ErrorCode, GatewayError, Recovery
 from gateway.routing.fault_search import MAX_ATTEMPTS, FaultSearch
-from gateway.routing.rejected_parts import Attempts, Refusals
+from gateway.routing.rejected_parts import Attempts, RejectedParts
 from tests.harness.offline import decoded, selection_for
 from tests.harness.samples import image, said, user
 
@@ -24,10 +24,12 @@ def test_the_search_ends_accepted_and_blames_only_what_is_at_fault(is_bad):
 
 
 def test_a_refusal_is_remembered_only_for_its_own_key():
-    refusals, selection = Refusals(drop_all_state=False), selection_for("anthropic", "claude-sonnet-4-6")
+    refusals, selection = RejectedParts(drop_all_state=False), selection_for("anthropic", "claude-sonnet-4-6")
     turn = decoded({"input": [user(image()), said("assistant", "I see."), user("And?")]}).turn
     attempts = Attempts(refusals, selection, "ann")
-    assert attempts.retry_after_refusal(GatewayError(Code.PROVIDER_FAILURE, "No", remedy=Remedy.MEND_FILES), turn)
+    assert attempts.retry_after_refusal(
+        GatewayError(ErrorCode.PROVIDER_FAILURE, "No", recovery=Recovery.REUPLOAD_FILES), turn
+    )
     assert not attempts.retry_after_acceptance()
     assert Attempts(refusals, selection, "ann").prepare(turn) != turn
     assert Attempts(refusals, selection, "bob").prepare(turn) == turn

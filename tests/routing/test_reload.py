@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gateway.config.profiles import configured_profiles
-from gateway.core.cancel_scope import Brake
+from gateway.core.cancel_scope import CancelScope
 from gateway.core.environment import Environment
 from gateway.core.errors import GatewayError, internal_error
 from tests.harness.gateway import eventually
@@ -17,7 +17,7 @@ def reload(lab, gateway, *profiles):
     environment = Environment(lab.variables(*profiles))
 
     async def replace():
-        gateway.pipeline.run.routes.replace(configured_profiles(environment), environment)
+        gateway.pipeline.routes.replace(configured_profiles(environment), environment)
 
     gateway.run(replace())
 
@@ -33,10 +33,10 @@ def test_a_profile_that_did_not_change_keeps_its_handler_under_the_new_revision(
     _, kept = lab.profile("gigachat-v1")
     _, added = lab.profile("gigachat-v2", alias="added")
     gateway = lab.gateway(lab.variables(kept))
-    routes = gateway.pipeline.run.routes
+    routes = gateway.pipeline.routes
     handler, before = routes.all[0].handler, routes.all[0].select("gw-model", None).revision
     reload(lab, gateway, added, kept)
-    assert gateway.pipeline.run.routes is routes
+    assert gateway.pipeline.routes is routes
     assert routes.all[1].handler is handler
     assert routes.all[1].select("gw-model", None).revision == routes.revision != before
 
@@ -57,7 +57,7 @@ def test_old_and_new_requests_share_the_accounts_concurrency(route, before, afte
     gateway = lab.gateway(lab.variables(profile | before), model="gw-model")
     sockets = [lab.enter_context(each) for each in stall(sim, gateway, old_requests)]
     reload(lab, gateway, profile | after)
-    queue = gateway.pipeline.run.routes.all[0].handler.queue
+    queue = gateway.pipeline.routes.all[0].handler.queue
     with ThreadPoolExecutor() as pool:
         new = pool.submit(gateway.ask)
         for ended in range(must_end):
@@ -72,11 +72,11 @@ def test_a_removed_route_is_closed_once_its_last_request_has_ended(lab):
     sim, removed = lab.profile("gigachat-v1")
     _, other = lab.profile("gigachat-v2", alias="other")
     gateway = lab.gateway(lab.variables(removed), model="gw-model")
-    routes = gateway.pipeline.run.routes
+    routes = gateway.pipeline.routes
     handler, under_way_at_close = routes.all[0].handler, []
 
     async def close(inner=handler.close):
-        under_way_at_close.append(len(routes.under_way()))
+        under_way_at_close.append(len(routes.in_flight()))
         await inner()
 
     handler.close = close
@@ -100,11 +100,11 @@ def test_a_brake_ends_nested_waits_once_and_leaves_other_cancels_alone():
             return asyncio.current_task().cancelling()
 
     async def scene():
-        brakes = [Brake(), Brake(), Brake()]
+        brakes = [CancelScope(), CancelScope(), CancelScope()]
         pulled, cancelled, both = tasks = [asyncio.create_task(wait(brake)) for brake in brakes]
         await asyncio.sleep(0)
-        brakes[0].pull(internal_error()), brakes[0].pull(internal_error()), cancelled.cancel()
-        brakes[2].pull(internal_error()), both.cancel()
+        brakes[0].cancel(internal_error()), brakes[0].cancel(internal_error()), cancelled.cancel()
+        brakes[2].cancel(internal_error()), both.cancel()
         await asyncio.wait(tasks)
         return pulled.result(), cancelled.cancelled(), both.cancelled(), await wait(brakes[0])
 

@@ -9,9 +9,9 @@ import weakref
 import psutil
 import pytest
 
-from gateway.core.context import Context
+from gateway.core.context import RequestContext
 from gateway.server.process import resources
-from gateway.telemetry import record
+from gateway.telemetry import finish_request
 
 WITH_FEW_FILES = """
 import resource
@@ -55,9 +55,9 @@ def test_memory_freed_below_what_is_still_held_goes_back_to_the_system_within_fi
 
 
 def test_a_recorded_request_lets_go_of_what_its_last_steps_held():
-    context, body = Context(), Body()
+    context, body = RequestContext(), Body()
     context.on_end.append(body.learn)
-    record(context, "POST", "/responses", 200)
+    finish_request(context, "POST", "/responses", 200)
     assert body.seen == context.id
     gone = weakref.ref(body)
     del body

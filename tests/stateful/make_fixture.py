@@ -8,7 +8,7 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
-from gateway.core.envelope import State, seal, seal_call_id, seal_summary
+from gateway.core.envelope import ProviderState, encode_call_id, encode_state, encode_summary
 from tests.harness.samples import ROOT, WEATHER, image, outputs_for, user
 from tests.harness.sites import Lab
 from tests.simulators import Call, Reply
@@ -36,9 +36,9 @@ def fill(sim, gateway):
         "conversation": conversation,
         "job": job["id"],
         "envelopes": {
-            "summary": seal_summary("Её зовут Ann."),
-            "reasoning": seal(State(ORIGIN, b"signed \xff thinking")),
-            "call_id": seal_call_id(State(ORIGIN, b"state id")),
+            "summary": encode_summary("Её зовут Ann."),
+            "reasoning": encode_state(ProviderState(ORIGIN, b"signed \xff thinking")),
+            "call_id": encode_call_id(ProviderState(ORIGIN, b"state id")),
         },
     }
 

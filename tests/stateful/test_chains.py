@@ -4,7 +4,7 @@ import pytest
 from openai.types.responses import ResponseItemList
 from sqlalchemy import event
 
-from gateway.stateful.cleanup import sweep
+from gateway.stateful.cleanup import delete_expired
 from tests.harness.gateway import eventually
 from tests.harness.samples import WEATHER
 from tests.simulators import Call, Fault, Reply
@@ -134,12 +134,12 @@ def test_what_has_expired_is_gone_but_does_not_shorten_a_live_chain(site, restar
     sql(gateway, f"UPDATE objects SET expires_at = expires_at - {31 * DAY} WHERE id != :id", id=live)
     assert restart(gateway, GATEWAY_RETENTION_DAYS="0").http.get(f"/responses/{lone}").status_code == 404
     assert [gateway.http.get(f"/responses/{each}").status_code for each in (lone, old, live)] == [404, 404, 200]
-    gateway.run(sweep(gateway.app.state.stateful.archive))
+    gateway.run(delete_expired(gateway.app.state.stateful.response_store))
     assert count(gateway, "objects") == 2
     chain(gateway, *"345", after=live)
     assert said(sim)[:4] == ["1", "Hello", "2", "Hello"]
     sql(gateway, f"UPDATE objects SET expires_at = expires_at - {31 * DAY}")
-    gateway.run(sweep(gateway.app.state.stateful.archive))
+    gateway.run(delete_expired(gateway.app.state.stateful.response_store))
     assert (count(gateway, "objects"), count(gateway, "items")) == (0, 0)
 
 
@@ -158,7 +158,7 @@ def test_to_another_owner_nothing_exists(site):
             assert gateway.http.request(method, path, json=body).json()["error"]["code"] == "not_found"
     assert refusal(gateway.ask(previous_response_id=response)) == NO_PREVIOUS
     assert refusal(gateway.ask(conversation=conversation)) == (404, "not_found", "conversation")
-    archive, item = gateway.app.state.stateful.archive, answer.output[0]["id"]
+    archive, item = gateway.app.state.stateful.response_store, answer.output[0]["id"]
     assert gateway.run(archive.read("a third", lambda store: store.objects.item_places([item]))) == {}
 
 

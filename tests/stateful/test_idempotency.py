@@ -103,7 +103,7 @@ def test_the_call_goes_on_until_its_last_waiter_leaves(lab, store):
         assert third.recv(12) == b"HTTP/1.1 200"
     assert (sim.in_flight, len(sim.requests)) == (1, 1)
     second.close()
-    eventually(lambda: not sim.in_flight and not gateway.pipeline.run.routes.under_way())
+    eventually(lambda: not sim.in_flight and not gateway.pipeline.routes.in_flight())
     assert b"response.completed" in post(gateway, stream=True, store=store).content
 
 

@@ -68,7 +68,7 @@ def test_a_cancel_stops_the_call_and_ends_the_stream(site, restart, elsewhere):
         *_, last = stream
     assert judge_response(cancelled)["status"] == "cancelled"
     assert (last.type, last.response.status) == ("response.incomplete", "cancelled")
-    eventually(lambda: not sim.in_flight and not gateway.pipeline.run.routes.under_way())
+    eventually(lambda: not sim.in_flight and not gateway.pipeline.routes.in_flight())
     assert gateway.http.get(f"/responses/{job}").json() == cancelled
     assert gateway.http.post(f"/responses/{job}/cancel").json() == cancelled
 
@@ -90,7 +90,7 @@ def test_the_gateways_own_refusal_is_an_error_and_the_providers_is_a_failed_job(
     sim, gateway = site
     forced = {"tools": [{"type": "file_search", "vector_store_ids": ["v"]}], "tool_choice": {"type": "file_search"}}
     assert refusal(gateway.ask(background=True, **forced))[:2] == (400, "unsupported_semantic")
-    assert (count(gateway, "objects"), gateway.pipeline.run.routes.under_way()) == (0, [])
+    assert (count(gateway, "objects"), gateway.pipeline.routes.in_flight()) == (0, [])
     sim.script(Fault.overflow())
     assert gateway.stream(background=True).error["code"] == "context_length_exceeded"
 
@@ -101,7 +101,7 @@ def test_a_job_whose_lease_has_run_out_ends_as_failed(site, read):
     sim.script(Reply("Late", delay=60))
     job = start(gateway)
     gateway.loop.call_soon_threadsafe(gateway.app.state.stateful.jobs.stop, job)  # As a death does: with no last word.
-    eventually(lambda: not gateway.pipeline.run.routes.under_way())
+    eventually(lambda: not gateway.pipeline.routes.in_flight())
     assert gateway.http.get(f"/responses/{job}").json()["status"] == "in_progress"
     sql(gateway, "UPDATE jobs SET alive_until = alive_until - 31")
     response = ended(gateway, job) if read == "poll" else judge_stream(resume(gateway, job))

@@ -9,7 +9,7 @@ import pytest
 from sqlalchemy import create_engine, text
 
 from gateway.cli.launch.private_gateway import _SETTINGS as LAUNCH_SETTINGS
-from gateway.stateful.cleanup import keep_swept, sweep
+from gateway.stateful.cleanup import delete_expired, run_cleanup
 from gateway.store import usage
 from gateway.store.migrations import m001_responses, m002_team
 from tests.harness.gateway import eventually
@@ -36,7 +36,7 @@ def age(gateway, days):
 
 
 def clean_up(gateway):
-    gateway.run(sweep(gateway.app.state.stateful.archive))
+    gateway.run(delete_expired(gateway.app.state.stateful.response_store))
     gateway.app.state.database.transact(usage.prune, 90 * DAY, 100)
 
 
@@ -79,7 +79,7 @@ def test_the_gateway_of_launch_removes_nothing(lab):
     gateway.ask()
     eventually(lambda: count(gateway, "usage"))
     age(gateway, 100)
-    gateway.run(keep_swept(gateway.app.state.stateful.archive))
+    gateway.run(run_cleanup(gateway.app.state.stateful.response_store))
     gateway.app.state.team.usage._next_pruning = 0
     gateway.run(gateway.app.state.team.usage._prune())
     assert (count(gateway, "objects"), old_usage_rows(gateway)) == (1, 1)
@@ -114,7 +114,7 @@ def test_a_released_database_opens_whole_and_keeps_the_retention_of_its_gateway(
     released, lab, store_variables, restart
 ):
     _, lasting = lab.site("gigachat-v1", store_variables | NO_LIMITS)
-    lasting.run(sweep(lasting.app.state.stateful.archive))
+    lasting.run(delete_expired(lasting.app.state.stateful.response_store))
     lasting.app.state.database.transact(usage.prune, 0, 100)
     usual = restart(lasting, GATEWAY_RETENTION_DAYS="30")
     clean_up(usual)
@@ -141,7 +141,7 @@ def test_deleted_text_is_in_no_file_while_the_gateway_runs(lab, what):
         ids = chain(gateway, "secret text", "2")
         if what == "expired":
             age(gateway, 31)
-            gateway.run(sweep(gateway.app.state.stateful.archive))
+            gateway.run(delete_expired(gateway.app.state.stateful.response_store))
         else:
             assert [gateway.http.delete(f"/responses/{each}").status_code for each in ids] == [200, 200]
     else:

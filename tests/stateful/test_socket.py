@@ -127,7 +127,7 @@ def test_closing_the_socket_cancels_the_call_and_those_behind_it(site, reply):
         socket.send()
         socket.send()
         eventually(lambda: sim.in_flight)
-    eventually(lambda: not sim.in_flight and not gateway.pipeline.run.routes.under_way())
+    eventually(lambda: not sim.in_flight and not gateway.pipeline.routes.in_flight())
     assert len(sim.requests) == 1
 
 

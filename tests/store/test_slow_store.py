@@ -30,7 +30,7 @@ def site(lab):
 
 
 def under_way(gateway):
-    return list(gateway.pipeline.run.routes.all[0].under_way.values())
+    return list(gateway.pipeline.routes.all[0].in_flight.values())
 
 
 def leave(gateway, connection):

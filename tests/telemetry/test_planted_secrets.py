@@ -28,7 +28,7 @@ BUGGY = textwrap.dedent("""
             context = arguments[1] if arguments else self._context
             if context.selection.model.alias == alias:
                 asyncio.ensure_future(fail())
-                await fail(arguments and arguments[0].outbound)
+                await fail(arguments and arguments[0].upstream_request)
             return await method(self, *arguments)
         return run
 

@@ -6,10 +6,10 @@ import sys
 import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
-from gateway.core.context import Context
+from gateway.core.context import RequestContext
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
-from gateway.telemetry import record
+from gateway.telemetry import finish_request
 from gateway.telemetry.exporters import exporter_classes
 from tests.harness.collector import attributes
 from tests.harness.gateway import eventually
@@ -21,10 +21,10 @@ MODEL = "GigaChat-3-Ultra"
 
 
 def test_each_callback_runs_once_even_if_one_before_it_fails(caplog):
-    context, seen = Context(), []
+    context, seen = RequestContext(), []
     context.on_end += [lambda _: 1 / 0, lambda ended: seen.append((ended.method, ended.route, ended.status))]
-    record(context, "POST", "/responses", 200)
-    record(context, "GET", "-", 500)
+    finish_request(context, "POST", "/responses", 200)
+    finish_request(context, "GET", "-", 500)
     assert seen == [("POST", "/responses", 200)]
     assert "ZeroDivisionError" in caplog.text
 
@@ -84,7 +84,7 @@ def test_prometheus_reads_the_requests_tokens_and_queues(lab, serve):
 def test_a_client_cannot_grow_the_label_sets(lab):
     # With no list of models, any name at all is passed on to the provider.
     sim, gateway = lab.built_in({"GIGACHAT_MAX_RETRIES": "0"})
-    gateway.pipeline.run.routes.all[0].listed = None
+    gateway.pipeline.routes.all[0].upstream_models = None
 
     def series_after(words):
         for word, method in words:

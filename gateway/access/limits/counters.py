@@ -1,4 +1,4 @@
-"""`Tally`: what one process holds, and the verdict on a wish for more, given the tallies of the others. No I/O."""
+"""`ProcessCounters`: what one process holds, and the verdict on a wish for more, given the tallies of the others. No I/O."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -8,22 +8,22 @@ from msgspec import Struct
 MINUTE = 60
 
 
-class Wish(Struct, frozen=True, kw_only=True):
+class SlotRequest(Struct, frozen=True, kw_only=True):
     name: str  # A key's id, or the name of a queue.
     since: float
     at_once: int | None = None
     per_minute: int | None = None
 
 
-class Verdict(Struct, frozen=True):
+class SlotDecision(Struct, frozen=True):
     kind: Literal["granted", "full", "too often"]
     wait: float = 0.0
 
 
-GRANTED, FULL = Verdict("granted"), Verdict("full")
+GRANTED, FULL = SlotDecision("granted"), SlotDecision("full")
 
 
-class Tally(Struct):
+class ProcessCounters(Struct):
     """Its times are by its own process's monotonic clock. Adding `shift` gives the database's."""
 
     alone: bool = False  # It grants wishes without asking, so its counts may be out of date.
@@ -32,9 +32,9 @@ class Tally(Struct):
     begun: dict[str, dict[int, int]] = {}  # Requests, by the second in which they began.
     waiting: dict[str, list[float]] = {}
 
-    def judge(self, wish: Wish, others: Sequence["Tally"], now: float) -> Verdict:
+    def decide(self, wish: SlotRequest, others: Sequence["ProcessCounters"], now: float) -> SlotDecision:
         if wish.per_minute is not None and (wait := self._wait_for_room(wish.name, wish.per_minute, others, now)):
-            return Verdict("too often", wait)
+            return SlotDecision("too often", wait)
         if wish.at_once is not None:
             ahead = self.held.get(wish.name, 0)
             for other in others:
@@ -45,7 +45,7 @@ class Tally(Struct):
                 return FULL
         return GRANTED
 
-    def take(self, wish: Wish, now: float) -> None:
+    def take(self, wish: SlotRequest, now: float) -> None:
         if wish.at_once is not None:
             self.add(wish.name, 1)
         if wish.per_minute is not None:
@@ -63,7 +63,7 @@ class Tally(Struct):
         }
         self.begun = {name: seconds for name, seconds in recent.items() if seconds}
 
-    def _wait_for_room(self, name: str, most: int, others: Sequence["Tally"], now: float) -> float:
+    def _wait_for_room(self, name: str, most: int, others: Sequence["ProcessCounters"], now: float) -> float:
         tallies = (self, *others)
         if sum(sum(tally.begun.get(name, {}).values()) for tally in tallies) < most:
             return 0.0

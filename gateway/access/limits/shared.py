@@ -1,4 +1,4 @@
-"""`Peers`: limits and slots that hold across all the processes of a gateway.
+"""`SharedLimits`: limits and slots that hold across all the processes of a gateway.
 
 Each process keeps its own tally, and shows it to the others in a meeting, which also renews its lease.
 
@@ -16,10 +16,10 @@ from contextlib import suppress
 
 import msgspec
 
-from gateway.access.database_health import Outage
-from gateway.access.limits.counters import FULL, GRANTED, Tally, Verdict, Wish
+from gateway.access.database_health import DatabaseHealth
+from gateway.access.limits.counters import FULL, GRANTED, ProcessCounters, SlotDecision, SlotRequest
 from gateway.access.limits.spending import Spending
-from gateway.access.limits.sync import Agenda, Minutes, meet
+from gateway.access.limits.sync import SyncRequest, SyncResult, sync_limits
 from gateway.core.ids import new_id
 from gateway.store.access_rows import Interval
 from gateway.store.database import Database
@@ -27,32 +27,32 @@ from gateway.store.database import Database
 _POLL = 0.04  # How often a process looks for a slot that another holds.
 
 
-class Peers:
+class SharedLimits:
     def __init__(self, database: Database, *, expected: bool, lease: float) -> None:
         """Unless others are `expected`, it meets only to store what was spent."""
-        self.expected = expected
+        self.multi_process = expected
         self.spending = Spending()
         self._database = database
         self._lease = lease
         self._id = new_id("process")
-        self._tally = Tally(alone=not expected)
-        self._others: list[Tally] = []
-        self._wishes: dict[asyncio.Future[Verdict], tuple[Wish, float]] = {}
+        self._tally = ProcessCounters(alone=not expected)
+        self._others: list[ProcessCounters] = []
+        self._wishes: dict[asyncio.Future[SlotDecision], tuple[SlotRequest, float]] = {}
         self._news = asyncio.Event()
         self._stopping = False
-        self._outage = Outage(
+        self._outage = DatabaseHealth(
             "This process now enforces limits, budgets and concurrency by itself.", "Limits are shared again."
         )
 
     def held_elsewhere(self, name: str) -> int:
         return sum(other.held.get(name, 0) for other in self._others)
 
-    async def ask(self, wish: Wish, patience: float) -> Verdict:
-        """`patience` is how long to wait for a slot that another process holds. A slot must be given back."""
+    async def acquire(self, wish: SlotRequest, max_wait: float) -> SlotDecision:
+        """`max_wait` is how long to wait for a slot that another process holds. A slot must be given back."""
         if self._tally.alone:
             return self._grant_alone(wish)
-        answer: asyncio.Future[Verdict] = asyncio.get_running_loop().create_future()
-        self._wishes[answer] = wish, wish.since + patience
+        answer: asyncio.Future[SlotDecision] = asyncio.get_running_loop().create_future()
+        self._wishes[answer] = wish, wish.since + max_wait
         self._news.set()
         try:
             return await answer
@@ -72,7 +72,7 @@ class Peers:
         self.spending.unwritten[key_id, period] += tokens
         self._tell()
 
-    async def keep_in_touch(self) -> None:
+    async def run(self) -> None:
         """Runs until `stop`, and then takes its leave."""
         while not self._stopping:
             self._news.clear()
@@ -91,25 +91,25 @@ class Peers:
         if not self._tally.alone:
             self._news.set()
 
-    def _grant_alone(self, wish: Wish) -> Verdict:
+    def _grant_alone(self, wish: SlotRequest) -> SlotDecision:
         now = time.monotonic()
-        if (verdict := self._tally.judge(wish, self._others, now)) is GRANTED:
+        if (verdict := self._tally.decide(wish, self._others, now)) is GRANTED:
             self._tally.take(wish, now)
         return verdict
 
     async def _meet(self, lease: float) -> None:
-        if not (self.expected or self.spending.unwritten):
+        if not (self.multi_process or self.spending.unwritten):
             return
         answers = list(self._wishes)
-        agenda = Agenda(
+        agenda = SyncRequest(
             process=self._id,
             lease=lease,
-            tally=msgspec.convert(msgspec.to_builtins(self._tally), Tally) if self.expected else None,
+            tally=msgspec.convert(msgspec.to_builtins(self._tally), ProcessCounters) if self.multi_process else None,
             wishes=[wish for wish, _ in self._wishes.values()],
             spending=dict(self.spending.unwritten),
         )
         with self._outage:
-            self._follow(agenda, answers, await self._database.write(meet, agenda))
+            self._follow(agenda, answers, await self._database.write(sync_limits, agenda))
         if self._outage.error:
             self._tally.alone, self._others = True, []
         if self._tally.alone:
@@ -117,7 +117,7 @@ class Peers:
                 if not answer.done():
                     answer.set_result(self._grant_alone(wish))
 
-    def _follow(self, agenda: Agenda, answers: list[asyncio.Future[Verdict]], minutes: Minutes) -> None:
+    def _follow(self, agenda: SyncRequest, answers: list[asyncio.Future[SlotDecision]], minutes: SyncResult) -> None:
         self.spending.unwritten -= Counter(agenda.spending)
         self.spending.learn(minutes.spent)
         if agenda.tally is None:
@@ -140,20 +140,20 @@ class Peers:
 
 
 class SharedSlots:
-    """A queue's side of `Peers`."""
+    """A queue's side of `SharedLimits`."""
 
-    def __init__(self, peers: Peers, name: str) -> None:
+    def __init__(self, peers: SharedLimits, name: str) -> None:
         self.name = name
-        self._peers = peers
+        self._shared_limits = peers
 
-    async def take(self, slots: int, patience: float) -> bool:
-        wish = Wish(name=self.name, since=time.monotonic(), at_once=slots)
+    async def take(self, slots: int, max_wait: float) -> bool:
+        wish = SlotRequest(name=self.name, since=time.monotonic(), at_once=slots)
         # Alone, a wish is refused at once: after a reload that lowered the slots, or the end of an outage.
-        while await self._peers.ask(wish, patience) is not GRANTED:
-            if time.monotonic() >= wish.since + patience:
+        while await self._shared_limits.acquire(wish, max_wait) is not GRANTED:
+            if time.monotonic() >= wish.since + max_wait:
                 return False
             await asyncio.sleep(_POLL)
         return True
 
     def add(self, count: int) -> None:
-        self._peers.add(self.name, count)
+        self._shared_limits.add(self.name, count)

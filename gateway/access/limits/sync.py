@@ -6,42 +6,42 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct
 
-from gateway.access.limits.counters import GRANTED, MINUTE, Tally, Verdict, Wish
+from gateway.access.limits.counters import GRANTED, MINUTE, ProcessCounters, SlotDecision, SlotRequest
 from gateway.store.access_rows import Interval
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
 
-class Agenda(Struct, frozen=True, kw_only=True):
+class SyncRequest(Struct, frozen=True, kw_only=True):
     process: str
     lease: float  # How long the others are to believe this tally. With 0 the process takes its leave.
-    tally: Tally | None  # A copy. None where there can be no others, and only budgets are kept.
-    wishes: list[Wish]
+    tally: ProcessCounters | None  # A copy. None where there can be no others, and only budgets are kept.
+    wishes: list[SlotRequest]
     spending: dict[tuple[str, Interval], int]
 
 
-class Minutes(Struct, kw_only=True):
+class SyncResult(Struct, kw_only=True):
     spent: dict[str, tuple[int, int]]
-    verdicts: list[Verdict | None]  # None while another process may still be granting wishes by itself.
-    others: list[Tally] = []
+    verdicts: list[SlotDecision | None]  # None while another process may still be granting wishes by itself.
+    others: list[ProcessCounters] = []
     alone: bool = True
 
 
-def meet(connection: "Connection", agenda: Agenda) -> Minutes:
+def sync_limits(connection: "Connection", agenda: SyncRequest) -> SyncResult:
     from gateway.store import keys, processes
 
     now = processes.lock(connection, agenda.lease) if agenda.tally else 0.0
     keys.spend(connection, agenda.spending)
     asked = {wish.name for wish in agenda.wishes if wish.name.startswith("key_")}
-    minutes = Minutes(spent=keys.spent(connection, asked | {key_id for key_id, _ in agenda.spending}), verdicts=[])
+    minutes = SyncResult(spent=keys.spent(connection, asked | {key_id for key_id, _ in agenda.spending}), verdicts=[])
     if (tally := agenda.tally) is None:
         return minutes
 
     tally.shift = now - time.monotonic()
     written, written_until = None, 0.0
     for process, alive_until, text in processes.every(connection):
-        other = msgspec.json.decode(text, type=Tally)
+        other = msgspec.json.decode(text, type=ProcessCounters)
         if process == agenda.process:
             written, written_until = other, alive_until
         elif alive_until > now:
@@ -49,7 +49,7 @@ def meet(connection: "Connection", agenda: Agenda) -> Minutes:
             minutes.alone = False
         elif alive_until + MINUTE > now:
             # Its slots are free again, and its requests still count for their minute.
-            minutes.others.append(Tally(shift=other.shift, begun=other.begun))
+            minutes.others.append(ProcessCounters(shift=other.shift, begun=other.begun))
         else:
             processes.forget(connection, process)
 
@@ -63,11 +63,13 @@ def meet(connection: "Connection", agenda: Agenda) -> Minutes:
     return minutes
 
 
-def _settle(tally: Tally, wishes: list[Wish], others: list[Tally], now: float) -> list[Verdict | None]:
+def _settle(
+    tally: ProcessCounters, wishes: list[SlotRequest], others: list[ProcessCounters], now: float
+) -> list[SlotDecision | None]:
     unsure = any(other.alone for other in others)
-    verdicts: list[Verdict | None] = []
+    verdicts: list[SlotDecision | None] = []
     for wish in wishes:
-        verdicts.append(verdict := None if unsure else tally.judge(wish, others, now))
+        verdicts.append(verdict := None if unsure else tally.decide(wish, others, now))
         if verdict is GRANTED:
             tally.take(wish, now)
         elif verdict is None or verdict.kind == "full":

@@ -7,10 +7,21 @@ import dataclasses
 import math
 from collections.abc import Iterable, Iterator
 
-from gateway.core.delta import Arguments, Delta, RefusalDelta, TextDelta, ThoughtDelta, Usage
-from gateway.core.embeddings import Embed
-from gateway.core.plan import Outbound, Plan, Reading
-from gateway.core.turn import Call, HostedStep, Media, Part, Result, Summary, Text, Thought, Tool, Turn
+from gateway.core.delta import ArgumentsDelta, Delta, RefusalDelta, TextDelta, ThoughtDelta, Usage
+from gateway.core.embeddings import EmbeddingRequest
+from gateway.core.plan import Plan, ReplyReader, UpstreamRequest
+from gateway.core.turn import (
+    CompactionSummary,
+    HostedToolRun,
+    Media,
+    Part,
+    Text,
+    Thought,
+    Tool,
+    ToolCall,
+    ToolResult,
+    Turn,
+)
 
 BYTES_PER_TOKEN = 4  # Of UTF-8, so that a script which needs more tokens for a word is also charged more.
 TOKENS_PER_ATTACHMENT = 1000  # A file's size says little about its tokens.
@@ -21,7 +32,7 @@ class TokenMeter:
 
     def __init__(self) -> None:
         self.turn: Turn | None = None  # What the next call sends.
-        self.embedded: Embed | None = None
+        self.embedded: EmbeddingRequest | None = None
         self._calls: list[_MeteredReader] = []
 
     def watch(self, plan: Plan) -> Plan:
@@ -39,9 +50,9 @@ class TokenMeter:
 
 
 class _MeteredReader:
-    """A `Reading` that passes everything on. It sees output that a later stage holds back or drops."""
+    """A `ReplyReader` that passes everything on. It sees output that a later stage holds back or drops."""
 
-    def __init__(self, reader: Reading, turn: Turn) -> None:
+    def __init__(self, reader: ReplyReader, turn: Turn) -> None:
         self._reader = reader
         self._turn = turn
         self._accepted = False
@@ -49,8 +60,8 @@ class _MeteredReader:
         self._usage: Usage | None = None
 
     @property
-    def marked(self) -> bool:
-        return self._reader.marked
+    def saw_end_marker(self) -> bool:
+        return self._reader.saw_end_marker
 
     def begin(self, content_type: str) -> None:
         self._accepted = True
@@ -62,8 +73,8 @@ class _MeteredReader:
     def end(self) -> list[Delta]:
         return self._count(self._reader.end())
 
-    def sequel(self) -> Outbound | None:
-        return self._reader.sequel()
+    def continuation(self) -> UpstreamRequest | None:
+        return self._reader.continuation()
 
     def tokens(self) -> int:
         if not self._accepted:
@@ -74,7 +85,7 @@ class _MeteredReader:
     def _count(self, deltas: list[Delta]) -> list[Delta]:
         for delta in deltas:
             match delta:
-                case TextDelta(text) | RefusalDelta(text) | ThoughtDelta(text) | Arguments(fragment=text):
+                case TextDelta(text) | RefusalDelta(text) | ThoughtDelta(text) | ArgumentsDelta(fragment=text):
                     self._output_bytes += _size(text)
                 case Usage():
                     self._usage = delta
@@ -95,12 +106,12 @@ def _input_tokens(turn: Turn) -> int:
 def _contents(parts: Iterable[Part | Tool]) -> Iterator[str | bytes | Media | None]:
     for part in parts:
         match part:
-            case Text(text=text) | Thought(text=text) | Summary(text=text) | HostedStep(account=text):
+            case Text(text=text) | Thought(text=text) | CompactionSummary(text=text) | HostedToolRun(as_text=text):
                 yield text
-            case Call():
+            case ToolCall():
                 yield from (part.name, part.arguments)
-            case Result():
-                yield from _contents([*part.content, *(part.found or ())])
+            case ToolResult():
+                yield from _contents([*part.content, *(part.discovered_tools or ())])
             case Tool():
                 yield from (part.name, part.description, part.schema)
             case Media():

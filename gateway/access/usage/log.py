@@ -6,15 +6,15 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from gateway.access.database_health import Outage
-from gateway.access.usage.rows import entry_of
-from gateway.access.usage.tool_content import Mask, ToolContent
-from gateway.core.context import Context
+from gateway.access.database_health import DatabaseHealth
+from gateway.access.usage.rows import usage_row
+from gateway.access.usage.tool_content import Redactor, ToolContent
+from gateway.core.context import RequestContext
 from gateway.core.environment import Environment
 from gateway.core.plan import Plan
 from gateway.core.turn import Turn
 from gateway.core.variables import Var
-from gateway.store.access_rows import Entry
+from gateway.store.access_rows import UsageRow
 from gateway.store.database import Database
 from gateway.telemetry.log import log
 
@@ -36,35 +36,37 @@ class UsageLog:
         self.enabled = Var.GATEWAY_USAGE_LOG.read(environment)
         self._database = database
         self._retention = Var.GATEWAY_USAGE_RETENTION_DAYS.read(environment) * _DAY
-        self._mask = Mask(environment) if Var.GATEWAY_USAGE_TOOL_CONTENT.read(environment) and self.enabled else None
+        self._mask = (
+            Redactor(environment) if Var.GATEWAY_USAGE_TOOL_CONTENT.read(environment) and self.enabled else None
+        )
         self._content: dict[str, ToolContent] = {}
         self._handed_on: set[str] = set()  # Requests under way whose row will be that of their job or call.
-        self._rows: list[Entry] = []
+        self._rows: list[UsageRow] = []
         self._weight = self._lost = 0
         self._strangers = (0, 0)  # A minute, and their rows in it.
         self._next_pruning = 0.0
         self._flushing = asyncio.Lock()
         self._stopping = asyncio.Event()
-        self._outage = Outage("Rows of the usage log wait in memory.", "The usage log is written again.")
+        self._outage = DatabaseHealth("Rows of the usage log wait in memory.", "The usage log is written again.")
 
-    def follow(self, context: Context) -> None:
+    def track(self, context: RequestContext) -> None:
         if self.enabled:
             context.on_end.append(self._note)
             # A job, or a call that retries share, has its request's id and a suffix.
             if parent := context.id.rpartition("-")[0]:
                 self._handed_on.add(parent)
 
-    def follow_stranger(self, context: Context) -> None:
+    def track_unauthenticated(self, context: RequestContext) -> None:
         minute = int(time.monotonic() // 60)
         self._strangers = minute, (self._strangers[1] if minute == self._strangers[0] else 0) + 1
         if self._strangers[1] <= MAX_STRANGERS:
-            self.follow(context)
+            self.track(context)
 
-    def note_results(self, turn: Turn, context: Context) -> None:
+    def note_results(self, turn: Turn, context: RequestContext) -> None:
         if self._mask:
             self._content.setdefault(context.id, ToolContent()).note_results(turn)
 
-    def watched(self, plan: Plan, context: Context) -> Plan:
+    def observe_plan(self, plan: Plan, context: RequestContext) -> Plan:
         content = self._content.get(context.id)
         return dataclasses.replace(plan, stages=(*plan.stages, content.note_calls)) if content else plan
 
@@ -97,7 +99,7 @@ class UsageLog:
     def stop(self) -> None:
         self._stopping.set()
 
-    def _note(self, context: Context) -> None:
+    def _note(self, context: RequestContext) -> None:
         content = self._content.pop(context.id, None)
         if context.id in self._handed_on or (context.status == _UPGRADED and not context.error):
             self._handed_on.discard(context.id)
@@ -107,7 +109,7 @@ class UsageLog:
                 log.error("The usage log cannot be written and its memory is full. New rows are lost.")
             self._lost += 1
             return
-        entry = entry_of(context)
+        entry = usage_row(context)
         if content and self._mask:
             entry.tool_content = content.as_json(self._mask)
         self._rows.append(entry)
@@ -125,11 +127,11 @@ class UsageLog:
             self._lost = 0
 
 
-def _weight(entry: Entry) -> int:
+def _weight(entry: UsageRow) -> int:
     return _ROW + len(entry.message or "") + len(entry.tools or "") + len(entry.tool_content or "")
 
 
-def _append(connection: "Connection", entries: list[Entry], retention: float) -> None:
+def _append(connection: "Connection", entries: list[UsageRow], retention: float) -> None:
     from gateway.store import usage
 
     usage.append(connection, entries, retention)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import asdict, replace
 
-from gateway.access.usage.rows import described
-from gateway.store.access_rows import Filter
+from gateway.access.usage.rows import row_as_dict
+from gateway.store.access_rows import UsageFilter
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -21,7 +21,7 @@ def overview(connection: "Connection", span: str, failed: bool) -> dict[str, Any
 
     now = time.time()
     step, steps = SPANS[span]
-    wanted = Filter(since=(int(now) // step - steps + 1) * step)
+    wanted = UsageFilter(since=(int(now) // step - steps + 1) * step)
     recent = usage.latest(connection, replace(wanted, failed=failed), _RECENT)
     return {
         "since": wanted.since,
@@ -29,9 +29,9 @@ def overview(connection: "Connection", span: str, failed: bool) -> dict[str, Any
         "steps": steps,
         "series": usage.totals(connection, wanted, ["time"], step),
         "by_key": usage.totals(connection, wanted, ["key"]),
-        "recent": [described(replace(entry, tool_content=None)) for entry in recent],
+        "recent": [row_as_dict(replace(entry, tool_content=None)) for entry in recent],
         "keys": [
             {"name": key.name, "state": key.state(now), "terms": asdict(key.terms), "spent": key.spent_by(now)}
-            for key in keys.every(connection)
+            for key in keys.list_all(connection)
         ],
     }

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 import msgspec
 
-from gateway.core.context import OPERATOR, Context
+from gateway.core.context import OPERATOR, RequestContext
 from gateway.core.delta import Usage
 from gateway.core.profile import Prices
 from gateway.core.selection import Selection
-from gateway.store.access_rows import Entry
+from gateway.store.access_rows import UsageRow
 
 _MAX_NAME = 256
 _MAX_MESSAGE = 500
@@ -20,11 +20,11 @@ _CACHE_WRITE_FACTOR = 1.25
 _HOUR_CACHE_WRITE_FACTOR = 2.0
 
 
-def entry_of(context: Context) -> Entry:
-    entry = Entry(
+def usage_row(context: RequestContext) -> UsageRow:
+    entry = UsageRow(
         at=int(time.time() * 1000),
         id=context.id,
-        key=context.key or (OPERATOR if context.grant else None),
+        key=context.key or (OPERATOR if context.caller else None),
         endpoint=f"{context.method} {context.route}",
         status=context.status,
         finish=context.finish and context.finish.value,
@@ -32,7 +32,7 @@ def entry_of(context: Context) -> Entry:
     )
     if selection := context.selection:
         entry.alias, entry.route = _text(selection.model.alias, _MAX_NAME), selection.profile.id
-        entry.handler, entry.queued_ms = selection.handler.value, int(context.queued * 1000)
+        entry.handler, entry.queued_ms = selection.handler.value, int(context.queue_seconds * 1000)
     if usage := context.usage:
         entry.input_tokens, entry.output_tokens = _count(usage.input), _count(usage.output)
         entry.cached_tokens, entry.reasoning_tokens = _count(usage.cached), _count(usage.reasoning)
@@ -42,14 +42,14 @@ def entry_of(context: Context) -> Entry:
         entry.error, entry.message = error.code.value, _text(error.message, _MAX_MESSAGE)
     if context.first_token is not None:
         entry.first_token_ms = int(context.first_token * 1000)
-    if context.called:
-        entry.tools = _list(_text(name, _MAX_NAME) for name in context.called[:_MAX_CALLS])
+    if context.tool_calls:
+        entry.tools = _list(_text(name, _MAX_NAME) for name in context.tool_calls[:_MAX_CALLS])
     if context.rules:
         entry.rules = _list(rule.id for rule in context.rules)
     return entry
 
 
-def described(entry: Entry) -> dict[str, object]:
+def row_as_dict(entry: UsageRow) -> dict[str, object]:
     """The row as a reader gets it, with its lists as lists."""
     row = msgspec.structs.asdict(entry)
     return row | {name: msgspec.json.decode(row[name] or "[]") for name in ("tools", "rules", "tool_content")}

@@ -5,9 +5,9 @@ from itertools import takewhile
 
 import msgspec
 
-from gateway.core.delta import Arguments, CallStart, Delta
+from gateway.core.delta import ArgumentsDelta, CallStart, Delta
 from gateway.core.environment import Environment
-from gateway.core.turn import Call, Result, Text, Turn
+from gateway.core.turn import Text, ToolCall, ToolResult, Turn
 from gateway.core.variables import SECRET_NAMES
 
 _MAX_PARTS = 16  # Of each kind, in one row.
@@ -29,7 +29,7 @@ _SHAPES = (
 )
 
 
-class Mask:
+class Redactor:
     def __init__(self, environment: Environment) -> None:
         named = re.compile(rf"{_SECRET_NAME}|KEY|DATABASE_URL", re.IGNORECASE)
         names = (name for name in environment.names() if name in SECRET_NAMES or named.search(name))
@@ -56,8 +56,10 @@ class ToolContent:
     def note_results(self, turn: Turn) -> None:
         # An agent resends its whole history. Only what follows the model's last turn is new.
         new = list(takewhile(lambda message: message.role != "assistant", reversed(turn.messages)))
-        results = [part for message in reversed(new) for part in message.parts if isinstance(part, Result)]
-        names = {part.id: part.name for message in turn.messages for part in message.parts if isinstance(part, Call)}
+        results = [part for message in reversed(new) for part in message.parts if isinstance(part, ToolResult)]
+        names = {
+            part.id: part.name for message in turn.messages for part in message.parts if isinstance(part, ToolCall)
+        }
         self._results = [
             (
                 names.get(result.call_id or "") or result.name or "",
@@ -71,12 +73,12 @@ class ToolContent:
             match delta:
                 case CallStart(index, _, name) if len(self._calls) < _MAX_PARTS:
                     self._calls[index] = name, ""
-                case Arguments(index, fragment) if index in self._calls:
+                case ArgumentsDelta(index, fragment) if index in self._calls:
                     name, arguments = self._calls[index]
                     self._calls[index] = name, (arguments + fragment)[:_MAX_READ]
         return deltas
 
-    def as_json(self, mask: Mask) -> str | None:
+    def as_json(self, mask: Redactor) -> str | None:
         parts = [{"tool": mask(name), "result": mask(text)} for name, text in self._results]
         parts += [{"tool": mask(name), "arguments": mask(text)} for name, text in self._calls.values()]
         return msgspec.json.encode(parts).decode() if parts else None

@@ -21,7 +21,7 @@ def command(file: Path, force: bool) -> None:
         )
     if str(file) == "-":
         raise click.BadParameter("give a file name. A backup cannot go to standard output.", param_hint="FILE")
-    back_up(settings.file, file, timeout=settings.patience, overwrite=force)
+    back_up(settings.file, file, timeout=settings.timeout, overwrite=force)
     click.echo(
         f"Copied {settings.file} to {file}. The copy holds stored prompts and replies: keep it private.", err=True
     )

@@ -37,13 +37,13 @@ def command(
         raise click.UsageError("--probe spends tokens, so it cannot go with --checks-only.")
     # Imported here, since `gateway --help` loads every command's module.
     from gateway.cli.doctor.display import Display
-    from gateway.cli.doctor.run import Examination, Wish
+    from gateway.cli.doctor.run import DoctorOptions, DoctorRun
 
     environment = load_environment(GATEWAY_CONFIG=config, GATEWAY_GIGACHAT_API_MODE=api_mode)
     start_logging("ERROR")  # Several cases are meant to end in an error, which the log would warn of.
     display = Display(findings=not as_json)
     try:
-        report = asyncio.run(Examination(environment, Wish(aliases, every, checks_only, probe), display).run())
+        report = asyncio.run(DoctorRun(environment, DoctorOptions(aliases, every, checks_only, probe), display).run())
     finally:
         display.clear()
     display.summary(report)

@@ -10,19 +10,19 @@ from typing import Any, cast, get_args
 import click
 import msgspec
 
-from gateway.access.commands import database_of, place_of
+from gateway.access.commands import describe_location, open_database
 from gateway.access.keys import new_key, new_secret
 from gateway.access.scopes import ENDPOINTS
 from gateway.cli import listing, time_param
 from gateway.config.env_file import load_environment
 from gateway.core.context import OPERATOR
-from gateway.store.access_rows import Budget, Key, Period, Terms
+from gateway.store.access_rows import ApiKey, Budget, KeyPolicy, Period
 from gateway.store.database import Database
 
 _COUNT = click.IntRange(1, 10**9)
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6}
 _TABLE = ("name", "state", "scopes", "limits", "spent", "expires")
-_DATA = ("name", "state", "created", "expires", "revoked", *Terms.__struct_fields__, "spent", "overlap_ends")
+_DATA = ("name", "state", "created", "expires", "revoked", *KeyPolicy.__struct_fields__, "spent", "overlap_ends")
 
 
 def _name(_: click.Context, __: click.Parameter, name: str) -> str:
@@ -72,7 +72,7 @@ _TERM_OPTIONS = (
     click.option(
         "--expires",
         "expires_at",
-        type=time_param.Moment(ahead=True),
+        type=time_param.TimeParam(ahead=True),
         callback=_expiry,
         help="Such as 90d or 2027-06-30, in UTC.",
     ),
@@ -108,16 +108,18 @@ def create(name: str, expires_at: int | None, **terms: Any) -> None:
     """Make a key, and print it this once. An option that names things may be repeated, or take a list with commas."""
     from gateway.store import keys
 
-    secret, key = new_key(name, Terms(**terms), expires_at)
+    secret, key = new_key(name, KeyPolicy(**terms), expires_at)
     environment = load_environment()
-    with database_of(environment) as database:
-        is_first = not database.transact(keys.edition)
+    with open_database(environment) as database:
+        is_first = not database.transact(keys.version)
         if not database.transact(keys.add, key):
             raise click.ClickException(
                 f"There is a key named {name}. Update, rotate or revoke it, or choose another name."
             )
     click.echo(secret)
-    click.echo(f"This is the key of {name}. Copy it now: only its hash is kept, in {place_of(database)}.", err=True)
+    click.echo(
+        f"This is the key of {name}. Copy it now: only its hash is kept, in {describe_location(database)}.", err=True
+    )
     if is_first and not environment.text("GATEWAY_API_KEY"):
         note = "From now on a request needs a key. For /ui and /metrics, set GATEWAY_API_KEY and restart the gateway."
         click.echo(note, err=True)
@@ -141,7 +143,7 @@ def update(name: str, clear: tuple[str, ...], **options: Any) -> None:
         changes |= _CLEARED[option]
     if not changes:
         raise click.UsageError("Give a term to change, such as --budget 2M/day or --clear budget.")
-    with database_of(load_environment()) as database:
+    with open_database(load_environment()) as database:
         if not (database.exists() and (key := database.transact(keys.change, name, changes, time.time()))):
             raise _no_such_key(database)
     listing.show([_row(key)], _TABLE, "table")
@@ -161,7 +163,7 @@ def rotate(name: str, overlap: int | None) -> None:
 
     secret, digest = new_secret()
     until = math.ceil(time.time() + overlap) if overlap else None
-    with database_of(load_environment()) as database:
+    with open_database(load_environment()) as database:
         if not (database.exists() and (key := database.transact(keys.rotate, name, digest, until))):
             raise _no_such_key(database)
     click.echo(secret)
@@ -177,12 +179,14 @@ def list_keys(style: str) -> None:
     """List the keys, with their terms and what they have spent of their budgets."""
     from gateway.store import keys
 
-    with database_of(load_environment()) as database:
-        rows = [_row(key) for key in database.transact(keys.every)] if database.exists() else []
+    with open_database(load_environment()) as database:
+        rows = [_row(key) for key in database.transact(keys.list_all)] if database.exists() else []
     if rows or style != "table":
         listing.show(rows, _TABLE if style == "table" else _DATA, style)
     else:
-        click.echo(f"There is no key in {place_of(database)}. Make one with: gateway keys create NAME", err=True)
+        click.echo(
+            f"There is no key in {describe_location(database)}. Make one with: gateway keys create NAME", err=True
+        )
 
 
 @command.command()
@@ -191,7 +195,7 @@ def revoke(name: str) -> None:
     """End a key for good, with its requests that are under way."""
     from gateway.store import keys
 
-    with database_of(load_environment()) as database:
+    with open_database(load_environment()) as database:
         if not (database.exists() and database.transact(keys.revoke, name, int(time.time()))):
             raise _no_such_key(database)
     click.echo(f"The key of {name} is revoked. Every running gateway will refuse it within two seconds.", err=True)
@@ -206,10 +210,10 @@ def erase(name: str, yes: bool) -> None:
     from gateway.store import keys
 
     environment = load_environment()
-    with database_of(environment) as database:
-        every = database.transact(keys.every) if database.exists() else []
+    with open_database(environment) as database:
+        every = database.transact(keys.list_all) if database.exists() else []
         if not (revoked := [key for key in every if key.name == name and key.revoked_at is not None]):
-            message = f"No revoked key has that name in {place_of(database)}. Revoke it first. See: gateway keys list"
+            message = f"No revoked key has that name in {describe_location(database)}. Revoke it first. See: gateway keys list"
             raise click.ClickException(message)
         if not yes:
             click.confirm(f"Erase all that {len(revoked)} revoked key(s) named {name} stored?", abort=True, err=True)
@@ -221,10 +225,12 @@ def erase(name: str, yes: bool) -> None:
 
 
 def _no_such_key(database: Database) -> click.ClickException:
-    return click.ClickException(f"No key of that name is in use in {place_of(database)}. See: gateway keys list")
+    return click.ClickException(
+        f"No key of that name is in use in {describe_location(database)}. See: gateway keys list"
+    )
 
 
-def _row(key: Key) -> listing.Row:
+def _row(key: ApiKey) -> listing.Row:
     now, terms = time.time(), key.terms
     times = {"created": key.created_at, "expires": key.expires_at, "revoked": key.revoked_at}
     budget = terms.budget and f"{terms.budget.tokens}/{terms.budget.per}"

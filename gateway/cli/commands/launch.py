@@ -11,11 +11,11 @@ import click
 
 from gateway.cli.launch.options import client_options, how_to_install, wire_of
 from gateway.cli.launch.private_gateway import private_gateway
-from gateway.coding_agents.base import KEY_VARIABLE, Client, Target, Wire
-from gateway.coding_agents.models import choose_model, offers_at
+from gateway.coding_agents.base import KEY_VARIABLE, CodingAgent, GatewayTarget, WireApi
+from gateway.coding_agents.models import choose_model, fetch_models
 from gateway.config.env_file import load_environment
 from gateway.core.errors import ConfigError
-from gateway.routing.table import Routes, load_routes
+from gateway.routing.table import RouteTable, load_routes
 
 _OWN_SECRETS = (
     *(KEY_VARIABLE, "GATEWAY_DATABASE_URL", "GATEWAY_TLS_KEY_PASSWORD", "GPT2GIGA_API_KEY"),
@@ -34,10 +34,10 @@ _PASSED_ON = (*_FROM_THE_KEYBOARD, "SIGTERM", "SIGHUP")
 @click.option("--trust-env", is_flag=True, help="Let the .env of this folder say where requests go.")
 @click.argument("arguments", nargs=-1, metavar="[-- ARGUMENTS]")
 def command(
-    client: Client,
+    client: CodingAgent,
     config: str | None,
     model: str | None,
-    wire: Wire | None,
+    wire: WireApi | None,
     trust_env: bool,
     arguments: tuple[str, ...],
 ) -> None:
@@ -62,9 +62,9 @@ def command(
 
     # The gateway gets the very values that were checked: its own reading of a `${NAME}` might differ.
     with private_gateway(environment, inherited | destinations) as gateway:
-        offers = offers_at(gateway.url, gateway.key)
+        offers = fetch_models(gateway.url, gateway.key)
         model = choose_model(offers, model, environment)
-        target = Target(url=gateway.url, keyed=True, wire=wire, model=model, offers=offers)
+        target = GatewayTarget(url=gateway.url, keyed=True, wire=wire, model=model, offers=offers)
         words, more = client.for_one_run(target, arguments, inherited)
         status = _run([program, *words], {**_for_the_client(inherited, routes), **more, KEY_VARIABLE: gateway.key})
         gateway.keep_log = status not in (0, 128 + signal.SIGINT)
@@ -84,7 +84,7 @@ def _check_env_file(destinations: Mapping[str, str]) -> None:
             )
 
 
-def _for_the_client(inherited: Mapping[str, str], routes: Routes) -> dict[str, str]:
+def _for_the_client(inherited: Mapping[str, str], routes: RouteTable) -> dict[str, str]:
     """An agent runs what a model tells it to, so it gets no credential that only the gateway needs."""
     names: list[str | None] = list(_OWN_SECRETS)
     for profile in (route.profile for route in routes.all):

@@ -12,10 +12,10 @@ from gateway.config.settings import read_settings
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.settings import MAX_WORKERS, Settings
-from gateway.routing.table import Routes
+from gateway.routing.table import RouteTable
 from gateway.server.app import create_app
 from gateway.server.process import signals
-from gateway.server.process.listener import check_exposure, listen, tls_context
+from gateway.server.process.listener import listen, require_key_if_public, tls_context
 from gateway.server.process.server import Server
 from gateway.server.process.workers import Workers
 from gateway.telemetry import exporting
@@ -57,7 +57,7 @@ def command(config: str | None, host: str | None, port: int | None, workers: int
 
 def _check(settings: Settings, environment: Environment) -> None:
     """What would otherwise fail after the banner."""
-    check_exposure(settings, environment)
+    require_key_if_public(settings, environment)
     exporter_classes(environment, "TRACES")
     exporter_classes(environment, "METRICS")
     if settings.certificate:
@@ -66,7 +66,7 @@ def _check(settings: Settings, environment: Environment) -> None:
         raise ConfigError("This system cannot fork workers. Leave out --workers.")
 
 
-def _banner(settings: Settings, port: int, routes: Routes) -> str:
+def _banner(settings: Settings, port: int, routes: RouteTable) -> str:
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     origin = f"{'https' if settings.certificate else 'http'}://{host}:{port}"
     lines = [f"Responses Gateway is at {origin}/v1 ({'with a key' if settings.api_key else 'no GATEWAY_API_KEY'})"]

@@ -8,8 +8,8 @@ import click
 from gateway.cli.launch.options import client_options, how_to_install, wire_of
 from gateway.cli.launch.private_gateway import private_gateway
 from gateway.cli.launch.user_file import rewrite
-from gateway.coding_agents.base import KEY_VARIABLE, Client, Target, Wire
-from gateway.coding_agents.models import choose_model, offers_at
+from gateway.coding_agents.base import KEY_VARIABLE, CodingAgent, GatewayTarget, WireApi
+from gateway.coding_agents.models import choose_model, fetch_models
 from gateway.config.built_in import default_api_mode
 from gateway.config.env_file import load_environment
 from gateway.config.settings import read_settings
@@ -22,7 +22,7 @@ from gateway.transport.guard import is_plain_url
 @click.option("--url", metavar="URL", help="The base URL of a running gateway, in place of the one configured here.")
 @click.option("--write", is_flag=True, help="Merge the lines into the client's config file, and keep a backup.")
 def command(
-    client: Client, config: str | None, model: str | None, wire: Wire | None, url: str | None, write: bool
+    client: CodingAgent, config: str | None, model: str | None, wire: WireApi | None, url: str | None, write: bool
 ) -> None:
     """Print the config that points a client at the gateway."""
     wire = wire_of(client, wire)
@@ -33,13 +33,15 @@ def command(
     if url is None:
         url = _own_url(environment)
         with private_gateway(environment, inherited) as gateway:
-            offers = offers_at(gateway.url, gateway.key)
+            offers = fetch_models(gateway.url, gateway.key)
         notes = [f"Keep `gateway serve{f' --config {config}' if config else ''}` running while you use it."]
     else:
         if config or not is_plain_url(url := url.strip().rstrip("/")):
             raise click.UsageError("--url takes a URL such as https://gateway.example.com/v1, and no --config.")
-        offers, notes = offers_at(url, key), []
-    target = Target(url=url, keyed=bool(key), wire=wire, model=choose_model(offers, model, environment), offers=offers)
+        offers, notes = fetch_models(url, key), []
+    target = GatewayTarget(
+        url=url, keyed=bool(key), wire=wire, model=choose_model(offers, model, environment), offers=offers
+    )
 
     if write:
         outcome = rewrite(file, lambda text: client.configured(text, target))

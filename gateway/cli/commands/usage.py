@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-from gateway.access.commands import database_of, place_of
-from gateway.access.usage.rows import described
+from gateway.access.commands import describe_location, open_database
+from gateway.access.usage.rows import row_as_dict
 from gateway.cli import listing, time_param
 from gateway.config.env_file import load_environment
-from gateway.store.access_rows import Entry, Filter
+from gateway.store.access_rows import UsageFilter, UsageRow
 from gateway.store.database import Database
 
 _GROUPS = {"key": "key", "alias": "alias", "day": "time"}
@@ -31,8 +31,8 @@ def _name(_: click.Context, __: click.Parameter, name: str | None) -> str | None
 @click.command("usage")
 @click.option("--by", multiple=True, callback=_groups, metavar="GROUPS", help="key, alias, day.  [default: key]")
 @click.option("--requests", type=click.IntRange(1, 10**6), metavar="N", help="List the last N requests, with no sums.")
-@click.option("--since", type=time_param.Moment(ahead=False), help="Such as 24h, 7d or 2027-01-01, in UTC.")
-@click.option("--until", type=time_param.Moment(ahead=False), help="Up to this time, which is left out.")
+@click.option("--since", type=time_param.TimeParam(ahead=False), help="Such as 24h, 7d or 2027-01-01, in UTC.")
+@click.option("--until", type=time_param.TimeParam(ahead=False), help="Up to this time, which is left out.")
 @click.option("--key", callback=_name, metavar="NAME", help="Only this key's requests.")
 @click.option("--alias", callback=_name, metavar="ALIAS", help="Only the requests for this model.")
 @click.option("--failed", is_flag=True, help="Only the requests that were refused, failed or were left.")
@@ -41,29 +41,29 @@ def command(by: tuple[str, ...], requests: int | None, style: str, **wanted: Any
     """Show who used what, and why a request failed."""
     if by and requests:
         raise click.UsageError("--requests lists single requests, so leave out --by.")
-    with database_of(load_environment()) as database:
+    with open_database(load_environment()) as database:
         if requests:
-            rows = _requests(database, Filter(**wanted), requests)
-            columns = _SHORT if style == "table" else Entry.__struct_fields__
+            rows = _requests(database, UsageFilter(**wanted), requests)
+            columns = _SHORT if style == "table" else UsageRow.__struct_fields__
         else:
-            rows = _totals(database, Filter(**wanted), by or ("key",), with_total=style == "table")
+            rows = _totals(database, UsageFilter(**wanted), by or ("key",), with_total=style == "table")
             columns = (*(by or ("key",)), *_SUMS)
     if style != "table":
         listing.show(rows, columns, style)
     elif rows:
         listing.show(rows, [name for name in columns if any(row[name] is not None for row in rows)], style)
     else:
-        click.echo(f"The usage log in {place_of(database)} has no such request.", err=True)
+        click.echo(f"The usage log in {describe_location(database)} has no such request.", err=True)
 
 
-def _requests(database: Database, wanted: Filter, most: int) -> list[listing.Row]:
+def _requests(database: Database, wanted: UsageFilter, most: int) -> list[listing.Row]:
     from gateway.store import usage
 
     entries = asyncio.run(database.read(usage.latest, wanted, most)) if database.exists() else []
-    return [described(entry) | {"at": time_param.as_text(entry.at / 1000)} for entry in reversed(entries)]
+    return [row_as_dict(entry) | {"at": time_param.as_text(entry.at / 1000)} for entry in reversed(entries)]
 
 
-def _totals(database: Database, wanted: Filter, by: tuple[str, ...], *, with_total: bool) -> list[listing.Row]:
+def _totals(database: Database, wanted: UsageFilter, by: tuple[str, ...], *, with_total: bool) -> list[listing.Row]:
     from gateway.store import usage
 
     groups = [_GROUPS[name] for name in by]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct, field
 
-from gateway.cli.doctor.client import Answer, Client, Problem, Question, hold
+from gateway.cli.doctor.client import CheckReply, CheckRequest, Client, ReplyError, expect
 from gateway.cli.doctor.tools import Json, Tool, ToolCall
 
 
@@ -43,7 +43,7 @@ class _Chunk(Struct):
     model: str = ""
     choices: list[_Choice] = []
     usage: Json | None = None
-    error: Problem | None = None
+    error: ReplyError | None = None
 
 
 class ChatClient(Client):
@@ -51,10 +51,10 @@ class ChatClient(Client):
     title = "Chat Completions"
     path = "/chat/completions"
 
-    def body(self, alias: str, question: Question) -> Json:
+    def body(self, alias: str, question: CheckRequest) -> Json:
         body = {
             "model": alias,
-            "messages": [{"role": "user", "content": question.prompt}, *question.sequel],
+            "messages": [{"role": "user", "content": question.prompt}, *question.continuation],
             "max_completion_tokens": question.limit,
             "stream": question.stream,
             "store": False,
@@ -70,29 +70,31 @@ class ChatClient(Client):
     def result(self, call: ToolCall, text: str) -> Json:
         return {"role": "tool", "tool_call_id": call.id, "content": text}
 
-    def read_plain(self, alias: str, body: bytes) -> Answer:
+    def read_plain(self, alias: str, body: bytes) -> CheckReply:
         completion = msgspec.json.decode(body, type=_Completion)
-        hold(completion.model == alias, "it names the alias that was asked for")
+        expect(completion.model == alias, "it names the alias that was asked for")
         [choice] = completion.choices
         calls = [_begun(call) for call in choice.message.tool_calls or ()]
         return _answer(choice.message.content or "", calls, choice.finish_reason)
 
-    def read_stream(self, alias: str, frames: list[bytes]) -> Answer:
+    def read_stream(self, alias: str, frames: list[bytes]) -> CheckReply:
         done = frames[-1:] == [b"[DONE]"]
         chunks = [msgspec.json.decode(frame, type=_Chunk) for frame in (frames[:-1] if done else frames)]
         error = chunks.pop().error if chunks and chunks[-1].error else None
         heads = {(chunk.id, chunk.object, chunk.model) for chunk in chunks}
-        hold(all(head[1:] == ("chat.completion.chunk", alias) for head in heads), "each chunk names its type and alias")
-        hold(len(heads) <= 1, "a completion's id stays fixed")
+        expect(
+            all(head[1:] == ("chat.completion.chunk", alias) for head in heads), "each chunk names its type and alias"
+        )
+        expect(len(heads) <= 1, "a completion's id stays fixed")
         choices = [choice for chunk in chunks for choice in chunk.choices]
         text, calls = "".join(choice.delta.content or "" for choice in choices), _gathered(choices)
         finishes = [choice for choice in choices if choice.finish_reason]
         if error:
-            hold(not finishes, "a failure is never a clean end")
+            expect(not finishes, "a failure is never a clean end")
             # Some clients run a call as soon as its arguments parse, so each one that was begun counts.
-            return Answer(text=text, calls=calls, error=error)
-        hold(done and len(finishes) == 1 and finishes[0] is choices[-1], "a stream ends with one finish, then [DONE]")
-        hold(not any(chunk.usage for chunk in chunks[:-1]), "usage comes last")
+            return CheckReply(text=text, calls=calls, error=error)
+        expect(done and len(finishes) == 1 and finishes[0] is choices[-1], "a stream ends with one finish, then [DONE]")
+        expect(not any(chunk.usage for chunk in chunks[:-1]), "usage comes last")
         return _answer(text, calls, finishes[0].finish_reason)
 
 
@@ -101,7 +103,7 @@ def _function(fields: Json) -> Json:
 
 
 def _begun(call: _Call) -> ToolCall:
-    hold(call.id and call.function.name, "a call begins with its id and name")
+    expect(call.id and call.function.name, "a call begins with its id and name")
     return ToolCall(call.id or "", call.function.name or "", call.function.arguments)
 
 
@@ -109,20 +111,20 @@ def _gathered(choices: list[_Choice]) -> list[ToolCall]:
     calls: dict[int | None, ToolCall] = {}
     for fragment in (fragment for choice in choices for fragment in choice.delta.tool_calls or ()):
         if fragment.index in calls:
-            hold(fragment.id is None and fragment.function.name is None, "a call's id and name come once")
+            expect(fragment.id is None and fragment.function.name is None, "a call's id and name come once")
             calls[fragment.index].arguments += fragment.function.arguments
         else:
-            hold(fragment.index == len(calls), "calls are numbered from 0")
+            expect(fragment.index == len(calls), "calls are numbered from 0")
             calls[fragment.index] = _begun(fragment)
     return list(calls.values())
 
 
-def _answer(text: str, calls: list[ToolCall], finish: str | None) -> Answer:
+def _answer(text: str, calls: list[ToolCall], finish: str | None) -> CheckReply:
     cut = finish in ("length", "content_filter")
-    hold(cut or finish == ("tool_calls" if calls else "stop"), "finish_reason is true to the whole turn")
+    expect(cut or finish == ("tool_calls" if calls else "stop"), "finish_reason is true to the whole turn")
     message: Json = {"role": "assistant", "content": text or None}
     if calls:
         message["tool_calls"] = [
             {"id": call.id, **_function({"name": call.name, "arguments": call.arguments})} for call in calls
         ]
-    return Answer(text=text, calls=calls, cut=cut, items=[message])
+    return CheckReply(text=text, calls=calls, cut=cut, items=[message])

@@ -8,14 +8,14 @@ from collections.abc import Awaitable, Callable
 import aiohttp
 import httpx
 
-from gateway.cli.doctor.report import Check, RouteReport, Settled, Verdict
+from gateway.cli.doctor.report import Check, CheckEnded, RouteReport, Verdict
 from gateway.core.environment import Environment
-from gateway.core.errors import Code, GatewayError
-from gateway.core.profile import Feature, Network, ProviderKind, Status
+from gateway.core.errors import ErrorCode, GatewayError
+from gateway.core.profile import Feature, NetworkPolicy, ProviderKind, SupportStatus
 from gateway.core.variables import Var
 from gateway.routing.route import Route
 from gateway.transport.guard import GuardedResolver, check_address, literal_address
-from gateway.transport.http import Upstream, proxy_for, release
+from gateway.transport.http import HttpTransport, proxy_for, release
 from gateway.transport.tls import tls_context
 
 MODEL_LIST = "model list"
@@ -41,7 +41,7 @@ async def _run(name: str, step: Callable[[], Awaitable[str]]) -> Check:
     try:
         async with asyncio.timeout(PATIENCE):
             return Check(name, Verdict.PASS, await step())
-    except Settled as settled:
+    except CheckEnded as settled:
         return Check(name, settled.verdict, settled.detail)
     except GatewayError as error:
         return Check(name, Verdict.FAIL, error.message)
@@ -56,14 +56,14 @@ class _Checks:
         self._complaint = complaint
         self._environment = environment
         self._unlisted: GatewayError | None = None
-        title = route.handler.provider.title
+        title = route.handler.provider.display_name
         self._urls = {title: httpx.URL(profile.base_url)}
         if profile.kind is ProviderKind.GIGACHAT and environment.text(profile.credential_env):
             self._urls[f"{title}'s token service"] = httpx.URL(profile.gigachat.auth_url)
 
     async def settings(self) -> str:
         if fault := self._complaint or self._route.handler.missing_credential():
-            raise Settled(Verdict.FAIL, fault)
+            raise CheckEnded(Verdict.FAIL, fault)
         source = Var.GATEWAY_CONFIG.read(self._environment) or "the GIGACHAT_* variables"
         scope = f", scope {self._profile.gigachat.scope}" if len(self._urls) > 1 else ""
         return f"From {source}{scope}."
@@ -76,7 +76,9 @@ class _Checks:
             await self._knock(name, url)
         plain = [url.netloc.decode() for url in self._urls.values() if url.scheme == "http"]
         if len(plain) < len(self._urls) and not self._profile.tls.verify:
-            raise Settled(Verdict.WARNING, "Not verified: anyone on the way can read the key. Give a CA file instead.")
+            raise CheckEnded(
+                Verdict.WARNING, "Not verified: anyone on the way can read the key. Give a CA file instead."
+            )
         if plain:
             return f"None: {plain[0]} answers in plain HTTP."
         return f"The certificate is trusted, by {self._profile.tls.ca_file or 'the default roots'}."
@@ -84,28 +86,28 @@ class _Checks:
     async def credential(self) -> str:
         # The list is the one request that every provider answers for free, so it serves both checks.
         try:
-            self._route.listed = await self._route.handler.list_models()
+            self._route.upstream_models = await self._route.handler.list_models()
         except GatewayError as error:
-            if error.code is Code.CREDENTIAL_UNAVAILABLE or error.status == 402:
+            if error.code is ErrorCode.CREDENTIAL_UNAVAILABLE or error.status == 402:
                 raise
             self._unlisted = error
-            raise Settled(Verdict.SKIPPED, "Not known, since the request for the model list failed.") from None
+            raise CheckEnded(Verdict.SKIPPED, "Not known, since the request for the model list failed.") from None
         keyless = self._profile.kind is not ProviderKind.GIGACHAT and not self._profile.credential_env
         return "The profile names none, and the server asks for none." if keyless else "Accepted."
 
     async def models(self) -> str:
         if self._unlisted:
             raise self._unlisted
-        profile, listed, default = self._profile, self._route.listed or [], self._profile.default_model
+        profile, listed, default = self._profile, self._route.upstream_models or [], self._profile.default_model
         if profile.dynamic and not (listed or profile.models):
-            raise Settled(Verdict.FAIL, "The account lists no chat model. Check its plan and the base URL.")
+            raise CheckEnded(Verdict.FAIL, "The account lists no chat model. Check its plan and the base URL.")
         if default and default not in (*listed, *(model.alias for model in profile.models)):
             cure = "Correct GIGACHAT_MODEL (in a profile: default_model)."
-            raise Settled(Verdict.FAIL, f"{_absent(default, listed)} {cure}")
+            raise CheckEnded(Verdict.FAIL, f"{_absent(default, listed)} {cure}")
         chats = (model for model in profile.models if can_chat(self._route, model.alias))
         if absent := [_absent(model.upstream, listed) for model in chats if model.upstream not in listed]:
             # Not a failure: many servers answer to names that they do not list.
-            raise Settled(Verdict.WARNING, f"{' '.join(absent)} If requests fail, correct upstream_model.")
+            raise CheckEnded(Verdict.WARNING, f"{' '.join(absent)} If requests fail, correct upstream_model.")
         return f"{len(listed)} listed" + (f": {', '.join(listed)}." if profile.dynamic else ".")
 
     async def _resolve(self, url: httpx.URL) -> str:
@@ -115,14 +117,14 @@ class _Checks:
             if not proxy:
                 return f"{url.host} is an address."
         # Behind a proxy the transport resolves only the proxy's name.
-        host, network = (proxy.url, Network.TRUSTED) if proxy else (url, self._profile.network)
+        host, network = (proxy.url, NetworkPolicy.TRUSTED) if proxy else (url, self._profile.network)
         try:
             resolver = GuardedResolver(network, aiohttp.ThreadedResolver())
             found = await resolver.resolve(host.raw_host.decode(), family=socket.AF_UNSPEC)
         except OSError:
             what, where = ("The proxy ", f"{url.scheme.upper()}_PROXY") if proxy else ("", "the URL")
             cause = f"{what}{host.host} does not resolve. Check its spelling in {where}, the network and any VPN."
-            raise Settled(Verdict.FAIL, cause) from None
+            raise CheckEnded(Verdict.FAIL, cause) from None
         if proxy:
             return f"{url.host} is left to the proxy at {host.netloc.decode()}."
         return f"{url.host} is {found[0]['host']}."
@@ -131,11 +133,11 @@ class _Checks:
         """A request with no credential. Any answer shows that the way is open, through a proxy too."""
         profile = self._profile
         context = tls_context(profile.tls, self._environment.text(profile.tls.key_password_env))
-        upstream = Upstream(
+        upstream = HttpTransport(
             str(url), name=name, network=profile.network, tls=context, trust_hint=self._route.handler.trust_hint
         )
         try:
-            await release(await upstream.exchange("HEAD", url, {}, None, patience=profile.timeout))
+            await release(await upstream.send_raw("HEAD", url, {}, None, timeout=profile.timeout))
         except GatewayError as error:
             if proxy := proxy_for(url):
                 error.message += f" The way there is through the proxy at {proxy.url.netloc.decode()}."
@@ -146,7 +148,7 @@ class _Checks:
 
 def can_chat(route: Route, alias: str) -> bool:
     selection = route.select(alias, None)
-    return selection.can(Feature.CHAT) and selection.status is not Status.BLOCKED
+    return selection.can(Feature.CHAT) and selection.status is not SupportStatus.BLOCKED
 
 
 def _absent(name: str, listed: list[str]) -> str:

@@ -1,4 +1,4 @@
-"""`Bench`: the real app, in this process and on no socket, serving one alias at a time."""
+"""`InProcessGateway`: the real app, in this process and on no socket, serving one alias at a time."""
 
 import dataclasses
 from collections.abc import AsyncIterator, Mapping
@@ -9,23 +9,23 @@ import httpx
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gateway.cli.doctor.client import Answer, Client, Question
+from gateway.cli.doctor.client import CheckReply, CheckRequest, Client
 from gateway.cli.doctor.report import Requests
-from gateway.core.context import Context
+from gateway.core.context import RequestContext
 from gateway.core.environment import Environment
 from gateway.core.errors import GatewayError
-from gateway.core.plan import Plan, Stage
+from gateway.core.plan import DeltaStage, Plan
 from gateway.core.profile import Model, Profile
 from gateway.core.selection import Selection
 from gateway.handlers.base import Handler
-from gateway.handlers.stream import Exchange
+from gateway.handlers.stream import UpstreamStream
 from gateway.pipeline.run import Pipeline
 from gateway.routing.route import Route
-from gateway.routing.table import Routes
+from gateway.routing.table import RouteTable
 from gateway.server.app import create_app
 
 
-class Subject(Struct, frozen=True):
+class ModelUnderTest(Struct, frozen=True):
     """An alias under trial. Its profile and model may differ from the route's, whose connections and token it uses."""
 
     route: Route
@@ -34,13 +34,13 @@ class Subject(Struct, frozen=True):
     selection: Selection  # As the operator has it.
 
     @classmethod
-    def of(cls, route: Route, alias: str) -> "Subject":
+    def of(cls, route: Route, alias: str) -> "ModelUnderTest":
         selection = route.select(alias, None)
         policy = replace(selection.model.policy, validate_tool_calls=True)
         return cls(route, route.profile, replace(selection.model, policy=policy), selection)
 
 
-class Bench:
+class InProcessGateway:
     def __init__(self, pipeline: Pipeline, http: httpx.AsyncClient, environment: Environment, tally: Requests) -> None:
         self._pipeline = pipeline
         self._http = http
@@ -48,31 +48,37 @@ class Bench:
         self._tally = tally
 
     async def ask(
-        self, subject: Subject, client: Client, question: Question, *, first: Stage | None = None, mend: bool = True
-    ) -> Answer:
+        self,
+        subject: ModelUnderTest,
+        client: Client,
+        question: CheckRequest,
+        *,
+        first: DeltaStage | None = None,
+        mend: bool = True,
+    ) -> CheckReply:
         """`first` runs ahead of the gateway's own stages. Without `mend`, refused state is not dropped and retried."""
         alias, profile = subject.model.alias, replace(subject.profile, models=(subject.model,), dynamic=False)
-        routes = self._pipeline.routes = Routes([profile], self._environment)
+        routes = self._pipeline.routes = RouteTable([profile], self._environment)
         routes.all[0].handler = _Tap(subject.route.handler, self._tally, first, mend)
         question = replace(question, limit=min(question.limit, subject.selection.output_limit or question.limit))
         return client.read(alias, question, await self._http.post(client.path, json=client.body(alias, question)))
 
 
 @asynccontextmanager
-async def open_bench(environment: Environment, tally: Requests) -> AsyncIterator[Bench]:
+async def start_gateway(environment: Environment, tally: Requests) -> AsyncIterator[InProcessGateway]:
     with TemporaryDirectory() as folder:
         # With none of the operator's variables, it asks for no key and leaves their database alone.
         app = create_app(Environment({"GATEWAY_DATA_DIR": folder}))
-        app.state.pipeline.routes = Routes([], environment)
+        app.state.pipeline.routes = RouteTable([], environment)
         http = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost", trust_env=False)
         async with app.router.lifespan_context(app), http:
-            yield Bench(app.state.pipeline, http, environment, tally)
+            yield InProcessGateway(app.state.pipeline, http, environment, tally)
 
 
 class _Tap(Handler):
     """Stands before a route's handler, and counts what is sent through it."""
 
-    def __init__(self, handler: Handler, tally: Requests, first: Stage | None, mend: bool) -> None:
+    def __init__(self, handler: Handler, tally: Requests, first: DeltaStage | None, mend: bool) -> None:
         self.kind, self.profile, self.provider, self.queue = handler.kind, handler.profile, handler.provider, None
         self._handler = handler
         self._tally = tally
@@ -83,17 +89,17 @@ class _Tap(Handler):
         return self._handler.missing_credential()
 
     async def request(
-        self, method: str, url: str, headers: Mapping[str, str], content: bytes | None, patience: float | None = None
+        self, method: str, url: str, headers: Mapping[str, str], content: bytes | None, timeout: float | None = None
     ) -> httpx.Response:
-        return await self._handler.request(method, url, headers, content, patience)
+        return await self._handler.request(method, url, headers, content, timeout)
 
-    async def open(self, plan: Plan, context: Context) -> Exchange:
+    async def open(self, plan: Plan, context: RequestContext) -> UpstreamStream:
         self._tally.sent += 1
         try:
             return await self._handler.open(dataclasses.replace(plan, stages=(*self._first, *plan.stages)), context)
         except GatewayError as error:
             if not self._mend:
-                error.remedy = None
+                error.recovery = None
             raise
 
     async def close(self) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from gateway.config.profile_file.document import Source
-from gateway.config.profile_file.schema import ProfileKeys
+from gateway.config.profile_file.document import ProfileDocument
+from gateway.config.profile_file.schema import ProfileSection
 from gateway.config.settings import read_settings
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
@@ -17,7 +17,11 @@ def load(environment: Environment) -> list[tuple[Profile, str | None]]:
     """Each profile, with the loader's complaint about it. A fault of the whole configuration is raised."""
     read_settings(environment)
     file = Var.GATEWAY_CONFIG.read(environment)
-    unset = {keys.profile_id: _unset(keys, environment) for keys in Source(Path(file)).keys.profiles} if file else {}
+    unset = (
+        {keys.profile_id: _unset(keys, environment) for keys in ProfileDocument(Path(file)).keys.profiles}
+        if file
+        else {}
+    )
     all_unset = {name for names in unset.values() for name in names}
 
     def complaint(profile: Profile) -> str | None:
@@ -31,7 +35,7 @@ def load(environment: Environment) -> list[tuple[Profile, str | None]]:
     return [(route.profile, complaint(route.profile)) for route in load_routes(_as_if_set(all_unset, environment)).all]
 
 
-def _unset(keys: ProfileKeys, environment: Environment) -> set[str]:
+def _unset(keys: ProfileSection, environment: Environment) -> set[str]:
     names = (getattr(keys, key) for key in keys.__struct_fields__ if key.endswith("_env"))
     return {name for name in names if name and not environment.text(name)}
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from gateway.cli.doctor.client import Answer, Question
-from gateway.cli.doctor.in_process import Bench, Subject
-from gateway.cli.doctor.matrix import ONE_CITY, TWO_CITIES, is_lasting, is_the_models
-from gateway.cli.doctor.report import Settled, Trial
+from gateway.cli.doctor.client import CheckReply, CheckRequest
+from gateway.cli.doctor.in_process import InProcessGateway, ModelUnderTest
+from gateway.cli.doctor.matrix import ONE_CITY, TWO_CITIES, is_model_error, is_permanent
+from gateway.cli.doctor.report import CheckEnded, ProbeResult
 from gateway.cli.doctor.responses_client import ResponsesClient
 from gateway.cli.doctor.tools import WEATHER, Json, Tool
-from gateway.core.profile import ApiMode, Facts, Feature, Policy, Support
+from gateway.core.profile import ApiMode, Feature, ModelInfo, Policy, Support
 
 # Each API has one switch of its own, and they share `replay_state_id`.
 SWITCHES: dict[ApiMode, tuple[str, tuple[str, ...]]] = {
@@ -53,9 +53,9 @@ _SHORT = 16  # Output tokens, where all that matters is that the request is acce
 class Prober:
     """Of one alias. In what it has found, None or no entry means that the question stays open."""
 
-    def __init__(self, bench: Bench, subject: Subject, progress: Callable[[str], None]) -> None:
+    def __init__(self, bench: InProcessGateway, subject: ModelUnderTest, progress: Callable[[str], None]) -> None:
         self.subject = subject
-        self.trials: list[Trial] = []
+        self.trials: list[ProbeResult] = []
         self.forms: dict[ApiMode, dict[tuple[str, bool], bool | None]] = {}  # By its switch and replay_state_id.
         self.whole_schemas: bool | None = None
         self.parallel_calls: bool | None = None
@@ -74,7 +74,7 @@ class Prober:
         """Says whether this API takes a plain function at all."""
         switch, values = SWITCHES[mode]
         question = replace(ONE_CITY, choice=WEATHER)
-        trial, first = await self._try(f"{mode} gives a call", question, Facts(), api_mode=mode)
+        trial, first = await self._try(f"{mode} gives a call", question, ModelInfo(), api_mode=mode)
         if not first.calls:
             accepted = bool(trial.answer)
             if accepted:
@@ -88,7 +88,9 @@ class Prober:
         forms = self.forms[mode] = {}
         for value, state in product(values, (True, False)):
             label = f"{mode} takes {switch}: {value}, {'with' if state else 'without'} the state id"
-            trial, _ = await self._try(label, replay, Facts(), api_mode=mode, replay_state_id=state, **{switch: value})
+            trial, _ = await self._try(
+                label, replay, ModelInfo(), api_mode=mode, replay_state_id=state, **{switch: value}
+            )
             forms[value, state] = trial.answer
         if all(answer is False for answer in forms.values()):
             trial.failed, trial.detail = True, f"No form was accepted, so no tool loop can run on {mode}."
@@ -97,13 +99,15 @@ class Prober:
     async def _try_keywords(self) -> None:
         answers = []
         for keyword, schema in KEYWORDS.items():
-            question = Question("Reply with one word: hello.", [Tool("note", "Notes a value.", schema)], limit=_SHORT)
-            facts = Facts(traits={"schemas": "whole"})
+            question = CheckRequest(
+                "Reply with one word: hello.", [Tool("note", "Notes a value.", schema)], limit=_SHORT
+            )
+            facts = ModelInfo(traits={"schemas": "whole"})
             answers.append((await self._try(f"v2 takes {keyword}", question, facts, api_mode="v2"))[0].answer)
         self.whole_schemas = False if False in answers else all(answers) or None
 
     async def _try_parallel_calls(self) -> None:
-        facts = Facts(capabilities={Feature.PARALLEL_CALLS: Support.SUPPORTED})
+        facts = ModelInfo(capabilities={Feature.PARALLEL_CALLS: Support.SUPPORTED})
         # Not as a required call, which would become a forced one and might allow no second.
         question = replace(TWO_CITIES, choice="auto")
         trial, answer = await self._try("v2 makes parallel calls", question, facts, api_mode="v2")
@@ -111,16 +115,18 @@ class Prober:
             trial.answer, trial.detail = None, "The option was accepted, but the model did not make two calls."
         self.parallel_calls = trial.answer
 
-    async def _try(self, label: str, question: Question, facts: Facts, **switches: Any) -> tuple[Trial, Answer]:
+    async def _try(
+        self, label: str, question: CheckRequest, facts: ModelInfo, **switches: Any
+    ) -> tuple[ProbeResult, CheckReply]:
         """The trial's answer is whether GigaChat accepted the request."""
         subject = self.subject
-        trial = Trial(subject.model.alias, label, None)
+        trial = ProbeResult(subject.model.alias, label, None)
         if self._hopeless:
-            return trial, Answer()
+            return trial, CheckReply()
         self.trials.append(trial)
         self._progress(f"{trial.alias}: {label}")
         # Nothing but the form under trial may differ from the safe ones.
-        safe = Facts(traits={"schemas": "reduced"}, capabilities={Feature.PARALLEL_CALLS: Support.UNSUPPORTED})
+        safe = ModelInfo(traits={"schemas": "reduced"}, capabilities={Feature.PARALLEL_CALLS: Support.UNSUPPORTED})
         own = subject.model.facts
         facts = replace(
             own,
@@ -134,13 +140,13 @@ class Prober:
         )
         try:
             answer = await self._bench.ask(variant, _CLIENT, question, mend=False)
-        except Settled as settled:
+        except CheckEnded as settled:
             trial.failed, trial.detail = True, settled.detail
-            return trial, Answer()
+            return trial, CheckReply()
         if answer.refused:
             trial.answer = False
-        elif answer.error is None or is_the_models(answer):
+        elif answer.error is None or is_model_error(answer):
             trial.answer = True
         else:
-            trial.failed, trial.detail, self._hopeless = True, answer.error.message, is_lasting(answer)
+            trial.failed, trial.detail, self._hopeless = True, answer.error.message, is_permanent(answer)
         return trial, answer

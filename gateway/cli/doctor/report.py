@@ -20,7 +20,7 @@ class Verdict(StrEnum):
         return self in (Verdict.FAIL, Verdict.FAULT, Verdict.ERROR)
 
 
-class Settled(Exception):
+class CheckEnded(Exception):
     """Ends a check or a case before it has passed."""
 
     def __init__(self, verdict: Verdict, detail: str) -> None:
@@ -46,7 +46,7 @@ class RouteReport(Struct):
         return next((check for check in self.checks if check.verdict.is_failure), None)
 
 
-class Cell(Struct):
+class CaseResult(Struct):
     case: int
     title: str
     protocol: str
@@ -59,10 +59,10 @@ class Matrix(Struct):
     alias: str
     route: str
     api_mode: str | None
-    cells: list[Cell]
+    cells: list[CaseResult]
 
 
-class Trial(Struct):
+class ProbeResult(Struct):
     alias: str
     question: str
     answer: bool | None  # None if it stays open.
@@ -72,7 +72,7 @@ class Trial(Struct):
 
 class Probe(Struct):
     route: str
-    trials: list[Trial]
+    trials: list[ProbeResult]
     profile_lines: list[str]
     variables: dict[str, str]  # For the built-in route alone.
 

@@ -9,7 +9,7 @@ from gateway.cli.doctor import probe
 from gateway.cli.doctor.advice import advise
 from gateway.cli.doctor.checks import MODEL_LIST, can_chat, check_route
 from gateway.cli.doctor.display import Display
-from gateway.cli.doctor.in_process import Subject, open_bench
+from gateway.cli.doctor.in_process import ModelUnderTest, start_gateway
 from gateway.cli.doctor.loading import load
 from gateway.cli.doctor.matrix import cost_of, run_matrix
 from gateway.cli.doctor.report import Check, Report, Requests, RouteReport, Verdict
@@ -18,19 +18,19 @@ from gateway.core.errors import ConfigError
 from gateway.core.profile import Profile, ProviderKind, Retries
 from gateway.core.variables import Var
 from gateway.routing.route import Route
-from gateway.routing.table import Routes
+from gateway.routing.table import RouteTable
 
 
 @dataclass(frozen=True)
-class Wish:
+class DoctorOptions:
     aliases: tuple[str, ...]
     every: bool
     checks_only: bool
     probe: bool
 
 
-class Examination:
-    def __init__(self, environment: Environment, wish: Wish, display: Display) -> None:
+class DoctorRun:
+    def __init__(self, environment: Environment, wish: DoctorOptions, display: Display) -> None:
         self._environment = environment
         self._wish = wish
         self._display = display
@@ -41,7 +41,9 @@ class Examination:
         try:
             loaded = load(self._environment)
             # With no retries, a dead host is named at once and the count of requests holds.
-            routes = Routes([replace(profile, retries=Retries(times=0)) for profile, _ in loaded], self._environment)
+            routes = RouteTable(
+                [replace(profile, retries=Retries(times=0)) for profile, _ in loaded], self._environment
+            )
         except ConfigError as error:
             self._note(RouteReport(None, None, None, [Check("settings", Verdict.FAIL, str(error))]))
         else:
@@ -54,7 +56,7 @@ class Examination:
         report.ok = not report.failures
         return report
 
-    async def _check(self, routes: Routes, complaints: dict[str, str | None]) -> list[Subject]:
+    async def _check(self, routes: RouteTable, complaints: dict[str, str | None]) -> list[ModelUnderTest]:
         subjects = []
         for route, named in self._chosen(routes):
             self._display.progress(f"Checking {route.profile.id}")
@@ -62,18 +64,18 @@ class Examination:
             self._note(checked)
             # Some servers have no list, so an alias that was asked for by name is tried without one.
             if checked.failure is None or (named and checked.failure.name == MODEL_LIST):
-                subjects += [Subject.of(route, alias) for alias in named or self._usual_aliases(route)]
+                subjects += [ModelUnderTest.of(route, alias) for alias in named or self._usual_aliases(route)]
         for subject in subjects:
             route, alias = subject.route, subject.model.alias
             if (
-                route.listed
+                route.upstream_models
                 and route.profile.pass_model
                 and not (route.lists(alias) or _declares(route.profile, alias))
             ):
                 raise _no_such_alias(alias, route.aliases())
         return subjects
 
-    def _chosen(self, routes: Routes) -> list[tuple[Route, list[str]]]:
+    def _chosen(self, routes: RouteTable) -> list[tuple[Route, list[str]]]:
         """The routes to check, each with its aliases among those that were named."""
         named: dict[Route, list[str]] = {}
         for alias in dict.fromkeys(self._wish.aliases):
@@ -100,20 +102,20 @@ class Examination:
             written = [alias for alias in written if alias == profile.default_model] or written[:1]
         return written or served[:1]
 
-    async def _matrices(self, subjects: list[Subject]) -> None:
+    async def _matrices(self, subjects: list[ModelUnderTest]) -> None:
         tally = self._report.requests
         tally.planned, tally.possible_repeats = map(sum, zip(*map(cost_of, subjects), strict=True))
         self._display.announce("matrix", [subject.model.alias for subject in subjects], tally)
-        async with open_bench(self._environment, tally) as bench:
+        async with start_gateway(self._environment, tally) as bench:
             for subject in subjects:
                 self._report.matrices.append(await run_matrix(bench, subject, self._progress))
                 self._display.matrix(self._report.matrices[-1])
 
-    async def _probe(self, subjects: list[Subject]) -> None:
+    async def _probe(self, subjects: list[ModelUnderTest]) -> None:
         tally = self._report.requests
         tally.planned = probe.COST * len(subjects)
         self._display.announce("probe", [subject.model.alias for subject in subjects], tally)
-        async with open_bench(self._environment, tally) as bench:
+        async with start_gateway(self._environment, tally) as bench:
             for route in dict.fromkeys(subject.route for subject in subjects):
                 probers = [probe.Prober(bench, each, self._progress) for each in subjects if each.route is route]
                 for prober in probers:

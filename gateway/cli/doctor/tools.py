@@ -45,7 +45,7 @@ _ALLOWED = {tool.name: tool for tool in (WEATHER, CLOCK, PAYMENT)}
 _CHECKS = {"required": Check.MISSING_FIELD, "enum": Check.WRONG_ENUM}
 
 
-def flaw_of(call: ToolCall) -> Check | None:
+def failed_check(call: ToolCall) -> Check | None:
     """The check that the call fails. It shares no code with the validator, which it is there to judge."""
     if call.name not in _ALLOWED:
         return Check.UNKNOWN_TOOL

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from gateway.coding_agents import CLIENTS
-from gateway.coding_agents.base import Client, Wire
+from gateway.coding_agents.base import CodingAgent, WireApi
 
 _OPTIONS = (
     click.argument(
@@ -25,11 +25,11 @@ def client_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
-def wire_of(client: Client, asked: Wire | None) -> Wire:
+def wire_of(client: CodingAgent, asked: WireApi | None) -> WireApi:
     if asked and asked not in client.wires:
         raise click.UsageError(f"--{asked} does not apply to {client.program}.")
     return asked or client.wires[0]
 
 
-def how_to_install(client: Client) -> str:
+def how_to_install(client: CodingAgent) -> str:
     return f"{client.program} is not on the PATH. Install it with: npm install --global {client.package}"

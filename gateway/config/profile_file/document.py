@@ -18,7 +18,7 @@ MAX_BYTES = 1024 * 1024
 MAX_VALUES = 200_000  # Anchors can make a small file stand for a vast one.
 SCHEMA = "invalid_profile_schema"
 
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 
 _SECRET_KEY = re.compile(r"(^|[_-])(api_?key|key|token|secret|password|credentials?|authorization)$", re.IGNORECASE)
 _SAFE_TO_SHOW = re.compile(r"[A-Za-z][A-Za-z_ -]{0,39}")
@@ -38,7 +38,7 @@ class ProfileError(ConfigError):
         self.line = line
 
 
-class Source:
+class ProfileDocument:
     def __init__(self, file: Path) -> None:
         self.file = file
         self._root: yaml.Node | None = None
@@ -47,12 +47,12 @@ class Source:
             values = {key: value for key, value in values.items() if not str(key).startswith("x-")}
         self.keys = msgspec.convert(self._checked(values, inspect.type_info(ProfileFile), ()), ProfileFile)
 
-    def checked(self, values: dict[str, Any], shape: type[msgspec.Struct], place: Place) -> dict[str, Any]:
+    def checked(self, values: dict[str, Any], shape: type[msgspec.Struct], place: KeyPath) -> dict[str, Any]:
         """For keys whose shape depends on other keys."""
         checked: dict[str, Any] = self._checked(values, inspect.type_info(shape), place)
         return checked
 
-    def error(self, code: str, place: Place, cure: str) -> ProfileError:
+    def error(self, code: str, place: KeyPath, cure: str) -> ProfileError:
         node, line = self._root, 0
         for step in place:
             if isinstance(node, yaml.SequenceNode) and isinstance(step, int):
@@ -115,7 +115,7 @@ class Source:
         counts[id(node)] = count
         return count
 
-    def _checked(self, value: Any, shape: inspect.Type, place: Place) -> Any:
+    def _checked(self, value: Any, shape: inspect.Type, place: KeyPath) -> Any:
         """The value as its key takes it: trimmed, and a fixed word in its proper letter case."""
         if isinstance(value, str):
             value = self._characters(value, place)
@@ -147,14 +147,14 @@ class Source:
         words = [word for option in options for word in _words(option)]
         raise self.error(SCHEMA, place, f"At {_shown(key)}: expected {wanted}.{suggestion(value, words)}")
 
-    def _characters(self, value: str, place: Place) -> str:
+    def _characters(self, value: str, place: KeyPath) -> str:
         """JSON escapes an emoji as two halves, which PyYAML leaves apart. No path or header holds a half, or a NUL."""
         if "\0" not in value:
             with suppress(UnicodeDecodeError):
                 return value.encode("utf-16", "surrogatepass").decode("utf-16")
         raise self.error(SCHEMA, place, "An escape here stands for NUL, or for half of a character. Remove it.")
 
-    def _checked_keys(self, values: dict[Any, Any], struct: inspect.StructType, place: Place) -> dict[str, Any]:
+    def _checked_keys(self, values: dict[Any, Any], struct: inspect.StructType, place: KeyPath) -> dict[str, Any]:
         fields = {field.name: field for field in struct.fields}
         checked = {}
         for key, value in values.items():

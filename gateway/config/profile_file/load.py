@@ -10,22 +10,22 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gateway.config.built_in import concurrency_of, default_api_mode
-from gateway.config.profile_file.document import SCHEMA, Place, ProfileError, Source, suggestion
-from gateway.config.profile_file.schema import GIGACHAT_ONLY, ModelKeys, ProfileKeys, Shared
+from gateway.config.profile_file.document import SCHEMA, KeyPath, ProfileDocument, ProfileError, suggestion
+from gateway.config.profile_file.schema import GIGACHAT_ONLY, ModelSection, ProfileSection, SharedOptions
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.profile import (
-    Facts,
     GigaChatAccount,
     Model,
-    Network,
+    ModelInfo,
+    NetworkPolicy,
     Policy,
     Prices,
     Profile,
     ProviderKind,
     Retries,
-    Status,
     Support,
+    SupportStatus,
     Tls,
 )
 from gateway.providers import provider_for
@@ -35,13 +35,13 @@ from gateway.transport.tls import tls_context
 S = TypeVar("S", bound=Struct)
 
 _VARIABLES = ("credential_env", "access_token_env", "user_env", "password_env", "key_password_env")
-_NAMED_NETWORKS = {"loopback-development": Network.LOOPBACK, "private-network": Network.PRIVATE}
+_NAMED_NETWORKS = {"loopback-development": NetworkPolicy.LOOPBACK, "private-network": NetworkPolicy.PRIVATE}
 # A name that no generated key would look like, and that is therefore safe to repeat.
 _PLAIN_NAME = re.compile(r"[A-Z0-9]{0,16}(_[A-Z0-9]{0,16})*")
 
 
 def load_profiles(file: Path, environment: Environment) -> list[Profile]:
-    source = Source(file)
+    source = ProfileDocument(file)
     _refuse_duplicates(source)
     return [
         _Builder(source, ("profiles", index), keys, environment).profile()
@@ -49,7 +49,7 @@ def load_profiles(file: Path, environment: Environment) -> list[Profile]:
     ]
 
 
-def _refuse_duplicates(source: Source) -> None:
+def _refuse_duplicates(source: ProfileDocument) -> None:
     ids, aliases = set(), set()
     for index, profile in enumerate(source.keys.profiles):
         if profile.profile_id in ids:
@@ -68,7 +68,7 @@ def _refuse_duplicates(source: Source) -> None:
 
 
 class _Builder:
-    def __init__(self, source: Source, place: Place, keys: ProfileKeys, environment: Environment) -> None:
+    def __init__(self, source: ProfileDocument, place: KeyPath, keys: ProfileSection, environment: Environment) -> None:
         self._source = source
         self._place = place
         self._keys = keys
@@ -123,19 +123,19 @@ class _Builder:
             also = ", or set model_inventory: dynamic" if self._is_gigachat else ""
             raise self._error(SCHEMA, f"The profile serves nothing. List its models{also}.")
 
-    def _network(self) -> Network:
+    def _network(self) -> NetworkPolicy:
         keys = self._keys
         if keys.tls_policy_ref not in (None, "system-default"):
             cure = "The only TLS policy is system-default. For a private CA, give ca_bundle_file."
             raise self._error("invalid_policy_reference", cure, "tls_policy_ref")
         name = (keys.network_policy_ref or "public").lower()
-        network = Network.PUBLIC if name.partition("-")[0] == "public" else _NAMED_NETWORKS.get(name)
-        if network is None or (network is Network.PRIVATE and keys.allow_loopback):
+        network = NetworkPolicy.PUBLIC if name.partition("-")[0] == "public" else _NAMED_NETWORKS.get(name)
+        if network is None or (network is NetworkPolicy.PRIVATE and keys.allow_loopback):
             cure = "Use one of public-*, loopback-development and private-network; the last without allow_loopback."
             raise self._error("invalid_policy_reference", cure, "network_policy_ref")
-        return Network.LOOPBACK if keys.allow_loopback else network
+        return NetworkPolicy.LOOPBACK if keys.allow_loopback else network
 
-    def _destination(self, key: str, url: str | None, network: Network) -> str:
+    def _destination(self, key: str, url: str | None, network: NetworkPolicy) -> str:
         if not url:
             raise self._error("invalid_destination", f"This server has no address of its own. Give {key}.")
         if not is_plain_url(url):
@@ -145,21 +145,21 @@ class _Builder:
         parts = urlsplit(url)
         host = parts.hostname or ""
         address = literal_address("127.0.0.1" if host == "localhost" else host)
-        if address and not permits(Network.TRUSTED, address):
+        if address and not permits(NetworkPolicy.TRUSTED, address):
             cure = "Link-local and cloud metadata addresses are refused under every policy."
-        elif is_loopback(host) and network is not Network.LOOPBACK:
+        elif is_loopback(host) and network is not NetworkPolicy.LOOPBACK:
             cure = "This is a loopback address. If that is meant, add allow_loopback: true."
-        elif network is Network.LOOPBACK and not is_loopback(host):
+        elif network is NetworkPolicy.LOOPBACK and not is_loopback(host):
             cure = f"A loopback profile must name this machine in {key}. Give it, or remove allow_loopback."
         elif address and not permits(network, address):
             cure = "This is a private address. If that is meant, add network_policy_ref: private-network."
-        elif network is Network.PUBLIC and parts.scheme != "https":
+        elif network is NetworkPolicy.PUBLIC and parts.scheme != "https":
             cure = "A public destination must use https. For your own network, add network_policy_ref: private-network."
         else:
             return url.rstrip("/")
         raise self._error("invalid_destination", cure, key)
 
-    def _account(self, network: Network) -> GigaChatAccount:
+    def _account(self, network: NetworkPolicy) -> GigaChatAccount:
         keys = self._keys
         given = {key: getattr(keys, key) for key in GIGACHAT_ONLY}
         account = _with(GigaChatAccount(default_api_mode=default_api_mode(self._environment)), **given)
@@ -190,7 +190,7 @@ class _Builder:
                     raise self._error("credential_unavailable", str(error), key) from None
         return tls
 
-    def _model(self, keys: ModelKeys, index: int, policy: Policy) -> Model:
+    def _model(self, keys: ModelSection, index: int, policy: Policy) -> Model:
         traits = self._source.checked(keys.traits, self._provider.traits, (*self._place, "models", index, "traits"))
         by_flag = {True: Support.SUPPORTED, False: Support.UNSUPPORTED}
         capabilities = {name: by_flag[can] if isinstance(can, bool) else can for name, can in keys.capabilities.items()}
@@ -198,7 +198,7 @@ class _Builder:
         return Model(
             alias=keys.public_alias,
             upstream=keys.upstream_model or keys.public_alias,
-            facts=Facts(
+            facts=ModelInfo(
                 context_window=keys.context_window,
                 output_limit=keys.output_limit,
                 reasoning_levels=None if levels is None else tuple(map(str.lower, levels)),
@@ -209,7 +209,7 @@ class _Builder:
             timeout=keys.timeout,
             concurrency=keys.concurrency,
             prices=Prices(prices.input, prices.output, prices.cached_input, prices.cache_write) if prices else None,
-            status=Status(keys.support_status),
+            status=SupportStatus(keys.support_status),
             deprecated=keys.deprecated,
         )
 
@@ -225,7 +225,7 @@ class _Builder:
         return self._source.error(code, (*self._place, *place), cure)
 
 
-def _policy(keys: Shared, inherited: Policy) -> Policy:
+def _policy(keys: SharedOptions, inherited: Policy) -> Policy:
     return _with(inherited, **{name: getattr(keys, name) for name in Policy.__struct_fields__})
 
 

@@ -14,11 +14,11 @@ Seconds = Annotated[float, Meta(gt=0, le=86400, description="Seconds.")]
 Price = Annotated[float, Meta(ge=0, le=1e12)]
 
 
-class Keys(Struct, kw_only=True, forbid_unknown_fields=True):
+class Section(Struct, kw_only=True, forbid_unknown_fields=True):
     pass
 
 
-class Shared(Keys, kw_only=True):
+class SharedOptions(Section, kw_only=True):
     """On a profile these hold for all its models. `concurrency` there is the whole account's."""
 
     timeout: Seconds | None = None
@@ -29,7 +29,7 @@ class Shared(Keys, kw_only=True):
     max_calls: Count | None = None
 
 
-class PriceKeys(Keys, kw_only=True):
+class PriceSection(Section, kw_only=True):
     """For a million tokens, in any one currency."""
 
     input: Price
@@ -38,7 +38,7 @@ class PriceKeys(Keys, kw_only=True):
     cache_write: Price | None = None
 
 
-class ModelKeys(Shared, kw_only=True):
+class ModelSection(SharedOptions, kw_only=True):
     """One alias. A known model needs only its names."""
 
     public_alias: Name
@@ -48,14 +48,14 @@ class ModelKeys(Shared, kw_only=True):
     reasoning_levels: list[Name] | None = None
     capabilities: dict[Feature, Support | bool] = {}
     traits: dict[str, Trait] = {}
-    prices: PriceKeys | None = None
+    prices: PriceSection | None = None
     enabled: bool = True
     deprecated: bool = False
     support_status: Literal["stable", "technical_preview", "blocked"] = "stable"
     capability_profile: str | None = None
 
 
-class GigaChatKeys(Shared, kw_only=True):
+class GigaChatSection(SharedOptions, kw_only=True):
     model_inventory: Literal["static", "dynamic"] | None = None
     scope: Literal["GIGACHAT_API_PERS", "GIGACHAT_API_B2B", "GIGACHAT_API_CORP"] | None = None
     auth_url: str | None = None
@@ -69,7 +69,7 @@ class GigaChatKeys(Shared, kw_only=True):
     result_role: Literal["tool", "function"] | None = None
 
 
-class ProfileKeys(GigaChatKeys, kw_only=True):
+class ProfileSection(GigaChatSection, kw_only=True):
     """One account at one provider."""
 
     profile_id: Identifier
@@ -87,18 +87,18 @@ class ProfileKeys(GigaChatKeys, kw_only=True):
     max_retries: Annotated[int, Meta(ge=0, le=10)] | None = None
     retry_backoff: Seconds | None = None
     default_model: Name | None = None
-    models: list[ModelKeys] = []
+    models: list[ModelSection] = []
 
 
-class ProfileFile(Keys, kw_only=True):
+class ProfileFile(Section, kw_only=True):
     """A Responses Gateway profile file. Top-level keys that begin with `x-` are free, to hold YAML anchors."""
 
     schema_version: Literal["gateway.profiles.v1", "gpt2giga.provider-profiles.v1", "gpt2giga.provider-profiles.v2"] = (
         "gateway.profiles.v1"
     )
-    profiles: Annotated[list[ProfileKeys], Meta(min_length=1)]
+    profiles: Annotated[list[ProfileSection], Meta(min_length=1)]
 
 
 GIGACHAT_ONLY = tuple(
-    key for key in GigaChatKeys.__struct_fields__ if key not in (*Shared.__struct_fields__, "model_inventory")
+    key for key in GigaChatSection.__struct_fields__ if key not in (*SharedOptions.__struct_fields__, "model_inventory")
 )

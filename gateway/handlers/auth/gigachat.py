@@ -8,13 +8,13 @@ from uuid import uuid4
 import msgspec
 
 from gateway.core.environment import Environment
-from gateway.core.errors import Code, GatewayError, broken_stream
+from gateway.core.errors import ErrorCode, GatewayError, protocol_error
 from gateway.core.profile import Profile
-from gateway.handlers.base import header_secret, rejection_of
-from gateway.providers.errors import diagnose
+from gateway.handlers.base import header_secret, read_error_response
+from gateway.providers.errors import match_error
 from gateway.providers.gigachat.errors import OAUTH_SYMPTOMS, TITLE
 from gateway.providers.reader import parse_reply
-from gateway.transport.http import Upstream, read_body
+from gateway.transport.http import HttpTransport, read_body
 
 _TIMEOUT = 30.0
 _PAUSE = 2.0  # After a failure. GigaChat allows ten token requests a second, and a queue of them would pass that.
@@ -31,8 +31,8 @@ class _Grant(msgspec.Struct):
     exp: float = 0
 
 
-class Tokens:
-    def __init__(self, profile: Profile, environment: Environment, *, api: Upstream, oauth: Upstream) -> None:
+class GigaChatAuth:
+    def __init__(self, profile: Profile, environment: Environment, *, api: HttpTransport, oauth: HttpTransport) -> None:
         self._profile = profile
         self._account = profile.gigachat
         self._environment = environment
@@ -58,7 +58,7 @@ class Tokens:
             return given
         if not self._renewable():
             if missing := self.missing():
-                raise GatewayError(Code.CREDENTIAL_UNAVAILABLE, missing)
+                raise GatewayError(ErrorCode.CREDENTIAL_UNAVAILABLE, missing)
             return None
         if not (self._renewal or (self._failure and time.monotonic() < self._failure[1])):
             self._renewal = asyncio.create_task(self._renew())
@@ -92,7 +92,7 @@ class Tokens:
             self._keep(await self._ask())
         except GatewayError as error:
             # What waiting may cure is paced by the retry policy.
-            self._failure = None if error.remedy and not self._token else (error, time.monotonic() + _PAUSE)
+            self._failure = None if error.recovery and not self._token else (error, time.monotonic() + _PAUSE)
             return error
         finally:
             self._renewal = None
@@ -111,15 +111,15 @@ class Tokens:
             "accept": "application/json",
             "content-type": "application/x-www-form-urlencoded",
         }
-        response = await upstream.send("POST", url, headers, form, patience=min(_TIMEOUT, self._profile.timeout))
+        response = await upstream.send("POST", url, headers, form, timeout=min(_TIMEOUT, self._profile.timeout))
         if response.status_code != 200:
-            raise diagnose(f"{TITLE}'s token service", await rejection_of(response), OAUTH_SYMPTOMS)
+            raise match_error(f"{TITLE}'s token service", await read_error_response(response), OAUTH_SYMPTOMS)
         return parse_reply(await read_body(response), _Grant)
 
     def _keep(self, grant: _Grant) -> None:
         token, end = grant.access_token or grant.tok, grant.expires_at or grant.exp
         if not (token and token.isascii() and token.isprintable()):
-            raise broken_stream("the token service gave no token")
+            raise protocol_error("the token service gave no token")
         now = time.time()
         life = (end if end < 1e11 else end / 1000) - now
         life = life if life > 0 else _LEAST_LIFE

@@ -7,14 +7,14 @@ from typing import Any
 import httpx
 from msgspec.structs import replace
 
-from gateway.core.delta import Delta, StepEnd
+from gateway.core.delta import Delta, HostedToolEnd
 from gateway.core.errors import GatewayError
-from gateway.handlers.stream import Exchange
+from gateway.handlers.stream import UpstreamStream
 from gateway.telemetry.log import log
 from gateway.transport.http import read_body
 
 
-class DownloadingExchange(Exchange):
+class DownloadingStream(UpstreamStream):
     def __init__(self, *args: Any, download: Callable[[str], Awaitable[httpx.Response]], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._download = download
@@ -22,13 +22,13 @@ class DownloadingExchange(Exchange):
     async def _next(self) -> list[Delta]:
         deltas = await super()._next()
         for index, delta in enumerate(deltas):
-            if isinstance(delta, StepEnd) and delta.file_id:
+            if isinstance(delta, HostedToolEnd) and delta.file_id:
                 deltas[index] = await self._with_its_file(delta, delta.file_id)
         return deltas
 
-    async def _with_its_file(self, end: StepEnd, file_id: str) -> StepEnd:
+    async def _with_its_file(self, end: HostedToolEnd, file_id: str) -> HostedToolEnd:
         try:
-            with self._context.brake:
+            with self._context.cancel_scope:
                 response = await self._download(file_id)
                 file = base64.b64encode(await read_body(response)).decode()
         except GatewayError as error:

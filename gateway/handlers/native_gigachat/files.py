@@ -12,19 +12,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gateway.core.context import OPERATOR
-from gateway.core.errors import Code, GatewayError
+from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.turn import MediaKind
-from gateway.handlers.native_gigachat.uploads import MARK, upload_form
-from gateway.providers.gigachat.attachments import spelling_of
-from gateway.providers.normalize.media import is_shelf_id
+from gateway.handlers.native_gigachat.uploads import FILENAME_PREFIX, upload_form
+from gateway.providers.gigachat.attachments import gigachat_mime_type
+from gateway.providers.normalize.media import is_gateway_file_id
 from gateway.providers.reader import parse_reply
 
 Call = Callable[[str, str, Mapping[str, str], bytes | None], Awaitable[bytes]]
 
-_MARKED = re.compile(rf"{MARK}\w+-")
+_MARKED = re.compile(rf"{FILENAME_PREFIX}\w+-")
 
 
-class ShelvedFile(Struct, frozen=True):
+class StoredFile(Struct, frozen=True):
     id: str
     bytes: int = 0
     created_at: int = 0
@@ -37,43 +37,43 @@ class ShelvedFile(Struct, frozen=True):
 
 
 class _Listing(Struct):
-    data: list[ShelvedFile] | None = None
+    data: list[StoredFile] | None = None
 
 
-class Shelf:
+class FileStore:
     def __init__(self, url: str, call: Call, owner: str) -> None:
         self._url = url
         self._call = call
-        self._mark = "" if owner == OPERATOR else f"{MARK}{sha256(owner.encode()).hexdigest()[:16]}-"
+        self._mark = "" if owner == OPERATOR else f"{FILENAME_PREFIX}{sha256(owner.encode()).hexdigest()[:16]}-"
 
-    async def add(self, name: str, mime: str, data: bytes) -> ShelvedFile:
+    async def add(self, name: str, mime: str, data: bytes) -> StoredFile:
         name = f"_{name}" if _MARKED.match(name) else name  # Or it would pass for someone else's.
-        form = upload_form(self._mark + name, spelling_of(mime), data)
-        return replace(parse_reply(await self._call("POST", self._url, *form), ShelvedFile), filename=name)
+        form = upload_form(self._mark + name, gigachat_mime_type(mime), data)
+        return replace(parse_reply(await self._call("POST", self._url, *form), StoredFile), filename=name)
 
-    async def files(self) -> list[ShelvedFile]:
+    async def files(self) -> list[StoredFile]:
         listing = parse_reply(await self._call("GET", self._url, {}, None), _Listing)
         return [own for file in listing.data or () if (own := self._if_own(file))]
 
-    async def find(self, file_id: str) -> ShelvedFile:
+    async def find(self, file_id: str) -> StoredFile:
         try:
             # The id goes into a path, so it must have the shape of one of GigaChat's.
-            body = await self._call("GET", f"{self._url}/{file_id}", {}, None) if is_shelf_id(file_id) else None
+            body = await self._call("GET", f"{self._url}/{file_id}", {}, None) if is_gateway_file_id(file_id) else None
         except GatewayError as error:
             if error.status != 400:
                 raise
             body = None
-        if body is None or not (file := self._if_own(parse_reply(body, ShelvedFile))):
-            raise GatewayError(Code.NOT_FOUND, "There is no file with that id.")
+        if body is None or not (file := self._if_own(parse_reply(body, StoredFile))):
+            raise GatewayError(ErrorCode.NOT_FOUND, "There is no file with that id.")
         return replace(file, id=file_id)
 
-    async def content(self, file: ShelvedFile) -> bytes:
+    async def content(self, file: StoredFile) -> bytes:
         return await self._call("GET", f"{self._url}/{file.id}/content", {}, None)
 
-    async def delete(self, file: ShelvedFile) -> None:
+    async def delete(self, file: StoredFile) -> None:
         await self._call("POST", f"{self._url}/{file.id}/delete", {}, None)
 
-    def _if_own(self, file: ShelvedFile) -> ShelvedFile | None:
+    def _if_own(self, file: StoredFile) -> StoredFile | None:
         marked = _MARKED.match(file.filename)
         is_own = (marked[0] if marked else "") == self._mark
         return replace(file, filename=file.filename.removeprefix(self._mark)) if is_own else None

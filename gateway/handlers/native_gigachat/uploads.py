@@ -9,19 +9,19 @@ from weakref import WeakValueDictionary
 import httpx
 from msgspec import Struct
 
-from gateway.core.errors import Code, GatewayError, Remedy
-from gateway.core.lru import Recent
+from gateway.core.errors import ErrorCode, GatewayError, Recovery
+from gateway.core.lru import LRUCache
 from gateway.core.plan import Upload
 from gateway.providers.reader import parse_reply
 from gateway.transport.http import read_body
 
 Request = Callable[[str, str, Mapping[str, str], bytes | None], Awaitable[httpx.Response]]
 
-MARK = "gateway-"  # Begins the name of a file that is not the operator's own. `shelf` tells how.
+FILENAME_PREFIX = "gateway-"  # Begins the name of a file that is not the operator's own. `shelf` tells how.
 _REMEMBERED = 10_000
 
 
-class Files(Struct):
+class UploadedIds(Struct):
     ids: dict[Upload, str]
     remembered: dict[bytes, str]  # Those that were not sent just now, which GigaChat may have forgotten.
 
@@ -30,16 +30,16 @@ class _Stored(Struct):
     id: str
 
 
-class Uploads:
+class UploadCache:
     def __init__(self, url: str, request: Request) -> None:
         self._url = url
         self._request = request
-        self._ids: Recent[bytes, str] = Recent(_REMEMBERED)
+        self._ids: LRUCache[bytes, str] = LRUCache(_REMEMBERED)
         self._locks: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
 
-    async def ensure(self, uploads: Sequence[Upload]) -> Files:
+    async def ensure(self, uploads: Sequence[Upload]) -> UploadedIds:
         """One after another, since they share the request's one slot at the account."""
-        files = Files({}, {})
+        files = UploadedIds({}, {})
         sent = set()
         for upload in uploads:
             digest = await asyncio.to_thread(_digest, upload)
@@ -53,22 +53,24 @@ class Uploads:
             files.ids[upload] = file_id
         return files
 
-    def forget(self, files: Files) -> None:
+    def forget(self, files: UploadedIds) -> None:
         for digest, file_id in files.remembered.items():
             # A parallel request may have sent it again already.
             if self._ids.get(digest) == file_id:
-                self._ids.forget(digest)
+                self._ids.discard(digest)
 
     async def _send(self, upload: Upload, digest: bytes) -> str:
         extension = mimetypes.guess_extension(upload.mime) or f".{upload.mime.rpartition('/')[2].removeprefix('x-')}"
-        name = f"{MARK}attached-{digest[:8].hex()}{extension}"
+        name = f"{FILENAME_PREFIX}attached-{digest[:8].hex()}{extension}"
         try:
             response = await self._request("POST", self._url, *upload_form(name, upload.mime, upload.data))
         except GatewayError as error:
             if error.status not in (400, 402):
                 raise
             message = "GigaChat refuses to take an attachment: its type or its size, or the plan has no files."
-            raise GatewayError(Code.PROVIDER_FAILURE, message, status=error.status, remedy=Remedy.MEND_FILES) from None
+            raise GatewayError(
+                ErrorCode.PROVIDER_FAILURE, message, status=error.status, remedy=Recovery.REUPLOAD_FILES
+            ) from None
         return parse_reply(await read_body(response), _Stored).id
 
 

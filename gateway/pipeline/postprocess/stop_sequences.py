@@ -3,10 +3,20 @@
 The rest of the provider's reply is read and thrown away, because its token counts come last.
 """
 
-from gateway.core.delta import Arguments, CallStart, Citation, Delta, Failure, Finish, Reason, TextDelta, Usage
+from gateway.core.delta import (
+    ArgumentsDelta,
+    CallStart,
+    Citation,
+    Delta,
+    Failure,
+    Finish,
+    FinishReason,
+    TextDelta,
+    Usage,
+)
 
 
-class Stopping:
+class StopSequenceFilter:
     def __init__(self, sequences: tuple[str, ...]) -> None:
         self._sequences = sequences
         self._held = ""  # The end of the text, while it may be the start of a sequence.
@@ -42,11 +52,11 @@ class Stopping:
 
     def _after_the_stop(self, delta: Delta) -> list[Delta]:
         match delta:
-            case Arguments(index) if index in self._calls:
+            case ArgumentsDelta(index) if index in self._calls:
                 return [delta]
             # The text was whole by then. A call may not have been, so with one the provider's own ending stands.
-            case Finish(Reason.LENGTH) | Failure() if not self._calls:
-                return [Finish(Reason.STOP)]
+            case Finish(FinishReason.LENGTH) | Failure() if not self._calls:
+                return [Finish(FinishReason.STOP)]
             case Finish() | Failure():
                 return [delta]
         return []

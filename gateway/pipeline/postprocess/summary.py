@@ -1,9 +1,9 @@
-"""Compaction on any route: the selected model is asked for a summary, and its text becomes one `Compacted`."""
+"""Compaction on any route: the selected model is asked for a summary, and its text becomes one `CompactionDelta`."""
 
 from msgspec.structs import replace
 
-from gateway.core.delta import Compacted, Delta, Failure, Finish, Reason, TextDelta, Usage
-from gateway.core.errors import Code, GatewayError
+from gateway.core.delta import CompactionDelta, Delta, Failure, Finish, FinishReason, TextDelta, Usage
+from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.turn import Message, Text, ToolChoice, Turn
 from gateway.routing.rejected_parts import without_state
 
@@ -25,7 +25,7 @@ def summary_request(turn: Turn) -> Turn:
     )
 
 
-class Summarising:
+class SummaryCollector:
     def __init__(self) -> None:
         self._pieces: list[str] = []
 
@@ -36,11 +36,11 @@ class Summarising:
                 case TextDelta(text):
                     self._pieces.append(text)
                 # The summary will be the only copy of the history, so half of one, or none, must not pass for it.
-                case Finish(Reason.STOP) if summary := "".join(self._pieces).strip():
-                    passed += (Compacted(summary), delta)
-                case Finish(Reason.STOP):
+                case Finish(FinishReason.STOP) if summary := "".join(self._pieces).strip():
+                    passed += (CompactionDelta(summary), delta)
+                case Finish(FinishReason.STOP):
                     passed.append(
-                        Failure(GatewayError(Code.PROVIDER_FAILURE, "The model wrote no summary. Try again."))
+                        Failure(GatewayError(ErrorCode.PROVIDER_FAILURE, "The model wrote no summary. Try again."))
                     )
                 case Usage() | Finish() | Failure():
                     passed.append(delta)

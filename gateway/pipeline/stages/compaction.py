@@ -6,14 +6,14 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from gateway.core.context import Context
-from gateway.core.delta import Compacted, Delta, Failure, Usage
-from gateway.core.errors import Code, GatewayError
+from gateway.core.context import RequestContext
+from gateway.core.delta import CompactionDelta, Delta, Failure, Usage
+from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.selection import Selection
-from gateway.core.turn import Aside, Media, Message, Part, Summary, Text, Turn
-from gateway.pipeline.reply import Source
+from gateway.core.turn import CompactionSummary, Media, Message, Part, Text, Turn, UnsupportedField
+from gateway.pipeline.reply import DeltaSource
 from gateway.pipeline.run import Pipeline
-from gateway.pipeline.sources import Deferred, Prefaced, add_usage
+from gateway.pipeline.sources import LazySource, PrefixedSource, add_usage
 from gateway.pipeline.stages.history_parts import HistoryParts
 from gateway.pipeline.stages.rules import SUPERSEDED, TRUNCATED
 from gateway.pipeline.stages.weights import messages_weight, parts_weight, turn_weight
@@ -29,14 +29,16 @@ _VERBATIM = "\n\nThe user's latest message, word for word:\n\n"
 
 
 class Fitting:
-    def __init__(self, pipeline: Pipeline, request: Request, route: Route, selection: Selection, context: Context):
+    def __init__(
+        self, pipeline: Pipeline, request: Request, route: Route, selection: Selection, context: RequestContext
+    ):
         self._pipeline = pipeline
         self._request = request
         self._route = route
         self._selection = selection
         self._context = context
 
-    async def open(self, turn: Turn) -> Source:
+    async def open(self, turn: Turn) -> DeltaSource:
         if not self._request.context_management:
             return await self._open(turn)
         turn = _since_summary(turn)
@@ -53,17 +55,17 @@ class Fitting:
         if said := "\n\n".join(part.text for part in latest if isinstance(part, Text)):
             summary += _VERBATIM + said
         standing = [message for message in turn.messages if message.role == "system"]
-        parts: list[Part] = [Summary(summary), *(part for part in latest if isinstance(part, Media))]
+        parts: list[Part] = [CompactionSummary(summary), *(part for part in latest if isinstance(part, Media))]
         source = await self._open(replace(turn, messages=[*standing, Message("user", parts, "input")]))
         self._context.rules = tuple(dict.fromkeys((*rules, *self._context.rules)))
-        return Prefaced([Compacted(summary)], source, self._context, spent)
+        return PrefixedSource([CompactionDelta(summary)], source, self._context, spent)
 
     async def summary(self, turn: Turn) -> tuple[str, Usage | None]:
         # The client's limit is for the answer.
         source = await self._open(replace(turn, compact=True, options=replace(turn.options, max_output_tokens=None)))
         return await self._read_summary(source), self._context.usage
 
-    async def _read_summary(self, source: Source) -> str:
+    async def _read_summary(self, source: DeltaSource) -> str:
         deltas: list[Delta] = []
         try:
             while not source.finished:
@@ -71,12 +73,12 @@ class Fitting:
         finally:
             await source.close()
         for delta in deltas:
-            if isinstance(delta, Compacted):
+            if isinstance(delta, CompactionDelta):
                 return delta.summary
         message = "The model's summary was cut short, so nothing was compacted. Try again, or choose another model."
-        raise self._context.error or GatewayError(Code.PROVIDER_FAILURE, message)
+        raise self._context.error or GatewayError(ErrorCode.PROVIDER_FAILURE, message)
 
-    async def _open_summary(self, turn: Turn) -> Source:
+    async def _open_summary(self, turn: Turn) -> DeltaSource:
         """A summary is the cure for an overflow, so it must not fail of one, and it must leave no turn unread."""
         weight, window = messages_weight(turn.messages), self._selection.context_window
         # Past the window it is not tried whole, because some servers cut a long input and report nothing.
@@ -84,15 +86,17 @@ class Fitting:
             try:
                 return await self._open_if_it_fits(turn)
             except GatewayError as error:
-                if error.code is not Code.CONTEXT_LENGTH_EXCEEDED:
+                if error.code is not ErrorCode.CONTEXT_LENGTH_EXCEEDED:
                     raise
                 self._context.error = None
-        elif self._context.grant:
-            await self._context.grant.admit(turn, self._context)  # A refusal must come before the stream starts.
+        elif self._context.caller:
+            await self._context.caller.check_limits(
+                turn, self._context
+            )  # A refusal must come before the stream starts.
         # Deferred, so that a stream starts and gets its heartbeats while the parts are summarised.
-        return Deferred(partial(self._open_summary_in_parts, turn, min(weight, window)), self._context)
+        return LazySource(partial(self._open_summary_in_parts, turn, min(weight, window)), self._context)
 
-    async def _open_summary_in_parts(self, turn: Turn, too_heavy: float) -> Source:
+    async def _open_summary_in_parts(self, turn: Turn, too_heavy: float) -> DeltaSource:
         """Reads the summaries of all the parts but the last, and opens that one."""
         context, parts = self._context, HistoryParts(turn.messages)
         part_weight = max(too_heavy - parts.instructions_weight, too_heavy / 10) * _PART_SHARE
@@ -105,11 +109,11 @@ class Fitting:
             try:
                 source = await self._open_if_it_fits(part)
                 if parts.all_taken:
-                    return Prefaced([], source, context, spent)
+                    return PrefixedSource([], source, context, spent)
                 parts.accept(await self._read_summary(source))
                 parts_left -= 1
             except GatewayError as error:
-                if error.code is not Code.CONTEXT_LENGTH_EXCEEDED:
+                if error.code is not ErrorCode.CONTEXT_LENGTH_EXCEEDED:
                     raise
                 part_weight = min(part_weight, parts.put_back()) * _PART_SHARE
                 overflows, context.error = overflows + 1, None
@@ -123,9 +127,9 @@ class Fitting:
             f"The history does not fit the model's window, even when it is summarised in {_MAX_PARTS} parts. "
             "Shorten the instructions, or choose a model with a larger window."
         )
-        raise GatewayError(Code.CONTEXT_LENGTH_EXCEEDED, message)
+        raise GatewayError(ErrorCode.CONTEXT_LENGTH_EXCEEDED, message)
 
-    async def _open(self, turn: Turn) -> Source:
+    async def _open(self, turn: Turn) -> DeltaSource:
         if turn.compact:
             return await self._open_summary(turn)
         if self._request.truncation != "auto":
@@ -134,12 +138,12 @@ class Fitting:
             try:
                 return await self._open_if_it_fits(turn)
             except GatewayError as error:
-                if error.code is not Code.CONTEXT_LENGTH_EXCEEDED or not (shorter := self._shortened(turn)):
+                if error.code is not ErrorCode.CONTEXT_LENGTH_EXCEEDED or not (shorter := self._shortened(turn)):
                     raise
                 turn, self._context.error = shorter, None
         return await self._open_if_it_fits(turn)
 
-    async def _open_if_it_fits(self, turn: Turn) -> Source:
+    async def _open_if_it_fits(self, turn: Turn) -> DeltaSource:
         """Some providers accept a request, and tell of the overflow in its first frames."""
         exchange = await self._pipeline.open(turn, self._route, self._selection, self._context)
         try:
@@ -148,9 +152,9 @@ class Fitting:
         except BaseException:
             await exchange.close()
             raise
-        if isinstance(failure := deltas[0], Failure) and failure.error.code is Code.CONTEXT_LENGTH_EXCEEDED:
+        if isinstance(failure := deltas[0], Failure) and failure.error.code is ErrorCode.CONTEXT_LENGTH_EXCEEDED:
             raise failure.error
-        return Prefaced(deltas, exchange, self._context)
+        return PrefixedSource(deltas, exchange, self._context)
 
     def _shortened(self, turn: Turn) -> Turn | None:
         weight = turn_weight(turn)
@@ -165,7 +169,9 @@ class Fitting:
         if not dropped:
             return None
         messages = [message for index, message in enumerate(turn.messages) if index not in dropped]
-        return replace(turn, messages=messages, asides=[*turn.asides, Aside("truncation", TRUNCATED)])
+        return replace(
+            turn, messages=messages, asides=[*turn.unsupported_fields, UnsupportedField("truncation", TRUNCATED)]
+        )
 
 
 def _since_summary(turn: Turn) -> Turn:
@@ -176,7 +182,7 @@ def _since_summary(turn: Turn) -> Turn:
     kept = [each for each in turn.messages[:start] if each.role == "system" or not each.path.startswith(source)]
     if len(kept) == start:
         return turn
-    asides = [*turn.asides, Aside("context_management", SUPERSEDED)]
+    asides = [*turn.unsupported_fields, UnsupportedField("context_management", SUPERSEDED)]
     return replace(turn, messages=kept + turn.messages[start:], asides=asides)
 
 
@@ -202,4 +208,4 @@ def _is_kept(message: Message) -> bool:
 
 
 def _is_summary(message: Message) -> bool:
-    return any(isinstance(part, Summary) and part.text is not None for part in message.parts)
+    return any(isinstance(part, CompactionSummary) and part.text is not None for part in message.parts)

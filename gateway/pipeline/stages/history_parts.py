@@ -6,7 +6,7 @@ Each part is sent with the summary of the parts before it, so the last summary c
 from collections import deque
 from collections.abc import Iterator, Sequence
 
-from gateway.core.turn import Call, HostedStep, Media, Message, Result, Summary, Text
+from gateway.core.turn import CompactionSummary, HostedToolRun, Media, Message, Text, ToolCall, ToolResult
 from gateway.pipeline.stages.weights import messages_weight
 
 _CONTINUES = "[The conversation continues after this point.]"
@@ -51,7 +51,7 @@ class HistoryParts:
         return messages
 
     def accept(self, summary: str) -> None:
-        self._summary, self._part = [Message("user", [Summary(summary)], self._part[0][0].path)], []
+        self._summary, self._part = [Message("user", [CompactionSummary(summary)], self._part[0][0].path)], []
 
     def put_back(self) -> float:
         """Makes the current part unread again, and returns its weight."""
@@ -101,13 +101,13 @@ def _contents(message: Message) -> Iterator[tuple[str, str | Media]]:
         match part:
             case _Quote(source=source, quoted=quoted):
                 yield source, quoted
-            case Text(text) | HostedStep(account=text):
+            case Text(text) | HostedToolRun(as_text=text):
                 yield author, text
             case Media():
                 yield author, part
-            case Summary(text=str(text)):
+            case CompactionSummary(text=str(text)):
                 yield "a summary of earlier turns", text
-            case Call(name=name, arguments=arguments):
+            case ToolCall(name=name, arguments=arguments):
                 yield "the assistant's tool call", f"{name}({arguments})"
-            case Result(content=content):
+            case ToolResult(content=content):
                 yield from (("a tool's output", each.text if isinstance(each, Text) else each) for each in content)

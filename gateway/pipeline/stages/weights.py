@@ -2,7 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 
-from gateway.core.turn import Call, HostedStep, Media, Message, Part, Result, Summary, Text, Thought, Tool, Turn
+from gateway.core.turn import (
+    CompactionSummary,
+    HostedToolRun,
+    Media,
+    Message,
+    Part,
+    Text,
+    Thought,
+    Tool,
+    ToolCall,
+    ToolResult,
+    Turn,
+)
 
 BYTES_PER_TOKEN = 4
 _MEDIA_WEIGHT = 1000
@@ -23,8 +35,14 @@ def parts_weight(parts: Sequence[Part]) -> float:
         match part:
             case Media():
                 weight += _MEDIA_WEIGHT
-            case Result(content=content):
+            case ToolResult(content=content):
                 weight += parts_weight(content)
-            case Text(text) | Thought(text) | Summary(str(text)) | Call(arguments=text) | HostedStep(account=text):
+            case (
+                Text(text)
+                | Thought(text)
+                | CompactionSummary(str(text))
+                | ToolCall(arguments=text)
+                | HostedToolRun(as_text=text)
+            ):
                 weight += len(text.encode()) / BYTES_PER_TOKEN
     return weight

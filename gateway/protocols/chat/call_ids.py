@@ -14,40 +14,40 @@ import zlib
 import msgspec
 from msgspec import Struct
 
-from gateway.core.envelope import State, seal_call_id, unseal_call_id
+from gateway.core.envelope import ProviderState, decode_call_id, encode_call_id
 
 _ORIGIN = b"chat"
 _MAX_GROWTH = 16  # An id is untrusted, so what it unpacks to stays in proportion to it.
 
 
-class Kept(Struct, frozen=True, array_like=True):
+class PackedThought(Struct, frozen=True, array_like=True):
     place: int
     text: str
     state: tuple[bytes, bytes]
 
 
-class Carried(Struct, frozen=True, array_like=True):
+class PackedCallId(Struct, frozen=True, array_like=True):
     id: str
     place: int
-    thoughts: list[Kept]
+    thoughts: list[PackedThought]
 
 
-_decoder = msgspec.msgpack.Decoder(Carried)
+_decoder = msgspec.msgpack.Decoder(PackedCallId)
 
 
-def pack(carried: Carried) -> str:
+def pack(carried: PackedCallId) -> str:
     if not carried.thoughts:
         return carried.id
     plain = msgspec.msgpack.encode(carried)
     packed = zlib.compress(plain)
     if len(plain) >= len(packed) * _MAX_GROWTH:
         packed = zlib.compress(plain, level=0)
-    return seal_call_id(State(_ORIGIN, packed))
+    return encode_call_id(ProviderState(_ORIGIN, packed))
 
 
-def unpack(call_id: str) -> Carried | None:
+def unpack(call_id: str) -> PackedCallId | None:
     """None for an id that carries no thoughts, or that is damaged."""
-    sealed = unseal_call_id(call_id)
+    sealed = decode_call_id(call_id)
     if sealed is None or sealed.origin != _ORIGIN:
         return None
     try:

@@ -9,7 +9,6 @@ from gateway.core import rules
 from gateway.core.errors import invalid
 from gateway.core.rules import Rule
 from gateway.core.turn import (
-    Aside,
     CallKind,
     Grammar,
     HostedTool,
@@ -19,12 +18,13 @@ from gateway.core.turn import (
     ToolChoice,
     ToolName,
     Turn,
+    UnsupportedField,
 )
 from gateway.protocols.chat import wire
 from gateway.protocols.chat.decode_messages import Messages
 from gateway.protocols.chat.rules import NOT_STORED, OLDER_FUNCTIONS, PREDICTION
 from gateway.protocols.chat.writer import ChatWriter
-from gateway.protocols.strict import StrictDecoder, freeze
+from gateway.protocols.strict import StrictDecoder, to_compact_json
 
 REQUEST = StrictDecoder(wire.Request)
 
@@ -87,31 +87,33 @@ def decode(body: bytes, ignored: frozenset[str]) -> DecodedChat:
         tools=list(_tools(request, asides)),
         choice=_choice(request),
         options=_options(request),
-        asides=asides,
+        unsupported_fields=asides,
         paths=paths,
     )
     include_usage = bool(request.stream_options and request.stream_options.include_usage)
     return DecodedChat(turn, bool(request.stream), include_usage, bool(request.functions))
 
 
-def _asides(request: wire.Request) -> Iterator[Aside]:
+def _asides(request: wire.Request) -> Iterator[UnsupportedField]:
     for name, verdict in _SET_ASIDE.items():
         if getattr(request, name):
-            yield Aside(name, verdict)
+            yield UnsupportedField(name, verdict)
     if request.n and request.n > 1:
-        yield Aside("n", "A reply has one choice. Send a request for each.")
+        yield UnsupportedField("n", "A reply has one choice. Send a request for each.")
     if "audio" in (request.modalities or ()):
-        yield Aside("modalities", _NO_SPEECH)
+        yield UnsupportedField("modalities", _NO_SPEECH)
     if request.stream_options and request.stream_options.include_obfuscation:
-        yield Aside("stream_options.include_obfuscation", rules.STREAM_OPTIONS)
+        yield UnsupportedField("stream_options.include_obfuscation", rules.STREAM_OPTIONS)
     if request.prompt_cache_options and request.prompt_cache_options.prewarm:
-        yield Aside("prompt_cache_options.prewarm", "No route can fill its cache without answering. Remove it.")
+        yield UnsupportedField(
+            "prompt_cache_options.prewarm", "No route can fill its cache without answering. Remove it."
+        )
 
 
-def _tools(request: wire.Request, asides: list[Aside]) -> Iterator[Tool | HostedTool]:
+def _tools(request: wire.Request, asides: list[UnsupportedField]) -> Iterator[Tool | HostedTool]:
     for index, tool in enumerate(request.tools or ()):
         if tool.cache_control:
-            asides.append(Aside(f"tools[{index}].cache_control", rules.CACHE_HINT))
+            asides.append(UnsupportedField(f"tools[{index}].cache_control", rules.CACHE_HINT))
         if isinstance(tool, wire.FunctionTool):
             yield _function(tool.function, f"tools[{index}].function")
         else:
@@ -126,7 +128,7 @@ def _tools(request: wire.Request, asides: list[Aside]) -> Iterator[Tool | Hosted
 
 
 def _function(function: wire.Function, path: str) -> Tool:
-    schema = freeze(function.parameters, f"{path}.parameters") if function.parameters else None
+    schema = to_compact_json(function.parameters, f"{path}.parameters") if function.parameters else None
     return Tool(CallKind.FUNCTION, function.name, path, function.description or "", schema, bool(function.strict))
 
 
@@ -198,7 +200,9 @@ def _thinking(request: wire.Request) -> tuple[str | None, int | None]:
 def _output_format(request: wire.Request) -> OutputFormat | None:
     match request.response_format:
         case wire.JsonSchemaFormat(json_schema=asked):
-            schema = None if asked.schema is None else freeze(asked.schema, "response_format.json_schema.schema")
+            schema = (
+                None if asked.schema is None else to_compact_json(asked.schema, "response_format.json_schema.schema")
+            )
             return OutputFormat(schema, asked.name or "output", asked.description, asked.strict)
         case wire.JsonObjectFormat():
             return OutputFormat()

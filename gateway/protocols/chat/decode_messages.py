@@ -3,15 +3,26 @@
 from collections.abc import Iterator, Sequence
 
 from gateway.core import rules
-from gateway.core.envelope import State, unseal_call_id
+from gateway.core.envelope import ProviderState, decode_call_id
 from gateway.core.errors import invalid
-from gateway.core.turn import Aside, Call, CallKind, Media, Message, Part, Result, Role, Text, Thought
+from gateway.core.turn import (
+    CallKind,
+    Media,
+    Message,
+    Part,
+    Role,
+    Text,
+    Thought,
+    ToolCall,
+    ToolResult,
+    UnsupportedField,
+)
 from gateway.protocols.chat import wire
-from gateway.protocols.chat.call_ids import Carried, unpack
+from gateway.protocols.chat.call_ids import PackedCallId, unpack
 
 
 class Messages:
-    def __init__(self, asides: list[Aside]) -> None:
+    def __init__(self, asides: list[UnsupportedField]) -> None:
         self._asides = asides
         self._own_ids: dict[str, str] = {}  # By the id that the client has, the one that the provider's reader gave.
         self._older_call: str | None = None  # The id that we gave to the last `function_call`, which has none.
@@ -21,7 +32,7 @@ class Messages:
         for index, message in enumerate(messages):
             path = f"messages[{index}]"
             if message.cache_control:
-                self._asides.append(Aside(f"{path}.cache_control", rules.CACHE_HINT))
+                self._asides.append(UnsupportedField(f"{path}.cache_control", rules.CACHE_HINT))
             role, parts = self._read(message, index, path)
             decoded.append(Message(role, parts, path, None if role == "tool" else message.name or None))
         return decoded
@@ -33,33 +44,35 @@ class Messages:
                 return "assistant", self._spoken(message, content, index, path)
             case wire.ToolMessage(tool_call_id=call_id):
                 return "tool", [
-                    Result(self._own_ids.get(call_id, call_id), content, message.name, None, "tool_call_id")
+                    ToolResult(self._own_ids.get(call_id, call_id), content, message.name, None, "tool_call_id")
                 ]
             case wire.FunctionMessage():
-                return "tool", [Result(self._older_call, content, message.name)]
+                return "tool", [ToolResult(self._older_call, content, message.name)]
         return "user" if isinstance(message, wire.UserMessage) else "system", [*content]
 
     def _spoken(self, message: wire.AssistantMessage, content: list[Text | Media], index: int, path: str) -> list[Part]:
         if message.audio:
-            self._asides.append(Aside(f"{path}.audio", "Spoken replies are kept at OpenAI. Send the transcript."))
+            self._asides.append(
+                UnsupportedField(f"{path}.audio", "Spoken replies are kept at OpenAI. Send the transcript.")
+            )
         texts = [part for part in content if isinstance(part, Text)]
         if message.refusal:
             texts.append(Text(message.refusal))
         calls = [self._call(call, f"{path}.tool_calls[{at}]") for at, call in enumerate(message.tool_calls or ())]
         if use := message.function_call:
             self._older_call = f"call_{index}"
-            calls.append((Call(CallKind.FUNCTION, self._older_call, use.name, use.arguments or ""), None))
+            calls.append((ToolCall(CallKind.FUNCTION, self._older_call, use.name, use.arguments or ""), None))
         if any(carried for _, carried in calls):
             # The ids hold the thoughts themselves, of which `reasoning_content` is a copy.
             return list(_in_place("".join([part.text for part in texts]), calls))
         thought = message.reasoning_content or message.reasoning
         return [*([Thought(thought)] if thought else ()), *texts, *(call for call, _ in calls)]
 
-    def _call(self, call: wire.FunctionCall | wire.CustomCall, path: str) -> tuple[Call, Carried | None]:
+    def _call(self, call: wire.FunctionCall | wire.CustomCall, path: str) -> tuple[ToolCall, PackedCallId | None]:
         if call.cache_control:
-            self._asides.append(Aside(f"{path}.cache_control", rules.CACHE_HINT))
+            self._asides.append(UnsupportedField(f"{path}.cache_control", rules.CACHE_HINT))
         if call.extra_content:
-            self._asides.append(Aside(f"{path}.extra_content", rules.FOREIGN_STATE))
+            self._asides.append(UnsupportedField(f"{path}.extra_content", rules.FOREIGN_STATE))
         call_id = call.id
         if carried := unpack(call_id):
             call_id = self._own_ids[call.id] = carried.id
@@ -67,7 +80,7 @@ class Messages:
             kind, name, arguments = CallKind.FUNCTION, call.function.name, call.function.arguments
         else:
             kind, name, arguments = CallKind.FREEFORM, call.custom.name, call.custom.input
-        return Call(kind, call_id, name, arguments or "", None, unseal_call_id(call_id)), carried
+        return ToolCall(kind, call_id, name, arguments or "", None, decode_call_id(call_id)), carried
 
     def _content(self, content: str | Sequence[wire.Part] | None, parent: str) -> list[Text | Media]:
         if isinstance(content, str):
@@ -75,17 +88,17 @@ class Messages:
         decoded = []
         for index, part in enumerate(content or ()):
             if part.cache_control or part.prompt_cache_breakpoint:
-                self._asides.append(Aside(f"{parent}[{index}]", rules.CACHE_HINT))
+                self._asides.append(UnsupportedField(f"{parent}[{index}]", rules.CACHE_HINT))
             decoded.append(_part(part, f"{parent}[{index}]"))
         return decoded
 
 
-def _in_place(text: str, calls: list[tuple[Call, Carried | None]]) -> Iterator[Part]:
+def _in_place(text: str, calls: list[tuple[ToolCall, PackedCallId | None]]) -> Iterator[Part]:
     """A reply's parts in the order in which the model wrote them."""
     placed: list[tuple[int, Part]] = []
     for call, carried in calls:
         if carried:
-            placed += [(kept.place, Thought(kept.text, State(*kept.state))) for kept in carried.thoughts]
+            placed += [(kept.place, Thought(kept.text, ProviderState(*kept.state))) for kept in carried.thoughts]
         placed.append((carried.place if carried else len(text), call))
     # The client may have edited the text. Whatever is left of it comes before the last call.
     placed[-1] = (len(text), placed[-1][1])

@@ -6,12 +6,12 @@ from msgspec import Meta
 
 from gateway.protocols.responses.wire.request import CacheOptions, Penalty, Positive
 from gateway.protocols.responses.wire.tools import Data, Name, PlainText, Typed
-from gateway.protocols.strict import Wire
+from gateway.protocols.strict import StrictStruct
 
 Stop = Annotated[str, Meta(max_length=256)]
 
 
-class CacheMark(Wire, kw_only=True):
+class CacheControl(StrictStruct, kw_only=True):
     """A `cache_control`, or a `prompt_cache_breakpoint`."""
 
     type: str | None = None
@@ -19,15 +19,15 @@ class CacheMark(Wire, kw_only=True):
     ttl: str | None = None
 
 
-class Marked(Typed, kw_only=True):
-    cache_control: CacheMark | None = None
+class Cacheable(Typed, kw_only=True):
+    cache_control: CacheControl | None = None
 
 
 # Content
 
 
-class BasePart(Marked, kw_only=True):
-    prompt_cache_breakpoint: CacheMark | None = None
+class BasePart(Cacheable, kw_only=True):
+    prompt_cache_breakpoint: CacheControl | None = None
 
 
 class TextPart(BasePart, kw_only=True, tag="text"):
@@ -38,7 +38,7 @@ class RefusalPart(BasePart, kw_only=True, tag="refusal"):
     refusal: str
 
 
-class ImageUrl(Wire, kw_only=True):
+class ImageUrl(StrictStruct, kw_only=True):
     url: Annotated[str, Meta(min_length=1)]
     detail: Literal["auto", "low", "high", "original"] | None = None
 
@@ -47,7 +47,7 @@ class ImagePart(BasePart, kw_only=True, tag="image_url"):
     image_url: ImageUrl
 
 
-class File(Wire, kw_only=True):
+class File(StrictStruct, kw_only=True):
     file_data: str | None = None
     file_id: str | None = None
     filename: str | None = None
@@ -57,7 +57,7 @@ class FilePart(BasePart, kw_only=True, tag="file"):
     file: File
 
 
-class Audio(Wire, kw_only=True):
+class Audio(StrictStruct, kw_only=True):
     data: str
     format: Literal["wav", "mp3"]
 
@@ -72,18 +72,18 @@ Part = TextPart | RefusalPart | ImagePart | FilePart | AudioPart
 # Past calls. The SDK's helpers add `index`, `parsed` and `parsed_arguments` to the replies that clients send back.
 
 
-class FunctionUse(Wire, kw_only=True):
+class FunctionUse(StrictStruct, kw_only=True):
     name: str  # A model may make up a name of any length, and it must be accepted back.
     arguments: str | None = None
     parsed_arguments: Any = None
 
 
-class CustomUse(Wire, kw_only=True):
+class CustomUse(StrictStruct, kw_only=True):
     name: str
     input: str | None = None
 
 
-class BaseCall(Marked, kw_only=True):
+class BaseCall(Cacheable, kw_only=True):
     id: str
     index: int | None = None
     extra_content: Data | None = None  # Where Google's own endpoint keeps a signature.
@@ -101,9 +101,9 @@ class CustomCall(BaseCall, kw_only=True, tag="custom"):
 # Messages
 
 
-class BaseMessage(Wire, kw_only=True, tag_field="role"):
+class BaseMessage(StrictStruct, kw_only=True, tag_field="role"):
     name: str | None = None
-    cache_control: CacheMark | None = None
+    cache_control: CacheControl | None = None
 
 
 class SystemMessage(BaseMessage, kw_only=True, tag="system"):
@@ -145,7 +145,7 @@ Message = SystemMessage | DeveloperMessage | UserMessage | AssistantMessage | To
 # Tools
 
 
-class Named(Wire, kw_only=True):
+class Named(StrictStruct, kw_only=True):
     name: Name
 
 
@@ -155,12 +155,12 @@ class Function(Named, kw_only=True):
     strict: bool | None = None
 
 
-class FunctionTool(Marked, kw_only=True, tag="function"):
+class FunctionTool(Cacheable, kw_only=True, tag="function"):
     implied_by = "function"
     function: Function
 
 
-class Grammar(Wire, kw_only=True):
+class Grammar(StrictStruct, kw_only=True):
     syntax: Literal["lark", "regex"]
     definition: str
 
@@ -174,7 +174,7 @@ class Custom(Named, kw_only=True):
     format: PlainText | GrammarFormat | None = None
 
 
-class CustomTool(Marked, kw_only=True, tag="custom"):
+class CustomTool(Cacheable, kw_only=True, tag="custom"):
     custom: Custom
 
 
@@ -182,7 +182,7 @@ class CustomTool(Marked, kw_only=True, tag="custom"):
 Tool = FunctionTool | CustomTool
 
 
-class Allowed(Wire, kw_only=True):
+class Allowed(StrictStruct, kw_only=True):
     mode: Literal["auto", "required"] | None = None
     tools: list[Tool]
 
@@ -191,7 +191,7 @@ class AllowedTools(Typed, kw_only=True, tag="allowed_tools"):
     allowed_tools: Allowed
 
 
-class Place(Wire, kw_only=True):
+class ApproximateLocation(StrictStruct, kw_only=True):
     city: str | None = None
     country: str | None = None
     region: str | None = None
@@ -199,10 +199,10 @@ class Place(Wire, kw_only=True):
 
 
 class UserLocation(Typed, kw_only=True, tag="approximate"):
-    approximate: Place
+    approximate: ApproximateLocation
 
 
-class WebSearchOptions(Wire, kw_only=True):
+class WebSearchOptions(StrictStruct, kw_only=True):
     search_context_size: Literal["low", "medium", "high"] | None = None
     user_location: UserLocation | None = None
 
@@ -210,7 +210,7 @@ class WebSearchOptions(Wire, kw_only=True):
 # Options
 
 
-class JsonSchema(Wire, kw_only=True):
+class JsonSchema(StrictStruct, kw_only=True):
     name: str | None = None
     description: str | None = None
     schema: Data | None = None
@@ -225,12 +225,12 @@ class JsonObjectFormat(Typed, tag="json_object"):
     pass
 
 
-class Thinking(Wire, kw_only=True):
+class Thinking(StrictStruct, kw_only=True):
     type: Literal["enabled", "adaptive", "disabled"]
     budget_tokens: Positive | None = None
 
 
-class StreamOptions(Wire, kw_only=True):
+class StreamOptions(StrictStruct, kw_only=True):
     include_usage: bool | None = None
     include_obfuscation: bool | None = None
 
@@ -239,7 +239,7 @@ class Prediction(Typed, kw_only=True, tag="content"):
     content: str | list[TextPart]
 
 
-class Request(Wire, kw_only=True):
+class Request(StrictStruct, kw_only=True):
     model: str | None = None
     messages: Annotated[list[Message], Meta(min_length=1)]
     stream: bool | None = None
@@ -278,7 +278,7 @@ class Request(Wire, kw_only=True):
     user: str | None = None
     safety_identifier: str | None = None
     service_tier: str | None = None
-    cache_control: CacheMark | None = None
+    cache_control: CacheControl | None = None
     prompt_cache_key: str | None = None
     prompt_cache_retention: str | None = None
     prompt_cache_options: CacheOptions | None = None

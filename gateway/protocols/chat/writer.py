@@ -8,7 +8,7 @@ import msgspec
 
 from gateway.core import delta as d
 from gateway.protocols.base import Json
-from gateway.protocols.chat.call_ids import Carried, Kept, pack
+from gateway.protocols.chat.call_ids import PackedCallId, PackedThought, pack
 from gateway.protocols.chat.calls import Calls
 
 # Two events that are no JSON on the wire. They are known by their identity.
@@ -35,7 +35,7 @@ class ChatWriter:
         self._breaks: list[int] = []  # Where, in the model's own text, one message ends and the next begins.
         self._citations: list[d.Citation] = []
         self._thought: list[str] = []  # The one under way.
-        self._kept: list[Kept] = []  # They ride in the id of the next call.
+        self._kept: list[PackedThought] = []  # They ride in the id of the next call.
         self._usage: d.Usage | None = None
         self._finish_reason: str | None = None
 
@@ -51,10 +51,10 @@ class ChatWriter:
         ready, self._ready = self._ready, []
         return ready
 
-    def frame(self, events: list[Json]) -> bytes:
+    def encode_sse(self, events: list[Json]) -> bytes:
         return b"".join([b"data: %b\n\n" % _encode(event) if event else _LINES[id(event)] for event in events])
 
-    def fold(self) -> Json:
+    def collect(self) -> Json:
         said = {field: "".join(pieces) for field, pieces in self._pieces.items() if pieces}
         message = {"role": "assistant", "content": None, "refusal": None, **said, **self._calls.fields()}
         if annotations := self._annotations():
@@ -70,19 +70,19 @@ class ChatWriter:
                 follows_another = self._pieces["reasoning_content"] and not self._thought
                 self._thought.append(text)
                 self._say("reasoning_content", _BREAK + text if follows_another else text)
-            case d.Arguments(index, fragment):
+            case d.ArgumentsDelta(index, fragment):
                 self._ready += map(self._chunk, self._calls.extend(index, fragment))
             case d.RefusalDelta(text) if text:
                 self._say("refusal", text)
-            case d.NewMessage() | d.StepStart():
+            case d.NewMessage() | d.HostedToolStart():
                 self._break_due, self._thought = self._length > 0, []
             case d.Citation():
                 self._citations.append(delta)
-            case d.Keep(state):
-                self._kept.append(Kept(self._length, "".join(self._thought), (state.origin, state.payload)))
+            case d.StateDelta(state):
+                self._kept.append(PackedThought(self._length, "".join(self._thought), (state.origin, state.payload)))
                 self._thought = []
             case d.CallStart(index, call_id, name, kind):
-                self._calls.start(index, pack(Carried(call_id, self._length, self._kept)), name, kind)
+                self._calls.start(index, pack(PackedCallId(call_id, self._length, self._kept)), name, kind)
                 self._kept, self._thought = [], []
             case d.CallEnd(index):
                 self._ready += map(self._chunk, self._calls.end(index))
@@ -105,13 +105,13 @@ class ChatWriter:
         self._pieces[field].append(text)
         self._ready.append(self._chunk({field: text}))
 
-    def _finish(self, reason: d.Reason) -> None:
+    def _finish(self, reason: d.FinishReason) -> None:
         if not (self._length or self._pieces["refusal"] or self._calls.fields()):
             self._say("content", "")  # Clients expect a string where there is nothing else.
         # They go in one chunk, because the SDK's stream helper cannot join two such lists.
         if annotations := self._annotations():
             self._ready.append(self._chunk({"annotations": annotations}))
-        self._finish_reason = self._calls.finish_reason if reason is d.Reason.STOP else reason.value
+        self._finish_reason = self._calls.finish_reason if reason is d.FinishReason.STOP else reason.value
         self._ready.append(self._chunk({}, self._finish_reason))
         if self._include_usage and self._usage:
             self._ready.append({**self._envelope, "choices": [], "usage": _usage(self._usage)})

@@ -12,8 +12,8 @@ class CompactionWriter(ResponseWriter):
         super().__init__({})
         self._standing = standing
 
-    def fold(self) -> Json:
-        response = super().fold()
+    def collect(self) -> Json:
+        response = super().collect()
         return {
             "id": new_id("cmp"),  # Not that of a response, since it cannot be fetched or continued.
             "object": "response.compaction",

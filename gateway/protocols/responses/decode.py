@@ -9,7 +9,7 @@ from gateway.core import rules
 from gateway.core.errors import invalid
 from gateway.core.ids import new_id
 from gateway.core.rules import Rule
-from gateway.core.turn import Aside, Message, Options, OutputFormat, Text, Turn
+from gateway.core.turn import Message, Options, OutputFormat, Text, Turn, UnsupportedField
 from gateway.protocols.responses.decode_items import Items
 from gateway.protocols.responses.decode_tools import decode_choice, decode_tools
 from gateway.protocols.responses.echo import echo
@@ -17,7 +17,7 @@ from gateway.protocols.responses.wire.content import JsonObjectFormat, JsonSchem
 from gateway.protocols.responses.wire.items import ConfigurationUpdate, Item
 from gateway.protocols.responses.wire.request import Request, SocketRequest
 from gateway.protocols.responses.writer import ResponseWriter
-from gateway.protocols.strict import StrictDecoder, freeze
+from gateway.protocols.strict import StrictDecoder, to_compact_json
 
 REQUEST = StrictDecoder(Request)
 _FRAME = StrictDecoder(SocketRequest)
@@ -50,13 +50,13 @@ _SET_ASIDE: dict[str, Rule | str] = {
 }
 
 
-class DecodedResponse(Struct, frozen=True):
+class ResponsesRequest(Struct, frozen=True):
     """Its `turn` holds only what the body says. If it `recalls`, the whole turn is `turn_after` the stored items."""
 
     request: Request
     turn: Turn
-    declared: list[Aside]  # The fields that the operator has declared ignored.
-    recalls: bool
+    ignored_fields: list[UnsupportedField]  # The fields that the operator has declared ignored.
+    needs_history: bool
     id: str
 
     @property
@@ -70,12 +70,12 @@ class DecodedResponse(Struct, frozen=True):
     def writer(self, alias: str, omitted: frozenset[str] = frozenset()) -> ResponseWriter:
         return ResponseWriter(echo(self.request, self.id, alias, omitted))
 
-    def turn_after(self, history: Sequence[Item], inputs: Sequence[Item]) -> Turn:
+    def with_history(self, history: Sequence[Item], inputs: Sequence[Item]) -> Turn:
         """`inputs` are the items of `input`, with no reference left among them."""
-        return _turn(self.request, [*self.declared], history, inputs)[0]
+        return _turn(self.request, [*self.ignored_fields], history, inputs)[0]
 
 
-class DecodedCompaction(DecodedResponse, frozen=True):
+class CompactionRequest(ResponsesRequest, frozen=True):
     """A request to `POST /responses/compact`."""
 
     @property
@@ -83,11 +83,11 @@ class DecodedCompaction(DecodedResponse, frozen=True):
         return False
 
 
-def decode(body: bytes, ignored: frozenset[str]) -> DecodedResponse:
+def decode(body: bytes, ignored: frozenset[str]) -> ResponsesRequest:
     return _decoded(*REQUEST.decode(body, ignored))
 
 
-def decode_frame(frame: bytes, ignored: frozenset[str]) -> DecodedResponse:
+def decode_frame(frame: bytes, ignored: frozenset[str]) -> ResponsesRequest:
     request, declared = _FRAME.decode(frame, ignored)
     if request.background:
         raise invalid("background", "A WebSocket runs no background jobs. Use POST /responses.")
@@ -95,21 +95,21 @@ def decode_frame(frame: bytes, ignored: frozenset[str]) -> DecodedResponse:
     return _decoded(request, declared)
 
 
-def decode_compaction(body: bytes, ignored: frozenset[str]) -> DecodedCompaction:
+def decode_compaction(body: bytes, ignored: frozenset[str]) -> CompactionRequest:
     request, declared = REQUEST.decode(body, ignored)
     if not request.model:
         raise invalid("model", "This field is required.")
     for name in ("stream", "store", "background", "context_management"):
         if getattr(request, name):
             raise invalid(name, "A compaction is one plain reply, and is not stored. Leave this field out.")
-    return DecodedCompaction(*astuple(_decoded(request, declared)))
+    return CompactionRequest(*astuple(_decoded(request, declared)))
 
 
 def is_warm_up(request: Request) -> bool:
     return isinstance(request, SocketRequest) and request.generate is False
 
 
-def _decoded(request: Request, declared: list[Aside]) -> DecodedResponse:
+def _decoded(request: Request, declared: list[UnsupportedField]) -> ResponsesRequest:
     continues = bool(request.previous_response_id or request.conversation)
     if request.input in (None, []) and not (request.instructions or request.prompt or continues or is_warm_up(request)):
         raise invalid("input", "This field is required, and may not be empty.")
@@ -118,10 +118,12 @@ def _decoded(request: Request, declared: list[Aside]) -> DecodedResponse:
     if request.store is False and (request.conversation or request.background):
         raise invalid("store", "A conversation and a background job are both stored. Leave this field out.")
     turn, refers = _turn(request, [*declared], (), request.input if isinstance(request.input, list) else ())
-    return DecodedResponse(request, turn, declared, continues or refers, new_id("resp"))
+    return ResponsesRequest(request, turn, declared, continues or refers, new_id("resp"))
 
 
-def _turn(request: Request, asides: list[Aside], history: Sequence[Item], inputs: Sequence[Item]) -> tuple[Turn, bool]:
+def _turn(
+    request: Request, asides: list[UnsupportedField], history: Sequence[Item], inputs: Sequence[Item]
+) -> tuple[Turn, bool]:
     asides += _asides(request)
     tools = list(decode_tools(request.tools or [], "tools", asides))
     messages = [Message("system", [Text(request.instructions)], "instructions")] if request.instructions else []
@@ -138,41 +140,47 @@ def _turn(request: Request, asides: list[Aside], history: Sequence[Item], inputs
         choice=decode_choice(request.tool_choice),
         options=_options(request, past.updates + items.updates, asides),
         compact=items.compact,
-        asides=asides,
+        unsupported_fields=asides,
         paths=_PATHS,
     )
     return turn, items.refers
 
 
-def _asides(request: Request) -> Iterator[Aside]:
+def _asides(request: Request) -> Iterator[UnsupportedField]:
     for name, verdict in _SET_ASIDE.items():
         if getattr(request, name):
-            yield Aside(name, verdict)
+            yield UnsupportedField(name, verdict)
     if request.storage_routing and request.store is not False:
-        yield Aside(
+        yield UnsupportedField(
             "storage_routing",
             "The gateway stores responses only in its own database. Remove it, or set store to false.",
         )
     if request.prompt_cache_options and request.prompt_cache_options.prewarm:
-        yield Aside("prompt_cache_options.prewarm", "No route can fill its cache without answering. Remove it.")
+        yield UnsupportedField(
+            "prompt_cache_options.prewarm", "No route can fill its cache without answering. Remove it."
+        )
     for index, name in enumerate(request.include or ()):
         if name == "message.output_text.logprobs":
-            yield Aside(f"include[{index}]", rules.LOGPROBS)
+            yield UnsupportedField(f"include[{index}]", rules.LOGPROBS)
         elif name not in (
             "reasoning.encrypted_content",
             "web_search_call.action.sources",
             "code_interpreter_call.outputs",
         ):
-            yield Aside(f"include[{index}]", rules.INCLUDE)
+            yield UnsupportedField(f"include[{index}]", rules.INCLUDE)
 
 
-def _options(request: Request, updates: list[tuple[str, ConfigurationUpdate]], asides: list[Aside]) -> Options:
+def _options(
+    request: Request, updates: list[tuple[str, ConfigurationUpdate]], asides: list[UnsupportedField]
+) -> Options:
     effort = summary = verbosity = output_format = None
     # A `configuration_update` item changes the request's own settings from its place on, so the last word stands.
     sources: list[tuple[str, Request | ConfigurationUpdate]] = [("", request)]
     for path, said in sources + [(f"{path}.", update) for path, update in updates]:
         if said is not request and said.tools:
-            asides.append(Aside(f"{path}tools", "Tools cannot be changed by an item. Send the new list as `tools`."))
+            asides.append(
+                UnsupportedField(f"{path}tools", "Tools cannot be changed by an item. Send the new list as `tools`.")
+            )
         if reasoning := said.reasoning:
             asides += _reasoning_asides(reasoning, f"{path}reasoning")
             effort = effort if reasoning.effort is None else str(reasoning.effort)[:32].strip().lower()
@@ -198,19 +206,19 @@ def _options(request: Request, updates: list[tuple[str, ConfigurationUpdate]], a
     )
 
 
-def _reasoning_asides(reasoning: ReasoningOptions, path: str) -> Iterator[Aside]:
+def _reasoning_asides(reasoning: ReasoningOptions, path: str) -> Iterator[UnsupportedField]:
     if reasoning.context not in (None, "auto"):
-        yield Aside(f"{path}.context", rules.REASONING_CONTEXT)
+        yield UnsupportedField(f"{path}.context", rules.REASONING_CONTEXT)
     if reasoning.mode not in (None, "standard"):
-        yield Aside(f"{path}.mode", rules.REASONING_OPTION)
+        yield UnsupportedField(f"{path}.mode", rules.REASONING_OPTION)
     if reasoning.experimental:
-        yield Aside(f"{path}.experimental", rules.REASONING_OPTION)
+        yield UnsupportedField(f"{path}.experimental", rules.REASONING_OPTION)
 
 
 def _output_format(text: TextOptions, path: str) -> OutputFormat | None:
     match text.format:
         case JsonSchemaFormat(schema=schema, name=name, description=description, strict=strict):
-            return OutputFormat(freeze(schema, f"{path}.format.schema"), name or "output", description, strict)
+            return OutputFormat(to_compact_json(schema, f"{path}.format.schema"), name or "output", description, strict)
         case JsonObjectFormat():
             return OutputFormat()
     return None

@@ -5,38 +5,38 @@ from collections.abc import Sequence
 import msgspec
 
 from gateway.core import rules
-from gateway.core.envelope import PREFIX, unseal, unseal_call_id, unseal_summary
+from gateway.core.envelope import PREFIX, decode_call_id, decode_state, decode_summary
 from gateway.core.errors import invalid
 from gateway.core.turn import (
-    Aside,
-    Call,
     CallKind,
-    HostedStep,
+    CompactionSummary,
     HostedTool,
+    HostedToolRun,
     Media,
     MediaKind,
     Message,
     Part,
-    Result,
     Role,
-    Summary,
     Text,
     Thought,
     Tool,
+    ToolCall,
+    ToolResult,
+    UnsupportedField,
 )
 from gateway.protocols.responses.decode_tools import SEARCH_NAME, decode_tools
 from gateway.protocols.responses.wire import content as parts
 from gateway.protocols.responses.wire import items as wire
-from gateway.protocols.strict import freeze
+from gateway.protocols.strict import to_compact_json
 
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system", "developer": "system"}
-_LABELS = frozenset({"type", "id", "call_id", "container_id", "caller", *wire.Labelled.__struct_fields__}) - {"status"}
+_LABELS = frozenset({"type", "id", "call_id", "container_id", "caller", *wire.BaseItem.__struct_fields__}) - {"status"}
 
 
 class Items:
     """What a list of items says: mostly messages, but also tools, options and a request to compact."""
 
-    def __init__(self, items: Sequence[wire.Item], asides: list[Aside], parent: str = "input") -> None:
+    def __init__(self, items: Sequence[wire.Item], asides: list[UnsupportedField], parent: str = "input") -> None:
         self.messages: list[Message] = []
         self.tools: list[Tool | HostedTool] = []
         self.updates: list[tuple[str, wire.ConfigurationUpdate]] = []
@@ -53,45 +53,52 @@ class Items:
                 self.compact = True
 
     def _read(self, item: wire.Item, path: str) -> tuple[Role, list[Part]] | None:
-        if isinstance(item, wire.Labelled) and item.internal_chat_message_metadata_passthrough:
-            self._asides.append(Aside(path, rules.CLIENT_METADATA))
+        if isinstance(item, wire.BaseItem) and item.internal_chat_message_metadata_passthrough:
+            self._asides.append(UnsupportedField(path, rules.CLIENT_METADATA))
         match item:
             case wire.FunctionCall():
-                state = unseal_call_id(item.call_id)
+                state = decode_call_id(item.call_id)
                 return "assistant", [
-                    Call(CallKind.FUNCTION, item.call_id, item.name, item.arguments, item.namespace, state)
+                    ToolCall(CallKind.FUNCTION, item.call_id, item.name, item.arguments, item.namespace, state)
                 ]
             case wire.Output():
                 content = self._content(item.output, f"{path}.output")
-                return "tool", [Result(item.call_id, content, item.name, None, item.call_id and "call_id")]
+                return "tool", [ToolResult(item.call_id, content, item.name, None, item.call_id and "call_id")]
             case wire.Message():
                 return _ROLES[item.role], self._message(item, path)
             case wire.Reasoning():
                 text = "\n\n".join(part.text for part in item.summary or item.content or ())
-                return "assistant", [Thought(text, unseal(item.encrypted_content) if item.encrypted_content else None)]
-            case wire.CustomToolCall():
-                state = unseal_call_id(item.call_id)
                 return "assistant", [
-                    Call(CallKind.FREEFORM, item.call_id, item.name, item.input, item.namespace, state)
+                    Thought(text, decode_state(item.encrypted_content) if item.encrypted_content else None)
+                ]
+            case wire.CustomToolCall():
+                state = decode_call_id(item.call_id)
+                return "assistant", [
+                    ToolCall(CallKind.FREEFORM, item.call_id, item.name, item.input, item.namespace, state)
                 ]
             case wire.ToolSearchCall():
-                call_id, arguments = item.call_id or SEARCH_NAME, freeze(item.arguments or {}, f"{path}.arguments")
-                state = unseal_call_id(call_id)
-                return "assistant", [Call(CallKind.SEARCH, call_id, SEARCH_NAME, arguments.decode(), None, state)]
+                call_id, arguments = (
+                    item.call_id or SEARCH_NAME,
+                    to_compact_json(item.arguments or {}, f"{path}.arguments"),
+                )
+                state = decode_call_id(call_id)
+                return "assistant", [ToolCall(CallKind.SEARCH, call_id, SEARCH_NAME, arguments.decode(), None, state)]
             case wire.ToolSearchOutput():
                 tools = list(decode_tools(item.tools, f"{path}.tools", self._asides, found=True))
                 self.tools += (tool for tool in tools if isinstance(tool, HostedTool))
                 found = [tool for tool in tools if isinstance(tool, Tool)]
-                return "tool", [Result(item.call_id or SEARCH_NAME, [], SEARCH_NAME, found, item.call_id and "call_id")]
+                return "tool", [
+                    ToolResult(item.call_id or SEARCH_NAME, [], SEARCH_NAME, found, item.call_id and "call_id")
+                ]
             case wire.AgentMessage():
                 heading = Text(f"Message from the agent {item.author} to {item.recipient}:")
                 return "user", [heading, *self._content(item.content, f"{path}.content")]
             case wire.Compaction():
                 return "user", [_summary(item.encrypted_content or "")]
-            case wire.Step():
-                return "assistant", [HostedStep(item.type, _retold(item, path))]
-            case wire.Notice():
-                self._asides.append(Aside(path, rules.RETOLD_ITEM))
+            case wire.HostedCall():
+                return "assistant", [HostedToolRun(item.type, _retold(item, path))]
+            case wire.ContextItem():
+                self._asides.append(UnsupportedField(path, rules.ITEM_AS_TEXT))
                 return "user", [Text(f"[{_retold(item, path)}]")]
             case wire.AdditionalTools():
                 self.tools += decode_tools(item.tools, f"{path}.tools", self._asides)
@@ -99,8 +106,10 @@ class Items:
                 self.updates.append((path, item))
             case wire.ItemReference():
                 self.refers = True
-            case wire.Unportable():
-                self._asides.append(Aside(path, f"No route takes a {item.type} item. Remove it from the history."))
+            case wire.OpenAIOnlyItem():
+                self._asides.append(
+                    UnsupportedField(path, f"No route takes a {item.type} item. Remove it from the history.")
+                )
         return None
 
     def _message(self, message: wire.Message, path: str) -> list[Part]:
@@ -117,7 +126,7 @@ class Items:
         decoded: list[Text | Media] = []
         for index, part in enumerate(content):
             if isinstance(part, parts.Input) and part.prompt_cache_breakpoint:
-                self._asides.append(Aside(f"{parent}[{index}].prompt_cache_breakpoint", rules.CACHE_HINT))
+                self._asides.append(UnsupportedField(f"{parent}[{index}].prompt_cache_breakpoint", rules.CACHE_HINT))
             match part:
                 case parts.InputText(text=text) | parts.OutputText(text=text):
                     decoded.append(Text(text, phase))
@@ -132,14 +141,16 @@ class Items:
                 case parts.InputAudio():
                     decoded.append(_media("audio", f"{parent}[{index}]", "audio_url", part.audio_url, part.file_id))
                 case _:
-                    self._asides.append(Aside(f"{parent}[{index}]", "No route takes video. Send frames as images."))
+                    self._asides.append(
+                        UnsupportedField(f"{parent}[{index}]", "No route takes video. Send frames as images.")
+                    )
         return decoded
 
 
-def _summary(envelope: str) -> Summary:
+def _summary(envelope: str) -> CompactionSummary:
     if envelope.startswith(PREFIX):
-        return Summary(unseal_summary(envelope))
-    return Summary(None, envelope or None)
+        return CompactionSummary(decode_summary(envelope))
+    return CompactionSummary(None, envelope or None)
 
 
 def _media(
@@ -165,8 +176,10 @@ def _document(part: parts.InputFile, path: str) -> Media:
     return _media("document", path, url_field, url, part.file_id, part.detail, part.filename)
 
 
-def _retold(item: wire.Labelled, path: str) -> str:
-    fields = {key: value for key, value in msgspec.json.decode(freeze(item, path)).items() if key not in _LABELS}
+def _retold(item: wire.BaseItem, path: str) -> str:
+    fields = {
+        key: value for key, value in msgspec.json.decode(to_compact_json(item, path)).items() if key not in _LABELS
+    }
     # As text, one picture would fill the context window.
     if item.type == "image_generation_call":
         fields.pop("result", None)

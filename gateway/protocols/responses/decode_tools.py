@@ -6,9 +6,9 @@ import msgspec
 
 from gateway.core import rules
 from gateway.core.errors import invalid, unsupported
-from gateway.core.turn import Aside, CallKind, Grammar, HostedTool, Tool, ToolChoice, ToolName
+from gateway.core.turn import CallKind, Grammar, HostedTool, Tool, ToolChoice, ToolName, UnsupportedField
 from gateway.protocols.responses.wire import tools as wire
-from gateway.protocols.strict import freeze
+from gateway.protocols.strict import to_compact_json
 
 SEARCH_NAME = "tool_search"
 
@@ -22,7 +22,7 @@ _PLAIN_CHOICES = {
 
 
 def decode_tools(
-    tools: list[wire.AnyTool], parent: str, asides: list[Aside], *, found: bool = False
+    tools: list[wire.AnyTool], parent: str, asides: list[UnsupportedField], *, found: bool = False
 ) -> Iterator[Tool | HostedTool]:
     for index, tool in enumerate(tools):
         path = f"{parent}[{index}]"
@@ -56,17 +56,19 @@ def _client_tool(
     tool: wire.FunctionTool | wire.CustomTool,
     path: str,
     namespace: wire.NamespaceTool | None,
-    asides: list[Aside],
+    asides: list[UnsupportedField],
     found: bool,
 ) -> Tool:
     if tool.defer_loading and not found:
-        asides.append(Aside(f"{path}.defer_loading", rules.DEFERRED_TOOL))
+        asides.append(UnsupportedField(f"{path}.defer_loading", rules.DEFERRED_TOOL))
     if tool.is_async:
-        asides.append(Aside(f"{path}.async", rules.TOOL_OPTION))
+        asides.append(UnsupportedField(f"{path}.async", rules.TOOL_OPTION))
     if tool.allowed_callers is not None and "direct" not in tool.allowed_callers:
-        asides.append(Aside(f"{path}.allowed_callers", "Only the model itself can call a tool here. Allow `direct`."))
+        asides.append(
+            UnsupportedField(f"{path}.allowed_callers", "Only the model itself can call a tool here. Allow `direct`.")
+        )
     elif tool.allowed_callers and "programmatic" in tool.allowed_callers:
-        asides.append(Aside(f"{path}.allowed_callers", rules.TOOL_OPTION))
+        asides.append(UnsupportedField(f"{path}.allowed_callers", rules.TOOL_OPTION))
     within = (namespace.name, namespace.description or "") if namespace else (None, "")
     if isinstance(tool, wire.CustomTool):
         grammar = (
@@ -74,25 +76,25 @@ def _client_tool(
         )
         return Tool(CallKind.FREEFORM, tool.name, path, tool.description or "", None, False, grammar, *within)
     if tool.output_schema is not None:
-        freeze(tool.output_schema, f"{path}.output_schema")
-        asides.append(Aside(f"{path}.output_schema", rules.TOOL_OPTION))
+        to_compact_json(tool.output_schema, f"{path}.output_schema")
+        asides.append(UnsupportedField(f"{path}.output_schema", rules.TOOL_OPTION))
     schema = _schema(tool.parameters, path)
     return Tool(CallKind.FUNCTION, tool.name, path, tool.description or "", schema, bool(tool.strict), None, *within)
 
 
-def _hosted_tool(tool: wire.Typed, path: str, asides: list[Aside], *, past: bool) -> HostedTool:
-    options = msgspec.json.decode(freeze(tool, path))
+def _hosted_tool(tool: wire.Typed, path: str, asides: list[UnsupportedField], *, past: bool) -> HostedTool:
+    options = msgspec.json.decode(to_compact_json(tool, path))
     del options["type"]
     for name, value in options.items():
         if name in ("server_url", "authorization", "headers"):
-            asides.append(Aside(f"{path}.{name}", _NO_CREDENTIALS))
+            asides.append(UnsupportedField(f"{path}.{name}", _NO_CREDENTIALS))
         match value:
             case {"network_policy": {"domain_secrets": [_, *_]}}:
-                asides.append(Aside(f"{path}.{name}.network_policy.domain_secrets", _NO_CREDENTIALS))
+                asides.append(UnsupportedField(f"{path}.{name}.network_policy.domain_secrets", _NO_CREDENTIALS))
     return HostedTool(_hosted_name(tool.type), path, options, past)
 
 
-def _tool_name(chosen: wire.Chosen, path: str) -> ToolName:
+def _tool_name(chosen: wire.ToolRef, path: str) -> ToolName:
     if chosen.type not in wire.CHOICE_TYPES:
         raise unsupported(f"{path}.type", "Unknown type of tool.")
     if chosen.type not in ("function", "custom"):
@@ -108,4 +110,4 @@ def _hosted_name(public_type: str) -> str:
 
 
 def _schema(parameters: wire.Data | None, path: str) -> bytes | None:
-    return freeze(parameters, f"{path}.parameters") if parameters else None
+    return to_compact_json(parameters, f"{path}.parameters") if parameters else None

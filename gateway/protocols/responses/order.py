@@ -80,14 +80,14 @@ class OrderError(Exception):
     """A writer tried to break the order. That is a fault of ours, whatever the provider sent."""
 
 
-class Order:
+class EventStateMachine:
     def __init__(self) -> None:
         self.state = NEW
         self._count = 0
         self._types: list[str] = []
         self._states: list[str] = []
 
-    def admit(self, event: str, index: int | None = None, item_type: str = "") -> int:
+    def advance(self, event: str, index: int | None = None, item_type: str = "") -> int:
         """Gives the event's `sequence_number`. An item's event has its `index`, and its first has its type too."""
         if index is None:
             if event == "response.completed" and any(state != CLOSED for state in self._states):

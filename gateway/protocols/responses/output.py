@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 
 import msgspec
 
-from gateway.core.delta import CallStart, Citation, StepEnd
-from gateway.core.envelope import State, seal, seal_summary
+from gateway.core.delta import CallStart, Citation, HostedToolEnd
+from gateway.core.envelope import ProviderState, encode_state, encode_summary
 from gateway.core.ids import new_id
 from gateway.protocols.base import Json
-from gateway.protocols.responses.order import ADDED, DONE, Order
+from gateway.protocols.responses.order import ADDED, DONE, EventStateMachine
 from gateway.protocols.strict import MAX_DEPTH
 
 
@@ -16,11 +16,11 @@ class Events:
     """Events on their way out, each numbered as it passes the state machine."""
 
     def __init__(self) -> None:
-        self.order = Order()
+        self.order = EventStateMachine()
         self._ready: list[Json] = []
 
     def emit(self, event: Json, item_type: str = "") -> None:
-        event["sequence_number"] = self.order.admit(event["type"], event.get("output_index"), item_type)
+        event["sequence_number"] = self.order.advance(event["type"], event.get("output_index"), item_type)
         self._ready.append(event)
 
     def take(self) -> list[Json]:
@@ -147,11 +147,11 @@ class Reasoning(Item):
 
     def __init__(self, events: Events, index: int) -> None:
         super().__init__(events, index)
-        self.state: State | None = None
+        self.state: ProviderState | None = None
         self._pieces: list[str] = []
 
     def fields(self) -> Json:
-        sealed = {"encrypted_content": seal(self.state)} if self.state else {}
+        sealed = {"encrypted_content": encode_state(self.state)} if self.state else {}
         return {"summary": [self._part()] if self._pieces else [], **sealed}
 
     def think(self, text: str) -> None:
@@ -233,7 +233,7 @@ class Compaction(Item):
 
     def __init__(self, events: Events, index: int, summary: str) -> None:
         super().__init__(events, index)
-        self._sealed = seal_summary(summary)
+        self._sealed = encode_summary(summary)
 
     def fields(self) -> Json:
         return {"encrypted_content": self._sealed}
@@ -242,14 +242,14 @@ class Compaction(Item):
         return {"id": self.id, "type": self.type, **self.fields()}
 
 
-class Step(Item):
+class HostedCall(Item):
     """A step of a hosted tool."""
 
     working: str
 
     def __init__(self, events: Events, index: int) -> None:
         super().__init__(events, index)
-        self.result = StepEnd()
+        self.result = HostedToolEnd()
 
     def add(self) -> None:
         super().add()
@@ -262,7 +262,7 @@ class Step(Item):
         super().end(status)
 
 
-class WebSearch(Step):
+class WebSearch(HostedCall):
     type, prefix, working = "web_search_call", "ws", "searching"
 
     def fields(self) -> Json:
@@ -272,12 +272,12 @@ class WebSearch(Step):
         }
 
 
-class PageReading(WebSearch):
+class UrlExtractionCall(WebSearch):
     def fields(self) -> Json:
         return {"action": {"type": "open_page", "url": self.result.sources[0] if self.result.sources else None}}
 
 
-class CodeRun(Step):
+class CodeInterpreterCall(HostedCall):
     type, prefix, working = "code_interpreter_call", "ci", "interpreting"
 
     def fields(self) -> Json:
@@ -288,7 +288,7 @@ class CodeRun(Step):
         return {"container_id": f"cntr_{self.id[3:]}", "code": result.code, "outputs": outputs}
 
 
-class Drawing(Step):
+class ImageGenerationCall(HostedCall):
     type, prefix, working = "image_generation_call", "ig", "generating"
 
     def fields(self) -> Json:

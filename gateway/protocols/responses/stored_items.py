@@ -37,14 +37,14 @@ def id_for(item: wire.Item) -> str:
     return new_id(_PREFIXES.get(item.type, "item"))
 
 
-def stands(item: wire.Item) -> bool:
+def survives_compaction(item: wire.Item) -> bool:
     """Instructions, tools and settings are no part of the story, so no summary stands for them."""
     if isinstance(item, wire.Message):
         return item.role in ("system", "developer")
     return isinstance(item, wire.AdditionalTools | wire.ConfigurationUpdate)
 
 
-def listed(body: bytes) -> Json:
+def full_item(body: bytes) -> Json:
     """A client may send an item's short form, but the SDKs expect the full one back."""
     item: Json = msgspec.json.decode(body)
     kind = item["type"]
@@ -61,18 +61,18 @@ def listed(body: bytes) -> Json:
 
 
 def list_of(bodies: Iterable[bytes], *, has_more: bool) -> Json:
-    items = [listed(body) for body in bodies]
+    items = [full_item(body) for body in bodies]
     first, last = (items[0]["id"], items[-1]["id"]) if items else (None, None)
     return {"object": "list", "data": items, "first_id": first, "last_id": last, "has_more": has_more}
 
 
-def ending(response: Json, number: int) -> Json:
+def terminal_event(response: Json, number: int) -> Json:
     """The terminal event of a response that something other than its writer ended."""
     # A stream may end in three ways only, and one that was cancelled is nearest to incomplete.
     name = "incomplete" if response["status"] == "cancelled" else response["status"]
     return {"type": f"response.{name}", "response": response, "sequence_number": number}
 
 
-def failed(response: Json, error: GatewayError) -> Json:
+def as_failed(response: Json, error: GatewayError) -> Json:
     why = {"code": error.code.value, "message": error.message}
     return {**response, "status": "failed", "error": why, "completed_at": None, "incomplete_details": None}

@@ -19,14 +19,14 @@ _CALLS: dict[CallKind, type[output.Call]] = {
     CallKind.FREEFORM: output.CustomToolCall,
     CallKind.SEARCH: output.ToolSearchCall,
 }
-_STEPS: dict[str, type[output.Step]] = {
+_STEPS: dict[str, type[output.HostedCall]] = {
     "web_search": output.WebSearch,
-    "url_content_extraction": output.PageReading,
-    "code_interpreter": output.CodeRun,
-    "image_generation": output.Drawing,
-    "model_3d_generate": output.Drawing,
+    "url_content_extraction": output.UrlExtractionCall,
+    "code_interpreter": output.CodeInterpreterCall,
+    "image_generation": output.ImageGenerationCall,
+    "model_3d_generate": output.ImageGenerationCall,
 }
-_INCOMPLETE = {d.Reason.LENGTH: "max_output_tokens", d.Reason.FILTER: "content_filter"}
+_INCOMPLETE = {d.FinishReason.LENGTH: "max_output_tokens", d.FinishReason.FILTER: "content_filter"}
 
 _encode = msgspec.json.Encoder().encode
 
@@ -47,7 +47,7 @@ class ResponseWriter:
         self._undone: deque[output.Item] = deque()
         self._writing: output.Message | output.Reasoning | None = None
         self._calls: dict[int, output.Call] = {}
-        self._steps: deque[output.Step] = deque()
+        self._steps: deque[output.HostedCall] = deque()
         self._phase: str | None = None
         self._written = 0  # Characters of text.
         self._usage: d.Usage | None = None
@@ -68,10 +68,10 @@ class ResponseWriter:
             self._write(delta)
         return self._events.take()
 
-    def frame(self, events: list[Json]) -> bytes:
+    def encode_sse(self, events: list[Json]) -> bytes:
         return b"".join([b"event: %b\ndata: %b\n\n" % (event["type"].encode(), _encode(event)) for event in events])
 
-    def fold(self) -> Json:
+    def collect(self) -> Json:
         return self._response
 
     def _write(self, delta: d.Delta) -> None:
@@ -82,7 +82,7 @@ class ResponseWriter:
                 self._written += len(text)
             case d.ThoughtDelta(text):
                 self._reasoning().think(text)
-            case d.Arguments(call, fragment):
+            case d.ArgumentsDelta(call, fragment):
                 self._calls[call].extend(fragment)
             case d.RefusalDelta(text):
                 self._message().refuse(text)
@@ -92,19 +92,19 @@ class ResponseWriter:
             case d.Citation():
                 if isinstance(self._writing, output.Message):
                     self._writing.cite(delta, self._written)
-            case d.Keep(state):
+            case d.StateDelta(state):
                 self._reasoning().state = state
                 self._stop_writing()
             case d.CallStart(call):
                 self._calls[call] = self._add(_CALLS[delta.kind or CallKind.FUNCTION](events, index, delta))
             case d.CallEnd(call):
                 self._end(self._calls[call])
-            case d.StepStart(tool):
+            case d.HostedToolStart(tool):
                 self._steps.append(self._add(_STEPS[tool](events, index)))
-            case d.StepEnd(ok=ok) if self._steps:
+            case d.HostedToolEnd(ok=ok) if self._steps:
                 self._steps[0].result = delta
                 self._end(self._steps.popleft(), "completed" if ok else "failed")
-            case d.Compacted(summary):
+            case d.CompactionDelta(summary):
                 self._end(self._add(output.Compaction(events, index, summary)))
             case d.Usage():
                 self._usage = delta
@@ -142,15 +142,15 @@ class ResponseWriter:
         while self._undone and self._undone[0].status != "in_progress":
             self._undone.popleft().done()
 
-    def _finish(self, reason: d.Reason) -> None:
-        self._stop_writing("completed" if reason is d.Reason.STOP else "incomplete")
+    def _finish(self, reason: d.FinishReason) -> None:
+        self._stop_writing("completed" if reason is d.FinishReason.STOP else "incomplete")
         while self._steps:
             self._end(self._steps.popleft(), "failed")
         # What is still open is a call that was cut off. The whole items behind it wait no longer.
         for item in self._undone:
             if item.status != "in_progress":
                 item.done()
-        if reason is d.Reason.STOP:
+        if reason is d.FinishReason.STOP:
             self._conclude("completed", completed_at=int(time.time()))
         else:
             self._conclude("incomplete", incomplete_details={"reason": _INCOMPLETE[reason]})

@@ -1,7 +1,7 @@
 """Anthropic's Messages API."""
 
 from gateway.core.errors import unsupported
-from gateway.core.plan import Outbound
+from gateway.core.plan import UpstreamRequest
 from gateway.core.profile import Profile
 from gateway.core.selection import Selection
 from gateway.providers.anthropic.encode import OPTIONS, api_url, encode
@@ -14,14 +14,14 @@ from gateway.providers.base import Provider
 from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.normalize.hosted_options import HostedRules
 from gateway.providers.normalize.media import MediaRules
-from gateway.providers.plan_builder import Draft
+from gateway.providers.plan_builder import PlanBuilder
 from gateway.providers.reader import Reader
 
 _COUNTED = ("model", "system", "messages", "tools", "tool_choice", "thinking", "output_config")
 
 
 class Anthropic(Provider):
-    title = TITLE
+    display_name = TITLE
     base_url = "https://api.anthropic.com/v1"
     known_models = KNOWN_MODELS
     traits = Traits
@@ -37,10 +37,10 @@ class Anthropic(Provider):
     def hosted(self, selection: Selection) -> HostedRules:
         return HOSTED_RULES
 
-    def encode(self, conversation: Conversation, draft: Draft) -> Outbound:
+    def encode(self, conversation: Conversation, draft: PlanBuilder) -> UpstreamRequest:
         return encode(conversation, draft)
 
-    def reader(self, selection: Selection, outbound: Outbound) -> Reader:
+    def reader(self, selection: Selection, outbound: UpstreamRequest) -> Reader:
         return MessagesReader(selection, outbound)
 
     def replays_steps(self, state: bytes) -> bool:
@@ -52,11 +52,11 @@ class Anthropic(Provider):
     def models_url(self, profile: Profile) -> str:
         return api_url(profile, "models?limit=1000")
 
-    def count_request(self, outbound: Outbound, draft: Draft) -> Outbound:
+    def count_request(self, outbound: UpstreamRequest, draft: PlanBuilder) -> UpstreamRequest:
         if any("input_schema" not in tool for tool in outbound.body.get("tools", ())):
             raise unsupported("tools", f"{TITLE} cannot count a request that has a hosted tool. Leave the tool out.")
         body = {name: outbound.body[name] for name in _COUNTED if name in outbound.body}
-        return Outbound(f"{outbound.url}/count_tokens", body)
+        return UpstreamRequest(f"{outbound.url}/count_tokens", body)
 
 
 PROVIDER = Anthropic()

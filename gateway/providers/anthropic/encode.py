@@ -6,17 +6,17 @@ from typing import Any
 import msgspec
 
 from gateway.core import rules
-from gateway.core.plan import Outbound
+from gateway.core.plan import UpstreamRequest
 from gateway.core.profile import Profile
 from gateway.providers.anthropic import rules as own_rules
 from gateway.providers.anthropic import schema, tools
 from gateway.providers.anthropic.messages import Messages
-from gateway.providers.anthropic.state import Ask
+from gateway.providers.anthropic.state import InjectedMessage
 from gateway.providers.anthropic.thinking import sampling, thinking
 from gateway.providers.normalize.budgets import output_limit
 from gateway.providers.normalize.conversation import Conversation
-from gateway.providers.normalize.prompt_fallbacks import AskedForJson, ask_for_call, ask_for_json
-from gateway.providers.plan_builder import Draft
+from gateway.providers.normalize.prompt_fallbacks import PromptedJsonRequest, json_prompt, tool_choice_prompt
+from gateway.providers.plan_builder import PlanBuilder
 
 Json = dict[str, Any]
 
@@ -34,7 +34,7 @@ def api_url(profile: Profile, path: str) -> str:
     return f"{profile.base_url.removesuffix('/v1')}/v1/{path}"
 
 
-def encode(conversation: Conversation, draft: Draft) -> Outbound:
+def encode(conversation: Conversation, draft: PlanBuilder) -> UpstreamRequest:
     selection, wanted = draft.selection, draft.options.output_format
     conversation.end_with_user(draft)
     messages = Messages(conversation.turns, draft)
@@ -47,13 +47,13 @@ def encode(conversation: Conversation, draft: Draft) -> Outbound:
     if forced and not selection.traits["forced_calls"]:
         forced = False
         # Not in the system text, where it would void the cache and the thinking whenever the choice changed.
-        messages.all.append(Ask(ask_for_call(tools.forced_name(conversation), draft)))
+        messages.all.append(InjectedMessage(tool_choice_prompt(tools.forced_name(conversation), draft)))
     config: Json = {}
     if output := _output_schema(draft):
         config["format"] = {"type": "json_schema", "schema": output.schema}
     elif wanted:
         draft.apply(own_rules.FORMAT_AS_TEXT, "output_format")
-        system.append(ask_for_json(wanted))
+        system.append(json_prompt(wanted))
     if offered := tools.functions(conversation.functions, draft, output) + tools.hosted(conversation.hosted, draft):
         body |= {"tools": offered, "tool_choice": tools.tool_choice(conversation, draft, forced=forced)}
 
@@ -74,10 +74,12 @@ def encode(conversation: Conversation, draft: Draft) -> Outbound:
         for last in body.get("system", offered)[-1:]:
             last["cache_control"] = mark
     body["messages"] = messages.all
-    return (AskedForJson if wanted and not output else Outbound)(api_url(selection.profile, "messages"), body)
+    return (PromptedJsonRequest if wanted and not output else UpstreamRequest)(
+        api_url(selection.profile, "messages"), body
+    )
 
 
-def _output_schema(draft: Draft) -> schema.Lowered | None:
+def _output_schema(draft: PlanBuilder) -> schema.ReducedSchema | None:
     output = draft.options.output_format
     if not (output and output.schema and draft.selection.traits["enforces_schemas"]):
         return None
@@ -90,7 +92,7 @@ def _output_schema(draft: Draft) -> schema.Lowered | None:
     return lowered
 
 
-def _further_options(draft: Draft) -> Json:
+def _further_options(draft: PlanBuilder) -> Json:
     options = draft.options
     fields: Json = {}
     if stops := [stop for stop in options.stop or () if stop.strip()]:

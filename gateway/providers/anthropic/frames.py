@@ -19,7 +19,7 @@ class Block(Struct, omit_defaults=True):
     content: dict[str, Any] | list[dict[str, Any]] | None = None
 
 
-class Change(Struct):
+class RawDelta(Struct):
     """The `delta` of a block or of the message."""
 
     type: str = ""
@@ -35,7 +35,7 @@ class OutputDetails(Struct):
     thinking_tokens: int | None = None
 
 
-class Counts(Struct):
+class RawUsage(Struct):
     input_tokens: int | None = None
     cache_read_input_tokens: int | None = None
     cache_creation_input_tokens: int | None = None
@@ -50,17 +50,17 @@ class Error(Struct):
 class Message(Struct):
     content: list[Block] = []
     stop_reason: str | None = None
-    usage: Counts | None = None
+    usage: RawUsage | None = None
     error: Error | None = None
 
 
 class Event(Struct):
     type: str
     index: int = 0
-    delta: Change | None = None
+    delta: RawDelta | None = None
     content_block: Block | None = None
     message: Message | None = None
-    usage: Counts | None = None
+    usage: RawUsage | None = None
     error: Error | None = None
 
 
@@ -68,7 +68,7 @@ class Page(Struct):
     url: str | None = None
 
 
-class Outcome(Struct):
+class HostedToolResult(Struct):
     """Of a hosted step other than a search that worked, which gives a list of pages."""
 
     type: str = ""

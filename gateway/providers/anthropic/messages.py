@@ -8,10 +8,18 @@ from msgspec import Raw
 from gateway.core import rules
 from gateway.core.turn import Text
 from gateway.providers.anthropic.models import TEXT_TYPES
-from gateway.providers.anthropic.state import Ask, Replay, unpack
-from gateway.providers.normalize.conversation import Attachment, Content, ModelTurn, Reasoning, Use, UserTurn, fit_id
+from gateway.providers.anthropic.state import InjectedMessage, ReplayBlocks, unpack
+from gateway.providers.normalize.conversation import (
+    Attachment,
+    CallWithResult,
+    Content,
+    ModelTurn,
+    Reasoning,
+    UserTurn,
+    legal_call_id,
+)
 from gateway.providers.normalize.labels import with_file_names
-from gateway.providers.plan_builder import Draft
+from gateway.providers.plan_builder import PlanBuilder
 
 Json = dict[str, Any]
 
@@ -19,10 +27,10 @@ _CALL_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 
 class Messages:
-    def __init__(self, turns: list[UserTurn | ModelTurn], draft: Draft) -> None:
-        self.all: list[Json | Ask] = []
+    def __init__(self, turns: list[UserTurn | ModelTurn], draft: PlanBuilder) -> None:
+        self.all: list[Json | InjectedMessage] = []
         self.loop_has_thought: bool | None = None  # Whether the open tool loop, if there is one, began with thinking.
-        self._draft = draft
+        self._builder = draft
         self._step_ids: set[str] = set()
         for turn in turns:
             if isinstance(turn, UserTurn):
@@ -30,8 +38,8 @@ class Messages:
                 self.loop_has_thought = None
                 continue
             self._add_spoken(turn)
-            if turn.uses:
-                self.all.append({"role": "user", "content": [self._result(use) for use in turn.uses]})
+            if turn.calls:
+                self.all.append({"role": "user", "content": [self._result(use) for use in turn.calls]})
 
     def _add_spoken(self, turn: ModelTurn) -> None:
         asked: str | None = None
@@ -42,8 +50,8 @@ class Messages:
         for part in turn.parts:
             if isinstance(part, Text):
                 blocks.append({"type": "text", "text": part.text})
-            elif isinstance(part, Use):
-                call_id = fit_id(part.id, _CALL_ID)
+            elif isinstance(part, CallWithResult):
+                call_id = legal_call_id(part.id, _CALL_ID)
                 calls.append({"type": "tool_use", "id": call_id, "name": part.name, "input": Raw(part.arguments)})
             elif replay := self._replay(part):
                 asked = asked or replay.asked
@@ -57,23 +65,23 @@ class Messages:
         if self.loop_has_thought is None:
             self.loop_has_thought = thought_first
         if asked:
-            self.all.append(Ask(asked))
+            self.all.append(InjectedMessage(asked))
         self.all.append({"role": "assistant", "content": [*opening, *blocks, *calls]})
 
-    def _replay(self, reasoning: Reasoning) -> Replay | None:
+    def _replay(self, reasoning: Reasoning) -> ReplayBlocks | None:
         if reasoning.state is None:
             if reasoning.text:
-                self._draft.apply(rules.PAST_REASONING)
+                self._builder.apply(rules.PAST_REASONING)
             return None
         replay = unpack(reasoning.state)
         if replay is None or replay.step_ids & self._step_ids:
-            self._draft.apply(rules.FOREIGN_STATE)
+            self._builder.apply(rules.FOREIGN_STATE)
             return None
         self._step_ids |= replay.step_ids
         return replay
 
-    def _result(self, use: Use) -> Json:
-        result: Json = {"type": "tool_result", "tool_use_id": fit_id(use.id, _CALL_ID)}
+    def _result(self, use: CallWithResult) -> Json:
+        result: Json = {"type": "tool_result", "tool_use_id": legal_call_id(use.id, _CALL_ID)}
         if content := self._content(use.result):
             result["content"] = content
         return result
@@ -88,7 +96,7 @@ class Messages:
     def _attachment(self, attachment: Attachment) -> Json:
         media, mime, data = attachment.source, attachment.mime, attachment.data
         if media.detail not in (None, "auto"):
-            self._draft.apply(rules.MEDIA_DETAIL)
+            self._builder.apply(rules.MEDIA_DETAIL)
         if mime is None or data is None:
             kind, source = media.kind, {"type": "url", "url": media.url}
         elif mime in TEXT_TYPES:

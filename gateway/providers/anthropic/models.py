@@ -5,9 +5,9 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from gateway.core.profile import Facts, Feature, Support
+from gateway.core.profile import Feature, ModelInfo, Support
 from gateway.core.settings import MEGABYTE
-from gateway.providers.base import Known
+from gateway.providers.base import KnownModel
 from gateway.providers.normalize.media import MediaRules
 from gateway.providers.normalize.names import NameRules
 
@@ -34,13 +34,13 @@ _EFFORTS = ("low", "medium", "high", "xhigh", "max")
 _BUDGETED = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 # Another vendor's model, on a server that speaks this API.
-_OTHER = Facts(
+_OTHER = ModelInfo(
     output_limit=8192,
     reasoning_levels=_BUDGETED,
     capabilities=dict.fromkeys(_BASIC, YES) | dict.fromkeys(_FURTHER, UNKNOWN),
     traits=asdict(Traits()),
 )
-_NEWEST = Facts(
+_NEWEST = ModelInfo(
     context_window=1_000_000,
     output_limit=128_000,
     reasoning_levels=_EFFORTS,
@@ -54,34 +54,40 @@ _NEWEST = Facts(
         "standard_keywords_only": True,
     },
 )
-_SONNET_5_5 = Facts(reasoning_levels=("none", *_EFFORTS), traits={"thinking_off": "between_tools"})
-_FROM_4_7 = Facts(reasoning_levels=("none", *_EFFORTS), traits={"forced_calls": True, "standard_keywords_only": False})
-_BEFORE_5 = Facts(traits={"thinks_unasked": False})
-_AT_4_6 = Facts(
+_SONNET_5_5 = ModelInfo(reasoning_levels=("none", *_EFFORTS), traits={"thinking_off": "between_tools"})
+_FROM_4_7 = ModelInfo(
+    reasoning_levels=("none", *_EFFORTS), traits={"forced_calls": True, "standard_keywords_only": False}
+)
+_BEFORE_5 = ModelInfo(traits={"thinks_unasked": False})
+_AT_4_6 = ModelInfo(
     reasoning_levels=("none", "low", "medium", "high", "max"), traits={"thinking": "either", "sampling": "one"}
 )
-_UP_TO_4_5 = Facts(
+_UP_TO_4_5 = ModelInfo(
     context_window=200_000,
     output_limit=64_000,
     reasoning_levels=_BUDGETED,
     traits={"thinking": "budget", "sampling": "one"},
 )
-_UP_TO_4_0 = Facts(traits={"enforces_schemas": False})
-_OPUS_4_0_AND_1 = Facts(output_limit=32_000)
+_UP_TO_4_0 = ModelInfo(traits={"enforces_schemas": False})
+_OPUS_4_0_AND_1 = ModelInfo(output_limit=32_000)
 
 
-def _rows(facts: Facts, *versions: str) -> list[Known]:
+def _rows(facts: ModelInfo, *versions: str) -> list[KnownModel]:
     """A version matches bare or with a date or a tag after it, but not as the start of a later version."""
     endings = ("", "-20*", "-latest", "-v[0-9]*", "[@:]*")
-    return [Known(f"*claude-{version}{ending}", facts) for version in versions for ending in endings]
+    return [KnownModel(f"*claude-{version}{ending}", facts) for version in versions for ending in endings]
 
 
 KNOWN_MODELS = (
-    Known("*", _OTHER),
-    Known("*claude*", _NEWEST),
+    KnownModel("*", _OTHER),
+    KnownModel("*claude*", _NEWEST),
     *_rows(_SONNET_5_5, "sonnet-5[-.]5"),
     *_rows(_FROM_4_7, "opus-5", "sonnet-5", "haiku-5[-.]5"),
-    *(Known(f"*claude-{line}-4*", facts) for line in ("opus", "sonnet", "haiku") for facts in (_FROM_4_7, _BEFORE_5)),
+    *(
+        KnownModel(f"*claude-{line}-4*", facts)
+        for line in ("opus", "sonnet", "haiku")
+        for facts in (_FROM_4_7, _BEFORE_5)
+    ),
     *_rows(_AT_4_6, "*-4[-.]6"),
     *_rows(_UP_TO_4_5, "opus-4", "sonnet-4", "*-4[-.][015]"),
     *_rows(_UP_TO_4_0, "opus-4", "sonnet-4", "*-4[-.]0"),

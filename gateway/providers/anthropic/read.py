@@ -7,37 +7,37 @@ import msgspec
 from msgspec.structs import asdict
 
 from gateway.core.delta import (
-    Arguments,
+    ArgumentsDelta,
     CallStart,
     Citation,
     Delta,
-    Keep,
-    Reason,
-    StepStart,
+    FinishReason,
+    HostedToolStart,
+    StateDelta,
     TextDelta,
     ThoughtDelta,
     Usage,
 )
-from gateway.core.envelope import State
-from gateway.core.errors import Code, GatewayError, broken_stream
+from gateway.core.envelope import ProviderState
+from gateway.core.errors import ErrorCode, GatewayError, protocol_error
 from gateway.core.ids import new_id
-from gateway.core.plan import Outbound
+from gateway.core.plan import UpstreamRequest
 from gateway.core.selection import Selection
 from gateway.providers.anthropic import steps
 from gateway.providers.anthropic.errors import STATUS_BY_TYPE, SYMPTOMS, TITLE
-from gateway.providers.anthropic.frames import Block, Change, Counts, Error, Event, Message
-from gateway.providers.anthropic.state import Ask, Kept, Redacted, Step, Thinking
-from gateway.providers.errors import Rejection, diagnose
+from gateway.providers.anthropic.frames import Block, Error, Event, Message, RawDelta, RawUsage
+from gateway.providers.anthropic.state import InjectedMessage, Redacted, StatePayload, Step, Thinking
+from gateway.providers.errors import ErrorResponse, match_error
 from gateway.providers.reader import unknown_finish
 from gateway.providers.resuming import ResumingReader
 
 _REASONS = {
-    "end_turn": Reason.STOP,
-    "tool_use": Reason.STOP,
-    "stop_sequence": Reason.STOP,
-    "max_tokens": Reason.LENGTH,
-    "model_context_window_exceeded": Reason.LENGTH,
-    "refusal": Reason.FILTER,
+    "end_turn": FinishReason.STOP,
+    "tool_use": FinishReason.STOP,
+    "stop_sequence": FinishReason.STOP,
+    "max_tokens": FinishReason.LENGTH,
+    "model_context_window_exceeded": FinishReason.LENGTH,
+    "refusal": FinishReason.FILTER,
 }
 
 _event = msgspec.json.Decoder(Event).decode
@@ -55,7 +55,7 @@ class _Open(msgspec.Struct):
 
 
 class MessagesReader(ResumingReader):
-    def __init__(self, selection: Selection, outbound: Outbound) -> None:
+    def __init__(self, selection: Selection, outbound: UpstreamRequest) -> None:
         super().__init__(selection, outbound)
         self._blocks: list[Block] = []
         self._open: dict[int, _Open] = {}
@@ -65,20 +65,20 @@ class MessagesReader(ResumingReader):
         self._written = 0
         self._spoke = False
         self._max_uses = next((tool["max_uses"] for tool in outbound.body.get("tools", ()) if "max_uses" in tool), None)
-        self._counts = Counts()
+        self._counts = RawUsage()
         self._stop_reason: str | None = None
 
     def begin(self, content_type: str) -> None:
         super().begin(content_type)
-        self._open, self._counts, self._stop_reason = {}, Counts(), None
+        self._open, self._counts, self._stop_reason = {}, RawUsage(), None
 
     def is_padding(self, data: bytes) -> bool:
-        return not data or (self.marked and b'"ping"' in data[:20])
+        return not data or (self.saw_end_marker and b'"ping"' in data[:20])
 
     def read(self, event: bytes, data: bytes) -> Iterable[Delta]:
         frame = _event(data)
         if self._stop_reason and frame.type.startswith("content_block"):
-            raise broken_stream("content came after the finish reason")
+            raise protocol_error("content came after the finish reason")
         match frame.type:
             case "content_block_delta" if frame.delta and frame.index in self._open:
                 return self._extend(self._open[frame.index], frame.delta)
@@ -87,13 +87,13 @@ class MessagesReader(ResumingReader):
             case "content_block_stop" if frame.index in self._open:
                 return self._stop(self._open.pop(frame.index))
             case "content_block_delta" | "content_block_start" | "content_block_stop":
-                raise broken_stream("the events of a block are out of order")
+                raise protocol_error("the events of a block are out of order")
             case "message_start" if frame.message and frame.message.usage:
                 self._counts = frame.message.usage
             case "message_delta":
                 self._conclude(frame.delta.stop_reason if frame.delta else None, frame.usage)
             case "message_stop":
-                self.marked = True
+                self.saw_end_marker = True
             case "error":
                 raise _failure(frame.error, data)
         return ()
@@ -115,12 +115,12 @@ class MessagesReader(ResumingReader):
                 self._resume()
             case "schema_enforcement_failed":
                 message = f"{TITLE} could not hold the model to a schema, so its output is void. Try again."
-                self.outcome = GatewayError(Code.PROVIDER_FAILURE, message)
+                self.outcome = GatewayError(ErrorCode.PROVIDER_FAILURE, message)
             case reason:
                 self.outcome = _REASONS.get(reason) or unknown_finish(TITLE)
-        if self.outcome is Reason.STOP and self._open:
-            raise broken_stream("it finished in the middle of a block")
-        if isinstance(self.outcome, Reason):
+        if self.outcome is FinishReason.STOP and self._open:
+            raise protocol_error("it finished in the middle of a block")
+        if isinstance(self.outcome, FinishReason):
             yield from (steps.end_of(call, self._results.get(id)) for id, call in self._steps.items())
 
     def _start(self, index: int, block: Block) -> Iterator[Delta]:
@@ -132,10 +132,10 @@ class MessagesReader(ResumingReader):
             yield CallStart(opened.number, call_id, block.name or "")
         elif block.type == "server_tool_use":
             self._steps[block.id] = block
-            yield StepStart(steps.tool_of(block))
-        yield from self._extend(opened, Change(text=block.text, thinking=block.thinking))
+            yield HostedToolStart(steps.tool_of(block))
+        yield from self._extend(opened, RawDelta(text=block.text, thinking=block.thinking))
 
-    def _extend(self, opened: _Open, change: Change) -> Iterable[Delta]:
+    def _extend(self, opened: _Open, change: RawDelta) -> Iterable[Delta]:
         block = opened.block
         if text := change.text:
             opened.pieces.append(text)
@@ -148,7 +148,7 @@ class MessagesReader(ResumingReader):
             return (ThoughtDelta(change.thinking),)
         if change.partial_json:
             opened.pieces.append(change.partial_json)
-            return (Arguments(opened.number, change.partial_json),) if block.type == "tool_use" else ()
+            return (ArgumentsDelta(opened.number, change.partial_json),) if block.type == "tool_use" else ()
         if change.signature:
             block.signature = (block.signature or "") + change.signature
         elif change.citation:
@@ -170,13 +170,13 @@ class MessagesReader(ResumingReader):
             case "thinking":
                 block.thinking = whole
                 if block.signature:
-                    yield self._keep(Kept(Thinking(whole, block.signature)))
+                    yield self._keep(StatePayload(Thinking(whole, block.signature)))
             case "redacted_thinking" if block.data:
-                yield self._keep(Kept(Redacted(block.data)))
+                yield self._keep(StatePayload(Redacted(block.data)))
             case "tool_use":
                 self._spoke = True
                 if block.input and not whole:
-                    yield Arguments(opened.number, msgspec.json.encode(block.input).decode())
+                    yield ArgumentsDelta(opened.number, msgspec.json.encode(block.input).decode())
             case "server_tool_use":
                 try:
                     block.input = _object(whole) if whole else block.input or {}
@@ -192,18 +192,20 @@ class MessagesReader(ResumingReader):
         calls, results, self._steps, self._results = self._steps, self._results, {}, {}
         yield from (steps.end_of(call, results[id]) for id, call in calls.items())
         blocks = (*calls.values(), *results.values())
-        yield self._keep(Kept(steps=[Step(b.type, b.id, b.name, b.input, b.tool_use_id, b.content) for b in blocks]))
+        yield self._keep(
+            StatePayload(steps=[Step(b.type, b.id, b.name, b.input, b.tool_use_id, b.content) for b in blocks])
+        )
 
-    def _keep(self, kept: Kept) -> Keep:
-        last = self.outbound.body["messages"][-1]
-        kept.opens, kept.asked = not self._spoke, last.content if isinstance(last, Ask) else None
-        return Keep(State(self.selection.origin, msgspec.json.encode(kept)))
+    def _keep(self, kept: StatePayload) -> StateDelta:
+        last = self.upstream_request.body["messages"][-1]
+        kept.opens, kept.asked = not self._spoke, last.content if isinstance(last, InjectedMessage) else None
+        return StateDelta(ProviderState(self.selection.origin, msgspec.json.encode(kept)))
 
-    def _conclude(self, stop_reason: str | None, later: Counts | None) -> None:
+    def _conclude(self, stop_reason: str | None, later: RawUsage | None) -> None:
         self._stop_reason = self._stop_reason or stop_reason
         # The figures at the start are provisional, and stand only where the end gives none.
         given = {name: count for name, count in asdict(later).items() if count is not None} if later else {}
-        counts = self._counts = Counts(**(asdict(self._counts) | given))
+        counts = self._counts = RawUsage(**(asdict(self._counts) | given))
         if counts.input_tokens is not None and counts.output_tokens is not None and later:
             read, written = counts.cache_read_input_tokens, counts.cache_creation_input_tokens
             thought = counts.output_tokens_details.thinking_tokens if counts.output_tokens_details else None
@@ -212,10 +214,10 @@ class MessagesReader(ResumingReader):
             self.count(Usage(total, counts.output_tokens, read, written, thought))
 
     def _resume(self) -> None:
-        body = self.outbound.body
+        body = self.upstream_request.body
         left = body["max_tokens"] - (self.usage.output if self.usage else 0)
         if left <= body.get("thinking", {}).get("budget_tokens", 0):
-            self.outcome = Reason.LENGTH
+            self.outcome = FinishReason.LENGTH
             return
         said = [block for block in self._blocks if block.type != "text" or (block.text or "").strip()]
         changes = {"max_tokens": left, "messages": [*body["messages"], {"role": "assistant", "content": said}]}
@@ -236,4 +238,4 @@ class MessagesReader(ResumingReader):
 
 
 def _failure(error: Error | None, frame: bytes) -> GatewayError:
-    return diagnose(TITLE, Rejection(STATUS_BY_TYPE.get(error.type if error else "", 200), frame), SYMPTOMS)
+    return match_error(TITLE, ErrorResponse(STATUS_BY_TYPE.get(error.type if error else "", 200), frame), SYMPTOMS)

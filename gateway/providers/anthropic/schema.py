@@ -6,7 +6,15 @@ from graphlib import CycleError, TopologicalSorter
 import msgspec
 from msgspec import Raw, Struct
 
-from gateway.providers.normalize.subschemas import BY_NAME, COMBINATORS, IN_PLACE, Node, by_bytes, nodes, tell
+from gateway.providers.normalize.subschemas import (
+    BY_NAME,
+    COMBINATORS,
+    IN_PLACE,
+    Node,
+    cached_by_schema,
+    describe_removed,
+    nodes,
+)
 
 _PROPERTY_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 _DEFINITIONS = ("$defs", "definitions")
@@ -27,14 +35,14 @@ _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "uri",
 MAX_OPTIONAL, MAX_UNIONS = 24, 16
 
 
-class Lowered(Struct, frozen=True):
+class ReducedSchema(Struct, frozen=True):
     schema: Raw
     weakened: bool
     optional: int = 0
     unions: int = 0
 
 
-def _for_tool(root: Node) -> Lowered:
+def _for_tool(root: Node) -> ReducedSchema:
     # At the root Anthropic takes only a plain object. The branches' properties are pooled, and their logic is told.
     told = {key: root.pop(key) for key in COMBINATORS if key in root}
     if isinstance(target := _target(root, root), dict) and target is not root:
@@ -57,19 +65,19 @@ def _for_tool(root: Node) -> Lowered:
         told["type"] = root["type"]
     root |= {"type": "object", "properties": properties}
     if told:
-        tell(root, told)
-    return Lowered(Raw(msgspec.json.encode(root)), bool(told))
+        describe_removed(root, told)
+    return ReducedSchema(Raw(msgspec.json.encode(root)), bool(told))
 
 
-def _for_tool_in_standard_keywords(root: Node) -> Lowered:
+def _for_tool_in_standard_keywords(root: Node) -> ReducedSchema:
     weakened = False
     for node in nodes(root):
         weakened |= _keep_only(_STANDARD, node)
     lowered = _for_tool(root)
-    return Lowered(lowered.schema, weakened or lowered.weakened)
+    return ReducedSchema(lowered.schema, weakened or lowered.weakened)
 
 
-def _enforceable(root: Node) -> Lowered | None:
+def _enforceable(root: Node) -> ReducedSchema | None:
     """None if it has no form that Anthropic can enforce: it is recursive, or leaves a value's shape open."""
     weakened, optional, unions = False, 0, 0
     for node in nodes(root):
@@ -91,13 +99,13 @@ def _enforceable(root: Node) -> Lowered | None:
         weakened |= _keep_only(_ENFORCED | also | ({"minItems"} if node.get("minItems") in (0, 1) else set()), node)
     if optional > MAX_OPTIONAL or unions > MAX_UNIONS or not _is_finite(root):
         return None
-    return Lowered(Raw(msgspec.json.encode(root)), weakened, optional, unions)
+    return ReducedSchema(Raw(msgspec.json.encode(root)), weakened, optional, unions)
 
 
 def _keep_only(keywords: frozenset[str], node: Node) -> bool:
     removed = {key: node.pop(key) for key in list(node) if key not in keywords}
     if told := {key: value for key, value in removed.items() if key not in _SILENT}:
-        tell(node, told)
+        describe_removed(node, told)
     return bool(told)
 
 
@@ -127,6 +135,6 @@ def _mapping(value: object) -> Node:
     return value if isinstance(value, dict) else {}
 
 
-for_tool = by_bytes(_for_tool)
-for_tool_in_standard_keywords = by_bytes(_for_tool_in_standard_keywords)
-enforceable = by_bytes(_enforceable)
+for_tool = cached_by_schema(_for_tool)
+for_tool_in_standard_keywords = cached_by_schema(_for_tool_in_standard_keywords)
+enforceable = cached_by_schema(_enforceable)

@@ -2,7 +2,7 @@
 
     {"thought": a thinking or redacted_thinking block}  or  {"steps": [hosted calls, then their results]}
 
-with `"opens": true` if no text came before it in its reply, and `"asked": text` if the reply followed an `Ask`.
+with `"opens": true` if no text came before it in its reply, and `"asked": text` if the reply followed an `InjectedMessage`.
 Clients save these, so the form must stay readable.
 """
 
@@ -35,31 +35,31 @@ class Step(Struct, omit_defaults=True):
     content: dict[str, Any] | list[dict[str, Any]] | None = None
 
 
-class Kept(Struct, omit_defaults=True):
+class StatePayload(Struct, omit_defaults=True):
     thought: Thinking | Redacted | None = None
     steps: list[Step] = []
     opens: bool = False
     asked: Annotated[str, Meta(pattern=r"\S")] | None = None
 
 
-class Ask(Struct):
+class InjectedMessage(Struct):
     """A message of the gateway's own. Thinking is bound to all that came before it, so it must be sent again."""
 
     content: str
     role: str = "user"
 
 
-class Replay(Struct):
+class ReplayBlocks(Struct):
     blocks: list[Raw]
     step_ids: set[str]
     opens: bool
     asked: str | None
 
 
-_decode = msgspec.json.Decoder(Kept).decode
+_decode = msgspec.json.Decoder(StatePayload).decode
 
 
-def unpack(payload: bytes) -> Replay | None:
+def unpack(payload: bytes) -> ReplayBlocks | None:
     """None, unless it is what we pack. A client can seal anything, so only the fields above reach the provider."""
     try:
         kept = _decode(payload)
@@ -69,7 +69,7 @@ def unpack(payload: bytes) -> Replay | None:
     calls = {step.id for step in kept.steps if step.id and step.name and step.input is not None}
     results = {step.tool_use_id for step in kept.steps if step.content is not None}
     paired = calls == results and len(kept.steps) == 2 * len(calls) and not (calls and kept.thought)
-    return Replay(blocks, calls, kept.opens, kept.asked) if blocks and paired else None
+    return ReplayBlocks(blocks, calls, kept.opens, kept.asked) if blocks and paired else None
 
 
 def holds_steps(payload: bytes) -> bool:

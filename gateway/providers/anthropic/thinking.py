@@ -4,14 +4,14 @@ from typing import Any
 
 from gateway.providers.anthropic import rules
 from gateway.providers.normalize.budgets import budget_for
-from gateway.providers.plan_builder import Draft
+from gateway.providers.plan_builder import PlanBuilder
 
 Json = dict[str, Any]
 
 MIN_BUDGET = 1024
 
 
-def thinking(draft: Draft, limit: int, *, forced: bool, bare_loop: bool) -> tuple[Json | None, str | None]:
+def thinking(draft: PlanBuilder, limit: int, *, forced: bool, bare_loop: bool) -> tuple[Json | None, str | None]:
     """The `thinking` field and the effort. `bare_loop` is an open tool loop that did not begin with thinking."""
     traits, budget = draft.selection.traits, draft.options.thinking_budget
     if budget:
@@ -32,7 +32,9 @@ def thinking(draft: Draft, limit: int, *, forced: bool, bare_loop: bool) -> tupl
     return {"type": "adaptive", "display": "summarized"}, effort
 
 
-def _on_budget(draft: Draft, budget: int, most: int, option: str, *, forced: bool, bare_loop: bool) -> Json | None:
+def _on_budget(
+    draft: PlanBuilder, budget: int, most: int, option: str, *, forced: bool, bare_loop: bool
+) -> Json | None:
     if bare_loop:
         draft.apply(rules.THINKING_PAUSED)
         return None
@@ -42,7 +44,7 @@ def _on_budget(draft: Draft, budget: int, most: int, option: str, *, forced: boo
     return {"type": "enabled", "budget_tokens": fitted} if fitted else None
 
 
-def sampling(draft: Draft, *, thinks: bool) -> Json:
+def sampling(draft: PlanBuilder, *, thinks: bool) -> Json:
     takes = "none" if thinks else draft.selection.traits["sampling"]
     fields: Json = {}
     for name, value in (("temperature", draft.options.temperature), ("top_p", draft.options.top_p)):

@@ -8,8 +8,8 @@ from gateway.providers.anthropic import rules as own_rules
 from gateway.providers.anthropic import schema
 from gateway.providers.normalize.conversation import Conversation, Function
 from gateway.providers.normalize.hosted_options import HostedRules, unsupported_cap
-from gateway.providers.normalize.tools import note_unenforced
-from gateway.providers.plan_builder import Draft
+from gateway.providers.normalize.tools import report_unenforced
+from gateway.providers.plan_builder import PlanBuilder
 
 Json = dict[str, Any]
 
@@ -26,12 +26,12 @@ HOSTED_RULES = HostedRules(
 _MAX_STRICT = 20
 
 
-def functions(offered: list[Function], draft: Draft, output: schema.Lowered | None) -> list[Json]:
+def functions(offered: list[Function], draft: PlanBuilder, output: schema.ReducedSchema | None) -> list[Json]:
     """`strict` is passed on for as many tools, in order, as fit Anthropic's limits beside the output's schema."""
     traits = draft.selection.traits
     lower = schema.for_tool_in_standard_keywords if traits["standard_keywords_only"] else schema.for_tool
     strict, optional, unions = (0, output.optional, output.unions) if output else (0, 0, 0)
-    note_unenforced(offered, draft, strict=False)
+    report_unenforced(offered, draft, strict=False)
     tools: list[Json] = []
     for function in offered:
         lowered = lower(function.schema)
@@ -53,7 +53,7 @@ def functions(offered: list[Function], draft: Draft, output: schema.Lowered | No
     return tools
 
 
-def hosted(offered: list[HostedTool], draft: Draft) -> list[Json]:
+def hosted(offered: list[HostedTool], draft: PlanBuilder) -> list[Json]:
     tools = [_hosted(tool) for tool in offered]
     if tools and (most := draft.options.max_tool_calls):
         if len(tools) > 1:
@@ -77,7 +77,7 @@ def forced_name(conversation: Conversation) -> str | None:
     return HOSTED[choice.hosted]["name"] if choice.hosted else choice.function
 
 
-def tool_choice(conversation: Conversation, draft: Draft, *, forced: bool) -> Json:
+def tool_choice(conversation: Conversation, draft: PlanBuilder, *, forced: bool) -> Json:
     if conversation.choice.mode == "none":
         return {"type": "none"}
     name = forced_name(conversation)

@@ -2,13 +2,13 @@
 
 import math
 
-from gateway.core.embeddings import Embed, Embeddings
+from gateway.core.embeddings import EmbeddingRequest, Embeddings
 from gateway.core.errors import GatewayError, unsupported
-from gateway.core.plan import Outbound
+from gateway.core.plan import UpstreamRequest
 from gateway.core.profile import Profile
 from gateway.core.selection import Selection
 from gateway.providers.base import Provider
-from gateway.providers.errors import Rejection
+from gateway.providers.errors import ErrorResponse
 from gateway.providers.gemini import errors
 from gateway.providers.gemini.encode import HOSTED_RULES, api_url, encode, method_url, options_of, resource
 from gateway.providers.gemini.frames import ModelList, TokenCount, Vectors
@@ -18,7 +18,7 @@ from gateway.providers.gemini.state import holds_steps
 from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.normalize.hosted_options import HostedRules
 from gateway.providers.normalize.media import MediaRules
-from gateway.providers.plan_builder import Draft
+from gateway.providers.plan_builder import PlanBuilder
 from gateway.providers.reader import Reader, parse_reply
 
 MAX_BATCH = 100
@@ -26,7 +26,7 @@ _METHODS = frozenset({"generateContent", "embedContent"})
 
 
 class Gemini(Provider):
-    title = errors.TITLE
+    display_name = errors.TITLE
     base_url = "https://generativelanguage.googleapis.com/v1beta"
     known_models = KNOWN_MODELS
     traits = Traits
@@ -42,10 +42,10 @@ class Gemini(Provider):
     def hosted(self, selection: Selection) -> HostedRules:
         return HOSTED_RULES
 
-    def encode(self, conversation: Conversation, draft: Draft) -> Outbound:
+    def encode(self, conversation: Conversation, draft: PlanBuilder) -> UpstreamRequest:
         return encode(conversation, draft)
 
-    def reader(self, selection: Selection, outbound: Outbound) -> Reader:
+    def reader(self, selection: Selection, outbound: UpstreamRequest) -> Reader:
         return ContentReader(selection, outbound)
 
     def replays_steps(self, state: bytes) -> bool:
@@ -54,8 +54,8 @@ class Gemini(Provider):
     def headers(self, credential: str | None) -> dict[str, str]:
         return {"x-goog-api-key": credential} if credential else {}
 
-    def explain(self, rejection: Rejection) -> GatewayError:
-        return errors.explain(rejection)
+    def map_error(self, rejection: ErrorResponse) -> GatewayError:
+        return errors.map_error(rejection)
 
     def models_url(self, profile: Profile) -> str:
         return api_url(profile, "models?pageSize=1000")
@@ -66,15 +66,15 @@ class Gemini(Provider):
         )
         return [each.name.removeprefix("models/") for each in served]
 
-    def count_request(self, outbound: Outbound, draft: Draft) -> Outbound:
+    def count_request(self, outbound: UpstreamRequest, draft: PlanBuilder) -> UpstreamRequest:
         # System text and tools are counted only inside this wrapper.
         request = {"model": resource(draft.selection), **outbound.body}
-        return Outbound(method_url(draft.selection, "countTokens"), {"generateContentRequest": request})
+        return UpstreamRequest(method_url(draft.selection, "countTokens"), {"generateContentRequest": request})
 
     def read_count(self, body: bytes) -> int:
         return parse_reply(body, TokenCount).total_tokens
 
-    def embedding_request(self, wanted: Embed, draft: Draft) -> Outbound:
+    def embedding_request(self, wanted: EmbeddingRequest, draft: PlanBuilder) -> UpstreamRequest:
         if not all(isinstance(text, str) for text in wanted.inputs):
             raise unsupported("input", "Gemini cannot read the token ids of another tokenizer. Send text.")
         if len(wanted.inputs) > MAX_BATCH:
@@ -82,7 +82,7 @@ class Gemini(Provider):
         shared = {"model": resource(draft.selection)}
         size = {"outputDimensionality": wanted.dimensions} if wanted.dimensions else {}
         requests = [{**shared, "content": {"parts": [{"text": text}]}, **size} for text in wanted.inputs]
-        return Outbound(method_url(draft.selection, "batchEmbedContents"), {"requests": requests})
+        return UpstreamRequest(method_url(draft.selection, "batchEmbedContents"), {"requests": requests})
 
     def read_embeddings(self, body: bytes) -> Embeddings:
         reply = parse_reply(body, Vectors)

@@ -14,15 +14,15 @@ from gateway.providers.gemini.models import RESULT_TYPES, TEXT_TYPES
 from gateway.providers.gemini.state import unpack
 from gateway.providers.normalize.conversation import (
     Attachment,
+    CallWithResult,
     Content,
     ModelTurn,
-    Use,
     UserTurn,
     attachments_of,
-    fit_id,
+    legal_call_id,
 )
 from gateway.providers.normalize.labels import with_file_names
-from gateway.providers.plan_builder import Draft
+from gateway.providers.plan_builder import PlanBuilder
 
 Json = dict[str, Any]
 
@@ -31,20 +31,20 @@ _CALL_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _UNSIGNED = base64.b64encode(b"skip_thought_signature_validator").decode()
 
 
-def contents(turns: list[UserTurn | ModelTurn], draft: Draft) -> Iterator[Json]:
+def contents(turns: list[UserTurn | ModelTurn], draft: PlanBuilder) -> Iterator[Json]:
     if isinstance(turns[0], ModelTurn):
-        draft.apply(rules.NUDGE)
+        draft.apply(rules.USER_TURN_ADDED)
         yield {"role": "user", "parts": [{"text": "Begin."}]}
     for turn in turns:
         if isinstance(turn, UserTurn):
             yield {"role": "user", "parts": [_part(part, draft) for part in with_file_names(turn.parts)]}
             continue
         yield {"role": "model", "parts": _spoken(turn, draft)}
-        if turn.uses:
-            yield from _results(turn.uses, draft)
+        if turn.calls:
+            yield from _results(turn.calls, draft)
 
 
-def _spoken(turn: ModelTurn, draft: Draft) -> list[Json | StepPart]:
+def _spoken(turn: ModelTurn, draft: PlanBuilder) -> list[Json | StepPart]:
     parts: list[Json | StepPart] = []
     calls: list[Json] = []
     signatures: dict[int, str | None] = {0: _UNSIGNED} if draft.selection.traits["signed_calls"] else {}
@@ -53,8 +53,8 @@ def _spoken(turn: ModelTurn, draft: Draft) -> list[Json | StepPart]:
     for part in turn.parts:
         if isinstance(part, Text):
             parts.append(unsigned_text := {"text": part.text})
-        elif isinstance(part, Use):
-            call = {"id": fit_id(part.id, _CALL_ID), "name": part.name, "args": Raw(part.arguments)}
+        elif isinstance(part, CallWithResult):
+            call = {"id": legal_call_id(part.id, _CALL_ID), "name": part.name, "args": Raw(part.arguments)}
             calls.append({"functionCall": call})
         elif part.state is None:
             thought |= bool(part.text)
@@ -79,13 +79,13 @@ def _spoken(turn: ModelTurn, draft: Draft) -> list[Json | StepPart]:
     return [*parts, *calls]
 
 
-def _results(uses: list[Use], draft: Draft) -> Iterator[Json]:
+def _results(uses: list[CallWithResult], draft: PlanBuilder) -> Iterator[Json]:
     """One turn holds all the responses and nothing else, so files that cannot go inside one follow in another."""
     responses: list[Json] = []
     following: list[Json] = []
     for use in uses:
         # As a string: in a parsed output, Gemini would take a `$ref` key for a pointer to a file.
-        response: Json = {"id": fit_id(use.id, _CALL_ID), "name": use.name, "response": {"output": use.text}}
+        response: Json = {"id": legal_call_id(use.id, _CALL_ID), "name": use.name, "response": {"output": use.text}}
         names: list[str] = []  # Of the files inside the response, in their order.
         for file in attachments_of(use.result):
             if draft.selection.traits["media_in_results"] and file.mime in RESULT_TYPES:
@@ -104,11 +104,11 @@ def _results(uses: list[Use], draft: Draft) -> Iterator[Json]:
         yield {"role": "user", "parts": following}
 
 
-def _part(part: Content, draft: Draft) -> Json:
+def _part(part: Content, draft: PlanBuilder) -> Json:
     return {"text": part.text} if isinstance(part, Text) else _blob(part, draft)
 
 
-def _blob(file: Attachment, draft: Draft) -> Json:
+def _blob(file: Attachment, draft: PlanBuilder) -> Json:
     if file.source.detail not in (None, "auto"):
         draft.apply(rules.MEDIA_DETAIL)
     return {"inlineData": {"mimeType": "text/plain" if file.mime in TEXT_TYPES else file.mime, "data": file.base64}}

@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import quote
 
 from gateway.core import rules
-from gateway.core.plan import Outbound
+from gateway.core.plan import UpstreamRequest
 from gateway.core.profile import Profile
 from gateway.core.selection import Selection
 from gateway.core.turn import HostedTool
@@ -15,9 +15,9 @@ from gateway.providers.gemini.contents import contents
 from gateway.providers.normalize.budgets import budget_for, output_limit
 from gateway.providers.normalize.conversation import Conversation, Function
 from gateway.providers.normalize.hosted_options import HostedRules, unsupported_option
-from gateway.providers.normalize.prompt_fallbacks import AskedForJson, ask_for_call, ask_for_json
-from gateway.providers.normalize.tools import note_unenforced
-from gateway.providers.plan_builder import Draft
+from gateway.providers.normalize.prompt_fallbacks import PromptedJsonRequest, json_prompt, tool_choice_prompt
+from gateway.providers.normalize.tools import report_unenforced
+from gateway.providers.plan_builder import PlanBuilder
 
 Json = dict[str, Any]
 
@@ -51,7 +51,7 @@ def method_url(selection: Selection, method: str) -> str:
     return api_url(selection.profile, f"{quote(resource(selection))}:{method}")
 
 
-def encode(conversation: Conversation, draft: Draft) -> Outbound:
+def encode(conversation: Conversation, draft: PlanBuilder) -> UpstreamRequest:
     options, choice = draft.options, conversation.choice
     conversation.end_with_user(draft)
     config = _generation(draft)
@@ -62,7 +62,7 @@ def encode(conversation: Conversation, draft: Draft) -> Outbound:
     hosted = [] if choice.mode == "none" or choice.function else conversation.hosted
     tools = [spelt for tool in hosted if (spelt := _hosted(tool, config))]
     if choice.mode == "required" and (choice.hosted or not conversation.functions):
-        system.append(ask_for_call(choice.hosted, draft))
+        system.append(tool_choice_prompt(choice.hosted, draft))
     if conversation.functions:
         if tool_config := _tool_config(conversation, beside_hosted=bool(tools)):
             body["toolConfig"] = tool_config
@@ -73,16 +73,16 @@ def encode(conversation: Conversation, draft: Draft) -> Outbound:
     if tools:
         body["tools"] = tools
 
-    kind = Outbound
+    kind = UpstreamRequest
     if output := options.output_format:
         if tools and not draft.selection.traits["json_with_tools"]:
             draft.apply(own_rules.FORMAT_AS_TEXT, "output_format")
-            system.append(ask_for_json(output))
-            kind = AskedForJson
+            system.append(json_prompt(output))
+            kind = PromptedJsonRequest
         else:
             config["responseMimeType"] = "application/json"
             # The MIME type alone would also admit an array.
-            system.append((output.description or "") if output.schema else ask_for_json(output))
+            system.append((output.description or "") if output.schema else json_prompt(output))
             if output.schema:
                 config["responseJsonSchema"], weakened = schema.for_output(output.schema)
                 if weakened:
@@ -98,8 +98,8 @@ def encode(conversation: Conversation, draft: Draft) -> Outbound:
     return kind(method_url(draft.selection, "streamGenerateContent?alt=sse"), body)
 
 
-def _functions(functions: list[Function], draft: Draft) -> list[Json]:
-    note_unenforced(functions, draft)
+def _functions(functions: list[Function], draft: PlanBuilder) -> list[Json]:
+    report_unenforced(functions, draft)
     declared = []
     for function in functions:
         parameters, weakened = schema.for_tool(function.schema)
@@ -134,7 +134,7 @@ def _hosted(tool: HostedTool, config: Json) -> Json | None:
     return None
 
 
-def _generation(draft: Draft) -> Json:
+def _generation(draft: PlanBuilder) -> Json:
     options = draft.options
     config = {
         "temperature": options.temperature,
@@ -150,7 +150,7 @@ def _generation(draft: Draft) -> Json:
     return {name: value for name, value in config.items() if value is not None}
 
 
-def _thinking(draft: Draft) -> Json | None:
+def _thinking(draft: PlanBuilder) -> Json | None:
     traits, levels = draft.selection.traits, draft.selection.reasoning_levels
     least, most = int(traits["min_budget"] or 1), int(traits["max_budget"] or 1)
     shown: Json = {"includeThoughts": True}

@@ -65,13 +65,13 @@ class Content(_Shape):
     parts: list[Part] | None = None
 
 
-class Page(_Shape):
+class WebChunk(_Shape):
     uri: str = ""
     title: str = ""
 
 
 class Source(_Shape):
-    web: Page | None = None
+    web: WebChunk | None = None
 
 
 class Segment(_Shape):
@@ -80,14 +80,14 @@ class Segment(_Shape):
     text: str = ""
 
 
-class Backing(_Shape):
+class GroundingSupport(_Shape):
     segment: Segment | None = None
     grounding_chunk_indices: list[int] = []
 
 
 class Grounding(_Shape):
     grounding_chunks: list[Source] = []
-    grounding_supports: list[Backing] = []
+    grounding_supports: list[GroundingSupport] = []
     web_search_queries: list[str] = []
 
 
@@ -108,7 +108,7 @@ class Candidate(_Shape):
     url_context_metadata: Retrievals | None = None
 
 
-class Counts(_Shape):
+class RawUsage(_Shape):
     prompt_token_count: int | None = None
     tool_use_prompt_token_count: int = 0
     cached_content_token_count: int = 0
@@ -126,7 +126,7 @@ class Error(_Shape):
 
 class Chunk(_Shape):
     candidates: list[Candidate] | None = None
-    usage_metadata: Counts | None = None
+    usage_metadata: RawUsage | None = None
     prompt_feedback: Feedback | None = None
     error: Error | None = None
 
@@ -150,4 +150,4 @@ class Vector(_Shape):
 
 class Vectors(_Shape):
     embeddings: list[Vector]
-    usage_metadata: Counts | None = None
+    usage_metadata: RawUsage | None = None

@@ -5,9 +5,9 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from gateway.core.profile import Facts, Feature, Support
+from gateway.core.profile import Feature, ModelInfo, Support
 from gateway.core.settings import MEGABYTE
-from gateway.providers.base import Known
+from gateway.providers.base import KnownModel
 from gateway.providers.normalize.media import MediaRules
 from gateway.providers.normalize.names import NameRules
 
@@ -31,21 +31,21 @@ _FURTHER = (Feature.REASONING, Feature.IMAGE, Feature.DOCUMENT, Feature.AUDIO, F
 _LEVELS = ("low", "medium", "high")
 _BUDGETED = ("minimal", *_LEVELS, "xhigh")
 
-_NEWEST = Facts(
+_NEWEST = ModelInfo(
     context_window=1_048_576,
     output_limit=65_536,
     reasoning_levels=_LEVELS,
     capabilities=dict.fromkeys((*_CALLING, *_HOSTED, *_FURTHER), YES),
     traits=asdict(Traits()),
 )
-_WITH_MINIMAL = Facts(reasoning_levels=("minimal", *_LEVELS))
-_BEFORE_3 = Facts(
+_WITH_MINIMAL = ModelInfo(reasoning_levels=("minimal", *_LEVELS))
+_BEFORE_3 = ModelInfo(
     reasoning_levels=("none", *_BUDGETED),
     capabilities={Feature.HOSTED_WITH_FUNCTIONS: NO},
     traits={"thinking": "budget", "signed_calls": False, "media_in_results": False, "json_with_tools": False},
 )
-_THOUGHTLESS = Facts(reasoning_levels=(), capabilities={Feature.REASONING: NO}, traits={"thinking": "none"})
-_DRAWS = Facts(
+_THOUGHTLESS = ModelInfo(reasoning_levels=(), capabilities={Feature.REASONING: NO}, traits={"thinking": "none"})
+_DRAWS = ModelInfo(
     context_window=65_536,
     output_limit=32_768,
     reasoning_levels=(),
@@ -53,32 +53,34 @@ _DRAWS = Facts(
 )
 
 KNOWN_MODELS = (
-    Known("*", _NEWEST),
-    Known("*gemini-3-flash*", _WITH_MINIMAL),
-    Known("*gemini-3.[0-6]-flash*", _WITH_MINIMAL),
-    Known("*gemini-3-pro*", Facts(reasoning_levels=("low", "high"))),
-    Known("*gemini-2.*", _BEFORE_3),
-    Known(
+    KnownModel("*", _NEWEST),
+    KnownModel("*gemini-3-flash*", _WITH_MINIMAL),
+    KnownModel("*gemini-3.[0-6]-flash*", _WITH_MINIMAL),
+    KnownModel("*gemini-3-pro*", ModelInfo(reasoning_levels=("low", "high"))),
+    KnownModel("*gemini-2.*", _BEFORE_3),
+    KnownModel(
         "*gemini-2.5-pro*",
-        Facts(reasoning_levels=(*_BUDGETED, "max"), traits={"min_budget": 128, "max_budget": 32_768}),
+        ModelInfo(reasoning_levels=(*_BUDGETED, "max"), traits={"min_budget": 128, "max_budget": 32_768}),
     ),
-    Known("*gemini-2.5-flash-lite*", Facts(traits={"min_budget": 512, "thinks_unasked": False})),
-    Known("*gemini-2.0*", _THOUGHTLESS),
-    Known("*gemini-2.0*", Facts(output_limit=8192, traits={"penalties": True})),
-    Known("*-image*", _DRAWS),
-    Known("*gemini-2.*-image*", _THOUGHTLESS),
-    Known("*gemini-2.*-image*", Facts(capabilities={Feature.HOSTED_WITH_FUNCTIONS: NO})),
-    Known("*gemma*", _THOUGHTLESS),
-    Known("*gemma*", Facts(context_window=131_072, output_limit=8192, capabilities=dict.fromkeys(_HOSTED, UNKNOWN))),
-    Known(
+    KnownModel("*gemini-2.5-flash-lite*", ModelInfo(traits={"min_budget": 512, "thinks_unasked": False})),
+    KnownModel("*gemini-2.0*", _THOUGHTLESS),
+    KnownModel("*gemini-2.0*", ModelInfo(output_limit=8192, traits={"penalties": True})),
+    KnownModel("*-image*", _DRAWS),
+    KnownModel("*gemini-2.*-image*", _THOUGHTLESS),
+    KnownModel("*gemini-2.*-image*", ModelInfo(capabilities={Feature.HOSTED_WITH_FUNCTIONS: NO})),
+    KnownModel("*gemma*", _THOUGHTLESS),
+    KnownModel(
+        "*gemma*", ModelInfo(context_window=131_072, output_limit=8192, capabilities=dict.fromkeys(_HOSTED, UNKNOWN))
+    ),
+    KnownModel(
         "*embedding*",
-        Facts(
+        ModelInfo(
             context_window=2048,
             reasoning_levels=(),
             capabilities=dict.fromkeys(Feature, NO) | {Feature.EMBEDDINGS: YES},
         ),
     ),
-    Known("*embedding-2*", Facts(context_window=8192)),
+    KnownModel("*embedding-2*", ModelInfo(context_window=8192)),
 )
 
 NAMES = NameRules()

@@ -6,27 +6,27 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from gateway.core.delta import (
-    Arguments,
+    ArgumentsDelta,
     CallStart,
     Delta,
-    Keep,
-    Reason,
-    StepEnd,
-    StepStart,
+    FinishReason,
+    HostedToolEnd,
+    HostedToolStart,
+    StateDelta,
     TextDelta,
     ThoughtDelta,
     Usage,
 )
-from gateway.core.envelope import State
-from gateway.core.errors import Code, GatewayError
+from gateway.core.envelope import ProviderState
+from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.ids import new_id
-from gateway.core.plan import Outbound
+from gateway.core.plan import UpstreamRequest
 from gateway.core.selection import Selection
-from gateway.providers.errors import Rejection
-from gateway.providers.gemini.errors import TITLE, explain
+from gateway.providers.errors import ErrorResponse
+from gateway.providers.gemini.errors import TITLE, map_error
 from gateway.providers.gemini.frames import Chunk, FunctionCall, Grounding, Part, Retrieval, StepPart
 from gateway.providers.gemini.grounding import citations
-from gateway.providers.gemini.state import Kept
+from gateway.providers.gemini.state import StatePayload
 from gateway.providers.reader import malformed_call, unknown_finish
 from gateway.providers.resuming import ResumingReader
 
@@ -35,7 +35,7 @@ _FILTERS = (
     *(_BLOCKED, "SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR"),
     *("ESCALATION", "IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"),
 )
-_REASONS = {"STOP": Reason.STOP, "MAX_TOKENS": Reason.LENGTH} | dict.fromkeys(_FILTERS, Reason.FILTER)
+_REASONS = {"STOP": FinishReason.STOP, "MAX_TOKENS": FinishReason.LENGTH} | dict.fromkeys(_FILTERS, FinishReason.FILTER)
 _FAILURES = {
     "UNEXPECTED_TOOL_CALL": "says that the model called a tool that was not offered. Try again.",
     "TOO_MANY_TOOL_CALLS": "stopped the model for calling too many tools in a row. Try again.",
@@ -52,7 +52,7 @@ _chunks = msgspec.json.Decoder(Chunk | list[Chunk]).decode
 
 
 class ContentReader(ResumingReader):
-    def __init__(self, selection: Selection, outbound: Outbound) -> None:
+    def __init__(self, selection: Selection, outbound: UpstreamRequest) -> None:
         super().__init__(selection, outbound)
         self._finish: str | None = None
         self._token: str | None = None
@@ -86,7 +86,7 @@ class ContentReader(ResumingReader):
             self._resume(self._token)
         else:
             self.outcome = _outcome(self._finish)
-        if not isinstance(self.outcome, Reason):
+        if not isinstance(self.outcome, FinishReason):
             return
         if self._grounding.grounding_supports:
             yield from citations(self._grounding, "".join(self._answer))
@@ -97,7 +97,7 @@ class ContentReader(ResumingReader):
 
     def _read(self, chunk: Chunk, data: bytes) -> Iterator[Delta]:
         if chunk.error:
-            raise explain(Rejection(chunk.error.code, data))
+            raise map_error(ErrorResponse(chunk.error.code, data))
         if chunk.prompt_feedback and chunk.prompt_feedback.block_reason:
             self._finish = _BLOCKED
         for candidate in chunk.candidates or ():
@@ -135,14 +135,14 @@ class ContentReader(ResumingReader):
 
     def _step(self, part: Part) -> Iterator[Delta]:
         if part.inline_data and not part.thought:
-            yield StepStart("image_generation")
-            yield StepEnd(file=part.inline_data.data, mime=part.inline_data.mime_type)
+            yield HostedToolStart("image_generation")
+            yield HostedToolEnd(file=part.inline_data.data, mime=part.inline_data.mime_type)
             return
         if part.executable_code or part.tool_call:
             self._running.append(part)
             self._shown.add(_tool_of(part))
             yield from self._signed_text()
-            yield StepStart(_tool_of(part))
+            yield HostedToolStart(_tool_of(part))
         elif (part.code_execution_result or part.tool_response) and self._running:
             self._finish = None
             yield _step_end(self._running.popleft(), part)
@@ -151,7 +151,7 @@ class ContentReader(ResumingReader):
             return
         self._step_parts.append(StepPart(*(getattr(part, name) for name in StepPart.__struct_fields__)))
         if not self._running:
-            yield self._keep(Kept(steps=self._step_parts))
+            yield self._keep(StatePayload(steps=self._step_parts))
             self._step_parts = []
 
     def _reported_steps(self) -> Iterator[Delta]:
@@ -159,22 +159,22 @@ class ContentReader(ResumingReader):
         steps: list[Delta] = []
         if (queries := self._grounding.web_search_queries) and "web_search" not in self._shown:
             sources = tuple(source.web.uri for source in self._grounding.grounding_chunks if source.web)
-            steps += (StepStart("web_search"), StepEnd(queries=tuple(queries), sources=sources))
+            steps += (HostedToolStart("web_search"), HostedToolEnd(queries=tuple(queries), sources=sources))
         for page in self._retrievals if "url_content_extraction" not in self._shown else ():
             ok = page.url_retrieval_status.endswith("SUCCESS")
-            steps += (StepStart("url_content_extraction"), StepEnd(ok=ok, sources=(page.retrieved_url,)))
+            steps += (HostedToolStart("url_content_extraction"), HostedToolEnd(ok=ok, sources=(page.retrieved_url,)))
         if steps:
-            yield from (*steps, self._keep(Kept(steps=[])))
+            yield from (*steps, self._keep(StatePayload(steps=[])))
 
     def _signed_text(self) -> Iterator[Delta]:
         signature, self._signature = self._signature, None
         if signature:
-            yield self._keep(Kept(signature))
+            yield self._keep(StatePayload(signature))
 
     def _whole_calls(self) -> Iterator[Delta]:
         for index, (_, signature) in enumerate(self._calls):
             if signature:
-                yield self._keep(Kept(signature, index))
+                yield self._keep(StatePayload(signature, index))
         given: set[str] = set()
         for index, (call, _) in enumerate(self._calls):
             call_id = call.id if call.id and call.id not in given else new_id("call")
@@ -182,25 +182,25 @@ class ContentReader(ResumingReader):
             yield CallStart(index, call_id, call.name)
             # Not decoded, so that numbers keep their digits.
             arguments = msgspec.json.format(bytes(call.args), indent=-1).decode()
-            yield Arguments(index, "{}" if arguments == "null" else arguments)
+            yield ArgumentsDelta(index, "{}" if arguments == "null" else arguments)
 
-    def _keep(self, kept: Kept) -> Keep:
-        return Keep(State(self.selection.origin, msgspec.json.encode(kept)))
+    def _keep(self, kept: StatePayload) -> StateDelta:
+        return StateDelta(ProviderState(self.selection.origin, msgspec.json.encode(kept)))
 
     def _resume(self, token: str) -> None:
-        limit = self.outbound.body["generationConfig"].get("maxOutputTokens")
+        limit = self.upstream_request.body["generationConfig"].get("maxOutputTokens")
         if limit and self.usage and self.usage.output >= limit:
-            self.outcome = Reason.LENGTH
+            self.outcome = FinishReason.LENGTH
         else:
             self.resume({"continuationToken": token})
 
 
-def _outcome(finish: str) -> Reason | GatewayError:
+def _outcome(finish: str) -> FinishReason | GatewayError:
     if finish in _FAILURES:
-        return GatewayError(Code.PROVIDER_FAILURE, f"{TITLE} {_FAILURES[finish]}")
+        return GatewayError(ErrorCode.PROVIDER_FAILURE, f"{TITLE} {_FAILURES[finish]}")
     if finish == "MALFORMED_FUNCTION_CALL":
         return malformed_call(TITLE)
-    return Reason.LENGTH if finish == "CONTINUATION" else _REASONS.get(finish) or unknown_finish(TITLE)
+    return FinishReason.LENGTH if finish == "CONTINUATION" else _REASONS.get(finish) or unknown_finish(TITLE)
 
 
 def _tool_of(call: Part) -> str:
@@ -209,11 +209,11 @@ def _tool_of(call: Part) -> str:
     return "url_content_extraction" if call.tool_call.tool_type == _URL_CONTEXT else "web_search"
 
 
-def _step_end(call: Part, result: Part | None) -> StepEnd:
+def _step_end(call: Part, result: Part | None) -> HostedToolEnd:
     if call.executable_code:
         run = result.code_execution_result if result else None
         ok = run is not None and run.outcome == "OUTCOME_OK"
-        return StepEnd(ok=ok, code=call.executable_code.code, logs=run.output if run else None)
+        return HostedToolEnd(ok=ok, code=call.executable_code.code, logs=run.output if run else None)
     asked = (call.tool_call.args if call.tool_call else None) or {}
     queries, urls = (msgspec.convert(asked.get(name, ()), tuple[str, ...]) for name in ("queries", "urls"))
-    return StepEnd(ok=result is not None, queries=queries, sources=urls)
+    return HostedToolEnd(ok=result is not None, queries=queries, sources=urls)

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Raw
 
-from gateway.providers.normalize.subschemas import Node, by_bytes, nodes, tell
+from gateway.providers.normalize.subschemas import Node, cached_by_schema, describe_removed, nodes
 
 _ENFORCED = frozenset(
     {"$id", "$defs", "definitions", "$ref", "$anchor", "type", "format", "title", "description", "enum", "anyOf"}
@@ -18,7 +18,7 @@ def _for_tool(root: Node) -> tuple[Raw, bool]:
     """The schema, and whether it differs in meaning from the given one."""
     kind = root.get("type", "object")
     if kind != "object":
-        tell(root, {"type": kind})
+        describe_removed(root, {"type": kind})
     return Raw(msgspec.json.encode(root | {"type": "object"})), kind != "object"
 
 
@@ -30,7 +30,7 @@ def _for_output(root: Node) -> tuple[Raw, bool]:
         if "oneOf" in node and "anyOf" not in node:
             node["anyOf"], weakened = node.pop("oneOf"), True
         if told := {key: node.pop(key) for key in list(node) if key not in _ENFORCED and key not in _SILENT}:
-            tell(node, told)
+            describe_removed(node, told)
             weakened = True
         # A `$ref` takes no ordinary siblings.
         if "$ref" in node and "anyOf" not in node and not all(key.startswith("$") for key in node):
@@ -38,5 +38,5 @@ def _for_output(root: Node) -> tuple[Raw, bool]:
     return Raw(msgspec.json.encode(root)), weakened
 
 
-for_tool = by_bytes(_for_tool)
-for_output = by_bytes(_for_output)
+for_tool = cached_by_schema(_for_tool)
+for_output = cached_by_schema(_for_output)

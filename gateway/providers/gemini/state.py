@@ -18,16 +18,16 @@ from gateway.providers.gemini.frames import StepPart
 _BASE64 = re.compile(r"[\w+/-]+={0,2}", re.ASCII)
 
 
-class Kept(Struct, omit_defaults=True):
+class StatePayload(Struct, omit_defaults=True):
     signature: str | None = None
     call: Annotated[int, Meta(ge=0)] | None = None
     steps: list[StepPart] | None = None
 
 
-_decode = msgspec.json.Decoder(Kept).decode
+_decode = msgspec.json.Decoder(StatePayload).decode
 
 
-def unpack(payload: bytes) -> Kept | None:
+def unpack(payload: bytes) -> StatePayload | None:
     """None, unless it is what we pack. A client can seal anything, so only known fields reach the provider."""
     try:
         kept = _decode(payload)

@@ -1,7 +1,7 @@
 """GigaChat, on its v1 and v2 APIs."""
 
-from gateway.core.embeddings import Embed
-from gateway.core.plan import Outbound
+from gateway.core.embeddings import EmbeddingRequest
+from gateway.core.plan import UpstreamRequest
 from gateway.core.selection import Selection
 from gateway.providers.base import Provider
 from gateway.providers.gigachat import count_and_embed, encode_v1, encode_v2
@@ -16,12 +16,12 @@ from gateway.providers.gigachat.state import step_id_in
 from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.normalize.hosted_options import HostedRules
 from gateway.providers.normalize.media import MediaRules
-from gateway.providers.plan_builder import Draft
+from gateway.providers.plan_builder import PlanBuilder
 from gateway.providers.reader import Reader
 
 
 class GigaChat(Provider):
-    title = TITLE
+    display_name = TITLE
     base_url = "https://api.giga.chat/v1"
     known_models = KNOWN_MODELS
     traits = Traits
@@ -38,14 +38,14 @@ class GigaChat(Provider):
         # GigaChat's tools take none of OpenAI's options.
         return HostedRules(dict.fromkeys(V2_NAMES if selection.api_mode == "v2" else V1_NAMES, ()))
 
-    def encode(self, conversation: Conversation, draft: Draft) -> Outbound:
+    def encode(self, conversation: Conversation, draft: PlanBuilder) -> UpstreamRequest:
         encode = encode_v2.encode if draft.selection.api_mode == "v2" else encode_v1.encode
         sent = encode(Request(conversation, draft))
         if SCHEMA_REDUCED.id not in draft.rules:
             return sent
         return WithReducedSchemas(sent.url, sent.body, sent.headers, sent.uploads, functions=conversation.functions)
 
-    def reader(self, selection: Selection, outbound: Outbound) -> Reader:
+    def reader(self, selection: Selection, outbound: UpstreamRequest) -> Reader:
         if selection.api_mode == "v2":
             return V2Reader(
                 selection, outbound, hosted=any("functions" not in tool for tool in outbound.body.get("tools", ()))
@@ -57,13 +57,13 @@ class GigaChat(Provider):
     def replays_steps(self, state: bytes) -> bool:
         return step_id_in(state) is not None
 
-    def count_request(self, outbound: Outbound, draft: Draft) -> Outbound:
+    def count_request(self, outbound: UpstreamRequest, draft: PlanBuilder) -> UpstreamRequest:
         return count_and_embed.count_request(outbound, draft)
 
     def read_count(self, body: bytes) -> int:
         return count_and_embed.read_count(body)
 
-    def embedding_request(self, wanted: Embed, draft: Draft) -> Outbound:
+    def embedding_request(self, wanted: EmbeddingRequest, draft: PlanBuilder) -> UpstreamRequest:
         return count_and_embed.embedding_request(wanted, draft)
 
 

@@ -31,5 +31,5 @@ _SIZES: dict[MediaKind, int] = {"image": 15 * MEGABYTE, "audio": 35 * MEGABYTE, 
 MEDIA = MediaRules({mime: _SIZES[kind_of(mime)] for mime in _TYPES}, max_images=10, max_total=80 * MEGABYTE - 1)
 
 
-def spelling_of(mime: str) -> str:
+def gigachat_mime_type(mime: str) -> str:
     return _SPELLINGS.get(mime, mime)

@@ -2,13 +2,13 @@
 
 from msgspec import Struct
 
-from gateway.core.embeddings import Embed
+from gateway.core.embeddings import EmbeddingRequest
 from gateway.core.errors import unsupported
-from gateway.core.plan import Outbound
+from gateway.core.plan import UpstreamRequest
 from gateway.core.turn import Text
 from gateway.providers.gigachat.frames import Count
 from gateway.providers.gigachat.rules import TEXT_COUNTED
-from gateway.providers.plan_builder import Draft
+from gateway.providers.plan_builder import PlanBuilder
 from gateway.providers.reader import parse_reply
 
 
@@ -16,7 +16,7 @@ class _Counted(Struct):
     tokens: Count
 
 
-def count_request(outbound: Outbound, draft: Draft) -> Outbound:
+def count_request(outbound: UpstreamRequest, draft: PlanBuilder) -> UpstreamRequest:
     """GigaChat counts bare texts. What tools and files would add cannot be counted, so it is refused."""
     turn, why = draft.turn, "GigaChat counts only plain text, and the gateway never estimates."
     if turn.tools or turn.options.output_format:
@@ -27,7 +27,7 @@ def count_request(outbound: Outbound, draft: Draft) -> Outbound:
     draft.apply(TEXT_COUNTED, "messages")
     contents = [message["content"] for message in outbound.body["messages"]]
     texts = [content if isinstance(content, str) else content[0]["text"] for content in contents]
-    return Outbound(
+    return UpstreamRequest(
         f"{draft.selection.profile.base_url}/tokens/count", {"model": outbound.body["model"], "input": texts}
     )
 
@@ -36,10 +36,10 @@ def read_count(body: bytes) -> int:
     return sum(text.tokens for text in parse_reply(body, list[_Counted]))
 
 
-def embedding_request(wanted: Embed, draft: Draft) -> Outbound:
+def embedding_request(wanted: EmbeddingRequest, draft: PlanBuilder) -> UpstreamRequest:
     if not isinstance(wanted.inputs[0], str):
         raise unsupported("input", "GigaChat takes texts, not OpenAI's token ids.")
     if wanted.dimensions not in (None, draft.selection.traits.get("dimensions")):
         raise unsupported("dimensions", "GigaChat's vectors have one size for each model. Leave it out.")
     body = {"model": draft.selection.model.upstream, "input": wanted.inputs}
-    return Outbound(f"{draft.selection.profile.base_url}/embeddings", body)
+    return UpstreamRequest(f"{draft.selection.profile.base_url}/embeddings", body)

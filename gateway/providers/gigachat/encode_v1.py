@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from msgspec import Raw
 
-from gateway.core.plan import Outbound
+from gateway.core.plan import UpstreamRequest
 from gateway.providers.gigachat.hosted import V1_NAMES
-from gateway.providers.gigachat.request import Json, Request, Said, result_of
-from gateway.providers.normalize.conversation import Use
+from gateway.providers.gigachat.request import Json, PlainMessage, Request, result_of
+from gateway.providers.normalize.conversation import CallWithResult
 
 
-def encode(request: Request) -> Outbound:
-    selection, choice = request.draft.selection, request.conversation.choice
+def encode(request: Request) -> UpstreamRequest:
+    selection, choice = request.builder.selection, request.conversation.choice
     functions = request.functions() + [{"name": name} for name in request.hosted(V1_NAMES)]
     forced, forbidden = choice.function or V1_NAMES.get(choice.hosted or ""), choice.mode == "none"
     if request.has_documents:
@@ -20,7 +20,7 @@ def encode(request: Request) -> Outbound:
     effort = request.effort(natively=not functions)  # Beside functions it gives a 500.
     messages: list[Json] = []
     for entry in request.history():
-        if isinstance(entry, Said):
+        if isinstance(entry, PlainMessage):
             messages.append(_message(entry))
         else:
             messages += _pairs(entry, request)
@@ -33,10 +33,10 @@ def encode(request: Request) -> Outbound:
         body["reasoning_effort"] = effort
     if request.account.profanity_check is not None:
         body["profanity_check"] = request.account.profanity_check
-    return request.outbound(f"{selection.profile.base_url}/chat/completions", body)
+    return request.upstream_request(f"{selection.profile.base_url}/chat/completions", body)
 
 
-def _message(said: Said) -> Json:
+def _message(said: PlainMessage) -> Json:
     message: Json = {"role": said.role, "content": said.text}
     if said.file:
         message["attachments"] = [said.file]
@@ -45,7 +45,7 @@ def _message(said: Said) -> Json:
     return message
 
 
-def _pairs(uses: list[Use], request: Request) -> Iterator[Json]:
+def _pairs(uses: list[CallWithResult], request: Request) -> Iterator[Json]:
     """v1 has one call a message, so parallel calls are told as if they had come one after another."""
     content = None if request.account.content_beside_call == "null" else ""
     for use in uses:

@@ -6,26 +6,26 @@ from itertools import groupby
 
 from msgspec import Raw
 
-from gateway.core.plan import Outbound
+from gateway.core.plan import UpstreamRequest
 from gateway.core.profile import Feature
 from gateway.providers.gigachat.hosted import V2_NAMES
-from gateway.providers.gigachat.request import Json, Request, Said, result_of, uuid_of
-from gateway.providers.normalize.conversation import Choice, Use
+from gateway.providers.gigachat.request import Json, PlainMessage, Request, result_of, uuid_of
+from gateway.providers.normalize.conversation import CallWithResult, Choice
 
 _VERSION = re.compile(r"(/v\d+)?$")
 
 
-def encode(request: Request) -> Outbound:
-    selection = request.draft.selection
+def encode(request: Request) -> UpstreamRequest:
+    selection = request.builder.selection
     functions = request.functions()
     options = request.sampling()
     if effort := request.effort(natively=True):
         options["reasoning"] = {"effort": effort}
-    if functions and request.draft.options.parallel_calls is not False and selection.can(Feature.PARALLEL_CALLS):
+    if functions and request.builder.options.parallel_calls is not False and selection.can(Feature.PARALLEL_CALLS):
         options["parallel_tool_calls"] = True
     messages: list[Json] = []
     for entry in request.history():
-        if isinstance(entry, Said):
+        if isinstance(entry, PlainMessage):
             messages.append(_message(entry))
         else:
             messages += _calls_and_results(entry, request)
@@ -39,7 +39,7 @@ def encode(request: Request) -> Outbound:
     if request.account.profanity_check is not None:
         body["disable_filter"] = not request.account.profanity_check
     # Only chat lives under /v2.
-    return request.outbound(_VERSION.sub("/v2/chat/completions", selection.profile.base_url, count=1), body)
+    return request.upstream_request(_VERSION.sub("/v2/chat/completions", selection.profile.base_url, count=1), body)
 
 
 def _tool_config(choice: Choice) -> Json:
@@ -50,14 +50,14 @@ def _tool_config(choice: Choice) -> Json:
     return {"mode": "none" if choice.mode == "none" else "auto"}
 
 
-def _message(said: Said) -> Json:
+def _message(said: PlainMessage) -> Json:
     content: list[Json] = [{"text": said.text}]
     if said.file:
         content.append({"files": [{"id": said.file}]})
     return {"role": said.role, "content": content, **({"tool_state_id": said.state_id} if said.state_id else {})}
 
 
-def _calls_and_results(uses: list[Use], request: Request) -> Iterator[Json]:
+def _calls_and_results(uses: list[CallWithResult], request: Request) -> Iterator[Json]:
     """The calls of one state id share a message, and so do their results: the server counts them."""
     for state_id, run in groupby(uses, lambda use: request.ids(use)[0]):
         together = list(run)

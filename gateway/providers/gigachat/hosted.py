@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from gateway.core.delta import Citation, Delta, StepEnd, StepStart, TextDelta
+from gateway.core.delta import Citation, Delta, HostedToolEnd, HostedToolStart, TextDelta
 from gateway.providers.gigachat.frames import Execution, File, Source
 from gateway.providers.gigachat.markers import Markers
 
@@ -26,11 +26,11 @@ _PASSAGE = re.compile(r"(?:.*(?:\n|[.!?…][*_)»\"]*\s)(?=\W*\w))?[\s.,;:]*", r
 _MAX_PASSAGE = 1000
 
 
-class HostedTraces:
+class HostedToolParser:
     def __init__(self, *, files_in_text: bool) -> None:
         self.seen = False
         self._tool: str | None = None  # Of the open step.
-        self._end = StepEnd()
+        self._end = HostedToolEnd()
         self._ran = False  # That step has finished, but what it found or made comes in later frames.
         self._sources: dict[str, Source] = {}
         self._markers = Markers(_FILE_TAG, '<img src="', '<div data-model-id="') if files_in_text else None
@@ -80,13 +80,13 @@ class HostedTraces:
         if tool != self._tool:
             yield from self._close()
             self.seen, self._tool = True, tool
-            yield StepStart(tool)
+            yield HostedToolStart(tool)
 
     def _close(self) -> Iterator[Delta]:
         if self._tool:
             made_nothing = self._tool in V1_NAMES and not self._end.file_id
             yield replace(self._end, ok=False) if made_nothing else self._end
-        self._tool, self._end, self._ran = None, StepEnd(), False
+        self._tool, self._end, self._ran = None, HostedToolEnd(), False
 
     def _write(self, text: str) -> Iterator[Delta]:
         # A drawing's step stays open, since its file may follow some words.

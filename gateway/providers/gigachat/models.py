@@ -6,8 +6,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from gateway.core.profile import Facts, Feature, Support
-from gateway.providers.base import Known
+from gateway.core.profile import Feature, ModelInfo, Support
+from gateway.providers.base import KnownModel
 from gateway.providers.normalize.names import NameRules
 
 YES, NO, UNKNOWN = Support
@@ -18,14 +18,14 @@ class Traits(Struct):
     dimensions: int | None = None  # Of an embedder's vectors.
 
 
-_SEES = Facts(capabilities={Feature.IMAGE: YES, Feature.AUDIO: YES})
-_BLIND = Facts(capabilities={Feature.IMAGE: NO, Feature.AUDIO: NO})
-_REASONS = Facts(reasoning_levels=("low", "medium", "high"), capabilities={Feature.REASONING: YES})
+_SEES = ModelInfo(capabilities={Feature.IMAGE: YES, Feature.AUDIO: YES})
+_BLIND = ModelInfo(capabilities={Feature.IMAGE: NO, Feature.AUDIO: NO})
+_REASONS = ModelInfo(reasoning_levels=("low", "medium", "high"), capabilities={Feature.REASONING: YES})
 
 KNOWN_MODELS = (
-    Known(
+    KnownModel(
         "*",
-        Facts(
+        ModelInfo(
             context_window=128_000,
             output_limit=8192,
             capabilities={
@@ -44,28 +44,28 @@ KNOWN_MODELS = (
         ),
     ),
     # The code interpreter ran on a test host, and was refused to an individual's account on the public one.
-    Known(
+    KnownModel(
         "*",
-        Facts(capabilities={Feature.WEB_SEARCH: YES, Feature.PAGE_READING: YES, Feature.CODE_INTERPRETER: UNKNOWN}),
+        ModelInfo(capabilities={Feature.WEB_SEARCH: YES, Feature.PAGE_READING: YES, Feature.CODE_INTERPRETER: UNKNOWN}),
         "v2",
     ),
-    Known("GigaChat-2", _BLIND),
-    Known("GigaChat-2-Pro", _SEES),
-    Known("GigaChat-2-Max", _SEES),
-    Known("GigaChat-3-Lightning", _BLIND),
-    Known("GigaChat-3-Pro", _SEES),
-    Known("GigaChat-3-Ultra", _SEES),
-    Known("GigaChat-3-Ultra", _REASONS),
-    Known("GigaChat-3-Ultra", Facts(capabilities={Feature.PARALLEL_CALLS: YES}), "v2"),
-    Known("*-Reasoning", _REASONS),
+    KnownModel("GigaChat-2", _BLIND),
+    KnownModel("GigaChat-2-Pro", _SEES),
+    KnownModel("GigaChat-2-Max", _SEES),
+    KnownModel("GigaChat-3-Lightning", _BLIND),
+    KnownModel("GigaChat-3-Pro", _SEES),
+    KnownModel("GigaChat-3-Ultra", _SEES),
+    KnownModel("GigaChat-3-Ultra", _REASONS),
+    KnownModel("GigaChat-3-Ultra", ModelInfo(capabilities={Feature.PARALLEL_CALLS: YES}), "v2"),
+    KnownModel("*-Reasoning", _REASONS),
     # In v2 only one effort has any effect.
-    Known("GigaChat-3-Ultra", Facts(reasoning_levels=("medium",)), "v2"),
-    Known("*-Reasoning", Facts(reasoning_levels=("medium",)), "v2"),
-    Known("*Embeddings*", Facts(capabilities=dict.fromkeys(Feature, NO) | {Feature.EMBEDDINGS: YES})),
-    Known("Embeddings", Facts(context_window=512, traits={"dimensions": 1024})),
-    Known("Embeddings-2", Facts(context_window=512, traits={"dimensions": 1024})),
-    Known("EmbeddingsGigaR", Facts(context_window=4096, traits={"dimensions": 2560})),
-    Known("GigaEmbeddings-3B-*", Facts(context_window=4096, traits={"dimensions": 2048})),
+    KnownModel("GigaChat-3-Ultra", ModelInfo(reasoning_levels=("medium",)), "v2"),
+    KnownModel("*-Reasoning", ModelInfo(reasoning_levels=("medium",)), "v2"),
+    KnownModel("*Embeddings*", ModelInfo(capabilities=dict.fromkeys(Feature, NO) | {Feature.EMBEDDINGS: YES})),
+    KnownModel("Embeddings", ModelInfo(context_window=512, traits={"dimensions": 1024})),
+    KnownModel("Embeddings-2", ModelInfo(context_window=512, traits={"dimensions": 1024})),
+    KnownModel("EmbeddingsGigaR", ModelInfo(context_window=4096, traits={"dimensions": 2560})),
+    KnownModel("GigaEmbeddings-3B-*", ModelInfo(context_window=4096, traits={"dimensions": 2048})),
 )
 
 _BUILT_INS = (

@@ -4,15 +4,24 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
-from gateway.core.delta import Arguments, CallStart, Delta, Keep, Reason, TextDelta, ThoughtDelta, Usage
-from gateway.core.errors import Code, GatewayError, broken_stream
-from gateway.core.plan import Outbound
+from gateway.core.delta import (
+    ArgumentsDelta,
+    CallStart,
+    Delta,
+    FinishReason,
+    StateDelta,
+    TextDelta,
+    ThoughtDelta,
+    Usage,
+)
+from gateway.core.errors import ErrorCode, GatewayError, protocol_error
+from gateway.core.plan import UpstreamRequest
 from gateway.core.profile import Feature
 from gateway.core.selection import Selection
-from gateway.providers.errors import Rejection, diagnose
+from gateway.providers.errors import ErrorResponse, match_error
 from gateway.providers.gigachat.errors import SYMPTOMS, TITLE
 from gateway.providers.gigachat.frames import Execution, FunctionCall, V1Frame, V2Frame, V2Part
-from gateway.providers.gigachat.hosted import HostedTraces
+from gateway.providers.gigachat.hosted import HostedToolParser
 from gateway.providers.gigachat.restore import restore_arguments
 from gateway.providers.gigachat.schema import changes_of
 from gateway.providers.gigachat.state import call_id_for, step_state
@@ -22,34 +31,38 @@ from gateway.providers.think_tags import ThinkTags
 
 _DONE = b"[DONE]"
 _FILTERS = ("blacklist", "request_blacklist", "request_whitelist", "request_filter", "response_blacklist")
-_REASONS = {"stop": Reason.STOP, "function_call": Reason.STOP, "length": Reason.LENGTH} | dict.fromkeys(
-    _FILTERS, Reason.FILTER
-)
+_REASONS = {
+    "stop": FinishReason.STOP,
+    "function_call": FinishReason.STOP,
+    "length": FinishReason.LENGTH,
+} | dict.fromkeys(_FILTERS, FinishReason.FILTER)
 
 _v1_frame = msgspec.json.Decoder(V1Frame).decode
 _v2_frame = msgspec.json.Decoder(V2Frame).decode
 
 
-class WithReducedSchemas(Outbound, frozen=True):
+class WithReducedSchemas(UpstreamRequest, frozen=True):
     functions: Sequence[Function] = ()  # With the client's own schemas.
 
 
 class _GigaChatReader(Reader):
-    def __init__(self, selection: Selection, outbound: Outbound, *, hosted: bool) -> None:
+    def __init__(self, selection: Selection, outbound: UpstreamRequest, *, hosted: bool) -> None:
         super().__init__(selection)
         self._reduced = outbound.functions if isinstance(outbound, WithReducedSchemas) else ()
-        self._traces = HostedTraces(files_in_text=selection.api_mode == "v1") if hosted else None
+        self._traces = HostedToolParser(files_in_text=selection.api_mode == "v1") if hosted else None
         self._tags = ThinkTags() if selection.can(Feature.REASONING) else None
         self._calls: list[FunctionCall] = []
         self._state_id: str | None = None
 
     def flush(self) -> Iterator[Delta]:
         if self._tags:
-            yield from self._traced(self._tags.flush(needs_answer=self.outcome is Reason.STOP and not self._calls))
+            yield from self._traced(
+                self._tags.flush(needs_answer=self.outcome is FinishReason.STOP and not self._calls)
+            )
         if self._traces:
             yield from self._traces.flush()
             if self._traces.seen and self._state_id and not self._calls:
-                yield Keep(step_state(self.selection.origin, self._state_id))
+                yield StateDelta(step_state(self.selection.origin, self._state_id))
         # A call comes whole and last, and its id must hold the state id, which may come in a later frame.
         taken: set[str | None] = set()
         called = {call.name for call in self._calls}
@@ -59,11 +72,11 @@ class _GigaChatReader(Reader):
             taken.add(given)
             yield CallStart(index, call_id_for(self.selection.origin, self._state_id, given), call.name)
             arguments, changed = _arguments(call), changes.get(call.name)
-            yield Arguments(index, restore_arguments(arguments, changed) if changed else arguments)
+            yield ArgumentsDelta(index, restore_arguments(arguments, changed) if changed else arguments)
 
     def _text(self, text: str) -> Iterable[Delta]:
         if self.outcome:
-            raise broken_stream("text came after the finish reason")
+            raise protocol_error("text came after the finish reason")
         deltas = self._tags.split(text) if self._tags else (TextDelta(text),)
         return self._traced(deltas) if self._traces else deltas
 
@@ -85,7 +98,7 @@ class _GigaChatReader(Reader):
         if reason == malformed or (reason == "function_call" and not self._calls):
             self.outcome = malformed_call(TITLE)
         elif reason == "error":
-            self.outcome = GatewayError(Code.PROVIDER_FAILURE, f"{TITLE} failed while it answered. Try again.")
+            self.outcome = GatewayError(ErrorCode.PROVIDER_FAILURE, f"{TITLE} failed while it answered. Try again.")
         else:
             self.outcome = _REASONS.get(reason) or unknown_finish(TITLE)
 
@@ -93,7 +106,7 @@ class _GigaChatReader(Reader):
 class V1Reader(_GigaChatReader):
     def read(self, event: bytes, data: bytes) -> Iterator[Delta]:
         if data == _DONE:
-            self.marked = True
+            self.saw_end_marker = True
             return
         frame = _v1_frame(data)
         if usage := frame.usage:
@@ -144,10 +157,10 @@ class V2Reader(_GigaChatReader):
             self._count(usage.input_tokens, details.cached_tokens if details else None, usage.output_tokens)
         if frame.finish_reason:
             self._finish(frame.finish_reason, malformed="function_call_error")
-        self.marked = event == b"response.message.done"
+        self.saw_end_marker = event == b"response.message.done"
 
 
-def _traces_in(part: V2Part, traces: HostedTraces) -> Iterator[Delta]:
+def _traces_in(part: V2Part, traces: HostedToolParser) -> Iterator[Delta]:
     if part.tool_execution:
         yield from traces.execution(part.tool_execution)
     if part.inline_data and part.inline_data.sources:
@@ -166,5 +179,5 @@ def _arguments(call: FunctionCall) -> str:
 
 def _error(status: int | None, frame: bytes) -> GatewayError:
     if status is None and b"error" not in frame:
-        return broken_stream("a frame has neither choices nor usage")
-    return diagnose(TITLE, Rejection(status or 200, frame), SYMPTOMS)
+        return protocol_error("a frame has neither choices nor usage")
+    return match_error(TITLE, ErrorResponse(status or 200, frame), SYMPTOMS)

@@ -9,27 +9,27 @@ import msgspec
 from msgspec import Raw
 
 from gateway.core import rules
-from gateway.core.plan import Outbound, Upload
+from gateway.core.plan import Upload, UpstreamRequest
 from gateway.core.profile import Feature, Support
 from gateway.core.turn import Text
 from gateway.providers.gigachat import rules as own_rules
-from gateway.providers.gigachat.attachments import spelling_of
+from gateway.providers.gigachat.attachments import gigachat_mime_type
 from gateway.providers.gigachat.schema import reduce_schemas
 from gateway.providers.gigachat.state import ids_in, step_id_in
 from gateway.providers.normalize.conversation import (
     Attachment,
+    CallWithResult,
     Content,
     Conversation,
     ModelTurn,
     Reasoning,
-    Use,
     UserTurn,
     attachments_of,
 )
 from gateway.providers.normalize.history import is_json_object
 from gateway.providers.normalize.labels import file_line
-from gateway.providers.normalize.tools import note_unenforced
-from gateway.providers.plan_builder import Draft, nearest_effort
+from gateway.providers.normalize.tools import report_unenforced
+from gateway.providers.plan_builder import PlanBuilder, nearest_effort
 
 OPTIONS = frozenset(
     {"temperature", "top_p", "max_output_tokens", "output_format", "parallel_calls", "effort", "cache_key"}
@@ -39,7 +39,7 @@ _COLDEST = 0.0001  # GigaChat wants more than 0, and is deterministic under 0.00
 Json = dict[str, Any]
 
 
-class Said(msgspec.Struct):
+class PlainMessage(msgspec.Struct):
     """A message without calls. It has at most one file."""
 
     role: str
@@ -49,9 +49,9 @@ class Said(msgspec.Struct):
 
 
 class Request:
-    def __init__(self, conversation: Conversation, draft: Draft) -> None:
+    def __init__(self, conversation: Conversation, draft: PlanBuilder) -> None:
         self.conversation = conversation
-        self.draft = draft
+        self.builder = draft
         self.account = draft.selection.profile.gigachat
         self._system = [conversation.system]
         self._uploads: list[Upload] = []
@@ -66,13 +66,13 @@ class Request:
             self._system.append("Answer by calling one of the functions.")
 
     def functions(self) -> list[Json]:
-        note_unenforced(self.conversation.functions, self.draft)
-        functions, whole = [], self.draft.selection.traits["schemas"] == "whole"
+        report_unenforced(self.conversation.functions, self.builder)
+        functions, whole = [], self.builder.selection.traits["schemas"] == "whole"
         given = [function.schema for function in self.conversation.functions]
         schemas = [(schema, False) for schema in given] if whole else reduce_schemas(given)
         for function, (schema, weakened) in zip(self.conversation.functions, schemas, strict=True):
             if weakened:
-                self.draft.apply(own_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
+                self.builder.apply(own_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
             functions.append({"name": function.name, "description": function.description, "parameters": Raw(schema)})
         return functions
 
@@ -81,7 +81,7 @@ class Request:
 
     def effort(self, *, natively: bool) -> str | None:
         """The effort to send as a field. Call it before `history`, whose system message it may add to."""
-        draft, asked = self.draft, self.draft.options.effort
+        draft, asked = self.builder, self.builder.options.effort
         levels = draft.selection.reasoning_levels or ("medium",)
         natively &= draft.selection.capabilities[Feature.REASONING] is Support.SUPPORTED
         if asked is None:
@@ -99,9 +99,9 @@ class Request:
         return None
 
     def sampling(self) -> Json:
-        options = self.draft.options
+        options = self.builder.options
         # Unset, the limit may be as low as 1024, which would cut any large patch.
-        limit = options.max_output_tokens or self.account.default_max_tokens or self.draft.selection.output_limit
+        limit = options.max_output_tokens or self.account.default_max_tokens or self.builder.selection.output_limit
         fields: Json = {"max_tokens": limit}
         if options.temperature is not None:
             fields["temperature"] = max(options.temperature, _COLDEST)
@@ -113,54 +113,54 @@ class Request:
             fields["response_format"] = {"type": "json_schema", "schema": schema, "strict": bool(output.strict)}
         return fields
 
-    def history(self) -> Iterator[Said | list[Use]]:
+    def history(self) -> Iterator[PlainMessage | list[CallWithResult]]:
         if system := "\n\n".join(filter(None, self._system)):
-            yield Said("system", system)
+            yield PlainMessage("system", system)
         for turn in self.conversation.turns:
             if isinstance(turn, UserTurn):
                 yield from self._user(turn.parts)
                 continue
             # Prose beside a call has given a 500, so it goes ahead in a message of its own.
             yield from self._prose(turn)
-            if turn.uses:
-                yield turn.uses
+            if turn.calls:
+                yield turn.calls
             # Only a user's message can carry a file.
-            for use in turn.uses:
+            for use in turn.calls:
                 for attachment in attachments_of(use.result):
                     yield from self._user([Text(f"The file that {use.name} returned:"), attachment])
 
-    def ids(self, use: Use) -> tuple[str | None, str | None]:
+    def ids(self, use: CallWithResult) -> tuple[str | None, str | None]:
         """The state id to replay, and the server's own id for the call."""
         state_id, call_id = ids_in(use.state)
         return self._replayed(state_id), call_id
 
-    def outbound(self, url: str, body: Json) -> Outbound:
+    def upstream_request(self, url: str, body: Json) -> UpstreamRequest:
         if self.account.flags:
             body["flags"] = self.account.flags
-        key = self.draft.options.cache_key
+        key = self.builder.options.cache_key
         # A steady session id raises the hits in GigaChat's prefix cache. As a digest, no client text is in a header.
         headers = {"x-session-id": uuid_of(key)} if key else {}
-        return Outbound(url, body, headers, tuple(self._uploads))
+        return UpstreamRequest(url, body, headers, tuple(self._uploads))
 
     def _replayed(self, state_id: str | None) -> str | None:
         if state_id and not self.account.replay_state_id:
-            self.draft.apply(own_rules.STATE_ID_OFF)
+            self.builder.apply(own_rules.STATE_ID_OFF)
             return None
         return state_id
 
-    def _prose(self, turn: ModelTurn) -> list[Said]:
-        said: list[Said] = []
+    def _prose(self, turn: ModelTurn) -> list[PlainMessage]:
+        said: list[PlainMessage] = []
         for part in turn.parts:
             if isinstance(part, Text):
-                said.append(Said("assistant", part.text))
+                said.append(PlainMessage("assistant", part.text))
             elif isinstance(part, Reasoning):
                 if part.text:
-                    self.draft.apply(rules.PAST_REASONING)
+                    self.builder.apply(rules.PAST_REASONING)
                 if said and (state_id := step_id_in(part.state)):
                     said[-1].state_id = self._replayed(state_id)
         return said
 
-    def _user(self, parts: list[Content]) -> Iterator[Said]:
+    def _user(self, parts: list[Content]) -> Iterator[PlainMessage]:
         lines: list[str] = []
         file = None
         for part in parts:
@@ -168,24 +168,24 @@ class Request:
                 lines.append(part.text)
                 continue
             if file:
-                yield Said("user", "\n".join(lines) or "(attached)", file)
+                yield PlainMessage("user", "\n".join(lines) or "(attached)", file)
                 lines = []
             if part.source.filename:
                 lines.append(file_line(part.source.filename))
             file = self._file_for(part)
-        yield Said("user", "\n".join(lines) or "(attached)", file)
+        yield PlainMessage("user", "\n".join(lines) or "(attached)", file)
 
     def _file_for(self, attachment: Attachment) -> Upload | str | None:
         """An id, or an upload that will give one."""
         if attachment.source.detail not in (None, "auto"):
-            self.draft.apply(rules.MEDIA_DETAIL)
+            self.builder.apply(rules.MEDIA_DETAIL)
         if attachment.mime is None or attachment.data is None:
             return attachment.source.file_id
-        self._uploads.append(Upload(spelling_of(attachment.mime), attachment.data))
+        self._uploads.append(Upload(gigachat_mime_type(attachment.mime), attachment.data))
         return self._uploads[-1]
 
 
-def result_of(use: Use) -> Raw:
+def result_of(use: CallWithResult) -> Raw:
     """GigaChat refuses a result that is not the JSON text of an object."""
     text = use.text
     if not text and attachments_of(use.result):

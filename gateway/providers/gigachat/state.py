@@ -12,7 +12,7 @@ from uuid import UUID
 
 import msgspec
 
-from gateway.core.envelope import State, seal_call_id
+from gateway.core.envelope import ProviderState, encode_call_id
 from gateway.core.ids import new_id
 
 _HAS_STATE, _HAS_CALL = 1, 2
@@ -28,7 +28,7 @@ def call_id_for(origin: bytes, state_id: str | None, call_id: str | None) -> str
         payload = bytes([flags]) + _packed(state_id) + _packed(call_id)
     except ValueError:
         payload = msgspec.json.encode([state_id, call_id, os.urandom(4).hex()])
-    return seal_call_id(State(origin, payload))
+    return encode_call_id(ProviderState(origin, payload))
 
 
 def ids_in(payload: bytes | None) -> tuple[str | None, str | None]:
@@ -44,8 +44,8 @@ def ids_in(payload: bytes | None) -> tuple[str | None, str | None]:
     return None, None
 
 
-def step_state(origin: bytes, state_id: str) -> State:
-    return State(origin, _OF_A_STEP + state_id.encode())
+def step_state(origin: bytes, state_id: str) -> ProviderState:
+    return ProviderState(origin, _OF_A_STEP + state_id.encode())
 
 
 def step_id_in(payload: bytes | None) -> str | None:

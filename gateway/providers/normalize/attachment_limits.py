@@ -4,15 +4,17 @@ from gateway.core import rules
 from gateway.core.errors import unsupported
 from gateway.core.settings import MEGABYTE
 from gateway.providers.normalize.conversation import Attachment, ModelTurn, UserTurn
-from gateway.providers.normalize.media import MediaRules, left_out
-from gateway.providers.plan_builder import Draft
+from gateway.providers.normalize.media import MediaRules, omitted_note
+from gateway.providers.plan_builder import PlanBuilder
 
 
-def keep_the_newest(turns: list[UserTurn | ModelTurn], accepted: MediaRules, draft: Draft) -> list[Attachment]:
+def drop_oldest_attachments(
+    turns: list[UserTurn | ModelTurn], accepted: MediaRules, draft: PlanBuilder
+) -> list[Attachment]:
     kept = []
     images = weight = 0
     for turn in reversed(turns):
-        for parts in reversed([use.result for use in turn.uses] if isinstance(turn, ModelTurn) else [turn.parts]):
+        for parts in reversed([use.result for use in turn.calls] if isinstance(turn, ModelTurn) else [turn.parts]):
             for index in reversed(range(len(parts))):
                 if isinstance(attachment := parts[index], Attachment):
                     is_image = attachment.kind == "image"
@@ -21,8 +23,8 @@ def keep_the_newest(turns: list[UserTurn | ModelTurn], accepted: MediaRules, dra
                     if weight > accepted.max_total or (is_image and images > accepted.max_images):
                         if draft.new_input.must_deliver(attachment.source):
                             raise unsupported(attachment.source.path, _too_many(accepted))
-                        draft.apply(rules.MEDIA_CROWDED_OUT)
-                        parts[index] = left_out(attachment.source, "It made room for newer ones.")
+                        draft.apply(rules.OLD_MEDIA_DROPPED)
+                        parts[index] = omitted_note(attachment.source, "It made room for newer ones.")
                     else:
                         kept.append(attachment)
     return kept

@@ -1,7 +1,7 @@
 """Budgets of tokens: for thinking, where a model takes no effort, and for the whole answer."""
 
 from gateway.core.rules import Rule
-from gateway.providers.plan_builder import Draft
+from gateway.providers.plan_builder import PlanBuilder
 
 BUDGETS = {"minimal": 1024, "low": 4096, "medium": 8192, "high": 16_384, "xhigh": 24_576, "max": 32_768}
 
@@ -12,7 +12,7 @@ def budget_for(effort: str, limit: int | None, least: int) -> int:
     return max(min(budget, limit // 2) if limit else budget, least)
 
 
-def output_limit(draft: Draft, capped: Rule) -> int | None:
+def output_limit(draft: PlanBuilder, capped: Rule) -> int | None:
     """The client's limit, if it set one, within the model's own."""
     asked, most = draft.options.max_output_tokens, draft.selection.output_limit
     if asked and most and asked > most:

@@ -8,8 +8,8 @@ from typing import Literal
 from msgspec import Struct
 
 from gateway.core import rules
-from gateway.core.turn import Call, HostedTool, Media, MediaKind, Text, Tool
-from gateway.providers.plan_builder import Draft
+from gateway.core.turn import HostedTool, Media, MediaKind, Text, Tool, ToolCall
+from gateway.providers.plan_builder import PlanBuilder
 
 
 class Attachment(Struct, frozen=True):
@@ -35,14 +35,14 @@ class Reasoning(Struct, frozen=True):
     state: bytes | None
 
 
-class Use(Struct):
+class CallWithResult(Struct):
     """A past call with its result."""
 
-    id: str  # Unique in the conversation, but in the client's spelling: see `fit_id`.
+    id: str  # Unique in the conversation, but in the client's spelling: see `legal_call_id`.
     name: str
     arguments: str  # The JSON text of an object.
     state: bytes | None
-    source: Call
+    source: ToolCall
     result: list[Content]
 
     @property
@@ -62,8 +62,8 @@ class UserTurn(Struct):
 class ModelTurn(Struct):
     """What the model said in one go, in order. It has a text or a call; `uses` are the calls among the parts."""
 
-    parts: list[Text | Reasoning | Use]
-    uses: list[Use]
+    parts: list[Text | Reasoning | CallWithResult]
+    calls: list[CallWithResult]
     name: str | None = None  # Only on a route with the trait `author_names`.
 
 
@@ -92,11 +92,11 @@ class Conversation(Struct):
     tools_by_name: Mapping[str, Tool]  # For raising: all that the model may have seen, in the history too.
     attachments: list[Attachment]  # Those of the turns, in no order.
 
-    def end_with_user(self, draft: Draft) -> None:
+    def end_with_user(self, draft: PlanBuilder) -> None:
         """For a provider that only answers a user or a result."""
         last = self.turns[-1] if self.turns else None
-        if last is None or (isinstance(last, ModelTurn) and not last.uses):
-            draft.apply(rules.NUDGE)
+        if last is None or (isinstance(last, ModelTurn) and not last.calls):
+            draft.apply(rules.USER_TURN_ADDED)
             self.turns.append(UserTurn([Text("Continue.")]))
 
 
@@ -112,6 +112,6 @@ def attachments_of(parts: list[Content]) -> list[Attachment]:
     return [part for part in parts if isinstance(part, Attachment)]
 
 
-def fit_id(call_id: str, legal: re.Pattern[str], length: int = 24) -> str:
+def legal_call_id(call_id: str, legal: re.Pattern[str], length: int = 24) -> str:
     """The id itself if the provider takes it. Else letters and digits that depend on it alone."""
     return call_id if legal.fullmatch(call_id) else sha256(call_id.encode()).hexdigest()[:length]

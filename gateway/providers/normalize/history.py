@@ -11,16 +11,35 @@ from collections.abc import Callable
 import msgspec
 
 from gateway.core import rules
-from gateway.core.errors import Code, GatewayError, invalid
-from gateway.core.turn import Call, CallKind, HostedStep, Media, Message, Part, Result, Summary, Text, Thought
+from gateway.core.errors import ErrorCode, GatewayError, invalid
+from gateway.core.turn import (
+    CallKind,
+    CompactionSummary,
+    HostedToolRun,
+    Media,
+    Message,
+    Part,
+    Text,
+    Thought,
+    ToolCall,
+    ToolResult,
+)
 from gateway.providers.normalize import freeform, labels
-from gateway.providers.normalize.attachment_limits import keep_the_newest
-from gateway.providers.normalize.conversation import Content, Conversation, ModelTurn, Reasoning, Use, UserTurn, text_of
+from gateway.providers.normalize.attachment_limits import drop_oldest_attachments
+from gateway.providers.normalize.conversation import (
+    CallWithResult,
+    Content,
+    Conversation,
+    ModelTurn,
+    Reasoning,
+    UserTurn,
+    text_of,
+)
 from gateway.providers.normalize.hosted_options import HostedRules
-from gateway.providers.normalize.media import MediaRules, attach, left_out
+from gateway.providers.normalize.media import MediaRules, attach, omitted_note
 from gateway.providers.normalize.names import NameRules
-from gateway.providers.normalize.tools import Toolbox
-from gateway.providers.plan_builder import Draft
+from gateway.providers.normalize.tools import ToolSet
+from gateway.providers.plan_builder import PlanBuilder
 
 _NO_RESULT = "The call was interrupted, and its result is not known."
 _NO_CALL = (
@@ -42,16 +61,16 @@ class _Retold(Text, frozen=True):
     """A hosted step as a line of text."""
 
 
-def lower(
-    draft: Draft, names: NameRules, media: MediaRules, hosted: HostedRules, replays_steps: Callable[[bytes], bool]
+def normalize(
+    draft: PlanBuilder, names: NameRules, media: MediaRules, hosted: HostedRules, replays_steps: Callable[[bytes], bool]
 ) -> Conversation:
-    toolbox = Toolbox(draft, names, hosted)
+    toolbox = ToolSet(draft, names, hosted)
     history = _History(draft, toolbox, media, replays_steps)
     for message in draft.turn.messages:
         history.add(message)
     history.close()
-    attachments = keep_the_newest(history.turns, media, draft) if history.has_attachments else []
-    offer = toolbox.offer()
+    attachments = drop_oldest_attachments(history.turns, media, draft) if history.has_attachments else []
+    offer = toolbox.resolve()
     system = "\n\n".join([*history.system, *toolbox.notes])
     return Conversation(system, history.turns, *offer, toolbox.by_name, attachments)
 
@@ -66,26 +85,26 @@ def is_json_object(text: str) -> bool:
 
 class _History:
     def __init__(
-        self, draft: Draft, toolbox: Toolbox, media: MediaRules, replays_steps: Callable[[bytes], bool]
+        self, draft: PlanBuilder, toolbox: ToolSet, media: MediaRules, replays_steps: Callable[[bytes], bool]
     ) -> None:
         self.system: list[str] = []
         self.turns: list[UserTurn | ModelTurn] = []
         self.has_attachments = False
-        self._draft = draft
-        self._toolbox = toolbox
+        self._builder = draft
+        self._tool_set = toolbox
         self._media = media
         self._traits = draft.selection.traits
         self._replays_steps = replays_steps
         self._speaking: ModelTurn | None = None  # The model's turn that its next item would join.
         self._author: str | None = None  # Of the last message in that turn.
         self._replayed = 0  # How many of that turn's parts are known to need no retelling.
-        self._unanswered: dict[str, deque[tuple[ModelTurn, Use]]] = {}
+        self._unanswered: dict[str, deque[tuple[ModelTurn, CallWithResult]]] = {}
         self._ids: Counter[str] = Counter()
 
     def add(self, message: Message) -> None:
         if message.role == "tool":
             for part in message.parts:
-                if isinstance(part, Result):
+                if isinstance(part, ToolResult):
                     self._add_result(part, message.path)
         elif message.role != "assistant":
             self._add_message(message)
@@ -99,12 +118,12 @@ class _History:
         self._end_speech()
         for uses in self._unanswered.values():
             for _, use in uses:
-                self._draft.apply(rules.UNANSWERED_CALL)
+                self._builder.apply(rules.UNANSWERED_CALL)
                 use.result = [Text(_NO_RESULT)]
 
     def _add_message(self, message: Message) -> None:
         match message.parts:
-            case [Summary(None, str(encrypted))] if self._traits.get("compaction_items"):
+            case [CompactionSummary(None, str(encrypted))] if self._traits.get("compaction_items"):
                 self._add_turn(UserTurn([], compaction=encrypted))
                 return
         if not (content := self._not_blank(self._content(message.parts))):
@@ -113,7 +132,7 @@ class _History:
         is_leading = is_system_text and not self.turns
         name = message.name
         if name and (is_leading or not self._has_field_for(name)):
-            self._draft.apply(rules.NAME_AS_TEXT)
+            self._builder.apply(rules.NAME_AS_TEXT)
             content, name = [Text(labels.author_line(name)), *content], None
         if is_leading:
             self.system.append(text_of(content))
@@ -122,7 +141,7 @@ class _History:
         elif is_system_text and self._traits.get("developer_role"):
             self._add_turn(UserTurn(content, "developer", name))
         else:
-            self._draft.apply(rules.LATE_SYSTEM)
+            self._builder.apply(rules.LATE_SYSTEM)
             self._add_turn(UserTurn(labels.from_operator(content), "user", name))
 
     def _add_named_speech(self, parts: list[Part], name: str) -> None:
@@ -132,7 +151,7 @@ class _History:
         needs_line = not in_field
         for part in parts:
             if needs_line and isinstance(part, Text) and part.text.strip():
-                self._draft.apply(rules.NAME_AS_TEXT)
+                self._builder.apply(rules.NAME_AS_TEXT)
                 self._add_spoken(Text(f"{labels.author_line(name)}\n{part.text}", part.phase))
                 needs_line = False
             else:
@@ -153,74 +172,76 @@ class _History:
         if turn is None:
             return
         if _Retold in map(type, turn.parts):
-            self._draft.apply(rules.RETOLD_ITEM)
-        if not turn.uses and all(isinstance(part, Reasoning) for part in turn.parts):
+            self._builder.apply(rules.ITEM_AS_TEXT)
+        if not turn.calls and all(isinstance(part, Reasoning) for part in turn.parts):
             # A turn that the token limit ended in mid-thought. No provider takes thinking with nothing after it.
-            self._draft.apply(rules.PAST_REASONING)
+            self._builder.apply(rules.PAST_REASONING)
             self.turns.pop()
 
     def _add_spoken(self, part: Part) -> None:
-        spoken: Text | Reasoning | Use
+        spoken: Text | Reasoning | CallWithResult
         match part:
-            case Call():
+            case ToolCall():
                 spoken = self._use(part)
             case Text(text) if text.strip():
                 spoken = part
             case Thought(text, state):
-                spoken = Reasoning(text, self._draft.own(state))
+                spoken = Reasoning(text, self._builder.payload_if_same_origin(state))
                 if spoken.state is not None and self._speaking and self._replays_steps(spoken.state):
                     parts, start = self._speaking.parts, self._replayed
                     parts[start:] = [each for each in parts[start:] if not isinstance(each, _Retold)]
                     self._replayed = len(parts)
-            case HostedStep(_, account):
+            case HostedToolRun(_, account):
                 spoken = _Retold(f"[{account}]")
             case _:
-                self._draft.apply(rules.BLANK_MESSAGE)
+                self._builder.apply(rules.BLANK_MESSAGE)
                 return
         if self._speaking is None:
             self._speaking, self._replayed = ModelTurn([], []), 0
             self.turns.append(self._speaking)
         self._speaking.parts.append(spoken)
-        if isinstance(spoken, Use):
-            self._speaking.uses.append(spoken)
+        if isinstance(spoken, CallWithResult):
+            self._speaking.calls.append(spoken)
             self._unanswered.setdefault(spoken.source.id, deque()).append((self._speaking, spoken))
 
-    def _use(self, call: Call) -> Use:
+    def _use(self, call: ToolCall) -> CallWithResult:
         if call.kind is CallKind.FREEFORM:
             arguments = freeform.wrap(call.arguments)
         elif not is_json_object(arguments := call.arguments):
-            self._draft.apply(rules.BROKEN_ARGUMENTS)
+            self._builder.apply(rules.BROKEN_ARGUMENTS)
             arguments = msgspec.json.encode({"invalid_arguments": arguments} if arguments.strip() else {}).decode()
         unique = call.id
         while self._ids[unique]:
             self._ids[unique] += 1
             unique = f"{unique}_{self._ids[unique]}"
         self._ids[unique] = 1
-        return Use(unique, self._toolbox.name_of(call), arguments, self._draft.own(call.state), call, [])
+        return CallWithResult(
+            unique, self._tool_set.name_of(call), arguments, self._builder.payload_if_same_origin(call.state), call, []
+        )
 
-    def _add_result(self, result: Result, path: str) -> None:
+    def _add_result(self, result: ToolResult, path: str) -> None:
         content = self._content(result.content)
-        if result.found is not None:
-            found = [self._toolbox.add(tool, found=True) for tool in result.found]
+        if result.discovered_tools is not None:
+            found = [self._tool_set.add(tool, found=True) for tool in result.discovered_tools]
             content = [Text(f"You can now call: {', '.join(found)}." if found else "No tool was found.")]
         uses = self._unanswered.get(result.call_id) if result.call_id is not None else None
         if not uses:
-            if result.id_field and self._draft.new_input.is_first_turn:
+            if result.id_field and self._builder.new_input.is_first_turn:
                 raise invalid(f"{path}.{result.id_field}", _NO_CALL)
-            self._draft.apply(rules.ORPHAN_RESULT)
+            self._builder.apply(rules.ORPHAN_RESULT)
             self._add_turn(UserTurn(labels.from_tool(result.name, self._not_blank(content))))
             return
         # Where ids repeat, a result answers the turn at hand, in order, and not a call abandoned long ago.
         turn = self.turns[-1]
-        if len(uses) > 1 and isinstance(turn, ModelTurn) and turn.uses:
+        if len(uses) > 1 and isinstance(turn, ModelTurn) and turn.calls:
             self._abandon_before(turn, uses)
         uses.popleft()[1].result = content
-        if self._speaking and self._speaking.uses:
+        if self._speaking and self._speaking.calls:
             self._end_speech()
 
-    def _abandon_before(self, turn: ModelTurn, uses: deque[tuple[ModelTurn, Use]]) -> None:
+    def _abandon_before(self, turn: ModelTurn, uses: deque[tuple[ModelTurn, CallWithResult]]) -> None:
         while len(uses) > 1 and uses[0][0] is not turn:
-            self._draft.apply(rules.UNANSWERED_CALL)
+            self._builder.apply(rules.UNANSWERED_CALL)
             uses.popleft()[1].result = [Text(_NO_RESULT)]
 
     def _content(self, parts: list[Part] | list[Text | Media]) -> list[Content]:
@@ -231,26 +252,26 @@ class _History:
                     content.append(part)
                 case Media():
                     content.append(self._attachment(part))
-                case Summary(None):
-                    self._draft.apply(rules.FOREIGN_COMPACTION)
+                case CompactionSummary(None):
+                    self._builder.apply(rules.FOREIGN_COMPACTION)
                     content.append(_LOST_SUMMARY)
-                case Summary(text):
+                case CompactionSummary(text):
                     content.append(Text(f"{_SUMMARY}{text}"))
         return content
 
     def _attachment(self, media: Media) -> Content:
         self.has_attachments = True
         try:
-            return attach(media, self._media, self._draft)
+            return attach(media, self._media, self._builder)
         except GatewayError as refusal:
-            new = self._draft.new_input
-            if new.must_deliver(media) or (refusal.code is Code.INVALID_REQUEST and new.must_resolve(media)):
+            new = self._builder.new_input
+            if new.must_deliver(media) or (refusal.code is ErrorCode.INVALID_REQUEST and new.must_resolve(media)):
                 raise
-            self._draft.apply(rules.MEDIA_LEFT_OUT)
-            return left_out(media, refusal.message.partition(": ")[2])
+            self._builder.apply(rules.MEDIA_LEFT_OUT)
+            return omitted_note(media, refusal.message.partition(": ")[2])
 
     def _not_blank(self, content: list[Content]) -> list[Content]:
         kept = [part for part in content if not isinstance(part, Text) or part.text.strip()]
         if len(kept) < len(content):
-            self._draft.apply(rules.BLANK_MESSAGE)
+            self._builder.apply(rules.BLANK_MESSAGE)
         return kept

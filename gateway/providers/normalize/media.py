@@ -15,7 +15,7 @@ from gateway.core.settings import MEGABYTE
 from gateway.core.turn import Media, MediaKind, Text
 from gateway.providers.normalize.conversation import Attachment, Content, kind_of
 from gateway.providers.normalize.labels import file_line
-from gateway.providers.plan_builder import Draft
+from gateway.providers.plan_builder import PlanBuilder
 
 _SAME_TYPE = {
     "image/jpg": "image/jpeg",
@@ -53,24 +53,24 @@ class MediaRules(Struct, frozen=True):
     max_total: int = 70 * MEGABYTE
 
 
-def attach(media: Media, accepted: MediaRules, draft: Draft) -> Content:
+def attach(media: Media, accepted: MediaRules, draft: PlanBuilder) -> Content:
     """Raises if the route cannot take it. The caller decides if that refuses the request."""
     if media.is_inline:
         return _inline(media, accepted, draft)
     draft.require(Feature(media.kind), media.path)
     if media.url is None:
-        at_hand = media.verified or (accepted.file_ids and not is_shelf_id(media.file_id or ""))
+        at_hand = media.verified or (accepted.file_ids and not is_gateway_file_id(media.file_id or ""))
     elif media.url.lower().startswith(("http://", "https://")):
         at_hand = media.kind in accepted.urls
     else:
         raise invalid(media.path, "Give a data URL, or an http or https URL.")
     if at_hand:
         return Attachment(media)
-    draft.fetches.append(media)
+    draft.pending_downloads.append(media)
     return _NOT_YET
 
 
-def left_out(media: Media, why: str) -> Text:
+def omitted_note(media: Media, why: str) -> Text:
     """The note for the model. It is the same on every turn, so that the upstream prefix does not change."""
     name = f"{file_line(media.filename)} " if media.filename else ""
     return Text(
@@ -79,12 +79,12 @@ def left_out(media: Media, why: str) -> Text:
     )
 
 
-def is_shelf_id(file_id: str) -> bool:
+def is_gateway_file_id(file_id: str) -> bool:
     """Whether it has the shape of the ids that `/files` gives, which are GigaChat's."""
     return bool(_UUID.fullmatch(file_id))
 
 
-def type_of(declared: str, filename: str | None) -> str:
+def mime_type_of(declared: str, filename: str | None) -> str:
     """The MIME type under its usual name. Where none was declared, the file's name tells it."""
     mime = declared.partition(";")[0].strip().lower()
     if mime in ("", "application/octet-stream"):
@@ -95,7 +95,7 @@ def type_of(declared: str, filename: str | None) -> str:
 def read_data_url(media: Media) -> tuple[str, bytes, str]:
     """The type, the bytes, and the bytes in plain base64."""
     header, _, payload = (media.url or "").partition(",")
-    mime = type_of(header[5:300], media.filename)
+    mime = mime_type_of(header[5:300], media.filename)
     if not header[-300:].rstrip().lower().endswith("base64"):
         data = unquote_to_bytes(payload)
         return mime, data, binascii.b2a_base64(data, newline=False).decode()
@@ -123,7 +123,7 @@ def check_size(data: bytes, limit: int, path: str) -> None:
         )
 
 
-def _inline(media: Media, accepted: MediaRules, draft: Draft) -> Content:
+def _inline(media: Media, accepted: MediaRules, draft: PlanBuilder) -> Content:
     mime, data, payload = read_data_url(media)
     if media.kind == "image" or kind_of(mime) == "image":
         # Browsers save a WebP under any name, and providers refuse a picture that is not what it claims.
@@ -133,7 +133,7 @@ def _inline(media: Media, accepted: MediaRules, draft: Draft) -> Content:
     draft.require(Feature(kind_of(mime) if convertible or mime in accepted.types else media.kind), media.path)
     check_size(data, size_limit("image/png" if convertible else mime, accepted, media.path), media.path)
     if convertible:
-        draft.fetches.append(media)
+        draft.pending_downloads.append(media)
         return _NOT_YET
     return Attachment(media, mime, data, payload)
 

@@ -23,7 +23,7 @@ def key_of(namespace: str | None, name: str, kind: CallKind = CallKind.FUNCTION)
     return None if namespace in _NO_NAMESPACE else namespace, name, kind is CallKind.SEARCH
 
 
-class Names:
+class ToolNameMap:
     """A name depends only on the names asked for before it, so a longer history never renames an earlier call."""
 
     def __init__(self, rules: NameRules) -> None:

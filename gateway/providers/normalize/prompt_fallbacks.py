@@ -3,25 +3,25 @@
 import re
 
 from gateway.core import rules
-from gateway.core.plan import Outbound
+from gateway.core.plan import UpstreamRequest
 from gateway.core.turn import OutputFormat
-from gateway.providers.plan_builder import Draft
+from gateway.providers.plan_builder import PlanBuilder
 
 _MAYBE_OPENING = re.compile(r"\s{0,20}(`{0,2}|```\w{0,10}\r?)")
 _OPENING = re.compile(r"\s{0,20}```\w{0,10}\r?\n")
 _MAX_CLOSING = 20
 
 
-class AskedForJson(Outbound, frozen=True):
+class PromptedJsonRequest(UpstreamRequest, frozen=True):
     """A request whose answer has to be bare JSON, though only its system text says so."""
 
 
-def ask_for_call(name: str | None, draft: Draft) -> str:
+def tool_choice_prompt(name: str | None, draft: PlanBuilder) -> str:
     draft.apply(rules.REQUIRED_CHOICE, "choice")
     return f"Answer by calling the tool {name}." if name else "Answer by calling one of the tools."
 
 
-def ask_for_json(output: OutputFormat) -> str:
+def json_prompt(output: OutputFormat) -> str:
     lines = ["Your final answer must be one JSON object and nothing else: no prose, and no Markdown fence around it."]
     if output.description:
         lines.append(output.description)
@@ -30,7 +30,7 @@ def ask_for_json(output: OutputFormat) -> str:
     return "\n".join(lines)
 
 
-class Unfenced:
+class CodeFenceStripper:
     """Takes the Markdown fence off an answer as it streams. Models add one even when told not to."""
 
     def __init__(self) -> None:

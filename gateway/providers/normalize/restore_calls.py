@@ -5,18 +5,18 @@ from collections.abc import Iterator, Mapping
 from msgspec import Struct
 
 from gateway.core.delta import (
-    Arguments,
+    ArgumentsDelta,
     CallEnd,
     CallStart,
     Delta,
     Failure,
     Finish,
-    Reason,
+    FinishReason,
     TextDelta,
     ThoughtDelta,
     Usage,
 )
-from gateway.core.errors import broken_stream
+from gateway.core.errors import protocol_error
 from gateway.core.turn import CallKind, Tool
 from gateway.providers.normalize import freeform
 from gateway.providers.normalize.history import is_json_object
@@ -28,7 +28,7 @@ class _Call(Struct):
     fragments: list[str]
 
 
-class Raising:
+class ToolCallRestorer:
     def __init__(self, tools_by_name: Mapping[str, Tool]) -> None:
         self._tools = tools_by_name
         self._calls: dict[int, _Call] = {}
@@ -43,14 +43,14 @@ class Raising:
                     raised.append(delta)
                 case CallStart(index, _, name) if name and index not in self._calls:
                     raised.append(self._start(delta))
-                case Arguments(index, fragment) if index in self._calls:
+                case ArgumentsDelta(index, fragment) if index in self._calls:
                     self._calls[index].fragments.append(fragment)
                     self._latest = index
                     if fragment and not self._calls[index].held:
                         raised.append(delta)
-                case CallStart() | Arguments():
+                case CallStart() | ArgumentsDelta():
                     usage = [delta for delta in deltas if isinstance(delta, Usage)]
-                    return [*raised, *usage, Failure(broken_stream("a tool call has no name, or began twice"))]
+                    return [*raised, *usage, Failure(protocol_error("a tool call has no name, or began twice"))]
                 case Finish(reason):
                     raised += (*self._whole_calls(reason), delta)
                 case _:
@@ -68,20 +68,20 @@ class Raising:
         self._latest = start.index
         return start
 
-    def _whole_calls(self, reason: Reason) -> Iterator[Delta]:
+    def _whole_calls(self, reason: FinishReason) -> Iterator[Delta]:
         for index, call in self._calls.items():
             arguments = "".join(call.fragments)
-            if reason is not Reason.STOP:
+            if reason is not FinishReason.STOP:
                 # A provider may close the JSON of a call that the limit cut, so the last one is never trusted.
                 is_json = call.held or call.kind is not CallKind.FREEFORM
                 if (
-                    reason is Reason.FILTER
+                    reason is FinishReason.FILTER
                     or index == self._latest
                     or (is_json and not is_json_object(arguments or "{}"))
                 ):
                     continue
             if call.held:
-                yield Arguments(index, freeform.unwrap(arguments))
+                yield ArgumentsDelta(index, freeform.unwrap(arguments))
             elif not arguments and call.kind is not CallKind.FREEFORM:
-                yield Arguments(index, "{}")
+                yield ArgumentsDelta(index, "{}")
             yield CallEnd(index)

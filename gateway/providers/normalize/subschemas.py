@@ -32,14 +32,14 @@ def nodes(schema: object) -> Iterator[Node]:
             stack += (list(node[key].values()) for key in BY_NAME if isinstance(node.get(key), dict))
 
 
-def tell(node: Node, removed: Node) -> None:
+def describe_removed(node: Node, removed: Node) -> None:
     """The model can still obey what a provider will not enforce, if it reads it in the description."""
     said = node.get("description")
     note = f"Must also satisfy: {msgspec.json.encode(removed).decode()}"
     node["description"] = f"{said}\n{note}" if said and isinstance(said, str) else note
 
 
-def by_bytes(work: Callable[[Node], T]) -> Callable[[bytes], T]:
+def cached_by_schema(work: Callable[[Node], T]) -> Callable[[bytes], T]:
     """`work` gets a copy of its own, once for each schema: an agent sends the same tools on every turn."""
 
     def fresh(schema: bytes) -> T:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from gateway.core import rules
 from gateway.core.errors import GatewayError, invalid, unsupported
 from gateway.core.profile import Feature
-from gateway.core.turn import Call, CallKind, HostedTool, Tool, ToolName
+from gateway.core.turn import CallKind, HostedTool, Tool, ToolCall, ToolName
 from gateway.providers.normalize import freeform
 from gateway.providers.normalize.conversation import Choice, Function
 from gateway.providers.normalize.hosted_options import (
@@ -20,8 +20,8 @@ from gateway.providers.normalize.hosted_options import (
     unsupported_cap,
     unsupported_option,
 )
-from gateway.providers.normalize.names import Key, NameRules, Names, key_of
-from gateway.providers.plan_builder import Draft
+from gateway.providers.normalize.names import Key, NameRules, ToolNameMap, key_of
+from gateway.providers.plan_builder import PlanBuilder
 
 _NO_ARGUMENTS = b'{"type":"object","properties":{}}'
 MAX_REPEATED = 500  # Characters. A longer description of a namespace is told once, and not with each of its tools.
@@ -43,14 +43,14 @@ _NO_SEARCH = (
 _NO_TOOL = "The built-in {} tool is not available here. If an answer needs it, say so."
 
 
-class Toolbox:
-    def __init__(self, draft: Draft, name_rules: NameRules, hosted_rules: HostedRules) -> None:
+class ToolSet:
+    def __init__(self, draft: PlanBuilder, name_rules: NameRules, hosted_rules: HostedRules) -> None:
         self.by_name: dict[str, Tool] = {}
         self.notes: list[str] = []  # What `offer` adds to the system text.
         self._hosted_rules = hosted_rules
         self._finds = itertools.count(1)
-        self._draft = draft
-        self._names = Names(name_rules)
+        self._builder = draft
+        self._names = ToolNameMap(name_rules)
         self._functions: dict[Key, Function] = {}
         self._called: set[Key] = set()
         self._hosted: dict[str, HostedTool] = {}
@@ -69,7 +69,7 @@ class Toolbox:
             self.by_name[name] = tool
         return name
 
-    def name_of(self, call: Call) -> str:
+    def name_of(self, call: ToolCall) -> str:
         key = key_of(call.namespace, call.name, call.kind)
         name = self._names[key]
         self._called.add(key)
@@ -77,9 +77,9 @@ class Toolbox:
             self.by_name[name] = Tool(call.kind, call.name, "", namespace=call.namespace)
         return name
 
-    def offer(self) -> tuple[list[Function], list[HostedTool], Choice]:
+    def resolve(self) -> tuple[list[Function], list[HostedTool], Choice]:
         """What the model is offered, once the history has added what its searches found."""
-        draft, asked = self._draft, self._draft.turn.choice
+        draft, asked = self._builder, self._builder.turn.choice
         if not self._called <= self._functions.keys():
             draft.apply(rules.UNDECLARED_TOOL)
         functions, hosted = list(self._functions.values()), list(self._hosted.values())
@@ -125,7 +125,7 @@ class Toolbox:
             # Only one can be sent, and the other may hold a restriction.
             raise invalid(tool.path, f"{earlier.path} is the same tool with other options. Keep one of them.")
         else:
-            self._draft.omitted.add(tool.path)
+            self._builder.omitted.add(tool.path)
 
     def _find(self, name: ToolName) -> Function | HostedTool:
         found: Function | HostedTool | None
@@ -135,7 +135,7 @@ class Toolbox:
             # The public choice has no place for a namespace, so a bare name may mean a tool inside one.
             found = None if name.namespace else self._by_bare_name.get(name.name)
         if found is None:
-            raise invalid(self._draft.turn.path_of("choice"), "It must name exactly one of the offered tools.")
+            raise invalid(self._builder.turn.path_of("choice"), "It must name exactly one of the offered tools.")
         return found
 
     @functools.cached_property
@@ -148,7 +148,7 @@ class Toolbox:
 
     def _usable(self, tool: HostedTool, beside_functions: bool, *, insisted: bool, allowed: bool) -> bool:
         """False for a tool that is withheld. `allowed` means that the tool choice lets the model call it."""
-        draft = self._draft
+        draft = self._builder
         if tool.name == "tool_search" and not insisted:
             draft.omit(rules.DEFERRED_TOOL, tool.path)  # Every tool is offered at once, so none is left to find.
             return False
@@ -174,15 +174,15 @@ class Toolbox:
         return False
 
     def _why_unavailable(self, tool: HostedTool, beside_functions: bool) -> str | None:
-        draft, feature = self._draft, _HOSTED.get(tool.name)
+        draft, feature = self._builder, _HOSTED.get(tool.name)
         if feature is None:
             return f"No route runs the {tool.name} tool. Remove it, or offer a function that the client runs."
         if not draft.selection.can(feature):
-            return draft.lack_of(feature)
+            return draft.unsupported_message(feature)
         if tool.name not in self._hosted_rules.options:
             return f"This provider's API has no {tool.name} tool, although the profile lists it. Leave it out."
         if beside_functions and not draft.selection.can(Feature.HOSTED_WITH_FUNCTIONS):
-            return draft.lack_of(Feature.HOSTED_WITH_FUNCTIONS)
+            return draft.unsupported_message(Feature.HOSTED_WITH_FUNCTIONS)
         if options_not_sent(tool, self._hosted_rules).get("external_web_access") is False:
             return "This route has only live search. Set external_web_access to true, or choose another model."
         return None
@@ -190,12 +190,12 @@ class Toolbox:
     def _unmet_restriction(self, tool: HostedTool) -> GatewayError | None:
         if option := first_binding_option(options_not_sent(tool, self._hosted_rules)):
             return unsupported_option(f"{tool.path}.{option}")
-        if self._draft.options.max_tool_calls and tool.name not in self._hosted_rules.capped:
+        if self._builder.options.max_tool_calls and tool.name not in self._hosted_rules.capped:
             return unsupported_cap()
         return None
 
 
-def note_unenforced(functions: list[Function], draft: Draft, *, strict: bool = True) -> None:
+def report_unenforced(functions: list[Function], draft: PlanBuilder, *, strict: bool = True) -> None:
     """Reports the grammars of lowered tools, and their `strict` too unless the encoder sees to that."""
     for function in functions:
         if function.source.grammar:

@@ -1,6 +1,6 @@
 """Any server of the Chat Completions API. The profile's `dialect` says whose it is."""
 
-from gateway.core.plan import Outbound
+from gateway.core.plan import UpstreamRequest
 from gateway.core.selection import Selection
 from gateway.core.settings import MEGABYTE
 from gateway.providers.normalize.conversation import Conversation
@@ -11,16 +11,16 @@ from gateway.providers.openai_chat.messages import AUDIO_FORMATS
 from gateway.providers.openai_chat.read import TITLE, ChatReader
 from gateway.providers.openai_chat.traits import Traits
 from gateway.providers.openai_common.provider import DOCUMENTS, IMAGES, OpenAIStyle
-from gateway.providers.openai_common.request import Sent
+from gateway.providers.openai_common.request import OpenAIRequest
 from gateway.providers.openai_common.traits import traits_of
-from gateway.providers.plan_builder import Draft
+from gateway.providers.plan_builder import PlanBuilder
 from gateway.providers.reader import Reader
 
 _TYPES = IMAGES | DOCUMENTS | dict.fromkeys(AUDIO_FORMATS, 20 * MEGABYTE)
 
 
 class OpenAIChat(OpenAIStyle):
-    title = TITLE
+    display_name = TITLE
     base_url = ""  # A guess would send the key to a server that it is not for.
     dialects = BASE_URLS
     known_models = KNOWN_MODELS
@@ -33,11 +33,11 @@ class OpenAIChat(OpenAIStyle):
         traits = traits_of(selection, Traits)
         return MediaRules(_TYPES, frozenset({"image"} if traits.urls else ()), traits.file_ids)
 
-    def encode(self, conversation: Conversation, draft: Draft) -> Outbound:
+    def encode(self, conversation: Conversation, draft: PlanBuilder) -> UpstreamRequest:
         return encode(conversation, draft, traits_of(draft.selection, Traits))
 
-    def reader(self, selection: Selection, outbound: Outbound) -> Reader:
-        assert isinstance(outbound, Sent)
+    def reader(self, selection: Selection, outbound: UpstreamRequest) -> Reader:
+        assert isinstance(outbound, OpenAIRequest)
         return ChatReader(selection, outbound, traits_of(selection, Traits))
 
 

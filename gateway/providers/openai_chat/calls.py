@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from gateway.core.delta import Arguments, CallStart, Delta
+from gateway.core.delta import ArgumentsDelta, CallStart, Delta
 from gateway.providers.normalize.history import is_json_object
 from gateway.providers.openai_chat.frames import CallFragment, Function
 from gateway.providers.openai_common.reader import CallIds
@@ -62,7 +62,7 @@ class Calls:
             call.name, arguments = name, "".join(call.pieces)
             yield CallStart(call.number, self._ids.unique(call.id), name)
         if arguments and call.name:
-            yield Arguments(call.number, arguments)
+            yield ArgumentsDelta(call.number, arguments)
 
     def _open_call(self, fragment: CallFragment) -> _Call | None:
         known = self._by_id.get((fragment.index, fragment.id)) if fragment.id else None

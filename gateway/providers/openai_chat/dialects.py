@@ -8,11 +8,11 @@ from gateway.providers.openai_common.models import (
     UNKNOWN,
     can,
     cannot,
-    having,
     openai_models,
-    reasons,
+    reasoning_levels,
     rows,
-    sized,
+    with_limits,
+    with_traits,
 )
 from gateway.providers.openai_common.provider import OPENAI_URL
 
@@ -29,7 +29,7 @@ BASE_URLS = {
 
 _PENALTIES = "presence_penalty frequency_penalty"
 _ACCOUNT = "user cache_key service_tier"
-_MISTRAL_TEMPLATE = having(call_ids="nine", role_order="assistant_after_tool")
+_MISTRAL_TEMPLATE = with_traits(call_ids="nine", role_order="assistant_after_tool")
 
 _ANY_SERVER = rows(
     None,
@@ -44,27 +44,29 @@ _OPENAI = (
     *rows(
         "openai",
         "*",
-        having(options=f"stop seed logit_bias {_PENALTIES} {_ACCOUNT}", cap_field="max_completion_tokens"),
-        having(tool_choice="named", strict_tools=True, max_tools=128, ends_with_user=False, think_tags=False),
-        having(urls=True, file_ids=True, image_detail=True, developer_role=True, author_names=True),
+        with_traits(options=f"stop seed logit_bias {_PENALTIES} {_ACCOUNT}", cap_field="max_completion_tokens"),
+        with_traits(tool_choice="named", strict_tools=True, max_tools=128, ends_with_user=False, think_tags=False),
+        with_traits(urls=True, file_ids=True, image_detail=True, developer_role=True, author_names=True),
     ),
     *openai_models("openai"),
     *rows("openai", "gpt-*audio*", can(Feature.AUDIO)),
-    *rows("openai", REASONING_FAMILIES, having(options=f"seed logit_bias {_PENALTIES} {_ACCOUNT}")),
-    *rows("openai", "gpt-[5-9]*", having(options=f"seed logit_bias verbosity {_PENALTIES} {_ACCOUNT}")),
-    *rows("openai", "o[1-9]*", having(parallel_switch="none")),
-    *rows("openai", ("gpt-5.[4-9]*", "gpt-[6-9]*"), having(reasons_beside="no_tools")),
+    *rows("openai", REASONING_FAMILIES, with_traits(options=f"seed logit_bias {_PENALTIES} {_ACCOUNT}")),
+    *rows("openai", "gpt-[5-9]*", with_traits(options=f"seed logit_bias verbosity {_PENALTIES} {_ACCOUNT}")),
+    *rows("openai", "o[1-9]*", with_traits(parallel_switch="none")),
+    *rows("openai", ("gpt-5.[4-9]*", "gpt-[6-9]*"), with_traits(reasons_beside="no_tools")),
 )
 
 _DEEPSEEK = (
     *rows(
         "deepseek",
         "*",
-        sized(1_000_000, 393_216),
-        reasons("none high max", "high"),
+        with_limits(1_000_000, 393_216),
+        reasoning_levels("none high max", "high"),
         cannot(Feature.IMAGE, Feature.DOCUMENT, Feature.AUDIO, Feature.EMBEDDINGS),
-        having(options=f"stop {_PENALTIES}", tool_choice="named", parallel_switch="none", max_tools=128),
-        having(effort_field="thinking", reasons_beside="unforced_tools", reasoning_required=True, json_schema=False),
+        with_traits(options=f"stop {_PENALTIES}", tool_choice="named", parallel_switch="none", max_tools=128),
+        with_traits(
+            effort_field="thinking", reasons_beside="unforced_tools", reasoning_required=True, json_schema=False
+        ),
     ),
     *rows("deepseek", ("deepseek-flash*", "*vision*"), can(Feature.IMAGE)),
 )
@@ -73,13 +75,13 @@ _GROQ = (
     *rows(
         "groq",
         "*",
-        sized(131_072),
+        with_limits(131_072),
         cannot(Feature.DOCUMENT, Feature.AUDIO, Feature.EMBEDDINGS),
-        having(options="stop seed user", tool_choice="named", max_tools=128, call_ids="loose"),
-        having(urls=True, json_beside_tools=False),
+        with_traits(options="stop seed user", tool_choice="named", max_tools=128, call_ids="loose"),
+        with_traits(urls=True, json_beside_tools=False),
     ),
-    *rows("groq", "openai/gpt-oss*", sized(131_072, 65_536)),
-    *rows("groq", "llama-3*", reasons(""), cannot(Feature.IMAGE), having(json_schema=False)),
+    *rows("groq", "openai/gpt-oss*", with_limits(131_072, 65_536)),
+    *rows("groq", "llama-3*", reasoning_levels(""), cannot(Feature.IMAGE), with_traits(json_schema=False)),
 )
 
 _MISTRAL = (
@@ -88,18 +90,18 @@ _MISTRAL = (
         "*",
         _MISTRAL_TEMPLATE,
         cannot(Feature.DOCUMENT, Feature.AUDIO),
-        having(options=f"stop seed cache_key {_PENALTIES}", seed_field="random_seed", ask_for_usage=False),
-        having(tool_choice="named", urls=True),
+        with_traits(options=f"stop seed cache_key {_PENALTIES}", seed_field="random_seed", ask_for_usage=False),
+        with_traits(tool_choice="named", urls=True),
     ),
-    *rows("mistral", ("mistral-small-latest", "mistral-medium-latest"), reasons("none high", "none")),
+    *rows("mistral", ("mistral-small-latest", "mistral-medium-latest"), reasoning_levels("none high", "none")),
     *rows(
         "mistral",
         ("mistral-*-latest", "magistral-*-latest", "ministral-8b-latest", "ministral-14b-latest"),
-        sized(262_144),
+        with_limits(262_144),
         can(Feature.IMAGE),
     ),
-    *rows("mistral", "devstral-*-latest", sized(256_000)),
-    *rows("mistral", "codestral-*", sized(128_000), cannot(Feature.IMAGE)),
+    *rows("mistral", "devstral-*-latest", with_limits(256_000)),
+    *rows("mistral", "codestral-*", with_limits(128_000), cannot(Feature.IMAGE)),
 )
 
 _OPENROUTER = (
@@ -107,33 +109,37 @@ _OPENROUTER = (
     *rows(
         "openrouter",
         "*",
-        reasons("none minimal low medium high xhigh"),
+        reasoning_levels("none minimal low medium high xhigh"),
         can(Feature.DOCUMENT),
-        having(options=f"stop seed logit_bias user thinking_budget {_PENALTIES}", effort_field="reasoning"),
-        having(tool_choice="named", urls=True, image_detail=True),
+        with_traits(options=f"stop seed logit_bias user thinking_budget {_PENALTIES}", effort_field="reasoning"),
+        with_traits(tool_choice="named", urls=True, image_detail=True),
     ),
-    *rows("openrouter", "anthropic/*", sized(200_000), can(Feature.IMAGE)),
-    *rows("openrouter", "anthropic/*", having(cache_mark=True, reasons_beside="unforced_tools")),
-    *rows("openrouter", "google/gemini-*", sized(1_048_576), can(Feature.IMAGE), having(late_signatures=True)),
-    *rows("openrouter", "openai/gpt-[5-9]*", sized(272_000), can(Feature.IMAGE), having(strict_tools=True)),
+    *rows("openrouter", "anthropic/*", with_limits(200_000), can(Feature.IMAGE)),
+    *rows("openrouter", "anthropic/*", with_traits(cache_mark=True, reasons_beside="unforced_tools")),
+    *rows(
+        "openrouter", "google/gemini-*", with_limits(1_048_576), can(Feature.IMAGE), with_traits(late_signatures=True)
+    ),
+    *rows("openrouter", "openai/gpt-[5-9]*", with_limits(272_000), can(Feature.IMAGE), with_traits(strict_tools=True)),
 )
 
 _LOCAL = (
-    *rows("ollama", "*", cannot(Feature.AUDIO), having(tool_choice="ignored", parallel_switch="none")),
-    *rows("vllm", "*", having(options=f"stop seed logit_bias user {_PENALTIES}")),
-    *rows("llamacpp", "*", having(options=f"stop seed logit_bias {_PENALTIES}", parallel_switch="both")),
+    *rows("ollama", "*", cannot(Feature.AUDIO), with_traits(tool_choice="ignored", parallel_switch="none")),
+    *rows("vllm", "*", with_traits(options=f"stop seed logit_bias user {_PENALTIES}")),
+    *rows("llamacpp", "*", with_traits(options=f"stop seed logit_bias {_PENALTIES}", parallel_switch="both")),
     *(
         row
         for server in ("ollama", "vllm", "llamacpp")
-        for row in rows(server, "*", cannot(Feature.DOCUMENT), having(call_ids="loose"))
+        for row in rows(server, "*", cannot(Feature.DOCUMENT), with_traits(call_ids="loose"))
     ),
 )
 
 # Open weights bring their chat template to whichever server runs them.
 _OPEN_WEIGHTS = (
-    *rows(None, "*gpt-oss*", sized(131_072), reasons("low medium high", "medium"), cannot(Feature.IMAGE)),
+    *rows(
+        None, "*gpt-oss*", with_limits(131_072), reasoning_levels("low medium high", "medium"), cannot(Feature.IMAGE)
+    ),
     *rows(None, ("*m[ai]*stral*", "*devstral*", "*codestral*", "*mixtral*", "*pixtral*"), _MISTRAL_TEMPLATE),
-    *rows(None, "*gemma*", having(role_order="alternating")),
+    *rows(None, "*gemma*", with_traits(role_order="alternating")),
 )
 
 KNOWN_MODELS = (

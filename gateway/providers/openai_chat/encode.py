@@ -6,25 +6,25 @@ from gateway.core import rules
 from gateway.core.errors import unsupported
 from gateway.core.profile import Feature
 from gateway.providers.normalize.conversation import Conversation, Function
-from gateway.providers.normalize.tools import note_unenforced
+from gateway.providers.normalize.tools import report_unenforced
 from gateway.providers.openai_chat import rules as own_rules
 from gateway.providers.openai_chat.messages import Messages
 from gateway.providers.openai_chat.traits import Traits
 from gateway.providers.openai_common.request import (
     ASK_FOR_JSON,
     Json,
-    Sent,
+    OpenAIRequest,
     call_ids_of,
     effort_of,
     function_fields,
-    goes_strict,
     levels_of,
     output_cap,
     plain_options,
     schema_fields,
+    use_strict,
     will_reason,
 )
-from gateway.providers.plan_builder import Draft
+from gateway.providers.plan_builder import PlanBuilder
 
 _EVERYWHERE = frozenset({"max_output_tokens", "output_format", "parallel_calls", "effort"})
 _SAME_NAME = ("stop", "presence_penalty", "frequency_penalty", "logit_bias", "verbosity", "service_tier", "user")
@@ -36,7 +36,7 @@ def options_of(traits: Traits) -> frozenset[str]:
     return _EVERYWHERE.union(_spellings(traits), ["thinking_budget"] if budget else ())
 
 
-def encode(conversation: Conversation, draft: Draft, traits: Traits) -> Sent:
+def encode(conversation: Conversation, draft: PlanBuilder, traits: Traits) -> OpenAIRequest:
     selection = draft.selection
     asks: list[str] = []  # What the server cannot enforce, and the system message asks for.
     effort = _effort(conversation, draft, traits)
@@ -54,7 +54,7 @@ def encode(conversation: Conversation, draft: Draft, traits: Traits) -> Sent:
         fields["cache_control"] = {"type": "ephemeral"}
     messages = Messages(draft, traits).of("\n\n".join(filter(None, [conversation.system, *asks])), conversation)
     body = {"model": selection.model.upstream, "stream": True, "messages": messages, **fields}
-    return Sent(f"{selection.profile.base_url}/chat/completions", body, call_ids=call_ids_of(conversation))
+    return OpenAIRequest(f"{selection.profile.base_url}/chat/completions", body, call_ids=call_ids_of(conversation))
 
 
 @functools.lru_cache(maxsize=256)
@@ -64,7 +64,7 @@ def _spellings(traits: Traits) -> dict[str, str]:
     return {"temperature": "temperature", "top_p": "top_p", **taken}
 
 
-def _effort(conversation: Conversation, draft: Draft, traits: Traits) -> str | None:
+def _effort(conversation: Conversation, draft: PlanBuilder, traits: Traits) -> str | None:
     levels = levels_of(draft)
     effort = effort_of(draft, levels)
     if not conversation.functions or traits.reasons_beside == "anything" or not will_reason(effort, traits):
@@ -78,7 +78,7 @@ def _effort(conversation: Conversation, draft: Draft, traits: Traits) -> str | N
     return "none"
 
 
-def _reasoning(effort: str | None, draft: Draft, traits: Traits) -> Json:
+def _reasoning(effort: str | None, draft: PlanBuilder, traits: Traits) -> Json:
     if draft.options.thinking_budget and "thinking_budget" in options_of(traits):
         if effort:
             draft.apply(rules.EFFORT_ROUNDED, "effort")  # The server takes one of the two, and the budget says more.
@@ -95,7 +95,7 @@ def _reasoning(effort: str | None, draft: Draft, traits: Traits) -> Json:
     return {"reasoning_effort": effort}
 
 
-def _tools(conversation: Conversation, draft: Draft, traits: Traits, asks: list[str]) -> Json:
+def _tools(conversation: Conversation, draft: PlanBuilder, traits: Traits, asks: list[str]) -> Json:
     functions, choice = conversation.functions, conversation.choice
     if not functions or (choice.mode == "none" and traits.tool_choice == "ignored"):
         return {}
@@ -103,11 +103,11 @@ def _tools(conversation: Conversation, draft: Draft, traits: Traits, asks: list[
         functions = [function for function in functions if function.name == choice.function]
     if traits.max_tools and len(functions) > traits.max_tools:
         functions = _fewer(functions, traits.max_tools, choice.function, draft, asks)
-    note_unenforced(functions, draft, strict=False)
+    report_unenforced(functions, draft, strict=False)
     tools = []
     for function in functions:
         declared = function_fields(function)
-        if goes_strict(function, draft, traits):
+        if use_strict(function, draft, traits):
             declared["strict"] = True
         tools.append({"type": "function", "function": declared})
 
@@ -122,7 +122,9 @@ def _tools(conversation: Conversation, draft: Draft, traits: Traits, asks: list[
     return fields
 
 
-def _fewer(functions: list[Function], most: int, forced: str | None, draft: Draft, asks: list[str]) -> list[Function]:
+def _fewer(
+    functions: list[Function], most: int, forced: str | None, draft: PlanBuilder, asks: list[str]
+) -> list[Function]:
     """Drops the tools that searches found longest ago. One that is found again comes back."""
     found = sorted((each for each in functions if each.found and each.name != forced), key=lambda each: each.found)
     excess = len(functions) - most
@@ -134,7 +136,7 @@ def _fewer(functions: list[Function], most: int, forced: str | None, draft: Draf
     return [function for function in functions if function.name not in dropped]
 
 
-def _parallel_calls(draft: Draft, traits: Traits) -> Json:
+def _parallel_calls(draft: PlanBuilder, traits: Traits) -> Json:
     if draft.options.parallel_calls is not False and draft.selection.can(Feature.PARALLEL_CALLS):
         return {"parallel_tool_calls": True} if traits.parallel_switch == "both" else {}
     if traits.parallel_switch != "none":
@@ -144,7 +146,7 @@ def _parallel_calls(draft: Draft, traits: Traits) -> Json:
     return {}
 
 
-def _output_format(conversation: Conversation, draft: Draft, traits: Traits, asks: list[str]) -> Json:
+def _output_format(conversation: Conversation, draft: PlanBuilder, traits: Traits, asks: list[str]) -> Json:
     output = draft.options.output_format
     if output is None:
         return {}

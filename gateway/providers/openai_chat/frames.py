@@ -44,7 +44,7 @@ class Choice(Struct):
     finish_reason: str | None = None
 
 
-class Counts(Struct):
+class RawUsage(Struct):
     prompt_tokens: Count | None = None
     completion_tokens: Count | None = None
     prompt_cache_hit_tokens: Count | None = None
@@ -53,12 +53,12 @@ class Counts(Struct):
 
 
 class Groq(Struct):
-    usage: Counts | None = None
+    usage: RawUsage | None = None
 
 
 class Chunk(Struct):
     choices: list[Choice] | None = None
-    usage: Counts | None = None
+    usage: RawUsage | None = None
     x_groq: Groq | None = None
     # The three shapes of an error.
     error: Any = None

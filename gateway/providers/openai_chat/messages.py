@@ -6,22 +6,22 @@ from gateway.core import rules
 from gateway.core.turn import Text
 from gateway.providers.normalize.conversation import (
     Attachment,
+    CallWithResult,
     Content,
     Conversation,
     ModelTurn,
     Reasoning,
-    Use,
     UserTurn,
     attachments_of,
-    fit_id,
+    legal_call_id,
 )
 from gateway.providers.normalize.labels import with_file_names
 from gateway.providers.openai_chat import rules as own_rules
-from gateway.providers.openai_chat.state import Past, merged, past_in
+from gateway.providers.openai_chat.state import StatePayload, merged, unpack_state
 from gateway.providers.openai_chat.traits import Traits
 from gateway.providers.openai_common.provider import TEXT_TYPES
-from gateway.providers.openai_common.request import Json, is_image, unless_foreign, url_of
-from gateway.providers.plan_builder import Draft
+from gateway.providers.openai_common.request import Json, is_image, replace_foreign_file, url_of
+from gateway.providers.plan_builder import PlanBuilder
 
 AUDIO_FORMATS = {"audio/wav": "wav", "audio/mpeg": "mp3"}
 
@@ -35,31 +35,31 @@ _NOT_BEFORE_USER = {"any": (), "assistant_after_tool": ("tool",), "alternating":
 
 
 class Messages:
-    def __init__(self, draft: Draft, traits: Traits) -> None:
-        self._draft = draft
+    def __init__(self, draft: PlanBuilder, traits: Traits) -> None:
+        self._builder = draft
         self._traits = traits
         self._messages: list[Json] = []
 
     def of(self, system: str, conversation: Conversation) -> list[Json]:
         if self._traits.ends_with_user or not conversation.turns:
-            conversation.end_with_user(self._draft)
+            conversation.end_with_user(self._builder)
         if self._traits.role_order == "alternating" and isinstance(conversation.turns[0], ModelTurn):
-            self._draft.apply(own_rules.ROLE_ORDER)
+            self._builder.apply(own_rules.ROLE_ORDER)
             self._add_user([Text("Begin.")])
         for turn in conversation.turns:
             if isinstance(turn, UserTurn):
                 self._add_user(turn.parts, turn.role, turn.name)
             else:
                 self._add_assistant(turn)
-                self._add_results(turn.uses)
+                self._add_results(turn.calls)
         return [{"role": "system", "content": system}, *self._messages] if system else self._messages
 
     def _add_user(self, content: list[Content], role: str = "user", name: str | None = None) -> None:
         if self._messages and self._messages[-1]["role"] in _NOT_BEFORE_USER[self._traits.role_order]:
             # Joining the two would change a message that the server has cached.
-            self._draft.apply(own_rules.ROLE_ORDER)
+            self._builder.apply(own_rules.ROLE_ORDER)
             self._messages.append({"role": "assistant", "content": "Understood."})
-        content = [unless_foreign(part, self._draft, images_by_id=False) for part in content]
+        content = [replace_foreign_file(part, self._builder, images_by_id=False) for part in content]
         parts = [self._part(part) for part in with_file_names(content, _carries_its_name)]
         # Some templates take only a string.
         texts = [part["text"] for part in parts if part["type"] == "text"]
@@ -71,10 +71,10 @@ class Messages:
         message: Json = {"role": "assistant", "content": text}
         if turn.name:
             message["name"] = turn.name
-        if turn.uses:
+        if turn.calls:
             message["tool_calls"] = [
                 {"id": self._id(use), "type": "function", "function": {"name": use.name, "arguments": use.arguments}}
-                for use in turn.uses
+                for use in turn.calls
             ]
         if self._traits.reasoning_required:
             message["reasoning_content"] = ""
@@ -82,7 +82,7 @@ class Messages:
             message |= _reasoning_fields(pasts, text)
         self._messages.append(message)
 
-    def _add_results(self, uses: list[Use]) -> None:
+    def _add_results(self, uses: list[CallWithResult]) -> None:
         files: list[Content] = []
         for use in uses:
             text = use.text
@@ -94,22 +94,22 @@ class Messages:
         if files:
             self._add_user(files)
 
-    def _id(self, use: Use) -> str:
-        return fit_id(use.id, *_CALL_IDS[self._traits.call_ids])
+    def _id(self, use: CallWithResult) -> str:
+        return legal_call_id(use.id, *_CALL_IDS[self._traits.call_ids])
 
-    def _pasts(self, turn: ModelTurn) -> list[Past]:
+    def _pasts(self, turn: ModelTurn) -> list[StatePayload]:
         thoughts = [part for part in turn.parts if isinstance(part, Reasoning)]
         pasts = []
         for thought in thoughts:
             if thought.state is None or not self._traits.replay_reasoning:
                 continue
-            if past := past_in(thought.state):
+            if past := unpack_state(thought.state):
                 pasts.append(past)
             else:
-                self._draft.apply(rules.FOREIGN_STATE)
+                self._builder.apply(rules.FOREIGN_STATE)
         # A client may send the text apart from the state that holds it too.
         if not pasts and any(thought.text or thought.state for thought in thoughts):
-            self._draft.apply(rules.PAST_REASONING)
+            self._builder.apply(rules.PAST_REASONING)
         return pasts
 
     def _part(self, part: Content) -> Json:
@@ -120,7 +120,7 @@ class Messages:
         if part.mime in AUDIO_FORMATS:
             return {"type": "input_audio", "input_audio": {"data": part.base64, "format": AUDIO_FORMATS[part.mime]}}
         if part.source.detail not in (None, "auto"):
-            self._draft.apply(rules.MEDIA_DETAIL)
+            self._builder.apply(rules.MEDIA_DETAIL)
         if part.data is None:
             return {"type": "file", "file": {"file_id": part.source.file_id}}
         if part.mime in TEXT_TYPES:
@@ -134,7 +134,7 @@ class Messages:
         if self._traits.image_detail and detail in ("low", "high"):
             return {"detail": detail}
         if detail not in (None, "auto"):
-            self._draft.apply(rules.MEDIA_DETAIL)
+            self._builder.apply(rules.MEDIA_DETAIL)
         return {}
 
 
@@ -142,7 +142,7 @@ def _carries_its_name(file: Attachment) -> bool:
     return file.kind == "document" and file.data is not None
 
 
-def _reasoning_fields(pasts: list[Past], answer: str) -> Json:
+def _reasoning_fields(pasts: list[StatePayload], answer: str) -> Json:
     if details := merged(detail for past in pasts for detail in past.details):
         return {"reasoning_details": details}
     text = "".join([past.text for past in pasts])

@@ -4,17 +4,17 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from gateway.core.delta import Citation, Delta, Keep, Reason, RefusalDelta, TextDelta, ThoughtDelta, Usage
-from gateway.core.envelope import State
-from gateway.core.errors import Code, GatewayError, broken_stream
+from gateway.core.delta import Citation, Delta, FinishReason, RefusalDelta, StateDelta, TextDelta, ThoughtDelta, Usage
+from gateway.core.envelope import ProviderState
+from gateway.core.errors import ErrorCode, GatewayError, protocol_error
 from gateway.core.selection import Selection
 from gateway.providers.openai_chat.calls import Calls
-from gateway.providers.openai_chat.frames import Chunk, Counts, Message, Part
-from gateway.providers.openai_chat.state import Detail, Past, Place, merged, payload_of
+from gateway.providers.openai_chat.frames import Chunk, Message, Part, RawUsage
+from gateway.providers.openai_chat.state import Detail, Place, StatePayload, merged, pack_state
 from gateway.providers.openai_chat.traits import Traits
-from gateway.providers.openai_common.errors import explain_frame
+from gateway.providers.openai_common.errors import map_stream_error
 from gateway.providers.openai_common.reader import DONE, CallIds, InputDetails, OutputDetails
-from gateway.providers.openai_common.request import Sent
+from gateway.providers.openai_common.request import OpenAIRequest
 from gateway.providers.reader import Reader, malformed_call, unknown_finish
 from gateway.providers.think_tags import ThinkTags
 
@@ -23,36 +23,36 @@ TITLE = "The Chat Completions server"
 _CALLED = ("tool_calls", "function_call")
 _FAILED = ("error", "abort", "insufficient_system_resource")
 _REASONS = {
-    **dict.fromkeys(("stop", "eos", "eos_token", "end_turn", "stop_sequence", *_CALLED), Reason.STOP),
-    **dict.fromkeys(("length", "model_length", "max_tokens"), Reason.LENGTH),
-    "content_filter": Reason.FILTER,
+    **dict.fromkeys(("stop", "eos", "eos_token", "end_turn", "stop_sequence", *_CALLED), FinishReason.STOP),
+    **dict.fromkeys(("length", "model_length", "max_tokens"), FinishReason.LENGTH),
+    "content_filter": FinishReason.FILTER,
 }
 
 _chunk = msgspec.json.Decoder(Chunk).decode
 
 
 class ChatReader(Reader):
-    def __init__(self, selection: Selection, sent: Sent, traits: Traits) -> None:
+    def __init__(self, selection: Selection, sent: OpenAIRequest, traits: Traits) -> None:
         super().__init__(selection)
         self._traits = traits
         self._tags = ThinkTags() if traits.think_tags else None
         self._calls = Calls(CallIds(sent.call_ids))
         self._held: list[Delta] = []  # Calls that wait for their signature.
         self._said_it_called = False
-        # The reasoning that no `Keep` holds yet.
+        # The reasoning that no `StateDelta` holds yet.
         self._place: Place = "reasoning_content"
         self._thoughts: list[str] = []
         self._details: list[Detail] = []
 
     def read(self, event: bytes, data: bytes) -> Iterator[Delta]:
         if data == DONE:
-            self.marked = True
+            self.saw_end_marker = True
             return
         chunk = _chunk(data)
         if counts := chunk.usage or (chunk.x_groq and chunk.x_groq.usage):
             self._count(counts)
         if chunk.error or chunk.detail or chunk.object == "error" or event == b"error":
-            raise explain_frame(TITLE, data)
+            raise map_stream_error(TITLE, data)
         for choice in chunk.choices or ():
             if message := choice.delta or choice.message:
                 yield from self._message(message)
@@ -61,15 +61,15 @@ class ChatReader(Reader):
 
     def flush(self) -> Iterator[Delta]:
         if self._tags:
-            needs_answer = self.outcome is Reason.STOP and not self._calls
+            needs_answer = self.outcome is FinishReason.STOP and not self._calls
             if needs_answer and self._tags.is_open:
                 self._thoughts = []  # They become the answer, and must not be replayed twice.
             yield from self._untagged(self._tags.flush(needs_answer=needs_answer))
-        if self.outcome is Reason.STOP and not self._calls.all_named():
-            raise broken_stream("a tool call has no name")
-        if self.outcome is Reason.STOP and self._said_it_called and not self._calls:
+        if self.outcome is FinishReason.STOP and not self._calls.all_named():
+            raise protocol_error("a tool call has no name")
+        if self.outcome is FinishReason.STOP and self._said_it_called and not self._calls:
             raise malformed_call(TITLE)
-        if isinstance(self.outcome, Reason):
+        if isinstance(self.outcome, FinishReason):
             yield from self._keep()
             yield from self._held
 
@@ -123,14 +123,18 @@ class ChatReader(Reader):
         self._thoughts.append(text)
         return ThoughtDelta(text)
 
-    def _keep(self) -> tuple[Keep, ...]:
+    def _keep(self) -> tuple[StateDelta, ...]:
         if not ((self._thoughts or self._details) and self._traits.replay_reasoning):
             return ()
-        past = Past(details=merged(self._details)) if self._details else Past(self._place, "".join(self._thoughts))
+        past = (
+            StatePayload(details=merged(self._details))
+            if self._details
+            else StatePayload(self._place, "".join(self._thoughts))
+        )
         self._thoughts, self._details = [], []
-        return (Keep(State(self.selection.origin, payload_of(past))),)
+        return (StateDelta(ProviderState(self.selection.origin, pack_state(past))),)
 
-    def _count(self, counts: Counts) -> None:
+    def _count(self, counts: RawUsage) -> None:
         if counts.prompt_tokens is None or counts.completion_tokens is None:
             return
         details = counts.prompt_tokens_details or InputDetails()
@@ -142,10 +146,10 @@ class ChatReader(Reader):
 
     def _finish(self, reason: str) -> None:
         # A reason may be repeated, and a later `stop` must not hide a cut or a failure.
-        if self.outcome not in (None, Reason.STOP):
+        if self.outcome not in (None, FinishReason.STOP):
             return
         self._said_it_called |= reason in _CALLED
         if reason in _FAILED:
-            self.outcome = GatewayError(Code.PROVIDER_FAILURE, f"{TITLE} failed while it answered. Try again.")
+            self.outcome = GatewayError(ErrorCode.PROVIDER_FAILURE, f"{TITLE} failed while it answered. Try again.")
         else:
             self.outcome = _REASONS.get(reason) or unknown_finish(TITLE)

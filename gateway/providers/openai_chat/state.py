@@ -28,20 +28,20 @@ class Detail(msgspec.Struct, omit_defaults=True):
     index: int | None = None
 
 
-class Past(msgspec.Struct, omit_defaults=True):
+class StatePayload(msgspec.Struct, omit_defaults=True):
     place: Place = "reasoning_content"
     text: str = ""
     details: list[Detail] = []
 
 
-_decoder = msgspec.json.Decoder(Past)
+_decoder = msgspec.json.Decoder(StatePayload)
 
 
-def payload_of(past: Past) -> bytes:
+def pack_state(past: StatePayload) -> bytes:
     return pack(past, compress=True)
 
 
-def past_in(payload: bytes) -> Past | None:
+def unpack_state(payload: bytes) -> StatePayload | None:
     return unpack(payload, _decoder)
 
 

@@ -5,17 +5,29 @@ from contextlib import suppress
 
 import msgspec
 
-from gateway.core.errors import Code, GatewayError, Remedy
-from gateway.providers.errors import Rejection, Symptom, bad_file, diagnose, no_such_model, overflow, refused
+from gateway.core.errors import ErrorCode, GatewayError, Recovery
+from gateway.providers.errors import (
+    ErrorPattern,
+    ErrorResponse,
+    bad_file,
+    bad_request,
+    context_overflow,
+    match_error,
+    no_such_model,
+)
 
-_FAILURE = Code.PROVIDER_FAILURE
+_FAILURE = ErrorCode.PROVIDER_FAILURE
 _DELAY = re.compile(rb"try again in (?:(\d{1,3})m)?(\d{1,5}(?:\.\d{1,9})?)(m?s)")
 
 SYMPTOMS = (
     # First, because this error quotes the model's output, in which any of the signs below may stand.
-    Symptom((), ("failed_generation",), _FAILURE, "says that the model wrote a malformed call or JSON. Try again."),
-    Symptom((), ("insufficient_quota",), _FAILURE, "says that the account's quota is spent. Check its billing.", 402),
-    overflow(
+    ErrorPattern(
+        (), ("failed_generation",), _FAILURE, "says that the model wrote a malformed call or JSON. Try again."
+    ),
+    ErrorPattern(
+        (), ("insufficient_quota",), _FAILURE, "says that the account's quota is spent. Check its billing.", 402
+    ),
+    context_overflow(
         "context_length_exceeded",
         "maximum context length",
         "exceeds the context window",
@@ -24,9 +36,9 @@ SYMPTOMS = (
         "prompt is too long",
         "reduce the length of the messages",
     ),
-    Symptom((200,), ("rate_limit_exceeded",), _FAILURE, "is limiting the rate of requests.", 429, Remedy.WAIT),
+    ErrorPattern((200,), ("rate_limit_exceeded",), _FAILURE, "is limiting the rate of requests.", 429, Recovery.WAIT),
     no_such_model("model_not_found", "invalid_model", "is not a valid model", "model not exist", "try pulling it"),
-    refused(
+    bad_request(
         "refuses the reasoning that it once gave.",
         "invalid_encrypted_content",
         "required following item",
@@ -36,38 +48,40 @@ SYMPTOMS = (
         "blocks in the latest assistant message cannot be modified",
         "corrupted thought signature",
         "invalid thought signature",
-        remedy=Remedy.DROP_STATE,
+        remedy=Recovery.DROP_STATE,
     ),
-    refused(
+    bad_request(
         "takes no past reasoning. Set the trait replay_reasoning: false.",
         "property 'reasoning",
-        remedy=Remedy.DROP_STATE,
+        remedy=Recovery.DROP_STATE,
     ),
-    refused("wants its thought signatures back. Set provider_kind: gemini.", "missing a thought_signature"),
-    refused(
+    bad_request("wants its thought signatures back. Set provider_kind: gemini.", "missing a thought_signature"),
+    bad_request(
         "gives summaries only to a verified organisation. Set the trait summaries: false.", "must be verified to gen"
     ),
-    Symptom((403,), ("flagged",), _FAILURE, "refuses the prompt under its usage policy.", 400),
-    refused("wants reasoning with each past call. Set dialect: deepseek.", "must be passed back to the api"),
-    refused("wants its signed reasoning back, and the history has none.", "expected `thinking` or `redacted_thinking`"),
-    refused("cannot force a call while it reasons. Set dialect: deepseek.", "thinking mode does not support"),
-    refused("wants Mistral's call ids. Set the trait call_ids: nine.", "with a length of 9"),
-    refused(
+    ErrorPattern((403,), ("flagged",), _FAILURE, "refuses the prompt under its usage policy.", 400),
+    bad_request("wants reasoning with each past call. Set dialect: deepseek.", "must be passed back to the api"),
+    bad_request(
+        "wants its signed reasoning back, and the history has none.", "expected `thinking` or `redacted_thinking`"
+    ),
+    bad_request("cannot force a call while it reasons. Set dialect: deepseek.", "thinking mode does not support"),
+    bad_request("wants Mistral's call ids. Set the trait call_ids: nine.", "with a length of 9"),
+    bad_request(
         "refuses the order of roles. Set the trait role_order: alternating.", "after role 'tool'", "must alternate"
     ),
-    refused("wants max_completion_tokens. Set dialect: openai.", "use 'max_completion_tokens'"),
-    refused(
+    bad_request("wants max_completion_tokens. Set dialect: openai.", "use 'max_completion_tokens'"),
+    bad_request(
         "serves this model or its tools only on Responses. Set provider_kind: openai_responses.",
         "function tools with reasoning_effort",
         "only supported in v1/responses",
     ),
-    refused(
+    bad_request(
         "was started without tool calling. Give vLLM --enable-auto-tool-choice and --tool-call-parser, "
         "or llama.cpp --jinja.",
         "--enable-auto-tool-choice",
         "--jinja",
     ),
-    refused("says that this model cannot call functions. Choose another.", "does not support tools"),
+    bad_request("says that this model cannot call functions. Choose another.", "does not support tools"),
     bad_file(
         "says that this model cannot take the attachment. Mark its kind as unsupported in the model's capabilities.",
         "unknown variant `image_url`",
@@ -78,11 +92,13 @@ SYMPTOMS = (
     ),
     bad_file("cannot read or fetch an attachment.", "invalid_image", "image_parse_error", "failed_to_download_image"),
     # llama.cpp reports these as a 500, though the same request would fail again.
-    refused("cannot parse a call's arguments.", "failed to parse tool call arguments"),
-    refused("has a chat template that refuses this history.", "must be at the beginning", "jinja exception"),
-    refused("refuses a JSON Schema. A strict one must require every property and allow no others.", "invalid schema"),
-    refused("refuses the prompt under its usage policy.", "invalid_prompt", "content_policy", "policy_violation"),
-    refused(
+    bad_request("cannot parse a call's arguments.", "failed to parse tool call arguments"),
+    bad_request("has a chat template that refuses this history.", "must be at the beginning", "jinja exception"),
+    bad_request(
+        "refuses a JSON Schema. A strict one must require every property and allow no others.", "invalid schema"
+    ),
+    bad_request("refuses the prompt under its usage policy.", "invalid_prompt", "content_policy", "policy_violation"),
+    bad_request(
         "refuses a parameter or its value. Check the profile's dialect, traits and reasoning_levels.",
         "unsupported_parameter",
         "unsupported_value",
@@ -101,18 +117,18 @@ class _Error(msgspec.Struct):
     error: _Details
 
 
-def explain(title: str, rejection: Rejection) -> GatewayError:
-    error = diagnose(title, rejection, SYMPTOMS)
+def map_error(title: str, rejection: ErrorResponse) -> GatewayError:
+    error = match_error(title, rejection, SYMPTOMS)
     if error.status == 429 and error.retry_after is None and (delay := _DELAY.search(rejection.body)):
         error.retry_after = 60 * int(delay[1] or 0) + float(delay[2]) / (1000 if delay[3] == b"ms" else 1)
     return error
 
 
-def explain_frame(title: str, frame: bytes) -> GatewayError:
+def map_stream_error(title: str, frame: bytes) -> GatewayError:
     """An error under a 200. Some servers say which status it stands for."""
     status = 200
     with suppress(msgspec.DecodeError):
         details = msgspec.json.decode(frame, type=_Error).error
         if isinstance(code := details.status_code or details.code, int) and 400 <= code < 600:
             status = code
-    return explain(title, Rejection(status, frame))
+    return map_error(title, ErrorResponse(status, frame))

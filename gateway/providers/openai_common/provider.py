@@ -1,16 +1,16 @@
 """The errors and the embeddings, which are the same beside either API."""
 
-from gateway.core.embeddings import Embed
+from gateway.core.embeddings import EmbeddingRequest
 from gateway.core.errors import GatewayError
-from gateway.core.plan import Outbound
+from gateway.core.plan import UpstreamRequest
 from gateway.core.settings import MEGABYTE
 from gateway.providers.base import Provider
-from gateway.providers.errors import Rejection
+from gateway.providers.errors import ErrorResponse
 from gateway.providers.normalize.names import NameRules
-from gateway.providers.openai_common.errors import explain
+from gateway.providers.openai_common.errors import map_error
 from gateway.providers.openai_common.request import Json
 from gateway.providers.openai_common.traits import CommonTraits
-from gateway.providers.plan_builder import Draft
+from gateway.providers.plan_builder import PlanBuilder
 
 OPENAI_URL = "https://api.openai.com/v1"
 
@@ -23,11 +23,11 @@ class OpenAIStyle(Provider):
     names = NameRules()
     traits: type[CommonTraits]
 
-    def explain(self, rejection: Rejection) -> GatewayError:
-        return explain(self.title, rejection)
+    def map_error(self, rejection: ErrorResponse) -> GatewayError:
+        return map_error(self.display_name, rejection)
 
-    def embedding_request(self, wanted: Embed, draft: Draft) -> Outbound:
+    def embedding_request(self, wanted: EmbeddingRequest, draft: PlanBuilder) -> UpstreamRequest:
         body: Json = {"model": draft.selection.model.upstream, "input": wanted.inputs, "encoding_format": "float"}
         if wanted.dimensions:
             body["dimensions"] = wanted.dimensions
-        return Outbound(f"{draft.selection.profile.base_url}/embeddings", body)
+        return UpstreamRequest(f"{draft.selection.profile.base_url}/embeddings", body)

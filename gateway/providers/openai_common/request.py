@@ -8,15 +8,15 @@ from msgspec import Raw
 
 from gateway.core import rules
 from gateway.core.errors import unsupported
-from gateway.core.plan import Outbound
+from gateway.core.plan import UpstreamRequest
 from gateway.core.profile import Feature, Support
 from gateway.core.turn import OutputFormat, Text, Tool
 from gateway.providers.normalize.conversation import Attachment, Content, Conversation, Function, ModelTurn, kind_of
-from gateway.providers.normalize.media import left_out
+from gateway.providers.normalize.media import omitted_note
 from gateway.providers.openai_common import rules as own_rules
 from gateway.providers.openai_common.strict import can_be_strict
 from gateway.providers.openai_common.traits import CommonTraits
-from gateway.providers.plan_builder import Draft
+from gateway.providers.plan_builder import PlanBuilder
 
 Json = dict[str, Any]
 
@@ -26,7 +26,7 @@ _SAMPLING = frozenset({"temperature", "top_p", "presence_penalty", "frequency_pe
 _USUAL_LEVELS = ("low", "medium", "high")
 
 
-class Sent(Outbound, frozen=True):
+class OpenAIRequest(UpstreamRequest, frozen=True):
     """A request, with what the reader of its reply must know."""
 
     call_ids: frozenset[str] = frozenset()  # Those that the client's history has already.
@@ -41,10 +41,12 @@ _root = msgspec.json.Decoder(_Root).decode
 
 
 def call_ids_of(conversation: Conversation) -> frozenset[str]:
-    return frozenset([use.source.id for turn in conversation.turns if isinstance(turn, ModelTurn) for use in turn.uses])
+    return frozenset(
+        [use.source.id for turn in conversation.turns if isinstance(turn, ModelTurn) for use in turn.calls]
+    )
 
 
-def levels_of(draft: Draft) -> tuple[str, ...]:
+def levels_of(draft: PlanBuilder) -> tuple[str, ...]:
     """A model that does not reason may refuse an effort, so one that is not known to reason has no levels."""
     support = draft.selection.capabilities[Feature.REASONING]
     if support is Support.UNSUPPORTED:
@@ -52,7 +54,7 @@ def levels_of(draft: Draft) -> tuple[str, ...]:
     return draft.selection.reasoning_levels or (_USUAL_LEVELS if support is Support.SUPPORTED else ())
 
 
-def effort_of(draft: Draft, levels: tuple[str, ...]) -> str | None:
+def effort_of(draft: PlanBuilder, levels: tuple[str, ...]) -> str | None:
     return None if draft.options.effort == "none" and not levels else draft.effort(levels)
 
 
@@ -60,7 +62,7 @@ def will_reason(effort: str | None, traits: CommonTraits) -> bool:
     return (effort or traits.default_effort or "none") != "none"
 
 
-def plain_options(draft: Draft, spellings: Mapping[str, str], traits: CommonTraits, effort: str | None) -> Json:
+def plain_options(draft: PlanBuilder, spellings: Mapping[str, str], traits: CommonTraits, effort: str | None) -> Json:
     """The options that go up as they are, each under the server's name for it."""
     samples = traits.samples_while_reasoning or not will_reason(effort, traits)
     fields = {}
@@ -75,7 +77,7 @@ def plain_options(draft: Draft, spellings: Mapping[str, str], traits: CommonTrai
     return fields
 
 
-def output_cap(draft: Draft, least: int = 1) -> int | None:
+def output_cap(draft: PlanBuilder, least: int = 1) -> int | None:
     """The client's, or else the profile's. With neither, the server lets the model write all that it can."""
     asked = draft.options.max_output_tokens
     if asked is None:
@@ -94,7 +96,7 @@ def function_fields(function: Function) -> Json:
     return {"name": function.name, "description": function.description, "parameters": Raw(schema)}
 
 
-def goes_strict(function: Function, draft: Draft, traits: CommonTraits) -> bool:
+def use_strict(function: Function, draft: PlanBuilder, traits: CommonTraits) -> bool:
     if not function.source.strict:
         return False
     if traits.strict_tools and can_be_strict(function.schema):
@@ -103,7 +105,7 @@ def goes_strict(function: Function, draft: Draft, traits: CommonTraits) -> bool:
     return False
 
 
-def schema_fields(output: OutputFormat, schema: bytes, draft: Draft, traits: CommonTraits) -> Json:
+def schema_fields(output: OutputFormat, schema: bytes, draft: PlanBuilder, traits: CommonTraits) -> Json:
     strict = bool(output.strict)
     if strict and traits.strict_tools and not can_be_strict(schema):
         draft.apply(own_rules.LOOSE_FORMAT, "output_format")
@@ -120,7 +122,7 @@ def url_of(attachment: Attachment) -> str | None:
     return f"data:{attachment.mime};base64,{attachment.base64}" if attachment.base64 else attachment.source.url
 
 
-def unless_foreign(part: Content, draft: Draft, *, images_by_id: bool) -> Content:
+def replace_foreign_file(part: Content, draft: PlanBuilder, *, images_by_id: bool) -> Content:
     """A file id from another route would be refused on every turn, so a note stands for an old one."""
     if isinstance(part, Text) or not (file_id := part.source.file_id):
         return part
@@ -133,4 +135,4 @@ def unless_foreign(part: Content, draft: Draft, *, images_by_id: bool) -> Conten
     if draft.new_input.must_resolve(part.source):
         raise unsupported(part.source.path, why)
     draft.apply(rules.MEDIA_LEFT_OUT)
-    return left_out(part.source, why)
+    return omitted_note(part.source, why)

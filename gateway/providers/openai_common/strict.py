@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from gateway.core.lru import Recent
+from gateway.core.lru import LRUCache
 
 _REFUSED = frozenset(
     {"allOf", "oneOf", "not", "if", "then", "else", "dependentRequired", "dependentSchemas", "patternProperties"}
@@ -13,7 +13,7 @@ _REFUSED = frozenset(
     | {"uniqueItems", "contains", "unevaluatedItems"}
 )
 
-_verdicts: Recent[bytes, bool] = Recent(4096)  # By digest, so that the bound on entries is one on bytes too.
+_verdicts: LRUCache[bytes, bool] = LRUCache(4096)  # By digest, so that the bound on entries is one on bytes too.
 
 
 def can_be_strict(schema: bytes) -> bool:

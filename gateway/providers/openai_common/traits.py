@@ -4,8 +4,8 @@ from typing import TypeVar
 
 import msgspec
 
-from gateway.core.lru import Recent
-from gateway.core.profile import Facts
+from gateway.core.lru import LRUCache
+from gateway.core.profile import ModelInfo
 from gateway.core.selection import Selection
 
 
@@ -20,14 +20,14 @@ class CommonTraits(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     developer_role: bool = False  # The server takes a `developer` message anywhere in a history.
 
     @classmethod
-    def defaults(cls) -> Facts:
-        return Facts(traits=msgspec.structs.asdict(cls()))
+    def defaults(cls) -> ModelInfo:
+        return ModelInfo(traits=msgspec.structs.asdict(cls()))
 
 
 T = TypeVar("T", bound=CommonTraits)
 
 # A route reuses its selections. An entry holds on to its mapping, so no other object can come to have that id.
-_converted: Recent[int, tuple[object, CommonTraits]] = Recent(1024)
+_converted: LRUCache[int, tuple[object, CommonTraits]] = LRUCache(1024)
 
 
 def traits_of(selection: Selection, shape: type[T]) -> T:

@@ -1,19 +1,19 @@
 """OpenAI's Responses API, and the servers that imitate it. Nothing is stored there: each request has its history."""
 
-from gateway.core.plan import Outbound
+from gateway.core.plan import UpstreamRequest
 from gateway.core.selection import Selection
 from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.normalize.hosted_options import HostedRules
 from gateway.providers.normalize.media import MediaRules
 from gateway.providers.openai_common.provider import DOCUMENTS, IMAGES, OPENAI_URL, OpenAIStyle
-from gateway.providers.openai_common.request import Sent
+from gateway.providers.openai_common.request import OpenAIRequest
 from gateway.providers.openai_common.traits import traits_of
 from gateway.providers.openai_responses.encode import encode, options_of
 from gateway.providers.openai_responses.models import KNOWN_MODELS, Traits
 from gateway.providers.openai_responses.read import TITLE, ResponsesReader
 from gateway.providers.openai_responses.state import holds_search
 from gateway.providers.openai_responses.tools import HOSTED_OPTIONS
-from gateway.providers.plan_builder import Draft
+from gateway.providers.plan_builder import PlanBuilder
 from gateway.providers.reader import Reader
 
 _TYPES = IMAGES | DOCUMENTS
@@ -21,7 +21,7 @@ _COUNTED = ("model", "instructions", "input", "tools", "tool_choice", "parallel_
 
 
 class OpenAIResponses(OpenAIStyle):
-    title = TITLE
+    display_name = TITLE
     base_url = OPENAI_URL
     known_models = KNOWN_MODELS
     traits = Traits
@@ -36,19 +36,19 @@ class OpenAIResponses(OpenAIStyle):
     def hosted(self, selection: Selection) -> HostedRules:
         return HostedRules(HOSTED_OPTIONS, tuple(HOSTED_OPTIONS) if "max_tool_calls" in self.options(selection) else ())
 
-    def encode(self, conversation: Conversation, draft: Draft) -> Outbound:
+    def encode(self, conversation: Conversation, draft: PlanBuilder) -> UpstreamRequest:
         return encode(conversation, draft, traits_of(draft.selection, Traits))
 
-    def reader(self, selection: Selection, outbound: Outbound) -> Reader:
-        assert isinstance(outbound, Sent)
+    def reader(self, selection: Selection, outbound: UpstreamRequest) -> Reader:
+        assert isinstance(outbound, OpenAIRequest)
         return ResponsesReader(selection, outbound)
 
     def replays_steps(self, state: bytes) -> bool:
         return holds_search(state)
 
-    def count_request(self, outbound: Outbound, draft: Draft) -> Outbound:
+    def count_request(self, outbound: UpstreamRequest, draft: PlanBuilder) -> UpstreamRequest:
         body = {name: outbound.body[name] for name in _COUNTED if name in outbound.body}
-        return Outbound(f"{outbound.url}/input_tokens", body)
+        return UpstreamRequest(f"{outbound.url}/input_tokens", body)
 
 
 PROVIDER = OpenAIResponses()

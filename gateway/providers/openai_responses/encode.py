@@ -9,7 +9,7 @@ from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.openai_common.request import (
     ASK_FOR_JSON,
     Json,
-    Sent,
+    OpenAIRequest,
     call_ids_of,
     effort_of,
     levels_of,
@@ -20,7 +20,7 @@ from gateway.providers.openai_common.request import (
 from gateway.providers.openai_responses.items import Items
 from gateway.providers.openai_responses.models import Traits
 from gateway.providers.openai_responses.tools import INCLUDED, custom_tools, tool_fields
-from gateway.providers.plan_builder import Draft
+from gateway.providers.plan_builder import PlanBuilder
 
 _EVERYWHERE = frozenset({"max_output_tokens", "output_format", "parallel_calls", "effort", "reasoning_summary"})
 _OPTIONAL = {
@@ -37,7 +37,7 @@ def options_of(traits: Traits) -> frozenset[str]:
     return _EVERYWHERE.union(_spellings(traits), {"verbosity"}.intersection(traits.options.split()))
 
 
-def encode(conversation: Conversation, draft: Draft, traits: Traits) -> Sent:
+def encode(conversation: Conversation, draft: PlanBuilder, traits: Traits) -> OpenAIRequest:
     selection, output = draft.selection, draft.options.output_format
     if not conversation.turns:
         conversation.end_with_user(draft)
@@ -73,7 +73,7 @@ def encode(conversation: Conversation, draft: Draft, traits: Traits) -> Sent:
         if isinstance(given := body.get(name), str) and len(given) > _LONGEST_ID:
             body[name] = sha256(given.encode()).hexdigest()
     url = f"{selection.profile.base_url}/responses"
-    return Sent(url, body, call_ids=call_ids_of(conversation), custom_tools=custom)
+    return OpenAIRequest(url, body, call_ids=call_ids_of(conversation), custom_tools=custom)
 
 
 @functools.lru_cache(maxsize=256)
@@ -82,7 +82,7 @@ def _spellings(traits: Traits) -> dict[str, str]:
     return {"temperature": "temperature", "top_p": "top_p", **taken}
 
 
-def _reasoning(effort: str | None, draft: Draft, *, has_levels: bool) -> Json:
+def _reasoning(effort: str | None, draft: PlanBuilder, *, has_levels: bool) -> Json:
     fields = {"effort": effort} if effort else {}
     summary = draft.options.reasoning_summary
     if has_levels and draft.selection.traits["summaries"] and summary in ("auto", "concise", "detailed"):
@@ -92,7 +92,7 @@ def _reasoning(effort: str | None, draft: Draft, *, has_levels: bool) -> Json:
     return fields
 
 
-def _text(draft: Draft, traits: Traits) -> Json:
+def _text(draft: PlanBuilder, traits: Traits) -> Json:
     fields: Json = {}
     output = draft.options.output_format
     if output and output.schema:

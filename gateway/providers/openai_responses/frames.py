@@ -11,7 +11,7 @@ class Typed(Struct):
     type: str = ""
 
 
-class Piece(Struct):
+class DeltaEvent(Struct):
     delta: str
     output_index: int | None = None
     item_id: str | None = None
@@ -79,7 +79,7 @@ class Image(Item):
     output_format: str | None = None
 
 
-class Counts(Struct):
+class RawUsage(Struct):
     input_tokens: Count | None = None
     output_tokens: Count | None = None
     input_tokens_details: InputDetails | None = None
@@ -93,12 +93,12 @@ class Incomplete(Struct):
 class Response(Struct):
     status: str | None = None
     output: list[Raw] | None = None
-    usage: Counts | None = None
+    usage: RawUsage | None = None
     error: dict[str, Raw] | str | None = None
     incomplete_details: Incomplete | None = None
 
 
-class Ending(Struct):
+class TerminalEvent(Struct):
     response: Response
 
 

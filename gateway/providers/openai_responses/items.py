@@ -7,19 +7,19 @@ from gateway.core import rules
 from gateway.core.turn import CallKind, Text
 from gateway.providers.normalize.conversation import (
     Attachment,
+    CallWithResult,
     Content,
     ModelTurn,
     Reasoning,
-    Use,
     UserTurn,
     attachments_of,
-    fit_id,
+    legal_call_id,
 )
 from gateway.providers.normalize.labels import with_file_names
-from gateway.providers.openai_common.request import Json, is_image, unless_foreign, url_of
+from gateway.providers.openai_common.request import Json, is_image, replace_foreign_file, url_of
 from gateway.providers.openai_responses.models import Traits
-from gateway.providers.openai_responses.state import Past, past_in
-from gateway.providers.plan_builder import Draft
+from gateway.providers.openai_responses.state import StatePayload, unpack_state
+from gateway.providers.plan_builder import PlanBuilder
 
 _CALL_ID = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
 _PHASES = ("commentary", "final_answer")
@@ -28,15 +28,15 @@ _SUFFIXES = {"text/plain": "txt", "text/markdown": "md"}
 
 
 class Items:
-    def __init__(self, draft: Draft, traits: Traits) -> None:
-        self._draft = draft
+    def __init__(self, draft: PlanBuilder, traits: Traits) -> None:
+        self._builder = draft
         self._traits = traits
 
     def of(self, turns: list[UserTurn | ModelTurn]) -> Iterator[Json]:
         for turn in turns:
             if isinstance(turn, ModelTurn):
                 yield from self._spoken(turn)
-                yield from map(self._output, turn.uses)
+                yield from map(self._output, turn.calls)
             elif turn.compaction:
                 yield {"type": "compaction", "encrypted_content": turn.compaction}
             else:
@@ -44,13 +44,13 @@ class Items:
 
     def _spoken(self, turn: ModelTurn) -> list[Json]:
         items: list[Json] = []
-        thoughts: list[tuple[int, Past, str]] = []
+        thoughts: list[tuple[int, StatePayload, str]] = []
         stateless = False
         for part in turn.parts:
             if isinstance(part, Text):
                 phase = {"phase": part.phase} if part.phase in _PHASES else {}
                 items.append({"type": "message", "role": "assistant", "content": part.text, **phase})
-            elif isinstance(part, Use):
+            elif isinstance(part, CallWithResult):
                 items.append(self._call(part))
             elif (past := self._past(part)) is None:
                 stateless |= bool(part.text)
@@ -60,10 +60,10 @@ class Items:
                 thoughts.append((len(items), past, part.text))
         # A client may send the text apart from the state that holds it too.
         if stateless and not thoughts:
-            self._draft.apply(rules.PAST_REASONING)
+            self._builder.apply(rules.PAST_REASONING)
         return self._with_thoughts(items, thoughts) if thoughts else items
 
-    def _with_thoughts(self, items: list[Json], thoughts: list[tuple[int, Past, str]]) -> list[Json]:
+    def _with_thoughts(self, items: list[Json], thoughts: list[tuple[int, StatePayload, str]]) -> list[Json]:
         """Each goes before the item that it led to, even if the client has moved it. Without that item it is lost."""
         placed: list[Json] = []
         taken = 0
@@ -72,38 +72,38 @@ class Items:
             near = (at for at in (place, place - 1, place + 1) if taken <= at < len(items))
             at = next((at for at in near if items[at]["type"] == past.before), None)
             if at is None or not self._traits.replay_reasoning:
-                self._draft.apply(rules.PAST_REASONING)
+                self._builder.apply(rules.PAST_REASONING)
                 continue
             placed += (*items[taken:at], *_reasoning_items(past, summary), items[at])
             taken = at + 1
         return placed + items[taken:]
 
-    def _past(self, thought: Reasoning) -> Past | None:
+    def _past(self, thought: Reasoning) -> StatePayload | None:
         if thought.state is None:
             return None
-        past = past_in(thought.state)
+        past = unpack_state(thought.state)
         if past is None:
-            self._draft.apply(rules.FOREIGN_STATE)
+            self._builder.apply(rules.FOREIGN_STATE)
         return past
 
-    def _is_custom(self, use: Use) -> bool:
+    def _is_custom(self, use: CallWithResult) -> bool:
         return self._traits.custom_tools and use.source.kind is CallKind.FREEFORM
 
-    def _call(self, use: Use) -> Json:
-        named = {"call_id": fit_id(use.id, _CALL_ID), "name": use.name}
+    def _call(self, use: CallWithResult) -> Json:
+        named = {"call_id": legal_call_id(use.id, _CALL_ID), "name": use.name}
         if self._is_custom(use):
             return {"type": "custom_tool_call", **named, "input": use.source.arguments}
         return {"type": "function_call", **named, "arguments": use.arguments}
 
-    def _output(self, use: Use) -> Json:
+    def _output(self, use: CallWithResult) -> Json:
         return {
             "type": "custom_tool_call_output" if self._is_custom(use) else "function_call_output",
-            "call_id": fit_id(use.id, _CALL_ID),
+            "call_id": legal_call_id(use.id, _CALL_ID),
             "output": self._content(use.result) if attachments_of(use.result) else use.text,
         }
 
     def _content(self, content: list[Content]) -> list[Json]:
-        content = [unless_foreign(part, self._draft, images_by_id=True) for part in content]
+        content = [replace_foreign_file(part, self._builder, images_by_id=True) for part in content]
         return [self._part(part) for part in with_file_names(content, _carries_its_name)]
 
     def _part(self, part: Content) -> Json:
@@ -125,7 +125,7 @@ def _carries_its_name(file: Attachment) -> bool:
     return file.mime is not None and not is_image(file)
 
 
-def _reasoning_items(past: Past, summary: str) -> Iterator[Json]:
+def _reasoning_items(past: StatePayload, summary: str) -> Iterator[Json]:
     for thought in past.thoughts:
         if thought.encrypted:
             shown, summary = [{"type": "summary_text", "text": summary}] if summary else [], ""

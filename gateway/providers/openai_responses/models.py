@@ -8,11 +8,11 @@ from gateway.providers.openai_common.models import (
     UNKNOWN,
     can,
     cannot,
-    having,
     openai_models,
-    reasons,
+    reasoning_levels,
     rows,
-    sized,
+    with_limits,
+    with_traits,
 )
 from gateway.providers.openai_common.traits import CommonTraits
 
@@ -42,15 +42,17 @@ KNOWN_MODELS = (
         None,
         FAMILIES,
         can(Feature.TOKEN_COUNT, *_HOSTED),
-        having(options=_ACCOUNT, strict_tools=True, urls=True, file_ids=True),
+        with_traits(options=_ACCOUNT, strict_tools=True, urls=True, file_ids=True),
     ),
-    *rows(None, "gpt-[5-9]*", having(options=f"{_ACCOUNT} verbosity", custom_tools=True)),
-    *rows(None, CHAT_TUNED, having(options=_ACCOUNT, custom_tools=False)),
-    *rows(None, "gpt-5*-codex*", having(options=_ACCOUNT)),
+    *rows(None, "gpt-[5-9]*", with_traits(options=f"{_ACCOUNT} verbosity", custom_tools=True)),
+    *rows(None, CHAT_TUNED, with_traits(options=_ACCOUNT, custom_tools=False)),
+    *rows(None, "gpt-5*-codex*", with_traits(options=_ACCOUNT)),
     *rows(None, ("gpt-3.5*", "gpt-4", "gpt-4-*", "o1*", "o3-mini*", "chatgpt-*", "codex-*"), cannot(*_HOSTED)),
     *rows(None, "gpt-4.1-nano*", cannot(Feature.WEB_SEARCH)),
-    *rows(None, "*gpt-oss*", sized(131_072), reasons("low medium high", "medium"), cannot(Feature.IMAGE)),
+    *rows(
+        None, "*gpt-oss*", with_limits(131_072), reasoning_levels("low medium high", "medium"), cannot(Feature.IMAGE)
+    ),
     # The chat templates of these open models refuse system text after the start.
-    *rows(None, ("*qwen*", "*gemma*", "*stral*", "*mixtral*", "*pixtral*"), having(developer_role=False)),
+    *rows(None, ("*qwen*", "*gemma*", "*stral*", "*mixtral*", "*pixtral*"), with_traits(developer_role=False)),
     *EMBEDDING_MODELS,
 )

@@ -10,15 +10,15 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from gateway.core import delta as d
-from gateway.core.envelope import State
-from gateway.core.errors import GatewayError, broken_stream
+from gateway.core.envelope import ProviderState
+from gateway.core.errors import GatewayError, protocol_error
 from gateway.core.selection import Selection
 from gateway.core.turn import CallKind, Tool
-from gateway.providers.openai_common.errors import explain_frame
+from gateway.providers.openai_common.errors import map_stream_error
 from gateway.providers.openai_common.reader import DONE, CallIds, InputDetails, OutputDetails
-from gateway.providers.openai_common.request import Sent
+from gateway.providers.openai_common.request import OpenAIRequest
 from gateway.providers.openai_responses import frames
-from gateway.providers.openai_responses.state import Past, Thought, payload_of
+from gateway.providers.openai_responses.state import StatePayload, Thought, pack_state
 from gateway.providers.openai_responses.steps import TOOLS, replayable, step_end
 from gateway.providers.reader import Reader, unknown_finish
 
@@ -35,11 +35,15 @@ _PIECES = {
     "response.custom_tool_call_input.delta": "custom_tool_call",
 }
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
-_CUT_SHORT = {"max_output_tokens": d.Reason.LENGTH, "max_tokens": d.Reason.LENGTH, "content_filter": d.Reason.FILTER}
+_CUT_SHORT = {
+    "max_output_tokens": d.FinishReason.LENGTH,
+    "max_tokens": d.FinishReason.LENGTH,
+    "content_filter": d.FinishReason.FILTER,
+}
 
-_piece = msgspec.json.Decoder(frames.Piece).decode
+_piece = msgspec.json.Decoder(frames.DeltaEvent).decode
 _item_event = msgspec.json.Decoder(frames.ItemEvent).decode
-_ending = msgspec.json.Decoder(frames.Ending).decode
+_ending = msgspec.json.Decoder(frames.TerminalEvent).decode
 
 
 class _Slot(msgspec.Struct):
@@ -54,7 +58,7 @@ class _Slot(msgspec.Struct):
 
 
 class ResponsesReader(Reader):
-    def __init__(self, selection: Selection, sent: Sent) -> None:
+    def __init__(self, selection: Selection, sent: OpenAIRequest) -> None:
         super().__init__(selection)
         self._custom_tools = sent.custom_tools
         self._ids = CallIds(sent.call_ids)
@@ -79,10 +83,10 @@ class ResponsesReader(Reader):
             key = item.id if told.output_index is None else told.output_index
             return self._add(key, kind, item) if name.endswith("added") else self._complete(key, kind, item)
         if name in _ENDINGS:
-            self.marked = True
+            self.saw_end_marker = True
             return self._conclude(_ending(data).response, name.removeprefix("response."))
         if name == "error" or (not name and b'"error"' in data):
-            raise explain_frame(TITLE, data)
+            raise map_stream_error(TITLE, data)
         return ()
 
     def read_plain(self, body: bytes) -> Iterable[d.Delta]:
@@ -107,14 +111,14 @@ class ResponsesReader(Reader):
                 yield d.CallStart(slot.number, call_id, tool.name, tool.kind, tool.namespace)
         elif kind in TOOLS:
             self._steps.append(slot)
-            yield d.StepStart(TOOLS[kind])
+            yield d.HostedToolStart(TOOLS[kind])
 
-    def _stream(self, name: str, piece: frames.Piece) -> Iterator[d.Delta]:
+    def _stream(self, name: str, piece: frames.DeltaEvent) -> Iterator[d.Delta]:
         key, kind = piece.item_id if piece.output_index is None else piece.output_index, _PIECES[name]
         slot = self._by_key.get(key) or (self._slots[-1] if self._slots else None)
         if slot is None or slot.kind != kind:
             if kind not in ("message", "reasoning"):
-                raise broken_stream("arguments came before their call")
+                raise protocol_error("arguments came before their call")
             yield from self._add(key, kind, frames.Message() if kind == "message" else frames.Reasoning())
             slot = self._slots[-1]
         if not piece.delta:
@@ -130,7 +134,7 @@ class ResponsesReader(Reader):
                 slot.thought.append(piece.delta)
             yield self._think(piece.delta, slot, piece.summary_index)
         else:
-            yield d.Arguments(slot.number, piece.delta)
+            yield d.ArgumentsDelta(slot.number, piece.delta)
 
     def _complete(self, key: int | str | None, kind: str, item: frames.Item) -> Iterator[d.Delta]:
         slot = self._by_key.get(key) or next(
@@ -154,14 +158,14 @@ class ResponsesReader(Reader):
                     if part.text:
                         yield self._think(part.text, slot, index)
             case frames.Call() if not slot.streamed:
-                yield d.Arguments(slot.number, item.arguments or item.input or "")
+                yield d.ArgumentsDelta(slot.number, item.arguments or item.input or "")
         # Steps that overlap may end in any order, and are reported in the order in which they began.
         while self._steps and self._steps[0].done:
             step = self._steps.popleft().item
             yield step_end(step)
             # A state stands for all the steps before it, so it must not follow one that it does not hold.
             if not self._retold and (action := replayable(step)):
-                yield self._keep(Past(search=action))
+                yield self._keep(StatePayload(search=action))
             else:
                 self._retold = True
 
@@ -183,7 +187,7 @@ class ResponsesReader(Reader):
         last, self._paragraph = self._paragraph, (slot.number, index)
         return d.ThoughtDelta(text if last in (None, self._paragraph) else f"\n\n{text}")
 
-    def _keep_thoughts(self, before: str) -> Iterator[d.Keep]:
+    def _keep_thoughts(self, before: str) -> Iterator[d.StateDelta]:
         thoughts = []
         for slot in self._thinking:
             # What `added` carries is not the whole thought.
@@ -193,10 +197,10 @@ class ResponsesReader(Reader):
                 thoughts.append(Thought(text="".join(slot.thought), id=slot.item.id))
         self._thinking, self._paragraph = [], None
         if thoughts:
-            yield self._keep(Past(thoughts=thoughts, before=before))
+            yield self._keep(StatePayload(thoughts=thoughts, before=before))
 
-    def _keep(self, past: Past) -> d.Keep:
-        return d.Keep(State(self.selection.origin, payload_of(past)))
+    def _keep(self, past: StatePayload) -> d.StateDelta:
+        return d.StateDelta(ProviderState(self.selection.origin, pack_state(past)))
 
     def _conclude(self, response: frames.Response, status: str | None) -> Iterator[d.Delta]:
         if (counts := response.usage) and counts.input_tokens is not None and counts.output_tokens is not None:
@@ -207,7 +211,7 @@ class ResponsesReader(Reader):
             )
         if response.error or "failed" in (status, response.status):
             # The rest of the response repeats the request, in which any symptom's sign may stand.
-            raise explain_frame(TITLE, msgspec.json.encode({"error": response.error}))
+            raise map_stream_error(TITLE, msgspec.json.encode({"error": response.error}))
         output = response.output or []
         if len(output) > len(self._slots) or not all(slot.done for slot in self._slots):
             yield from self._unstreamed(output)
@@ -223,11 +227,11 @@ class ResponsesReader(Reader):
                 yield from self._add(None, kind, item)
             yield from self._fill(slots[kind].popleft() if slots.get(kind) else self._slots[-1], kind, item)
 
-    def _outcome(self, response: frames.Response, status: str | None) -> d.Reason | GatewayError | None:
+    def _outcome(self, response: frames.Response, status: str | None) -> d.FinishReason | GatewayError | None:
         if "incomplete" in (status, response.status):
             reason = response.incomplete_details.reason if response.incomplete_details else None
             return _CUT_SHORT.get(reason or "") or unknown_finish(TITLE)
         if (status or response.status) != "completed":
             return None
         cut = any(isinstance(slot.item, frames.Call) and slot.item.status == "incomplete" for slot in self._slots)
-        return d.Reason.LENGTH if cut else d.Reason.STOP
+        return d.FinishReason.LENGTH if cut else d.FinishReason.STOP

@@ -24,23 +24,23 @@ class Action(msgspec.Struct, omit_defaults=True):
     pattern: str | None = None
 
 
-class Past(msgspec.Struct, omit_defaults=True):
+class StatePayload(msgspec.Struct, omit_defaults=True):
     search: Action | None = None
     thoughts: list[Thought] = []
     before: str = ""  # The type of the item that the thoughts led to. OpenAI refuses them without it.
 
 
-_decoder = msgspec.json.Decoder(Past)
+_decoder = msgspec.json.Decoder(StatePayload)
 
 
-def payload_of(past: Past) -> bytes:
+def pack_state(past: StatePayload) -> bytes:
     return pack(past, compress=any(thought.text for thought in past.thoughts))
 
 
-def past_in(payload: bytes) -> Past | None:
+def unpack_state(payload: bytes) -> StatePayload | None:
     return unpack(payload, _decoder)
 
 
 def holds_search(payload: bytes) -> bool:
-    past = past_in(payload) if payload.startswith(b'{"search":') else None
+    past = unpack_state(payload) if payload.startswith(b'{"search":') else None
     return bool(past and past.search)

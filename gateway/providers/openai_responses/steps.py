@@ -2,7 +2,7 @@
 
 import re
 
-from gateway.core.delta import StepEnd
+from gateway.core.delta import HostedToolEnd
 from gateway.providers.openai_responses import frames
 from gateway.providers.openai_responses.state import Action
 
@@ -15,22 +15,24 @@ TOOLS = {
 _DATA_URL = re.compile(r"data:(image/[\w.+-]+);base64,")
 
 
-def step_end(item: frames.Item) -> StepEnd:
+def step_end(item: frames.Item) -> HostedToolEnd:
     ok = item.status not in ("failed", "incomplete")
     match item:
         case frames.Search(action=frames.SearchAction() as action):
             urls = [action.url, *(source.url for source in action.sources or ())]
             queries = action.queries or filter(None, [action.query])
-            return StepEnd(ok=ok, queries=tuple(queries), sources=tuple(filter(None, urls)))
+            return HostedToolEnd(ok=ok, queries=tuple(queries), sources=tuple(filter(None, urls)))
         case frames.Code(code=code, outputs=outputs):
             logs = "".join([output.logs or "" for output in outputs or ()]) or None
             for output in outputs or ():
                 if picture := _DATA_URL.match(output.url or ""):
-                    return StepEnd(ok=ok, code=code, logs=logs, file=picture.string[picture.end() :], mime=picture[1])
-            return StepEnd(ok=ok, code=code, logs=logs)
+                    return HostedToolEnd(
+                        ok=ok, code=code, logs=logs, file=picture.string[picture.end() :], mime=picture[1]
+                    )
+            return HostedToolEnd(ok=ok, code=code, logs=logs)
         case frames.Image(result=result, output_format=suffix):
-            return StepEnd(ok=ok and bool(result), file=result, mime=f"image/{suffix or 'png'}")
-    return StepEnd(ok=ok)
+            return HostedToolEnd(ok=ok and bool(result), file=result, mime=f"image/{suffix or 'png'}")
+    return HostedToolEnd(ok=ok)
 
 
 def replayable(item: frames.Item) -> Action | None:

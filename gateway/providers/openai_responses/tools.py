@@ -5,10 +5,10 @@ from typing import Any
 from gateway.core.profile import Feature
 from gateway.core.turn import CallKind, HostedTool, Tool
 from gateway.providers.normalize.conversation import Conversation, Function
-from gateway.providers.normalize.tools import note_unenforced
-from gateway.providers.openai_common.request import Json, function_fields, goes_strict
+from gateway.providers.normalize.tools import report_unenforced
+from gateway.providers.openai_common.request import Json, function_fields, use_strict
 from gateway.providers.openai_responses.models import Traits
-from gateway.providers.plan_builder import Draft
+from gateway.providers.plan_builder import PlanBuilder
 
 # The options that go up. Partial images have no delta to travel in, and only a profile may name a model.
 HOSTED_OPTIONS = {
@@ -35,9 +35,9 @@ def custom_tools(conversation: Conversation, traits: Traits) -> dict[str, Tool]:
     return {function.name: function.source for function in functions if function.source.kind is CallKind.FREEFORM}
 
 
-def tool_fields(conversation: Conversation, custom: dict[str, Tool], draft: Draft, traits: Traits) -> Json:
+def tool_fields(conversation: Conversation, custom: dict[str, Tool], draft: PlanBuilder, traits: Traits) -> Json:
     lowered = [function for function in conversation.functions if function.name not in custom]
-    note_unenforced(lowered, draft, strict=False)
+    report_unenforced(lowered, draft, strict=False)
     tools = [
         _custom(function) if function.name in custom else _function(function, draft, traits)
         for function in conversation.functions
@@ -56,9 +56,9 @@ def tool_fields(conversation: Conversation, custom: dict[str, Tool], draft: Draf
     return fields
 
 
-def _function(function: Function, draft: Draft, traits: Traits) -> Json:
+def _function(function: Function, draft: PlanBuilder, traits: Traits) -> Json:
     # Left out, `strict` would mean true wherever the schema allows it.
-    return {"type": "function", **function_fields(function), "strict": goes_strict(function, draft, traits)}
+    return {"type": "function", **function_fields(function), "strict": use_strict(function, draft, traits)}
 
 
 def _custom(function: Function) -> Json:

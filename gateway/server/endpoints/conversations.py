@@ -9,16 +9,16 @@ from starlette.routing import Route
 from gateway.core.rules import DECLARED_FIELD, USER
 from gateway.protocols.responses.stored_items import ITEMS
 from gateway.protocols.responses.wire.request import ConversationUpdate, NewConversation
-from gateway.protocols.strict import StrictDecoder, Wire
+from gateway.protocols.strict import StrictDecoder, StrictStruct
 from gateway.server.app_state import context_of, pipeline_of, stateful_of
 from gateway.server.body import read_body
 from gateway.server.json_response import JsonResponse
 from gateway.server.pagination import page_of
 from gateway.stateful import crud
-from gateway.store.response_store import Transaction
+from gateway.store.response_store import OwnerQueries
 
 P = ParamSpec("P")
-W = TypeVar("W", bound=Wire)
+W = TypeVar("W", bound=StrictStruct)
 
 _NEW = StrictDecoder(NewConversation)
 _UPDATE = StrictDecoder(ConversationUpdate)
@@ -70,15 +70,19 @@ async def _body(request: Request, decoder: StrictDecoder[W]) -> W:
 
 
 async def _read(
-    request: Request, work: Callable[Concatenate[Transaction, P], object], *args: P.args, **kwargs: P.kwargs
+    request: Request, work: Callable[Concatenate[OwnerQueries, P], object], *args: P.args, **kwargs: P.kwargs
 ) -> JsonResponse:
-    return JsonResponse(await stateful_of(request).archive.read(context_of(request).owner, work, *args, **kwargs))
+    return JsonResponse(
+        await stateful_of(request).response_store.read(context_of(request).owner, work, *args, **kwargs)
+    )
 
 
 async def _write(
-    request: Request, work: Callable[Concatenate[Transaction, P], object], *args: P.args, **kwargs: P.kwargs
+    request: Request, work: Callable[Concatenate[OwnerQueries, P], object], *args: P.args, **kwargs: P.kwargs
 ) -> JsonResponse:
-    return JsonResponse(await stateful_of(request).archive.write(context_of(request).owner, work, *args, **kwargs))
+    return JsonResponse(
+        await stateful_of(request).response_store.write(context_of(request).owner, work, *args, **kwargs)
+    )
 
 
 ROUTES = [

@@ -9,10 +9,10 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from gateway.core.errors import invalid, unsupported
-from gateway.handlers.native_gigachat.files import Shelf, ShelvedFile
+from gateway.handlers.native_gigachat.files import FileStore, StoredFile
 from gateway.protocols.base import Json
 from gateway.providers.gigachat.attachments import MEDIA
-from gateway.providers.normalize.media import check_size, size_limit, type_of
+from gateway.providers.normalize.media import check_size, mime_type_of, size_limit
 from gateway.routing.shelves import first_shelf
 from gateway.server.app_state import context_of, pipeline_of
 from gateway.server.body import read_body
@@ -33,7 +33,7 @@ async def upload(request: Request) -> JsonResponse:
             raise unsupported("purpose", f"Files are kept only to be attached. Use one of {', '.join(_PURPOSES)}.")
         if not isinstance(file := form.get("file"), UploadFile):
             raise invalid("file", "This field is required, and must be a file.")
-        mime, data = type_of(file.content_type or "", file.filename), await file.read()
+        mime, data = mime_type_of(file.content_type or "", file.filename), await file.read()
     finally:
         await form.close()
     check_size(data, size_limit(mime, MEDIA, "file"), "file")
@@ -78,13 +78,13 @@ async def delete(request: Request) -> JsonResponse:
     return JsonResponse({"id": file.id, "object": "file", "deleted": True})
 
 
-async def _shelf(request: Request) -> Shelf:
+async def _shelf(request: Request) -> FileStore:
     context = context_of(request)
     found = first_shelf(pipeline_of(request).routes, context)
     if found is None:
         raise unsupported(None, "Files are kept at GigaChat, and no route leads there. Send the file as a data URL.")
-    if context.grant:
-        await context.grant.admit(None, context)
+    if context.caller:
+        await context.caller.check_limits(None, context)
     return found[0]
 
 
@@ -100,7 +100,7 @@ async def _form(request: Request) -> FormData:
         raise invalid(None, "The body must be multipart/form-data with one file.") from None
 
 
-def _described(file: ShelvedFile) -> Json:
+def _described(file: StoredFile) -> Json:
     return {
         "id": file.id,
         "object": "file",

@@ -3,8 +3,8 @@
 from starlette.requests import Request
 from starlette.routing import Route
 
-from gateway.core.errors import Code, GatewayError
-from gateway.core.profile import Status
+from gateway.core.errors import ErrorCode, GatewayError
+from gateway.core.profile import SupportStatus
 from gateway.core.selection import Selection
 from gateway.protocols.catalogue import catalogue, openai_entry
 from gateway.server.app_state import context_of, pipeline_of
@@ -12,7 +12,7 @@ from gateway.server.json_response import JsonResponse
 
 
 async def list_models(request: Request) -> JsonResponse:
-    return JsonResponse(catalogue(each for each in await visible(request) if each.status is not Status.BLOCKED))
+    return JsonResponse(catalogue(each for each in await visible(request) if each.status is not SupportStatus.BLOCKED))
 
 
 async def get_model(request: Request) -> JsonResponse:
@@ -23,7 +23,7 @@ async def visible(request: Request) -> list[Selection]:
     """One selection for each alias that this caller may know of."""
     context = context_of(request)
     selections = await pipeline_of(request).routes.selections(context.api_mode)
-    return [each for each in selections if context.grant is None or context.grant.sees(each.model.alias)]
+    return [each for each in selections if context.caller is None or context.caller.can_use_model(each.model.alias)]
 
 
 async def find(request: Request, alias: str) -> Selection:
@@ -31,7 +31,7 @@ async def find(request: Request, alias: str) -> Selection:
         if selection.model.alias == alias:
             return selection
     message = "There is no model of that name. GET /models lists them."
-    raise GatewayError(Code.UNKNOWN_MODEL_ALIAS, message, "model", status=404)
+    raise GatewayError(ErrorCode.UNKNOWN_MODEL_ALIAS, message, "model", status=404)
 
 
 ROUTES = [Route("/models", list_models), Route("/models/{alias:path}", get_model)]

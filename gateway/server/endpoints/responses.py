@@ -4,14 +4,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from gateway.core.errors import Code, GatewayError, invalid
+from gateway.core.errors import ErrorCode, GatewayError, invalid
 from gateway.protocols.responses.decode import decode, decode_compaction
 from gateway.server.app_state import context_of, pipeline_of, stateful_of
 from gateway.server.json_response import JsonResponse
 from gateway.server.pagination import number_in, page_of
-from gateway.server.streaming import Relay, relay
+from gateway.server.streaming import ReplyResponse, relay
 from gateway.stateful import crud
-from gateway.stateful.background.stream import Following
+from gateway.stateful.background.stream import JobStream
 
 
 async def create(request: Request) -> Response:
@@ -24,7 +24,7 @@ async def compact(request: Request) -> Response:
 
 async def not_upgraded(request: Request) -> Response:
     # A proxy may have dropped the Upgrade header. On 426 Codex falls back to POST at once; on 404 it tries seven times.
-    raise GatewayError(Code.INVALID_REQUEST, "Use POST, or upgrade this request to a WebSocket.", status=426)
+    raise GatewayError(ErrorCode.INVALID_REQUEST, "Use POST, or upgrade this request to a WebSocket.", status=426)
 
 
 async def retrieve(request: Request) -> Response:
@@ -35,8 +35,8 @@ async def retrieve(request: Request) -> Response:
     if stream != "true":
         raise invalid("stream", "It must be true or false.")
     after = number_in(request, "starting_after", -1, range(-1, 2**31))
-    following = Following.resume(stateful.archive, stateful.jobs, response_id, context, after)
-    return Relay(following, pipeline_of(request).settings.heartbeat)
+    following = JobStream.resume(stateful.response_store, stateful.jobs, response_id, context, after)
+    return ReplyResponse(following, pipeline_of(request).settings.heartbeat)
 
 
 async def delete(request: Request) -> Response:
@@ -52,7 +52,7 @@ async def cancel(request: Request) -> Response:
 async def input_items(request: Request) -> Response:
     stateful, owner, response_id = stateful_of(request), context_of(request).owner, request.path_params["id"]
     page = page_of(request)
-    return JsonResponse(await stateful.archive.read(owner, crud.input_items, response_id, page, stateful.limit))
+    return JsonResponse(await stateful.response_store.read(owner, crud.input_items, response_id, page, stateful.limit))
 
 
 ROUTES = [

@@ -7,11 +7,11 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from gateway.access import Team, account_of
+from gateway.access import AccessControl, account_of
 from gateway.access.usage.overview import SPANS, overview
 from gateway.config.built_in import default_api_mode
 from gateway.core.errors import ConfigError, invalid
-from gateway.core.profile import Feature, Status
+from gateway.core.profile import Feature, SupportStatus
 from gateway.core.selection import Selection
 from gateway.protocols.base import Json
 from gateway.routing.route import Route as ProviderRoute
@@ -53,7 +53,7 @@ async def without_slash(request: Request) -> Response:
 
 
 async def status(request: Request) -> JsonResponse:
-    team: Team = request.app.state.team
+    team: AccessControl = request.app.state.team
     database, routes = request.app.state.database, pipeline_of(request).routes
     if (span := request.query_params.get("span", "day")) not in SPANS:
         raise invalid("span", f"Give one of {', '.join(SPANS)}.")
@@ -79,14 +79,14 @@ async def status(request: Request) -> JsonResponse:
 async def clients(request: Request) -> JsonResponse:
     """`origin` is where the browser found the gateway, which behind a proxy only the browser knows."""
     from gateway.coding_agents import CLIENTS
-    from gateway.coding_agents.base import KEY_VARIABLE, Target
-    from gateway.coding_agents.models import Offer, choose_model
+    from gateway.coding_agents.base import KEY_VARIABLE, GatewayTarget
+    from gateway.coding_agents.models import ServedModel, choose_model
 
-    team: Team = request.app.state.team
+    team: AccessControl = request.app.state.team
     if not is_plain_url(origin := request.query_params.get("origin", "")):
         raise invalid("origin", "Give the gateway's URL, such as https://gateway.example.com.")
     offers = [
-        Offer(
+        ServedModel(
             id=each.model.alias,
             context_window=each.context_window,
             output_limit=each.output_limit,
@@ -94,7 +94,7 @@ async def clients(request: Request) -> JsonResponse:
             deprecated=each.model.deprecated,
         )
         for each in await visible(request)
-        if each.can(Feature.CHAT) and each.status is not Status.BLOCKED
+        if each.can(Feature.CHAT) and each.status is not SupportStatus.BLOCKED
     ]
     url, keyed = f"{origin}/{default_api_mode(team.environment)}", not team.is_open()
     body: Json = {"url": url, "variable": KEY_VARIABLE if keyed else None, "models": [], "configs": {}}
@@ -105,23 +105,23 @@ async def clients(request: Request) -> JsonResponse:
             model = offers[0].id  # The page may be older than a reload, and it shows which model it got.
         body |= {"model": model, "models": [offer.id for offer in offers]}
         for name, client in CLIENTS.items():
-            target = Target(url=url, keyed=keyed, wire=client.wires[0], model=model, offers=offers)
+            target = GatewayTarget(url=url, keyed=keyed, wire=client.wires[0], model=model, offers=offers)
             body["configs"][name] = client.configured("", target)
     return JsonResponse(body, headers=_HEADERS)
 
 
-def _route(route: ProviderRoute, selections: list[Selection], team: Team) -> Json:
+def _route(route: ProviderRoute, selections: list[Selection], team: AccessControl) -> Json:
     profile, queue = route.profile, route.handler.queue
     return {
         "id": profile.id,
         "kind": profile.kind,
         "handler": route.handler.kind,
         "missing": route.handler.missing_credential(),
-        "under_way": len(route.under_way),
+        "under_way": len(route.in_flight),
         "queue": queue
         and {
             "slots": queue.slots,
-            "running": queue.running + team.peers.held_elsewhere(account_of(route)),
+            "running": queue.running + team.shared_limits.held_elsewhere(account_of(route)),
             "waiting": queue.waiting,
         },
         "models": [_model(each, route) for each in selections if each.profile.id == profile.id],

@@ -8,24 +8,24 @@ from starlette import status
 from starlette.routing import WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from gateway.core.context import Context
-from gateway.core.errors import Code, GatewayError, client_left
-from gateway.pipeline.child_context import child_of, reported
-from gateway.pipeline.reply import pump
+from gateway.core.context import RequestContext
+from gateway.core.errors import ErrorCode, GatewayError, client_disconnected
+from gateway.pipeline.child_context import child_context, record_outcome
+from gateway.pipeline.reply import stream_with_heartbeats
 from gateway.protocols.base import Json
 from gateway.protocols.responses.decode import decode_frame
 from gateway.protocols.responses.wire.request import SocketRequest
 from gateway.server.app_state import context_of, pipeline_of, stateful_of
-from gateway.stateful.socket_history import Held
+from gateway.stateful.socket_history import SocketHistory
 
 _MAX_WAITING = 64  # Frames behind the one that is being answered.
 
 
-class Session:
+class WebSocketSession:
     def __init__(self, socket: WebSocket) -> None:
         self._socket = socket
         self._pipeline = pipeline_of(socket)
-        self._held = Held(self._pipeline.settings.max_body)
+        self._held = SocketHistory(self._pipeline.settings.max_body)
         self._waiting: asyncio.Queue[bytes] = asyncio.Queue()
         self._waiting_bytes = 0
 
@@ -43,7 +43,9 @@ class Session:
         while (message := await self._socket.receive())["type"] != "websocket.disconnect":
             frame = message.get("bytes") or (message.get("text") or "").encode()
             if self._waiting.qsize() >= _MAX_WAITING or self._waiting_bytes > self._pipeline.settings.max_body:
-                error = GatewayError(Code.RATE_LIMIT_EXCEEDED, "Too many requests wait on this socket. Send it later.")
+                error = GatewayError(
+                    ErrorCode.RATE_LIMIT_EXCEEDED, "Too many requests wait on this socket. Send it later."
+                )
                 with suppress(GatewayError):
                     await self._send([_error_event(error, context_of(self._socket))], None)
             else:
@@ -58,7 +60,7 @@ class Session:
                 await self._answer(frame)
 
     async def _answer(self, frame: bytes) -> None:
-        context = child_of(context_of(self._socket))
+        context = child_context(context_of(self._socket))
         lane = previous = None
 
         async def write(events: list[Json]) -> None:
@@ -67,18 +69,18 @@ class Session:
             await self._send(events, lane)
 
         try:
-            with reported(context, "WS", "/responses"):
+            with record_outcome(context, "WS", "/responses"):
                 request = self._pipeline.decode(decode_frame, frame)
                 assert isinstance(request.request, SocketRequest)
                 lane, previous = request.request.stream_id, request.request.previous_response_id
                 reply = await stateful_of(self._socket).run(request, context, self._held)
                 try:
-                    await write(await pump(reply, write, self._pipeline.settings.heartbeat))
+                    await write(await stream_with_heartbeats(reply, write, self._pipeline.settings.heartbeat))
                 finally:
                     await reply.close()
         except GatewayError as error:
             await self._send([_error_event(error, context)], lane)
-            if error.code is Code.INVALID_API_KEY:
+            if error.code is ErrorCode.INVALID_API_KEY:
                 await self._socket.close(status.WS_1008_POLICY_VIOLATION)
         if context.error:
             self._held.forget(previous)  # As Open Responses asks: after a failure the client starts afresh.
@@ -89,21 +91,21 @@ class Session:
                 text = msgspec.json.encode(event if lane is None else {**event, "stream_id": lane}).decode()
                 await self._socket.send_text(text)
         except (WebSocketDisconnect, RuntimeError):
-            raise client_left() from None
+            raise client_disconnected() from None
 
 
-def _error_event(error: GatewayError, context: Context) -> Json:
+def _error_event(error: GatewayError, context: RequestContext) -> Json:
     return {"type": "error", "status": error.status, **error.body(), "headers": _headers(context) | error.headers()}
 
 
-def _headers(context: Context) -> dict[str, str]:
+def _headers(context: RequestContext) -> dict[str, str]:
     """What an HTTP reply would have said in its headers."""
     adjusted = ", ".join([rule.id for rule in context.rules])
     return {"x-request-id": context.id, **({"x-gateway-adjusted": adjusted} if adjusted else {})}
 
 
 async def connect(socket: WebSocket) -> None:
-    await Session(socket).run()
+    await WebSocketSession(socket).run()
 
 
 ROUTES = [WebSocketRoute("/responses", connect)]

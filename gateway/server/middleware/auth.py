@@ -6,10 +6,10 @@ from urllib.parse import urlsplit
 from starlette.routing import Match
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from gateway.access import Team
+from gateway.access import AccessControl
 from gateway.access.callers import Caller
-from gateway.core.context import Context
-from gateway.core.errors import Code, GatewayError
+from gateway.core.context import RequestContext
+from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.settings import Settings
 from gateway.server.endpoints.ui import PAGE_FILES
 from gateway.server.middleware.local_users import LocalUsers
@@ -22,7 +22,7 @@ _WATCHING = frozenset({"/metrics", "/ui/status", "/ui/clients"})
 _PROXY_HEADERS = (b"forwarded", b"x-forwarded-for", b"x-real-ip", b"via")
 
 
-class Gate:
+class AuthMiddleware:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
         self._allowed_hosts = settings.allowed_hosts
@@ -32,13 +32,13 @@ class Gate:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan" and scope["path"] not in OPEN_PATHS:
-            team: Team = scope["app"].state.team
-            context: Context = scope["context"]
+            team: AccessControl = scope["app"].state.team
+            context: RequestContext = scope["context"]
             headers = dict(scope["headers"])
             scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
             offered = (token.strip() if scheme.lower() == b"bearer" else b"", headers.get(b"x-api-key", b""))
             try:
-                caller = team.recognise(offered) or await team.look_up(offered)
+                caller = team.authenticate_cached(offered) or await team.authenticate(offered)
                 if caller is team.keyless:
                     self._check_user(scope)
                     self._check_no_web_page(headers)
@@ -47,7 +47,7 @@ class Gate:
                 _find_route(scope)
                 # The page begins with no key, to learn whether it needs one.
                 if any(offered) or scope["path"] not in _WATCHING:
-                    team.usage.follow_stranger(context)
+                    team.usage.track_unauthenticated(context)
                 raise
             _let_in(caller, scope, context)
         await self._app(scope, receive, send)
@@ -63,7 +63,7 @@ class Gate:
         except OSError as error:
             cause = f"the system did not tell who made this connection ({error.strerror})"
         raise GatewayError(
-            Code.PERMISSION_DENIED,
+            ErrorCode.PERMISSION_DENIED,
             f"A gateway with no key serves only the user who started it and root, and {cause}. "
             "Start it with GATEWAY_API_KEY and send that key, or with GATEWAY_ALLOW_NO_KEY=true to admit everyone.",
         )
@@ -83,7 +83,7 @@ class Gate:
             return
         if _hostname(f"//{headers.get(b'host', b'').decode('latin-1')}") not in self._allowed_hosts:
             raise GatewayError(
-                Code.PERMISSION_DENIED,
+                ErrorCode.PERMISSION_DENIED,
                 "A gateway with no key refuses a request that came through a proxy. If it should have keys, check "
                 "`gateway keys list`. Otherwise set GATEWAY_API_KEY, or GATEWAY_ALLOW_NO_KEY=true to admit everyone.",
             )
@@ -97,23 +97,23 @@ class Gate:
         )
 
 
-def _let_in(caller: Caller, scope: Scope, context: Context) -> None:
+def _let_in(caller: Caller, scope: Scope, context: RequestContext) -> None:
     try:
         caller.check()
         caller.check_path(scope["path"])
     except GatewayError as refusal:
-        if refusal.code is Code.INVALID_API_KEY:
+        if refusal.code is ErrorCode.INVALID_API_KEY:
             # A key that leaked is the one that gets revoked, so its rows are rationed like a stranger's.
             context.key = caller.name
             scope["app"].state.team.usage.follow_stranger(context)
         else:
-            caller.cover(context)
+            caller.attach(context)
         # A wrong base URL is better told by the router's 404.
-        if _find_route(scope) or refusal.code is not Code.PERMISSION_DENIED:
+        if _find_route(scope) or refusal.code is not ErrorCode.PERMISSION_DENIED:
             raise
     else:
         if scope["path"] not in _WATCHING:
-            caller.cover(context)
+            caller.attach(context)
 
 
 def _find_route(scope: Scope) -> bool:
@@ -133,4 +133,4 @@ def _hostname(url: str) -> str:
 
 
 def _foreign(header: str, cure: str) -> GatewayError:
-    return GatewayError(Code.PERMISSION_DENIED, f"A gateway with no key refuses a foreign {header} header. {cure}")
+    return GatewayError(ErrorCode.PERMISSION_DENIED, f"A gateway with no key refuses a foreign {header} header. {cure}")

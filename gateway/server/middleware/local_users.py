@@ -4,7 +4,7 @@ import os
 import socket
 import struct
 
-from gateway.core.lru import Recent
+from gateway.core.lru import LRUCache
 
 Address = tuple[str, int]
 
@@ -29,7 +29,7 @@ class LocalUsers:
 
     def __init__(self) -> None:
         self._trusted = {os.geteuid(), _ROOT}
-        self._known: Recent[Address, tuple[Address, bool]] = Recent(_REMEMBERED_CONNECTIONS)
+        self._known: LRUCache[Address, tuple[Address, bool]] = LRUCache(_REMEMBERED_CONNECTIONS)
 
     def is_trusted(self, client: Address, server: Address) -> bool:
         """Raises `OSError` if the kernel cannot be asked."""

@@ -9,7 +9,7 @@ _VERSIONS = ("v1", "v2")
 _ROOT = re.compile(r"v[12]|responses|chat|embeddings|models|files|conversations|bridge|health|ping|ready|metrics|ui")
 
 
-class AnyPrefix:
+class PathPrefixMiddleware:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

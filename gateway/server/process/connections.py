@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from gateway.core.errors import Code, GatewayError
+from gateway.core.errors import ErrorCode, GatewayError
 from gateway.telemetry.log import log
 
 MAX_HEAD = 256 * 1024
@@ -28,7 +28,7 @@ class Connection(HttpToolsProtocol):
         return self.cycle is None or self.cycle.scope is not self.scope
 
     @property
-    def owes_bytes(self) -> bool:
+    def request_incomplete(self) -> bool:
         return not self.flow.read_paused and (self.in_head or self.cycle.more_body)
 
     def data_received(self, data: bytes) -> None:
@@ -48,21 +48,21 @@ class Connection(HttpToolsProtocol):
 
     def refuse(self, status: int, message: str) -> None:
         if self.scope is not None and (self.in_head or not self.cycle.response_started):
-            body = msgspec.json.encode(GatewayError(Code.INVALID_REQUEST, message, status=status).body())
+            body = msgspec.json.encode(GatewayError(ErrorCode.INVALID_REQUEST, message, status=status).body())
             head = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\ncontent-type: application/json\r\n"
             self.transport.write(f"{head}content-length: {len(body)}\r\nconnection: close\r\n\r\n".encode() + body)
             log.warning("A client was dropped. %s", message)
         self.transport.close()
 
 
-class Watchdog:
+class StalledClientMonitor:
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
         # For each connection that is being waited for: where it stood at its last progress, and when that was.
         self._readers: dict[object, tuple[int, float]] = {}
         self._senders: dict[object, tuple[int, float]] = {}
 
-    def look_over(self, connections: Iterable[Any], now: float) -> None:
+    def check(self, connections: Iterable[Any], now: float) -> None:
         readers, self._readers = self._readers, {}
         senders, self._senders = self._senders, {}
         for connection in list(connections):
@@ -74,7 +74,11 @@ class Watchdog:
                 if now - since >= self._timeout:
                     log.warning("A client was dropped. It had stopped reading its reply for %g s.", self._timeout)
                     connection.transport.abort()
-            elif isinstance(connection, Connection) and connection.owes_bytes and not connection.transport.is_closing():
+            elif (
+                isinstance(connection, Connection)
+                and connection.request_incomplete
+                and not connection.transport.is_closing()
+            ):
                 request = (connection, id(connection.scope))
                 mark, since = senders.get(request, (connection.received, now))
                 if connection.received >= mark + LEAST_PROGRESS:

@@ -40,7 +40,7 @@ def tls_context(certificate: Certificate, renewed: ssl.SSLContext | None = None)
     return context
 
 
-def check_exposure(settings: Settings, environment: Environment | None = None) -> None:
+def require_key_if_public(settings: Settings, environment: Environment | None = None) -> None:
     if not (
         is_loopback(settings.host)
         or settings.api_key

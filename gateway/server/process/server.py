@@ -17,9 +17,9 @@ from gateway.config.profiles import configured_profiles
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.settings import Settings
-from gateway.routing.table import Routes
+from gateway.routing.table import RouteTable
 from gateway.server.process import resources, signals
-from gateway.server.process.connections import Connection, Watchdog, websocket_protocol
+from gateway.server.process.connections import Connection, StalledClientMonitor, websocket_protocol
 from gateway.server.process.listener import BACKLOG, tls_context
 from gateway.telemetry.log import log
 from gateway.telemetry.metrics import metrics
@@ -54,11 +54,11 @@ class Server(uvicorn.Server):
             proxy_headers=False,
         )
         super().__init__(config)
-        self._routes: Routes = app.state.pipeline.routes
+        self._routes: RouteTable = app.state.pipeline.routes
         self._settings = settings
         self._read_environment = read_environment
         self._parent = parent
-        self._watchdog = Watchdog(settings.client_timeout)
+        self._watchdog = StalledClientMonitor(settings.client_timeout)
         self._reload_wanted = self._interrupted = self._hurried = False
         self._reloading: asyncio.Task[None] | None = None
         self._ticks = 0
@@ -90,7 +90,7 @@ class Server(uvicorn.Server):
         if self._reload_wanted and not self.should_exit and (self._reloading is None or self._reloading.done()):
             self._reload_wanted, self._reloading = False, asyncio.create_task(self._reload())
         if self._ticks % 10 == 0:
-            self._watchdog.look_over(self.server_state.connections, time.monotonic())
+            self._watchdog.check(self.server_state.connections, time.monotonic())
             self._publish_counts()
             resources.collect_garbage(second=self._ticks // 10)
             self.should_exit |= self._parent not in (None, os.getppid())
@@ -119,7 +119,7 @@ class Server(uvicorn.Server):
 
         def idle() -> bool:
             return (
-                not routes.under_way()
+                not routes.in_flight()
                 and all(cycle.response_complete or cycle.disconnected for cycle in begun)
                 and not any(each.transport.get_write_buffer_size() for each in connections)
             )
@@ -128,7 +128,7 @@ class Server(uvicorn.Server):
             log.info("Stopping. Requests under way have %g s to finish.", self._settings.grace)
         await self._until(lambda: idle() or self._hurried, self._settings.grace)
         if not idle():
-            log.warning("Stopping now. %d request(s) are ended with an error.", len(routes.under_way()))
+            log.warning("Stopping now. %d request(s) are ended with an error.", len(routes.in_flight()))
             routes.interrupt()
         if not await self._until(idle, _LAST_WORDS):
             # Those that are left do not read. Cut off, they are recorded as gone before the app shuts down.

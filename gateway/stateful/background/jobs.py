@@ -12,18 +12,18 @@ from functools import partial
 
 import msgspec
 
-from gateway.core.context import Context
-from gateway.core.errors import Code, GatewayError, invalid
-from gateway.pipeline.child_context import reported
-from gateway.pipeline.reply import Reply, Source, pump
+from gateway.core.context import RequestContext
+from gateway.core.errors import ErrorCode, GatewayError, invalid
+from gateway.pipeline.child_context import record_outcome
+from gateway.pipeline.reply import DeltaSource, Reply, stream_with_heartbeats
 from gateway.protocols.base import Json, Writer
-from gateway.protocols.responses.stored_items import ending, failed
-from gateway.stateful.history import gone
-from gateway.stateful.storing import Step, body_of, response_of
+from gateway.protocols.responses.stored_items import as_failed, terminal_event
+from gateway.stateful.history import not_found
+from gateway.stateful.storing import PendingResponse, body_of, response_of
 from gateway.store.errors import StoreError
-from gateway.store.records import RESPONSE, Found
-from gateway.store.response_store import Archive, Transaction
-from gateway.telemetry import record
+from gateway.store.records import RESPONSE, StoredObject
+from gateway.store.response_store import OwnerQueries, ResponseStore
+from gateway.telemetry import finish_request
 
 LEASE = 30.0  # Seconds of silence after which a job counts as dead. It also covers replicas' clocks that differ.
 METHOD, ROUTE = "JOB", "/responses"
@@ -33,23 +33,25 @@ _STREAM_TICK = 0.05  # The same, for a job that was asked to stream and has some
 
 
 class Jobs:
-    def __init__(self, archive: Archive, heartbeat: float) -> None:
-        self._archive = archive
+    def __init__(self, archive: ResponseStore, heartbeat: float) -> None:
+        self._response_store = archive
         self._heartbeat = heartbeat
         self._running: dict[str, _Job] = {}
 
-    async def start(self, step: Step, source: Source, writer: Writer, context: Context, *, stream: bool) -> Json:
+    async def start(
+        self, step: PendingResponse, source: DeltaSource, writer: Writer, context: RequestContext, *, stream: bool
+    ) -> Json:
         """Gives the response as it begins. From then on the job answers for `context`."""
         first = writer.start()
         response: Json = first[0]["response"]
 
-        def enter(store: Transaction) -> None:
+        def enter(store: OwnerQueries) -> None:
             step.store(store, response)
             store.jobs.add(step.id, LEASE)
             _add_events(store, step.id, first)
 
-        await self._archive.write(context.owner, enter)
-        job = _Job(self._archive, step, _Started(source, writer, context, stream=stream), self._heartbeat)
+        await self._response_store.write(context.owner, enter)
+        job = _Job(self._response_store, step, _Started(source, writer, context, stream=stream), self._heartbeat)
         self._running[step.id] = job
         job.task.add_done_callback(partial(self._forget, step.id, context))
         return response
@@ -57,14 +59,14 @@ class Jobs:
     async def get(self, owner: str, response_id: str) -> Json:
         """Any stored response."""
 
-        def look(store: Transaction) -> Json | None:
+        def look(store: OwnerQueries) -> Json | None:
             found = found_response(store, response_id)
-            return None if has_lapsed(found) else response_of(store, response_id, found)
+            return None if lease_expired(found) else response_of(store, response_id, found)
 
-        return await self._archive.read(owner, look) or await self.bury(owner, response_id)
+        return await self._response_store.read(owner, look) or await self.fail_abandoned(owner, response_id)
 
     async def cancel(self, owner: str, response_id: str) -> Json:
-        def end(store: Transaction) -> Json:
+        def end(store: OwnerQueries) -> Json:
             found = found_response(store, response_id, lock=True)
             if store.jobs.last_event(response_id) is None:
                 raise invalid(
@@ -72,25 +74,27 @@ class Jobs:
                 )
             response = response_of(store, response_id, found)
             return (
-                _end(store, response_id, found, {**response, "status": "cancelled"}) if found.alive_until else response
+                _end(store, response_id, found, {**response, "status": "cancelled"}) if found.lease_until else response
             )
 
-        response = await self._archive.write(owner, end)
+        response = await self._response_store.write(owner, end)
         self.stop(response_id)
         return response
 
-    async def bury(self, owner: str, response_id: str, *, at_once: bool = False) -> Json:
+    async def fail_abandoned(self, owner: str, response_id: str, *, at_once: bool = False) -> Json:
         """Ends a job whose process is gone."""
 
-        def end(store: Transaction) -> Json:
+        def end(store: OwnerQueries) -> Json:
             found = found_response(store, response_id, lock=True)
             response = response_of(store, response_id, found)
-            if has_lapsed(found) or (at_once and found.alive_until):
-                error = GatewayError(Code.INTERNAL_ERROR, "The gateway stopped before this job ended. Send it again.")
-                return _end(store, response_id, found, failed(response, error))
+            if lease_expired(found) or (at_once and found.lease_until):
+                error = GatewayError(
+                    ErrorCode.INTERNAL_ERROR, "The gateway stopped before this job ended. Send it again."
+                )
+                return _end(store, response_id, found, as_failed(response, error))
             return response
 
-        return await self._archive.write(owner, end)
+        return await self._response_store.write(owner, end)
 
     def stop(self, response_id: str) -> None:
         """Stops a job of this process that has been ended in the store."""
@@ -106,12 +110,14 @@ class Jobs:
         for _, job in left:
             job.task.cancel()
         await asyncio.gather(*(job.task for _, job in left), return_exceptions=True)
-        endings = (self.bury(job.owner, response_id, at_once=True) for response_id, job in left)
+        endings = (self.fail_abandoned(job.owner, response_id, at_once=True) for response_id, job in left)
         await asyncio.gather(*endings, return_exceptions=True)
 
-    def _forget(self, response_id: str, context: Context, _: object) -> None:
+    def _forget(self, response_id: str, context: RequestContext, _: object) -> None:
         self._running.pop(response_id).wrote.set()
-        record(context, METHOD, ROUTE, Code.CLIENT_DISCONNECTED.status)  # If it was cancelled before its first step.
+        finish_request(
+            context, METHOD, ROUTE, ErrorCode.CLIENT_DISCONNECTED.status
+        )  # If it was cancelled before its first step.
 
 
 class _Started(Reply):
@@ -120,17 +126,17 @@ class _Started(Reply):
 
 
 class _Job:
-    def __init__(self, archive: Archive, step: Step, reply: Reply, heartbeat: float) -> None:
+    def __init__(self, archive: ResponseStore, step: PendingResponse, reply: Reply, heartbeat: float) -> None:
         self.owner = reply.context.owner
         self.wrote = asyncio.Event()
-        self._archive = archive
+        self._response_store = archive
         self._step = step
         self._reply = reply
         self._unwritten: list[Json] = []
         self.task = asyncio.create_task(self._run(heartbeat))
 
     async def _run(self, heartbeat: float) -> None:
-        with suppress(GatewayError), reported(self._reply.context, METHOD, ROUTE):
+        with suppress(GatewayError), record_outcome(self._reply.context, METHOD, ROUTE):
             answering = asyncio.create_task(self._answer(heartbeat))
             try:
                 await self._write_until_done(answering)
@@ -143,7 +149,7 @@ class _Job:
         async def collect(events: list[Json]) -> None:
             self._unwritten += events
 
-        await collect(await pump(self._reply, collect, heartbeat))
+        await collect(await stream_with_heartbeats(self._reply, collect, heartbeat))
 
     async def _write_until_done(self, answering: asyncio.Task[None]) -> None:
         written_at = time.monotonic()
@@ -153,7 +159,7 @@ class _Job:
                 continue
             batch = self._unwritten[:]
             try:
-                await self._archive.write(self.owner, self._write, batch, answering.done())
+                await self._response_store.write(self.owner, self._write, batch, answering.done())
             except StoreError:
                 if time.monotonic() - written_at > LEASE:
                     raise
@@ -165,38 +171,38 @@ class _Job:
             self.wrote = asyncio.Event()
         answering.result()
 
-    def _write(self, store: Transaction, batch: list[Json], is_last: bool) -> None:
+    def _write(self, store: OwnerQueries, batch: list[Json], is_last: bool) -> None:
         response_id = self._step.id
         found = store.objects.find(RESPONSE, response_id, lock=True)
-        if not (found and found.alive_until):
-            raise GatewayError(Code.CLIENT_DISCONNECTED, "The job was cancelled or deleted.")
+        if not (found and found.lease_until):
+            raise GatewayError(ErrorCode.CLIENT_DISCONNECTED, "The job was cancelled or deleted.")
         # A write may have been committed although its connection broke.
         last = store.jobs.last_event(response_id) or 0
         _add_events(store, response_id, [event for event in batch if event["sequence_number"] > last])
         if is_last:
             store.jobs.remove(response_id)
-            self._step.conclude(store, found, batch[-1]["response"])
+            self._step.finish(store, found, batch[-1]["response"])
         else:
             store.jobs.renew(response_id, LEASE)
 
 
-def found_response(store: Transaction, response_id: str, *, lock: bool = False) -> Found:
+def found_response(store: OwnerQueries, response_id: str, *, lock: bool = False) -> StoredObject:
     if found := store.objects.find(RESPONSE, response_id, lock=lock):
         return found
-    raise gone("response")
+    raise not_found("response")
 
 
-def has_lapsed(found: Found) -> bool:
-    return found.alive_until is not None and found.alive_until < time.time()
+def lease_expired(found: StoredObject) -> bool:
+    return found.lease_until is not None and found.lease_until < time.time()
 
 
-def _end(store: Transaction, response_id: str, found: Found, response: Json) -> Json:
+def _end(store: OwnerQueries, response_id: str, found: StoredObject, response: Json) -> Json:
     store.jobs.remove(response_id)
     store.objects.extend(response_id, found, (), body_of(response))
-    _add_events(store, response_id, [ending(response, (store.jobs.last_event(response_id) or 0) + 1)])
+    _add_events(store, response_id, [terminal_event(response, (store.jobs.last_event(response_id) or 0) + 1)])
     return response
 
 
-def _add_events(store: Transaction, response_id: str, events: list[Json]) -> None:
+def _add_events(store: OwnerQueries, response_id: str, events: list[Json]) -> None:
     if events:
         store.jobs.add_events(response_id, events[-1]["sequence_number"], msgspec.json.encode(events))

@@ -5,29 +5,35 @@ from contextlib import suppress
 
 import msgspec
 
-from gateway.core.context import Context
+from gateway.core.context import RequestContext
 from gateway.core.errors import GatewayError, invalid
 from gateway.protocols.base import Json
-from gateway.protocols.responses.stored_items import ending, failed
+from gateway.protocols.responses.stored_items import as_failed, terminal_event
 from gateway.protocols.responses.writer import ResponseWriter
-from gateway.stateful.background.jobs import Jobs, found_response, has_lapsed
+from gateway.stateful.background.jobs import Jobs, found_response, lease_expired
 from gateway.stateful.storing import response_of
-from gateway.store.records import Found
-from gateway.store.response_store import Archive, Transaction
+from gateway.store.records import StoredObject
+from gateway.store.response_store import OwnerQueries, ResponseStore
 
 _POLL = 0.2  # For a job of another process.
 _PATIENT_POLL = 5.0  # For one of ours, which says when it writes.
 _TERMINAL = ("response.completed", "response.incomplete", "response.failed")
 
 
-class Following:
+class JobStream:
     def __init__(
-        self, archive: Archive, jobs: Jobs, response_id: str, response: Json, context: Context, after: int | None
+        self,
+        archive: ResponseStore,
+        jobs: Jobs,
+        response_id: str,
+        response: Json,
+        context: RequestContext,
+        after: int | None,
     ) -> None:
         """With no event to start `after`, it is the plain reply: the response as it stands."""
         self.stream = after is not None
         self.finished = False
-        self._archive = archive
+        self._response_store = archive
         self._jobs = jobs
         self._id = response_id
         self._response = response
@@ -35,8 +41,10 @@ class Following:
         self._after = -1 if after is None else after
 
     @classmethod
-    async def resume(cls, archive: Archive, jobs: Jobs, response_id: str, context: Context, after: int) -> "Following":
-        def look(store: Transaction) -> Json:
+    async def resume(
+        cls, archive: ResponseStore, jobs: Jobs, response_id: str, context: RequestContext, after: int
+    ) -> "JobStream":
+        def look(store: OwnerQueries) -> Json:
             found = found_response(store, response_id)
             if store.jobs.last_event(response_id) is None:
                 raise invalid("stream", "Only a background response can be streamed again. Leave this out.")
@@ -50,17 +58,17 @@ class Following:
     def heartbeat(self) -> list[Json]:
         return []  # The job's own are in its sequence.
 
-    def frame(self, events: list[Json]) -> bytes:
-        return ResponseWriter({}).frame(events)
+    def encode_sse(self, events: list[Json]) -> bytes:
+        return ResponseWriter({}).encode_sse(events)
 
     async def read(self) -> list[Json]:
         try:
             return await self._read()
         except GatewayError as error:
             self.finished, self._context.error = True, error
-            return [ending(failed(self._response, error), self._after + 1)]
+            return [terminal_event(as_failed(self._response, error), self._after + 1)]
 
-    async def fold(self) -> Json:
+    async def collect(self) -> Json:
         return self._response
 
     async def close(self) -> None:
@@ -68,13 +76,13 @@ class Following:
 
     async def _read(self) -> list[Json]:
         next_write = self._jobs.next_write(self._id)
-        found, events = await self._archive.read(self._context.owner, self._look, self._after)
+        found, events = await self._response_store.read(self._context.owner, self._look, self._after)
         if events:
             self._after, self.finished = events[-1]["sequence_number"], events[-1]["type"] in _TERMINAL
-        elif found.alive_until is None:
+        elif found.lease_until is None:
             self.finished = True
-        elif has_lapsed(found):
-            await self._jobs.bury(self._context.owner, self._id)
+        elif lease_expired(found):
+            await self._jobs.fail_abandoned(self._context.owner, self._id)
         elif next_write:
             with suppress(TimeoutError):
                 await asyncio.wait_for(next_write.wait(), _PATIENT_POLL)
@@ -82,7 +90,7 @@ class Following:
             await asyncio.sleep(_POLL)
         return events
 
-    def _look(self, store: Transaction, after: int) -> tuple[Found, list[Json]]:
+    def _look(self, store: OwnerQueries, after: int) -> tuple[StoredObject, list[Json]]:
         found = found_response(store, self._id)
         events = (event for batch in store.jobs.events_after(self._id, after) for event in msgspec.json.decode(batch))
         return found, [event for event in events if event["sequence_number"] > after]

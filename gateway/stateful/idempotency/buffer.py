@@ -4,12 +4,12 @@ import asyncio
 
 import msgspec
 
-from gateway.core.context import Context
+from gateway.core.context import RequestContext
 from gateway.core.errors import GatewayError
 from gateway.core.rules import Rule
 
 
-class Recording:
+class ReplyBuffer:
     def __init__(self, *, stream: bool) -> None:
         self.stream = stream
         self.pieces: list[bytes] = []
@@ -33,16 +33,16 @@ class Recording:
             await self._changed.wait()
 
 
-class Playback:
+class BufferedReply:
     """One request's reading of a recording. Its events are bytes."""
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: ReplyBuffer) -> None:
         self.stream = recording.stream
         self.finished = False
         self._recording = recording
         self._played = 0
 
-    async def begin(self, context: Context) -> None:
+    async def begin(self, context: RequestContext) -> None:
         """Waits for the first byte, so that an early failure has its real status."""
         recording = self._recording
         await recording.beyond(0)
@@ -56,7 +56,7 @@ class Playback:
     def heartbeat(self) -> list[bytes]:
         return []  # The call's own are in the recording.
 
-    def frame(self, events: list[bytes]) -> bytes:
+    def encode_sse(self, events: list[bytes]) -> bytes:
         return b"".join(events)
 
     async def read(self) -> list[bytes]:
@@ -66,7 +66,7 @@ class Playback:
         self.finished = self._recording.ended
         return pieces
 
-    async def fold(self) -> msgspec.Raw:
+    async def collect(self) -> msgspec.Raw:
         return msgspec.Raw(self._recording.pieces[0])
 
     async def close(self) -> None:

@@ -12,15 +12,15 @@ from dataclasses import dataclass
 
 import msgspec
 
-from gateway.core.context import Context
-from gateway.core.errors import GatewayError, client_left, invalid
+from gateway.core.context import RequestContext
+from gateway.core.errors import GatewayError, client_disconnected, invalid
 from gateway.core.settings import MEGABYTE
-from gateway.pipeline.child_context import child_of, reported
-from gateway.pipeline.reply import Readable, pump
+from gateway.pipeline.child_context import child_context, record_outcome
+from gateway.pipeline.reply import ReplyStream, stream_with_heartbeats
 from gateway.protocols.base import Json
-from gateway.stateful.idempotency.buffer import Playback, Recording
-from gateway.stateful.idempotency.lock import HEADER, LIFETIME, Claimant, conflict
-from gateway.store.response_store import Archive
+from gateway.stateful.idempotency.buffer import BufferedReply, ReplyBuffer
+from gateway.stateful.idempotency.lock import HEADER, LIFETIME, IdempotencyLock, conflict
+from gateway.store.response_store import ResponseStore
 
 MAX_KEY = 255
 MAX_BYTES = 64 * MEGABYTE
@@ -29,40 +29,40 @@ _OVERHEAD = 1000  # What an entry weighs, its reply aside.
 
 
 @dataclass(frozen=True, slots=True)
-class Asked:
+class IdempotentRequest:
     """A request that has a key."""
 
     key: str
     route: str
     body: bytes
-    run: Callable[[Context], Awaitable[Readable]]
+    run: Callable[[RequestContext], Awaitable[ReplyStream]]
     stream: bool
     stored_as: str | None  # The id that its response will be stored under.
     background: bool
 
 
-class Idempotency:
-    def __init__(self, archive: Archive, heartbeat: float) -> None:
-        self._archive = archive
+class IdempotentCalls:
+    def __init__(self, archive: ResponseStore, heartbeat: float) -> None:
+        self._response_store = archive
         self._heartbeat = heartbeat
-        self._under_way: dict[bytes, _Call] = {}
+        self._in_flight: dict[bytes, _Call] = {}
         self._done: dict[bytes, _Done] = {}  # Oldest first.
         self._bytes = 0
         self._tasks: set[asyncio.Task[None]] = set()
 
-    async def join(self, asked: Asked, context: Context) -> Readable:
+    async def join(self, asked: IdempotentRequest, context: RequestContext) -> ReplyStream:
         if len(asked.key) > MAX_KEY:
             raise invalid(HEADER, f"It may have up to {MAX_KEY} characters.")
         key = _digest(context.owner, asked.key.encode())
         fingerprint = _digest(f"{context.api_mode} {asked.route}", asked.body)
         self._trim()
-        call, done = self._under_way.get(key), self._done.get(key)
+        call, done = self._in_flight.get(key), self._done.get(key)
         if (known := call or done) and known.fingerprint != fingerprint:
             raise conflict()
         if done and done.recording:
-            playback = Playback(done.recording)
+            playback = BufferedReply(done.recording)
         else:
-            playback = _Waiter(call or self._start(asked, key, fingerprint, child_of(context, "call")))
+            playback = _Waiter(call or self._start(asked, key, fingerprint, child_context(context, "call")))
         try:
             await playback.begin(context)
         except BaseException:
@@ -75,17 +75,17 @@ class Idempotency:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def _start(self, asked: Asked, key: bytes, fingerprint: bytes, context: Context) -> "_Call":
-        claim = Claimant(self._archive, context, key, fingerprint) if asked.stored_as else None
-        call = self._under_way[key] = _Call(asked, key, fingerprint, context, claim, self._heartbeat, self._settle)
+    def _start(self, asked: IdempotentRequest, key: bytes, fingerprint: bytes, context: RequestContext) -> "_Call":
+        claim = IdempotencyLock(self._response_store, context, key, fingerprint) if asked.stored_as else None
+        call = self._in_flight[key] = _Call(asked, key, fingerprint, context, claim, self._heartbeat, self._settle)
         self._tasks.add(call.task)
         call.task.add_done_callback(self._tasks.discard)
         return call
 
     def _settle(self, call: "_Call", *, answered: bool) -> None:
-        if self._under_way.get(call.key) is not call:
+        if self._in_flight.get(call.key) is not call:
             return
-        del self._under_way[call.key]
+        del self._in_flight[call.key]
         if answered and call.key not in self._done:
             # A stored reply is played from the store, so that it goes when its response is deleted.
             recording = None if call.asked.stored_as else call.recording
@@ -105,7 +105,7 @@ class Idempotency:
 @dataclass(frozen=True, slots=True)
 class _Done:
     fingerprint: bytes
-    recording: Recording | None
+    recording: ReplyBuffer | None
     size: int
     expires_at: float
 
@@ -113,24 +113,24 @@ class _Done:
 class _Call:
     def __init__(
         self,
-        asked: Asked,
+        asked: IdempotentRequest,
         key: bytes,
         fingerprint: bytes,
-        context: Context,
-        claim: Claimant | None,
+        context: RequestContext,
+        claim: IdempotencyLock | None,
         heartbeat: float,
         settle: Callable[..., None],
     ) -> None:
         self.asked = asked
         self.key = key
         self.fingerprint = fingerprint
-        self.recording = Recording(stream=asked.stream)
+        self.recording = ReplyBuffer(stream=asked.stream)
         self.waiters = 0
         self._context = context
         self._claim = claim
         self._heartbeat = heartbeat
         self._settle = settle
-        self._reply: Readable | None = None
+        self._reply: ReplyStream | None = None
         self.task = asyncio.create_task(self._run())
 
     def leave(self) -> None:
@@ -143,9 +143,9 @@ class _Call:
             self.task.cancel()
 
     async def _run(self) -> None:
-        error: GatewayError | None = client_left()
+        error: GatewayError | None = client_disconnected()
         try:
-            with reported(self._context, "CALL", self.asked.route):
+            with record_outcome(self._context, "CALL", self.asked.route):
                 try:
                     last = await self._last_piece()
                 finally:
@@ -167,13 +167,13 @@ class _Call:
         recording.rules = context.rules
 
         async def write(events: list[Json]) -> None:
-            recording.add(reply.frame(events))
+            recording.add(reply.encode_sse(events))
 
         try:
             if reply.stream:
-                last = reply.frame(await pump(reply, write, self._heartbeat))
+                last = reply.encode_sse(await stream_with_heartbeats(reply, write, self._heartbeat))
             else:
-                last = msgspec.json.encode(await reply.fold())
+                last = msgspec.json.encode(await reply.collect())
         finally:
             await reply.close()
         if self._claim and self.asked.stored_as and not context.error:
@@ -181,7 +181,7 @@ class _Call:
         return last
 
 
-class _Waiter(Playback):
+class _Waiter(BufferedReply):
     def __init__(self, call: _Call) -> None:
         super().__init__(call.recording)
         self._call = call

@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
-from gateway.core.context import Context
+from gateway.core.context import RequestContext
 from gateway.core.errors import GatewayError, invalid
 from gateway.core.rules import RULES
 from gateway.stateful.background.jobs import LEASE
-from gateway.stateful.idempotency.buffer import Recording
+from gateway.stateful.idempotency.buffer import ReplyBuffer
 from gateway.store.errors import StoreError
 from gateway.store.records import RESPONSE
-from gateway.store.response_store import Archive, Transaction
+from gateway.store.response_store import OwnerQueries, ResponseStore
 
 HEADER = "Idempotency-Key"
 LIFETIME = 24 * 3600
@@ -19,19 +19,19 @@ LIFETIME = 24 * 3600
 _POLL = 0.1
 
 
-class Claimant:
-    def __init__(self, archive: Archive, context: Context, key: bytes, fingerprint: bytes) -> None:
-        self._archive = archive
+class IdempotencyLock:
+    def __init__(self, archive: ResponseStore, context: RequestContext, key: bytes, fingerprint: bytes) -> None:
+        self._response_store = archive
         self._context = context
         self._key = key
         self._fingerprint = fingerprint
         self._renewing: asyncio.Task[None] | None = None
         self._may_be_ours = True
 
-    async def take(self, recording: Recording) -> bytes | None:
+    async def take(self, recording: ReplyBuffer) -> bytes | None:
         """Waits until the key is ours, or until there is a reply to give."""
         while True:
-            claim = await self._archive.write(
+            claim = await self._response_store.write(
                 self._context.owner,
                 lambda store: store.replays.claim(self._key, self._fingerprint, self._context.id, LEASE),
             )
@@ -49,15 +49,15 @@ class Claimant:
     async def keep(self, response_id: str, reply: bytes) -> None:
         rules = " ".join(rule.id for rule in self._context.rules)
         # No longer than its response.
-        lifetime = min(LIFETIME, self._archive.database.settings.retention or LIFETIME)
+        lifetime = min(LIFETIME, self._response_store.database.settings.retention or LIFETIME)
 
-        def write(store: Transaction) -> None:
+        def write(store: OwnerQueries) -> None:
             if store.objects.find(RESPONSE, response_id, lock=True):
                 store.replays.keep(self._key, self._context.id, response_id, rules, reply, lifetime)
 
         # The response itself is stored by now, so the client is better off with it than with an error.
         with suppress(StoreError):
-            await self._archive.write(self._context.owner, write)
+            await self._response_store.write(self._context.owner, write)
             self._may_be_ours = False
 
     async def close(self) -> None:
@@ -72,9 +72,9 @@ class Claimant:
             await asyncio.sleep(LEASE / 3)
             await self._try(lambda store: store.replays.renew(self._key, self._context.id, LEASE))
 
-    async def _try(self, work: Callable[[Transaction], None]) -> None:
+    async def _try(self, work: Callable[[OwnerQueries], None]) -> None:
         with suppress(StoreError):  # The claim then lapses.
-            await self._archive.write(self._context.owner, work)
+            await self._response_store.write(self._context.owner, work)
 
 
 def conflict() -> GatewayError:

@@ -112,7 +112,7 @@ def test_the_token_service_is_left_alone_where_a_token_is_given(lab, doctor):
 
 
 def test_a_silent_provider_does_not_hold_the_doctor(lab, doctor, monkeypatch):
-    monkeypatch.setattr(checks, "PATIENCE", 1)
+    monkeypatch.setattr(checks, "TIMEOUT", 1)
     sim = lab.enter_context(GigaChat())
     sim.disturb("/models", Reply(delay=60))
     assert_stops_at(doctor(sim.env()), "credential", "No answer")

@@ -7,7 +7,7 @@ import pytest
 
 from gateway.cli.doctor.chat_client import ChatClient
 from gateway.cli.doctor.matrix import TWO_CITIES
-from gateway.cli.doctor.report import Settled
+from gateway.cli.doctor.report import CheckEnded
 from gateway.cli.doctor.responses_client import ResponsesClient
 from tests.cli.doctor.models import PARIS, TOKYO
 from tests.harness.sites import ALIAS, Lab
@@ -85,6 +85,6 @@ BREACHES = [
 def test_a_broken_promise_is_our_fault(streams, client, breach, words):
     frames = frames_of(streams[client])
     breach(frames)
-    with pytest.raises(Settled, match=words) as raised:
+    with pytest.raises(CheckEnded, match=words) as raised:
         read(client, frames)
     assert raised.value.verdict == "fault"

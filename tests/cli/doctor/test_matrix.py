@@ -2,7 +2,7 @@ import pytest
 
 from gateway.cli.doctor.tools import Executor
 from gateway.core.delta import CallEnd, Failure, Finish
-from gateway.pipeline.postprocess.validation import Check, Checking
+from gateway.pipeline.postprocess.validation import ToolCallCheck, ToolCallValidator
 from tests.cli.doctor.models import PARIS, PAY, TOKYO, able, able_but
 from tests.harness.sites import ROUTES
 from tests.simulators import Call, Fault, Reply
@@ -66,7 +66,7 @@ def test_a_models_own_bad_call_is_stopped_though_the_alias_does_not_validate(mat
 @pytest.mark.parametrize("case", BAD_CALLS)
 def test_a_validator_that_lets_a_bad_call_through_is_our_fault(matrix, monkeypatch, case):
     call, check = BAD_CALLS[case]
-    monkeypatch.setattr(Checking, "__call__", lambda _, deltas: deltas)
+    monkeypatch.setattr(ToolCallValidator, "__call__", lambda _, deltas: deltas)
     run = matrix(able_but(3, Reply(calls=[call])))
     assert run.verdicts == all_pass_but(case_3="fault", case_4="fault", case_5="fault")
     assert run.code == 1 and f"{check} reached the client" in run.detail(case)
@@ -74,26 +74,26 @@ def test_a_validator_that_lets_a_bad_call_through_is_our_fault(matrix, monkeypat
 
 def test_a_validator_that_stops_everything_is_our_fault_and_not_the_models(matrix, monkeypatch):
     def stop(_, deltas):
-        return [Failure(Check.SCHEMA.failed("no")) for delta in deltas if isinstance(delta, Finish)]
+        return [Failure(ToolCallCheck.SCHEMA.failed("no")) for delta in deltas if isinstance(delta, Finish)]
 
-    monkeypatch.setattr(Checking, "__call__", stop)
+    monkeypatch.setattr(ToolCallValidator, "__call__", stop)
     run = matrix(able)
     assert run.verdicts[1:] == ["fault"] * 7 and "stopped a sound call" in run.detail(2)
 
 
 def test_a_missing_or_a_wrong_call_that_goes_unchecked_is_our_fault(matrix, monkeypatch):
-    monkeypatch.setattr(Checking, "_check_choice", lambda *_: None)
+    monkeypatch.setattr(ToolCallValidator, "_check_choice", lambda *_: None)
     assert matrix(able_but(2, "No.")).verdicts == all_pass_but(case_2="fault")
     assert matrix(able_but(7, Reply(calls=[PARIS]))).verdicts == all_pass_but(case_7="fault")
 
 
 def test_a_call_that_is_lost_on_the_way_is_our_fault(matrix, monkeypatch):
-    checked = Checking.__call__
+    checked = ToolCallValidator.__call__
 
     def lose_the_second(self, deltas):
         return checked(self, [delta for delta in deltas if delta != CallEnd(1)])
 
-    monkeypatch.setattr(Checking, "__call__", lose_the_second)
+    monkeypatch.setattr(ToolCallValidator, "__call__", lose_the_second)
     assert matrix(able).verdicts == all_pass_but(case_6="fault")
 
 

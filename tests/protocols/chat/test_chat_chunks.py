@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.core import delta as d
-from gateway.core.envelope import FOREIGN, State, seal_call_id
-from gateway.core.errors import broken_stream
-from gateway.core.turn import Call, CallKind, Text, Thought
-from gateway.protocols.chat.call_ids import Carried, Kept, pack, unpack
+from gateway.core.envelope import UNREADABLE_STATE, ProviderState, encode_call_id
+from gateway.core.errors import protocol_error
+from gateway.core.turn import CallKind, Text, Thought, ToolCall
+from gateway.protocols.chat.call_ids import PackedCallId, PackedThought, pack, unpack
 from gateway.protocols.chat.decode import decode
 from gateway.protocols.chat.writer import ChatWriter
 from tests import simulators
@@ -21,28 +21,28 @@ from tests.harness.chat import ChatAnswer, chat, chat_tool, chunks_of, judge_chu
 from tests.harness.samples import WEATHER
 from tests.simulators import Fault, Reply
 
-STOP = d.Finish(d.Reason.STOP)
-SIGNED, REDACTED = State(b"orig", b"signature"), State(b"orig", b"\xff\x00")
+STOP = d.Finish(d.FinishReason.STOP)
+SIGNED, REDACTED = ProviderState(b"orig", b"signature"), ProviderState(b"orig", b"\xff\x00")
 
 
 def written(*deltas, older_form=False):
     """The stream is judged, and must equal the plain reply."""
     writer = ChatWriter("m", include_usage=True, older_form=older_form)
-    chunks = chunks_of(writer.frame([*writer.start(), *writer.heartbeat(), *writer.write(list(deltas))]))
+    chunks = chunks_of(writer.encode_sse([*writer.start(), *writer.heartbeat(), *writer.write(list(deltas))]))
     completion = judge_chunks(chunks)
     if not isinstance(deltas[-1], d.Failure):
-        assert completion == writer.fold()
+        assert completion == writer.collect()
     return ChatAnswer(None, completion, chunks)
 
 
 def called(index, call_id, *fragments):
-    return [d.CallStart(index, call_id, "f", CallKind.FUNCTION), *(d.Arguments(index, text) for text in fragments)]
+    return [d.CallStart(index, call_id, "f", CallKind.FUNCTION), *(d.ArgumentsDelta(index, text) for text in fragments)]
 
 
 def replayed(message):
     body = json.dumps({"messages": [message, *results_for(message)]}).encode()
     spoken, *answers = decode(body, frozenset()).turn.messages
-    calls = [part for part in spoken.parts if isinstance(part, Call)]
+    calls = [part for part in spoken.parts if isinstance(part, ToolCall)]
     assert [answer.parts[0].call_id for answer in answers] == [call.id for call in calls]
     return spoken.parts
 
@@ -54,7 +54,7 @@ def with_call(call_id, content=None):
 SCRIPTS = {
     "text": [d.ThoughtDelta("Be kind."), d.TextDelta("Hel"), d.TextDelta("lo"), d.Usage(9, 4, 2, None, 1), STOP],
     "calls": [
-        d.Keep(SIGNED),
+        d.StateDelta(SIGNED),
         d.TextDelta("Hello"),
         *called(0, "a", '{"city":', '"Omsk"}'),
         *called(1, "b", '{"city":', '"Tomsk"}'),
@@ -65,13 +65,13 @@ SCRIPTS = {
     "custom": [
         d.TextDelta("Hello"),
         d.CallStart(0, "a", "sql", CallKind.FREEFORM),
-        d.Arguments(0, "SELECT 1"),
+        d.ArgumentsDelta(0, "SELECT 1"),
         d.CallEnd(0),
         STOP,
     ],
     "citation": [d.TextDelta("Hello"), d.Citation("https://example.com", "Example", 0, 5), STOP],
-    "length": [d.TextDelta("Hello"), *called(0, "a", '{"city":"Om"}'), d.Usage(9, 4), d.Finish(d.Reason.LENGTH)],
-    "failure": [d.TextDelta("Hello"), d.Usage(9, 4), d.Failure(broken_stream("it was cut"))],
+    "length": [d.TextDelta("Hello"), *called(0, "a", '{"city":"Om"}'), d.Usage(9, 4), d.Finish(d.FinishReason.LENGTH)],
+    "failure": [d.TextDelta("Hello"), d.Usage(9, 4), d.Failure(protocol_error("it was cut"))],
 }
 
 
@@ -99,7 +99,7 @@ def test_arguments_stream_as_they_come_short_of_the_last_brace():
         return [chunk["choices"][0]["delta"]["tool_calls"][0]["function"]["arguments"] for chunk in chunks]
 
     assert sent(*called(0, "a", '{"a":{')) == ["", '{"a":{']
-    assert sent(d.Arguments(0, "}"), d.Arguments(0, "} "), d.Arguments(0, "\n")) == ["}"]
+    assert sent(d.ArgumentsDelta(0, "}"), d.ArgumentsDelta(0, "} "), d.ArgumentsDelta(0, "\n")) == ["}"]
     assert sent(*called(1, "b", "{}")) == []
     assert sent(d.CallEnd(0), d.CallEnd(1)) == ["} \n", "", "{}"]
 
@@ -110,7 +110,7 @@ def test_arguments_stream_as_they_come_short_of_the_last_brace():
 def test_a_call_that_never_ends_never_parses(arguments, cuts, fails):
     edges = [0, *sorted(cuts), 20]
     fragments = [arguments[start:end] for start, end in pairwise(edges)]
-    ending = d.Failure(broken_stream("cut")) if fails else d.Finish(d.Reason.LENGTH)
+    ending = d.Failure(protocol_error("cut")) if fails else d.Finish(d.FinishReason.LENGTH)
     assert written(*called(0, "a", *fragments), *called(1, "b", "{}"), ending).runnable == []
     assert written(*called(0, "a", *fragments), d.CallEnd(0), STOP).calls[0]["function"]["arguments"] == arguments
 
@@ -140,7 +140,13 @@ def test_usage_has_only_the_counts_that_were_reported():
 
 def test_citations_follow_their_text_across_joined_messages():
     spans = [(0, 3), (3, 6), (6, 99), (50, 60)]
-    pieces = [d.TextDelta("раз"), d.StepStart("web_search"), d.TextDelta("два"), d.NewMessage(), d.TextDelta("три")]
+    pieces = [
+        d.TextDelta("раз"),
+        d.HostedToolStart("web_search"),
+        d.TextDelta("два"),
+        d.NewMessage(),
+        d.TextDelta("три"),
+    ]
     answer = written(*pieces, *(d.Citation("https://example.com", "E", *span) for span in spans), STOP)
     cited = [annotation["url_citation"] for annotation in answer.message["annotations"]]
     assert answer.text == "раз\n\nдва\n\nтри"
@@ -148,7 +154,7 @@ def test_citations_follow_their_text_across_joined_messages():
 
 
 words = st.text(min_size=1, max_size=8)
-states = st.builds(State, st.binary(min_size=4, max_size=4), st.binary(max_size=40))
+states = st.builds(ProviderState, st.binary(min_size=4, max_size=4), st.binary(max_size=40))
 steps = st.lists(st.builds(Thought, st.text(max_size=8), states), max_size=2)
 
 
@@ -158,19 +164,19 @@ steps = st.lists(st.builds(Thought, st.text(max_size=8), states), max_size=2)
 def test_thoughts_and_state_come_back_in_place(opening, text, calls):
     parts = [*opening, *([Text(text)] if text else [])]
     for index, (thoughts, state) in enumerate(calls):
-        state = state and State(state.origin, state.payload + bytes([index]))
+        state = state and ProviderState(state.origin, state.payload + bytes([index]))
         parts += [
             *thoughts,
-            Call(CallKind.FUNCTION, seal_call_id(state) if state else f"c{index}", "f", "{}", None, state),
+            ToolCall(CallKind.FUNCTION, encode_call_id(state) if state else f"c{index}", "f", "{}", None, state),
         ]
     deltas = []
     for index, part in enumerate(parts):
         match part:
             case Thought():
-                deltas += [d.ThoughtDelta(part.text), d.Keep(part.state)]
+                deltas += [d.ThoughtDelta(part.text), d.StateDelta(part.state)]
             case Text():
                 deltas.append(d.TextDelta(part.text))
-            case Call():
+            case ToolCall():
                 deltas += called(index, part.id, "{}")
     ends = [d.CallEnd(delta.index) for delta in deltas if isinstance(delta, d.CallStart)]
     message = written(*deltas, *ends, STOP).message
@@ -197,7 +203,7 @@ def test_ids_that_clients_have_saved_stay_readable():
         Thought("Думаю.", SIGNED),
         Text("Смотрю."),
         Thought("", REDACTED),
-        Call(CallKind.FUNCTION, "toolu_1", "f", ""),
+        ToolCall(CallKind.FUNCTION, "toolu_1", "f", ""),
     ]
     thought, call = replayed(with_call(SAVED_NESTED))
     assert (thought, call.state) == (Thought("", SIGNED), REDACTED)
@@ -207,19 +213,19 @@ def test_ids_that_clients_have_saved_stay_readable():
 def test_text_that_the_client_edited_is_kept_whole(content, texts):
     parts = replayed(with_call(SAVED, content))
     assert [part.text for part in parts if isinstance(part, Text)] == texts
-    assert isinstance(parts[-1], Call)
+    assert isinstance(parts[-1], ToolCall)
 
 
 def test_an_id_that_was_cut_is_a_call_with_foreign_state():
-    assert replayed(with_call(SAVED[:40])) == [Call(CallKind.FUNCTION, SAVED[:40], "f", "", None, FOREIGN)]
+    assert replayed(with_call(SAVED[:40])) == [ToolCall(CallKind.FUNCTION, SAVED[:40], "f", "", None, UNREADABLE_STATE)]
 
 
 @given(st.binary(max_size=30), st.booleans())
 def test_a_forged_id_carries_nothing(payload, compressed):
-    assert unpack(seal_call_id(State(b"chat", zlib.compress(payload) if compressed else payload))) is None
+    assert unpack(encode_call_id(ProviderState(b"chat", zlib.compress(payload) if compressed else payload))) is None
 
 
 def test_an_id_never_unpacks_out_of_proportion_and_ours_always_unpack():
-    monotonous = Carried("a", 0, [Kept(0, "x" * 100_000, (b"orig", b""))])
+    monotonous = PackedCallId("a", 0, [PackedThought(0, "x" * 100_000, (b"orig", b""))])
     assert unpack(pack(monotonous)) == monotonous
-    assert unpack(seal_call_id(State(b"chat", zlib.compress(msgspec.msgpack.encode(monotonous))))) is None
+    assert unpack(encode_call_id(ProviderState(b"chat", zlib.compress(msgspec.msgpack.encode(monotonous))))) is None

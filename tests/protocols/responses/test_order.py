@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.protocols.responses.order import ITEMS, Order, OrderError
+from gateway.protocols.responses.order import ITEMS, EventStateMachine, OrderError
 
 clause = pytest.mark.clause
 
@@ -12,14 +12,14 @@ CALL = "created +function_call"
 
 def play(script):
     """`+type` adds the next item, `name@n` is an event of item n, and a bare name is one of the response."""
-    order, numbers, items = Order(), [], 0
+    order, numbers, items = EventStateMachine(), [], 0
     for word in script.split():
         name, _, index = word.partition("@")
         if name.startswith("+"):
-            numbers.append(order.admit("response.output_item.added", int(index or items), name[1:]))
+            numbers.append(order.advance("response.output_item.added", int(index or items), name[1:]))
             items += 1
         else:
-            numbers.append(order.admit(f"response.{name}", int(index) if index else None))
+            numbers.append(order.advance(f"response.{name}", int(index) if index else None))
     return numbers
 
 

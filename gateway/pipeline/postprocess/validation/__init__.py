@@ -9,7 +9,17 @@ from collections import defaultdict
 import msgspec
 
 from gateway.core import rules
-from gateway.core.delta import Arguments, CallEnd, CallStart, Delta, Failure, Finish, Reason, StepStart, Usage
+from gateway.core.delta import (
+    ArgumentsDelta,
+    CallEnd,
+    CallStart,
+    Delta,
+    Failure,
+    Finish,
+    FinishReason,
+    HostedToolStart,
+    Usage,
+)
 from gateway.core.errors import GatewayError
 from gateway.core.turn import CallKind, Tool
 from gateway.pipeline.postprocess.validation.checks import Check
@@ -18,14 +28,14 @@ from gateway.pipeline.postprocess.validation.nulls import with_missing_nulls
 from gateway.pipeline.postprocess.validation.patterns import has_unchecked_pattern
 from gateway.pipeline.rules import PATTERN_UNCHECKED
 from gateway.providers.normalize.conversation import Conversation
-from gateway.providers.plan_builder import Draft
+from gateway.providers.plan_builder import PlanBuilder
 
 _BY_KEYWORD = {"required": Check.MISSING_FIELD, "enum": Check.WRONG_ENUM, "const": Check.WRONG_ENUM}
 _object = msgspec.json.Decoder(dict)
 
 
-class Checking:
-    def __init__(self, conversation: Conversation, draft: Draft) -> None:
+class ToolCallValidator:
+    def __init__(self, conversation: Conversation, draft: PlanBuilder) -> None:
         policy = draft.selection.model.policy
         self._checks_all = policy.validate_tool_calls
         self._choice = conversation.choice
@@ -53,12 +63,12 @@ class Checking:
                     continue
                 case Failure() | Usage():
                     holds = False
-                case StepStart():
+                case HostedToolStart():
                     self._ran_hosted_tool = True
                 case CallStart():
                     self._calls.append(delta)
                     holds |= self._checks_all or (self._holds_calls and tool_key(delta) in self._checked)
-                case Arguments(index, fragment):
+                case ArgumentsDelta(index, fragment):
                     self._fragments[index].append(fragment)
                 case CallEnd():
                     holds = True
@@ -76,17 +86,17 @@ class Checking:
         kept: list[Delta] = []
         for delta in self._held:
             match delta:
-                case CallStart(index) | Arguments(index) if index not in whole:
+                case CallStart(index) | ArgumentsDelta(index) if index not in whole:
                     pass
                 case CallStart(index) if index in completed:
-                    kept += (delta, Arguments(index, completed[index]))
-                case Arguments(index) if index in completed:
+                    kept += (delta, ArgumentsDelta(index, completed[index]))
+                case ArgumentsDelta(index) if index in completed:
                     pass
                 case _:
                     kept.append(delta)
         return [*kept, finish]
 
-    def _check_choice(self, calls: list[CallStart], reason: Reason) -> None:
+    def _check_choice(self, calls: list[CallStart], reason: FinishReason) -> None:
         offered = [call for call in calls if tool_key(call) in self._checked]
         if self._checks_all and len(offered) < len(calls):
             raise Check.UNKNOWN_TOOL.failed("it called a tool that the request did not offer")
@@ -94,7 +104,7 @@ class Checking:
             raise Check.TOO_MANY_CALLS.failed(f"it made {len(calls)} calls, and the limit is {self._limit}")
         obeyed = calls or (self._ran_hosted_tool and not self._choice.function)
         # A reply that a limit or a filter cut short already says why it has no call.
-        if self._choice.mode == "required" and not obeyed and reason is Reason.STOP:
+        if self._choice.mode == "required" and not obeyed and reason is FinishReason.STOP:
             raise Check.REQUIRED_CALL.failed("a call was required, and it made none", self._choice_path)
 
     def _check_arguments(self, calls: list[CallStart]) -> dict[int, str]:
@@ -107,9 +117,9 @@ class Checking:
         if not tools:
             return {}
         # Its libraries are slow to import, so only a request that needs them loads them.
-        from gateway.pipeline.postprocess.validation.schemas import Judge, UncheckableError
+        from gateway.pipeline.postprocess.validation.schemas import BoundedSchemaValidator, UncheckableError
 
-        judge, completed = Judge(), {}
+        judge, completed = BoundedSchemaValidator(), {}
         for index, tool in tools.items():
             whose = f"the arguments for {tool.path}"
             text = "".join(self._fragments[index])
@@ -120,10 +130,10 @@ class Checking:
             if not tool.schema:
                 continue
             try:
-                keyword = judge.broken_keyword(tool.schema, arguments)
+                keyword = judge.failed_keyword(tool.schema, arguments)
                 if keyword and tool.strict and self._holds_calls:
                     completed[index] = with_missing_nulls(tool.schema, text)
-                    keyword = judge.broken_keyword(tool.schema, _object.decode(completed[index]))
+                    keyword = judge.failed_keyword(tool.schema, _object.decode(completed[index]))
             except UncheckableError as error:
                 if not self._holds_calls:
                     continue  # The provider has enforced the schema.

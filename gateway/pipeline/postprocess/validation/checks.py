@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from gateway.core.errors import Code, GatewayError
+from gateway.core.errors import ErrorCode, GatewayError
 
 
 class Check(StrEnum):
@@ -20,4 +20,4 @@ class Check(StrEnum):
     def failed(self, why: str, param: str | None = None, cure: str = "Try again.", status: int = 502) -> GatewayError:
         effect = "" if self is Check.OUTPUT_FORMAT else " and no call was passed on"
         message = f"The model's reply failed check {self}{effect}: {why}. {cure}"
-        return GatewayError(Code.PROVIDER_FAILURE, message, param, status=status)
+        return GatewayError(ErrorCode.PROVIDER_FAILURE, message, param, status=status)

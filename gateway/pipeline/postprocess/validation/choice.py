@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from gateway.core.delta import Arguments, CallEnd, CallStart, Delta, Failure, Usage
+from gateway.core.delta import ArgumentsDelta, CallEnd, CallStart, Delta, Failure, Usage
 from gateway.core.turn import CallKind, Tool
 from gateway.pipeline.postprocess.validation.checks import Check
 from gateway.providers.normalize.conversation import Conversation
-from gateway.providers.plan_builder import Draft
+from gateway.providers.plan_builder import PlanBuilder
 
 ToolKey = tuple[CallKind, str | None, str]
 
@@ -25,7 +25,7 @@ class AllowedCalls:
         self._param = param
 
     @classmethod
-    def for_tool_choice(cls, conversation: Conversation, draft: Draft) -> "AllowedCalls":
+    def for_tool_choice(cls, conversation: Conversation, draft: PlanBuilder) -> "AllowedCalls":
         choice = conversation.choice
         functions = conversation.functions if draft.turn.choice.mode != "none" else []
         check, why = Check.UNKNOWN_TOOL, "it called a tool that tool_choice excludes"
@@ -39,7 +39,7 @@ class AllowedCalls:
         for at, delta in enumerate(deltas):
             if isinstance(delta, CallStart) and not self._allows(delta):
                 # The other calls of this read are dropped too, since none of them will be completed.
-                before = [each for each in deltas[:at] if not isinstance(each, CallStart | Arguments)]
+                before = [each for each in deltas[:at] if not isinstance(each, CallStart | ArgumentsDelta)]
                 usage = [each for each in deltas[at:] if isinstance(each, Usage)]
                 return [*before, *usage, Failure(self._check.failed(self._why, self._param))]
         return deltas
@@ -55,7 +55,7 @@ class FirstCallOnly:
         return [delta for delta in deltas if self._keeps(delta)]
 
     def _keeps(self, delta: Delta) -> bool:
-        if not isinstance(delta, CallStart | Arguments | CallEnd):
+        if not isinstance(delta, CallStart | ArgumentsDelta | CallEnd):
             return True
         if self._first is None:
             self._first = delta.index

@@ -2,22 +2,32 @@
 
 import msgspec
 
-from gateway.core.delta import CallStart, Delta, Failure, Finish, NewMessage, Reason, RefusalDelta, StepStart, TextDelta
+from gateway.core.delta import (
+    CallStart,
+    Delta,
+    Failure,
+    Finish,
+    FinishReason,
+    HostedToolStart,
+    NewMessage,
+    RefusalDelta,
+    TextDelta,
+)
 from gateway.core.errors import GatewayError
 from gateway.core.turn import OutputFormat
 from gateway.pipeline.postprocess.validation.checks import Check
 from gateway.pipeline.postprocess.validation.patterns import has_unchecked_pattern
 from gateway.pipeline.rules import PATTERN_UNCHECKED
-from gateway.providers.normalize.prompt_fallbacks import Unfenced
-from gateway.providers.plan_builder import Draft
+from gateway.providers.normalize.prompt_fallbacks import CodeFenceStripper
+from gateway.providers.plan_builder import PlanBuilder
 
 
 class OutputFormatCheck:
-    def __init__(self, output: OutputFormat, draft: Draft, *, remove_fence: bool) -> None:
+    def __init__(self, output: OutputFormat, draft: PlanBuilder, *, remove_fence: bool) -> None:
         self._output = output
         self._path = draft.turn.path_of("output_format")
         self._enforced = bool(draft.selection.traits.get("strict_tools"))
-        self._unfenced = Unfenced() if remove_fence else None
+        self._unfenced = CodeFenceStripper() if remove_fence else None
         self._text: list[str] = []  # Of the last message.
         self._message_ended = False
         self._is_answer = True  # The format does not apply to a refusal, or to the text beside a call.
@@ -32,11 +42,11 @@ class OutputFormatCheck:
                     if text := self._add(text):
                         passed.append(TextDelta(text))
                     continue
-                case NewMessage() | StepStart():
+                case NewMessage() | HostedToolStart():
                     self._message_ended = True
                 case CallStart() | RefusalDelta():
                     self._is_answer = False
-                case Finish(Reason.STOP) if self._is_answer:
+                case Finish(FinishReason.STOP) if self._is_answer:
                     if error := self._error():
                         return [*passed, Failure(error)]
             passed.append(delta)
@@ -45,7 +55,7 @@ class OutputFormatCheck:
     def _add(self, text: str) -> str:
         if self._message_ended:
             self._text, self._message_ended = [], False
-            self._unfenced = self._unfenced and Unfenced()
+            self._unfenced = self._unfenced and CodeFenceStripper()
         if self._unfenced:
             text = self._unfenced(text)
         self._text.append(text)
@@ -62,10 +72,10 @@ class OutputFormatCheck:
         if not self._output.strict:
             return None
         # Its libraries are slow to import, so only a request that needs them loads them.
-        from gateway.pipeline.postprocess.validation.schemas import Judge, UncheckableError
+        from gateway.pipeline.postprocess.validation.schemas import BoundedSchemaValidator, UncheckableError
 
         try:
-            keyword = Judge().broken_keyword(schema, answer)
+            keyword = BoundedSchemaValidator().failed_keyword(schema, answer)
         except UncheckableError as error:
             why = f"the answer cannot be checked, as {error}"
             return None if self._enforced else check.failed(why, self._path, "Fix or simplify the schema.", 400)

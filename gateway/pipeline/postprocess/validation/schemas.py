@@ -34,11 +34,11 @@ class UncheckableError(Exception):
     """Its text says why, and quotes nothing."""
 
 
-class Judge:
+class BoundedSchemaValidator:
     def __init__(self) -> None:
         self._deadline = time.thread_time() + SECONDS
 
-    def broken_keyword(self, schema: bytes, arguments: Any) -> str | None:
+    def failed_keyword(self, schema: bytes, arguments: Any) -> str | None:
         # The library's `unevaluatedProperties` would run the patterns on a backtracking engine.
         if b'"unevaluatedProperties"' in schema and b'"patternProperties"' in schema:
             raise UncheckableError("the schema has both unevaluatedProperties and patternProperties")

@@ -3,10 +3,10 @@
 from typing import Any, Literal
 
 from gateway.protocols.responses.wire.tools import Data, PlainText, Typed
-from gateway.protocols.strict import Wire
+from gateway.protocols.strict import StrictStruct
 
 
-class CacheBreakpoint(Wire, kw_only=True):
+class CacheBreakpoint(StrictStruct, kw_only=True):
     mode: str | None = None
     ttl: str | None = None
 
@@ -33,7 +33,7 @@ class InputFile(Input, kw_only=True, tag="input_file"):
     detail: Literal["auto", "low", "high"] | None = None
 
 
-class AudioFormat(Wire, kw_only=True):
+class AudioFormat(StrictStruct, kw_only=True):
     type: str
     sample_rate: int | None = None
 
@@ -54,7 +54,7 @@ class VideoReference(Input, kw_only=True, tag="input_video_reference"):
     file_id: str | None = None
 
 
-class Annotation(Wire, kw_only=True):
+class Annotation(StrictStruct, kw_only=True):
     type: Literal["url_citation", "file_citation", "container_file_citation", "file_path"]
     url: str | None = None
     title: str | None = None
@@ -97,20 +97,20 @@ class JsonSchemaFormat(Typed, kw_only=True, tag="json_schema"):
     strict: bool | None = None
 
 
-class TextOptions(Wire, kw_only=True):
+class TextOptions(StrictStruct, kw_only=True):
     format: PlainText | JsonObjectFormat | JsonSchemaFormat | None = None
     verbosity: Literal["low", "medium", "high"] | None = None
 
 
-class Deadline(Wire, kw_only=True):
+class Deadline(StrictStruct, kw_only=True):
     deadline: str | None = None
 
 
-class Experimental(Wire, kw_only=True):
+class Experimental(StrictStruct, kw_only=True):
     persistent: Deadline | None = None
 
 
-class ReasoningOptions(Wire, kw_only=True):
+class ReasoningOptions(StrictStruct, kw_only=True):
     effort: str | int | None = None  # Codex lets its user write anything here.
     summary: Literal["auto", "concise", "detailed", "none"] | None = None
     generate_summary: Literal["auto", "concise", "detailed"] | None = None

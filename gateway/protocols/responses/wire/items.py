@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from msgspec import field
 
 from gateway.protocols.responses.wire.content import Part, ReasoningOptions, TextOptions
-from gateway.protocols.responses.wire.tools import AnyTool, Data, Typed, family
-from gateway.protocols.strict import Wire
+from gateway.protocols.responses.wire.tools import AnyTool, Data, Typed, tagged_union
+from gateway.protocols.strict import StrictStruct
 
 
-class Labelled(Typed, kw_only=True):
+class BaseItem(Typed, kw_only=True):
     """These fields label an item, and ask for nothing."""
 
     id: str | None = None
@@ -18,7 +18,7 @@ class Labelled(Typed, kw_only=True):
     internal_chat_message_metadata_passthrough: Data | None = None
 
 
-class Message(Labelled, kw_only=True, tag="message"):
+class Message(BaseItem, kw_only=True, tag="message"):
     implied_by: ClassVar[str] = "role"
 
     role: Literal["user", "assistant", "system", "developer"]
@@ -26,7 +26,7 @@ class Message(Labelled, kw_only=True, tag="message"):
     phase: Literal["commentary", "final_answer", "partial_answer"] | None = None
 
 
-class AgentMessage(Labelled, kw_only=True, tag="agent_message"):
+class AgentMessage(BaseItem, kw_only=True, tag="agent_message"):
     author: str
     recipient: str
     content: list[Part]
@@ -36,23 +36,23 @@ class SummaryText(Typed, kw_only=True, tag="summary_text"):
     text: str
 
 
-class ReasoningText(Wire, kw_only=True):
+class ReasoningText(StrictStruct, kw_only=True):
     type: Literal["reasoning_text", "text"] | None = None
     text: str
 
 
-class Reasoning(Labelled, kw_only=True, tag="reasoning"):
+class Reasoning(BaseItem, kw_only=True, tag="reasoning"):
     summary: list[SummaryText] | None = None
     content: list[ReasoningText] | None = None
     encrypted_content: str | None = None
 
 
-class Caller(Wire, kw_only=True):
+class Caller(StrictStruct, kw_only=True):
     type: Literal["direct", "program"]
     caller_id: str | None = None
 
 
-class _Call(Labelled, kw_only=True):
+class _Call(BaseItem, kw_only=True):
     call_id: str
     name: str
     namespace: str | None = None
@@ -69,7 +69,7 @@ class CustomToolCall(_Call, kw_only=True, tag="custom_tool_call"):
     input: str
 
 
-class Output(Labelled, kw_only=True):
+class Output(BaseItem, kw_only=True):
     output: str | list[Part]
     call_id: str | None = None
     name: str | None = None
@@ -85,7 +85,7 @@ class CustomToolCallOutput(Output, tag="custom_tool_call_output"):
     pass
 
 
-class _Search(Labelled, kw_only=True):
+class _Search(BaseItem, kw_only=True):
     call_id: str | None = None
     execution: Literal["server", "client"] | None = None
 
@@ -98,22 +98,22 @@ class ToolSearchOutput(_Search, kw_only=True, tag="tool_search_output"):
     tools: list[AnyTool]
 
 
-class AdditionalTools(Labelled, kw_only=True, tag="additional_tools"):
+class AdditionalTools(BaseItem, kw_only=True, tag="additional_tools"):
     role: Literal["developer"] | None = None
     tools: list[AnyTool]
 
 
-class ConfigurationUpdate(Labelled, kw_only=True, tag="configuration_update"):
+class ConfigurationUpdate(BaseItem, kw_only=True, tag="configuration_update"):
     reasoning: ReasoningOptions | None = None
     text: TextOptions | None = None
     tools: Data | None = None
 
 
-class CompactionTrigger(Labelled, tag="compaction_trigger"):
+class CompactionTrigger(BaseItem, tag="compaction_trigger"):
     pass
 
 
-class Compaction(Labelled, kw_only=True, tag="compaction"):
+class Compaction(BaseItem, kw_only=True, tag="compaction"):
     encrypted_content: str | None = None
 
 
@@ -127,15 +127,15 @@ class ItemReference(Typed, kw_only=True, tag="item_reference"):
     id: str
 
 
-class Step(Labelled):
+class HostedCall(BaseItem):
     """What the model did with a tool that is not a function. It is retold as text."""
 
 
-class Notice(Labelled):
+class ContextItem(BaseItem):
     """What the model was told outside a message. It is retold as text."""
 
 
-class Unportable(Labelled):
+class OpenAIOnlyItem(BaseItem):
     """An item that only OpenAI gives or takes, and that text cannot stand for. It is refused by its type."""
 
 
@@ -173,9 +173,13 @@ _UNPORTABLE = {
 }
 
 if TYPE_CHECKING:
-    Other = Step | Notice | Unportable
+    Other = HostedCall | ContextItem | OpenAIOnlyItem
 else:
-    Other = family(Step, _STEPS) | family(Notice, _NOTICES) | family(Unportable, _UNPORTABLE)
+    Other = (
+        tagged_union(HostedCall, _STEPS)
+        | tagged_union(ContextItem, _NOTICES)
+        | tagged_union(OpenAIOnlyItem, _UNPORTABLE)
+    )
 
 Item = (
     Message

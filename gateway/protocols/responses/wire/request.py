@@ -7,51 +7,51 @@ from msgspec import Meta
 from gateway.protocols.responses.wire.content import ReasoningOptions, TextOptions
 from gateway.protocols.responses.wire.items import Item
 from gateway.protocols.responses.wire.tools import AnyTool, ChoiceObject, Data
-from gateway.protocols.strict import Wire
+from gateway.protocols.strict import StrictStruct
 
 Positive = Annotated[int, Meta(ge=1, le=2**31)]
 Penalty = Annotated[float, Meta(ge=-2, le=2)]
 
 
-class StreamOptions(Wire, kw_only=True):
+class StreamOptions(StrictStruct, kw_only=True):
     include_obfuscation: bool | None = None
     reasoning_summary_delivery: str | None = None
 
 
-class CacheOptions(Wire, kw_only=True):
+class CacheOptions(StrictStruct, kw_only=True):
     ttl: str | None = None
     mode: str | None = None
     prewarm: bool | None = None
     comparison_response_id: str | None = None
 
 
-class AccessPrograms(Wire, kw_only=True):
+class AccessPrograms(StrictStruct, kw_only=True):
     cyber: str | None = None
 
 
-class StorageRouting(Wire, kw_only=True):
+class StorageRouting(StrictStruct, kw_only=True):
     routing_key: str | None = None
 
 
-class ImageOptions(Wire, kw_only=True):
+class ImageOptions(StrictStruct, kw_only=True):
     context_compression: str | None = None
 
 
-class BackgroundOptions(Wire, kw_only=True):
+class BackgroundOptions(StrictStruct, kw_only=True):
     completion_window: str | None = None
     continuation_id: str | None = None
 
 
-class ContextManagement(Wire, kw_only=True):
+class ContextManagement(StrictStruct, kw_only=True):
     type: Literal["compaction"]
     compact_threshold: Positive | None = None
 
 
-class ConversationId(Wire, kw_only=True):
+class ConversationId(StrictStruct, kw_only=True):
     id: str
 
 
-class Request(Wire, kw_only=True):
+class Request(StrictStruct, kw_only=True):
     model: str | None = None
     instructions: str | None = None
     input: str | list[Item] | None = None
@@ -109,11 +109,11 @@ class SocketRequest(Request, kw_only=True):
     stream_id: Annotated[str, Meta(max_length=256)] | None = None
 
 
-class NewItems(Wire, kw_only=True):
+class NewItems(StrictStruct, kw_only=True):
     items: list[Item]
 
 
-class ConversationUpdate(Wire, kw_only=True):
+class ConversationUpdate(StrictStruct, kw_only=True):
     metadata: dict[str, str] | None = None
 
 

@@ -4,19 +4,19 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
 
 from msgspec import Meta, defstruct, field
 
-from gateway.protocols.strict import Wire
+from gateway.protocols.strict import StrictStruct
 
 Name = Annotated[str, Meta(min_length=1, max_length=1024)]
 Data = dict[str, Any]
 
 
-class Typed(Wire, kw_only=True, tag_field="type"):
+class Typed(StrictStruct, kw_only=True, tag_field="type"):
     @property
     def type(self) -> str:
         return str(self.__struct_config__.tag)
 
 
-def family(base: type[Typed], fields_by_tag: dict[str, str]) -> Any:
+def tagged_union(base: type[Typed], fields_by_tag: dict[str, str]) -> Any:
     """A union of types that are passed over or retold whole. Their fields are known by name, and hold data."""
     return Union[  # noqa: UP007
         tuple(
@@ -69,11 +69,11 @@ class Hosted(Typed, kw_only=True):
     pass
 
 
-class SearchFilters(Wire, kw_only=True):
+class SearchFilters(StrictStruct, kw_only=True):
     allowed_domains: list[str] | None = None
 
 
-class UserLocation(Wire, kw_only=True):
+class UserLocation(StrictStruct, kw_only=True):
     type: Literal["approximate"] | None = None
     city: str | None = None
     country: str | None = None
@@ -81,7 +81,7 @@ class UserLocation(Wire, kw_only=True):
     timezone: str | None = None
 
 
-class ImageSettings(Wire, kw_only=True):
+class ImageSettings(StrictStruct, kw_only=True):
     caption: bool | None = None
     max_results: int | None = None
 
@@ -127,12 +127,12 @@ _HOSTED = {
 if TYPE_CHECKING:
     AnyHosted = Hosted
 else:
-    AnyHosted = family(WebSearch, dict.fromkeys(WEB_SEARCH_TYPES, "")) | family(Hosted, _HOSTED)
+    AnyHosted = tagged_union(WebSearch, dict.fromkeys(WEB_SEARCH_TYPES, "")) | tagged_union(Hosted, _HOSTED)
 
 AnyTool = FunctionTool | CustomTool | NamespaceTool | ToolSearch | AnyHosted
 
 
-class Chosen(Wire, kw_only=True):
+class ToolRef(StrictStruct, kw_only=True):
     """One tool by its type and name or, with the type `allowed_tools`, several."""
 
     type: str
@@ -141,9 +141,9 @@ class Chosen(Wire, kw_only=True):
     server_label: str | None = None
 
 
-class ChoiceObject(Chosen, kw_only=True):
+class ChoiceObject(ToolRef, kw_only=True):
     mode: Literal["auto", "none", "required"] | None = None
-    tools: list[Chosen] | None = None
+    tools: list[ToolRef] | None = None
 
 
 CHOICE_TYPES = frozenset({"function", "custom", "tool_search", "computer_use", *WEB_SEARCH_TYPES, *_HOSTED})
