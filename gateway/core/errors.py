@@ -97,7 +97,7 @@ class GatewayError(Exception):
         *,
         status: int | None = None,
         retry_after: float | None = None,
-        remedy: Recovery | None = None,
+        recovery: Recovery | None = None,
     ) -> None:
         super().__init__(message)
         self.code = code
@@ -105,7 +105,7 @@ class GatewayError(Exception):
         self.param = param
         self.status = status or code.status
         self.retry_after = retry_after
-        self.recovery = remedy
+        self.recovery = recovery
 
     def body(self) -> dict[str, Any]:
         kind = _TYPE_BY_STATUS.get(self.status, self.code.type)

@@ -1,4 +1,4 @@
-"""`UpstreamStream`: one accepted request at a provider, read until its reply ends. It holds a connection and queue slots."""
+"""An accepted request at a provider, read until its reply ends. It holds a connection and concurrency slots."""
 
 import asyncio
 from collections.abc import Awaitable, Callable

@@ -53,7 +53,9 @@ async def resolve_attachments(turn: Turn, wanted: Sequence[Media], fetcher: Fetc
             gathering.unsupported_fields.append(UnsupportedField(media.path, rules.MEDIA_LEFT_OUT))
             got[media] = omitted_note(media, str(why))
 
-    return replace(with_media_replaced(turn, lambda media: got.get(media, media)), asides=gathering.unsupported_fields)
+    return replace(
+        with_media_replaced(turn, lambda media: got.get(media, media)), unsupported_fields=gathering.unsupported_fields
+    )
 
 
 class _Gathering:

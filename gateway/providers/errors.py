@@ -41,13 +41,13 @@ def context_overflow(*signs: str, statuses: tuple[int, ...] = (*_REFUSING, 413))
     return ErrorPattern(statuses, signs, ErrorCode.CONTEXT_LENGTH_EXCEEDED, message)
 
 
-def bad_request(message: str, *signs: str, remedy: Recovery | None = None) -> ErrorPattern:
+def bad_request(message: str, *signs: str, recovery: Recovery | None = None) -> ErrorPattern:
     """A fault of the request, which the same request would meet again."""
-    return ErrorPattern(_REFUSING, signs, ErrorCode.PROVIDER_FAILURE, message, 400, remedy)
+    return ErrorPattern(_REFUSING, signs, ErrorCode.PROVIDER_FAILURE, message, 400, recovery)
 
 
 def bad_file(message: str, *signs: str) -> ErrorPattern:
-    return bad_request(message, *signs, remedy=Recovery.REUPLOAD_FILES)
+    return bad_request(message, *signs, recovery=Recovery.REUPLOAD_FILES)
 
 
 def no_such_model(*signs: str) -> ErrorPattern:
@@ -90,7 +90,7 @@ def match_error(title: str, rejection: ErrorResponse, symptoms: Sequence[ErrorPa
         symptom.param,
         status=symptom.status,
         retry_after=_retry_after(rejection.headers) if symptom.recovery is Recovery.WAIT else None,
-        remedy=symptom.recovery,
+        recovery=symptom.recovery,
     )
 
 

@@ -54,7 +54,7 @@ class RejectedParts:
 
 
 class Attempts:
-    """Decides what each attempt at one request leaves out, and records in `RejectedParts` what the attempts have shown."""
+    """Decides what each attempt at a request leaves out, and records what the provider rejected."""
 
     def __init__(self, refusals: RejectedParts, selection: Selection, owner: str) -> None:
         self._refusals = refusals
@@ -70,7 +70,9 @@ class Attempts:
             return turn
         if states := {mark for mark in self._state_marks(turn) if mark in self._states or mark in refusals}:
             turn = without_state(turn, None if refusals.drop_all_state else states)
-            turn = replace(turn, asides=[*turn.unsupported_fields, UnsupportedField(None, rules.REFUSED_STATE)])
+            turn = replace(
+                turn, unsupported_fields=[*turn.unsupported_fields, UnsupportedField(None, rules.REFUSED_STATE)]
+            )
         omitted = self._search.omitted() if self._search else ()
         marks = self._content_marks(turn)
         return _without(turn, {part for part, mark in marks.items() if mark in omitted or mark in refusals})
@@ -159,7 +161,9 @@ def _without(turn: Turn, refused: Collection[Media | CompactionSummary]) -> Turn
     if any(isinstance(part, Media) for part in refused):
         why = "The provider refused the request while it was attached."
         turn = with_media_replaced(turn, lambda media: omitted_note(media, why) if media in refused else media)
-        turn = replace(turn, asides=[*turn.unsupported_fields, UnsupportedField(None, rules.MEDIA_LEFT_OUT)])
+        turn = replace(
+            turn, unsupported_fields=[*turn.unsupported_fields, UnsupportedField(None, rules.MEDIA_LEFT_OUT)]
+        )
     return turn
 
 

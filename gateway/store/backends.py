@@ -83,7 +83,7 @@ class Sqlite(Backend):
         except OSError as error:
             if not self._file.is_file():
                 full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-                raise StoreError(_FULL if full else _UNWRITABLE, lasting=not full) from None
+                raise StoreError(_FULL if full else _UNWRITABLE, permanent=not full) from None
         self.engine = create_engine(
             URL.create("sqlite", database=str(self._file)),
             connect_args={"timeout": settings.timeout, "isolation_level": None},
@@ -134,9 +134,9 @@ class Sqlite(Backend):
             case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
                 return StoreError(_FULL)
             case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
-                return StoreError(_UNWRITABLE, lasting=True)
+                return StoreError(_UNWRITABLE, permanent=True)
             case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
-                return StoreError(f"{self._file.name} is damaged. Restore it, or move it away.", lasting=True)
+                return StoreError(f"{self._file.name} is damaged. Restore it, or move it away.", permanent=True)
         return StoreError(f"SQLite reports {getattr(error, 'sqlite_errorname', 'an error')}.")
 
 
@@ -149,9 +149,9 @@ class Postgres(Backend):
             url = url.set(drivername="postgresql+psycopg", query={**timeouts, "keepalives_idle": "10", **url.query})
             self.engine = create_engine(url, pool_size=8, pool_pre_ping=True, hide_parameters=True)
         except ImportError:
-            raise StoreError("its driver is missing. Install 'psycopg[binary]'.", lasting=True) from None
+            raise StoreError("its driver is missing. Install 'psycopg[binary]'.", permanent=True) from None
         except (exc.ArgumentError, ValueError):
-            raise StoreError("write its URL as postgresql://user:password@host:5432/name.", lasting=True) from None
+            raise StoreError("write its URL as postgresql://user:password@host:5432/name.", permanent=True) from None
         event.listen(self.engine, "connect", self._set_up)
 
     def _set_up(self, connection: Any, _: object) -> None:
@@ -178,7 +178,7 @@ class Postgres(Backend):
         if state == "53100":
             return StoreError(_FULL)
         if state == "42501":
-            return StoreError("its user lacks a privilege. Make it the owner of the database.", lasting=True)
+            return StoreError("its user lacks a privilege. Make it the owner of the database.", permanent=True)
         return StoreError(f"PostgreSQL reports SQLSTATE {state}. Its log has the details.")
 
 

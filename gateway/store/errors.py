@@ -6,9 +6,9 @@ from gateway.core.errors import ErrorCode, GatewayError
 class StoreError(GatewayError):
     """The database cannot be used. A driver's own text may quote content or a password, so it is never passed on."""
 
-    def __init__(self, cause: str, *, lasting: bool = False) -> None:
+    def __init__(self, cause: str, *, permanent: bool = False) -> None:
         message = f"The gateway's database cannot be used: {cause}"
-        super().__init__(ErrorCode.INTERNAL_ERROR, message, status=424 if lasting else 503)
+        super().__init__(ErrorCode.INTERNAL_ERROR, message, status=424 if permanent else 503)
 
 
 def busy() -> StoreError:

@@ -32,7 +32,7 @@ def change(connection: Connection, name: str, changes: Mapping[str, Any], now: f
     try:
         msgspec.json.decode(row["terms"], type=KeyPolicy)
     except msgspec.ValidationError:
-        raise StoreError("a newer version of the gateway set this key's terms. Use that one.", lasting=True) from None
+        raise StoreError("a newer version of the gateway set this key's terms. Use that one.", permanent=True) from None
     key, new_terms = _key_of(row), dict(changes)
     expires_at = new_terms.pop("expires_at", key.expires_at)
     terms = msgspec.structs.replace(key.terms, **new_terms)

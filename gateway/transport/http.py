@@ -137,7 +137,7 @@ class HttpTransport:
             return GatewayError(ErrorCode.PROVIDER_FAILURE, message, status=424)
         if isinstance(error, httpx.ConnectTimeout):
             return GatewayError(
-                ErrorCode.PROVIDER_TIMEOUT, f"Connecting to {self._name} timed out.", remedy=Recovery.WAIT
+                ErrorCode.PROVIDER_TIMEOUT, f"Connecting to {self._name} timed out.", recovery=Recovery.WAIT
             )
         if isinstance(error, httpx.TimeoutException | TimeoutError):
             return _too_slow()
@@ -145,7 +145,7 @@ class HttpTransport:
             return protocol_error("it is not HTTP")
         why = "its name does not resolve" if isinstance(cause, aiohttp.ClientConnectorDNSError) else "no connection"
         message = f"{self._name} cannot be reached: {why}. Check the URL, the network and any proxy."
-        return GatewayError(ErrorCode.PROVIDER_FAILURE, message, remedy=Recovery.WAIT)
+        return GatewayError(ErrorCode.PROVIDER_FAILURE, message, recovery=Recovery.WAIT)
 
 
 async def read_some(response: httpx.Response) -> bytes:

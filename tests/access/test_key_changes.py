@@ -201,7 +201,7 @@ def test_files_that_could_not_be_deleted_are_reported_and_go_on_the_next_run(off
         raise GatewayError(ErrorCode.PROVIDER_FAILURE, "GigaChat is down.")
 
     with monkeypatch.context() as patch:
-        patch.setattr(erasure.Shelf, "delete", fail)
+        patch.setattr(erasure.FileStore, "delete", fail)
         failed = office.run("keys", "erase", "ann", "--yes", **gateway.variables)
     assert failed.exit_code == 1 and "GigaChat is down" in failed.stderr and len(sim.files) == 1
 

@@ -1,4 +1,4 @@
-"""`ProcessCounters`: what one process holds, and the verdict on a wish for more, given the tallies of the others. No I/O."""
+"""What one process holds, and whether a request for one more slot is granted. It does no I/O."""
 
 from collections.abc import Sequence
 from typing import Literal

@@ -213,7 +213,8 @@ def erase(name: str, yes: bool) -> None:
     with open_database(environment) as database:
         every = database.transact(keys.list_all) if database.exists() else []
         if not (revoked := [key for key in every if key.name == name and key.revoked_at is not None]):
-            message = f"No revoked key has that name in {describe_location(database)}. Revoke it first. See: gateway keys list"
+            place = describe_location(database)
+            message = f"No revoked key has that name in {place}. Revoke it first. See: gateway keys list"
             raise click.ClickException(message)
         if not yes:
             click.confirm(f"Erase all that {len(revoked)} revoked key(s) named {name} stored?", abort=True, err=True)

@@ -69,7 +69,7 @@ class UploadCache:
                 raise
             message = "GigaChat refuses to take an attachment: its type or its size, or the plan has no files."
             raise GatewayError(
-                ErrorCode.PROVIDER_FAILURE, message, status=error.status, remedy=Recovery.REUPLOAD_FILES
+                ErrorCode.PROVIDER_FAILURE, message, status=error.status, recovery=Recovery.REUPLOAD_FILES
             ) from None
         return parse_reply(await read_body(response), _Stored).id
 

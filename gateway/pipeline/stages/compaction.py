@@ -170,7 +170,9 @@ class Fitting:
             return None
         messages = [message for index, message in enumerate(turn.messages) if index not in dropped]
         return replace(
-            turn, messages=messages, asides=[*turn.unsupported_fields, UnsupportedField("truncation", TRUNCATED)]
+            turn,
+            messages=messages,
+            unsupported_fields=[*turn.unsupported_fields, UnsupportedField("truncation", TRUNCATED)],
         )
 
 
@@ -183,7 +185,7 @@ def _since_summary(turn: Turn) -> Turn:
     if len(kept) == start:
         return turn
     asides = [*turn.unsupported_fields, UnsupportedField("context_management", SUPERSEDED)]
-    return replace(turn, messages=kept + turn.messages[start:], asides=asides)
+    return replace(turn, messages=kept + turn.messages[start:], unsupported_fields=asides)
 
 
 def _latest(messages: Sequence[Message]) -> list[Message]:

@@ -24,7 +24,7 @@ SYMPTOMS = (
         "refuses the thinking or the hosted steps of an earlier turn.",
         *("in `thinking` block", "`redacted_thinking`", "thinking.signature", "bound to a different conversation"),
         *("encrypted_content", "server_tool_use", "_tool_result"),
-        remedy=Recovery.DROP_STATE,
+        recovery=Recovery.DROP_STATE,
     ),
     bad_request(
         "says that the model lacks this effort. Correct the model's reasoning_levels.", "support effort", "effort '"

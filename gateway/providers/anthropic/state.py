@@ -2,7 +2,7 @@
 
     {"thought": a thinking or redacted_thinking block}  or  {"steps": [hosted calls, then their results]}
 
-with `"opens": true` if no text came before it in its reply, and `"asked": text` if the reply followed an `InjectedMessage`.
+with `"opens": true` if no text came before it in its reply, and `"asked": text` if it followed an `InjectedMessage`.
 Clients save these, so the form must stay readable.
 """
 

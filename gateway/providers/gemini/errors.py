@@ -23,7 +23,7 @@ SYMPTOMS = (
     bad_request(
         "refuses the thought signature of an earlier turn.",
         *("corrupted thought signature", "invalid thought signature", "signature is not valid", "thought_signature'"),
-        remedy=Recovery.DROP_STATE,
+        recovery=Recovery.DROP_STATE,
     ),
     bad_request(
         "wants a signature on past calls. Set the model's trait signed_calls: true.", "missing a thought_signature"

@@ -30,12 +30,12 @@ SYMPTOMS = (
         "says that an input is too long. Compact or shorten it.",
     ),
     no_such_model("no such model"),
-    bad_request("refuses the state id of a past call.", "calls count does not match", remedy=Recovery.DROP_STATE),
+    bad_request("refuses the state id of a past call.", "calls count does not match", recovery=Recovery.DROP_STATE),
     bad_request(
         "refuses the pairing of calls and results. Try the profile's switches content_beside_call and replay_state_id.",
         "must have a result in history",
         "function call in history",
-        remedy=Recovery.DROP_STATE,  # It says the same of a state id for which it has stored a call that we never saw.
+        recovery=Recovery.DROP_STATE,  # Also said of a state id whose stored call we never saw.
     ),
     bad_request("says that this model cannot call functions. Choose another.", "does not support functions"),
     bad_file("says that this model cannot take the attachment. Choose another.", "model does not support"),

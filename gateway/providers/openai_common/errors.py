@@ -48,12 +48,12 @@ SYMPTOMS = (
         "blocks in the latest assistant message cannot be modified",
         "corrupted thought signature",
         "invalid thought signature",
-        remedy=Recovery.DROP_STATE,
+        recovery=Recovery.DROP_STATE,
     ),
     bad_request(
         "takes no past reasoning. Set the trait replay_reasoning: false.",
         "property 'reasoning",
-        remedy=Recovery.DROP_STATE,
+        recovery=Recovery.DROP_STATE,
     ),
     bad_request("wants its thought signatures back. Set provider_kind: gemini.", "missing a thought_signature"),
     bad_request(

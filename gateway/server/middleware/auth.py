@@ -105,7 +105,7 @@ def _let_in(caller: Caller, scope: Scope, context: RequestContext) -> None:
         if refusal.code is ErrorCode.INVALID_API_KEY:
             # A key that leaked is the one that gets revoked, so its rows are rationed like a stranger's.
             context.key = caller.name
-            scope["app"].state.team.usage.follow_stranger(context)
+            scope["app"].state.team.usage.track_unauthenticated(context)
         else:
             caller.attach(context)
         # A wrong base URL is better told by the router's 404.

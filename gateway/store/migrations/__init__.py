@@ -28,7 +28,7 @@ def pending(connection: Connection) -> list[str]:
     applied = set(connection.scalars(select(_applied.c.name))) if inspect(connection).has_table(_applied.name) else ()
     if not known.issuperset(applied):
         cause = "a newer version of the gateway has changed it. Upgrade this one; the data is untouched."
-        raise StoreError(cause, lasting=True)
+        raise StoreError(cause, permanent=True)
     return sorted(known.difference(applied))
 
 

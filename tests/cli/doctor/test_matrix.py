@@ -2,7 +2,8 @@ import pytest
 
 from gateway.cli.doctor.tools import Executor
 from gateway.core.delta import CallEnd, Failure, Finish
-from gateway.pipeline.postprocess.validation import ToolCallCheck, ToolCallValidator
+from gateway.pipeline.postprocess.validation import ToolCallValidator
+from gateway.pipeline.postprocess.validation.checks import Check
 from tests.cli.doctor.models import PARIS, PAY, TOKYO, able, able_but
 from tests.harness.sites import ROUTES
 from tests.simulators import Call, Fault, Reply
@@ -74,7 +75,7 @@ def test_a_validator_that_lets_a_bad_call_through_is_our_fault(matrix, monkeypat
 
 def test_a_validator_that_stops_everything_is_our_fault_and_not_the_models(matrix, monkeypatch):
     def stop(_, deltas):
-        return [Failure(ToolCallCheck.SCHEMA.failed("no")) for delta in deltas if isinstance(delta, Finish)]
+        return [Failure(Check.SCHEMA.failed("no")) for delta in deltas if isinstance(delta, Finish)]
 
     monkeypatch.setattr(ToolCallValidator, "__call__", stop)
     run = matrix(able)
