@@ -49,80 +49,80 @@ _MAX_STOPS = 4  # What every provider takes. We cut at the others ourselves.
 def build_plan(turn: Turn, selection: Selection) -> Plan:
     provider = provider_for(selection.profile.kind)
     run = provider.options(selection)
-    draft = PlanBuilder(summary_request(turn) if turn.compact else turn, selection)
-    draft.require(Feature.CHAT, "model")
-    _settle_asides(draft)
-    _settle_options(draft, run)
-    if (stop := draft.options.stop) and len(stop) > _MAX_STOPS:
-        draft.options = replace(draft.options, stop=stop[:_MAX_STOPS])
+    builder = PlanBuilder(summary_request(turn) if turn.compact else turn, selection)
+    builder.require(Feature.CHAT, "model")
+    _settle_asides(builder)
+    _settle_options(builder, run)
+    if (stop := builder.options.stop) and len(stop) > _MAX_STOPS:
+        builder.options = replace(builder.options, stop=stop[:_MAX_STOPS])
     conversation = normalize(
-        draft, provider.names, provider.media(selection), provider.hosted(selection), provider.replays_steps
+        builder, provider.names, provider.media(selection), provider.hosted(selection), provider.replays_hosted_runs
     )
-    _check_output_format(draft, conversation)
-    outbound = provider.encode(conversation, draft)
-    stages = _stages(draft, conversation, run)
-    reader = provider.reader(selection, outbound)
+    _check_output_format(builder, conversation)
+    upstream_request = provider.encode(conversation, builder)
+    stages = _stages(builder, conversation, run)
+    reader = provider.reader(selection, upstream_request)
     return Plan(
         selection,
-        outbound,
+        upstream_request,
         reader,
         stages,
-        tuple(draft.rules.values()),
-        tuple(draft.pending_downloads),
-        frozenset(draft.omitted),
+        tuple(builder.rules.values()),
+        tuple(builder.pending_downloads),
+        frozenset(builder.omitted),
     )
 
 
-def _settle_asides(draft: PlanBuilder) -> None:
-    draft.apply_unsupported()
-    model = draft.selection.model
-    if not draft.selection.profile.pass_model and model.alias != model.upstream:
-        draft.apply(rules.MODEL_REPLACED)
+def _settle_asides(builder: PlanBuilder) -> None:
+    builder.apply_unsupported()
+    model = builder.selection.model
+    if not builder.selection.profile.pass_model and model.alias != model.upstream:
+        builder.apply(rules.MODEL_REPLACED)
 
 
-def _settle_options(draft: PlanBuilder, run: frozenset[str]) -> None:
-    if (budget := draft.options.thinking_budget) and "thinking_budget" not in run:
-        draft.apply(BUDGET_AS_EFFORT, "thinking_budget")
+def _settle_options(builder: PlanBuilder, run: frozenset[str]) -> None:
+    if (budget := builder.options.thinking_budget) and "thinking_budget" not in run:
+        builder.apply(BUDGET_AS_EFFORT, "thinking_budget")
         enough = next((effort for effort, tokens in BUDGETS.items() if tokens >= budget), "max")
-        draft.options = replace(draft.options, effort=draft.options.effort or enough, thinking_budget=None)
+        builder.options = replace(builder.options, effort=builder.options.effort or enough, thinking_budget=None)
     for name in Options.__struct_fields__:
-        value = getattr(draft.options, name)
+        value = getattr(builder.options, name)
         # A stage runs `stop` where the provider does not.
         if value is None or name in run or name == "stop" or value == _NO_WISH.get(name):
             continue
         if name not in _IF_NOT_RUN:
-            raise unsupported(draft.turn.path_of(name), "This route has no such option. Leave it out.")
+            raise unsupported(builder.turn.path_of(name), "This route has no such option. Leave it out.")
         if name == "logit_bias" and any(abs(bias) >= _ABSOLUTE_BIAS for bias in value.values()):
             raise unsupported(name, "This route cannot ban or force a token. Remove it, or choose another model.")
-        draft.apply(_IF_NOT_RUN[name], name)
+        builder.apply(_IF_NOT_RUN[name], name)
 
 
-def _check_output_format(draft: PlanBuilder, conversation: Conversation) -> None:
-    if draft.options.output_format:
-        draft.require(Feature.JSON_OUTPUT, "output_format")
+def _check_output_format(builder: PlanBuilder, conversation: Conversation) -> None:
+    if builder.options.output_format:
+        builder.require(Feature.JSON_OUTPUT, "output_format")
         if conversation.functions:
-            draft.require(Feature.JSON_OUTPUT_WITH_TOOLS, "output_format")
+            builder.require(Feature.JSON_OUTPUT_WITH_TOOLS, "output_format")
 
 
-def _stages(draft: PlanBuilder, conversation: Conversation, run: frozenset[str]) -> tuple[DeltaStage, ...]:
-    if draft.turn.compact:
+def _stages(builder: PlanBuilder, conversation: Conversation, run: frozenset[str]) -> tuple[DeltaStage, ...]:
+    if builder.turn.compact:
         return (SummaryCollector(),)
     stages: list[DeltaStage] = [ToolCallRestorer(conversation.tools_by_name)]
-    stop = draft.turn.options.stop
-    if stop and ("stop" not in run or stop != draft.options.stop):
+    stop = builder.turn.options.stop
+    if stop and ("stop" not in run or stop != builder.options.stop):
         stages.insert(0, StopSequenceFilter(stop))
-    return (*stages, *_reply_checks(draft, conversation))
+    return (*stages, *_reply_checks(builder, conversation))
 
 
-def _reply_checks(draft: PlanBuilder, conversation: Conversation) -> Iterator[DeltaStage]:
+def _reply_checks(builder: PlanBuilder, conversation: Conversation) -> Iterator[DeltaStage]:
     """A stage for each thing that the request or the alias demands of the reply."""
-    choice, checks_all = draft.turn.choice, draft.selection.model.policy.validate_tool_calls
-    if draft.options.parallel_calls is False and conversation.functions and not checks_all:
+    choice, checks_all = builder.turn.choice, builder.selection.model.policy.validate_tool_calls
+    if builder.options.parallel_calls is False and conversation.functions and not checks_all:
         yield FirstCallOnly()
     if choice.mode == "none" or choice.only is not None:
-        yield AllowedCalls.for_tool_choice(conversation, draft)
+        yield AllowedCalls.for_tool_choice(conversation, builder)
     if checks_all or choice.mode == "required" or any(function.source.strict for function in conversation.functions):
-        yield ToolCallValidator(conversation, draft)
-    if output := draft.options.output_format:
+        yield ToolCallValidator(conversation, builder)
+    if output := builder.options.output_format:
         # The offsets of a hosted tool's citations count the characters of the fence too.
-        yield OutputFormatCheck(output, draft, remove_fence=not conversation.hosted)
+        yield OutputFormatCheck(output, builder, remove_fence=not conversation.hosted)

@@ -66,7 +66,7 @@ class Provider(ABC):
     known_models: Sequence[KnownModel]
     traits: type[Struct]  # The quirks that a profile may override on a model, with the values that each takes.
     names: NameRules
-    symptoms: Sequence[ErrorPattern] = ()
+    error_patterns: Sequence[ErrorPattern] = ()
 
     @abstractmethod
     def options(self, selection: Selection) -> frozenset[str]:
@@ -76,17 +76,17 @@ class Provider(ABC):
     def media(self, selection: Selection) -> MediaRules: ...
 
     @abstractmethod
-    def encode(self, conversation: Conversation, draft: PlanBuilder) -> UpstreamRequest:
-        """Asks for a stream. All that it ignores or weakens goes through `draft.apply`."""
+    def encode(self, conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
+        """Asks for a stream. All that it ignores or weakens goes through `builder.apply`."""
 
     @abstractmethod
-    def reader(self, selection: Selection, outbound: UpstreamRequest) -> Reader: ...
+    def reader(self, selection: Selection, upstream_request: UpstreamRequest) -> Reader: ...
 
     def hosted(self, selection: Selection) -> HostedRules:
         """The hosted tools that `encode` can send. Admission withholds or refuses the others."""
         return HostedRules()
 
-    def replays_steps(self, state: bytes) -> bool:
+    def replays_hosted_runs(self, state: bytes) -> bool:
         """Whether this state stands for the hosted steps before it in its turn, which then need no retelling."""
         return False
 
@@ -94,8 +94,8 @@ class Provider(ABC):
         """What every request to this provider carries."""
         return {"authorization": f"Bearer {credential}"} if credential else {}
 
-    def map_error(self, rejection: ErrorResponse) -> GatewayError:
-        return match_error(self.display_name, rejection, self.symptoms)
+    def map_error(self, response: ErrorResponse) -> GatewayError:
+        return match_error(self.display_name, response, self.error_patterns)
 
     def models_url(self, profile: Profile) -> str:
         return f"{profile.base_url}/models"
@@ -106,14 +106,14 @@ class Provider(ABC):
 
     # A provider has the next two pairs if its table of known models grants the feature.
 
-    def count_request(self, outbound: UpstreamRequest, draft: PlanBuilder) -> UpstreamRequest:
+    def count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
         """The request that counts the input tokens of `outbound`."""
         raise unsupported("model", f"{self.display_name} cannot count tokens, and the gateway never estimates them.")
 
     def read_count(self, body: bytes) -> int:
         return parse_reply(body, _Count).input_tokens
 
-    def embedding_request(self, wanted: EmbeddingRequest, draft: PlanBuilder) -> UpstreamRequest:
+    def embedding_request(self, wanted: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
         raise unsupported("model", f"{self.display_name} makes no embeddings.")
 
     def read_embeddings(self, body: bytes) -> Embeddings:

@@ -76,27 +76,27 @@ _BY_STATUS = (
 )
 
 
-def match_error(title: str, rejection: ErrorResponse, symptoms: Sequence[ErrorPattern]) -> GatewayError:
-    body = rejection.body.decode(errors="replace").lower()
+def match_error(title: str, response: ErrorResponse, error_patterns: Sequence[ErrorPattern]) -> GatewayError:
+    body = response.body.decode(errors="replace").lower()
     symptom = next(
         symptom
-        for symptom in (*symptoms, *_BY_STATUS)
-        if (not symptom.statuses or rejection.status in symptom.statuses)
+        for symptom in (*error_patterns, *_BY_STATUS)
+        if (not symptom.statuses or response.status in symptom.statuses)
         and (not symptom.substrings or any(sign in body for sign in symptom.substrings))
     )
     return GatewayError(
         symptom.code,
-        f"{title} {symptom.message} ({_reference(rejection)})",
+        f"{title} {symptom.message} ({_reference(response)})",
         symptom.param,
         status=symptom.status,
-        retry_after=_retry_after(rejection.headers) if symptom.recovery is Recovery.WAIT else None,
+        retry_after=_retry_after(response.headers) if symptom.recovery is Recovery.WAIT else None,
         recovery=symptom.recovery,
     )
 
 
-def _reference(rejection: ErrorResponse) -> str:
-    status = "in mid-stream" if rejection.status == 200 else f"HTTP {rejection.status}"
-    request_id = rejection.headers.get("x-request-id") or rejection.headers.get("request-id") or ""
+def _reference(response: ErrorResponse) -> str:
+    status = "in mid-stream" if response.status == 200 else f"HTTP {response.status}"
+    request_id = response.headers.get("x-request-id") or response.headers.get("request-id") or ""
     return f"{status}, request id {request_id}" if _REQUEST_ID.fullmatch(request_id) else status
 
 

@@ -138,13 +138,13 @@ def parse_reply(body: bytes, shape: type[T]) -> T:
         raise protocol_error("it is not the JSON that was expected") from None
 
 
-def malformed_call(title: str) -> GatewayError:
+def malformed_call_error(title: str) -> GatewayError:
     return GatewayError(
         ErrorCode.PROVIDER_FAILURE, f"{title} says that the model wrote a malformed tool call. Try again."
     )
 
 
-def unknown_finish(title: str) -> GatewayError:
+def unknown_finish_error(title: str) -> GatewayError:
     return GatewayError(
         ErrorCode.PROVIDER_FAILURE, f"{title} stopped for a reason that we do not recognise. Try again."
     )

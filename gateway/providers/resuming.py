@@ -10,14 +10,14 @@ from gateway.core.selection import Selection
 from gateway.providers.normalize.prompt_fallbacks import CodeFenceStripper, PromptedJsonRequest
 from gateway.providers.reader import Reader
 
-MAX_SEQUELS = 8
+MAX_CONTINUATIONS = 8
 
 
 class ResumingReader(Reader):
-    def __init__(self, selection: Selection, outbound: UpstreamRequest) -> None:
+    def __init__(self, selection: Selection, upstream_request: UpstreamRequest) -> None:
         super().__init__(selection)
-        self.upstream_request = outbound
-        self.unfenced = CodeFenceStripper() if isinstance(outbound, PromptedJsonRequest) else None
+        self.upstream_request = upstream_request
+        self.fence_stripper = CodeFenceStripper() if isinstance(upstream_request, PromptedJsonRequest) else None
         self._continuation: UpstreamRequest | None = None
         self._sequels = 0
         self._earlier: Usage | None = None
@@ -40,7 +40,7 @@ class ResumingReader(Reader):
     def resume(self, changes: dict[str, Any]) -> None:
         """Asks again with these fields changed. An answer that has been resumed too often ends as one cut short."""
         self._sequels += 1
-        if self._sequels > MAX_SEQUELS:
+        if self._sequels > MAX_CONTINUATIONS:
             self.outcome = FinishReason.LENGTH
         else:
             self._continuation = replace(self.upstream_request, body=self.upstream_request.body | changes)

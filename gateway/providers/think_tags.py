@@ -7,7 +7,7 @@ from gateway.core.delta import TextDelta, ThoughtDelta
 _OPEN, _CLOSE = "<think>", "</think>"
 
 
-class ThinkTags:
+class ThinkTagSplitter:
     def __init__(self) -> None:
         self._held = ""  # What may yet turn out to be a tag.
         self._thinking = False

@@ -119,17 +119,20 @@ def test_a_provider_gets_four_stops_and_a_stage_runs_any_more(stops, staged):
 
 
 def test_only_a_routes_own_state_goes_back():
-    draft = PlanBuilder(decoded({}).turn, GIGACHAT)
-    assert (draft.own(None), draft.own(ProviderState(GIGACHAT.origin, b"a")), draft.rules) == (None, b"a", {})
-    assert (draft.own(ProviderState(ANTHROPIC.origin, b"a")), [*draft.rules.values()]) == (None, [rules.FOREIGN_STATE])
+    builder = PlanBuilder(decoded({}).turn, GIGACHAT)
+    assert (builder.own(None), builder.own(ProviderState(GIGACHAT.origin, b"a")), builder.rules) == (None, b"a", {})
+    assert (builder.own(ProviderState(ANTHROPIC.origin, b"a")), [*builder.rules.values()]) == (
+        None,
+        [rules.FOREIGN_STATE],
+    )
 
 
 @pytest.mark.parametrize(
     ("asked", "given", "rounded"), [(None, None, False), ("low", "low", False), ("max", "high", True)]
 )
 def test_an_effort_is_rounded_only_if_it_must_be(asked, given, rounded):
-    draft = PlanBuilder(decoded({"reasoning": {"effort": asked}}).turn, GIGACHAT)
-    assert (draft.effort(("low", "high")), rules.EFFORT_ROUNDED.id in draft.rules) == (given, rounded)
+    builder = PlanBuilder(decoded({"reasoning": {"effort": asked}}).turn, GIGACHAT)
+    assert (builder.effort(("low", "high")), rules.EFFORT_ROUNDED.id in builder.rules) == (given, rounded)
 
 
 @pytest.mark.parametrize(("asked", "given"), [("medium", "high"), ("minimal", "low"), ("strange", "high")])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from gateway.core.envelope import ProviderState, decode_state, encode_state
 from gateway.providers.anthropic import schema
-from gateway.providers.resuming import MAX_SEQUELS
+from gateway.providers.resuming import MAX_CONTINUATIONS
 from tests.harness.gateway import rules_of
 from tests.harness.samples import ANSWER_SCHEMA, CLOCK, WEATHER, call, data_url, image, output, outputs_for, said, user
 from tests.harness.snapshots import steady
@@ -197,7 +197,7 @@ def test_a_paused_turn_goes_on_as_one_reply_with_its_usage_summed(lab):
     assert [(each.seen.forced, each.seen.max_tokens) for each in sim.requests] == [("search", 100), (None, 95)]
 
 
-@pytest.mark.parametrize(("spent", "requests"), [(1, MAX_SEQUELS + 1), (50, 2)])
+@pytest.mark.parametrize(("spent", "requests"), [(1, MAX_CONTINUATIONS + 1), (50, 2)])
 def test_pauses_end_at_a_count_or_at_the_output_limit(lab, spent, requests):
     sim, gateway = lab.site("anthropic")
     sim.brain = lambda _: Reply(search=Search(), finish="pause", usage=(1, spent))

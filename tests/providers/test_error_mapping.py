@@ -19,9 +19,9 @@ from gateway.providers.errors import (
 pytestmark = pytest.mark.clause("E1", "E3", "E4")
 
 
-def told(status, body=b"", symptoms=(), **headers):
+def told(status, body=b"", error_patterns=(), **headers):
     return match_error(
-        "Acme", ErrorResponse(status, body, {k.replace("_", "-"): v for k, v in headers.items()}), symptoms
+        "Acme", ErrorResponse(status, body, {k.replace("_", "-"): v for k, v in headers.items()}), error_patterns
     )
 
 

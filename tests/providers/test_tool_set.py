@@ -23,14 +23,14 @@ UNABLE = able(ABLE, web_search="unsupported")
 
 
 def boxed(tools, choice=None, selection=ABLE):
-    draft = PlanBuilder(decoded({"tools": tools, "tool_choice": choice}).turn, selection)
-    return ToolSet(draft, NameRules(), HostedRules({"web_search": ()})), draft
+    builder = PlanBuilder(decoded({"tools": tools, "tool_choice": choice}).turn, selection)
+    return ToolSet(builder, NameRules(), HostedRules({"web_search": ()})), builder
 
 
 def offered(*arguments):
-    toolbox, draft = boxed(*arguments)
+    toolbox, builder = boxed(*arguments)
     functions, hosted, choice = toolbox.resolve()
-    return [tool.name for tool in (*functions, *hosted)], choice, [*draft.rules.values()]
+    return [tool.name for tool in (*functions, *hosted)], choice, [*builder.rules.values()]
 
 
 def named(name, **fields):
@@ -107,9 +107,9 @@ def test_what_cannot_be_offered_as_asked_is_refused(tools, choice, selection, pa
 
 @pytest.mark.parametrize(("name", "told"), [("weather", []), ("gone", [rules.UNDECLARED_TOOL])])
 def test_a_past_call_keeps_its_tool_known_without_offering_it(name, told):
-    toolbox, draft = boxed([WEATHER])
+    toolbox, builder = boxed([WEATHER])
     assert toolbox.name_of(ToolCall(kind=CallKind.FUNCTION, id="a", name=name, arguments="{}")) == name
-    assert ([function.name for function in toolbox.resolve()[0]], [*draft.rules.values()]) == (["weather"], told)
+    assert ([function.name for function in toolbox.resolve()[0]], [*builder.rules.values()]) == (["weather"], told)
     assert toolbox.by_name[name].name == name
     assert toolbox.by_name["weather"].description == WEATHER["description"]
 
@@ -130,9 +130,9 @@ def test_every_function_has_a_schema():
     ],
 )
 def test_what_is_not_enforced_is_reported(tool, keywords, told):
-    toolbox, draft = boxed([tool])
-    report_unenforced(toolbox.resolve()[0], draft, **keywords)
-    assert [*draft.rules.values()] == told
+    toolbox, builder = boxed([tool])
+    report_unenforced(toolbox.resolve()[0], builder, **keywords)
+    assert [*builder.rules.values()] == told
 
 
 @pytest.mark.parametrize(("length", "repeated"), [(500, True), (501, False)])

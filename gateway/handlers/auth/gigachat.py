@@ -12,7 +12,7 @@ from gateway.core.errors import ErrorCode, GatewayError, protocol_error
 from gateway.core.profile import Profile
 from gateway.handlers.base import header_secret, read_error_response
 from gateway.providers.errors import match_error
-from gateway.providers.gigachat.errors import OAUTH_SYMPTOMS, TITLE
+from gateway.providers.gigachat.errors import DISPLAY_NAME, OAUTH_ERROR_PATTERNS
 from gateway.providers.reader import parse_reply
 from gateway.transport.http import HttpTransport, read_body
 
@@ -113,7 +113,9 @@ class GigaChatAuth:
         }
         response = await upstream.send("POST", url, headers, form, timeout=min(_TIMEOUT, self._profile.timeout))
         if response.status_code != 200:
-            raise match_error(f"{TITLE}'s token service", await read_error_response(response), OAUTH_SYMPTOMS)
+            raise match_error(
+                f"{DISPLAY_NAME}'s token service", await read_error_response(response), OAUTH_ERROR_PATTERNS
+            )
         return parse_reply(await read_body(response), _Grant)
 
     def _keep(self, grant: _Grant) -> None:

@@ -5,7 +5,7 @@ from gateway.core.plan import UpstreamRequest
 from gateway.core.profile import Profile
 from gateway.core.selection import Selection
 from gateway.providers.anthropic.encode import OPTIONS, api_url, encode
-from gateway.providers.anthropic.errors import SYMPTOMS, TITLE
+from gateway.providers.anthropic.errors import DISPLAY_NAME, ERROR_PATTERNS
 from gateway.providers.anthropic.models import KNOWN_MODELS, MEDIA, NAMES, Traits
 from gateway.providers.anthropic.read import MessagesReader
 from gateway.providers.anthropic.state import holds_steps
@@ -21,12 +21,12 @@ _COUNTED = ("model", "system", "messages", "tools", "tool_choice", "thinking", "
 
 
 class Anthropic(Provider):
-    display_name = TITLE
+    display_name = DISPLAY_NAME
     base_url = "https://api.anthropic.com/v1"
     known_models = KNOWN_MODELS
     traits = Traits
     names = NAMES
-    symptoms = SYMPTOMS
+    error_patterns = ERROR_PATTERNS
 
     def options(self, selection: Selection) -> frozenset[str]:
         return OPTIONS if selection.traits["thinking"] == "adaptive" else OPTIONS | {"thinking_budget"}
@@ -37,13 +37,13 @@ class Anthropic(Provider):
     def hosted(self, selection: Selection) -> HostedRules:
         return HOSTED_RULES
 
-    def encode(self, conversation: Conversation, draft: PlanBuilder) -> UpstreamRequest:
-        return encode(conversation, draft)
+    def encode(self, conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
+        return encode(conversation, builder)
 
-    def reader(self, selection: Selection, outbound: UpstreamRequest) -> Reader:
-        return MessagesReader(selection, outbound)
+    def reader(self, selection: Selection, upstream_request: UpstreamRequest) -> Reader:
+        return MessagesReader(selection, upstream_request)
 
-    def replays_steps(self, state: bytes) -> bool:
+    def replays_hosted_runs(self, state: bytes) -> bool:
         return holds_steps(state)
 
     def headers(self, credential: str | None) -> dict[str, str]:
@@ -52,11 +52,13 @@ class Anthropic(Provider):
     def models_url(self, profile: Profile) -> str:
         return api_url(profile, "models?limit=1000")
 
-    def count_request(self, outbound: UpstreamRequest, draft: PlanBuilder) -> UpstreamRequest:
-        if any("input_schema" not in tool for tool in outbound.body.get("tools", ())):
-            raise unsupported("tools", f"{TITLE} cannot count a request that has a hosted tool. Leave the tool out.")
-        body = {name: outbound.body[name] for name in _COUNTED if name in outbound.body}
-        return UpstreamRequest(f"{outbound.url}/count_tokens", body)
+    def count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
+        if any("input_schema" not in tool for tool in upstream_request.body.get("tools", ())):
+            raise unsupported(
+                "tools", f"{DISPLAY_NAME} cannot count a request that has a hosted tool. Leave the tool out."
+            )
+        body = {name: upstream_request.body[name] for name in _COUNTED if name in upstream_request.body}
+        return UpstreamRequest(f"{upstream_request.url}/count_tokens", body)
 
 
 PROVIDER = Anthropic()

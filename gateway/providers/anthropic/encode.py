@@ -34,11 +34,11 @@ def api_url(profile: Profile, path: str) -> str:
     return f"{profile.base_url.removesuffix('/v1')}/v1/{path}"
 
 
-def encode(conversation: Conversation, draft: PlanBuilder) -> UpstreamRequest:
-    selection, wanted = draft.selection, draft.options.output_format
-    conversation.end_with_user(draft)
-    messages = Messages(conversation.turns, draft)
-    limit = output_limit(draft, own_rules.OUTPUT_CAPPED) or selection.output_limit
+def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
+    selection, wanted = builder.selection, builder.options.output_format
+    conversation.end_with_user(builder)
+    messages = Messages(conversation.turns, builder)
+    limit = output_limit(builder, own_rules.OUTPUT_CAPPED) or selection.output_limit
     assert limit, "the table gives every model one"
     body: Json = {"model": selection.model.upstream, "stream": True, "max_tokens": limit}
     system = [conversation.system]
@@ -47,24 +47,24 @@ def encode(conversation: Conversation, draft: PlanBuilder) -> UpstreamRequest:
     if forced and not selection.traits["forced_calls"]:
         forced = False
         # Not in the system text, where it would void the cache and the thinking whenever the choice changed.
-        messages.all.append(InjectedMessage(tool_choice_prompt(tools.forced_name(conversation), draft)))
+        messages.all.append(InjectedMessage(tool_choice_prompt(tools.forced_name(conversation), builder)))
     config: Json = {}
-    if output := _output_schema(draft):
+    if output := _output_schema(builder):
         config["format"] = {"type": "json_schema", "schema": output.schema}
     elif wanted:
-        draft.apply(own_rules.FORMAT_AS_TEXT, "output_format")
+        builder.apply(own_rules.FORMAT_AS_TEXT, "output_format")
         system.append(json_prompt(wanted))
-    if offered := tools.functions(conversation.functions, draft, output) + tools.hosted(conversation.hosted, draft):
-        body |= {"tools": offered, "tool_choice": tools.tool_choice(conversation, draft, forced=forced)}
+    if offered := tools.functions(conversation.functions, builder, output) + tools.hosted(conversation.hosted, builder):
+        body |= {"tools": offered, "tool_choice": tools.tool_choice(conversation, builder, forced=forced)}
 
-    mode, effort = thinking(draft, limit, forced=forced, bare_loop=messages.loop_has_thought is False)
+    mode, effort = thinking(builder, limit, forced=forced, bare_loop=messages.loop_has_thought is False)
     if mode:
         body["thinking"] = mode
     if effort:
         config["effort"] = effort
     if config:
         body["output_config"] = config
-    body |= sampling(draft, thinks=mode is not None and mode["type"] != "disabled") | _further_options(draft)
+    body |= sampling(builder, thinks=mode is not None and mode["type"] != "disabled") | _further_options(builder)
 
     if text := "\n\n".join(filter(None, system)):
         body["system"] = [{"type": "text", "text": text}]
@@ -79,21 +79,21 @@ def encode(conversation: Conversation, draft: PlanBuilder) -> UpstreamRequest:
     )
 
 
-def _output_schema(draft: PlanBuilder) -> schema.ReducedSchema | None:
-    output = draft.options.output_format
-    if not (output and output.schema and draft.selection.traits["enforces_schemas"]):
+def _output_schema(builder: PlanBuilder) -> schema.ReducedSchema | None:
+    output = builder.options.output_format
+    if not (output and output.schema and builder.selection.traits["enforces_schemas"]):
         return None
     given = output.schema
     if output.description:
         given = msgspec.json.encode({"description": output.description} | msgspec.json.decode(given))
     lowered = schema.enforceable(given)
     if lowered and lowered.weakened:
-        draft.apply(own_rules.SCHEMA_REDUCED, "output_format")
+        builder.apply(own_rules.SCHEMA_REDUCED, "output_format")
     return lowered
 
 
-def _further_options(draft: PlanBuilder) -> Json:
-    options = draft.options
+def _further_options(builder: PlanBuilder) -> Json:
+    options = builder.options
     fields: Json = {}
     if stops := [stop for stop in options.stop or () if stop.strip()]:
         fields["stop_sequences"] = stops
@@ -103,5 +103,5 @@ def _further_options(draft: PlanBuilder) -> Json:
     if tier := _TIERS.get(options.service_tier or ""):
         fields["service_tier"] = tier
     elif options.service_tier not in (None, "auto"):
-        draft.apply(rules.SERVICE_TIER, "service_tier")
+        builder.apply(rules.SERVICE_TIER, "service_tier")
     return fields

@@ -3,7 +3,7 @@
 from gateway.core.errors import ErrorCode, Recovery
 from gateway.providers.errors import ErrorPattern, bad_file, bad_request, context_overflow
 
-TITLE = "Anthropic"
+DISPLAY_NAME = "Anthropic"
 
 # The status that an error in mid-stream stands for.
 STATUS_BY_TYPE = {
@@ -14,7 +14,7 @@ STATUS_BY_TYPE = {
     "overloaded_error": 529,
 }
 
-SYMPTOMS = (
+ERROR_PATTERNS = (
     context_overflow("prompt is too long", "exceed context limit"),
     ErrorPattern(
         (404,), ("model:",), ErrorCode.UNKNOWN_MODEL_ALIAS, "has no such model. Check upstream_model.", param="model"

@@ -27,10 +27,10 @@ _CALL_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 
 class Messages:
-    def __init__(self, turns: list[UserTurn | ModelTurn], draft: PlanBuilder) -> None:
+    def __init__(self, turns: list[UserTurn | ModelTurn], builder: PlanBuilder) -> None:
         self.all: list[Json | InjectedMessage] = []
         self.loop_has_thought: bool | None = None  # Whether the open tool loop, if there is one, began with thinking.
-        self._builder = draft
+        self._builder = builder
         self._step_ids: set[str] = set()
         for turn in turns:
             if isinstance(turn, UserTurn):

@@ -24,11 +24,11 @@ from gateway.core.ids import new_id
 from gateway.core.plan import UpstreamRequest
 from gateway.core.selection import Selection
 from gateway.providers.anthropic import steps
-from gateway.providers.anthropic.errors import STATUS_BY_TYPE, SYMPTOMS, TITLE
+from gateway.providers.anthropic.errors import DISPLAY_NAME, ERROR_PATTERNS, STATUS_BY_TYPE
 from gateway.providers.anthropic.frames import Block, Error, Event, Message, RawDelta, RawUsage
 from gateway.providers.anthropic.state import InjectedMessage, Redacted, StatePayload, Step, Thinking
 from gateway.providers.errors import ErrorResponse, match_error
-from gateway.providers.reader import unknown_finish
+from gateway.providers.reader import unknown_finish_error
 from gateway.providers.resuming import ResumingReader
 
 _REASONS = {
@@ -55,8 +55,8 @@ class _Open(msgspec.Struct):
 
 
 class MessagesReader(ResumingReader):
-    def __init__(self, selection: Selection, outbound: UpstreamRequest) -> None:
-        super().__init__(selection, outbound)
+    def __init__(self, selection: Selection, upstream_request: UpstreamRequest) -> None:
+        super().__init__(selection, upstream_request)
         self._blocks: list[Block] = []
         self._open: dict[int, _Open] = {}
         self._steps: dict[str | None, Block] = {}  # The hosted calls that have not ended, and their results so far.
@@ -64,7 +64,9 @@ class MessagesReader(ResumingReader):
         self._call_ids: set[str] = set()
         self._written = 0
         self._spoke = False
-        self._max_uses = next((tool["max_uses"] for tool in outbound.body.get("tools", ()) if "max_uses" in tool), None)
+        self._max_uses = next(
+            (tool["max_uses"] for tool in upstream_request.body.get("tools", ()) if "max_uses" in tool), None
+        )
         self._counts = RawUsage()
         self._stop_reason: str | None = None
 
@@ -114,10 +116,10 @@ class MessagesReader(ResumingReader):
             case "pause_turn":
                 self._resume()
             case "schema_enforcement_failed":
-                message = f"{TITLE} could not hold the model to a schema, so its output is void. Try again."
+                message = f"{DISPLAY_NAME} could not hold the model to a schema, so its output is void. Try again."
                 self.outcome = GatewayError(ErrorCode.PROVIDER_FAILURE, message)
             case reason:
-                self.outcome = _REASONS.get(reason) or unknown_finish(TITLE)
+                self.outcome = _REASONS.get(reason) or unknown_finish_error(DISPLAY_NAME)
         if self.outcome is FinishReason.STOP and self._open:
             raise protocol_error("it finished in the middle of a block")
         if isinstance(self.outcome, FinishReason):
@@ -139,7 +141,7 @@ class MessagesReader(ResumingReader):
         block = opened.block
         if text := change.text:
             opened.pieces.append(text)
-            if self.unfenced and not (text := self.unfenced(text)):
+            if self.fence_stripper and not (text := self.fence_stripper(text)):
                 return ()
             self._written += len(text)
             return (TextDelta(text),)
@@ -238,4 +240,6 @@ class MessagesReader(ResumingReader):
 
 
 def _failure(error: Error | None, frame: bytes) -> GatewayError:
-    return match_error(TITLE, ErrorResponse(STATUS_BY_TYPE.get(error.type if error else "", 200), frame), SYMPTOMS)
+    return match_error(
+        DISPLAY_NAME, ErrorResponse(STATUS_BY_TYPE.get(error.type if error else "", 200), frame), ERROR_PATTERNS
+    )

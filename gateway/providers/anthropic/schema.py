@@ -7,9 +7,9 @@ import msgspec
 from msgspec import Raw, Struct
 
 from gateway.providers.normalize.subschemas import (
-    BY_NAME,
     COMBINATORS,
-    IN_PLACE,
+    SUBSCHEMA_KEYWORDS,
+    SUBSCHEMA_MAP_KEYWORDS,
     Node,
     cached_by_schema,
     describe_removed,
@@ -24,7 +24,18 @@ _ENFORCED = frozenset(
 )
 _SILENT = frozenset({"$schema", "$id", "$comment", "encrypted"})  # These say nothing about the value.
 _STANDARD = frozenset(
-    {*_ENFORCED, *BY_NAME, *IN_PLACE, "$schema", "$id", "$comment", "$anchor", "examples", "deprecated", "format"}
+    {
+        *_ENFORCED,
+        *SUBSCHEMA_MAP_KEYWORDS,
+        *SUBSCHEMA_KEYWORDS,
+        "$schema",
+        "$id",
+        "$comment",
+        "$anchor",
+        "examples",
+        "deprecated",
+        "format",
+    }
     | {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength", "pattern"}
     | {"minItems", "maxItems", "uniqueItems", "minContains", "maxContains", "minProperties", "maxProperties"}
     | {"dependentRequired", "readOnly", "writeOnly", "contentEncoding", "contentMediaType"}

@@ -26,19 +26,19 @@ HOSTED_RULES = HostedRules(
 _MAX_STRICT = 20
 
 
-def functions(offered: list[Function], draft: PlanBuilder, output: schema.ReducedSchema | None) -> list[Json]:
+def functions(offered: list[Function], builder: PlanBuilder, output: schema.ReducedSchema | None) -> list[Json]:
     """`strict` is passed on for as many tools, in order, as fit Anthropic's limits beside the output's schema."""
-    traits = draft.selection.traits
+    traits = builder.selection.traits
     lower = schema.for_tool_in_standard_keywords if traits["standard_keywords_only"] else schema.for_tool
     strict, optional, unions = (0, output.optional, output.unions) if output else (0, 0, 0)
-    report_unenforced(offered, draft, strict=False)
+    report_unenforced(offered, builder, strict=False)
     tools: list[Json] = []
     for function in offered:
         lowered = lower(function.schema)
         tool: Json = {"name": function.name, "description": function.description, "input_schema": lowered.schema}
         tools.append(tool)
         if lowered.weakened:
-            draft.apply(own_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
+            builder.apply(own_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
         if not function.source.strict:
             continue
         may = traits["enforces_schemas"] and not lowered.weakened and strict < _MAX_STRICT
@@ -47,15 +47,15 @@ def functions(offered: list[Function], draft: PlanBuilder, output: schema.Reduce
             strict, optional, unions = strict + 1, optional + held.optional, unions + held.unions
             tool |= {"input_schema": held.schema, "strict": True}
             if held.weakened:
-                draft.apply(own_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
+                builder.apply(own_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
         else:
-            draft.apply(rules.STRICT, f"{function.source.path}.strict")
+            builder.apply(rules.STRICT, f"{function.source.path}.strict")
     return tools
 
 
-def hosted(offered: list[HostedTool], draft: PlanBuilder) -> list[Json]:
+def hosted(offered: list[HostedTool], builder: PlanBuilder) -> list[Json]:
     tools = [_hosted(tool) for tool in offered]
-    if tools and (most := draft.options.max_tool_calls):
+    if tools and (most := builder.options.max_tool_calls):
         if len(tools) > 1:
             raise unsupported_cap()  # Anthropic limits each tool by itself, and not their sum.
         tools[0]["max_uses"] = most
@@ -77,11 +77,11 @@ def forced_name(conversation: Conversation) -> str | None:
     return HOSTED[choice.hosted]["name"] if choice.hosted else choice.function
 
 
-def tool_choice(conversation: Conversation, draft: PlanBuilder, *, forced: bool) -> Json:
+def tool_choice(conversation: Conversation, builder: PlanBuilder, *, forced: bool) -> Json:
     if conversation.choice.mode == "none":
         return {"type": "none"}
     name = forced_name(conversation)
     choice: Json = {"type": "auto"} if not forced else {"type": "tool", "name": name} if name else {"type": "any"}
-    if draft.options.parallel_calls is False:
+    if builder.options.parallel_calls is False:
         choice["disable_parallel_tool_use"] = True
     return choice

@@ -26,12 +26,12 @@ _METHODS = frozenset({"generateContent", "embedContent"})
 
 
 class Gemini(Provider):
-    display_name = errors.TITLE
+    display_name = errors.DISPLAY_NAME
     base_url = "https://generativelanguage.googleapis.com/v1beta"
     known_models = KNOWN_MODELS
     traits = Traits
     names = NAMES
-    symptoms = errors.SYMPTOMS
+    error_patterns = errors.ERROR_PATTERNS
 
     def options(self, selection: Selection) -> frozenset[str]:
         return options_of(selection)
@@ -42,20 +42,20 @@ class Gemini(Provider):
     def hosted(self, selection: Selection) -> HostedRules:
         return HOSTED_RULES
 
-    def encode(self, conversation: Conversation, draft: PlanBuilder) -> UpstreamRequest:
-        return encode(conversation, draft)
+    def encode(self, conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
+        return encode(conversation, builder)
 
-    def reader(self, selection: Selection, outbound: UpstreamRequest) -> Reader:
-        return ContentReader(selection, outbound)
+    def reader(self, selection: Selection, upstream_request: UpstreamRequest) -> Reader:
+        return ContentReader(selection, upstream_request)
 
-    def replays_steps(self, state: bytes) -> bool:
+    def replays_hosted_runs(self, state: bytes) -> bool:
         return holds_steps(state)
 
     def headers(self, credential: str | None) -> dict[str, str]:
         return {"x-goog-api-key": credential} if credential else {}
 
-    def map_error(self, rejection: ErrorResponse) -> GatewayError:
-        return errors.map_error(rejection)
+    def map_error(self, response: ErrorResponse) -> GatewayError:
+        return errors.map_error(response)
 
     def models_url(self, profile: Profile) -> str:
         return api_url(profile, "models?pageSize=1000")
@@ -66,23 +66,23 @@ class Gemini(Provider):
         )
         return [each.name.removeprefix("models/") for each in served]
 
-    def count_request(self, outbound: UpstreamRequest, draft: PlanBuilder) -> UpstreamRequest:
+    def count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
         # System text and tools are counted only inside this wrapper.
-        request = {"model": resource(draft.selection), **outbound.body}
-        return UpstreamRequest(method_url(draft.selection, "countTokens"), {"generateContentRequest": request})
+        request = {"model": resource(builder.selection), **upstream_request.body}
+        return UpstreamRequest(method_url(builder.selection, "countTokens"), {"generateContentRequest": request})
 
     def read_count(self, body: bytes) -> int:
         return parse_reply(body, TokenCount).total_tokens
 
-    def embedding_request(self, wanted: EmbeddingRequest, draft: PlanBuilder) -> UpstreamRequest:
+    def embedding_request(self, wanted: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
         if not all(isinstance(text, str) for text in wanted.inputs):
             raise unsupported("input", "Gemini cannot read the token ids of another tokenizer. Send text.")
         if len(wanted.inputs) > MAX_BATCH:
             raise unsupported("input", f"Gemini embeds at most {MAX_BATCH} texts at once. Send smaller batches.")
-        shared = {"model": resource(draft.selection)}
+        shared = {"model": resource(builder.selection)}
         size = {"outputDimensionality": wanted.dimensions} if wanted.dimensions else {}
         requests = [{**shared, "content": {"parts": [{"text": text}]}, **size} for text in wanted.inputs]
-        return UpstreamRequest(method_url(draft.selection, "batchEmbedContents"), {"requests": requests})
+        return UpstreamRequest(method_url(builder.selection, "batchEmbedContents"), {"requests": requests})
 
     def read_embeddings(self, body: bytes) -> Embeddings:
         reply = parse_reply(body, Vectors)

@@ -31,23 +31,23 @@ _CALL_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _UNSIGNED = base64.b64encode(b"skip_thought_signature_validator").decode()
 
 
-def contents(turns: list[UserTurn | ModelTurn], draft: PlanBuilder) -> Iterator[Json]:
+def contents(turns: list[UserTurn | ModelTurn], builder: PlanBuilder) -> Iterator[Json]:
     if isinstance(turns[0], ModelTurn):
-        draft.apply(rules.USER_TURN_ADDED)
+        builder.apply(rules.USER_TURN_ADDED)
         yield {"role": "user", "parts": [{"text": "Begin."}]}
     for turn in turns:
         if isinstance(turn, UserTurn):
-            yield {"role": "user", "parts": [_part(part, draft) for part in with_file_names(turn.parts)]}
+            yield {"role": "user", "parts": [_part(part, builder) for part in with_file_names(turn.parts)]}
             continue
-        yield {"role": "model", "parts": _spoken(turn, draft)}
+        yield {"role": "model", "parts": _spoken(turn, builder)}
         if turn.calls:
-            yield from _results(turn.calls, draft)
+            yield from _results(turn.calls, builder)
 
 
-def _spoken(turn: ModelTurn, draft: PlanBuilder) -> list[Json | StepPart]:
+def _spoken(turn: ModelTurn, builder: PlanBuilder) -> list[Json | StepPart]:
     parts: list[Json | StepPart] = []
     calls: list[Json] = []
-    signatures: dict[int, str | None] = {0: _UNSIGNED} if draft.selection.traits["signed_calls"] else {}
+    signatures: dict[int, str | None] = {0: _UNSIGNED} if builder.selection.traits["signed_calls"] else {}
     unsigned_text: Json | None = None
     thought = signed = False
     for part in turn.parts:
@@ -59,7 +59,7 @@ def _spoken(turn: ModelTurn, draft: PlanBuilder) -> list[Json | StepPart]:
         elif part.state is None:
             thought |= bool(part.text)
         elif (kept := unpack(part.state)) is None:
-            draft.apply(rules.FOREIGN_STATE)
+            builder.apply(rules.FOREIGN_STATE)
         elif kept.steps is not None:
             parts += kept.steps
         else:
@@ -72,14 +72,14 @@ def _spoken(turn: ModelTurn, draft: PlanBuilder) -> list[Json | StepPart]:
                 parts.append({"text": "", "thoughtSignature": kept.signature})
     # A signature stands for the thinking, of which the text is only a summary.
     if thought and not signed:
-        draft.apply(rules.PAST_REASONING)
+        builder.apply(rules.PAST_REASONING)
     for index, signature in signatures.items():
         if index < len(calls):
             calls[index]["thoughtSignature"] = signature
     return [*parts, *calls]
 
 
-def _results(uses: list[CallWithResult], draft: PlanBuilder) -> Iterator[Json]:
+def _results(uses: list[CallWithResult], builder: PlanBuilder) -> Iterator[Json]:
     """One turn holds all the responses and nothing else, so files that cannot go inside one follow in another."""
     responses: list[Json] = []
     following: list[Json] = []
@@ -88,14 +88,14 @@ def _results(uses: list[CallWithResult], draft: PlanBuilder) -> Iterator[Json]:
         response: Json = {"id": legal_call_id(use.id, _CALL_ID), "name": use.name, "response": {"output": use.text}}
         names: list[str] = []  # Of the files inside the response, in their order.
         for file in attachments_of(use.result):
-            if draft.selection.traits["media_in_results"] and file.mime in RESULT_TYPES:
-                response.setdefault("parts", []).append(_blob(file, draft))
+            if builder.selection.traits["media_in_results"] and file.mime in RESULT_TYPES:
+                response.setdefault("parts", []).append(_blob(file, builder))
                 if name := file.source.filename:
                     names.append(name)
             else:
                 response["response"]["output"] = use.text or "The file follows in the next turn."
                 parts = with_file_names([Text(f"The file that {use.name} returned:"), file])
-                following += (_part(part, draft) for part in parts)
+                following += (_part(part, builder) for part in parts)
         if names:
             response["response"]["files"] = names
         responses.append({"functionResponse": response})
@@ -104,11 +104,11 @@ def _results(uses: list[CallWithResult], draft: PlanBuilder) -> Iterator[Json]:
         yield {"role": "user", "parts": following}
 
 
-def _part(part: Content, draft: PlanBuilder) -> Json:
-    return {"text": part.text} if isinstance(part, Text) else _blob(part, draft)
+def _part(part: Content, builder: PlanBuilder) -> Json:
+    return {"text": part.text} if isinstance(part, Text) else _blob(part, builder)
 
 
-def _blob(file: Attachment, draft: PlanBuilder) -> Json:
+def _blob(file: Attachment, builder: PlanBuilder) -> Json:
     if file.source.detail not in (None, "auto"):
-        draft.apply(rules.MEDIA_DETAIL)
+        builder.apply(rules.MEDIA_DETAIL)
     return {"inlineData": {"mimeType": "text/plain" if file.mime in TEXT_TYPES else file.mime, "data": file.base64}}

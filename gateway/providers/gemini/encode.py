@@ -51,10 +51,10 @@ def method_url(selection: Selection, method: str) -> str:
     return api_url(selection.profile, f"{quote(resource(selection))}:{method}")
 
 
-def encode(conversation: Conversation, draft: PlanBuilder) -> UpstreamRequest:
-    options, choice = draft.options, conversation.choice
-    conversation.end_with_user(draft)
-    config = _generation(draft)
+def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
+    options, choice = builder.options, conversation.choice
+    conversation.end_with_user(builder)
+    config = _generation(builder)
     body: Json = {"generationConfig": config}
     system = [conversation.system]
 
@@ -62,21 +62,21 @@ def encode(conversation: Conversation, draft: PlanBuilder) -> UpstreamRequest:
     hosted = [] if choice.mode == "none" or choice.function else conversation.hosted
     tools = [spelt for tool in hosted if (spelt := _hosted(tool, config))]
     if choice.mode == "required" and (choice.hosted or not conversation.functions):
-        system.append(tool_choice_prompt(choice.hosted, draft))
+        system.append(tool_choice_prompt(choice.hosted, builder))
     if conversation.functions:
         if tool_config := _tool_config(conversation, beside_hosted=bool(tools)):
             body["toolConfig"] = tool_config
-        tools.append({"functionDeclarations": _functions(conversation.functions, draft)})
+        tools.append({"functionDeclarations": _functions(conversation.functions, builder)})
         if options.parallel_calls is False and choice.mode != "none":
-            draft.apply(own_rules.SERIAL_AS_TEXT, "parallel_calls")
+            builder.apply(own_rules.SERIAL_AS_TEXT, "parallel_calls")
             system.append("Call only one function at a time.")
     if tools:
         body["tools"] = tools
 
     kind = UpstreamRequest
     if output := options.output_format:
-        if tools and not draft.selection.traits["json_with_tools"]:
-            draft.apply(own_rules.FORMAT_AS_TEXT, "output_format")
+        if tools and not builder.selection.traits["json_with_tools"]:
+            builder.apply(own_rules.FORMAT_AS_TEXT, "output_format")
             system.append(json_prompt(output))
             kind = PromptedJsonRequest
         else:
@@ -86,25 +86,25 @@ def encode(conversation: Conversation, draft: PlanBuilder) -> UpstreamRequest:
             if output.schema:
                 config["responseJsonSchema"], weakened = schema.for_output(output.schema)
                 if weakened:
-                    draft.apply(own_rules.SCHEMA_REDUCED, "output_format")
+                    builder.apply(own_rules.SCHEMA_REDUCED, "output_format")
 
     if tier := _TIERS.get(options.service_tier or ""):
         body["serviceTier"] = tier
     elif options.service_tier not in (None, "auto"):
-        draft.apply(rules.SERVICE_TIER, "service_tier")
+        builder.apply(rules.SERVICE_TIER, "service_tier")
     if text := "\n\n".join(filter(None, system)):
         body["systemInstruction"] = {"parts": [{"text": text}]}
-    body["contents"] = list(contents(conversation.turns, draft))
-    return kind(method_url(draft.selection, "streamGenerateContent?alt=sse"), body)
+    body["contents"] = list(contents(conversation.turns, builder))
+    return kind(method_url(builder.selection, "streamGenerateContent?alt=sse"), body)
 
 
-def _functions(functions: list[Function], draft: PlanBuilder) -> list[Json]:
-    report_unenforced(functions, draft)
+def _functions(functions: list[Function], builder: PlanBuilder) -> list[Json]:
+    report_unenforced(functions, builder)
     declared = []
     for function in functions:
         parameters, weakened = schema.for_tool(function.schema)
         if weakened:
-            draft.apply(own_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
+            builder.apply(own_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
         declared.append(
             {"name": function.name, "description": function.description, "parametersJsonSchema": parameters}
         )
@@ -134,31 +134,31 @@ def _hosted(tool: HostedTool, config: Json) -> Json | None:
     return None
 
 
-def _generation(draft: PlanBuilder) -> Json:
-    options = draft.options
+def _generation(builder: PlanBuilder) -> Json:
+    options = builder.options
     config = {
         "temperature": options.temperature,
         "topP": options.top_p,
-        "maxOutputTokens": output_limit(draft, own_rules.OUTPUT_CAPPED),
+        "maxOutputTokens": output_limit(builder, own_rules.OUTPUT_CAPPED),
         "stopSequences": options.stop or None,
         # Gemini's seed has 32 bits and OpenAI's 64. Any fixed mapping keeps what a seed is for.
         "seed": None if options.seed is None else (options.seed + 2**31) % 2**32 - 2**31,
-        "thinkingConfig": _thinking(draft),
+        "thinkingConfig": _thinking(builder),
     }
-    if draft.selection.traits["penalties"]:
+    if builder.selection.traits["penalties"]:
         config |= {"presencePenalty": options.presence_penalty, "frequencyPenalty": options.frequency_penalty}
     return {name: value for name, value in config.items() if value is not None}
 
 
-def _thinking(draft: PlanBuilder) -> Json | None:
-    traits, levels = draft.selection.traits, draft.selection.reasoning_levels
+def _thinking(builder: PlanBuilder) -> Json | None:
+    traits, levels = builder.selection.traits, builder.selection.reasoning_levels
     least, most = int(traits["min_budget"] or 1), int(traits["max_budget"] or 1)
     shown: Json = {"includeThoughts": True}
-    if asked := draft.options.thinking_budget:
-        if draft.options.effort or not least <= asked <= most:
-            draft.apply(own_rules.THINKING, "thinking_budget")
+    if asked := builder.options.thinking_budget:
+        if builder.options.effort or not least <= asked <= most:
+            builder.apply(own_rules.THINKING, "thinking_budget")
         return shown | {"thinkingBudget": min(max(asked, least), most)}
-    effort = draft.effort(levels or ("none",))
+    effort = builder.effort(levels or ("none",))
     if traits["thinking"] == "none" or (effort is None and not traits["thinks_unasked"]):
         return None
     if effort is None or not levels:
@@ -167,4 +167,4 @@ def _thinking(draft: PlanBuilder) -> Json | None:
         return {"thinkingBudget": 0}
     if traits["thinking"] == "level":
         return shown | {"thinkingLevel": effort.upper()}
-    return shown | {"thinkingBudget": min(budget_for(effort, draft.options.max_output_tokens, least), most)}
+    return shown | {"thinkingBudget": min(budget_for(effort, builder.options.max_output_tokens, least), most)}

@@ -5,11 +5,11 @@ import re
 from gateway.core.errors import ErrorCode, GatewayError, Recovery
 from gateway.providers.errors import ErrorPattern, ErrorResponse, bad_file, bad_request, context_overflow, match_error
 
-TITLE = "Gemini"
+DISPLAY_NAME = "Gemini"
 
 _DELAY = re.compile(rb'"retryDelay"\s*:\s*"([\d.]{1,20})s"')
 
-SYMPTOMS = (
+ERROR_PATTERNS = (
     ErrorPattern(
         (400,),
         ("api_key_invalid", "api key not valid", "api key expired"),
@@ -43,8 +43,8 @@ SYMPTOMS = (
 )
 
 
-def map_error(rejection: ErrorResponse) -> GatewayError:
-    if delay := _DELAY.search(rejection.body):
-        headers = {**rejection.headers, "retry-after": delay[1].decode()}
-        rejection = ErrorResponse(rejection.status, rejection.body, headers)
-    return match_error(TITLE, rejection, SYMPTOMS)
+def map_error(response: ErrorResponse) -> GatewayError:
+    if delay := _DELAY.search(response.body):
+        headers = {**response.headers, "retry-after": delay[1].decode()}
+        response = ErrorResponse(response.status, response.body, headers)
+    return match_error(DISPLAY_NAME, response, ERROR_PATTERNS)

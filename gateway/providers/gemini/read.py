@@ -23,11 +23,11 @@ from gateway.core.ids import new_id
 from gateway.core.plan import UpstreamRequest
 from gateway.core.selection import Selection
 from gateway.providers.errors import ErrorResponse
-from gateway.providers.gemini.errors import TITLE, map_error
+from gateway.providers.gemini.errors import DISPLAY_NAME, map_error
 from gateway.providers.gemini.frames import Chunk, FunctionCall, Grounding, Part, Retrieval, StepPart
 from gateway.providers.gemini.grounding import citations
 from gateway.providers.gemini.state import StatePayload
-from gateway.providers.reader import malformed_call, unknown_finish
+from gateway.providers.reader import malformed_call_error, unknown_finish_error
 from gateway.providers.resuming import ResumingReader
 
 _BLOCKED = "blocked prompt"
@@ -52,8 +52,8 @@ _chunks = msgspec.json.Decoder(Chunk | list[Chunk]).decode
 
 
 class ContentReader(ResumingReader):
-    def __init__(self, selection: Selection, outbound: UpstreamRequest) -> None:
-        super().__init__(selection, outbound)
+    def __init__(self, selection: Selection, upstream_request: UpstreamRequest) -> None:
+        super().__init__(selection, upstream_request)
         self._finish: str | None = None
         self._token: str | None = None
         self._answer: list[str] = []
@@ -123,7 +123,7 @@ class ContentReader(ResumingReader):
             self._finish = None
             if part.thought:
                 return (ThoughtDelta(part.text),)
-            text = self.unfenced(part.text) if self.unfenced else part.text
+            text = self.fence_stripper(part.text) if self.fence_stripper else part.text
             self._answer.append(text)
             return (TextDelta(text),) if text else ()
         if part.function_call:
@@ -197,10 +197,12 @@ class ContentReader(ResumingReader):
 
 def _outcome(finish: str) -> FinishReason | GatewayError:
     if finish in _FAILURES:
-        return GatewayError(ErrorCode.PROVIDER_FAILURE, f"{TITLE} {_FAILURES[finish]}")
+        return GatewayError(ErrorCode.PROVIDER_FAILURE, f"{DISPLAY_NAME} {_FAILURES[finish]}")
     if finish == "MALFORMED_FUNCTION_CALL":
-        return malformed_call(TITLE)
-    return FinishReason.LENGTH if finish == "CONTINUATION" else _REASONS.get(finish) or unknown_finish(TITLE)
+        return malformed_call_error(DISPLAY_NAME)
+    return (
+        FinishReason.LENGTH if finish == "CONTINUATION" else _REASONS.get(finish) or unknown_finish_error(DISPLAY_NAME)
+    )
 
 
 def _tool_of(call: Part) -> str:

@@ -6,7 +6,7 @@ from gateway.core.selection import Selection
 from gateway.providers.base import Provider
 from gateway.providers.gigachat import count_and_embed, encode_v1, encode_v2
 from gateway.providers.gigachat.attachments import MEDIA
-from gateway.providers.gigachat.errors import SYMPTOMS, TITLE
+from gateway.providers.gigachat.errors import DISPLAY_NAME, ERROR_PATTERNS
 from gateway.providers.gigachat.hosted import V1_NAMES, V2_NAMES
 from gateway.providers.gigachat.models import KNOWN_MODELS, NAMES, Traits
 from gateway.providers.gigachat.read import V1Reader, V2Reader, WithReducedSchemas
@@ -21,12 +21,12 @@ from gateway.providers.reader import Reader
 
 
 class GigaChat(Provider):
-    display_name = TITLE
+    display_name = DISPLAY_NAME
     base_url = "https://api.giga.chat/v1"
     known_models = KNOWN_MODELS
     traits = Traits
     names = NAMES
-    symptoms = SYMPTOMS
+    error_patterns = ERROR_PATTERNS
 
     def options(self, selection: Selection) -> frozenset[str]:
         return OPTIONS
@@ -38,33 +38,37 @@ class GigaChat(Provider):
         # GigaChat's tools take none of OpenAI's options.
         return HostedRules(dict.fromkeys(V2_NAMES if selection.api_mode == "v2" else V1_NAMES, ()))
 
-    def encode(self, conversation: Conversation, draft: PlanBuilder) -> UpstreamRequest:
-        encode = encode_v2.encode if draft.selection.api_mode == "v2" else encode_v1.encode
-        sent = encode(Request(conversation, draft))
-        if SCHEMA_REDUCED.id not in draft.rules:
+    def encode(self, conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
+        encode = encode_v2.encode if builder.selection.api_mode == "v2" else encode_v1.encode
+        sent = encode(Request(conversation, builder))
+        if SCHEMA_REDUCED.id not in builder.rules:
             return sent
         return WithReducedSchemas(sent.url, sent.body, sent.headers, sent.uploads, functions=conversation.functions)
 
-    def reader(self, selection: Selection, outbound: UpstreamRequest) -> Reader:
+    def reader(self, selection: Selection, upstream_request: UpstreamRequest) -> Reader:
         if selection.api_mode == "v2":
             return V2Reader(
-                selection, outbound, hosted=any("functions" not in tool for tool in outbound.body.get("tools", ()))
+                selection,
+                upstream_request,
+                hosted=any("functions" not in tool for tool in upstream_request.body.get("tools", ())),
             )
         return V1Reader(
-            selection, outbound, hosted=any("parameters" not in tool for tool in outbound.body.get("functions", ()))
+            selection,
+            upstream_request,
+            hosted=any("parameters" not in tool for tool in upstream_request.body.get("functions", ())),
         )
 
-    def replays_steps(self, state: bytes) -> bool:
+    def replays_hosted_runs(self, state: bytes) -> bool:
         return step_id_in(state) is not None
 
-    def count_request(self, outbound: UpstreamRequest, draft: PlanBuilder) -> UpstreamRequest:
-        return count_and_embed.count_request(outbound, draft)
+    def count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
+        return count_and_embed.count_request(upstream_request, builder)
 
     def read_count(self, body: bytes) -> int:
         return count_and_embed.read_count(body)
 
-    def embedding_request(self, wanted: EmbeddingRequest, draft: PlanBuilder) -> UpstreamRequest:
-        return count_and_embed.embedding_request(wanted, draft)
+    def embedding_request(self, wanted: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
+        return count_and_embed.embedding_request(wanted, builder)
 
 
 PROVIDER = GigaChat()

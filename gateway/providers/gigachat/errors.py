@@ -3,7 +3,7 @@
 from gateway.core.errors import ErrorCode, Recovery
 from gateway.providers.errors import ErrorPattern, bad_file, bad_request, context_overflow, no_such_model
 
-TITLE = "GigaChat"
+DISPLAY_NAME = "GigaChat"
 
 TRUST_HINT = (
     "GigaChat's public hosts chain to the Russian Trusted Root CA, which Python does not ship. Download it in PEM "
@@ -12,7 +12,7 @@ TRUST_HINT = (
 
 _CREDENTIAL = ErrorCode.CREDENTIAL_UNAVAILABLE
 
-SYMPTOMS = (
+ERROR_PATTERNS = (
     ErrorPattern(
         (401,),
         (),
@@ -50,7 +50,7 @@ SYMPTOMS = (
     ),
 )
 
-OAUTH_SYMPTOMS = (
+OAUTH_ERROR_PATTERNS = (
     ErrorPattern(
         (400,),
         ("scope",),

@@ -19,15 +19,15 @@ from gateway.core.plan import UpstreamRequest
 from gateway.core.profile import Feature
 from gateway.core.selection import Selection
 from gateway.providers.errors import ErrorResponse, match_error
-from gateway.providers.gigachat.errors import SYMPTOMS, TITLE
+from gateway.providers.gigachat.errors import DISPLAY_NAME, ERROR_PATTERNS
 from gateway.providers.gigachat.frames import Execution, FunctionCall, V1Frame, V2Frame, V2Part
 from gateway.providers.gigachat.hosted import HostedToolParser
 from gateway.providers.gigachat.restore import restore_arguments
 from gateway.providers.gigachat.schema import changes_of
 from gateway.providers.gigachat.state import call_id_for, step_state
 from gateway.providers.normalize.conversation import Function
-from gateway.providers.reader import Reader, malformed_call, unknown_finish
-from gateway.providers.think_tags import ThinkTags
+from gateway.providers.reader import Reader, malformed_call_error, unknown_finish_error
+from gateway.providers.think_tags import ThinkTagSplitter
 
 _DONE = b"[DONE]"
 _FILTERS = ("blacklist", "request_blacklist", "request_whitelist", "request_filter", "response_blacklist")
@@ -46,11 +46,11 @@ class WithReducedSchemas(UpstreamRequest, frozen=True):
 
 
 class _GigaChatReader(Reader):
-    def __init__(self, selection: Selection, outbound: UpstreamRequest, *, hosted: bool) -> None:
+    def __init__(self, selection: Selection, upstream_request: UpstreamRequest, *, hosted: bool) -> None:
         super().__init__(selection)
-        self._reduced = outbound.functions if isinstance(outbound, WithReducedSchemas) else ()
+        self._reduced = upstream_request.functions if isinstance(upstream_request, WithReducedSchemas) else ()
         self._traces = HostedToolParser(files_in_text=selection.api_mode == "v1") if hosted else None
-        self._tags = ThinkTags() if selection.can(Feature.REASONING) else None
+        self._tags = ThinkTagSplitter() if selection.can(Feature.REASONING) else None
         self._calls: list[FunctionCall] = []
         self._state_id: str | None = None
 
@@ -96,11 +96,13 @@ class _GigaChatReader(Reader):
         if self.outcome:
             return
         if reason == malformed or (reason == "function_call" and not self._calls):
-            self.outcome = malformed_call(TITLE)
+            self.outcome = malformed_call_error(DISPLAY_NAME)
         elif reason == "error":
-            self.outcome = GatewayError(ErrorCode.PROVIDER_FAILURE, f"{TITLE} failed while it answered. Try again.")
+            self.outcome = GatewayError(
+                ErrorCode.PROVIDER_FAILURE, f"{DISPLAY_NAME} failed while it answered. Try again."
+            )
         else:
-            self.outcome = _REASONS.get(reason) or unknown_finish(TITLE)
+            self.outcome = _REASONS.get(reason) or unknown_finish_error(DISPLAY_NAME)
 
 
 class V1Reader(_GigaChatReader):
@@ -180,4 +182,4 @@ def _arguments(call: FunctionCall) -> str:
 def _error(status: int | None, frame: bytes) -> GatewayError:
     if status is None and b"error" not in frame:
         return protocol_error("a frame has neither choices nor usage")
-    return match_error(TITLE, ErrorResponse(status or 200, frame), SYMPTOMS)
+    return match_error(DISPLAY_NAME, ErrorResponse(status or 200, frame), ERROR_PATTERNS)

@@ -49,20 +49,20 @@ class PlainMessage(msgspec.Struct):
 
 
 class Request:
-    def __init__(self, conversation: Conversation, draft: PlanBuilder) -> None:
+    def __init__(self, conversation: Conversation, builder: PlanBuilder) -> None:
         self.conversation = conversation
-        self.builder = draft
-        self.account = draft.selection.profile.gigachat
+        self.builder = builder
+        self.account = builder.selection.profile.gigachat
         self._system = [conversation.system]
         self._uploads: list[Upload] = []
         self.has_documents = any(each.kind == "document" for each in conversation.attachments)
         if conversation.functions or conversation.hosted or self.has_documents or not conversation.turns:
-            conversation.end_with_user(draft)
-        if (output := draft.options.output_format) and output.description:
+            conversation.end_with_user(builder)
+        if (output := builder.options.output_format) and output.description:
             self._system.append(f"About the JSON of your answer: {output.description}")
         choice = conversation.choice
         if choice.mode == "required" and not (choice.function or choice.hosted):
-            draft.apply(rules.REQUIRED_CHOICE, "choice")
+            builder.apply(rules.REQUIRED_CHOICE, "choice")
             self._system.append("Answer by calling one of the functions.")
 
     def functions(self) -> list[Json]:
@@ -81,20 +81,20 @@ class Request:
 
     def effort(self, *, natively: bool) -> str | None:
         """The effort to send as a field. Call it before `history`, whose system message it may add to."""
-        draft, asked = self.builder, self.builder.options.effort
-        levels = draft.selection.reasoning_levels or ("medium",)
-        natively &= draft.selection.capabilities[Feature.REASONING] is Support.SUPPORTED
+        builder, asked = self.builder, self.builder.options.effort
+        levels = builder.selection.reasoning_levels or ("medium",)
+        natively &= builder.selection.capabilities[Feature.REASONING] is Support.SUPPORTED
         if asked is None:
             default = self.account.default_effort
             return nearest_effort(default, levels) if default and natively and self.account.reasoning else None
         if asked == "none":
             return None
         if not self.account.reasoning:
-            draft.apply(own_rules.REASONING_OFF, "effort")
+            builder.apply(own_rules.REASONING_OFF, "effort")
             return None
         if natively:
-            return draft.effort(levels)
-        draft.apply(own_rules.EFFORT_AS_TEXT, "effort")
+            return builder.effort(levels)
+        builder.apply(own_rules.EFFORT_AS_TEXT, "effort")
         self._system.append(f"Reasoning effort: {asked}.")
         return None
 

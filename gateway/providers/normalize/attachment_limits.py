@@ -9,7 +9,7 @@ from gateway.providers.plan_builder import PlanBuilder
 
 
 def drop_oldest_attachments(
-    turns: list[UserTurn | ModelTurn], accepted: MediaRules, draft: PlanBuilder
+    turns: list[UserTurn | ModelTurn], accepted: MediaRules, builder: PlanBuilder
 ) -> list[Attachment]:
     kept = []
     images = weight = 0
@@ -21,9 +21,9 @@ def drop_oldest_attachments(
                     images += is_image
                     weight += len(attachment.data or b"")
                     if weight > accepted.max_total or (is_image and images > accepted.max_images):
-                        if draft.new_input.must_deliver(attachment.source):
+                        if builder.new_input.must_deliver(attachment.source):
                             raise unsupported(attachment.source.path, _too_many(accepted))
-                        draft.apply(rules.OLD_MEDIA_DROPPED)
+                        builder.apply(rules.OLD_MEDIA_DROPPED)
                         parts[index] = omitted_note(attachment.source, "It made room for newer ones.")
                     else:
                         kept.append(attachment)

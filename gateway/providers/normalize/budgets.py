@@ -12,10 +12,10 @@ def budget_for(effort: str, limit: int | None, least: int) -> int:
     return max(min(budget, limit // 2) if limit else budget, least)
 
 
-def output_limit(draft: PlanBuilder, capped: Rule) -> int | None:
+def output_limit(builder: PlanBuilder, capped: Rule) -> int | None:
     """The client's limit, if it set one, within the model's own."""
-    asked, most = draft.options.max_output_tokens, draft.selection.output_limit
+    asked, most = builder.options.max_output_tokens, builder.selection.output_limit
     if asked and most and asked > most:
-        draft.apply(capped, "max_output_tokens")
+        builder.apply(capped, "max_output_tokens")
         return most
     return asked

@@ -92,11 +92,11 @@ class Conversation(Struct):
     tools_by_name: Mapping[str, Tool]  # For raising: all that the model may have seen, in the history too.
     attachments: list[Attachment]  # Those of the turns, in no order.
 
-    def end_with_user(self, draft: PlanBuilder) -> None:
+    def end_with_user(self, builder: PlanBuilder) -> None:
         """For a provider that only answers a user or a result."""
         last = self.turns[-1] if self.turns else None
         if last is None or (isinstance(last, ModelTurn) and not last.calls):
-            draft.apply(rules.USER_TURN_ADDED)
+            builder.apply(rules.USER_TURN_ADDED)
             self.turns.append(UserTurn([Text("Continue.")]))
 
 

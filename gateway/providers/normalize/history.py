@@ -62,14 +62,18 @@ class _Retold(Text, frozen=True):
 
 
 def normalize(
-    draft: PlanBuilder, names: NameRules, media: MediaRules, hosted: HostedRules, replays_steps: Callable[[bytes], bool]
+    builder: PlanBuilder,
+    names: NameRules,
+    media: MediaRules,
+    hosted: HostedRules,
+    replays_hosted_runs: Callable[[bytes], bool],
 ) -> Conversation:
-    toolbox = ToolSet(draft, names, hosted)
-    history = _History(draft, toolbox, media, replays_steps)
-    for message in draft.turn.messages:
+    toolbox = ToolSet(builder, names, hosted)
+    history = _History(builder, toolbox, media, replays_hosted_runs)
+    for message in builder.turn.messages:
         history.add(message)
     history.close()
-    attachments = drop_oldest_attachments(history.turns, media, draft) if history.has_attachments else []
+    attachments = drop_oldest_attachments(history.turns, media, builder) if history.has_attachments else []
     offer = toolbox.resolve()
     system = "\n\n".join([*history.system, *toolbox.notes])
     return Conversation(system, history.turns, *offer, toolbox.by_name, attachments)
@@ -85,16 +89,16 @@ def is_json_object(text: str) -> bool:
 
 class _History:
     def __init__(
-        self, draft: PlanBuilder, toolbox: ToolSet, media: MediaRules, replays_steps: Callable[[bytes], bool]
+        self, builder: PlanBuilder, toolbox: ToolSet, media: MediaRules, replays_hosted_runs: Callable[[bytes], bool]
     ) -> None:
         self.system: list[str] = []
         self.turns: list[UserTurn | ModelTurn] = []
         self.has_attachments = False
-        self._builder = draft
+        self._builder = builder
         self._tool_set = toolbox
         self._media = media
-        self._traits = draft.selection.traits
-        self._replays_steps = replays_steps
+        self._traits = builder.selection.traits
+        self._replays_steps = replays_hosted_runs
         self._speaking: ModelTurn | None = None  # The model's turn that its next item would join.
         self._author: str | None = None  # Of the last message in that turn.
         self._replayed = 0  # How many of that turn's parts are known to need no retelling.

@@ -53,11 +53,11 @@ class MediaRules(Struct, frozen=True):
     max_total: int = 70 * MEGABYTE
 
 
-def attach(media: Media, accepted: MediaRules, draft: PlanBuilder) -> Content:
+def attach(media: Media, accepted: MediaRules, builder: PlanBuilder) -> Content:
     """Raises if the route cannot take it. The caller decides if that refuses the request."""
     if media.is_inline:
-        return _inline(media, accepted, draft)
-    draft.require(Feature(media.kind), media.path)
+        return _inline(media, accepted, builder)
+    builder.require(Feature(media.kind), media.path)
     if media.url is None:
         at_hand = media.verified or (accepted.file_ids and not is_gateway_file_id(media.file_id or ""))
     elif media.url.lower().startswith(("http://", "https://")):
@@ -66,7 +66,7 @@ def attach(media: Media, accepted: MediaRules, draft: PlanBuilder) -> Content:
         raise invalid(media.path, "Give a data URL, or an http or https URL.")
     if at_hand:
         return Attachment(media)
-    draft.pending_downloads.append(media)
+    builder.pending_downloads.append(media)
     return _NOT_YET
 
 
@@ -123,17 +123,17 @@ def check_size(data: bytes, limit: int, path: str) -> None:
         )
 
 
-def _inline(media: Media, accepted: MediaRules, draft: PlanBuilder) -> Content:
+def _inline(media: Media, accepted: MediaRules, builder: PlanBuilder) -> Content:
     mime, data, payload = read_data_url(media)
     if media.kind == "image" or kind_of(mime) == "image":
         # Browsers save a WebP under any name, and providers refuse a picture that is not what it claims.
         mime = next((true for true, signature in _SIGNATURES.items() if signature.match(data)), mime)
     convertible = mime in _CONVERTIBLE and mime not in accepted.types and "image/png" in accepted.types
     # A picture may come as a file, so its type says what it is.
-    draft.require(Feature(kind_of(mime) if convertible or mime in accepted.types else media.kind), media.path)
+    builder.require(Feature(kind_of(mime) if convertible or mime in accepted.types else media.kind), media.path)
     check_size(data, size_limit("image/png" if convertible else mime, accepted, media.path), media.path)
     if convertible:
-        draft.pending_downloads.append(media)
+        builder.pending_downloads.append(media)
         return _NOT_YET
     return Attachment(media, mime, data, payload)
 

@@ -16,8 +16,8 @@ class PromptedJsonRequest(UpstreamRequest, frozen=True):
     """A request whose answer has to be bare JSON, though only its system text says so."""
 
 
-def tool_choice_prompt(name: str | None, draft: PlanBuilder) -> str:
-    draft.apply(rules.REQUIRED_CHOICE, "choice")
+def tool_choice_prompt(name: str | None, builder: PlanBuilder) -> str:
+    builder.apply(rules.REQUIRED_CHOICE, "choice")
     return f"Answer by calling the tool {name}." if name else "Answer by calling one of the tools."
 
 

@@ -10,8 +10,8 @@ Node = dict[str, Any]
 T = TypeVar("T")
 
 COMBINATORS = ("anyOf", "oneOf", "allOf")
-BY_NAME = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
-IN_PLACE = (
+SUBSCHEMA_MAP_KEYWORDS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
+SUBSCHEMA_KEYWORDS = (
     *COMBINATORS,
     *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains", "not", "if", "then", "else"),
     *("additionalProperties", "unevaluatedProperties", "propertyNames"),
@@ -28,8 +28,8 @@ def nodes(schema: object) -> Iterator[Node]:
             stack += node
         elif isinstance(node, dict):
             yield node
-            stack += (node[key] for key in IN_PLACE if key in node)
-            stack += (list(node[key].values()) for key in BY_NAME if isinstance(node.get(key), dict))
+            stack += (node[key] for key in SUBSCHEMA_KEYWORDS if key in node)
+            stack += (list(node[key].values()) for key in SUBSCHEMA_MAP_KEYWORDS if isinstance(node.get(key), dict))
 
 
 def describe_removed(node: Node, removed: Node) -> None:

@@ -44,17 +44,17 @@ _NO_TOOL = "The built-in {} tool is not available here. If an answer needs it, s
 
 
 class ToolSet:
-    def __init__(self, draft: PlanBuilder, name_rules: NameRules, hosted_rules: HostedRules) -> None:
+    def __init__(self, builder: PlanBuilder, name_rules: NameRules, hosted_rules: HostedRules) -> None:
         self.by_name: dict[str, Tool] = {}
         self.notes: list[str] = []  # What `offer` adds to the system text.
         self._hosted_rules = hosted_rules
         self._finds = itertools.count(1)
-        self._builder = draft
+        self._builder = builder
         self._names = ToolNameMap(name_rules)
         self._functions: dict[Key, Function] = {}
         self._called: set[Key] = set()
         self._hosted: dict[str, HostedTool] = {}
-        for tool in draft.turn.tools:
+        for tool in builder.turn.tools:
             if isinstance(tool, HostedTool):
                 self._declare_hosted(tool)
             else:
@@ -79,9 +79,9 @@ class ToolSet:
 
     def resolve(self) -> tuple[list[Function], list[HostedTool], Choice]:
         """What the model is offered, once the history has added what its searches found."""
-        draft, asked = self._builder, self._builder.turn.choice
+        builder, asked = self._builder, self._builder.turn.choice
         if not self._called <= self._functions.keys():
-            draft.apply(rules.UNDECLARED_TOOL)
+            builder.apply(rules.UNDECLARED_TOOL)
         functions, hosted = list(self._functions.values()), list(self._hosted.values())
         forced = asked.mode == "required" and asked.only is not None and len(asked.only) == 1
         named = [self._find(name) for name in asked.only or ()]
@@ -90,7 +90,7 @@ class ToolSet:
             functions = [function for function in functions if id(function) in chosen]
             hosted = [tool for tool in hosted if id(tool) in chosen]
         if functions:
-            draft.require(Feature.FUNCTIONS, "tools")
+            builder.require(Feature.FUNCTIONS, "tools")
             functions = list(_with_namespaces_told(functions))
         # With nothing else to call, a required call forces what hosted tools there are.
         insisted = named if forced else hosted if asked.mode == "required" and not functions else []
@@ -102,7 +102,7 @@ class ToolSet:
         ]
         if not (functions or usable):
             if asked.mode == "required":
-                raise invalid(draft.turn.path_of("choice"), "A call is required, but no tool is offered.")
+                raise invalid(builder.turn.path_of("choice"), "A call is required, but no tool is offered.")
             return [], [], Choice()
         match named if forced else [*functions, *usable]:
             case [Function(name)] if asked.mode == "required":
@@ -148,15 +148,15 @@ class ToolSet:
 
     def _usable(self, tool: HostedTool, beside_functions: bool, *, insisted: bool, allowed: bool) -> bool:
         """False for a tool that is withheld. `allowed` means that the tool choice lets the model call it."""
-        draft = self._builder
+        builder = self._builder
         if tool.name == "tool_search" and not insisted:
-            draft.omit(rules.DEFERRED_TOOL, tool.path)  # Every tool is offered at once, so none is left to find.
+            builder.omit(rules.DEFERRED_TOOL, tool.path)  # Every tool is offered at once, so none is left to find.
             return False
         # The answer cannot depend on a tool that may not be called, and a history is never refused.
         optional = tool.past or not allowed
         if why := self._why_unavailable(tool, beside_functions):
             if insisted:
-                raise unsupported(draft.turn.path_of("choice"), why)
+                raise unsupported(builder.turn.path_of("choice"), why)
             # Codex offers web search on every turn, whether or not the user wants it.
             if not (optional or tool.name == "web_search"):
                 raise unsupported(tool.path, why)
@@ -165,24 +165,24 @@ class ToolSet:
                 raise refusal
         else:
             for name, value in options_not_sent(tool, self._hosted_rules).items():
-                draft.omit(rules.TOOL_OPTION, f"{tool.path}.{name}")
+                builder.omit(rules.TOOL_OPTION, f"{tool.path}.{name}")
                 if name == "user_location":
                     self.notes.append(describe_location(value))
             return True
-        draft.omit(rules.HOSTED_TOOL, tool.path)
+        builder.omit(rules.HOSTED_TOOL, tool.path)
         self.notes.append(_NO_SEARCH if tool.name == "web_search" else _NO_TOOL.format(tool.name))
         return False
 
     def _why_unavailable(self, tool: HostedTool, beside_functions: bool) -> str | None:
-        draft, feature = self._builder, _HOSTED.get(tool.name)
+        builder, feature = self._builder, _HOSTED.get(tool.name)
         if feature is None:
             return f"No route runs the {tool.name} tool. Remove it, or offer a function that the client runs."
-        if not draft.selection.can(feature):
-            return draft.unsupported_message(feature)
+        if not builder.selection.can(feature):
+            return builder.unsupported_message(feature)
         if tool.name not in self._hosted_rules.options:
             return f"This provider's API has no {tool.name} tool, although the profile lists it. Leave it out."
-        if beside_functions and not draft.selection.can(Feature.HOSTED_WITH_FUNCTIONS):
-            return draft.unsupported_message(Feature.HOSTED_WITH_FUNCTIONS)
+        if beside_functions and not builder.selection.can(Feature.HOSTED_WITH_FUNCTIONS):
+            return builder.unsupported_message(Feature.HOSTED_WITH_FUNCTIONS)
         if options_not_sent(tool, self._hosted_rules).get("external_web_access") is False:
             return "This route has only live search. Set external_web_access to true, or choose another model."
         return None
@@ -195,13 +195,13 @@ class ToolSet:
         return None
 
 
-def report_unenforced(functions: list[Function], draft: PlanBuilder, *, strict: bool = True) -> None:
+def report_unenforced(functions: list[Function], builder: PlanBuilder, *, strict: bool = True) -> None:
     """Reports the grammars of lowered tools, and their `strict` too unless the encoder sees to that."""
     for function in functions:
         if function.source.grammar:
-            draft.apply(rules.GRAMMAR, f"{function.source.path}.format")
+            builder.apply(rules.GRAMMAR, f"{function.source.path}.format")
         if strict and function.source.strict:
-            draft.apply(rules.STRICT, f"{function.source.path}.strict")
+            builder.apply(rules.STRICT, f"{function.source.path}.strict")
 
 
 def _function(name: str, tool: Tool, found: int) -> Function:

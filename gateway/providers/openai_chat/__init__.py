@@ -8,7 +8,7 @@ from gateway.providers.normalize.media import MediaRules
 from gateway.providers.openai_chat.dialects import BASE_URLS, KNOWN_MODELS
 from gateway.providers.openai_chat.encode import encode, options_of
 from gateway.providers.openai_chat.messages import AUDIO_FORMATS
-from gateway.providers.openai_chat.read import TITLE, ChatReader
+from gateway.providers.openai_chat.read import DISPLAY_NAME, ChatReader
 from gateway.providers.openai_chat.traits import Traits
 from gateway.providers.openai_common.provider import DOCUMENTS, IMAGES, OpenAIStyle
 from gateway.providers.openai_common.request import OpenAIRequest
@@ -20,7 +20,7 @@ _TYPES = IMAGES | DOCUMENTS | dict.fromkeys(AUDIO_FORMATS, 20 * MEGABYTE)
 
 
 class OpenAIChat(OpenAIStyle):
-    display_name = TITLE
+    display_name = DISPLAY_NAME
     base_url = ""  # A guess would send the key to a server that it is not for.
     dialects = BASE_URLS
     known_models = KNOWN_MODELS
@@ -33,12 +33,12 @@ class OpenAIChat(OpenAIStyle):
         traits = traits_of(selection, Traits)
         return MediaRules(_TYPES, frozenset({"image"} if traits.urls else ()), traits.file_ids)
 
-    def encode(self, conversation: Conversation, draft: PlanBuilder) -> UpstreamRequest:
-        return encode(conversation, draft, traits_of(draft.selection, Traits))
+    def encode(self, conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
+        return encode(conversation, builder, traits_of(builder.selection, Traits))
 
-    def reader(self, selection: Selection, outbound: UpstreamRequest) -> Reader:
-        assert isinstance(outbound, OpenAIRequest)
-        return ChatReader(selection, outbound, traits_of(selection, Traits))
+    def reader(self, selection: Selection, upstream_request: UpstreamRequest) -> Reader:
+        assert isinstance(upstream_request, OpenAIRequest)
+        return ChatReader(selection, upstream_request, traits_of(selection, Traits))
 
 
 PROVIDER = OpenAIChat()

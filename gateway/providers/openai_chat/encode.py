@@ -36,23 +36,23 @@ def options_of(traits: Traits) -> frozenset[str]:
     return _EVERYWHERE.union(_spellings(traits), ["thinking_budget"] if budget else ())
 
 
-def encode(conversation: Conversation, draft: PlanBuilder, traits: Traits) -> OpenAIRequest:
-    selection = draft.selection
+def encode(conversation: Conversation, builder: PlanBuilder, traits: Traits) -> OpenAIRequest:
+    selection = builder.selection
     asks: list[str] = []  # What the server cannot enforce, and the system message asks for.
-    effort = _effort(conversation, draft, traits)
+    effort = _effort(conversation, builder, traits)
     fields = {
-        **_tools(conversation, draft, traits, asks),
-        **_output_format(conversation, draft, traits, asks),
-        **_reasoning(effort, draft, traits),
-        **plain_options(draft, _spellings(traits), traits, effort),
+        **_tools(conversation, builder, traits, asks),
+        **_output_format(conversation, builder, traits, asks),
+        **_reasoning(effort, builder, traits),
+        **plain_options(builder, _spellings(traits), traits, effort),
     }
-    if cap := output_cap(draft) or (traits.always_cap and selection.output_limit):
+    if cap := output_cap(builder) or (traits.always_cap and selection.output_limit):
         fields[traits.cap_field] = cap
     if traits.ask_for_usage:
         fields["stream_options"] = {"include_usage": True}
     if traits.cache_mark:
         fields["cache_control"] = {"type": "ephemeral"}
-    messages = Messages(draft, traits).of("\n\n".join(filter(None, [conversation.system, *asks])), conversation)
+    messages = Messages(builder, traits).of("\n\n".join(filter(None, [conversation.system, *asks])), conversation)
     body = {"model": selection.model.upstream, "stream": True, "messages": messages, **fields}
     return OpenAIRequest(f"{selection.profile.base_url}/chat/completions", body, call_ids=call_ids_of(conversation))
 
@@ -64,9 +64,9 @@ def _spellings(traits: Traits) -> dict[str, str]:
     return {"temperature": "temperature", "top_p": "top_p", **taken}
 
 
-def _effort(conversation: Conversation, draft: PlanBuilder, traits: Traits) -> str | None:
-    levels = levels_of(draft)
-    effort = effort_of(draft, levels)
+def _effort(conversation: Conversation, builder: PlanBuilder, traits: Traits) -> str | None:
+    levels = levels_of(builder)
+    effort = effort_of(builder, levels)
     if not conversation.functions or traits.reasons_beside == "anything" or not will_reason(effort, traits):
         return effort
     if traits.reasons_beside == "unforced_tools" and conversation.choice.mode != "required":
@@ -74,15 +74,15 @@ def _effort(conversation: Conversation, draft: PlanBuilder, traits: Traits) -> s
     if "none" not in levels:
         cure = "This model cannot take them on Chat Completions. Give its profile provider_kind: openai_responses."
         raise unsupported("tools", cure)
-    draft.apply(own_rules.REASONING_OFF, "effort")
+    builder.apply(own_rules.REASONING_OFF, "effort")
     return "none"
 
 
-def _reasoning(effort: str | None, draft: PlanBuilder, traits: Traits) -> Json:
-    if draft.options.thinking_budget and "thinking_budget" in options_of(traits):
+def _reasoning(effort: str | None, builder: PlanBuilder, traits: Traits) -> Json:
+    if builder.options.thinking_budget and "thinking_budget" in options_of(traits):
         if effort:
-            draft.apply(rules.EFFORT_ROUNDED, "effort")  # The server takes one of the two, and the budget says more.
-        return {"reasoning": {"max_tokens": draft.options.thinking_budget}}
+            builder.apply(rules.EFFORT_ROUNDED, "effort")  # The server takes one of the two, and the budget says more.
+        return {"reasoning": {"max_tokens": builder.options.thinking_budget}}
     match traits.effort_field, effort:
         case _, None:
             return {}
@@ -95,27 +95,27 @@ def _reasoning(effort: str | None, draft: PlanBuilder, traits: Traits) -> Json:
     return {"reasoning_effort": effort}
 
 
-def _tools(conversation: Conversation, draft: PlanBuilder, traits: Traits, asks: list[str]) -> Json:
+def _tools(conversation: Conversation, builder: PlanBuilder, traits: Traits, asks: list[str]) -> Json:
     functions, choice = conversation.functions, conversation.choice
     if not functions or (choice.mode == "none" and traits.tool_choice == "ignored"):
         return {}
     if choice.function and traits.tool_choice != "named":
         functions = [function for function in functions if function.name == choice.function]
     if traits.max_tools and len(functions) > traits.max_tools:
-        functions = _fewer(functions, traits.max_tools, choice.function, draft, asks)
-    report_unenforced(functions, draft, strict=False)
+        functions = _fewer(functions, traits.max_tools, choice.function, builder, asks)
+    report_unenforced(functions, builder, strict=False)
     tools = []
     for function in functions:
         declared = function_fields(function)
-        if use_strict(function, draft, traits):
+        if use_strict(function, builder, traits):
             declared["strict"] = True
         tools.append({"type": "function", "function": declared})
 
-    fields: Json = {"tools": tools, **_parallel_calls(draft, traits)}
+    fields: Json = {"tools": tools, **_parallel_calls(builder, traits)}
     if choice.function and traits.tool_choice == "named":
         fields["tool_choice"] = {"type": "function", "function": {"name": choice.function}}
     elif choice.mode == "required" and traits.tool_choice == "ignored":
-        draft.apply(rules.REQUIRED_CHOICE, "choice")
+        builder.apply(rules.REQUIRED_CHOICE, "choice")
         asks.append(f"Answer by calling {choice.function or 'one of the functions'}.")
     elif choice.mode != "auto":
         fields["tool_choice"] = choice.mode
@@ -123,39 +123,39 @@ def _tools(conversation: Conversation, draft: PlanBuilder, traits: Traits, asks:
 
 
 def _fewer(
-    functions: list[Function], most: int, forced: str | None, draft: PlanBuilder, asks: list[str]
+    functions: list[Function], most: int, forced: str | None, builder: PlanBuilder, asks: list[str]
 ) -> list[Function]:
     """Drops the tools that searches found longest ago. One that is found again comes back."""
     found = sorted((each for each in functions if each.found and each.name != forced), key=lambda each: each.found)
     excess = len(functions) - most
     if excess > len(found):
         raise unsupported("tools", f"This server takes {most} tools at most. Offer fewer.")
-    draft.apply(rules.FOUND_TOOLS)
+    builder.apply(rules.FOUND_TOOLS)
     asks.append("Some tools that searches found are no longer offered. If you need one, search for it again.")
     dropped = {function.name for function in found[:excess]}
     return [function for function in functions if function.name not in dropped]
 
 
-def _parallel_calls(draft: PlanBuilder, traits: Traits) -> Json:
-    if draft.options.parallel_calls is not False and draft.selection.can(Feature.PARALLEL_CALLS):
+def _parallel_calls(builder: PlanBuilder, traits: Traits) -> Json:
+    if builder.options.parallel_calls is not False and builder.selection.can(Feature.PARALLEL_CALLS):
         return {"parallel_tool_calls": True} if traits.parallel_switch == "both" else {}
     if traits.parallel_switch != "none":
         return {"parallel_tool_calls": False}
-    if draft.options.parallel_calls is False:
-        draft.apply(own_rules.PARALLEL_CALLS, "parallel_calls")
+    if builder.options.parallel_calls is False:
+        builder.apply(own_rules.PARALLEL_CALLS, "parallel_calls")
     return {}
 
 
-def _output_format(conversation: Conversation, draft: PlanBuilder, traits: Traits, asks: list[str]) -> Json:
-    output = draft.options.output_format
+def _output_format(conversation: Conversation, builder: PlanBuilder, traits: Traits, asks: list[str]) -> Json:
+    output = builder.options.output_format
     if output is None:
         return {}
     enforced = traits.json_beside_tools or not conversation.functions
     if output.schema and traits.json_schema and enforced:
-        fields = schema_fields(output, output.schema, draft, traits)
+        fields = schema_fields(output, output.schema, builder, traits)
         return {"response_format": {"type": "json_schema", "json_schema": fields}}
     if output.schema or not enforced:
-        draft.apply(own_rules.FORMAT_DESCRIBED, "output_format")
+        builder.apply(own_rules.FORMAT_DESCRIBED, "output_format")
     asks.append(ASK_FOR_JSON)
     if output.schema:
         asks += (output.description or "", f"It must match this JSON Schema:\n{output.schema.decode()}")

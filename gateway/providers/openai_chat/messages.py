@@ -35,8 +35,8 @@ _NOT_BEFORE_USER = {"any": (), "assistant_after_tool": ("tool",), "alternating":
 
 
 class Messages:
-    def __init__(self, draft: PlanBuilder, traits: Traits) -> None:
-        self._builder = draft
+    def __init__(self, builder: PlanBuilder, traits: Traits) -> None:
+        self._builder = builder
         self._traits = traits
         self._messages: list[Json] = []
 

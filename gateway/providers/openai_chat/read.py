@@ -15,10 +15,10 @@ from gateway.providers.openai_chat.traits import Traits
 from gateway.providers.openai_common.errors import map_stream_error
 from gateway.providers.openai_common.reader import DONE, CallIds, InputDetails, OutputDetails
 from gateway.providers.openai_common.request import OpenAIRequest
-from gateway.providers.reader import Reader, malformed_call, unknown_finish
-from gateway.providers.think_tags import ThinkTags
+from gateway.providers.reader import Reader, malformed_call_error, unknown_finish_error
+from gateway.providers.think_tags import ThinkTagSplitter
 
-TITLE = "The Chat Completions server"
+DISPLAY_NAME = "The Chat Completions server"
 
 _CALLED = ("tool_calls", "function_call")
 _FAILED = ("error", "abort", "insufficient_system_resource")
@@ -35,7 +35,7 @@ class ChatReader(Reader):
     def __init__(self, selection: Selection, sent: OpenAIRequest, traits: Traits) -> None:
         super().__init__(selection)
         self._traits = traits
-        self._tags = ThinkTags() if traits.think_tags else None
+        self._tags = ThinkTagSplitter() if traits.think_tags else None
         self._calls = Calls(CallIds(sent.call_ids))
         self._held: list[Delta] = []  # Calls that wait for their signature.
         self._said_it_called = False
@@ -52,7 +52,7 @@ class ChatReader(Reader):
         if counts := chunk.usage or (chunk.x_groq and chunk.x_groq.usage):
             self._count(counts)
         if chunk.error or chunk.detail or chunk.object == "error" or event == b"error":
-            raise map_stream_error(TITLE, data)
+            raise map_stream_error(DISPLAY_NAME, data)
         for choice in chunk.choices or ():
             if message := choice.delta or choice.message:
                 yield from self._message(message)
@@ -68,7 +68,7 @@ class ChatReader(Reader):
         if self.outcome is FinishReason.STOP and not self._calls.all_named():
             raise protocol_error("a tool call has no name")
         if self.outcome is FinishReason.STOP and self._said_it_called and not self._calls:
-            raise malformed_call(TITLE)
+            raise malformed_call_error(DISPLAY_NAME)
         if isinstance(self.outcome, FinishReason):
             yield from self._keep()
             yield from self._held
@@ -150,6 +150,8 @@ class ChatReader(Reader):
             return
         self._said_it_called |= reason in _CALLED
         if reason in _FAILED:
-            self.outcome = GatewayError(ErrorCode.PROVIDER_FAILURE, f"{TITLE} failed while it answered. Try again.")
+            self.outcome = GatewayError(
+                ErrorCode.PROVIDER_FAILURE, f"{DISPLAY_NAME} failed while it answered. Try again."
+            )
         else:
-            self.outcome = _REASONS.get(reason) or unknown_finish(TITLE)
+            self.outcome = _REASONS.get(reason) or unknown_finish_error(DISPLAY_NAME)

@@ -19,7 +19,7 @@ from gateway.providers.errors import (
 _FAILURE = ErrorCode.PROVIDER_FAILURE
 _DELAY = re.compile(rb"try again in (?:(\d{1,3})m)?(\d{1,5}(?:\.\d{1,9})?)(m?s)")
 
-SYMPTOMS = (
+ERROR_PATTERNS = (
     # First, because this error quotes the model's output, in which any of the signs below may stand.
     ErrorPattern(
         (), ("failed_generation",), _FAILURE, "says that the model wrote a malformed call or JSON. Try again."
@@ -117,9 +117,9 @@ class _Error(msgspec.Struct):
     error: _Details
 
 
-def map_error(title: str, rejection: ErrorResponse) -> GatewayError:
-    error = match_error(title, rejection, SYMPTOMS)
-    if error.status == 429 and error.retry_after is None and (delay := _DELAY.search(rejection.body)):
+def map_error(title: str, response: ErrorResponse) -> GatewayError:
+    error = match_error(title, response, ERROR_PATTERNS)
+    if error.status == 429 and error.retry_after is None and (delay := _DELAY.search(response.body)):
         error.retry_after = 60 * int(delay[1] or 0) + float(delay[2]) / (1000 if delay[3] == b"ms" else 1)
     return error
 

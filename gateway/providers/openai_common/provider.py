@@ -23,11 +23,11 @@ class OpenAIStyle(Provider):
     names = NameRules()
     traits: type[CommonTraits]
 
-    def map_error(self, rejection: ErrorResponse) -> GatewayError:
-        return map_error(self.display_name, rejection)
+    def map_error(self, response: ErrorResponse) -> GatewayError:
+        return map_error(self.display_name, response)
 
-    def embedding_request(self, wanted: EmbeddingRequest, draft: PlanBuilder) -> UpstreamRequest:
-        body: Json = {"model": draft.selection.model.upstream, "input": wanted.inputs, "encoding_format": "float"}
+    def embedding_request(self, wanted: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
+        body: Json = {"model": builder.selection.model.upstream, "input": wanted.inputs, "encoding_format": "float"}
         if wanted.dimensions:
             body["dimensions"] = wanted.dimensions
-        return UpstreamRequest(f"{draft.selection.profile.base_url}/embeddings", body)
+        return UpstreamRequest(f"{builder.selection.profile.base_url}/embeddings", body)

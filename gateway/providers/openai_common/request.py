@@ -46,45 +46,45 @@ def call_ids_of(conversation: Conversation) -> frozenset[str]:
     )
 
 
-def levels_of(draft: PlanBuilder) -> tuple[str, ...]:
+def levels_of(builder: PlanBuilder) -> tuple[str, ...]:
     """A model that does not reason may refuse an effort, so one that is not known to reason has no levels."""
-    support = draft.selection.capabilities[Feature.REASONING]
+    support = builder.selection.capabilities[Feature.REASONING]
     if support is Support.UNSUPPORTED:
         return ()
-    return draft.selection.reasoning_levels or (_USUAL_LEVELS if support is Support.SUPPORTED else ())
+    return builder.selection.reasoning_levels or (_USUAL_LEVELS if support is Support.SUPPORTED else ())
 
 
-def effort_of(draft: PlanBuilder, levels: tuple[str, ...]) -> str | None:
-    return None if draft.options.effort == "none" and not levels else draft.effort(levels)
+def effort_of(builder: PlanBuilder, levels: tuple[str, ...]) -> str | None:
+    return None if builder.options.effort == "none" and not levels else builder.effort(levels)
 
 
 def will_reason(effort: str | None, traits: CommonTraits) -> bool:
     return (effort or traits.default_effort or "none") != "none"
 
 
-def plain_options(draft: PlanBuilder, spellings: Mapping[str, str], traits: CommonTraits, effort: str | None) -> Json:
+def plain_options(builder: PlanBuilder, spellings: Mapping[str, str], traits: CommonTraits, effort: str | None) -> Json:
     """The options that go up as they are, each under the server's name for it."""
     samples = traits.samples_while_reasoning or not will_reason(effort, traits)
     fields = {}
     for name, spelling in spellings.items():
-        value = getattr(draft.options, name)
+        value = getattr(builder.options, name)
         if value is None:
             continue
         if samples or name not in _SAMPLING:
             fields[spelling] = value
         elif value != 1 or name not in ("temperature", "top_p"):
-            draft.apply(own_rules.SAMPLING, name)
+            builder.apply(own_rules.SAMPLING, name)
     return fields
 
 
-def output_cap(draft: PlanBuilder, least: int = 1) -> int | None:
+def output_cap(builder: PlanBuilder, least: int = 1) -> int | None:
     """The client's, or else the profile's. With neither, the server lets the model write all that it can."""
-    asked = draft.options.max_output_tokens
+    asked = builder.options.max_output_tokens
     if asked is None:
-        return draft.selection.model.facts.output_limit
-    cap = max(least, min(asked, draft.selection.output_limit or asked))
+        return builder.selection.model.facts.output_limit
+    cap = max(least, min(asked, builder.selection.output_limit or asked))
     if cap != asked:
-        draft.apply(own_rules.OUTPUT_CAP, "max_output_tokens")
+        builder.apply(own_rules.OUTPUT_CAP, "max_output_tokens")
     return cap
 
 
@@ -96,19 +96,19 @@ def function_fields(function: Function) -> Json:
     return {"name": function.name, "description": function.description, "parameters": Raw(schema)}
 
 
-def use_strict(function: Function, draft: PlanBuilder, traits: CommonTraits) -> bool:
+def use_strict(function: Function, builder: PlanBuilder, traits: CommonTraits) -> bool:
     if not function.source.strict:
         return False
     if traits.strict_tools and can_be_strict(function.schema):
         return True
-    draft.apply(rules.STRICT, f"{function.source.path}.strict")
+    builder.apply(rules.STRICT, f"{function.source.path}.strict")
     return False
 
 
-def schema_fields(output: OutputFormat, schema: bytes, draft: PlanBuilder, traits: CommonTraits) -> Json:
+def schema_fields(output: OutputFormat, schema: bytes, builder: PlanBuilder, traits: CommonTraits) -> Json:
     strict = bool(output.strict)
     if strict and traits.strict_tools and not can_be_strict(schema):
-        draft.apply(own_rules.LOOSE_FORMAT, "output_format")
+        builder.apply(own_rules.LOOSE_FORMAT, "output_format")
         strict = False
     fields: Json = {"name": output.name, "schema": Raw(schema), "strict": strict}
     return {**fields, "description": output.description} if output.description else fields
@@ -122,7 +122,7 @@ def url_of(attachment: Attachment) -> str | None:
     return f"data:{attachment.mime};base64,{attachment.base64}" if attachment.base64 else attachment.source.url
 
 
-def replace_foreign_file(part: Content, draft: PlanBuilder, *, images_by_id: bool) -> Content:
+def replace_foreign_file(part: Content, builder: PlanBuilder, *, images_by_id: bool) -> Content:
     """A file id from another route would be refused on every turn, so a note stands for an old one."""
     if isinstance(part, Text) or not (file_id := part.source.file_id):
         return part
@@ -132,7 +132,7 @@ def replace_foreign_file(part: Content, draft: PlanBuilder, *, images_by_id: boo
         why = "This route takes only documents by file id. Send the file as a data URL."
     else:
         return part
-    if draft.new_input.must_resolve(part.source):
+    if builder.new_input.must_resolve(part.source):
         raise unsupported(part.source.path, why)
-    draft.apply(rules.MEDIA_LEFT_OUT)
+    builder.apply(rules.MEDIA_LEFT_OUT)
     return omitted_note(part.source, why)

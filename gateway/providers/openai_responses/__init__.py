@@ -10,7 +10,7 @@ from gateway.providers.openai_common.request import OpenAIRequest
 from gateway.providers.openai_common.traits import traits_of
 from gateway.providers.openai_responses.encode import encode, options_of
 from gateway.providers.openai_responses.models import KNOWN_MODELS, Traits
-from gateway.providers.openai_responses.read import TITLE, ResponsesReader
+from gateway.providers.openai_responses.read import DISPLAY_NAME, ResponsesReader
 from gateway.providers.openai_responses.state import holds_search
 from gateway.providers.openai_responses.tools import HOSTED_OPTIONS
 from gateway.providers.plan_builder import PlanBuilder
@@ -21,7 +21,7 @@ _COUNTED = ("model", "instructions", "input", "tools", "tool_choice", "parallel_
 
 
 class OpenAIResponses(OpenAIStyle):
-    display_name = TITLE
+    display_name = DISPLAY_NAME
     base_url = OPENAI_URL
     known_models = KNOWN_MODELS
     traits = Traits
@@ -36,19 +36,19 @@ class OpenAIResponses(OpenAIStyle):
     def hosted(self, selection: Selection) -> HostedRules:
         return HostedRules(HOSTED_OPTIONS, tuple(HOSTED_OPTIONS) if "max_tool_calls" in self.options(selection) else ())
 
-    def encode(self, conversation: Conversation, draft: PlanBuilder) -> UpstreamRequest:
-        return encode(conversation, draft, traits_of(draft.selection, Traits))
+    def encode(self, conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
+        return encode(conversation, builder, traits_of(builder.selection, Traits))
 
-    def reader(self, selection: Selection, outbound: UpstreamRequest) -> Reader:
-        assert isinstance(outbound, OpenAIRequest)
-        return ResponsesReader(selection, outbound)
+    def reader(self, selection: Selection, upstream_request: UpstreamRequest) -> Reader:
+        assert isinstance(upstream_request, OpenAIRequest)
+        return ResponsesReader(selection, upstream_request)
 
-    def replays_steps(self, state: bytes) -> bool:
+    def replays_hosted_runs(self, state: bytes) -> bool:
         return holds_search(state)
 
-    def count_request(self, outbound: UpstreamRequest, draft: PlanBuilder) -> UpstreamRequest:
-        body = {name: outbound.body[name] for name in _COUNTED if name in outbound.body}
-        return UpstreamRequest(f"{outbound.url}/input_tokens", body)
+    def count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
+        body = {name: upstream_request.body[name] for name in _COUNTED if name in upstream_request.body}
+        return UpstreamRequest(f"{upstream_request.url}/input_tokens", body)
 
 
 PROVIDER = OpenAIResponses()

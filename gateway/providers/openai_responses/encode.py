@@ -37,17 +37,17 @@ def options_of(traits: Traits) -> frozenset[str]:
     return _EVERYWHERE.union(_spellings(traits), {"verbosity"}.intersection(traits.options.split()))
 
 
-def encode(conversation: Conversation, draft: PlanBuilder, traits: Traits) -> OpenAIRequest:
-    selection, output = draft.selection, draft.options.output_format
+def encode(conversation: Conversation, builder: PlanBuilder, traits: Traits) -> OpenAIRequest:
+    selection, output = builder.selection, builder.options.output_format
     if not conversation.turns:
-        conversation.end_with_user(draft)
-    items = list(Items(draft, traits).of(conversation.turns))
+        conversation.end_with_user(builder)
+    items = list(Items(builder, traits).of(conversation.turns))
     if output and not output.schema:
         # The word does not count in `instructions`.
         items.insert(0, {"type": "message", "role": "developer", "content": ASK_FOR_JSON})
     # Hosted tools refuse the minimal effort.
-    levels = tuple(level for level in levels_of(draft) if level != "minimal" or not conversation.hosted)
-    effort = effort_of(draft, levels)
+    levels = tuple(level for level in levels_of(builder) if level != "minimal" or not conversation.hosted)
+    effort = effort_of(builder, levels)
     custom = custom_tools(conversation, traits)
     include = [INCLUDED[tool.name] for tool in conversation.hosted if tool.name in INCLUDED]
     if selection.can(Feature.REASONING) and traits.replay_reasoning:
@@ -55,9 +55,9 @@ def encode(conversation: Conversation, draft: PlanBuilder, traits: Traits) -> Op
     if_any = {
         "instructions": conversation.system,
         "include": include,
-        "reasoning": _reasoning(effort, draft, has_levels=bool(levels)),
-        "text": _text(draft, traits),
-        "max_output_tokens": output_cap(draft, _LEAST_CAP),
+        "reasoning": _reasoning(effort, builder, has_levels=bool(levels)),
+        "text": _text(builder, traits),
+        "max_output_tokens": output_cap(builder, _LEAST_CAP),
     }
     body = {
         "model": selection.model.upstream,
@@ -65,8 +65,8 @@ def encode(conversation: Conversation, draft: PlanBuilder, traits: Traits) -> Op
         "store": False,
         **{name: value for name, value in if_any.items() if value},
         "input": items,
-        **tool_fields(conversation, custom, draft, traits),
-        **plain_options(draft, _spellings(traits), traits, effort),
+        **tool_fields(conversation, custom, builder, traits),
+        **plain_options(builder, _spellings(traits), traits, effort),
     }
     for name in ("prompt_cache_key", "safety_identifier"):
         # They need only be steady, so a digest serves for one that is too long.
@@ -82,23 +82,23 @@ def _spellings(traits: Traits) -> dict[str, str]:
     return {"temperature": "temperature", "top_p": "top_p", **taken}
 
 
-def _reasoning(effort: str | None, draft: PlanBuilder, *, has_levels: bool) -> Json:
+def _reasoning(effort: str | None, builder: PlanBuilder, *, has_levels: bool) -> Json:
     fields = {"effort": effort} if effort else {}
-    summary = draft.options.reasoning_summary
-    if has_levels and draft.selection.traits["summaries"] and summary in ("auto", "concise", "detailed"):
+    summary = builder.options.reasoning_summary
+    if has_levels and builder.selection.traits["summaries"] and summary in ("auto", "concise", "detailed"):
         fields["summary"] = summary
     elif summary in ("concise", "detailed"):
-        draft.apply(rules.REASONING_SUMMARY, "reasoning_summary")
+        builder.apply(rules.REASONING_SUMMARY, "reasoning_summary")
     return fields
 
 
-def _text(draft: PlanBuilder, traits: Traits) -> Json:
+def _text(builder: PlanBuilder, traits: Traits) -> Json:
     fields: Json = {}
-    output = draft.options.output_format
+    output = builder.options.output_format
     if output and output.schema:
-        fields["format"] = {"type": "json_schema", **schema_fields(output, output.schema, draft, traits)}
+        fields["format"] = {"type": "json_schema", **schema_fields(output, output.schema, builder, traits)}
     elif output:
         fields["format"] = {"type": "json_object"}
-    if draft.options.verbosity and "verbosity" in options_of(traits):
-        fields["verbosity"] = draft.options.verbosity
+    if builder.options.verbosity and "verbosity" in options_of(traits):
+        fields["verbosity"] = builder.options.verbosity
     return fields

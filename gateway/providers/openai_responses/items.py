@@ -28,8 +28,8 @@ _SUFFIXES = {"text/plain": "txt", "text/markdown": "md"}
 
 
 class Items:
-    def __init__(self, draft: PlanBuilder, traits: Traits) -> None:
-        self._builder = draft
+    def __init__(self, builder: PlanBuilder, traits: Traits) -> None:
+        self._builder = builder
         self._traits = traits
 
     def of(self, turns: list[UserTurn | ModelTurn]) -> Iterator[Json]:

@@ -20,9 +20,9 @@ from gateway.providers.openai_common.request import OpenAIRequest
 from gateway.providers.openai_responses import frames
 from gateway.providers.openai_responses.state import StatePayload, Thought, pack_state
 from gateway.providers.openai_responses.steps import TOOLS, replayable, step_end
-from gateway.providers.reader import Reader, unknown_finish
+from gateway.providers.reader import Reader, unknown_finish_error
 
-TITLE = "The Responses server"
+DISPLAY_NAME = "The Responses server"
 
 # Each kind of delta, with the type of the item that it belongs to.
 _PIECES = {
@@ -86,7 +86,7 @@ class ResponsesReader(Reader):
             self.saw_end_marker = True
             return self._conclude(_ending(data).response, name.removeprefix("response."))
         if name == "error" or (not name and b'"error"' in data):
-            raise map_stream_error(TITLE, data)
+            raise map_stream_error(DISPLAY_NAME, data)
         return ()
 
     def read_plain(self, body: bytes) -> Iterable[d.Delta]:
@@ -211,7 +211,7 @@ class ResponsesReader(Reader):
             )
         if response.error or "failed" in (status, response.status):
             # The rest of the response repeats the request, in which any symptom's sign may stand.
-            raise map_stream_error(TITLE, msgspec.json.encode({"error": response.error}))
+            raise map_stream_error(DISPLAY_NAME, msgspec.json.encode({"error": response.error}))
         output = response.output or []
         if len(output) > len(self._slots) or not all(slot.done for slot in self._slots):
             yield from self._unstreamed(output)
@@ -230,7 +230,7 @@ class ResponsesReader(Reader):
     def _outcome(self, response: frames.Response, status: str | None) -> d.FinishReason | GatewayError | None:
         if "incomplete" in (status, response.status):
             reason = response.incomplete_details.reason if response.incomplete_details else None
-            return _CUT_SHORT.get(reason or "") or unknown_finish(TITLE)
+            return _CUT_SHORT.get(reason or "") or unknown_finish_error(DISPLAY_NAME)
         if (status or response.status) != "completed":
             return None
         cut = any(isinstance(slot.item, frames.Call) and slot.item.status == "incomplete" for slot in self._slots)

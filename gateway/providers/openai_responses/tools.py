@@ -35,11 +35,11 @@ def custom_tools(conversation: Conversation, traits: Traits) -> dict[str, Tool]:
     return {function.name: function.source for function in functions if function.source.kind is CallKind.FREEFORM}
 
 
-def tool_fields(conversation: Conversation, custom: dict[str, Tool], draft: PlanBuilder, traits: Traits) -> Json:
+def tool_fields(conversation: Conversation, custom: dict[str, Tool], builder: PlanBuilder, traits: Traits) -> Json:
     lowered = [function for function in conversation.functions if function.name not in custom]
-    report_unenforced(lowered, draft, strict=False)
+    report_unenforced(lowered, builder, strict=False)
     tools = [
-        _custom(function) if function.name in custom else _function(function, draft, traits)
+        _custom(function) if function.name in custom else _function(function, builder, traits)
         for function in conversation.functions
     ]
     tools += map(_hosted, conversation.hosted)
@@ -51,14 +51,14 @@ def tool_fields(conversation: Conversation, custom: dict[str, Tool], draft: Plan
         fields["tool_choice"] = {"type": "custom" if choice.function in custom else "function", "name": choice.function}
     elif choice.mode != "auto":
         fields["tool_choice"] = {"type": choice.hosted} if choice.hosted else choice.mode
-    if draft.options.parallel_calls is False or not draft.selection.can(Feature.PARALLEL_CALLS):
+    if builder.options.parallel_calls is False or not builder.selection.can(Feature.PARALLEL_CALLS):
         fields["parallel_tool_calls"] = False
     return fields
 
 
-def _function(function: Function, draft: PlanBuilder, traits: Traits) -> Json:
+def _function(function: Function, builder: PlanBuilder, traits: Traits) -> Json:
     # Left out, `strict` would mean true wherever the schema allows it.
-    return {"type": "function", **function_fields(function), "strict": use_strict(function, draft, traits)}
+    return {"type": "function", **function_fields(function), "strict": use_strict(function, builder, traits)}
 
 
 def _custom(function: Function) -> Json:

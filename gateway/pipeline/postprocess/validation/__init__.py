@@ -35,23 +35,23 @@ _object = msgspec.json.Decoder(dict)
 
 
 class ToolCallValidator:
-    def __init__(self, conversation: Conversation, draft: PlanBuilder) -> None:
-        policy = draft.selection.model.policy
+    def __init__(self, conversation: Conversation, builder: PlanBuilder) -> None:
+        policy = builder.selection.model.policy
         self._checks_all = policy.validate_tool_calls
         self._choice = conversation.choice
-        self._choice_path = draft.turn.path_of("choice")
+        self._choice_path = builder.turn.path_of("choice")
         tools = [function.source for function in conversation.functions]
         self._checked = {tool_key(tool): tool for tool in tools if self._checks_all or tool.strict}
-        self._limit = 1 if draft.options.parallel_calls is False else policy.max_calls
+        self._limit = 1 if builder.options.parallel_calls is False else policy.max_calls
         # Where the provider enforces `strict`, the arguments stream, and only the end of the call waits for the check.
-        self._holds_calls = self._checks_all or rules.STRICT.id in draft.rules
+        self._holds_calls = self._checks_all or rules.STRICT.id in builder.rules
         self._held: list[Delta] = []  # All from the first held delta on, so that the reply keeps its order.
         self._calls: list[CallStart] = []
         self._fragments: defaultdict[int, list[str]] = defaultdict(list)
         self._ran_hosted_tool = False
         for tool in self._checked.values():
             if self._holds_calls and tool.schema and has_unchecked_pattern(tool.schema):
-                draft.apply(PATTERN_UNCHECKED, f"{tool.path}.parameters")
+                builder.apply(PATTERN_UNCHECKED, f"{tool.path}.parameters")
 
     def __call__(self, deltas: list[Delta]) -> list[Delta]:
         passed: list[Delta] = []

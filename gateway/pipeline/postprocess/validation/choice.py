@@ -25,15 +25,15 @@ class AllowedCalls:
         self._param = param
 
     @classmethod
-    def for_tool_choice(cls, conversation: Conversation, draft: PlanBuilder) -> "AllowedCalls":
+    def for_tool_choice(cls, conversation: Conversation, builder: PlanBuilder) -> "AllowedCalls":
         choice = conversation.choice
-        functions = conversation.functions if draft.turn.choice.mode != "none" else []
+        functions = conversation.functions if builder.turn.choice.mode != "none" else []
         check, why = Check.UNKNOWN_TOOL, "it called a tool that tool_choice excludes"
         if choice.function or choice.hosted:
             functions = [function for function in functions if function.name == choice.function]
             check, why = Check.REQUIRED_CALL, "it called another tool than the one required"
         allowed = {tool_key(function.source) for function in functions}
-        return cls(lambda call: tool_key(call) in allowed, check, why, draft.turn.path_of("choice"))
+        return cls(lambda call: tool_key(call) in allowed, check, why, builder.turn.path_of("choice"))
 
     def __call__(self, deltas: list[Delta]) -> list[Delta]:
         for at, delta in enumerate(deltas):

@@ -23,16 +23,16 @@ from gateway.providers.plan_builder import PlanBuilder
 
 
 class OutputFormatCheck:
-    def __init__(self, output: OutputFormat, draft: PlanBuilder, *, remove_fence: bool) -> None:
+    def __init__(self, output: OutputFormat, builder: PlanBuilder, *, remove_fence: bool) -> None:
         self._output = output
-        self._path = draft.turn.path_of("output_format")
-        self._enforced = bool(draft.selection.traits.get("strict_tools"))
+        self._path = builder.turn.path_of("output_format")
+        self._enforced = bool(builder.selection.traits.get("strict_tools"))
         self._unfenced = CodeFenceStripper() if remove_fence else None
         self._text: list[str] = []  # Of the last message.
         self._message_ended = False
         self._is_answer = True  # The format does not apply to a refusal, or to the text beside a call.
         if output.strict and output.schema and not self._enforced and has_unchecked_pattern(output.schema):
-            draft.apply(PATTERN_UNCHECKED, "output_format")
+            builder.apply(PATTERN_UNCHECKED, "output_format")
 
     def __call__(self, deltas: list[Delta]) -> list[Delta]:
         passed: list[Delta] = []
