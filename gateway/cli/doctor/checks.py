@@ -19,7 +19,7 @@ from gateway.transport.http import HttpTransport, proxy_for, release
 from gateway.transport.tls import tls_context
 
 MODEL_LIST = "model list"
-PATIENCE = 30.0  # For one check. A route's own timeout allows for a model that thinks for minutes.
+TIMEOUT = 30.0  # For one check. A route's own timeout allows for a model that thinks for minutes.
 
 
 async def check_route(route: Route, complaint: str | None, environment: Environment) -> RouteReport:
@@ -39,14 +39,14 @@ async def check_route(route: Route, complaint: str | None, environment: Environm
 
 async def _run(name: str, step: Callable[[], Awaitable[str]]) -> Check:
     try:
-        async with asyncio.timeout(PATIENCE):
+        async with asyncio.timeout(TIMEOUT):
             return Check(name, Verdict.PASS, await step())
     except CheckEnded as settled:
         return Check(name, settled.verdict, settled.detail)
     except GatewayError as error:
         return Check(name, Verdict.FAIL, error.message)
     except TimeoutError:
-        return Check(name, Verdict.FAIL, f"No answer came in {PATIENCE:g} s. Check the network and any proxy.")
+        return Check(name, Verdict.FAIL, f"No answer came in {TIMEOUT:g} s. Check the network and any proxy.")
 
 
 class _Checks:

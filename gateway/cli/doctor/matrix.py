@@ -90,7 +90,7 @@ class _Talk:
 
     async def go_on(self, question: CheckRequest, answer: CheckReply, results: list[str]) -> CheckReply:
         sequel = [*answer.items, *map(self.client.result, answer.calls, results)]
-        return await self.ask(replace(question, choice="auto", stream=False, sequel=sequel))
+        return await self.ask(replace(question, choice="auto", stream=False, continuation=sequel))
 
 
 def _said(calls: Iterable[ToolCall]) -> list[tuple[str, object]]:

@@ -84,7 +84,7 @@ class Prober:
                 trial.failed, trial.detail = mode == self.subject.selection.api_mode, first.error.message
             return accepted
         results = [_CLIENT.result(call, '{"sky":"clear"}') for call in first.calls]
-        replay = replace(ONE_CITY, choice="auto", limit=_SHORT, sequel=[*first.items, *results])
+        replay = replace(ONE_CITY, choice="auto", limit=_SHORT, continuation=[*first.items, *results])
         forms = self.forms[mode] = {}
         for value, state in product(values, (True, False)):
             label = f"{mode} takes {switch}: {value}, {'with' if state else 'without'} the state id"
