@@ -22,23 +22,18 @@ from gateway.core.envelope import ProviderState
 from gateway.core.errors import ErrorCode, GatewayError, protocol_error
 from gateway.core.ids import new_id
 from gateway.core.plan import UpstreamRequest
+from gateway.core.profile import ProviderKind
 from gateway.core.selection import Selection
 from gateway.providers.anthropic import steps
 from gateway.providers.anthropic.errors import DISPLAY_NAME, ERROR_PATTERNS, STATUS_BY_TYPE
 from gateway.providers.anthropic.frames import Block, Error, Event, Message, RawDelta, RawUsage
 from gateway.providers.anthropic.state import InjectedMessage, Redacted, StatePayload, Step, Thinking
 from gateway.providers.errors import ErrorResponse, match_error
+from gateway.providers.finish_reasons import finish_reasons_of
 from gateway.providers.reader import unknown_finish_error
 from gateway.providers.resuming import ResumingReader
 
-_REASONS = {
-    "end_turn": FinishReason.STOP,
-    "tool_use": FinishReason.STOP,
-    "stop_sequence": FinishReason.STOP,
-    "max_tokens": FinishReason.LENGTH,
-    "model_context_window_exceeded": FinishReason.LENGTH,
-    "refusal": FinishReason.FILTER,
-}
+_REASONS = finish_reasons_of(ProviderKind.ANTHROPIC)
 
 _event = msgspec.json.Decoder(Event).decode
 _message = msgspec.json.Decoder(Message).decode

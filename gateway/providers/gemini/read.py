@@ -21,8 +21,10 @@ from gateway.core.envelope import ProviderState
 from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.ids import new_id
 from gateway.core.plan import UpstreamRequest
+from gateway.core.profile import ProviderKind
 from gateway.core.selection import Selection
 from gateway.providers.errors import ErrorResponse
+from gateway.providers.finish_reasons import finish_reasons_of
 from gateway.providers.gemini.errors import DISPLAY_NAME, map_error
 from gateway.providers.gemini.frames import Chunk, FunctionCall, Grounding, Part, Retrieval, StepPart
 from gateway.providers.gemini.grounding import citations
@@ -31,11 +33,7 @@ from gateway.providers.reader import malformed_call_error, unknown_finish_error
 from gateway.providers.resuming import ResumingReader
 
 _BLOCKED = "blocked prompt"
-_FILTERS = (
-    *(_BLOCKED, "SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR"),
-    *("ESCALATION", "IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"),
-)
-_REASONS = {"STOP": FinishReason.STOP, "MAX_TOKENS": FinishReason.LENGTH} | dict.fromkeys(_FILTERS, FinishReason.FILTER)
+_REASONS = finish_reasons_of(ProviderKind.GEMINI) | {_BLOCKED: FinishReason.FILTER}
 _FAILURES = {
     "UNEXPECTED_TOOL_CALL": "says that the model called a tool that was not offered. Try again.",
     "TOO_MANY_TOOL_CALLS": "stopped the model for calling too many tools in a row. Try again.",
@@ -200,9 +198,7 @@ def _outcome(finish: str) -> FinishReason | GatewayError:
         return GatewayError(ErrorCode.PROVIDER_FAILURE, f"{DISPLAY_NAME} {_FAILURES[finish]}")
     if finish == "MALFORMED_FUNCTION_CALL":
         return malformed_call_error(DISPLAY_NAME)
-    return (
-        FinishReason.LENGTH if finish == "CONTINUATION" else _REASONS.get(finish) or unknown_finish_error(DISPLAY_NAME)
-    )
+    return _REASONS.get(finish) or unknown_finish_error(DISPLAY_NAME)
 
 
 def _tool_of(call: Part) -> str:

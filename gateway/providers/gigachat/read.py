@@ -16,9 +16,10 @@ from gateway.core.delta import (
 )
 from gateway.core.errors import ErrorCode, GatewayError, protocol_error
 from gateway.core.plan import UpstreamRequest
-from gateway.core.profile import Feature
+from gateway.core.profile import Feature, ProviderKind
 from gateway.core.selection import Selection
 from gateway.providers.errors import ErrorResponse, match_error
+from gateway.providers.finish_reasons import finish_reasons_of
 from gateway.providers.gigachat.errors import DISPLAY_NAME, ERROR_PATTERNS
 from gateway.providers.gigachat.frames import Execution, FunctionCall, V1Frame, V2Frame, V2Part
 from gateway.providers.gigachat.hosted import HostedToolParser
@@ -30,12 +31,7 @@ from gateway.providers.reader import Reader, malformed_call_error, unknown_finis
 from gateway.providers.think_tags import ThinkTagSplitter
 
 _DONE = b"[DONE]"
-_FILTERS = ("blacklist", "request_blacklist", "request_whitelist", "request_filter", "response_blacklist")
-_REASONS = {
-    "stop": FinishReason.STOP,
-    "function_call": FinishReason.STOP,
-    "length": FinishReason.LENGTH,
-} | dict.fromkeys(_FILTERS, FinishReason.FILTER)
+_REASONS = finish_reasons_of(ProviderKind.GIGACHAT)
 
 _v1_frame = msgspec.json.Decoder(V1Frame).decode
 _v2_frame = msgspec.json.Decoder(V2Frame).decode

@@ -7,7 +7,9 @@ import msgspec
 from gateway.core.delta import Citation, Delta, FinishReason, RefusalDelta, StateDelta, TextDelta, ThoughtDelta, Usage
 from gateway.core.envelope import ProviderState
 from gateway.core.errors import ErrorCode, GatewayError, protocol_error
+from gateway.core.profile import ProviderKind
 from gateway.core.selection import Selection
+from gateway.providers.finish_reasons import finish_reasons_of
 from gateway.providers.openai_chat.calls import Calls
 from gateway.providers.openai_chat.frames import Chunk, Message, Part, RawUsage
 from gateway.providers.openai_chat.state import Detail, Place, StatePayload, merged, pack_state
@@ -22,11 +24,7 @@ DISPLAY_NAME = "The Chat Completions server"
 
 _CALLED = ("tool_calls", "function_call")
 _FAILED = ("error", "abort", "insufficient_system_resource")
-_REASONS = {
-    **dict.fromkeys(("stop", "eos", "eos_token", "end_turn", "stop_sequence", *_CALLED), FinishReason.STOP),
-    **dict.fromkeys(("length", "model_length", "max_tokens"), FinishReason.LENGTH),
-    "content_filter": FinishReason.FILTER,
-}
+_REASONS = finish_reasons_of(ProviderKind.OPENAI_COMPATIBLE)
 
 _chunk = msgspec.json.Decoder(Chunk).decode
 

@@ -12,8 +12,10 @@ import msgspec
 from gateway.core import delta as d
 from gateway.core.envelope import ProviderState
 from gateway.core.errors import GatewayError, protocol_error
+from gateway.core.profile import ProviderKind
 from gateway.core.selection import Selection
 from gateway.core.turn import CallKind, Tool
+from gateway.providers.finish_reasons import finish_reasons_of
 from gateway.providers.openai_common.errors import map_stream_error
 from gateway.providers.openai_common.reader import DONE, CallIds, InputDetails, OutputDetails
 from gateway.providers.openai_common.request import OpenAIRequest
@@ -35,11 +37,7 @@ _PIECES = {
     "response.custom_tool_call_input.delta": "custom_tool_call",
 }
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
-_CUT_SHORT = {
-    "max_output_tokens": d.FinishReason.LENGTH,
-    "max_tokens": d.FinishReason.LENGTH,
-    "content_filter": d.FinishReason.FILTER,
-}
+_CUT_SHORT = finish_reasons_of(ProviderKind.OPENAI_RESPONSES)
 
 _piece = msgspec.json.Decoder(frames.DeltaEvent).decode
 _item_event = msgspec.json.Decoder(frames.ItemEvent).decode
