@@ -1,6 +1,7 @@
 """`InProcessGateway`: the real app, in this process and on no socket, serving one alias at a time."""
 
 import dataclasses
+import secrets
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from tempfile import TemporaryDirectory
@@ -67,10 +68,13 @@ class InProcessGateway:
 @asynccontextmanager
 async def start_gateway(environment: Environment, tally: Requests) -> AsyncIterator[InProcessGateway]:
     with TemporaryDirectory() as folder:
-        # With none of the operator's variables, it asks for no key and leaves their database alone.
-        app = create_app(Environment({"GATEWAY_DATA_DIR": folder}))
+        # The app gets none of the operator's variables, so it does not need their key or touch their database.
+        # It has a key of its own, because an app with no key accepts only connections from a real local socket.
+        key = secrets.token_hex()
+        app = create_app(Environment({"GATEWAY_DATA_DIR": folder, "GATEWAY_API_KEY": key}))
         app.state.pipeline.routes = RouteTable([], environment)
         http = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost", trust_env=False)
+        http.headers["authorization"] = f"Bearer {key}"
         async with app.router.lifespan_context(app), http:
             yield InProcessGateway(app.state.pipeline, http, environment, tally)
 
