@@ -49,7 +49,6 @@ INCLUDE = Rule("include.ignored", BOOKKEEPING, "The route has no such extra outp
 SEED = Rule("seed.ignored", LOSS, "The route takes no seed.")
 PENALTY = Rule("penalty.ignored", LOSS, "The route has no presence or frequency penalty.")
 LOGIT_BIAS = Rule("logit_bias.ignored", LOSS, "Token ids mean nothing outside the tokenizer that they came from.")
-LOGPROBS = Rule("logprobs.ignored", LOSS, "Log probabilities are not carried.")
 VERBOSITY = Rule("verbosity.ignored", LOSS, "The route has no setting for the length of an answer.")
 MAX_TOOL_CALLS = Rule("max_tool_calls.ignored", BOOKKEEPING, "No hosted tool runs, so there is nothing to limit.")
 REASONING_OPTION = Rule(

@@ -32,7 +32,7 @@ class Tool(Struct, frozen=True):
     path: str
     description: str = ""
     schema: bytes | None = None  # Compact JSON: ready to embed, and to key a cache.
-    strict: bool = False
+    strict: bool | None = False  # None: a Responses client left it out, so OpenAI decides from the schema.
     grammar: Grammar | None = None
     namespace: str | None = None
     namespace_description: str = ""

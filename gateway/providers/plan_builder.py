@@ -25,6 +25,7 @@ class PlanBuilder:
         self.rules: dict[str, Rule] = {}
         self.pending_downloads: list[Media] = []
         self.omitted: set[str] = set()
+        self.output_schema_enforced = False  # True if the provider guarantees that the answer matches the schema.
 
     def apply(self, rule: Rule, path: str | None = None) -> None:
         """`path` is a public path, or the name of an option."""
@@ -37,6 +38,7 @@ class PlanBuilder:
         """Applies the rule to a hosted tool, or to an option of one, which the reply then does not echo."""
         self.apply(rule, path)
         self.omitted.add(path)
+        self.output_schema_enforced = False  # True if the provider guarantees that the answer matches the schema.
 
     def apply_unsupported(self) -> None:
         for aside in self.turn.unsupported_fields:

@@ -7,6 +7,7 @@ import re
 import pytest
 
 from gateway.providers.openai_responses.state import Action, StatePayload, Thought, unpack_state
+from tests.harness.chat import chat
 from tests.harness.offline import plan_for, replay, selection_for, upstream_body
 from tests.harness.samples import (
     ANSWER_SCHEMA,
@@ -210,6 +211,43 @@ def test_strict_goes_up_only_with_a_schema_that_can_bear_it(answer, strict):
     plan = plan_for(OPENAI, tools=[{**WEATHER, "parameters": schema, "strict": True}])
     assert upstream_body(plan)["tools"][0]["strict"] is strict
     assert [rule.id for rule in plan.rules] == ([] if strict else ["tool.strict_unenforced"])
+
+
+@pytest.mark.parametrize("given", [{}, {"strict": False}, {"strict": True}])
+def test_strict_on_a_tool_is_sent_as_the_client_gave_it(given):
+    plan = plan_for(OPENAI, tools=[{"type": "function", "name": "reply", "parameters": ANSWER_SCHEMA, **given}])
+    (tool,) = upstream_body(plan)["tools"]
+    assert {name: value for name, value in tool.items() if name == "strict"} == given
+
+
+def test_a_chat_tool_without_strict_is_sent_as_not_strict(site):
+    sim, gateway = site
+    chat(gateway, tools=[{"type": "function", "function": {"name": "reply", "parameters": ANSWER_SCHEMA}}])
+    assert sim.requests[-1].body["tools"][0]["strict"] is False
+
+
+# OpenAI refuses this schema in strict mode, because it allows additional properties.
+OPEN_SCHEMA = {"type": "object", "properties": {"amount": {"type": "integer", "maximum": 100}}}
+
+
+@pytest.mark.parametrize(("amount", "status"), [(5, 200), (5000, 502)])
+def test_the_gateway_checks_a_strict_tool_that_openai_cannot_enforce(site, amount, status):
+    sim, gateway = site
+    sim.script(Reply(calls=[Call("pay", json.dumps({"amount": amount}))]))
+    tool = {"type": "function", "name": "pay", "parameters": OPEN_SCHEMA, "strict": True}
+    assert gateway.ask(tools=[tool], stream=False).http.status_code == status
+
+
+@pytest.mark.parametrize(
+    ("keywords", "amount", "status"),
+    [({}, 5, 200), ({}, 5000, 502), ({"patternProperties": {"^x": {}}, "unevaluatedProperties": False}, 5, 400)],
+    ids=["valid", "invalid", "cannot be checked"],
+)
+def test_the_gateway_checks_a_strict_format_that_openai_cannot_enforce(site, keywords, amount, status):
+    sim, gateway = site
+    sim.script(Reply(json.dumps({"amount": amount})))
+    output_format = {"type": "json_schema", "name": "pay", "schema": OPEN_SCHEMA | keywords, "strict": True}
+    assert gateway.ask(text={"format": output_format}, stream=False).http.status_code == status
 
 
 def test_json_output_in_both_forms(site):

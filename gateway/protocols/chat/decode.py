@@ -24,6 +24,7 @@ from gateway.protocols.chat import wire
 from gateway.protocols.chat.decode_messages import Messages
 from gateway.protocols.chat.rules import NOT_STORED, OLDER_FUNCTIONS, PREDICTION
 from gateway.protocols.chat.writer import ChatWriter
+from gateway.protocols.refusals import NO_LOGPROBS
 from gateway.protocols.strict import StrictDecoder, to_compact_json
 
 REQUEST = StrictDecoder(wire.Request)
@@ -51,8 +52,8 @@ _SET_ASIDE: dict[str, Rule | str] = {
     "cache_control": rules.CACHE_HINT,
     "prompt_cache_options": rules.CACHE_HINT,
     "prompt_cache_retention": rules.CACHE_HINT,
-    "logprobs": rules.LOGPROBS,
-    "top_logprobs": rules.LOGPROBS,
+    "logprobs": NO_LOGPROBS,
+    "top_logprobs": NO_LOGPROBS,
     "store": NOT_STORED,
     "metadata": NOT_STORED,
     "prediction": PREDICTION,

@@ -10,6 +10,7 @@ from gateway.core.errors import invalid
 from gateway.core.ids import new_id
 from gateway.core.rules import Rule
 from gateway.core.turn import Message, Options, OutputFormat, Text, Turn, UnsupportedField
+from gateway.protocols.refusals import NO_LOGPROBS
 from gateway.protocols.responses.decode_items import Items
 from gateway.protocols.responses.decode_tools import decode_choice, decode_tools
 from gateway.protocols.responses.echo import echo
@@ -43,7 +44,7 @@ _SET_ASIDE: dict[str, Rule | str] = {
     "prompt_cache_retention": rules.CACHE_HINT,
     "stream_options": rules.STREAM_OPTIONS,
     "image": rules.MEDIA_DETAIL,
-    "top_logprobs": rules.LOGPROBS,
+    "top_logprobs": NO_LOGPROBS,
     "background_options": rules.SERVICE_TIER,
     "prompt": "Prompt templates are kept at OpenAI. Send the text as `instructions`.",
     "moderation": "No route runs OpenAI's moderation, and skipping a guard would be unsafe. Remove it.",
@@ -161,7 +162,7 @@ def _asides(request: Request) -> Iterator[UnsupportedField]:
         )
     for index, name in enumerate(request.include or ()):
         if name == "message.output_text.logprobs":
-            yield UnsupportedField(f"include[{index}]", rules.LOGPROBS)
+            yield UnsupportedField(f"include[{index}]", NO_LOGPROBS)
         elif name not in (
             "reasoning.encrypted_content",
             "web_search_call.action.sources",

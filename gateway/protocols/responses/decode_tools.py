@@ -79,7 +79,7 @@ def _client_tool(
         to_compact_json(tool.output_schema, f"{path}.output_schema")
         asides.append(UnsupportedField(f"{path}.output_schema", rules.TOOL_OPTION))
     schema = _schema(tool.parameters, path)
-    return Tool(CallKind.FUNCTION, tool.name, path, tool.description or "", schema, bool(tool.strict), None, *within)
+    return Tool(CallKind.FUNCTION, tool.name, path, tool.description or "", schema, tool.strict, None, *within)
 
 
 def _hosted_tool(tool: wire.Typed, path: str, asides: list[UnsupportedField], *, past: bool) -> HostedTool:

@@ -110,6 +110,7 @@ def schema_fields(output: OutputFormat, schema: bytes, builder: PlanBuilder, tra
     if strict and traits.strict_tools and not can_be_strict(schema):
         builder.apply(own_rules.LOOSE_FORMAT, "output_format")
         strict = False
+    builder.output_schema_enforced = strict and traits.strict_tools
     fields: Json = {"name": output.name, "schema": Raw(schema), "strict": strict}
     return {**fields, "description": output.description} if output.description else fields
 

@@ -57,8 +57,11 @@ def tool_fields(conversation: Conversation, custom: dict[str, Tool], builder: Pl
 
 
 def _function(function: Function, builder: PlanBuilder, traits: Traits) -> Json:
-    # Left out, `strict` would mean true wherever the schema allows it.
-    return {"type": "function", **function_fields(function), "strict": use_strict(function, builder, traits)}
+    fields = {"type": "function", **function_fields(function)}
+    # If `strict` is absent, OpenAI turns it on where the schema allows. On Chat Completions, absent means false.
+    if function.source.strict is not None:
+        fields["strict"] = use_strict(function, builder, traits)
+    return fields
 
 
 def _custom(function: Function) -> Json:

@@ -39,7 +39,6 @@ CASES = {
     "stream_options.ignored": Case({"stream": True, "stream_options": {"include_obfuscation": True}}, lacks("obfus")),
     "include.ignored": Case({"include": ["file_search_call.results"]}, lacks("file_search")),
     "penalty.ignored": Case({"presence_penalty": 0.5}, lacks("penalty")),
-    "logprobs.ignored": Case({"top_logprobs": 3}, lacks("logprobs")),
     "verbosity.ignored": Case({"text": {"verbosity": "low"}}, lacks("verbosity")),
     "max_tool_calls.ignored": Case({"max_tool_calls": 2}, lacks("max_tool_calls")),
     "reasoning.option_ignored": Case({"reasoning": {"mode": "pro"}}, lacks("reasoning")),

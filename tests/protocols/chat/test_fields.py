@@ -121,7 +121,7 @@ def test_a_field_reaches_admission_and_its_null_does_not(name):
 def test_on_every_route_a_field_changes_the_request_or_is_reported(lab, route):
     sim, gateway = lab.site(route)
     ours = {"model", "stream", "stream_options", "stop"}
-    refused = {"n", "modalities", "audio", "moderation"}
+    refused = {"n", "logprobs", "top_logprobs", "modalities", "audio", "moderation"}
     so_already = {"parallel_tool_calls"} if route == "gigachat-v1" else set()  # It never makes two calls.
     for name in sorted(SAMPLES.keys() - ours - refused - so_already):
         beside = {"tools": TOOLS} if name in ("tool_choice", "function_call", "parallel_tool_calls") else {}

@@ -26,7 +26,7 @@ class OutputFormatCheck:
     def __init__(self, output: OutputFormat, builder: PlanBuilder, *, remove_fence: bool) -> None:
         self._output = output
         self._path = builder.turn.path_of("output_format")
-        self._enforced = bool(builder.selection.traits.get("strict_tools"))
+        self._enforced = builder.output_schema_enforced
         self._unfenced = CodeFenceStripper() if remove_fence else None
         self._text: list[str] = []  # Of the last message.
         self._message_ended = False
