@@ -16,6 +16,7 @@ from gateway.core import rules
 from gateway.core.errors import GatewayError, invalid, unsupported
 from gateway.core.settings import ROUTING_FIELDS
 from gateway.core.turn import UnsupportedField
+from gateway.protocols.value_limit import check_value_count
 
 MAX_DEPTH = 100  # Of JSON that is data to us, such as a schema.
 
@@ -40,8 +41,9 @@ class StrictDecoder(Generic[W]):
         self._decoder = msgspec.json.Decoder(wire)
 
     def decode(self, body: bytes, ignored: frozenset[str]) -> tuple[W, list[UnsupportedField]]:
+        check_value_count(body)
         try:
-            return self._decoder.decode(body), []
+            return self._decode_fast(body), []
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             return self.convert(parse_json(body), ignored)
 
@@ -53,6 +55,9 @@ class StrictDecoder(Generic[W]):
             return msgspec.convert(value, self._wire), asides
         except msgspec.ValidationError as error:
             raise _explained(str(error)) from None
+
+    def _decode_fast(self, body: bytes) -> W:
+        return self._decoder.decode(body)
 
     @functools.cached_property
     def _shape(self) -> "_Shape":

@@ -20,6 +20,7 @@ from gateway.core.settings import MAX_WORKERS, Settings
 from gateway.pipeline.attachments import MAX_FETCHED
 from gateway.protocols.embeddings import MAX_INPUTS
 from gateway.protocols.strict import MAX_DEPTH
+from gateway.protocols.value_limit import MAX_VALUES
 from gateway.providers.gigachat.schema import MAX_DEPTH as SCHEMA_DEPTH
 from gateway.providers.gigachat.schema import MAX_EXPANSION, MAX_EXPANSION_IN_ALL
 from gateway.routing.table import MAX_ALIAS
@@ -64,6 +65,21 @@ def bodies(quick):
                 while True:
                     peer.recv(60)
         assert site.probe()["memory"] < 200 * MB + 6 * limit
+
+
+def json_values(quick):
+    """A body at the limit is served. A far larger one is refused without being decoded."""
+
+    def body(count):
+        schema = b'{"type":"object","properties":{"a":{"enum":[%b0]}}}' % (b"[]," * count)
+        return b'{"model":"gemini","input":"Hi","client_metadata":%b}' % schema
+
+    with serving() as site:
+        for count, status in ((MAX_VALUES - 9, 200), (MAX_VALUES - 8, 413), ((10 if quick else 80) * MAX_VALUES, 413)):
+            packed = gzip.compress(body(count), 1)
+            reply = site.http.post("/responses", content=packed, headers={"content-encoding": "gzip"})
+            assert reply.status_code == status
+        assert site.probe()["memory"] < 500 * MB
 
 
 def small_things(quick):
@@ -212,6 +228,6 @@ def queue(quick):
 
 
 TRIALS = (
-    *(bodies, small_things, nesting, reference_bombs, long_descriptions, names_and_stops),
+    *(bodies, json_values, small_things, nesting, reference_bombs, long_descriptions, names_and_stops),
     *(model_names, deep_schemas, strict_tools, workers, profile_files, queue),
 )

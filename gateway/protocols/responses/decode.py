@@ -14,14 +14,15 @@ from gateway.protocols.refusals import NO_LOGPROBS
 from gateway.protocols.responses.decode_items import Items
 from gateway.protocols.responses.decode_tools import decode_choice, decode_tools
 from gateway.protocols.responses.echo import echo
+from gateway.protocols.responses.request_decoder import RequestDecoder
 from gateway.protocols.responses.wire.content import JsonObjectFormat, JsonSchemaFormat, ReasoningOptions, TextOptions
 from gateway.protocols.responses.wire.items import ConfigurationUpdate, Item
 from gateway.protocols.responses.wire.request import Request, SocketRequest
 from gateway.protocols.responses.writer import ResponseWriter
-from gateway.protocols.strict import StrictDecoder, to_compact_json
+from gateway.protocols.strict import to_compact_json
 
-REQUEST = StrictDecoder(Request)
-_FRAME = StrictDecoder(SocketRequest)
+REQUEST = RequestDecoder(Request)
+_FRAME = RequestDecoder(SocketRequest)
 
 _PATHS = {
     "messages": "input",

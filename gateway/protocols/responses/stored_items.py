@@ -13,7 +13,7 @@ from gateway.core.ids import new_id
 from gateway.protocols.base import Json
 from gateway.protocols.responses.wire import items as wire
 from gateway.protocols.responses.wire.request import NewItems
-from gateway.protocols.strict import StrictDecoder
+from gateway.protocols.strict import StrictDecoder, parse_json
 
 ITEMS = StrictDecoder(NewItems)
 
@@ -29,7 +29,7 @@ def read_item(body: bytes) -> wire.Item:
     try:
         item: wire.Item = _ONE.decode(body)
     except msgspec.ValidationError:
-        (item,) = ITEMS.decode(b'{"items":[%b]}' % body, frozenset())[0].items
+        (item,) = ITEMS.convert({"items": [parse_json(body)]}, frozenset())[0].items
     return item
 
 
