@@ -92,7 +92,7 @@ class Items:
         self._connection.execute(delete(items).where(items.c.object_id == object_id, items.c.position == position))
         request_checkpoint(self._connection)
 
-    def places(self, ids: Sequence[str], among: ColumnElement[bool]) -> dict[str, tuple[str, int]]:
+    def places(self, ids: Sequence[str], among: ColumnElement[bool], **parameters: float) -> dict[str, tuple[str, int]]:
         """Where each id was last stored, among the objects that meet the condition."""
         by_key = {self._key(item_id): item_id for item_id in ids}
         query = select(items.c.key, items.c.object_id, items.c.position)
@@ -100,7 +100,9 @@ class Items:
         return {
             by_key[key]: (object_id, position)
             for batch in _batches(by_key)
-            for key, object_id, position in self._connection.execute(query.where(among, items.c.key.in_(batch)))
+            for key, object_id, position in self._connection.execute(
+                query.where(among, items.c.key.in_(batch)), parameters
+            )
         }
 
     def _key(self, item_id: str) -> bytes:

@@ -68,7 +68,7 @@ class Objects:
 
     def item_places(self, item_ids: Sequence[str]) -> dict[str, tuple[str, int]]:
         """Where each item was last stored, among the objects that are neither deleted nor expired."""
-        return self._items.places(item_ids, _IS_LIVE.params(self._times))
+        return self._items.places(item_ids, _IS_LIVE, **self._times)
 
     def add_response(self, new: NewResponse, body: bytes, outputs: Sequence[StoredItem] = ()) -> bool:
         """False if it was deleted while it ran. Its parent, too, may have been deleted meanwhile."""
@@ -76,8 +76,8 @@ class Objects:
         if parent and _kind_of(parent.id) == CONVERSATION:
             if not self.find(CONVERSATION, parent.id, lock=True):
                 parent = None
-        elif parent and not self._lock(parent.id):
-            # A chain outlives its parents, whether they go before or after the next turn is stored.
+        elif parent and ((size := self._lock(parent.id)) is None or size < parent.size):
+            # The parent was purged while this turn ran, or only its deletion marker is left. Copy its history.
             parent, own = None, [*(replace(item, output=False) for item in new.inherited), *own]
         return self._add(new.id, body, own, self._now + self._retention, parent)
 
@@ -138,9 +138,10 @@ class Objects:
         some = objects.c.id.in_(select(objects.c.id).where(missing).limit(_ROWS_A_QUERY))
         return self._connection.execute(update(objects).where(some, missing).values(expires_at=expiry)).rowcount
 
-    def _lock(self, object_id: str) -> bool:
-        """Says whether it is there."""
-        return self._connection.scalar(_LOCK, {"id": object_id}) is not None
+    def _lock(self, object_id: str) -> int | None:
+        """Returns the object's size, or None if it has no row."""
+        size: int | None = self._connection.scalar(_LOCK, {"id": object_id})
+        return size
 
     def _add(
         self, object_id: str, body: bytes, own: Sequence[StoredItem], expires_at: float, parent: Parent | None = None

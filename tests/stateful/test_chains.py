@@ -111,17 +111,19 @@ def test_deleting_a_parent_hides_it_and_keeps_the_chain_whole_until_its_last_tur
     assert (count(gateway, "objects"), count(gateway, "items")) == (0, 0)
 
 
-def test_a_parent_deleted_while_its_child_is_answered_leaves_the_child_whole(site):
+@pytest.mark.parametrize("deletes", [1, 2])
+def test_a_parent_deleted_while_its_child_is_answered_leaves_the_child_whole(site, deletes):
     sim, gateway = site
     (root,) = chain(gateway, "1")
 
     def delete_the_parent(seen):
-        gateway.sdk.responses.delete(root)
+        for _ in range(deletes):  # The second delete leaves a marker under the parent's id.
+            gateway.http.delete(f"/responses/{root}")
         return "two"
 
     sim.brain = delete_the_parent
     (child,) = chain(gateway, "2", after=root)
-    assert count(gateway, "objects") == 1
+    assert count(gateway, "objects") == deletes
     sim.script("three")
     chain(gateway, "3", after=child)
     assert said(sim) == ["1", "Hello", "2", "two", "3"]
