@@ -119,6 +119,13 @@ def test_a_job_is_started_once_although_its_first_stream_was_cut(lab):
     assert (len(sim.requests), count(gateway, "objects")) == (1, 1)
 
 
+def test_a_reply_larger_than_the_cache_is_sent_and_not_kept(lab, monkeypatch):
+    monkeypatch.setattr(idempotency, "MAX_BYTES", 100)
+    sim, gateway = lab.site("gigachat-v1")
+    assert [post(gateway, "unstored", "a").status_code for _ in range(2)] == [200, 200]
+    assert len(sim.requests) == 2
+
+
 def test_unstored_replies_are_kept_under_a_bound(lab, monkeypatch):
     monkeypatch.setattr(idempotency, "MAX_BYTES", 5000)
     sim, gateway = lab.site("gigachat-v1")

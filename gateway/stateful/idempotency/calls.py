@@ -6,11 +6,11 @@ and later starts find it. A failure is given to those who wait for it and then f
 
 import asyncio
 import hashlib
-import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 import msgspec
+from cachetools import TTLCache
 
 from gateway.core.context import RequestContext
 from gateway.core.errors import GatewayError, client_disconnected, invalid
@@ -46,8 +46,7 @@ class IdempotentCalls:
         self._response_store = archive
         self._heartbeat = heartbeat
         self._in_flight: dict[bytes, _Call] = {}
-        self._done: dict[bytes, _Done] = {}  # Oldest first.
-        self._bytes = 0
+        self._done = TTLCache[bytes, _Done](MAX_BYTES, LIFETIME, getsizeof=lambda done: done.size)
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def join(self, asked: IdempotentRequest, context: RequestContext) -> ReplyStream:
@@ -55,7 +54,7 @@ class IdempotentCalls:
             raise invalid(HEADER, f"It may have up to {MAX_KEY} characters.")
         key = _digest(context.owner, asked.key.encode())
         fingerprint = _digest(f"{context.api_mode} {asked.route}", asked.body)
-        self._trim()
+        self._done.expire()
         call, done = self._in_flight.get(key), self._done.get(key)
         if (known := call or done) and known.fingerprint != fingerprint:
             raise conflict()
@@ -90,16 +89,8 @@ class IdempotentCalls:
             # A stored reply is played from the store, so that it goes when its response is deleted.
             recording = None if call.asked.stored_as else call.recording
             size = _OVERHEAD + sum(map(len, recording.pieces if recording else ()))
-            self._done[call.key] = _Done(call.fingerprint, recording, size, time.monotonic() + LIFETIME)
-            self._bytes += size
-            self._trim()
-
-    def _trim(self) -> None:
-        while self._done:
-            key, oldest = next(iter(self._done.items()))
-            if self._bytes <= MAX_BYTES and oldest.expires_at > time.monotonic():
-                break
-            self._bytes -= self._done.pop(key).size
+            if size <= self._done.maxsize:  # The cache raises on a larger value.
+                self._done[call.key] = _Done(call.fingerprint, recording, size)
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +98,6 @@ class _Done:
     fingerprint: bytes
     recording: ReplyBuffer | None
     size: int
-    expires_at: float
 
 
 class _Call:
