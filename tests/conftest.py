@@ -1,4 +1,5 @@
 import os
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -76,6 +77,15 @@ def start(lab):
 @pytest.fixture
 def serve(start):
     return lambda variables, *arguments, **options: start(variables, "--port", "0", *arguments, **options).serving()
+
+
+@pytest.fixture
+def request_log(monkeypatch, caplog):
+    """The fields of each request's log line, for a gateway that runs in this process."""
+    lines = []
+    caplog.set_level("DEBUG", "gateway")
+    monkeypatch.setattr("gateway.telemetry.log._handler", SimpleNamespace(write=lambda _, line: lines.append(line)))
+    return lines
 
 
 @pytest.fixture

@@ -43,21 +43,21 @@ class _Lines(logging.Handler):
             return  # A full disk or a closed terminal fails no request.
 
 
+_handler: _Lines | None = None
+
+
 def start_logging(level: str, style: str | None = None) -> None:
-    logging.basicConfig(handlers=[_Lines(as_json=style == "json" if style else not sys.stderr.isatty())])
+    global _handler
+    _handler = _Lines(as_json=style == "json" if style else not sys.stderr.isatty())
+    logging.basicConfig(handlers=[_handler])
     log.setLevel(level)
 
 
 def log_request(context: RequestContext) -> None:
     level = logging.WARNING if context.error else logging.INFO
-    if not log.isEnabledFor(level):
-        return
-    match log.root.handlers:
-        case [_Lines() as lines] if not log.handlers:
-            # With nobody else listening, a `LogRecord` would only double the cost of the line.
-            lines.write(logging.getLevelName(level), _fields(context))
-        case _:
-            log.log(level, "%s", _as_text(_fields(context)))
+    if _handler and log.isEnabledFor(level):
+        # The line goes straight to the handler, because a `LogRecord` would double its cost.
+        _handler.write(logging.getLevelName(level), _fields(context))
 
 
 def log_fault(context: RequestContext, fault: BaseException) -> None:

@@ -5,6 +5,7 @@ import json
 import pydantic
 import pytest
 
+from tests.harness.gateway import eventually
 from tests.harness.samples import ANSWER_SCHEMA, WEATHER, read_shared, said, shared_files, user
 from tests.harness.snapshots import steady
 from tests.simulators import Call, Fault, Reply
@@ -158,12 +159,11 @@ def test_a_passing_outage_is_retried_with_the_same_body(sim, gateway):
 @clause("E2", "X5")
 @pitfall(30)
 @pytest.mark.parametrize("status", [400, 401, 422, 429, 500])
-def test_a_providers_words_are_never_repeated(sim, gateway, caplog, status):
-    caplog.set_level("DEBUG", "gateway")
+def test_a_providers_words_are_never_repeated(sim, gateway, caplog, request_log, status):
     sim.script(*[Fault.status(status, f"planted {sim.key}")] * 3)
     answer = gateway.ask("a private prompt")
     assert answer.http.status_code >= 400
-    for told in (answer.http.text, caplog.text):
+    for told in (answer.http.text, caplog.text, str(eventually(lambda: request_log))):
         assert not any(secret in told for secret in ("planted", sim.key, "private"))
 
 

@@ -55,7 +55,7 @@ def test_a_whole_answer_counts_however_its_body_ends(lab, mode, fault):
 @pytest.mark.parametrize(
     "reply", [Reply("So", fault=Fault.stall()), Reply("So", delay=60)], ids=["in the body", "before it"]
 )
-def test_a_hang_up_closes_the_upstream_and_frees_the_slot(lab, mode, stream, reply, caplog, record_property):
+def test_a_hang_up_closes_the_upstream_and_frees_the_slot(lab, mode, stream, reply, request_log, record_property):
     sim, gateway = lab.built_in(prefix=f"/{mode}")
     sim.script(reply, "Next")
     with gateway.dial(stream=stream):
@@ -64,7 +64,7 @@ def test_a_hang_up_closes_the_upstream_and_frees_the_slot(lab, mode, stream, rep
     record_property("seconds to close", eventually(lambda: sim.requests[0].closed_at) - left)
     assert gateway.ask().text == "Next"
     assert len(sim.requests) == 2
-    assert "client_disconnected" in caplog.text
+    assert "client_disconnected" in [line.get("error") for line in request_log]
 
 
 @clause("S10", "G10")
@@ -83,7 +83,7 @@ def test_a_hang_up_in_the_queue_never_reaches_the_provider(lab):
 
 
 @clause("S7", "S8", "X5")
-def test_a_fault_of_ours_still_ends_the_stream_once_and_logs_no_content(lab, monkeypatch, caplog):
+def test_a_fault_of_ours_still_ends_the_stream_once_and_logs_no_content(lab, monkeypatch, caplog, request_log):
     def broken(self, text, offset):
         raise KeyError(text)
 
@@ -93,4 +93,4 @@ def test_a_fault_of_ours_still_ends_the_stream_once_and_logs_no_content(lab, mon
     assert gateway.stream().error["code"] == "internal_error"
     assert gateway.ask().http.status_code == 500
     assert "KeyError" in caplog.text
-    assert "planted" not in caplog.text
+    assert "planted" not in caplog.text + str(request_log)

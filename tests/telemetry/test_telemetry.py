@@ -1,4 +1,3 @@
-import logging
 import socket
 import subprocess
 import sys
@@ -12,7 +11,6 @@ from gateway.core.errors import ConfigError
 from gateway.telemetry import finish_request
 from gateway.telemetry.exporters import exporter_classes
 from tests.harness.collector import attributes
-from tests.harness.gateway import eventually
 from tests.harness.process import ROOT, samples, total
 from tests.simulators import Fault, Reply
 
@@ -52,13 +50,6 @@ def test_as_text_a_callers_line_break_stays_on_its_line(lab, serve):
     assert f" WARNING {refused.headers['x-request-id']} POST /responses 400 " in line
     assert "error=unsupported_semantic" in line
     assert line.isprintable()
-
-
-def test_a_program_that_embeds_the_app_gets_the_line_through_logging(lab, caplog):
-    _, gateway = lab.site("gigachat-v1")
-    with caplog.at_level(logging.INFO, "gateway"):
-        request_id = gateway.ask().http.headers["x-request-id"]
-        assert eventually(lambda: f"{request_id} POST /responses 200" in caplog.text)
 
 
 def test_prometheus_reads_the_requests_tokens_and_queues(lab, serve):
