@@ -26,14 +26,14 @@ from tests.stateful.helpers import result_of, socket_to
 DAY = 86_400
 
 
-def plant(office, *rows):
+def plant(office, *rows, retention=None):
     usual = {"key": "ann", "endpoint": "POST /responses", "status": 200, "finish": "stop", "total_ms": 1}
     entries = [
         UsageRow(**{**usual, "id": f"req_{n}", **row, "at": int(row["at"] * 1000)}) for n, row in enumerate(rows)
     ]
     with open_database(Environment(office.store)) as database:
-        database.transact(usage.append, entries)
-        database.transact(usage.append, entries)  # As after a commit whose answer was lost.
+        database.transact(usage.append, entries, retention)
+        database.transact(usage.append, entries, retention)  # As after a commit whose answer was lost.
 
 
 def test_an_entry_s_fields_are_the_table_s_columns():
@@ -232,13 +232,15 @@ def test_a_database_that_is_down_is_told_in_one_line_without_its_password(office
     assert result.exit_code == 1 and "PostgreSQL is down" in result.stderr and "PLANTED" not in result.stderr
 
 
-def test_old_rows_go(any_office):
-    plant(any_office, {"at": time.time() - 3 * DAY, "key": "old"}, {"at": time.time() - DAY, "key": "kept"})
+def test_a_row_is_deleted_at_the_expiry_that_it_was_written_with(any_office):
+    old, recent = {"at": time.time() - 3 * DAY, "key": "old"}, {"at": time.time() - DAY, "key": "kept"}
+    plant(any_office, old, recent, retention=2 * DAY)
+    plant(any_office, {"at": time.time() - 4 * DAY, "key": "permanent"})
     _, gateway = any_office.site(variables={"GATEWAY_USAGE_RETENTION_DAYS": "2"})
 
     gateway.ask()
 
-    eventually(lambda: [row["key"] for row in any_office.data("usage")] == ["kept", "operator"])
+    eventually(lambda: [row["key"] for row in any_office.data("usage")] == ["kept", "operator", "permanent"])
 
 
 @pytest.mark.parametrize(("setting", "rows"), [("true", 1), ("false", 0)])

@@ -1,4 +1,4 @@
-"""Run `python -m tests.stateful.make_fixture` at a release. It keeps a small store, which every later version opens."""
+"""Run `python -m tests.stateful.make_fixture` at a release. It saves a small database that later versions must open."""
 
 import json
 import shutil
@@ -8,7 +8,9 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
+from gateway.cli import main as cli
 from gateway.core.envelope import ProviderState, encode_call_id, encode_state, encode_summary
+from tests.harness.office import Office, bearer
 from tests.harness.samples import ROOT, WEATHER, image, outputs_for, user
 from tests.harness.sites import Lab
 from tests.simulators import Call, Reply
@@ -21,8 +23,8 @@ def fill(sim, gateway):
     sim.script(Reply(reasoning="Look it up.", calls=[Call("weather", {"city": "Omsk"})]), "Снег.", "The gist.", "Yes.")
     deleted = gateway.ask([user("Weather here?", image())], tools=[WEATHER], reasoning={"effort": "high"})
     chained = gateway.stream(outputs_for(deleted.output, "snow"), previous_response_id=deleted.response["id"]).response
-    wishes = [{"type": "compaction", "compact_threshold": 1}]
-    compacted = gateway.ask("Cold?", previous_response_id=chained["id"], context_management=wishes).response
+    compaction = [{"type": "compaction", "compact_threshold": 1}]
+    compacted = gateway.ask("Cold?", previous_response_id=chained["id"], context_management=compaction).response
     gateway.sdk.responses.delete(deleted.response["id"])
     conversation = gateway.sdk.conversations.create(items=[user("I am Ann.")]).id
     job = ended(gateway, gateway.ask("Who am I?", conversation=conversation, background=True).response["id"])
@@ -43,12 +45,30 @@ def fill(sim, gateway):
     }
 
 
+def add_keys(office, sim, gateway):
+    """An active key with a budget, a chain and a conversation, and a revoked key."""
+    secrets = {
+        "ann": office.key("ann", "--budget", "1000/month", "--deny-tool", "write_*", "--per-minute", "60"),
+        "bob": office.key("bob"),
+    }
+    headers = bearer(secrets["ann"])
+    sim.script(Reply("One.", usage=(400, 50)), Reply("Two.", usage=(500, 49)))
+    first = gateway.ask("First", headers=headers).response
+    second = gateway.ask("Second", previous_response_id=first["id"], headers=headers).response
+    conversation = gateway.http.post("/conversations", json={"items": [user("Ann's note")]}, headers=headers).json()
+    office.output("keys", "revoke", "bob")
+    return {"secrets": secrets, "key_response": second, "key_conversation": conversation["id"]}
+
+
 def main():
     target = ROOT / "tests" / "fixtures" / "stored" / version("responses-gateway")
     target.mkdir(parents=True)  # One that exists is never made again.
     with tempfile.TemporaryDirectory() as folder:
         with Lab(Path(folder)) as lab:
-            made = fill(*lab.site("gigachat-v2", {"GATEWAY_USAGE_LOG": "false"}))
+            office = Office(lab, cli)
+            site = office.site("gigachat-v2")
+            made = fill(*site) | add_keys(office, *site)
+        made |= {"keys": office.data("keys", "list"), "usage": office.data("usage", "--requests", "100")}
         file = Path(folder, "data", "gateway.sqlite3")
         with closing(sqlite3.connect(file)) as connection:
             connection.execute("VACUUM")

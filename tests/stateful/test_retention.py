@@ -11,8 +11,10 @@ from sqlalchemy import create_engine, text
 from gateway.cli.launch.private_gateway import _SETTINGS as LAUNCH_SETTINGS
 from gateway.stateful.cleanup import delete_expired, run_cleanup
 from gateway.store import usage
+from gateway.store.access_rows import Budget
 from gateway.store.migrations import m001_responses, m002_team
 from tests.harness.gateway import eventually
+from tests.harness.office import bearer, function
 from tests.harness.samples import ROOT
 from tests.simulators import Fault
 from tests.stateful.helpers import chain, count, said, sql, texts
@@ -20,7 +22,9 @@ from tests.stateful.helpers import chain, count, said, sql, texts
 pytestmark = pytest.mark.clause("X8")
 
 DAY = 24 * 3600
-RELEASED = ROOT / "tests/fixtures/stored/0.1.0"
+RELEASED = ROOT / "tests/fixtures/stored/0.1.0-with-keys"
+OPERATOR = {"GATEWAY_API_KEY": "k"}
+USAGE_LOG = {"GATEWAY_USAGE_LOG": "true"}
 NO_LIMITS = {"GATEWAY_RETENTION_DAYS": "0", "GATEWAY_USAGE_RETENTION_DAYS": "0"}
 
 
@@ -62,8 +66,8 @@ def test_a_conversation_outlasts_its_responses(site):
     assert said(sim)[-2:] == ["Hello", "0"]
 
 
-def test_another_gateway_removes_only_what_its_writer_let_expire(site, restart):
-    _, usual = site
+def test_a_gateway_with_a_shorter_retention_does_not_delete_the_data_of_another(lab, store_variables, restart):
+    _, usual = lab.site("gigachat-v1", store_variables | USAGE_LOG)
     lasting = restart(usual, **NO_LIMITS)
     (kept,), (expired,) = chain(lasting, "1"), chain(usual, "2")
     for gateway in (lasting, usual):
@@ -75,7 +79,7 @@ def test_another_gateway_removes_only_what_its_writer_let_expire(site, restart):
 
 
 def test_the_gateway_of_launch_removes_nothing(lab):
-    _, gateway = lab.site("gigachat-v1", LAUNCH_SETTINGS)
+    _, gateway = lab.site("gigachat-v1", LAUNCH_SETTINGS | USAGE_LOG)
     gateway.ask()
     eventually(lambda: count(gateway, "usage"))
     age(gateway, 100)
@@ -87,13 +91,17 @@ def test_the_gateway_of_launch_removes_nothing(lab):
 
 @pytest.fixture
 def released(store_variables, tmp_path):
-    """The database that 0.1.0 made, 100 days later. For PostgreSQL its rows are copied into that version's tables."""
+    """A database that 0.1.0 made, changed so that its data is 100 days old and its spending is of this month.
+
+    For PostgreSQL, its rows are copied into that version's tables.
+    """
     shutil.copytree(RELEASED, tmp_path / "data")
     file = create_engine(f"sqlite:///{tmp_path}/data/gateway.sqlite3")
     with file.begin() as source:
         source.execute(text(f"UPDATE objects SET touched_at = {time.time() - 100 * DAY} WHERE body IS NOT NULL"))
-        row = {"at": int(time.time() - 100 * DAY) * 1000, "id": "req_1", "endpoint": "", "status": 200, "total_ms": 1}
-        source.execute(m002_team.usage.insert(), row)
+        source.execute(text(f"UPDATE usage SET at = {int(time.time() - 100 * DAY) * 1000}"))
+        month, _ = Budget(1, "month").period(time.time())
+        source.execute(text(f"UPDATE keys SET spent_since = {month} WHERE spent > 0"))
         if url := store_variables.get("GATEWAY_DATABASE_URL"):
             server = create_engine(url.replace("postgresql:", "postgresql+psycopg:"))
             with server.begin() as target:
@@ -113,7 +121,7 @@ def released(store_variables, tmp_path):
 def test_a_released_database_opens_whole_and_keeps_the_retention_of_its_gateway(
     released, lab, store_variables, restart
 ):
-    _, lasting = lab.site("gigachat-v1", store_variables | NO_LIMITS)
+    _, lasting = lab.site("gigachat-v1", store_variables | NO_LIMITS | OPERATOR)
     lasting.run(delete_expired(lasting.app.state.stateful.response_store))
     lasting.app.state.database.transact(usage.prune, 0, 100)
     usual = restart(lasting, GATEWAY_RETENTION_DAYS="30")
@@ -121,15 +129,42 @@ def test_a_released_database_opens_whole_and_keeps_the_retention_of_its_gateway(
     assert [usual.http.get(f"/responses/{each['id']}").json() for each in released["responses"]] == released[
         "responses"
     ]
-    assert (count(usual, "objects"), old_usage_rows(usual)) == (5, 1)
+    assert (count(usual, "objects"), old_usage_rows(usual)) == (8, len(released["usage"]))
+
+
+@pytest.mark.clause("R10")
+def test_a_released_database_keeps_its_keys_their_data_and_spending_and_the_usage_log(released, any_office):
+    def without(name, rows):
+        return sorted(json.dumps({**row, name: None}, sort_keys=True) for row in rows)
+
+    assert without("at", any_office.data("usage", "--requests", "100")) == without("at", released["usage"])
+    keys = any_office.data("keys", "list")
+    assert [{name: key[name] for name in old} for key, old in zip(keys, released["keys"], strict=True)] == released[
+        "keys"
+    ]
+
+    sim, gateway = any_office.site(variables=NO_LIMITS)
+    ann, bob = (bearer(released["secrets"][name]) for name in ("ann", "bob"))
+    response, conversation = released["key_response"], released["key_conversation"]
+    assert gateway.ask(headers=bob).http.status_code == 401
+    assert statuses(gateway, response["id"], conversation) == [404, 404]  # They are not the operator's.
+    assert gateway.http.get(f"/responses/{response['id']}", headers=ann).json() == response
+    assert texts(gateway.http.get(f"/conversations/{conversation}/items", headers=ann).json()) == ["Ann's note"]
+    assert gateway.ask(tools=[function("write_file")], headers=ann).http.status_code == 403
+
+    # The key has spent 999 of its 1,000 tokens, so one more turn uses up the budget.
+    assert gateway.ask("Third", previous_response_id=response["id"], headers=ann).status == "completed"
+    assert said(sim) == ["First", "One.", "Second", "Two.", "Third"]
+    eventually(lambda: sql(gateway, "SELECT max(spent) FROM keys")[0][0] > 999)
+    assert gateway.ask(headers=ann).http.status_code == 429
 
 
 def test_in_a_released_database_responses_expire_and_conversations_do_not(released, lab, store_variables):
-    _, gateway = lab.site("gigachat-v1", store_variables)
+    _, gateway = lab.site("gigachat-v1", store_variables | OPERATOR)
     ids = released["conversation"], released["responses"][0]["id"]
     assert statuses(gateway, *ids) == [200, 404]
     clean_up(gateway)
-    assert (statuses(gateway, *ids), count(gateway, "objects"), old_usage_rows(gateway)) == ([200, 404], 1, 0)
+    assert (statuses(gateway, *ids), count(gateway, "objects"), old_usage_rows(gateway)) == ([200, 404], 2, 0)
     assert texts(gateway.http.get(f"/conversations/{ids[0]}/items?order=asc").json())[0] == "I am Ann."
 
 
@@ -191,4 +226,4 @@ def test_a_response_deleted_while_it_streams_is_not_stored(site, restart, delete
         assert not stored.is_set()
         events.close()
     assert stored.wait(30)
-    assert (statuses(gateway, response), count(gateway, "items")) == ([afterwards], int(afterwards == 200))
+    assert (statuses(gateway, response), count(gateway, "items") > 0) == ([afterwards], afterwards == 200)

@@ -247,7 +247,7 @@ def test_the_store_of_every_version_opens_and_is_not_rewritten(lab, tmp_path, ve
 
     shutil.copytree(FIXTURES / version, tmp_path / "data")
     made, before = json.loads((FIXTURES / version / "made.json").read_text()), content()
-    sim, gateway = lab.site("gigachat-v1", {"GATEWAY_RETENTION_DAYS": "0"})
+    sim, gateway = lab.site("gigachat-v1", {"GATEWAY_RETENTION_DAYS": "0", "GATEWAY_API_KEY": "k"})
     for response in made["responses"]:
         assert gateway.http.get(f"/responses/{response['id']}").json() == response
     assert content() == before
