@@ -168,7 +168,9 @@ def test_a_providers_words_are_never_repeated(sim, gateway, caplog, request_log,
 
 
 @clause("X1")
-def test_no_client_header_is_forwarded(sim, gateway):
+def test_no_client_header_is_forwarded(lab, route):
+    # Without this variable, a gateway with no key refuses a request that has `x-forwarded-for`.
+    sim, gateway = lab.site(route, {"GATEWAY_ALLOW_NO_KEY": "true"})
     names = ("authorization", "cookie", "user-agent", "x-session-id", "x-client-id", "x-api-key", "x-forwarded-for")
     gateway.ask(headers=dict.fromkeys(names, "planted"), prompt_cache_key="planted\r\nx-evil: 1")
     assert not any("planted" in value for value in sim.requests[0].headers.values())

@@ -56,7 +56,7 @@ PROBES = {
         "/responses",
         {"reasoning": {"effort": "medium"}},
         Reply("So"),
-        lambda answer, seen: "Reasoning effort" not in seen.text,
+        lambda answer, seen: seen.effort == "medium" or seen.thinking_budget == 8192,
     ),
     Feature.JSON_OUTPUT: (
         "/responses",

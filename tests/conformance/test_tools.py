@@ -208,7 +208,7 @@ def test_a_call_that_was_cut_off_is_never_done(sim, gateway, ending):
         pytest.param([call("a", ""), output("a")], id="nameless"),
         pytest.param([call("a"), said("assistant", "Meanwhile"), output("a")], id="text after call"),
         pytest.param([call("a")], id="unanswered"),
-        pytest.param([output("a")], id="orphan"),
+        pytest.param([said("assistant", "Hello"), output("a")], id="orphan"),
         pytest.param([said("assistant", " "), said("assistant", [])], id="blank"),
         pytest.param([{"type": "reasoning", "summary": [], "encrypted_content": "gw1_broken"}], id="lone thought"),
         pytest.param([call("call_gw1_AAAA"), output("call_gw1_AAAA")], id="damaged state"),

@@ -26,12 +26,27 @@ def test_the_policy_settles_an_unknown_capability(lab, policy, status):
 
 @clause("A9")
 @pitfall(15)
-@pytest.mark.parametrize("kind", ["web_search", "web_search_preview", "file_search", "computer", "local_shell"])
-def test_a_hosted_tool_that_the_route_lacks_may_be_offered_and_not_forced(lab, kind):
+@pytest.mark.parametrize("kind", ["web_search", "web_search_preview"])
+def test_a_web_search_that_the_route_lacks_is_withheld(lab, kind):
     _, gateway = lab.site("gigachat-v1")
-    assert gateway.ask(
-        tools=[WEATHER, {"type": kind, **({"vector_store_ids": []} if kind == "file_search" else {})}]
-    ).rules == {"hosted_tool.ignored"}
+    assert gateway.ask(tools=[WEATHER, {"type": kind}]).rules == {"hosted_tool.ignored"}
+
+
+@clause("A9")
+@pytest.mark.parametrize(
+    "tool", [{"type": "file_search", "vector_store_ids": []}, {"type": "computer"}, {"type": "local_shell"}]
+)
+def test_any_other_hosted_tool_that_the_route_lacks_is_refused(lab, tool):
+    _, gateway = lab.site("gigachat-v1")
+    error = gateway.ask(tools=[WEATHER, tool]).error
+    assert (error["code"], error["param"]) == ("unsupported_semantic", "tools[1]")
+
+
+@clause("A9")
+@pitfall(15)
+@pytest.mark.parametrize("kind", ["web_search", "web_search_preview", "file_search", "computer", "local_shell"])
+def test_a_hosted_tool_that_the_route_lacks_cannot_be_forced(lab, kind):
+    _, gateway = lab.site("gigachat-v1")
     for choice in ({"type": kind}, "required"):
         error = gateway.ask(tools=[{"type": kind}], tool_choice=choice).error
         assert (error["code"], error["param"]) == ("unsupported_semantic", "tool_choice")

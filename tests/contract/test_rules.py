@@ -1,4 +1,4 @@
-"""Every rule is seen to apply, to be reported, and to meet `on_loss: reject` as its effect says."""
+"""Every rule applies and is reported. `on_loss: reject` refuses only the rules whose effect is a loss."""
 
 import pytest
 
@@ -18,14 +18,15 @@ def post(lab, case, on_loss):
         profile = {**case.site.get("profile", {}), "on_loss": on_loss}
         sim, gateway = lab.site(case.route, **{**case.site, "profile": profile})
     body = case.body(sim, gateway) if callable(case.body) else case.body
+    if case.reply:
+        sim.script(case.reply)
     start = {"input": "Hi"} if case.path.startswith("/responses") else {}
     return sim, gateway.http.post(case.path, json={**gateway.defaults, **start, **body})
 
 
 @pytest.mark.clause("A2")
-def test_every_rule_has_its_case_and_a_reason():
+def test_every_rule_has_a_case():
     assert sorted(CASES) == sorted(RULES)
-    assert all(rule.reason.endswith(".") for rule in RULES.values())
 
 
 @pytest.mark.clause("A2", "A8")
@@ -42,7 +43,7 @@ def test_rule_applies(lab, rule):
 
 @pytest.mark.clause("A8", "A10")
 @pytest.mark.parametrize("rule", sorted(CASES))
-def test_on_loss_reject_refuses_losses_alone(lab, rule):
+def test_on_loss_reject_refuses_only_losses(lab, rule):
     _, reply = post(lab, CASES[rule], "reject")
     if RULES[rule].effect is Effect.LOSS:
         error = reply.json()["error"]

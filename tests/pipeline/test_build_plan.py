@@ -6,6 +6,16 @@ import pytest
 from msgspec.structs import replace
 
 from gateway.core import rules
+from gateway.core.delta import (
+    ArgumentsDelta,
+    CallEnd,
+    CallStart,
+    CompactionDelta,
+    Failure,
+    Finish,
+    FinishReason,
+    TextDelta,
+)
 from gateway.core.envelope import ProviderState
 from gateway.core.profile import SupportStatus
 from gateway.pipeline.admission import build_plan
@@ -20,6 +30,7 @@ from tests.harness.samples import ANSWER_SCHEMA, WEATHER, said
 pytestmark = pytest.mark.clause("A2", "A8")
 
 OPENAI = selection_for("openai_compatible", "gpt-4o", dialect="openai")
+STOP = Finish(FinishReason.STOP)
 JSON = {"format": {"type": "json_schema", "name": "answer", "schema": ANSWER_SCHEMA}}
 
 
@@ -29,13 +40,18 @@ def chat_plan(selection, **fields):
     )
 
 
-def stages(plan):
-    return [type(stage).__name__ for stage in plan.stages]
+def after_stages(plan, *deltas):
+    """What the client gets if the provider replies with these deltas."""
+    deltas = [*deltas, STOP]
+    for stage in plan.stages:
+        deltas = stage(deltas)
+    return deltas
 
 
 def test_a_plain_request_needs_no_rule():
     plan = plan_for(GIGACHAT, service_tier="auto", text={"verbosity": "medium"}, reasoning={"summary": "auto"})
-    assert (plan.rules, plan.pending_downloads, stages(plan)) == ((), (), ["Raising"])
+    assert (plan.rules, plan.pending_downloads) == ((), ())
+    assert after_stages(plan, TextDelta("Hello")) == [TextDelta("Hello"), STOP]
 
 
 def test_an_option_is_run_where_it_can_be_and_else_ignored_under_its_rule():
@@ -44,8 +60,9 @@ def test_an_option_is_run_where_it_can_be_and_else_ignored_under_its_rule():
 
 
 def test_an_option_with_no_rule_is_refused(monkeypatch):
-    monkeypatch.setattr("gateway.pipeline.admission._IF_NOT_RUN", {})
-    assert refusal(chat_plan, GIGACHAT, seed=1).param == "seed"
+    monkeypatch.setattr("gateway.providers.gigachat.GigaChat.options", lambda *_: frozenset())
+    error = refusal(plan_for, GIGACHAT, temperature=0.5)
+    assert (error.code, error.param) == ("unsupported_semantic", "temperature")
 
 
 def test_on_loss_reject_refuses_a_loss_by_its_public_path_and_lets_bookkeeping_pass():
@@ -103,25 +120,41 @@ def test_a_blocked_alias_is_refused():
     assert "blocked" in refusal(plan_for, with_model(GIGACHAT, status=SupportStatus.BLOCKED)).message
 
 
-def test_the_stages_do_what_the_provider_does_not():
-    assert stages(chat_plan(GIGACHAT, stop="a")) == ["Stopping", "Raising"]
-    assert stages(chat_plan(OPENAI, stop="a")) == ["Raising"]
-    assert stages(plan_for(with_policy(GIGACHAT, validate_tool_calls=True))) == ["Raising", "Checking"]
-    compacting = plan_for(GIGACHAT, input=[said("user", "Hi"), {"type": "compaction_trigger"}])
-    assert stages(compacting) == ["Summarising"]
-    assert "summar" in json.dumps(upstream_body(compacting)).lower()
+def test_text_is_cut_at_a_stop_sequence_only_if_the_provider_cannot_do_it():
+    text = TextDelta("one, two")
+    assert after_stages(chat_plan(GIGACHAT, stop=","), text) == [TextDelta("one"), STOP]
+    assert after_stages(chat_plan(OPENAI, stop=","), text) == [text, STOP]
 
 
-@pytest.mark.parametrize(("stops", "staged"), [("abcd", ["Raising"]), ("abcde", ["Stopping", "Raising"])])
-def test_a_provider_gets_four_stops_and_a_stage_runs_any_more(stops, staged):
+@pytest.mark.parametrize(("stops", "text"), [("abcd", "12e3d4"), ("abcde", "12")])
+def test_a_provider_gets_four_stop_sequences_and_the_gateway_applies_the_others(stops, text):
     plan = chat_plan(OPENAI, stop=list(stops))
-    assert (list(upstream_body(plan)["stop"]), stages(plan)) == (list("abcd"), staged)
+    assert list(upstream_body(plan)["stop"]) == list("abcd")
+    assert after_stages(plan, TextDelta("12e3d4")) == [TextDelta(text), STOP]
+
+
+def test_an_invalid_call_is_stopped_only_with_validate_tool_calls():
+    call = CallStart(0, "a", "weather"), ArgumentsDelta(0, '{"city": 1}')
+    assert after_stages(plan_for(GIGACHAT, tools=[WEATHER]), *call)[-2:] == [CallEnd(0), STOP]
+    (failure,) = after_stages(plan_for(with_policy(GIGACHAT, validate_tool_calls=True), tools=[WEATHER]), *call)
+    assert isinstance(failure, Failure)
+    assert "check schema" in failure.error.message
+
+
+def test_a_compaction_asks_for_a_summary_and_returns_it_as_one_item():
+    plan = plan_for(GIGACHAT, input=[said("user", "Hi"), {"type": "compaction_trigger"}])
+    assert "summary" in upstream_body(plan)["messages"][-1]["content"]
+    assert after_stages(plan, TextDelta("They "), TextDelta("met.")) == [CompactionDelta("They met."), STOP]
 
 
 def test_only_a_routes_own_state_goes_back():
     builder = PlanBuilder(decoded({}).turn, GIGACHAT)
-    assert (builder.own(None), builder.own(ProviderState(GIGACHAT.origin, b"a")), builder.rules) == (None, b"a", {})
-    assert (builder.own(ProviderState(ANTHROPIC.origin, b"a")), [*builder.rules.values()]) == (
+    assert (
+        builder.payload_if_same_origin(None),
+        builder.payload_if_same_origin(ProviderState(GIGACHAT.origin, b"a")),
+        builder.rules,
+    ) == (None, b"a", {})
+    assert (builder.payload_if_same_origin(ProviderState(ANTHROPIC.origin, b"a")), [*builder.rules.values()]) == (
         None,
         [rules.FOREIGN_STATE],
     )

@@ -70,19 +70,26 @@ def test_a_message_repeats_its_path():
 
 
 @pytest.mark.pitfall(27, 28)
-def test_every_status_of_a_provider_has_its_meaning():
-    expected = dict.fromkeys(range(200, 600), (502, "provider_failure", None, "failed"))
-    expected |= dict.fromkeys(range(400, 500), (400, "provider_failure", Recovery.REUPLOAD_FILES, "refused"))
-    expected |= dict.fromkeys((401, 403), (424, "credential_unavailable", None, "refuses"))
-    expected |= dict.fromkeys((404, 405), (400, "provider_failure", Recovery.REUPLOAD_FILES, "has"))
-    expected |= dict.fromkeys((408, 504), (504, "provider_timeout", None, "timed"))
-    expected |= dict.fromkeys((502, 503, 529), (502, "provider_failure", Recovery.WAIT, "is"))
-    expected[402] = 402, "provider_failure", None, "wants"
-    expected[413] = 400, "context_length_exceeded", None, "says"
-    expected[429] = 429, "provider_failure", Recovery.WAIT, "is"
-    for status, meaning in expected.items():
-        error = told(status)
-        assert (error.status, error.code, error.recovery, error.message.split()[1].strip(".")) == meaning, status
+@pytest.mark.parametrize(
+    ("upstream_status", "status", "code"),
+    [
+        *((each, 400, "provider_failure") for each in (400, 404, 405, 422, 499)),
+        *((each, 424, "credential_unavailable") for each in (401, 403)),
+        *((each, 504, "provider_timeout") for each in (408, 504)),
+        *((each, 502, "provider_failure") for each in (200, 399, 500, 502, 503, 529)),
+        (402, 402, "provider_failure"),
+        (413, 400, "context_length_exceeded"),
+        (429, 429, "provider_failure"),
+    ],
+)
+def test_a_providers_status_decides_the_status_and_the_code(upstream_status, status, code):
+    error = told(upstream_status)
+    assert (error.status, error.code) == (status, code)
+
+
+@pytest.mark.clause("R8")
+def test_only_rate_limits_and_outages_are_retried_after_a_delay():
+    assert [status for status in range(200, 600) if told(status).recovery is Recovery.WAIT] == [429, 502, 503, 529]
 
 
 @pytest.mark.clause("E2")

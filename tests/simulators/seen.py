@@ -52,6 +52,7 @@ class Seen:
     stream: bool = False
     max_tokens: int | None = None
     effort: str | None = None
+    thinking_budget: int | None = None
 
     @property
     def names(self):

@@ -1,4 +1,4 @@
-"""The case that shows each rule at work. Every module here has a `CASES`, by the rule's id."""
+"""One test case for each rule. Every module here has a `CASES` dictionary, keyed by rule id."""
 
 import importlib
 import pkgutil
@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Case:
-    """A request under the rule, and what must then be true of the request that the simulator got.
+    """A request that triggers the rule, and a check of the request that the simulator received.
 
     `body` may be a function of the simulator and the gateway, for a case that needs an earlier turn.
     `site` is passed to `Lab.site`; with `built_in`, the variables of the built-in route are given instead.
+    `reply` is the simulator's answer, for a case in which its default answer would not do.
     """
 
     body: dict | Callable
@@ -20,6 +21,7 @@ class Case:
     site: dict = field(default_factory=dict)
     built_in: dict | None = None
     path: str = "/responses"
+    reply: object = None
 
 
 def all_cases():

@@ -14,7 +14,7 @@ CASES = {
         "anthropic",
     ),
     "anthropic.format_as_text": Case(
-        {"text": {"format": {"type": "json_object"}}}, says("one JSON object"), "anthropic"
+        {"text": {"format": {"type": "json_object"}}}, says("one JSON object"), "anthropic", reply="{}"
     ),
     "anthropic.sampling_adjusted": Case({**THINKS, "temperature": 0.2}, lacks("temperature"), "anthropic"),
     "anthropic.thinking_adjusted": Case({**THINKS, "tool_choice": "required"}, lacks("thinking"), "anthropic", HAIKU),

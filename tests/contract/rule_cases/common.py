@@ -62,7 +62,11 @@ CASES = {
         {"tools": [{**APPLY_PATCH, "name": "edit"}]}, lambda request: "/.+/s" in request.seen.functions[0].description
     ),
     "tool.strict_unenforced": Case({"tools": [{**WEATHER, "strict": True}]}, lacks("strict")),
-    "tool_choice.unenforced": Case({"tools": [WEATHER, CLOCK], "tool_choice": "required"}, says("Answer by calling")),
+    "tool_choice.unenforced": Case(
+        {"tools": [WEATHER, CLOCK], "tool_choice": "required"},
+        says("Answer by calling"),
+        reply=Reply(calls=[Call("clock")]),
+    ),
     "media.detail_ignored": Case({"input": [user(image(detail="high"))]}, lambda request: len(request.seen.media) == 1),
     "media.converted": Case(
         {"input": [user(image(picture("WEBP"), "image/webp"))]},

@@ -21,7 +21,11 @@ CASES = {
         "gemini",
     ),
     "gemini.format_as_text": Case(
-        {**as_json(ANSWER_SCHEMA), "tools": [WEATHER]}, says("one JSON object", '"answer"'), "gemini", OLDER
+        {**as_json(ANSWER_SCHEMA), "tools": [WEATHER]},
+        says("one JSON object", '"answer"'),
+        "gemini",
+        OLDER,
+        reply='{"answer":"Yes"}',
     ),
     "gemini.serial_calls_as_text": Case(
         {"tools": [WEATHER], "parallel_tool_calls": False}, says("one function at a time"), "gemini"

@@ -119,6 +119,7 @@ def read(body):
         stream=bool(body.get("stream")),
         max_tokens=body.get("max_tokens"),
         effort=config.get("effort"),
+        thinking_budget=(body.get("thinking") or {}).get("budget_tokens"),
     )
     if name := choice.get("name"):
         seen.forced = name if name in seen.names else HOSTED.get(name)

@@ -101,6 +101,7 @@ def read(body, model, stream):
         stream=stream,
         max_tokens=config.get("maxOutputTokens"),
         effort=thinking_of(body).get("thinkingLevel", "").lower() or None,
+        thinking_budget=thinking_of(body).get("thinkingBudget"),
     )
     if "IMAGE" in map(str.upper, config.get("responseModalities", ())):
         seen.hosted.append("image")
