@@ -14,6 +14,7 @@ from contracts.tables import all_rules, capability_rows
 from gateway.config.profile_file.schema import ProfileFile
 from gateway.core.errors import ErrorCode
 from gateway.core.profile import Feature, Support
+from gateway.core.rules import Rule
 from gateway.core.variables import VARIABLES
 from gateway.protocols.responses import order
 
@@ -35,7 +36,8 @@ def data_files(marks: Marks) -> dict[str, object]:
         },
         "errors.json": {code: {"status": code.status, "type": code.type, "when": code.when} for code in ErrorCode},
         "rules.json": {
-            rule.id: {"effect": rule.effect, "reason": rule.reason, "test": rule.test} for rule in all_rules().values()
+            rule.id: {"effect": rule.effect, "reason": rule.reason, "test": _test_of(rule)}
+            for rule in all_rules().values()
         },
         "event_order.json": {"response": order.RESPONSE, "items": order.ITEMS},
         "capabilities.json": {
@@ -104,7 +106,13 @@ def gaps(marks: Marks) -> Iterator[str]:
     for kind, listed, marked in (("clause", CLAUSES, marks.clauses), ("pitfall", PITFALLS, marks.pitfalls)):
         yield from (f"The {kind} {key} has no test." for key in listed if not marked[key])
         yield from (f"A test names the {kind} {key}, which does not exist." for key in marked if key not in listed)
-    yield from (f"The rule {rule.id} has no test." for rule in all_rules().values() if rule.test not in marks.tests)
+    yield from (
+        f"The rule {rule.id} has no test." for rule in all_rules().values() if _test_of(rule) not in marks.tests
+    )
+
+
+def _test_of(rule: Rule) -> str:
+    return f"tests/contract/test_rules.py::test_rule_applies[{rule.id}]"
 
 
 def _table(heads: tuple[str, ...], rows: Iterable[tuple[object, ...]]) -> str:

@@ -27,10 +27,6 @@ class Rule(Struct, frozen=True):
         if RULES.setdefault(self.id, self) != self:
             raise ValueError(f"two rules share the id {self.id}")
 
-    @property
-    def test(self) -> str:
-        return f"tests/contract/test_rules.py::test_rule_applies[{self.id}]"
-
 
 LOSS, BOOKKEEPING, REPAIR = Effect
 

@@ -113,7 +113,7 @@ class Provider(ABC):
     def read_count(self, body: bytes) -> int:
         return parse_reply(body, _Count).input_tokens
 
-    def embedding_request(self, wanted: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
+    def embedding_request(self, request: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
         raise unsupported("model", f"{self.display_name} makes no embeddings.")
 
     def read_embeddings(self, body: bytes) -> Embeddings:

@@ -9,6 +9,7 @@ from gateway.core.context import OPERATOR, RequestContext
 from gateway.core.delta import Usage
 from gateway.core.profile import Prices
 from gateway.core.selection import Selection
+from gateway.core.unicode import replace_lone_surrogates
 from gateway.store.access_rows import UsageRow
 
 _MAX_NAME = 256
@@ -72,7 +73,7 @@ def _count(tokens: int | None) -> int | None:
 def _text(text: str, most: int) -> str:
     text = text[:most]
     # PostgreSQL takes no NUL, and neither database half of a surrogate pair.
-    return text if text.isprintable() else text.replace("\0", "\ufffd").encode(errors="replace").decode()
+    return text if text.isprintable() else replace_lone_surrogates(text.replace("\0", "\ufffd"))
 
 
 def _list(names: Iterable[str]) -> str:

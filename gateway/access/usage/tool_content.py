@@ -8,6 +8,7 @@ import msgspec
 from gateway.core.delta import ArgumentsDelta, CallStart, Delta
 from gateway.core.environment import Environment
 from gateway.core.turn import Text, ToolCall, ToolResult, Turn
+from gateway.core.unicode import replace_lone_surrogates
 from gateway.core.variables import SECRET_NAMES
 
 _MAX_PARTS = 16  # Of each kind, in one row.
@@ -43,7 +44,7 @@ class Redactor:
             text = text.replace(secret, _MASK)
         for shape in self._shapes:
             text = shape.sub(rf"\1{_MASK}", text)
-        return text[:_MAX_KEPT].encode(errors="replace").decode()
+        return replace_lone_surrogates(text[:_MAX_KEPT])
 
 
 class ToolContent:

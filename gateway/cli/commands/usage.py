@@ -9,6 +9,7 @@ from gateway.access.commands import describe_location, open_database
 from gateway.access.usage.rows import row_as_dict
 from gateway.cli import listing, time_param
 from gateway.config.env_file import load_environment
+from gateway.core.unicode import replace_lone_surrogates
 from gateway.store.access_rows import UsageFilter, UsageRow
 from gateway.store.database import Database
 
@@ -25,7 +26,7 @@ def _groups(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> t
 
 
 def _name(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
-    return name and name.encode(errors="replace").decode()  # A shell can pass bytes that are no text.
+    return name and replace_lone_surrogates(name)  # A shell can pass bytes that are no text.
 
 
 @click.command("usage")

@@ -9,15 +9,13 @@ A place is the count of the characters of `content` that came before. The though
 may cover it, and `reasoning_content` is no standard field. Clients save these ids, so this format must stay readable.
 """
 
-import zlib
-
 import msgspec
 from msgspec import Struct
 
+from gateway.core import compression
 from gateway.core.envelope import ProviderState, decode_call_id, encode_call_id
 
 _ORIGIN = b"chat"
-_MAX_GROWTH = 16  # An id is untrusted, so what it unpacks to stays in proportion to it.
 
 
 class PackedThought(Struct, frozen=True, array_like=True):
@@ -39,9 +37,7 @@ def pack(carried: PackedCallId) -> str:
     if not carried.thoughts:
         return carried.id
     plain = msgspec.msgpack.encode(carried)
-    packed = zlib.compress(plain)
-    if len(plain) >= len(packed) * _MAX_GROWTH:
-        packed = zlib.compress(plain, level=0)
+    packed = compression.compress(plain)
     return encode_call_id(ProviderState(_ORIGIN, packed))
 
 
@@ -51,6 +47,6 @@ def unpack(call_id: str) -> PackedCallId | None:
     if sealed is None or sealed.origin != _ORIGIN:
         return None
     try:
-        return _decoder.decode(zlib.decompressobj().decompress(sealed.payload, len(sealed.payload) * _MAX_GROWTH))
-    except (zlib.error, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return _decoder.decode(compression.decompress(sealed.payload))
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None

@@ -1,23 +1,26 @@
 """GigaChat, on its v1 and v2 APIs."""
 
 from gateway.core.embeddings import EmbeddingRequest
+from gateway.core.errors import unsupported
 from gateway.core.plan import UpstreamRequest
 from gateway.core.selection import Selection
+from gateway.core.turn import Text
 from gateway.providers.base import Provider
-from gateway.providers.gigachat import count_and_embed, encode_v1, encode_v2
+from gateway.providers.gigachat import encode_v1, encode_v2
 from gateway.providers.gigachat.attachments import MEDIA
 from gateway.providers.gigachat.errors import DISPLAY_NAME, ERROR_PATTERNS
+from gateway.providers.gigachat.frames import TokenCount
 from gateway.providers.gigachat.hosted import V1_NAMES, V2_NAMES
 from gateway.providers.gigachat.models import KNOWN_MODELS, NAMES, Traits
 from gateway.providers.gigachat.read import V1Reader, V2Reader, WithReducedSchemas
 from gateway.providers.gigachat.request import OPTIONS, Request
-from gateway.providers.gigachat.rules import SCHEMA_REDUCED
+from gateway.providers.gigachat.rules import SCHEMA_REDUCED, TEXT_COUNTED
 from gateway.providers.gigachat.state import step_id_in
 from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.normalize.hosted_options import HostedRules
 from gateway.providers.normalize.media import MediaRules
 from gateway.providers.plan_builder import PlanBuilder
-from gateway.providers.reader import Reader
+from gateway.providers.reader import Reader, parse_reply
 
 
 class GigaChat(Provider):
@@ -62,13 +65,31 @@ class GigaChat(Provider):
         return step_id_in(state) is not None
 
     def count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
-        return count_and_embed.count_request(upstream_request, builder)
+        """GigaChat counts bare texts. What tools and files would add cannot be counted, so it is refused."""
+        turn, why = builder.turn, "GigaChat counts only plain text, and the gateway never estimates."
+        if turn.tools or turn.options.output_format:
+            raise unsupported("tools" if turn.tools else turn.path_of("output_format"), why)
+        for message in turn.messages:
+            if not all(isinstance(part, Text) for part in message.parts):
+                raise unsupported(message.path, why)
+        builder.apply(TEXT_COUNTED, "messages")
+        contents = [message["content"] for message in upstream_request.body["messages"]]
+        texts = [content if isinstance(content, str) else content[0]["text"] for content in contents]
+        return UpstreamRequest(
+            f"{builder.selection.profile.base_url}/tokens/count",
+            {"model": upstream_request.body["model"], "input": texts},
+        )
 
     def read_count(self, body: bytes) -> int:
-        return count_and_embed.read_count(body)
+        return sum(text.tokens for text in parse_reply(body, list[TokenCount]))
 
-    def embedding_request(self, wanted: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
-        return count_and_embed.embedding_request(wanted, builder)
+    def embedding_request(self, request: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
+        if not isinstance(request.inputs[0], str):
+            raise unsupported("input", "GigaChat takes texts, not OpenAI's token ids.")
+        if request.dimensions not in (None, builder.selection.traits.get("dimensions")):
+            raise unsupported("dimensions", "GigaChat's vectors have one size for each model. Leave it out.")
+        body = {"model": builder.selection.model.upstream, "input": request.inputs}
+        return UpstreamRequest(f"{builder.selection.profile.base_url}/embeddings", body)
 
 
 PROVIDER = GigaChat()

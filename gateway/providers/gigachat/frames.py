@@ -92,3 +92,7 @@ class V2Frame(Struct):
     finish_reason: str | None = None
     usage: V2Usage | None = None
     status: int | None = None  # Only an error has it.
+
+
+class TokenCount(Struct):
+    tokens: Count
