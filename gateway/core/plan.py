@@ -60,3 +60,4 @@ class Plan:
     rules: tuple[Rule, ...]
     pending_downloads: tuple[Media, ...]  # Attachments to fetch, look up or convert. The plan is then made again.
     omitted: frozenset[str]  # The public paths of the hosted tools, and of their options, that are not sent.
+    reply_rules: list[Rule]  # The reader and the stages append each rule that they apply to the reply.

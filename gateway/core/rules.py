@@ -117,3 +117,12 @@ FOREIGN_COMPACTION = Rule(
 USER_TURN_ADDED = Rule(
     "history.user_turn_added", REPAIR, "The provider will not go on from a history that the user did not end."
 )
+
+# Replies
+
+EXTRA_CALLS_DROPPED = Rule(
+    "reply.extra_calls_dropped", REPAIR, "parallel_tool_calls is false, so only the model's first call is delivered."
+)
+CODE_FENCE_REMOVED = Rule(
+    "reply.code_fence_removed", REPAIR, "The model put its JSON answer in a Markdown code fence, which is removed."
+)

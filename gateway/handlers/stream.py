@@ -27,6 +27,7 @@ class UpstreamStream:
         self.finished = False
         self._reader = plan.reader
         self._stages = plan.stages
+        self._reply_rules = plan.reply_rules
         self._context = context
         self._send = send
         self._leave: Callable[[], None] | None = leave
@@ -43,6 +44,9 @@ class UpstreamStream:
             for stage in self._stages:
                 deltas = stage(deltas)
             self._note(deltas)
+        if self._reply_rules:
+            self._context.rules = tuple(dict.fromkeys((*self._context.rules, *self._reply_rules)))
+            self._reply_rules.clear()
         if self.finished:
             # The slot is free for the next request while a slow client still reads this one.
             await self.close()

@@ -60,8 +60,8 @@ def build_plan(turn: Turn, selection: Selection) -> Plan:
     )
     _check_output_format(builder, conversation)
     upstream_request = provider.encode(conversation, builder)
-    stages = _stages(builder, conversation, run)
     reader = provider.reader(selection, upstream_request)
+    stages = _stages(builder, conversation, run, reader.applied_rules)
     return Plan(
         selection,
         upstream_request,
@@ -70,6 +70,7 @@ def build_plan(turn: Turn, selection: Selection) -> Plan:
         tuple(builder.rules.values()),
         tuple(builder.pending_downloads),
         frozenset(builder.omitted),
+        reader.applied_rules,
     )
 
 
@@ -104,25 +105,27 @@ def _check_output_format(builder: PlanBuilder, conversation: Conversation) -> No
             builder.require(Feature.JSON_OUTPUT_WITH_TOOLS, "output_format")
 
 
-def _stages(builder: PlanBuilder, conversation: Conversation, run: frozenset[str]) -> tuple[DeltaStage, ...]:
+def _stages(
+    builder: PlanBuilder, conversation: Conversation, run: frozenset[str], reply_rules: list[Rule]
+) -> tuple[DeltaStage, ...]:
     if builder.turn.compact:
         return (SummaryCollector(),)
     stages: list[DeltaStage] = [ToolCallRestorer(conversation.tools_by_name)]
     stop = builder.turn.options.stop
     if stop and ("stop" not in run or stop != builder.options.stop):
         stages.insert(0, StopSequenceFilter(stop))
-    return (*stages, *_reply_checks(builder, conversation))
+    return (*stages, *_reply_checks(builder, conversation, reply_rules))
 
 
-def _reply_checks(builder: PlanBuilder, conversation: Conversation) -> Iterator[DeltaStage]:
+def _reply_checks(builder: PlanBuilder, conversation: Conversation, reply_rules: list[Rule]) -> Iterator[DeltaStage]:
     """A stage for each thing that the request or the alias demands of the reply."""
     choice, checks_all = builder.turn.choice, builder.selection.model.policy.validate_tool_calls
     if builder.options.parallel_calls is False and conversation.functions and not checks_all:
-        yield FirstCallOnly()
+        yield FirstCallOnly(reply_rules)
     if choice.mode == "none" or choice.only is not None:
         yield AllowedCalls.for_tool_choice(conversation, builder)
     if checks_all or choice.mode == "required" or any(function.source.strict for function in conversation.functions):
         yield ToolCallValidator(conversation, builder)
     if output := builder.options.output_format:
         # The offsets of a hosted tool's citations count the characters of the fence too.
-        yield OutputFormatCheck(output, builder, remove_fence=not conversation.hosted)
+        yield OutputFormatCheck(output, builder, reply_rules, remove_fence=not conversation.hosted)

@@ -24,6 +24,7 @@ from gateway.core.delta import (
 )
 from gateway.core.errors import ErrorCode, GatewayError, protocol_error
 from gateway.core.plan import UpstreamRequest
+from gateway.core.rules import Rule
 from gateway.core.selection import Selection
 from gateway.providers.sse import MAX_FRAME, SSEDecoder, SSEEvent
 
@@ -41,6 +42,7 @@ class Reader(ABC):
         self.usage: Usage | None = None
         self.outcome: FinishReason | GatewayError | None = None  # The provider's own finish signal.
         self.saw_end_marker = False  # Its terminal marker has come: any further frame is a fault.
+        self.applied_rules: list[Rule] = []  # Append a rule here to report it. This list is `Plan.reply_rules`.
         self._framer = SSEDecoder()
         self._plain: bytearray | None = None
         self._byte_count = self._part_count = 0

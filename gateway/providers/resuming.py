@@ -17,7 +17,8 @@ class ResumingReader(Reader):
     def __init__(self, selection: Selection, upstream_request: UpstreamRequest) -> None:
         super().__init__(selection)
         self.upstream_request = upstream_request
-        self.fence_stripper = CodeFenceStripper() if isinstance(upstream_request, PromptedJsonRequest) else None
+        is_prompted = isinstance(upstream_request, PromptedJsonRequest)
+        self.fence_stripper = CodeFenceStripper(self.applied_rules) if is_prompted else None
         self._continuation: UpstreamRequest | None = None
         self._sequels = 0
         self._earlier: Usage | None = None

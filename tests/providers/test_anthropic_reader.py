@@ -185,6 +185,6 @@ def test_an_error_in_mid_stream_keeps_its_cause():
 @given(st.sampled_from(["{}", "```json\n{}\n```", "\n```\r\n{}\r\n```\n"]), st.sets(st.integers(0, 40)))
 def test_a_fence_comes_off_wherever_the_text_is_cut(frame, cuts):
     answer = '{"a": "``` x"\n}'
-    text, fence_stripper = frame.replace("{}", answer), CodeFenceStripper()
+    text, fence_stripper = frame.replace("{}", answer), CodeFenceStripper([])
     edges = [0, *sorted(cuts), None]
     assert "".join(fence_stripper(text[a:b]) for a, b in pairwise(edges)) == answer

@@ -33,7 +33,8 @@ def json_prompt(output: OutputFormat) -> str:
 class CodeFenceStripper:
     """Takes the Markdown fence off an answer as it streams. Models add one even when told not to."""
 
-    def __init__(self) -> None:
+    def __init__(self, applied_rules: list[rules.Rule]) -> None:
+        self._applied_rules = applied_rules
         self._held = ""
         self._fenced: bool | None = None
 
@@ -45,6 +46,8 @@ class CodeFenceStripper:
                 return ""
             opening = _OPENING.match(text)
             self._fenced, text = bool(opening), text[opening.end() if opening else 0 :]
+            if opening:
+                self._applied_rules.append(rules.CODE_FENCE_REMOVED)
         if self._fenced:
             end = max(len(text.rstrip("` \r\n")), len(text) - _MAX_CLOSING)
             text, self._held = text[:end], text[end:]

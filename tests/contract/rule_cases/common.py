@@ -67,6 +67,15 @@ CASES = {
         says("Answer by calling"),
         reply=Reply(calls=[Call("clock")]),
     ),
+    "reply.extra_calls_dropped": Case(
+        {"tools": [WEATHER, CLOCK], "parallel_tool_calls": False},
+        lacks("parallel_tool_calls"),
+        "gigachat-v2",
+        reply=Reply(calls=[Call("weather", {"city": "Omsk"}), Call("clock")]),
+    ),
+    "reply.code_fence_removed": Case(
+        {"text": {"format": {"type": "json_object"}}}, says("one JSON object"), "anthropic", reply="```json\n{}\n```"
+    ),
     "media.detail_ignored": Case({"input": [user(image(detail="high"))]}, lambda request: len(request.seen.media) == 1),
     "media.converted": Case(
         {"input": [user(image(picture("WEBP"), "image/webp"))]},

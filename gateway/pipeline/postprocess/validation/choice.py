@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from gateway.core.delta import ArgumentsDelta, CallEnd, CallStart, Delta, Failure, Usage
+from gateway.core.rules import EXTRA_CALLS_DROPPED, Rule
 from gateway.core.turn import CallKind, Tool
 from gateway.pipeline.postprocess.validation.checks import Check
 from gateway.providers.normalize.conversation import Conversation
@@ -48,7 +49,8 @@ class AllowedCalls:
 class FirstCallOnly:
     """For `parallel_tool_calls: false`. The model can make the other calls in its next reply."""
 
-    def __init__(self) -> None:
+    def __init__(self, applied_rules: list[Rule]) -> None:
+        self._applied_rules = applied_rules
         self._first: int | None = None
 
     def __call__(self, deltas: list[Delta]) -> list[Delta]:
@@ -59,4 +61,6 @@ class FirstCallOnly:
             return True
         if self._first is None:
             self._first = delta.index
+        elif isinstance(delta, CallStart):
+            self._applied_rules.append(EXTRA_CALLS_DROPPED)
         return delta.index == self._first

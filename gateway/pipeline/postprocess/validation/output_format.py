@@ -14,6 +14,7 @@ from gateway.core.delta import (
     TextDelta,
 )
 from gateway.core.errors import GatewayError
+from gateway.core.rules import Rule
 from gateway.core.turn import OutputFormat
 from gateway.pipeline.postprocess.validation.checks import Check
 from gateway.pipeline.postprocess.validation.patterns import has_unchecked_pattern
@@ -23,11 +24,14 @@ from gateway.providers.plan_builder import PlanBuilder
 
 
 class OutputFormatCheck:
-    def __init__(self, output: OutputFormat, builder: PlanBuilder, *, remove_fence: bool) -> None:
+    def __init__(
+        self, output: OutputFormat, builder: PlanBuilder, applied_rules: list[Rule], *, remove_fence: bool
+    ) -> None:
         self._output = output
+        self._applied_rules = applied_rules
         self._path = builder.turn.path_of("output_format")
         self._enforced = builder.output_schema_enforced
-        self._unfenced = CodeFenceStripper() if remove_fence else None
+        self._unfenced = CodeFenceStripper(applied_rules) if remove_fence else None
         self._text: list[str] = []  # Of the last message.
         self._message_ended = False
         self._is_answer = True  # The format does not apply to a refusal, or to the text beside a call.
@@ -55,7 +59,7 @@ class OutputFormatCheck:
     def _add(self, text: str) -> str:
         if self._message_ended:
             self._text, self._message_ended = [], False
-            self._unfenced = self._unfenced and CodeFenceStripper()
+            self._unfenced = self._unfenced and CodeFenceStripper(self._applied_rules)
         if self._unfenced:
             text = self._unfenced(text)
         self._text.append(text)
