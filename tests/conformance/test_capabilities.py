@@ -56,7 +56,7 @@ PROBES = {
         "/responses",
         {"reasoning": {"effort": "medium"}},
         Reply("So"),
-        lambda answer, seen: seen.effort == "medium" or seen.thinking_budget == 8192,
+        lambda answer, seen: first("message", answer),
     ),
     Feature.JSON_OUTPUT: (
         "/responses",
@@ -144,6 +144,14 @@ def probe(lab, row, feature, policy):
     )
 
 
+def check_medium_effort_was_sent(levels, seen, rules):
+    if "medium" in levels:
+        assert seen.effort == "medium" or seen.thinking_budget == 8192
+    else:
+        assert seen.effort == ("high" if levels else None)
+        assert "reasoning.effort_rounded" in rules
+
+
 def check_lacking(row, feature, sim, reply):
     if feature is Feature.PARALLEL_CALLS and reply.status_code == 200:
         # It only permits, so a model that makes one call at a time loses nothing.
@@ -165,6 +173,8 @@ def test_cell(lab, row, feature):
     if support is Support.SUPPORTED:
         assert (reply.status_code, sim.refusals) == (200, []), reply.text
         assert shows(reply.json(), sim.requests and sim.requests[0].seen)
+        if feature is Feature.REASONING:
+            check_medium_effort_was_sent(row.selection.reasoning_levels, sim.requests[0].seen, rules_of(reply))
     elif support is Support.UNSUPPORTED:
         check_lacking(row, feature, sim, reply)
     else:

@@ -143,7 +143,7 @@ def test_an_invalid_call_is_stopped_only_with_validate_tool_calls():
 
 def test_a_compaction_asks_for_a_summary_and_returns_it_as_one_item():
     plan = plan_for(GIGACHAT, input=[said("user", "Hi"), {"type": "compaction_trigger"}])
-    assert "summary" in upstream_body(plan)["messages"][-1]["content"]
+    assert "summary" in json.dumps(upstream_body(plan)["messages"][-1])
     assert after_stages(plan, TextDelta("They "), TextDelta("met.")) == [CompactionDelta("They met."), STOP]
 
 

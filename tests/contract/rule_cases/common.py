@@ -69,12 +69,12 @@ CASES = {
     ),
     "reply.extra_calls_dropped": Case(
         {"tools": [WEATHER, CLOCK], "parallel_tool_calls": False},
-        lacks("parallel_tool_calls"),
-        "gigachat-v2",
+        lambda request: request.body["parallel_tool_calls"] is False,
+        "openai-chat",
         reply=Reply(calls=[Call("weather", {"city": "Omsk"}), Call("clock")]),
     ),
     "reply.code_fence_removed": Case(
-        {"text": {"format": {"type": "json_object"}}}, says("one JSON object"), "anthropic", reply="```json\n{}\n```"
+        {"text": {"format": {"type": "json_object"}}}, lambda request: request.seen.schema, reply="```json\n{}\n```"
     ),
     "media.detail_ignored": Case({"input": [user(image(detail="high"))]}, lambda request: len(request.seen.media) == 1),
     "media.converted": Case(
