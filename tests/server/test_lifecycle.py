@@ -147,16 +147,16 @@ def test_a_websocket_turn_and_a_background_job_are_waited_for_and_then_failed(la
 TELLING = """
 from contextlib import asynccontextmanager
 from gateway.cli import main
-from gateway.routing.table import Routes
+from gateway.routing.table import RouteTable
 from gateway.telemetry.log import log
 
 @asynccontextmanager
-async def running(self, inner=Routes.running):
+async def running(self, inner=RouteTable.running):
     async with inner(self):
         yield
     log.info("The app shuts down.")
 
-Routes.running = running
+RouteTable.running = running
 main()
 """
 

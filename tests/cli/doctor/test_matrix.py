@@ -84,8 +84,9 @@ def test_a_validator_that_stops_everything_is_our_fault_and_not_the_models(matri
 
 def test_a_missing_or_a_wrong_call_that_goes_unchecked_is_our_fault(matrix, monkeypatch):
     monkeypatch.setattr(ToolCallValidator, "_check_choice", lambda *_: None)
-    assert matrix(able_but(2, "No.")).verdicts == all_pass_but(case_2="fault")
-    assert matrix(able_but(7, Reply(calls=[PARIS]))).verdicts == all_pass_but(case_7="fault")
+    # The same method finds an unknown tool, so case 5 fails too.
+    assert matrix(able_but(2, "No.")).verdicts == all_pass_but(case_2="fault", case_5="fault")
+    assert matrix(able_but(7, Reply(calls=[PARIS]))).verdicts == all_pass_but(case_5="fault", case_7="fault")
 
 
 def test_a_call_that_is_lost_on_the_way_is_our_fault(matrix, monkeypatch):
