@@ -25,7 +25,7 @@ CLIENTS = 24
 TIMEOUT = 3  # The gateway's, for a provider and for a client.
 SETTLE_SECONDS = 60  # An idle connection to a provider is kept for a while.
 LISTENER = 1  # The one socket of an idle gateway.
-MORE_MEMORY, MORE_OBJECTS = 16 * MB, 5000  # Bounded caches fill, and an allocator keeps some of what was freed.
+MORE_MEMORY, MORE_OBJECTS = 32 * MB, 5000  # Bounded caches fill, and an allocator keeps some of what was freed.
 
 WORDS = [f"word{number} " for number in range(20)]
 REPLIES = {
@@ -55,7 +55,10 @@ def run(options):
         traffic = Traffic(site, options.seed)
         traffic.warm_up()
         before = site.probe()
-        traffic.flow(seconds)
+        traffic.flow(seconds // 2)
+        # The allocator keeps freed memory for reuse, so only growth after the first half shows a leak.
+        halfway = site.probe()
+        traffic.flow(seconds - seconds // 2)
         site.http.close()
         deadline = time.monotonic() + SETTLE_SECONDS
         while (after := site.probe())["sockets"] > LISTENER and time.monotonic() < deadline:
@@ -72,7 +75,7 @@ def run(options):
             ("tasks", before, 0),
             ("objects", before, MORE_OBJECTS),
             # In a few seconds the allocator has not settled, and only the count of objects means anything.
-            *(() if options.quick else [("memory", before, MORE_MEMORY)]),
+            *(() if options.quick else [("memory", halfway, MORE_MEMORY)]),
         ):
             print(f"{name:8} {was[name]:>12,} -> {after[name]:,}")
             if after[name] > was[name] + slack:

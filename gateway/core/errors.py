@@ -122,6 +122,17 @@ class ConfigError(Exception):
     """Its text names the setting or the line, and the cure."""
 
 
+def drop_tracebacks(error: BaseException | None) -> None:
+    """Frees the frames that a handled error and its causes refer to.
+
+    The frames hold the request's body, and often the error itself. Only the garbage collector frees such a cycle.
+    """
+    while error is not None:
+        cause = error.__cause__ or error.__context__
+        error.__traceback__ = error.__cause__ = error.__context__ = None
+        error = cause
+
+
 def invalid(param: str | None, message: str) -> GatewayError:
     return GatewayError(ErrorCode.INVALID_REQUEST, _about(param, message), param)
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from gateway.core.context import RequestContext
 from gateway.core.environment import Environment
-from gateway.core.errors import ConfigError
+from gateway.core.errors import ConfigError, drop_tracebacks
 from gateway.telemetry.exporters import exporter_classes
 from gateway.telemetry.log import log_fault, log_request
 from gateway.telemetry.metrics import metrics
@@ -25,6 +25,7 @@ def finish_request(context: RequestContext, method: str, route: str, status: int
             # The others must still run: one of them gives a key's slot back.
             log_fault(context, fault)
     context.on_end.clear()  # A step may hold the whole turn, and an idle connection keeps its last context.
+    drop_tracebacks(context.error)
 
 
 @contextmanager

@@ -1,7 +1,5 @@
 """What a serving process asks of the system, and what it gives back."""
 
-import gc
-import platform
 import resource
 import sys
 import weakref
@@ -10,7 +8,6 @@ import psutil
 import pytest
 
 from gateway.core.context import RequestContext
-from gateway.server.process import resources
 from gateway.telemetry import finish_request
 
 WITH_FEW_FILES = """
@@ -31,27 +28,6 @@ def test_the_soft_limit_on_open_files_is_raised_as_far_as_the_hard_one_allows(se
     hard = min(1000, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
     gateway = serve({}, program=("-c", WITH_FEW_FILES.format(hard=hard)))
     assert psutil.Process(gateway.child.pid).rlimit(resource.RLIMIT_NOFILE) == (hard, hard)
-
-
-def test_a_cycle_goes_within_a_minute_however_few_objects_are_made():
-    body = Body()
-    body.itself, gone = body, weakref.ref(body)
-    gc.collect()  # It is now among the old.
-    del body
-    for second in range(1, 61):
-        resources.collect_garbage(second)
-    assert gone() is None
-
-
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators are left to themselves")
-def test_memory_freed_below_what_is_still_held_goes_back_to_the_system_within_five_seconds():
-    # Each piece is too small for a mapping of its own, and those that stay pin the heap.
-    pieces = [b"x" * 100_000 for _ in range(1000)]
-    pieces = pieces[99::100]
-    before = psutil.Process().memory_info().rss
-    for second in range(1, 6):
-        resources.collect_garbage(second)
-    assert before - psutil.Process().memory_info().rss > 80_000_000
 
 
 def test_a_recorded_request_lets_go_of_what_its_last_steps_held():

@@ -92,7 +92,6 @@ class Server(uvicorn.Server):
         if self._ticks % 10 == 0:
             self._watchdog.check(self.server_state.connections, time.monotonic())
             self._publish_counts()
-            resources.collect_garbage(second=self._ticks // 10)
             self.should_exit |= self._parent not in (None, os.getppid())
         return await super().on_tick(counter)
 
