@@ -4,7 +4,7 @@ New input reaches the model whole, or the request is refused. Older input is rep
 again on every turn, and a refusal would end the conversation.
 """
 
-from gateway.core.turn import CompactionSummary, Media, ToolResult, Turn
+from gateway.core.turn import CompactionSummary, Media, Text, ToolResult, Turn
 
 
 class NewInput:
@@ -13,7 +13,11 @@ class NewInput:
         self.is_first_turn = not turn.compact
         self._attached: set[str] = set()  # The paths of the attachments in messages.
         self._returned: set[str] = set()  # The paths of those in tool results.
-        for message in () if turn.compact else reversed(turn.messages):
+        messages = [] if turn.compact else turn.messages
+        # A last message with only the assistant's text is a prefill: the start of an answer that is still to come.
+        if messages and messages[-1].role == "assistant" and all(isinstance(part, Text) for part in messages[-1].parts):
+            messages, self.is_first_turn = messages[:-1], False
+        for message in reversed(messages):
             for part in message.parts:
                 if isinstance(part, Media):
                     self._attached.add(part.path)

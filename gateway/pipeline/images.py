@@ -18,7 +18,11 @@ def convert(data: bytes) -> tuple[str, bytes]:
             if opened.width * opened.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             has_more_frames = getattr(opened, "is_animated", False)
-            picture = ImageOps.exif_transpose(opened).convert("RGBA" if opened.has_transparency_data else "RGB")
+            picture = ImageOps.exif_transpose(opened)
+            if picture.mode.startswith("I;16"):
+                # Pillow does not scale 16-bit grey values. It clips them, which makes a scan all white.
+                picture = picture.convert("I").point(lambda value: value / 256)
+            picture = picture.convert("RGBA" if opened.has_transparency_data else "RGB")
     except Image.DecompressionBombError:
         raise ValueError(f"it has more than {MAX_PIXELS // 10**6} million pixels") from None
     except (OSError, ValueError, SyntaxError, EOFError):

@@ -28,7 +28,9 @@ _TYPES = (
 )
 _SIZES: dict[MediaKind, int] = {"image": 15 * MEGABYTE, "audio": 35 * MEGABYTE, "document": 40 * MEGABYTE}
 
-MEDIA = MediaRules({mime: _SIZES[kind_of(mime)] for mime in _TYPES}, max_images=10, max_total=80 * MEGABYTE - 1)
+MEDIA = MediaRules(
+    {mime: _SIZES[kind_of(mime)] for mime in _TYPES}, max_images=10, max_total=80 * MEGABYTE - 1, needs_utf8=False
+)
 
 
 def gigachat_mime_type(mime: str) -> str:

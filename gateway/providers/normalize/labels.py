@@ -27,6 +27,10 @@ def from_user(content: list[Content]) -> list[Content]:
     return _escaped(content, _OPERATOR_TAG)
 
 
+def escape_user_text(text: str) -> str:
+    return _OPERATOR_TAG.sub("&lt;", text)
+
+
 def author_line(name: str) -> str:
     return f"[Author: {_quoted(name)}]"
 

@@ -15,6 +15,7 @@ from gateway.core.settings import MEGABYTE
 from gateway.core.turn import Media, MediaKind, Text
 from gateway.providers.normalize.conversation import Attachment, Content, kind_of
 from gateway.providers.normalize.labels import file_line
+from gateway.providers.normalize.text_files import is_text, to_utf8
 from gateway.providers.plan_builder import PlanBuilder
 
 _SAME_TYPE = {
@@ -51,6 +52,7 @@ class MediaRules(Struct, frozen=True):
     file_ids: bool = False  # It takes the ids of files that were put there without the gateway.
     max_images: int = 500  # In one request.
     max_total: int = 70 * MEGABYTE
+    needs_utf8: bool = True  # False if the provider stores a text file as it is and reads it by itself.
 
 
 def attach(media: Media, accepted: MediaRules, builder: PlanBuilder) -> Content:
@@ -135,6 +137,10 @@ def _inline(media: Media, accepted: MediaRules, builder: PlanBuilder) -> Content
     if convertible:
         builder.pending_downloads.append(media)
         return _NOT_YET
+    if accepted.needs_utf8 and is_text(mime):
+        header = (media.url or "")[:300].partition(",")[0]
+        if (text := to_utf8(data, header, media.path)) != data:
+            data, payload = text, binascii.b2a_base64(text, newline=False).decode()
     return Attachment(media, mime, data, payload)
 
 

@@ -15,7 +15,7 @@ from gateway.providers.normalize.conversation import (
     attachments_of,
     legal_call_id,
 )
-from gateway.providers.normalize.labels import with_file_names
+from gateway.providers.normalize.labels import escape_user_text, with_file_names
 from gateway.providers.openai_chat import rules as own_rules
 from gateway.providers.openai_chat.state import StatePayload, merged, unpack_state
 from gateway.providers.openai_chat.traits import Traits
@@ -126,7 +126,7 @@ class Messages:
         if part.mime in TEXT_TYPES:
             # A file part takes only a PDF.
             heading = f"The file {part.source.filename}:" if part.source.filename else "A file:"
-            return {"type": "text", "text": f"{heading}\n{part.data.decode('utf-8-sig', 'replace')}"}
+            return {"type": "text", "text": escape_user_text(f"{heading}\n{part.data.decode('utf-8-sig')}")}
         return {"type": "file", "file": {"filename": part.source.filename or "file.pdf", "file_data": url_of(part)}}
 
     def _detail(self, image: Attachment) -> Json:

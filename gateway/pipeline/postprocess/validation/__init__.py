@@ -130,10 +130,10 @@ class ToolCallValidator:
             if not tool.schema:
                 continue
             try:
-                keyword = judge.failed_keyword(tool.schema, arguments)
+                keyword = judge.failed_keyword(tool.schema, arguments, strict=bool(tool.strict))
                 if keyword and tool.strict and self._holds_calls:
                     completed[index] = with_missing_nulls(tool.schema, text)
-                    keyword = judge.failed_keyword(tool.schema, _object.decode(completed[index]))
+                    keyword = judge.failed_keyword(tool.schema, _object.decode(completed[index]), strict=True)
             except UncheckableError as error:
                 if not self._holds_calls:
                     continue  # The provider has enforced the schema.

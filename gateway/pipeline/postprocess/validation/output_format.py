@@ -79,7 +79,7 @@ class OutputFormatCheck:
         from gateway.pipeline.postprocess.validation.schemas import BoundedSchemaValidator, UncheckableError
 
         try:
-            keyword = BoundedSchemaValidator().failed_keyword(schema, answer)
+            keyword = BoundedSchemaValidator().failed_keyword(schema, answer, strict=True)
         except UncheckableError as error:
             why = f"the answer cannot be checked, as {error}"
             return None if self._enforced else check.failed(why, self._path, "Fix or simplify the schema.", 400)

@@ -19,8 +19,11 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from gateway.pipeline.postprocess.validation.patterns import for_re2, is_unchecked
+from gateway.pipeline.postprocess.validation.string_formats import has_format
 
 SECONDS = 0.25  # Of processor time, for all the calls of one reply.
+_SECONDS_PER_VALUE = 0.0002  # Added for each value in the reply, so that a long and valid reply passes.
+_MAX_ADDED_SECONDS = 1.75
 _MAX_PATTERN = 10_000
 _MAX_STEPS = 20_000_000  # Of one match at its worst: the size of the program times that of the text.
 _TOO_MUCH = "that would take too long"
@@ -37,15 +40,18 @@ class UncheckableError(Exception):
 class BoundedSchemaValidator:
     def __init__(self) -> None:
         self._deadline = time.thread_time() + SECONDS
+        self._latest_deadline = self._deadline + _MAX_ADDED_SECONDS
 
-    def failed_keyword(self, schema: bytes, arguments: Any) -> str | None:
+    def failed_keyword(self, schema: bytes, arguments: Any, *, strict: bool = False) -> str | None:
         # The library's `unevaluatedProperties` would run the patterns on a backtracking engine.
         if b'"unevaluatedProperties"' in schema and b'"patternProperties"' in schema:
             raise UncheckableError("the schema has both unevaluatedProperties and patternProperties")
-        _deadline.set(self._deadline)
         try:
+            values = msgspec.json.encode(arguments).count(b",")
+            self._deadline = min(self._deadline + values * _SECONDS_PER_VALUE, self._latest_deadline)
+            _deadline.set(self._deadline)
             root = msgspec.json.decode(schema)
-            dialect = _with_safe_patterns(validators.validator_for(root, Draft202012Validator))
+            dialect = _with_safe_patterns(validators.validator_for(root, Draft202012Validator), strict)
             # Given a registry, the library fetches nothing.
             validator = dialect(_timed(root, is_schema=True), registry=Registry())
             error = next(validator.iter_errors(_timed(arguments, is_schema=False)), None)
@@ -148,12 +154,19 @@ def _multiple_of(validator: Any, step: Any, value: Any, schema: Any) -> Iterator
         yield ValidationError("not a multiple")
 
 
+def _format(validator: Any, name: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+    if isinstance(value, str) and isinstance(name, str) and not has_format(value, name):
+        yield ValidationError("wrong format")
+
+
 @functools.cache
-def _with_safe_patterns(dialect: Any) -> Any:
+def _with_safe_patterns(dialect: Any, checks_formats: bool) -> Any:
     keywords = {
         "multipleOf": _multiple_of,
         "pattern": _pattern,
         "patternProperties": _pattern_properties,
         "additionalProperties": _additional_properties,
     }
+    if checks_formats:
+        keywords["format"] = _format
     return validators.extend(dialect, keywords)  # type: ignore[no-untyped-call]
