@@ -117,7 +117,7 @@ def test_a_failed_websocket_turn_or_background_job_leaves_no_cycle(lab):
     with types_left_in_cycles() as left:
         sim.script(Fault.status(400), Fault.status(400))
         with socket_to(gateway) as socket:
-            assert socket.ask().error
+            assert "error" in socket.ask()
         job = gateway.http.post("/responses", json={**gateway.defaults, "input": "Hi", "background": True})
         assert ended(gateway, job.json()["id"])["status"] == "failed"
         assert gateway.ask().status == "completed"
