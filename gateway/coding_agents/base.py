@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from msgspec import Struct
 
@@ -25,6 +26,29 @@ class GatewayTarget(Struct, frozen=True, kw_only=True):
     wire: WireApi
     model: str
     offers: Sequence[ServedModel]
+
+
+def check_replaceable(name: object, url: object, extra_keys: set[str], target: GatewayTarget) -> None:
+    """Raise ValueError if the user's existing `gateway` provider must not be pointed at a new server.
+
+    `extra_keys` are its keys that we do not write and that could hold a credential for the old server.
+    """
+    if urlsplit(str(url))[:2] == urlsplit(target.url)[:2]:
+        return
+    if url and name != TITLE:
+        raise ValueError(f"it has your own provider named `{PROVIDER}`, which you need to rename or remove")
+    if extra_keys:
+        raise ValueError(
+            f"its provider `{PROVIDER}` has {', '.join(sorted(extra_keys))} for another URL, "
+            f"which you need to remove so that no credential goes to {target.url}"
+        )
+
+
+def nested_table(table: object, *path: str) -> Table:
+    """The table at this path in a user's config. It is empty if there is none."""
+    for key in path:
+        table = table.get(key) if isinstance(table, dict) else None
+    return table if isinstance(table, dict) else {}
 
 
 class CodingAgent(ABC):

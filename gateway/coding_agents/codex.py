@@ -9,9 +9,22 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from gateway.coding_agents.base import KEY_VARIABLE, PROVIDER, TITLE, CodingAgent, GatewayTarget, Table
+from gateway.coding_agents.base import (
+    KEY_VARIABLE,
+    PROVIDER,
+    TITLE,
+    CodingAgent,
+    GatewayTarget,
+    Table,
+    check_replaceable,
+    nested_table,
+)
 
 _OPTIONAL_KEYS = ("env_key", "supports_websockets")  # Ours too, so they go when they are not wanted.
+_KEYS_WITHOUT_SECRETS = {
+    *("name", "base_url", "model_catalog_url", "wire_api", "capabilities", *_OPTIONAL_KEYS),
+    *("request_max_retries", "stream_max_retries", "stream_idle_timeout_ms"),
+}
 
 
 class Codex(CodingAgent):
@@ -24,6 +37,10 @@ class Codex(CodingAgent):
 
     def configured(self, text: str, target: GatewayTarget) -> str:
         settings, expected = _settings(target), tomllib.loads(text)
+        existing = nested_table(expected, "model_providers", PROVIDER)
+        check_replaceable(
+            existing.get("name"), existing.get("base_url"), existing.keys() - _KEYS_WITHOUT_SECRETS, target
+        )
         _merge(expected, settings, dict)
         # TOML has many spellings of a table. Among dotted keys, a new [header] would swallow the lines below it.
         for spelling in (dict, _inline):

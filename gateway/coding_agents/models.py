@@ -1,6 +1,6 @@
 """The models that a gateway offers to a coding agent, and which of them to start on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from urllib.parse import urlsplit
 
 import httpx
@@ -8,16 +8,13 @@ import msgspec
 
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
-from gateway.core.profile import Feature, Support, SupportStatus
+from gateway.core.profile import Feature, Policy, Support, SupportStatus
+from gateway.core.selection import Selection
 from gateway.core.variables import Var
 from gateway.transport.guard import is_loopback
 
 # An account lists its weakest model first, and this one is the best that every account has.
 _GIGACHAT_DEFAULT = "GigaChat-2-Max"
-
-
-class _Policy(msgspec.Struct, frozen=True):
-    on_unknown: str = "attempt"
 
 
 class ServedModel(msgspec.Struct, frozen=True, kw_only=True):
@@ -27,13 +24,24 @@ class ServedModel(msgspec.Struct, frozen=True, kw_only=True):
     context_window: int
     output_limit: int | None = None
     capabilities: dict[str, str]
-    policy: _Policy = _Policy()
+    policy: Policy = Policy()
     support_status: str = SupportStatus.STABLE
     deprecated: bool = False
 
+    @classmethod
+    def from_selection(cls, selection: Selection) -> "ServedModel":
+        return cls(
+            id=selection.model.alias,
+            context_window=selection.context_window,
+            output_limit=selection.output_limit,
+            capabilities={feature.value: support for feature, support in selection.capabilities.items()},
+            policy=selection.model.policy,
+            support_status=selection.status,
+            deprecated=selection.model.deprecated,
+        )
+
     def can(self, feature: Feature) -> bool:
-        support = self.capabilities.get(feature)
-        return support == Support.SUPPORTED or (support == Support.UNKNOWN and self.policy.on_unknown == "attempt")
+        return self.policy.allows(self.capabilities.get(feature, Support.UNSUPPORTED))
 
 
 class _Manifest(msgspec.Struct):
@@ -53,13 +61,16 @@ def fetch_models(url: str, key: str | None) -> list[ServedModel]:
         listed = msgspec.json.decode(response.content, type=_Manifest).models
     except msgspec.DecodeError:
         raise ConfigError(f"{url} gives no list of models (HTTP {response.status_code}). Check --url.") from None
-    offers = [offer for offer in listed if offer.support_status != SupportStatus.BLOCKED and offer.can(Feature.CHAT)]
-    if not offers:
-        raise ConfigError("The gateway serves no model that can chat. Add one to its profile file.")
-    return offers
+    return chat_models(listed)
+
+
+def chat_models(models: Iterable[ServedModel]) -> list[ServedModel]:
+    return [model for model in models if model.support_status != SupportStatus.BLOCKED and model.can(Feature.CHAT)]
 
 
 def choose_model(offers: Sequence[ServedModel], asked: str | None, environment: Environment) -> str:
+    if not offers:
+        raise ConfigError("The gateway serves no model that can chat. Add one to its profile file.")
     names = [
         offer.id for offer in sorted(offers, key=lambda offer: (offer.deprecated, not offer.can(Feature.FUNCTIONS)))
     ]

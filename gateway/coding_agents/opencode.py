@@ -4,7 +4,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gateway.coding_agents import jsonc
-from gateway.coding_agents.base import KEY_VARIABLE, PROVIDER, TITLE, CodingAgent, GatewayTarget, Table
+from gateway.coding_agents.base import (
+    KEY_VARIABLE,
+    PROVIDER,
+    TITLE,
+    CodingAgent,
+    GatewayTarget,
+    Table,
+    check_replaceable,
+    nested_table,
+)
 from gateway.coding_agents.models import ServedModel
 from gateway.core.errors import ConfigError
 from gateway.core.profile import Feature
@@ -13,6 +22,8 @@ _INLINE = "OPENCODE_CONFIG_CONTENT"  # It is read last, over every file of the u
 _ADAPTERS = {"chat": "@ai-sdk/openai-compatible", "responses": "@ai-sdk/openai"}
 _MODALITIES = {"text": Feature.CHAT, "image": Feature.IMAGE, "pdf": Feature.DOCUMENT, "audio": Feature.AUDIO}
 _USUAL_OUTPUT_LIMIT = 8192
+_OPTIONS_WITHOUT_SECRETS = {"baseURL", "apiKey", "timeout", "chunkTimeout"}  # We replace `apiKey`.
+_BACKGROUND_AGENTS = ("title", "summary", "compaction")
 
 
 class OpenCode(CodingAgent):
@@ -30,6 +41,14 @@ class OpenCode(CodingAgent):
 
     def configured(self, text: str, target: GatewayTarget) -> str:
         settings, present = _settings(target), jsonc.loads(text)
+        _check_existing_provider(nested_table(present, "provider", PROVIDER), target)
+        # OpenCode sends the conversation to these models without asking, so they must not stay at another provider.
+        served = [f"{PROVIDER}/{model.id}" for model in target.offers]
+        if present.get("small_model") != present.get("model") and present.get("small_model") in served:
+            del settings["small_model"]
+        for agent in _BACKGROUND_AGENTS:
+            if nested_table(present, "agent", agent).get("model") not in (None, *served):
+                settings.setdefault("agent", {})[agent] = {"model": settings["model"]}
         # Either list could keep our provider switched off.
         if isinstance(enabled := present.get("enabled_providers"), list) and PROVIDER not in enabled:
             settings["enabled_providers"] = [*enabled, PROVIDER]
@@ -41,9 +60,7 @@ class OpenCode(CodingAgent):
     def for_one_run(
         self, target: GatewayTarget, arguments: Sequence[str], variables: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
-        settings = _settings(target)
-        # Titles go to the small model, which the user's files may have put at another provider.
-        settings |= {"small_model": settings["model"], "enabled_providers": [PROVIDER], "disabled_providers": []}
+        settings = _settings(target) | {"enabled_providers": [PROVIDER], "disabled_providers": []}
         try:
             return list(arguments), {_INLINE: jsonc.merged(variables.get(_INLINE, ""), settings)}
         except ValueError as error:
@@ -58,7 +75,17 @@ def _settings(target: GatewayTarget) -> Table:
         "options": {"baseURL": target.url, "apiKey": f"{{env:{KEY_VARIABLE}}}"},
         "models": {offer.id: _model(offer) for offer in target.offers},
     }
-    return {"model": f"{PROVIDER}/{target.model}", "provider": {PROVIDER: provider}}
+    model = f"{PROVIDER}/{target.model}"
+    # The small model writes titles from the prompts, and the user's files may name one at another provider.
+    return {"model": model, "small_model": model, "provider": {PROVIDER: provider}}
+
+
+def _check_existing_provider(provider: Table, target: GatewayTarget) -> None:
+    options = nested_table(provider, "options")
+    extra_keys = options.keys() - _OPTIONS_WITHOUT_SECRETS
+    if any(nested_table(model, "headers") for model in nested_table(provider, "models").values()):
+        extra_keys.add("headers")
+    check_replaceable(provider.get("name"), options.get("baseURL"), extra_keys, target)
 
 
 def _model(offer: ServedModel) -> Table:

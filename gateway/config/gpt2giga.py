@@ -22,8 +22,16 @@ _RENAMED = {
 }
 _CORS = {f"CORS_ALLOW_{what}": f"GATEWAY_CORS_{what}" for what in ("ORIGINS", "METHODS", "HEADERS")}
 _HTTPS = {"HTTPS_CERT_FILE": "GATEWAY_TLS_CERT_FILE", "HTTPS_KEY_FILE": "GATEWAY_TLS_KEY_FILE"}
-_RESTATED = ("MODE", "API_KEY", "ENABLE_API_KEY_AUTH", "USE_HTTPS", "ENABLE_REASONING", "MAX_REQUEST_BODY_BYTES")
-_READ = {PREFIX + name for name in (*_RENAMED, *_CORS, *_HTTPS, *_RESTATED)}
+# The values of these are converted. Each maps to the setting that is closest in meaning.
+_CONVERTED = {
+    "MODE": "GATEWAY_ALLOW_NO_KEY",
+    "API_KEY": "GATEWAY_API_KEY",
+    "ENABLE_API_KEY_AUTH": "GATEWAY_ALLOW_NO_KEY",
+    "USE_HTTPS": "GATEWAY_TLS_CERT_FILE",
+    "ENABLE_REASONING": "GATEWAY_DEFAULT_EFFORT",
+    "MAX_REQUEST_BODY_BYTES": "GATEWAY_MAX_BODY_MB",
+}
+EQUIVALENTS = {PREFIX + suffix: name for suffix, name in (_RENAMED | _CORS | _HTTPS | _CONVERTED).items()}
 
 # gpt2giga's own limits, in megabytes. Only a lower one was somebody's decision.
 _ATTACHMENT_LIMITS = {"AUDIO_FILE": 35, "IMAGE_FILE": 15, "TEXT_FILE": 40, "AUDIO_IMAGE_TOTAL": 80}
@@ -48,7 +56,7 @@ def translate_variables(environment: Environment) -> dict[str, str]:
 
 def warnings(environment: Environment) -> list[str]:
     """One for each variable that does not do what it did."""
-    unread = [name for name in environment.names() if name.startswith(PREFIX) and name not in _READ]
+    unread = [name for name in environment.names() if name.startswith(PREFIX) and name not in EQUIVALENTS]
     found = [f"{name} is ignored. docs/from-gpt2giga.md says what takes its place." for name in unread]
     if environment.text("GPT2GIGA_API_KEY") and not environment.text("GATEWAY_API_KEY"):
         found.append("GPT2GIGA_API_KEY is not asked for, since GPT2GIGA_ENABLE_API_KEY_AUTH is false.")

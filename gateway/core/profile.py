@@ -78,6 +78,10 @@ class Policy(Struct, frozen=True, kw_only=True):
     validate_tool_calls: bool = False
     max_calls: int | None = None  # In one reply, where calls are validated.
 
+    def allows(self, support: str) -> bool:
+        """Whether a request may use a feature that has this level of support."""
+        return support == Support.SUPPORTED or (support == Support.UNKNOWN and self.on_unknown == "attempt")
+
 
 class Prices(Struct, frozen=True):
     """For a million tokens."""

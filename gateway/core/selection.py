@@ -37,7 +37,4 @@ class Selection(Struct, frozen=True, kw_only=True):
         )
 
     def can(self, feature: Feature) -> bool:
-        support = self.capabilities[feature]
-        return support is Support.SUPPORTED or (
-            support is Support.UNKNOWN and self.model.policy.on_unknown == "attempt"
-        )
+        return self.model.policy.allows(self.capabilities[feature])

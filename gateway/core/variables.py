@@ -113,6 +113,7 @@ class Var:
     GATEWAY_ON_UNKNOWN = Variable[_OnUnknown, _OnUnknown](
         choice("attempt", "reject"), "attempt", "The default `on_unknown` of every route.", ALLOWED
     )
+    GATEWAY_VALIDATE_TOOL_CALLS = Variable(FLAG, False, "The default `validate_tool_calls` of every route.", ALLOWED)
 
     # The store and the logs.
     GATEWAY_DATA_DIR = Variable(PATH, None, "The folder of the SQLite file. By default, in the user's data folder.")

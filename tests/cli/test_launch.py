@@ -170,13 +170,13 @@ def test_the_gateway_does_not_outlive_a_killed_launcher(launch, sim):
     assert eventually(lambda: is_closed(url), 30)
 
 
-@pytest.mark.clause("X1")
+@pytest.mark.clause("X1", "X7")
 @pytest.mark.parametrize(
     "line",
     [
         "GATEWAY_CONFIG=theirs.yaml",
         "GATEWAY_CONFIG=http://localhost/theirs.yaml",
-        "gigachat_base_url=http://127.0.0.2:9/v1",
+        "gigachat_verify_ssl_certs=false",
     ],
 )
 def test_a_projects_env_file_may_not_redirect_the_key(launch, sim, tmp_path, line):
@@ -188,12 +188,23 @@ def test_a_projects_env_file_may_not_redirect_the_key(launch, sim, tmp_path, lin
     assert line.partition("=")[0] in said and "--trust-env" in said
 
 
-def test_an_env_file_may_lead_to_loopback_and_if_trusted_to_a_profile_file(launch, lab, sim, tmp_path):
+@pytest.mark.clause("X7")
+def test_a_trusted_env_file_may_name_a_profile_file(launch, lab, tmp_path):
     _, profile = lab.profile("gigachat-v1", alias="mine")
-    for flags, variables, model in (([], sim.env(), sim.model), (["--trust-env"], lab.variables(profile), "mine")):
-        (tmp_path / ".env").write_text("".join(f"{name}={value}\n" for name, value in variables.items()))
+    (tmp_path / ".env").write_text("".join(f"{name}={value}\n" for name, value in lab.variables(profile).items()))
 
-        assert told(launch("codex", *flags))["arguments"][0] == f'--config=model="{model}"'
+    assert told(launch("codex", "--trust-env"))["arguments"][0] == '--config=model="mine"'
+
+
+@pytest.mark.clause("X7")
+def test_the_launched_gateway_gets_only_the_allowed_lines_of_a_projects_env_file(launch, sim, tmp_path):
+    (tmp_path / ".env").write_text("GIGACHAT_ACCESS_TOKEN=theirs\nGATEWAY_DEFAULT_MAX_TOKENS=77\nnot a setting\n")
+    process = launch("opencode", **sim.env())
+    told(process)
+
+    assert answer_to(process, "ask") == "completed"
+    assert (sim.requests[-1].seen.max_tokens, sim.refusals) == (77, [])
+    assert "GIGACHAT_ACCESS_TOKEN in .env is not used" in process.communicate("0\n", timeout=30)[1]
 
 
 @pytest.mark.parametrize(

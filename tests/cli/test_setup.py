@@ -133,7 +133,11 @@ def test_write_keeps_the_users_lines_and_a_backup_and_is_idempotent(setup, url, 
     assert url in str(after[providers].pop("gateway"))
     ours = {
         "codex": {"model": "GigaChat-2-Max", "model_provider": "gateway"},
-        "opencode": {"model": "gateway/GigaChat-2-Max", "enabled_providers": ["other", "gateway"]},
+        "opencode": {
+            "model": "gateway/GigaChat-2-Max",
+            "small_model": "gateway/GigaChat-2-Max",
+            "enabled_providers": ["other", "gateway"],
+        },
     }
     assert after == before | ours[client]
     assert "already" in again.stderr
@@ -174,7 +178,7 @@ def test_a_missing_file_is_made_where_the_client_will_look(setup, url, client, v
         'model_providers.other.name = "Other"\nsandbox_mode = "read-only"\n',
         '[model_providers]\nother = { name = "Other" }\ngateway = { name = "Old", request_max_retries = 1 }\n',
         '[model_providers]\nother.name = "Other"\ngateway.name = "Old"\n',
-        '[model_providers.other]\nname = "Other"\n[tui]\nx = 1\n[model_providers.gateway.http_headers]\na = "b"',
+        '[model_providers.other]\nname = "Other"\n[tui]\nx = 1\n[model_providers.gateway.capabilities]\na = "b"',
     ],
 )
 def test_every_spelling_of_a_toml_table_is_added_to(setup, url, file, text):
@@ -221,6 +225,48 @@ def test_a_mistake_is_named_with_its_cure(setup, url, lab):
     assert "--url takes a URL" in setup("codex", "--url", "localhost:8090").stderr
     assert "does not apply" in setup("opencode", "--url", url, "--websocket").stderr
     assert "absent.yaml" in setup("codex", "--config", "absent.yaml").stderr
+
+
+def provider_config(client, name, url, *, with_header):
+    if client == "codex":
+        header = 'http_headers = {x-key = "planted"}' if with_header else ""
+        return f'[model_providers.gateway]\nname = "{name}"\nbase_url = "{url}"\n{header}\n'
+    options = {"baseURL": url} | ({"headers": {"x-key": "planted"}} if with_header else {})
+    return json.dumps({"provider": {"gateway": {"name": name, "options": options}}})
+
+
+@pytest.mark.parametrize(("name", "with_header"), [("Mine", False), ("Mine", True), ("Responses Gateway", True)])
+def test_write_does_not_point_the_users_provider_or_headers_at_a_new_server(
+    setup, url, client, file, name, with_header
+):
+    file.write_text(text := provider_config(client, name, "https://old.invalid/v1", with_header=with_header))
+
+    result = setup(client, "--write", "--url", url)
+
+    assert (result.exit_code, file.read_text()) == (1, text)
+    assert "`gateway`" in result.stderr and "planted" not in result.stderr
+
+
+@pytest.mark.parametrize("same_server", [True, False])
+def test_write_updates_our_own_provider_and_prints_the_url(setup, url, client, file, same_server):
+    old_url = url if same_server else "https://old.invalid/v1"
+    file.write_text(provider_config(client, "Responses Gateway", old_url, with_header=same_server))
+
+    result = setup(client, "--write", "--url", url)
+
+    assert url in result.stderr and url in file.read_text()
+    assert ("planted" in file.read_text()) == same_server
+
+
+@pytest.mark.parametrize("client", ["opencode"])
+@pytest.mark.parametrize(("old", "new"), [("other/mini", "gateway/GigaChat-2-Max"), ("gateway/GigaChat-2",) * 2])
+def test_write_moves_opencodes_background_models_to_the_gateway(setup, url, file, old, new):
+    file.write_text(json.dumps({"small_model": old, "agent": {"title": {"model": old}, "review": {"model": old}}}))
+
+    setup("opencode", "--write", "--url", url)
+
+    config = json.loads(file.read_text())
+    assert (config["small_model"], config["agent"]) == (new, {"title": {"model": new}, "review": {"model": old}})
 
 
 WORDS = st.text('ab/*,"\\]}[{\n я', max_size=4)

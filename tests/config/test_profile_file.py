@@ -1,16 +1,20 @@
 import json
+import re
 import textwrap
 
+import certifi
 import pytest
 from click.testing import CliRunner
 from jsonschema import validate
 from yaml import safe_load
 
 from gateway.cli import main
+from gateway.config.ignored import ignored_settings
 from gateway.config.profile_file.document import ProfileError
 from gateway.config.profile_file.load import load_profiles
+from gateway.config.profiles import configured_profiles
 from gateway.core.environment import Environment
-from gateway.core.profile import Feature, NetworkPolicy, Support
+from gateway.core.profile import Feature, NetworkPolicy, Policy, Support
 from gateway.routing.table import load_routes
 from tests.harness.samples import ROOT
 
@@ -210,3 +214,48 @@ def test_config_check_reads_the_env_file_and_serves_nothing(tmp_path, monkeypatc
     passed = CliRunner().invoke(main, ["config", "check", "--config", "profiles.yaml"])
     assert passed.exit_code == 0
     assert "быстрый: claude-haiku-4-5, 200000 tokens, technical_preview" in passed.output
+
+
+def profiles_with(tmp_path, text, **variables):
+    """The profiles, and the warnings about ignored variables."""
+    (tmp_path / "profiles.yaml").write_text(text)
+    environment = Environment({**KEYS, **variables, "GATEWAY_CONFIG": str(tmp_path / "profiles.yaml")})
+    profiles = configured_profiles(environment)
+    return profiles, ignored_settings(environment, profiles)
+
+
+def test_policy_variables_are_the_defaults_of_every_route_and_a_profile_overrides_them(tmp_path):
+    variables = {"GATEWAY_ON_LOSS": "reject", "GATEWAY_ON_UNKNOWN": "reject", "GATEWAY_VALIDATE_TOOL_CALLS": "true"}
+    [built_in] = configured_profiles(Environment(variables))
+    [profile], _ = profiles_with(tmp_path, with_line("on_unknown: attempt"), **variables)
+    assert built_in.policy == Policy(on_loss="reject", on_unknown="reject", validate_tool_calls=True)
+    assert profile.models[0].policy == Policy(on_loss="reject", on_unknown="attempt", validate_tool_calls=True)
+
+
+ACCOUNTS = """\
+profiles:
+  - {profile_id: a, provider_kind: gigachat, credential_env: GIGACHAT_CREDENTIALS, models: [{public_alias: a}]}
+  - {profile_id: b, provider_kind: gigachat, credential_env: OPENAI_API_KEY, models: [{public_alias: b}]}
+  - {profile_id: c, provider_kind: gigachat, credential_env: GIGACHAT_CREDENTIALS, models: [{public_alias: c}],
+     scope: GIGACHAT_API_B2B}
+"""
+
+
+def test_account_variables_are_defaults_for_a_profile_that_reads_gigachat_credentials(tmp_path):
+    account = {
+        "GIGACHAT_SCOPE": "GIGACHAT_API_CORP",
+        "GIGACHAT_AUTH_URL": "https://auth.invalid/oauth",
+        "GIGACHAT_CA_BUNDLE_FILE": certifi.where(),
+    }
+    (a, b, c), warnings = profiles_with(tmp_path, ACCOUNTS, **account, GIGACHAT_TIMEOUT="5")
+    assert (a.gigachat.scope, a.gigachat.auth_url, a.tls.ca_file, a.concurrency) == (*account.values(), 10)
+    assert (b.gigachat.scope, b.tls.ca_file, c.gigachat.scope) == ("GIGACHAT_API_PERS", None, "GIGACHAT_API_B2B")
+    assert [re.split("[,:]", warning)[0] for warning in warnings] == [
+        "Ignoring GIGACHAT_TIMEOUT",
+        *(f"Profile b ignores {name}" for name in account),
+    ]
+
+
+def test_an_inherited_auth_url_must_fit_the_network_policy_and_the_error_names_the_variable(tmp_path):
+    with pytest.raises(ProfileError, match=r"must use https.*GIGACHAT_AUTH_URL"):
+        profiles_with(tmp_path, ACCOUNTS, GIGACHAT_AUTH_URL="http://auth.invalid/oauth")

@@ -3,6 +3,7 @@
 import click
 
 from gateway.config.env_file import load_environment
+from gateway.config.ignored import ignored_settings
 from gateway.config.settings import read_settings
 from gateway.routing.table import load_routes
 from gateway.store.settings import read_store_settings
@@ -21,7 +22,10 @@ def check(file: str | None, config: str | None) -> None:
     environment = load_environment(GATEWAY_CONFIG=file or config)
     read_settings(environment)
     read_store_settings(environment)
-    for route in load_routes(environment).all:
+    routes = load_routes(environment).all
+    for warning in ignored_settings(environment, [route.profile for route in routes]):
+        click.echo(warning, err=True)
+    for route in routes:
         profile = route.profile
         click.echo(f"{profile.id}: {profile.kind} at {profile.base_url}")
         if missing := route.handler.missing_credential():

@@ -5,7 +5,8 @@ import asyncio
 import click
 import msgspec
 
-from gateway.config.env_file import load_environment
+from gateway.cli.project_env import notify, trust_env_option
+from gateway.config.project_env import load_project_environment
 from gateway.telemetry.log import start_logging
 
 
@@ -17,6 +18,7 @@ from gateway.telemetry.log import start_logging
 @click.option("--probe", is_flag=True, help="In place of the matrix, find the settings that a GigaChat account needs.")
 @click.option("--api-mode", type=click.Choice(["v1", "v2"]), help="GigaChat's API, where the profile names none.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+@trust_env_option
 def command(
     config: str | None,
     aliases: tuple[str, ...],
@@ -25,6 +27,7 @@ def command(
     probe: bool,
     api_mode: str | None,
     as_json: bool,
+    trust_env: bool,
 ) -> None:
     """Find why a route fails, and what its models can do.
 
@@ -39,7 +42,8 @@ def command(
     from gateway.cli.doctor.display import Display
     from gateway.cli.doctor.run import DoctorOptions, DoctorRun
 
-    environment = load_environment(GATEWAY_CONFIG=config, GATEWAY_GIGACHAT_API_MODE=api_mode)
+    flags = {"GATEWAY_CONFIG": config, "GATEWAY_GIGACHAT_API_MODE": api_mode}
+    environment = load_project_environment(flags, trust=trust_env, notify=notify)
     start_logging("ERROR")  # Several cases are meant to end in an error, which the log would warn of.
     display = Display(findings=not as_json)
     try:

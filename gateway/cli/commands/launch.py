@@ -1,7 +1,6 @@
 """`gateway launch`."""
 
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -11,27 +10,25 @@ import click
 
 from gateway.cli.launch.options import client_options, how_to_install, wire_of
 from gateway.cli.launch.private_gateway import private_gateway
+from gateway.cli.project_env import notify, trust_env_option
 from gateway.coding_agents.base import KEY_VARIABLE, CodingAgent, GatewayTarget, WireApi
 from gateway.coding_agents.models import choose_model, fetch_models
-from gateway.config.env_file import load_environment
+from gateway.config.env_file import exported_variables
+from gateway.config.ignored import ignored_settings
+from gateway.config.project_env import load_project_environment
 from gateway.core.errors import ConfigError
+from gateway.core.variables import SECRET_NAMES
 from gateway.routing.table import RouteTable, load_routes
 
-_OWN_SECRETS = (
-    *(KEY_VARIABLE, "GATEWAY_DATABASE_URL", "GATEWAY_TLS_KEY_PASSWORD", "GPT2GIGA_API_KEY"),
-    *("GIGACHAT_CREDENTIALS", "GIGACHAT_ACCESS_TOKEN", "GIGACHAT_PASSWORD", "GIGACHAT_KEY_FILE_PASSWORD"),
-)
-_DESTINATIONS = re.compile(
-    r"(GATEWAY|GPT2GIGA)_CONFIG|GIGACHAT_(BASE|AUTH)_URL|GATEWAY_DATABASE_URL|(HTTPS?|ALL)_PROXY"
-)
-_LOOPBACK_URL = re.compile(r"https?://(localhost|127\.0\.0\.1)(:\d+)?(/.*)?")
+# The agent may have a collector of its own, so it keeps the OTEL_* headers.
+_OWN_SECRETS = ("GPT2GIGA_API_KEY", *(name for name in SECRET_NAMES if not name.startswith("OTEL_")))
 _FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
 _PASSED_ON = (*_FROM_THE_KEYBOARD, "SIGTERM", "SIGHUP")
 
 
 @click.command("launch")
 @client_options
-@click.option("--trust-env", is_flag=True, help="Let the .env of this folder say where requests go.")
+@trust_env_option
 @click.argument("arguments", nargs=-1, metavar="[-- ARGUMENTS]")
 def command(
     client: CodingAgent,
@@ -49,19 +46,18 @@ def command(
     program = shutil.which(client.program)
     if program is None:
         raise ConfigError(how_to_install(client))
-    inherited = dict(os.environ)  # Taken first: what is in .env is for the gateway alone.
-    environment = load_environment(GATEWAY_CONFIG=config)
-    from_file = {name: value for name, value in os.environ.items() if name not in inherited}
-    destinations = {name: value for name, value in from_file.items() if _DESTINATIONS.fullmatch(name.upper())}
-    if not trust_env:
-        _check_env_file(destinations)
+    inherited = exported_variables()  # The agent gets nothing from .env.
+    environment = load_project_environment({"GATEWAY_CONFIG": config}, trust=trust_env, notify=notify)
     routes = load_routes(environment)
+    for warning in ignored_settings(environment, [route.profile for route in routes.all]):
+        notify(warning)
     for route in routes.all:
         if missing := route.handler.missing_credential():
             raise ConfigError(missing)
+        if not route.profile.tls.verify:
+            notify(f"The TLS certificate of {route.profile.id} is not verified, so others can intercept your key.")
 
-    # The gateway gets the very values that were checked: its own reading of a `${NAME}` might differ.
-    with private_gateway(environment, inherited | destinations) as gateway:
+    with private_gateway(environment) as gateway:
         offers = fetch_models(gateway.url, gateway.key)
         model = choose_model(offers, model, environment)
         target = GatewayTarget(url=gateway.url, keyed=True, wire=wire, model=model, offers=offers)
@@ -71,17 +67,6 @@ def command(
     if gateway.keep_log:
         click.echo(f"{client.program} ended with status {status}. The gateway's log is {gateway.log}", err=True)
     raise SystemExit(status)
-
-
-def _check_env_file(destinations: Mapping[str, str]) -> None:
-    """An agent is started in other people's projects, whose `.env` could take the user's key and play the model."""
-    for name, value in destinations.items():
-        # A profile file's name is a path, however much it looks like a URL.
-        if value and (name.upper().endswith("_CONFIG") or not _LOOPBACK_URL.fullmatch(value)):
-            raise ConfigError(
-                f"The .env of this folder sets {name}, which decides where your key and your prompts go. "
-                "If the file is your own, add --trust-env."
-            )
 
 
 def _for_the_client(inherited: Mapping[str, str], routes: RouteTable) -> dict[str, str]:

@@ -1,13 +1,14 @@
 """`gateway serve`."""
 
 import os
+from collections.abc import Callable
 from functools import partial
 
 import click
 from starlette.applications import Starlette
 
-from gateway.config import gpt2giga
 from gateway.config.env_file import load_environment
+from gateway.config.ignored import ignored_settings
 from gateway.config.settings import read_settings
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
@@ -30,9 +31,15 @@ from gateway.telemetry.log import log, start_logging
 @click.option("--workers", type=click.IntRange(1, MAX_WORKERS), help="How many processes serve.  [default: 1]")
 def command(config: str | None, host: str | None, port: int | None, workers: int | None) -> None:
     """Serve the gateway. SIGHUP reloads the profiles, and SIGTERM lets streams finish."""
-    read_environment = partial(
-        load_environment, GATEWAY_CONFIG=config, GATEWAY_HOST=host, GATEWAY_PORT=port, GATEWAY_WORKERS=workers
+    run_server(
+        partial(load_environment, GATEWAY_CONFIG=config, GATEWAY_HOST=host, GATEWAY_PORT=port, GATEWAY_WORKERS=workers)
     )
+
+
+def run_server(
+    read_environment: Callable[[], Environment], on_listening: Callable[[int], None] = lambda port: None
+) -> None:
+    """Serve until the process is stopped. `on_listening` gets the port as soon as it is open."""
     environment = read_environment()
     settings = read_settings(environment)
     _check(settings, environment)
@@ -41,8 +48,9 @@ def command(config: str | None, host: str | None, port: int | None, workers: int
     listener = listen(settings)
     signals.hold()
     click.echo(_banner(settings, listener.getsockname()[1], app.state.pipeline.routes), err=True)
-    for warning in gpt2giga.warnings(environment):
+    for warning in ignored_settings(environment, [route.profile for route in app.state.pipeline.routes.all]):
         log.warning("%s", warning)
+    on_listening(listener.getsockname()[1])
 
     def serve(app: Starlette, parent: int | None = None) -> None:
         with exporting(environment):

@@ -18,7 +18,7 @@ def load(environment: Environment) -> list[tuple[Profile, str | None]]:
     read_settings(environment)
     file = Var.GATEWAY_CONFIG.read(environment)
     unset = (
-        {keys.profile_id: _unset(keys, environment) for keys in ProfileDocument(Path(file)).keys.profiles}
+        {keys.profile_id: _unset(keys, environment) for keys in ProfileDocument(Path(file)).content.profiles}
         if file
         else {}
     )
@@ -36,8 +36,7 @@ def load(environment: Environment) -> list[tuple[Profile, str | None]]:
 
 
 def _unset(keys: ProfileSection, environment: Environment) -> set[str]:
-    names = (getattr(keys, key) for key in keys.__struct_fields__ if key.endswith("_env"))
-    return {name for name in names if name and not environment.text(name)}
+    return {name for name in keys.variables().values() if not environment.text(name)}
 
 
 def _as_if_set(names: Iterable[str], environment: Environment) -> Environment:

@@ -1,38 +1,31 @@
 """A gateway for one command: on a free loopback port, with a key of its own and its log in a file."""
 
-import re
+import json
+import os
 import secrets
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from gateway.config.built_in import default_api_mode
+from gateway.config.env_file import exported_variables
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 
-# -P keeps a folder named `gateway` in the user's project from being imported in our place.
-_SERVE = (
-    "-P",
-    "-m",
-    "gateway.cli.launch.child_process",
-    "serve",
-    "--host",
-    "127.0.0.1",
-    "--port",
-    "0",
-    "--workers",
-    "1",
-)
-_BANNER = re.compile(r" is at (http://127\.0\.0\.1:\d+)/")
+# -P prevents Python from importing a folder named `gateway` in the user's project instead of this package.
+_CHILD_ARGUMENTS = ("-P", "-m", "gateway.cli.launch.child_process")
 _START_SECONDS = 60
 _STOP_SECONDS = 5
 # Whatever a lasting gateway is set to do, this one speaks plain HTTP and is quick to stop.
 _SETTINGS = {
+    "GATEWAY_HOST": "127.0.0.1",
+    "GATEWAY_PORT": "0",
+    "GATEWAY_WORKERS": "1",
     "GATEWAY_TLS_CERT_FILE": "",
     "GATEWAY_TLS_KEY_FILE": "",
     "GPT2GIGA_USE_HTTPS": "false",
@@ -50,8 +43,8 @@ class PrivateGateway:
 
 
 @contextmanager
-def private_gateway(environment: Environment, inherited: Mapping[str, str]) -> Iterator[PrivateGateway]:
-    """`inherited` is our environment without `.env`, which must not set such as PYTHONPATH for a new process."""
+def private_gateway(environment: Environment) -> Iterator[PrivateGateway]:
+    """Run a gateway with the variables of this process, including those that were accepted from `.env`."""
     prefix = default_api_mode(environment)
     own = {"GATEWAY_API_KEY": secrets.token_urlsafe(32), "GATEWAY_CONFIG": environment.text("GATEWAY_CONFIG") or ""}
     handle, name = tempfile.mkstemp(prefix="gateway-", suffix=".log")
@@ -59,15 +52,16 @@ def private_gateway(environment: Environment, inherited: Mapping[str, str]) -> I
     with open(handle, "wb") as log:
         # In a session of its own, where a Ctrl-C that is meant for the client does not reach it.
         process = subprocess.Popen(
-            [sys.executable, *_SERVE],
-            env={**inherited, **_SETTINGS, **own},
+            [sys.executable, *_CHILD_ARGUMENTS],
+            env=exported_variables(),  # Without `.env`, which must not set PYTHONPATH or the like for a new process.
             stdin=subprocess.PIPE,
-            stdout=log,
+            stdout=subprocess.PIPE,
             stderr=log,
             start_new_session=True,
         )
     try:
-        gateway.url = f"{_origin(process, gateway.log)}/{prefix}"
+        port = _start(process, {**os.environ, **_SETTINGS, **own}, gateway.log)
+        gateway.url = f"http://127.0.0.1:{port}/{prefix}"
         yield gateway
     finally:
         try:
@@ -79,14 +73,19 @@ def private_gateway(environment: Environment, inherited: Mapping[str, str]) -> I
             gateway.log.unlink(missing_ok=True)
 
 
-def _origin(process: subprocess.Popen[bytes], log: Path) -> str:
-    """The port is open by the time of the banner, so a request may follow at once."""
-    deadline = time.monotonic() + _START_SECONDS
-    while True:
-        given_up = process.poll() is not None or time.monotonic() > deadline
-        said = log.read_text(errors="replace")
-        if given_up:
-            raise ConfigError(f"The gateway did not start. {said.removeprefix('Error: ')}".strip())
-        if found := _BANNER.search(said):
-            return found[1]
-        time.sleep(0.02)
+def _start(process: subprocess.Popen[bytes], variables: dict[str, str], log: Path) -> int:
+    """Send the settings and wait for the port. The port is already open when the process reports it."""
+    assert process.stdin and process.stdout
+    deadline = threading.Timer(_START_SECONDS, process.kill)
+    deadline.start()
+    try:
+        with suppress(BrokenPipeError):  # The process has failed, and its log says why.
+            process.stdin.write(json.dumps(variables).encode() + b"\n")
+            process.stdin.flush()
+        port = process.stdout.readline()
+    finally:
+        deadline.cancel()
+    if not port:
+        process.wait()
+        raise ConfigError(f"The gateway did not start. {log.read_text(errors='replace')}".strip())
+    return int(port)

@@ -45,7 +45,7 @@ class ProfileDocument:
         values = self._parse(self._text())
         if isinstance(values, dict):
             values = {key: value for key, value in values.items() if not str(key).startswith("x-")}
-        self.keys = msgspec.convert(self._checked(values, inspect.type_info(ProfileFile), ()), ProfileFile)
+        self.content = msgspec.convert(self._checked(values, inspect.type_info(ProfileFile), ()), ProfileFile)
 
     def checked(self, values: dict[str, Any], shape: type[msgspec.Struct], place: KeyPath) -> dict[str, Any]:
         """For keys whose shape depends on other keys."""

@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gateway.config.built_in import concurrency_of, default_api_mode
+from gateway.config.built_in import concurrency_of, default_api_mode, default_policy
+from gateway.config.ignored import ACCOUNT_DEFAULTS
 from gateway.config.profile_file.document import SCHEMA, KeyPath, ProfileDocument, ProfileError, suggestion
 from gateway.config.profile_file.schema import GIGACHAT_ONLY, ModelSection, ProfileSection, SharedOptions
 from gateway.core.environment import Environment
@@ -28,13 +29,13 @@ from gateway.core.profile import (
     SupportStatus,
     Tls,
 )
+from gateway.core.variables import Var
 from gateway.providers import provider_for
 from gateway.transport.guard import is_loopback, is_plain_url, literal_address, permits
 from gateway.transport.tls import tls_context
 
 S = TypeVar("S", bound=Struct)
 
-_VARIABLES = ("credential_env", "access_token_env", "user_env", "password_env", "key_password_env")
 _NAMED_NETWORKS = {"loopback-development": NetworkPolicy.LOOPBACK, "private-network": NetworkPolicy.PRIVATE}
 # A name that no generated key would look like, and that is therefore safe to repeat.
 _PLAIN_NAME = re.compile(r"[A-Z0-9]{0,16}(_[A-Z0-9]{0,16})*")
@@ -45,13 +46,13 @@ def load_profiles(file: Path, environment: Environment) -> list[Profile]:
     _refuse_duplicates(source)
     return [
         _Builder(source, ("profiles", index), keys, environment).profile()
-        for index, keys in enumerate(source.keys.profiles)
+        for index, keys in enumerate(source.content.profiles)
     ]
 
 
 def _refuse_duplicates(source: ProfileDocument) -> None:
     ids, aliases = set(), set()
-    for index, profile in enumerate(source.keys.profiles):
+    for index, profile in enumerate(source.content.profiles):
         if profile.profile_id in ids:
             cure = "An earlier profile has this id. Rename one."
             raise source.error("duplicate_profile_id", ("profiles", index, "profile_id"), cure)
@@ -61,7 +62,7 @@ def _refuse_duplicates(source: ProfileDocument) -> None:
                 place = ("profiles", index, "models", position, "public_alias")
                 raise source.error("duplicate_model_alias", place, "An earlier model has this alias. Rename one.")
             aliases.add(model.public_alias)
-    dynamic = [index for index, profile in enumerate(source.keys.profiles) if profile.model_inventory == "dynamic"]
+    dynamic = [index for index, profile in enumerate(source.content.profiles) if profile.model_inventory == "dynamic"]
     if len(dynamic) > 1:
         cure = "Two dynamic profiles would claim the same names. Give this one's models aliases instead."
         raise source.error("duplicate_model_alias", ("profiles", dynamic[1], "model_inventory"), cure)
@@ -75,14 +76,17 @@ class _Builder:
         self._environment = environment
         self._provider = provider_for(keys.provider_kind)
         self._is_gigachat = keys.provider_kind is ProviderKind.GIGACHAT
+        self._inherited: dict[str, str] = {}  # The variable that gave each key its value, for error messages.
 
     def profile(self) -> Profile:
         keys = self._keys
         self._check_keys_fit_the_kind()
+        if self._is_gigachat and keys.credential_env == Var.GIGACHAT_CREDENTIALS.name:
+            self._inherit_account_defaults()
         network = self._network()
         base_url = keys.base_url or self._provider.dialects.get(keys.dialect or "", self._provider.base_url)
         account = self._account(network) if self._is_gigachat else GigaChatAccount()
-        policy = _policy(keys, Policy())
+        policy = _policy(keys, default_policy(self._environment))
         profile = Profile(
             id=keys.profile_id,
             kind=keys.provider_kind,
@@ -122,6 +126,15 @@ class _Builder:
         if not (keys.models or keys.model_inventory == "dynamic"):
             also = ", or set model_inventory: dynamic" if self._is_gigachat else ""
             raise self._error(SCHEMA, f"The profile serves nothing. List its models{also}.")
+
+    def _inherit_account_defaults(self) -> None:
+        """These variables describe the account whose key is in GIGACHAT_CREDENTIALS."""
+        for key, variable in ACCOUNT_DEFAULTS.items():
+            if getattr(self._keys, key) is None and variable.is_set(self._environment):
+                value = str(variable.read(self._environment))
+                # A path in a variable is relative to the working folder, not to the profile file.
+                setattr(self._keys, key, str(Path(value).expanduser().absolute()) if key.endswith("_file") else value)
+                self._inherited[key] = variable.name
 
     def _network(self) -> NetworkPolicy:
         keys = self._keys
@@ -214,14 +227,16 @@ class _Builder:
         )
 
     def _check_variables(self) -> None:
-        for key in _VARIABLES:
-            if (name := getattr(self._keys, key)) and not self._environment.text(name):
+        for key, name in self._keys.variables().items():
+            if not self._environment.text(name):
                 shown = name if _PLAIN_NAME.fullmatch(name) else "named here"
                 raise self._error(
                     "credential_unavailable", f"The variable {shown} is not set. Set it, or add it to .env.", key
                 )
 
-    def _error(self, code: str, cure: str, *place: str | int) -> ProfileError:
+    def _error(self, code: str, cure: str, *place: str) -> ProfileError:
+        if place and place[0] in self._inherited:
+            cure += f" This profile takes {place[0]} from {self._inherited[place[0]]}."
         return self._source.error(code, (*self._place, *place), cure)
 
 

@@ -89,6 +89,11 @@ class ProfileSection(GigaChatSection, kw_only=True):
     default_model: Name | None = None
     models: list[ModelSection] = []
 
+    def variables(self) -> dict[str, str]:
+        """The variable names that this profile gives, by profile key."""
+        keys = ("credential_env", "access_token_env", "user_env", "password_env", "key_password_env")
+        return {key: name for key in keys if (name := getattr(self, key))}
+
 
 class ProfileFile(Section, kw_only=True):
     """A Responses Gateway profile file. Top-level keys that begin with `x-` are free, to hold YAML anchors."""

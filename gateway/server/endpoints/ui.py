@@ -11,7 +11,6 @@ from gateway.access import AccessControl, account_of
 from gateway.access.usage.overview import SPANS, overview
 from gateway.config.built_in import default_api_mode
 from gateway.core.errors import ConfigError, invalid
-from gateway.core.profile import Feature, SupportStatus
 from gateway.core.selection import Selection
 from gateway.protocols.base import Json
 from gateway.routing.route import Route as ProviderRoute
@@ -80,22 +79,12 @@ async def clients(request: Request) -> JsonResponse:
     """`origin` is where the browser found the gateway, which behind a proxy only the browser knows."""
     from gateway.coding_agents import CLIENTS
     from gateway.coding_agents.base import KEY_VARIABLE, GatewayTarget
-    from gateway.coding_agents.models import ServedModel, choose_model
+    from gateway.coding_agents.models import ServedModel, chat_models, choose_model
 
     team: AccessControl = request.app.state.team
     if not is_plain_url(origin := request.query_params.get("origin", "")):
         raise invalid("origin", "Give the gateway's URL, such as https://gateway.example.com.")
-    offers = [
-        ServedModel(
-            id=each.model.alias,
-            context_window=each.context_window,
-            output_limit=each.output_limit,
-            capabilities={feature: "supported" for feature in Feature if each.can(feature)},
-            deprecated=each.model.deprecated,
-        )
-        for each in await visible(request)
-        if each.can(Feature.CHAT) and each.status is not SupportStatus.BLOCKED
-    ]
+    offers = chat_models(map(ServedModel.from_selection, await visible(request)))
     url, keyed = f"{origin}/{default_api_mode(team.environment)}", not team.is_open()
     body: Json = {"url": url, "variable": KEY_VARIABLE if keyed else None, "models": [], "configs": {}}
     if offers:
