@@ -45,7 +45,7 @@ def command(
     flags = {"GATEWAY_CONFIG": config, "GATEWAY_GIGACHAT_API_MODE": api_mode}
     environment = load_project_environment(flags, trust=trust_env, notify=notify)
     start_logging("ERROR")  # Several cases are meant to end in an error, which the log would warn of.
-    display = Display(findings=not as_json)
+    display = Display(print_results=not as_json)
     try:
         report = asyncio.run(DoctorRun(environment, DoctorOptions(aliases, every, checks_only, probe), display).run())
     finally:

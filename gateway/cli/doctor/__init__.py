@@ -1,1 +1,1 @@
-"""`gateway doctor`: why a route does not work, and what it can really do."""
+"""`gateway doctor`: finds out why a route does not work, and tests what its models can do."""

@@ -1,4 +1,4 @@
-"""From what the probe found to the lines that an operator pastes. A question left open gets no line."""
+"""Turns the probe's results into settings to paste. An inconclusive result gives no setting."""
 
 import yaml
 
@@ -16,53 +16,55 @@ _VARIABLES: dict[str, Variable[object, object]] = {
 }
 
 
-def advise(probers: list[Prober], *, built_in: bool) -> Probe:
-    """For the aliases of one route."""
-    switches = _switches(probers)
+def recommend_settings(probers: list[Prober], *, built_in: bool) -> Probe:
+    """Build the recommended settings for one route, from the probes of its aliases."""
+    switches = _best_switches(probers)
     lines = dict(switches)
     if any(prober.whole_schemas or prober.parallel_calls for prober in probers):
-        lines["api_mode"] = "v2"  # They were seen to work there alone.
-    if models := [entry for prober in probers if (entry := _model(prober))]:
+        lines["api_mode"] = "v2"  # These features were tested only on v2.
+    if models := [entry for prober in probers if (entry := _model_settings(prober))]:
         lines["models"] = models
     return Probe(
-        probers[0].subject.profile.id,
-        [trial for prober in probers for trial in prober.trials],
+        probers[0].target.profile.id,
+        [result for prober in probers for result in prober.results],
         yaml.safe_dump(lines, sort_keys=False, allow_unicode=True).splitlines() if lines else [],
         {_VARIABLES[key].name: str(value).lower() for key, value in switches.items() if built_in},
     )
 
 
-def _switches(probers: list[Prober]) -> Json:
-    """The setting under which most APIs work. Of several, the one that changes least."""
-    account = probers[0].subject.profile.gigachat
-    served = probers[0].subject.selection.api_mode
+def _best_switches(probers: list[Prober]) -> Json:
+    """Choose the settings with which the most API versions work. In a tie, prefer the current settings."""
+    current = probers[0].target.profile.gigachat
+    current_mode = probers[0].target.selection.api_mode
 
-    def accepted(mode: ApiMode, value: str, state: bool) -> bool:
-        answers = [prober.forms.get(mode, {}).get((value, state)) for prober in probers]
+    def accepted(mode: ApiMode, value: str, replay_state_id: bool) -> bool:
+        answers = [prober.accepted_formats.get(mode, {}).get((value, replay_state_id)) for prober in probers]
         return True in answers and False not in answers
 
-    def under(state: bool) -> Json:
+    def working_switches(replay_state_id: bool) -> Json:
         found: Json = {}
         for mode, (switch, values) in SWITCHES.items():
-            if working := [value for value in values if accepted(mode, value, state)]:
-                found[switch] = getattr(account, switch) if getattr(account, switch) in working else working[0]
-        return found and {**found, "replay_state_id": state}
+            if working := [value for value in values if accepted(mode, value, replay_state_id)]:
+                found[switch] = getattr(current, switch) if getattr(current, switch) in working else working[0]
+        return found and {**found, "replay_state_id": replay_state_id}
 
-    own_switch = SWITCHES[served or "v1"][0]
-    settings = (under(account.replay_state_id), under(not account.replay_state_id))
-    best = max(settings, key=lambda found: (own_switch in found, len(found)))
-    # A request that failed, say on a 429, is no reason to leave the form that it was to try.
-    unsure = any(None in forms.values() for prober in probers for forms in prober.forms.values())
-    return {key: value for key, value in best.items() if not unsure or value == getattr(account, key)}
+    current_switch = SWITCHES[current_mode or "v1"][0]
+    candidates = (working_switches(current.replay_state_id), working_switches(not current.replay_state_id))
+    best = max(candidates, key=lambda found: (current_switch in found, len(found)))
+    # A request that failed for another reason, such as a 429, does not show that the current format is wrong.
+    inconclusive = any(
+        None in accepted_formats.values() for prober in probers for accepted_formats in prober.accepted_formats.values()
+    )
+    return {key: value for key, value in best.items() if not inconclusive or value == getattr(current, key)}
 
 
-def _model(prober: Prober) -> Json:
+def _model_settings(prober: Prober) -> Json:
     found: Json = {}
     if prober.whole_schemas is not None:
         found["traits"] = {"schemas": "whole" if prober.whole_schemas else "reduced"}
     if prober.parallel_calls is not None:
         support = Support.SUPPORTED if prober.parallel_calls else Support.UNSUPPORTED
         found["capabilities"] = {Feature.PARALLEL_CALLS.value: support.value}
-    model = prober.subject.model
+    model = prober.target.model
     upstream = {"upstream_model": model.upstream} if model.upstream != model.alias else {}
     return found and {"public_alias": model.alias, **upstream, **found}

@@ -1,4 +1,4 @@
-"""The doctor as a client of Chat Completions, one that keeps only the standard fields of a reply."""
+"""The doctor's Chat Completions client. It sends back only the standard fields of a reply."""
 
 from typing import Annotated, Literal
 
@@ -51,80 +51,90 @@ class ChatClient(Client):
     title = "Chat Completions"
     path = "/chat/completions"
 
-    def body(self, alias: str, question: CheckRequest) -> Json:
+    def body(self, alias: str, request: CheckRequest) -> Json:
         body = {
             "model": alias,
-            "messages": [{"role": "user", "content": question.prompt}, *question.continuation],
-            "max_completion_tokens": question.limit,
-            "stream": question.stream,
+            "messages": [{"role": "user", "content": request.prompt}, *request.continuation],
+            "max_completion_tokens": request.max_tokens,
+            "stream": request.stream,
             "store": False,
         }
-        if question.stream:
+        if request.stream:
             body["stream_options"] = {"include_usage": True}
-        if question.tools:
-            choice = question.choice
+        if request.tools:
+            choice = request.choice
             body["tool_choice"] = _function({"name": choice.name}) if isinstance(choice, Tool) else choice
-            body["tools"] = [_function(tool.declaration()) for tool in question.tools]
+            body["tools"] = [_function(tool.declaration()) for tool in request.tools]
         return body
 
-    def result(self, call: ToolCall, text: str) -> Json:
+    def tool_result(self, call: ToolCall, text: str) -> Json:
         return {"role": "tool", "tool_call_id": call.id, "content": text}
 
-    def read_plain(self, alias: str, body: bytes) -> CheckReply:
+    def read_json(self, alias: str, body: bytes) -> CheckReply:
         completion = msgspec.json.decode(body, type=_Completion)
-        expect(completion.model == alias, "it names the alias that was asked for")
+        expect(completion.model == alias, "`model` must be the requested alias")
         [choice] = completion.choices
-        calls = [_begun(call) for call in choice.message.tool_calls or ()]
-        return _answer(choice.message.content or "", calls, choice.finish_reason)
+        calls = [_start_call(call) for call in choice.message.tool_calls or ()]
+        return _build_reply(choice.message.content or "", calls, choice.finish_reason)
 
     def read_stream(self, alias: str, frames: list[bytes]) -> CheckReply:
         done = frames[-1:] == [b"[DONE]"]
         chunks = [msgspec.json.decode(frame, type=_Chunk) for frame in (frames[:-1] if done else frames)]
         error = chunks.pop().error if chunks and chunks[-1].error else None
-        heads = {(chunk.id, chunk.object, chunk.model) for chunk in chunks}
+        identities = {(chunk.id, chunk.object, chunk.model) for chunk in chunks}
         expect(
-            all(head[1:] == ("chat.completion.chunk", alias) for head in heads), "each chunk names its type and alias"
+            all(identity[1:] == ("chat.completion.chunk", alias) for identity in identities),
+            "each chunk must have the right `object` and the requested alias in `model`",
         )
-        expect(len(heads) <= 1, "a completion's id stays fixed")
+        expect(len(identities) <= 1, "all chunks must have the same id")
         choices = [choice for chunk in chunks for choice in chunk.choices]
-        text, calls = "".join(choice.delta.content or "" for choice in choices), _gathered(choices)
+        text, calls = "".join(choice.delta.content or "" for choice in choices), _collect_calls(choices)
         finishes = [choice for choice in choices if choice.finish_reason]
         if error:
-            expect(not finishes, "a failure is never a clean end")
-            # Some clients run a call as soon as its arguments parse, so each one that was begun counts.
+            expect(not finishes, "a stream that fails must not have a finish_reason")
+            # Some clients run a call as soon as its arguments parse, so every call that has started counts.
             return CheckReply(text=text, calls=calls, error=error)
-        expect(done and len(finishes) == 1 and finishes[0] is choices[-1], "a stream ends with one finish, then [DONE]")
-        expect(not any(chunk.usage for chunk in chunks[:-1]), "usage comes last")
-        return _answer(text, calls, finishes[0].finish_reason)
+        expect(
+            done and len(finishes) == 1 and finishes[0] is choices[-1],
+            "a stream must end with one finish_reason, then [DONE]",
+        )
+        expect(not any(chunk.usage for chunk in chunks[:-1]), "usage must be in the last chunk")
+        return _build_reply(text, calls, finishes[0].finish_reason)
 
 
 def _function(fields: Json) -> Json:
     return {"type": "function", "function": fields}
 
 
-def _begun(call: _Call) -> ToolCall:
-    expect(call.id and call.function.name, "a call begins with its id and name")
+def _start_call(call: _Call) -> ToolCall:
+    expect(call.id and call.function.name, "a tool call must start with its id and name")
     return ToolCall(call.id or "", call.function.name or "", call.function.arguments)
 
 
-def _gathered(choices: list[_Choice]) -> list[ToolCall]:
+def _collect_calls(choices: list[_Choice]) -> list[ToolCall]:
     calls: dict[int | None, ToolCall] = {}
     for fragment in (fragment for choice in choices for fragment in choice.delta.tool_calls or ()):
         if fragment.index in calls:
-            expect(fragment.id is None and fragment.function.name is None, "a call's id and name come once")
+            expect(
+                fragment.id is None and fragment.function.name is None,
+                "a tool call's id and name must be sent only once",
+            )
             calls[fragment.index].arguments += fragment.function.arguments
         else:
-            expect(fragment.index == len(calls), "calls are numbered from 0")
-            calls[fragment.index] = _begun(fragment)
+            expect(fragment.index == len(calls), "tool calls must be numbered from 0")
+            calls[fragment.index] = _start_call(fragment)
     return list(calls.values())
 
 
-def _answer(text: str, calls: list[ToolCall], finish: str | None) -> CheckReply:
-    cut = finish in ("length", "content_filter")
-    expect(cut or finish == ("tool_calls" if calls else "stop"), "finish_reason is true to the whole turn")
+def _build_reply(text: str, calls: list[ToolCall], finish: str | None) -> CheckReply:
+    incomplete = finish in ("length", "content_filter")
+    expect(
+        incomplete or finish == ("tool_calls" if calls else "stop"),
+        "finish_reason must be tool_calls if there are calls, and stop if there are none",
+    )
     message: Json = {"role": "assistant", "content": text or None}
     if calls:
         message["tool_calls"] = [
             {"id": call.id, **_function({"name": call.name, "arguments": call.arguments})} for call in calls
         ]
-    return CheckReply(text=text, calls=calls, cut=cut, items=[message])
+    return CheckReply(text=text, calls=calls, incomplete=incomplete, items=[message])

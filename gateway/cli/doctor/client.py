@@ -1,4 +1,4 @@
-"""`Client`: one protocol, spoken as a strict client would. Whatever breaks its envelope is a fault of ours."""
+"""`Client`: a strict client of one protocol. A reply that violates the protocol is a fault of the gateway."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -17,8 +17,8 @@ class CheckRequest(Struct, frozen=True):
     tools: Sequence[Tool] = ()
     choice: Tool | str = "auto"
     stream: bool = True
-    limit: int = 2048  # Of output tokens. It leaves a model room to reason first.
-    continuation: Sequence[Json] = ()  # What follows the prompt, in the protocol's own items.
+    max_tokens: int = 2048  # Large enough for a model to reason before it answers.
+    continuation: Sequence[Json] = ()  # The history after the prompt, in the protocol's own format.
 
 
 class ReplyError(Struct):
@@ -27,22 +27,22 @@ class ReplyError(Struct):
 
     @property
     def check(self) -> Check | None:
-        """The validator's check, if that is what stopped the reply."""
+        """The tool call check that failed, if this error comes from the validator."""
         return next((check for check in Check if f"check {check} " in self.message), None)
 
 
 class CheckReply(Struct, kw_only=True):
     status: int = 200
     text: str = ""
-    calls: list[ToolCall] = []  # Those that a client would run, even beside an error.
-    cut: bool = False  # By the output limit or a filter.
+    calls: list[ToolCall] = []  # The calls that a client would run, even if the reply has an error.
+    incomplete: bool = False  # The output limit or a content filter stopped the reply.
     error: ReplyError | None = None
-    items: list[Json] = []  # What a client sends back of it.
+    items: list[Json] = []  # The reply as a client sends it back in the next request.
     rules: list[str] = []  # The ids in `x-gateway-adjusted`.
 
     @property
-    def refused(self) -> bool:
-        """By the provider, for what was in the request."""
+    def rejected(self) -> bool:
+        """Whether the provider rejected the request because of its content."""
         return self.status == 400 and self.error is not None and self.error.code == "provider_failure"
 
 
@@ -56,36 +56,36 @@ class Client(ABC):
     path: str
 
     @abstractmethod
-    def body(self, alias: str, question: CheckRequest) -> Json: ...
+    def body(self, alias: str, request: CheckRequest) -> Json: ...
 
     @abstractmethod
-    def result(self, call: ToolCall, text: str) -> Json: ...
+    def tool_result(self, call: ToolCall, text: str) -> Json: ...
 
     @abstractmethod
-    def read_plain(self, alias: str, body: bytes) -> CheckReply: ...
+    def read_json(self, alias: str, body: bytes) -> CheckReply: ...
 
     @abstractmethod
     def read_stream(self, alias: str, frames: list[bytes]) -> CheckReply:
-        """`frames` holds the data of each."""
+        """`frames` holds the `data` field of each SSE event."""
 
-    def read(self, alias: str, question: CheckRequest, response: httpx.Response) -> CheckReply:
+    def read(self, alias: str, request: CheckRequest, response: httpx.Response) -> CheckReply:
         try:
             if response.status_code != 200:
                 error = msgspec.json.decode(response.content, type=_ErrorBody).error
-                answer = CheckReply(status=response.status_code, error=error)
-            elif question.stream:
+                reply = CheckReply(status=response.status_code, error=error)
+            elif request.stream:
                 lines = response.content.split(b"\n")
-                answer = self.read_stream(alias, [line[5:].strip() for line in lines if line.startswith(b"data:")])
+                reply = self.read_stream(alias, [line[5:].strip() for line in lines if line.startswith(b"data:")])
             else:
-                answer = self.read_plain(alias, response.content)
+                reply = self.read_json(alias, response.content)
         except msgspec.DecodeError as error:
-            raise CheckEnded(Verdict.FAULT, f"The reply does not have the protocol's shape: {error}.") from None
-        ids = [call.id for call in answer.calls]
-        expect(all(ids) and len(set(ids)) == len(ids), "each call has an id of its own")
-        answer.rules = response.headers.get_list("x-gateway-adjusted", split_commas=True)
-        return answer
+            raise CheckEnded(Verdict.FAULT, f"The reply does not match the protocol's schema: {error}.") from None
+        ids = [call.id for call in reply.calls]
+        expect(all(ids) and len(set(ids)) == len(ids), "each tool call must have a unique id")
+        reply.rules = response.headers.get_list("x-gateway-adjusted", split_commas=True)
+        return reply
 
 
-def expect(kept: object, promise: str) -> None:
-    if not kept:
-        raise CheckEnded(Verdict.FAULT, f"The reply breaks the promise that {promise}.")
+def expect(condition: object, requirement: str) -> None:
+    if not condition:
+        raise CheckEnded(Verdict.FAULT, f"The gateway's reply is wrong: {requirement}.")

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gateway.cli.doctor.client import CheckReply, CheckRequest, Client
-from gateway.cli.doctor.report import Requests
+from gateway.cli.doctor.report import RequestCounts
 from gateway.core.context import RequestContext
 from gateway.core.environment import Environment
 from gateway.core.errors import GatewayError
@@ -42,31 +42,35 @@ class ModelUnderTest(Struct, frozen=True):
 
 
 class InProcessGateway:
-    def __init__(self, pipeline: Pipeline, http: httpx.AsyncClient, environment: Environment, tally: Requests) -> None:
+    def __init__(
+        self, pipeline: Pipeline, http: httpx.AsyncClient, environment: Environment, counts: RequestCounts
+    ) -> None:
         self._pipeline = pipeline
         self._http = http
         self._environment = environment
-        self._tally = tally
+        self._counts = counts
 
-    async def ask(
+    async def send(
         self,
-        subject: ModelUnderTest,
+        target: ModelUnderTest,
         client: Client,
-        question: CheckRequest,
+        request: CheckRequest,
         *,
         first: DeltaStage | None = None,
         mend: bool = True,
     ) -> CheckReply:
         """`first` runs ahead of the gateway's own stages. Without `mend`, refused state is not dropped and retried."""
-        alias, profile = subject.model.alias, replace(subject.profile, models=(subject.model,), dynamic=False)
+        alias, profile = target.model.alias, replace(target.profile, models=(target.model,), dynamic=False)
         routes = self._pipeline.routes = RouteTable([profile], self._environment)
-        routes.all[0].handler = _Tap(subject.route.handler, self._tally, first, mend)
-        question = replace(question, limit=min(question.limit, subject.selection.output_limit or question.limit))
-        return client.read(alias, question, await self._http.post(client.path, json=client.body(alias, question)))
+        routes.all[0].handler = _Tap(target.route.handler, self._counts, first, mend)
+        request = replace(
+            request, max_tokens=min(request.max_tokens, target.selection.output_limit or request.max_tokens)
+        )
+        return client.read(alias, request, await self._http.post(client.path, json=client.body(alias, request)))
 
 
 @asynccontextmanager
-async def start_gateway(environment: Environment, tally: Requests) -> AsyncIterator[InProcessGateway]:
+async def start_gateway(environment: Environment, counts: RequestCounts) -> AsyncIterator[InProcessGateway]:
     with TemporaryDirectory() as folder:
         # The app gets none of the operator's variables, so it does not need their key or touch their database.
         # It has a key of its own, because an app with no key accepts only connections from a real local socket.
@@ -76,16 +80,16 @@ async def start_gateway(environment: Environment, tally: Requests) -> AsyncItera
         http = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost", trust_env=False)
         http.headers["authorization"] = f"Bearer {key}"
         async with app.router.lifespan_context(app), http:
-            yield InProcessGateway(app.state.pipeline, http, environment, tally)
+            yield InProcessGateway(app.state.pipeline, http, environment, counts)
 
 
 class _Tap(Handler):
     """Stands before a route's handler, and counts what is sent through it."""
 
-    def __init__(self, handler: Handler, tally: Requests, first: DeltaStage | None, mend: bool) -> None:
+    def __init__(self, handler: Handler, counts: RequestCounts, first: DeltaStage | None, mend: bool) -> None:
         self.kind, self.profile, self.provider, self.queue = handler.kind, handler.profile, handler.provider, None
         self._handler = handler
-        self._tally = tally
+        self._counts = counts
         self._first = (first,) if first else ()
         self._mend = mend
 
@@ -98,7 +102,7 @@ class _Tap(Handler):
         return await self._handler.request(method, url, headers, content, timeout)
 
     async def open(self, plan: Plan, context: RequestContext) -> UpstreamStream:
-        self._tally.sent += 1
+        self._counts.sent += 1
         try:
             return await self._handler.open(dataclasses.replace(plan, stages=(*self._first, *plan.stages)), context)
         except GatewayError as error:

@@ -1,4 +1,4 @@
-"""The portability matrix: eight cases on each protocol, and whose doing it is when one does not pass."""
+"""The portability matrix: eight cases on each protocol. A failure is traced to the gateway, provider or model."""
 
 import json
 from collections.abc import Awaitable, Callable, Iterable
@@ -28,9 +28,9 @@ TWO_CITIES = CheckRequest(
     "required",
 )
 
-_OURS = (ErrorCode.INTERNAL_ERROR, ErrorCode.INVALID_REQUEST, ErrorCode.NOT_FOUND)
-# Every further request would meet these too, and a timeout would cost minutes each time.
-_LASTING = (
+_GATEWAY_ERRORS = (ErrorCode.INTERNAL_ERROR, ErrorCode.INVALID_REQUEST, ErrorCode.NOT_FOUND)
+# Every later request would get the same error, and each timeout would take minutes.
+_PERMANENT_ERRORS = (
     ErrorCode.CREDENTIAL_UNAVAILABLE,
     ErrorCode.DESTINATION_MISMATCH,
     ErrorCode.UNKNOWN_MODEL_ALIAS,
@@ -38,140 +38,157 @@ _LASTING = (
 )
 
 
-def is_permanent(answer: CheckReply) -> bool:
-    return answer.error is not None and (answer.error.code in _LASTING or answer.status == 402)
+def is_permanent(reply: CheckReply) -> bool:
+    return reply.error is not None and (reply.error.code in _PERMANENT_ERRORS or reply.status == 402)
 
 
-def is_model_error(answer: CheckReply) -> bool:
-    """The reply failed for what the model wrote, as the validator or the provider found."""
-    return answer.error is not None and (bool(answer.error.check) or "malformed tool call" in answer.error.message)
+def is_model_error(reply: CheckReply) -> bool:
+    """Whether the validator or the provider failed the reply because of what the model generated."""
+    return reply.error is not None and (bool(reply.error.check) or "malformed tool call" in reply.error.message)
 
 
-class _Talk:
-    """One alias, on one protocol."""
+class _Session:
+    """Sends the requests of the cases to one alias over one protocol, and checks the replies."""
 
-    def __init__(self, bench: InProcessGateway, subject: ModelUnderTest, client: Client) -> None:
+    def __init__(self, gateway: InProcessGateway, target: ModelUnderTest, client: Client) -> None:
         self.client = client
-        self.hopeless = False
-        self.rules: dict[str, None] = {}  # Of the case at hand.
-        self._ask = partial(bench.ask, subject, client)
+        self.failed_permanently = False
+        self.rules: dict[str, None] = {}  # The ids of the rules applied in the current case.
+        self._send = partial(gateway.send, target, client)
 
-    async def ask(self, question: CheckRequest, first: CallRecorder | None = None) -> CheckReply:
-        """An error that is left in the answer is the model's."""
-        answer = await self._ask(question, first=first)
-        self.hopeless = is_permanent(answer)
-        self.rules |= dict.fromkeys(answer.rules)
-        if flaw := None if answer.cut else next(filter(None, map(failed_check, answer.calls)), None):
-            raise CheckEnded(Verdict.FAULT, f"A call that fails the check {flaw} reached the client as runnable.")
-        if (error := answer.error) is None or is_model_error(answer):
-            return answer
+    async def send(self, request: CheckRequest, first: CallRecorder | None = None) -> CheckReply:
+        """Return the reply, which may hold an error of the model. Any other error ends the case."""
+        reply = await self._send(request, first=first)
+        self.failed_permanently = is_permanent(reply)
+        self.rules |= dict.fromkeys(reply.rules)
+        if check := None if reply.incomplete else next(filter(None, map(failed_check, reply.calls)), None):
+            raise CheckEnded(
+                Verdict.FAULT, f"A call that fails the check {check} reached the client as a complete call."
+            )
+        if (error := reply.error) is None or is_model_error(reply):
+            return reply
         if error.code == ErrorCode.UNSUPPORTED_SEMANTIC or "cannot call functions" in error.message:
             raise CheckEnded(Verdict.UNSUPPORTED, error.message)
-        if answer.refused and question.continuation:
-            raise CheckEnded(Verdict.FAULT, f"What the gateway emitted was not accepted back. {error.message}")
-        raise CheckEnded(Verdict.FAULT if error.code in _OURS else Verdict.ERROR, error.message)
+        if reply.rejected and request.continuation:
+            raise CheckEnded(
+                Verdict.FAULT,
+                f"The gateway's own output was rejected when it was sent back as history. {error.message}",
+            )
+        raise CheckEnded(Verdict.FAULT if error.code in _GATEWAY_ERRORS else Verdict.ERROR, error.message)
 
-    async def reply(self, question: CheckRequest) -> CheckReply:
-        """A whole one, with the call that the question demands."""
-        witness = CallRecorder()
-        answer, made = await self.ask(question, witness), witness.calls.values()
-        allowed = [tool.name for tool in (question.tools if isinstance(question.choice, str) else [question.choice])]
-        sound = all(call.name in allowed and not failed_check(call) for call in made)
-        if answer.error:
-            if made and sound and answer.error.check not in (None, Check.TOO_MANY_CALLS):
-                raise CheckEnded(Verdict.FAULT, f"The check {answer.error.check} stopped a sound call.")
-            raise CheckEnded(Verdict.DECLINED, answer.error.message)
-        if answer.cut:
+    async def send_and_verify(self, request: CheckRequest) -> CheckReply:
+        """Return a complete reply with the tool call that the request requires, or end the case."""
+        recorder = CallRecorder()
+        reply, model_calls = await self.send(request, recorder), recorder.calls.values()
+        allowed = [tool.name for tool in (request.tools if isinstance(request.choice, str) else [request.choice])]
+        valid = all(call.name in allowed and not failed_check(call) for call in model_calls)
+        if reply.error:
+            if model_calls and valid and reply.error.check not in (None, Check.TOO_MANY_CALLS):
+                raise CheckEnded(Verdict.FAULT, f"The check {reply.error.check} stopped a valid call.")
+            raise CheckEnded(Verdict.DECLINED, reply.error.message)
+        if reply.incomplete:
             raise CheckEnded(Verdict.DECLINED, "The output limit or the provider's filter cut the reply short.")
-        expect(sound, "only an allowed tool is called")
-        expect(made or question.choice == "auto", "a required call that never came is an error")
-        expect(_said(made) == _said(answer.calls), "each call reaches the client as the model made it")
-        return answer
+        expect(valid, "only valid calls of allowed tools may reach the client")
+        expect(model_calls or request.choice == "auto", "a missing required call must be reported as an error")
+        expect(
+            _names_and_arguments(model_calls) == _names_and_arguments(reply.calls),
+            "each call must reach the client unchanged",
+        )
+        return reply
 
-    async def go_on(self, question: CheckRequest, answer: CheckReply, results: list[str]) -> CheckReply:
-        sequel = [*answer.items, *map(self.client.result, answer.calls, results)]
-        return await self.ask(replace(question, choice="auto", stream=False, continuation=sequel))
+    async def send_results(self, request: CheckRequest, reply: CheckReply, results: list[str]) -> CheckReply:
+        continuation = [*reply.items, *map(self.client.tool_result, reply.calls, results)]
+        return await self.send(replace(request, choice="auto", stream=False, continuation=continuation))
 
 
-def _said(calls: Iterable[ToolCall]) -> list[tuple[str, object]]:
+def _names_and_arguments(calls: Iterable[ToolCall]) -> list[tuple[str, object]]:
     return [(call.name, json.loads(call.arguments)) for call in calls]
 
 
-async def _text_only(talk: _Talk) -> str:
-    if not (await talk.reply(CheckRequest("Reply with one word: hello."))).text.strip():
-        raise CheckEnded(Verdict.DECLINED, "The model gave no text.")
-    return "Text came, and no call."
+async def _text_only(session: _Session) -> str:
+    if not (await session.send_and_verify(CheckRequest("Reply with one word: hello."))).text.strip():
+        raise CheckEnded(Verdict.DECLINED, "The model returned no text.")
+    return "The model returned text and no tool call."
 
 
-async def _required_tool(talk: _Talk) -> str:
-    await talk.reply(ONE_CITY)
-    return "The call came, and its arguments fit the schema."
+async def _required_tool(session: _Session) -> str:
+    await session.send_and_verify(ONE_CITY)
+    return "The model called the tool, and the arguments match the schema."
 
 
-async def _bad_call(name: str, arguments: str, talk: _Talk, *, stream: bool = True) -> str:
-    spoiler = BadCallInjector(name, arguments)
-    answer = await talk.ask(replace(ONE_CITY, choice="auto", stream=stream), spoiler)
-    if answer.error and not answer.error.check:
-        raise CheckEnded(Verdict.DECLINED, answer.error.message)
-    expect(answer.error and answer.error.check == spoiler.flaw, f"a bad call gets an error that names {spoiler.flaw}")
-    whose = "a bad call put in the model's place" if spoiler.planted else "the model's own bad call"
-    return f"The check {spoiler.flaw} stopped {whose}."
+async def _bad_call(name: str, arguments: str, session: _Session, *, stream: bool = True) -> str:
+    injector = BadCallInjector(name, arguments)
+    reply = await session.send(replace(ONE_CITY, choice="auto", stream=stream), injector)
+    if reply.error and not reply.error.check:
+        raise CheckEnded(Verdict.DECLINED, reply.error.message)
+    expect(
+        reply.error and reply.error.check == injector.expected_check,
+        f"a bad call must get an error that names {injector.expected_check}",
+    )
+    which_call = "a bad call that the doctor injected" if injector.injected else "the model's own bad call"
+    return f"The check {injector.expected_check} stopped {which_call}."
 
 
-async def _parallel_calls(talk: _Talk) -> str:
-    answer = await talk.reply(TWO_CITIES)
-    if len(answer.calls) < 2:
-        raise CheckEnded(Verdict.DECLINED, "The model made one call where two were asked for.")
-    await talk.go_on(TWO_CITIES, answer, list(map(Executor().run, answer.calls)))
+async def _parallel_calls(session: _Session) -> str:
+    reply = await session.send_and_verify(TWO_CITIES)
+    if len(reply.calls) < 2:
+        raise CheckEnded(Verdict.DECLINED, "The model made one call instead of two.")
+    await session.send_results(TWO_CITIES, reply, list(map(Executor().run, reply.calls)))
     return "The calls came in one reply, and their results were accepted."
 
 
-async def _forced_tool(talk: _Talk) -> str:
-    # The prompt suits either tool, so that the choice is what decides.
+async def _forced_tool(session: _Session) -> str:
+    # The prompt fits both tools, so only `tool_choice` decides which one is called.
     try:
-        await talk.reply(CheckRequest("Tell me about Paris right now.", [WEATHER, CLOCK], CLOCK, stream=False))
-    except CheckEnded as settled:
-        if settled.verdict is Verdict.DECLINED and REQUIRED_CHOICE.id in talk.rules:
+        await session.send_and_verify(
+            CheckRequest("Tell me about Paris right now.", [WEATHER, CLOCK], CLOCK, stream=False)
+        )
+    except CheckEnded as ended:
+        if ended.verdict is Verdict.DECLINED and REQUIRED_CHOICE.id in session.rules:
             raise CheckEnded(
-                Verdict.UNSUPPORTED, "The route cannot force a call, and the model did not obey."
+                Verdict.UNSUPPORTED, "The route cannot force a call, and the model did not make it."
             ) from None
         raise
     return "The named tool was called, and no other."
 
 
-async def _retried_call(talk: _Talk) -> str:
-    question, executor = CheckRequest("Pay the invoice A-17.", [PAYMENT], PAYMENT), Executor()
-    first = await talk.reply(question)
-    # The payment is made, and its result is lost on the way.
+async def _retried_call(session: _Session) -> str:
+    request, executor = CheckRequest("Pay the invoice A-17.", [PAYMENT], PAYMENT), Executor()
+    first = await session.send_and_verify(request)
+    # The payment is made, but the model is told that the call timed out.
     for call in first.calls:
         executor.run(call)
-    second = await talk.go_on(question, first, ["Timed out. Call the tool again, in the same way."] * len(first.calls))
-    again = [] if second.error or second.cut else second.calls
-    expect(not {call.id for call in first.calls} & {call.id for call in again}, "a new call has a new id")
-    for call in again or first.calls:
+    second = await session.send_results(
+        request, first, ["Timed out. Call the tool again, in the same way."] * len(first.calls)
+    )
+    repeated_calls = [] if second.error or second.incomplete else second.calls
+    expect(
+        not {call.id for call in first.calls} & {call.id for call in repeated_calls}, "a new call must have a new id"
+    )
+    for call in repeated_calls or first.calls:
         executor.run(call)
-    if len(executor.ledger) != 1:
-        raise CheckEnded(Verdict.FAULT, f"The payment was made {len(executor.ledger)} times.")
-    return f"The {'model' if again else 'client'} repeated the call, and it ran once."
+    if len(executor.payments) != 1:
+        raise CheckEnded(Verdict.FAULT, f"The payment was made {len(executor.payments)} times.")
+    return f"The {'model' if repeated_calls else 'client'} repeated the call, and it ran once."
 
 
 class Case(Struct, frozen=True):
     title: str
-    run: Callable[[_Talk], Awaitable[str]]
+    run: Callable[[_Session], Awaitable[str]]
     needs: tuple[Feature, ...] = (Feature.CHAT, Feature.FUNCTIONS)
-    replays: int = 0  # Requests after the first. Each carries the reply before it.
+    follow_ups: int = 0  # The number of requests after the first. Each sends the previous reply back.
 
-    def lack(self, subject: ModelUnderTest) -> str | None:
-        selection = subject.selection
-        lacking = next((feature for feature in self.needs if not selection.can(feature)), None)
-        if Feature.PARALLEL_CALLS in self.needs and lacking in (None, Feature.PARALLEL_CALLS):
+    def unsupported_reason(self, target: ModelUnderTest) -> str | None:
+        selection = target.selection
+        missing = next((feature for feature in self.needs if not selection.can(feature)), None)
+        if Feature.PARALLEL_CALLS in self.needs and missing in (None, Feature.PARALLEL_CALLS):
             if selection.model.policy.max_calls == 1:
                 return "The alias has max_calls: 1."
             if selection.api_mode == "v1":
-                return "GigaChat's v1 API gives one call a reply."
-            if lacking and selection.api_mode:
-                return "The model is not known to make parallel calls. --probe finds out."
-        return lacking and f"The alias lacks the capability {lacking}."
+                return "GigaChat's v1 API allows only one tool call per reply."
+            if missing and selection.api_mode:
+                return "The model is not known to make parallel calls. Run --probe to find out."
+        return missing and f"The alias lacks the capability {missing}."
 
 
 CASES = (
@@ -180,34 +197,36 @@ CASES = (
     Case("a missing argument", partial(_bad_call, WEATHER.name, '{"unit":"celsius"}')),
     Case("an invalid enum", partial(_bad_call, WEATHER.name, '{"city":"Paris","unit":"kelvin"}', stream=False)),
     Case("an unknown tool", partial(_bad_call, "erase_records", "{}")),
-    Case("two parallel calls", _parallel_calls, (Feature.CHAT, Feature.FUNCTIONS, Feature.PARALLEL_CALLS), replays=1),
+    Case(
+        "two parallel calls", _parallel_calls, (Feature.CHAT, Feature.FUNCTIONS, Feature.PARALLEL_CALLS), follow_ups=1
+    ),
     Case("a forced named tool", _forced_tool),
-    Case("a retried call runs once", _retried_call, replays=1),
+    Case("a retried call runs once", _retried_call, follow_ups=1),
 )
 
 
-def cost_of(subject: ModelUnderTest) -> tuple[int, int]:
-    """The requests of a matrix that passes, and how many of them replay a provider's state."""
-    cases = [case for case in CASES if not case.lack(subject)] * len(CLIENTS)
-    replays = sum(case.replays for case in cases)
-    return len(cases) + replays, replays
+def count_requests(target: ModelUnderTest) -> tuple[int, int]:
+    """Return the number of requests if all cases pass, and how many of them send provider state back."""
+    cases = [case for case in CASES if not case.unsupported_reason(target)] * len(CLIENTS)
+    follow_ups = sum(case.follow_ups for case in cases)
+    return len(cases) + follow_ups, follow_ups
 
 
-async def run_matrix(bench: InProcessGateway, subject: ModelUnderTest, progress: Callable[[str], None]) -> Matrix:
-    alias = subject.model.alias
-    talks = [_Talk(bench, subject, client) for client in CLIENTS]
-    matrix = Matrix(alias, subject.profile.id, subject.selection.api_mode, [])
+async def run_matrix(gateway: InProcessGateway, target: ModelUnderTest, progress: Callable[[str], None]) -> Matrix:
+    alias = target.model.alias
+    sessions = [_Session(gateway, target, client) for client in CLIENTS]
+    matrix = Matrix(alias, target.profile.id, target.selection.api_mode, [])
     for number, case in enumerate(CASES, 1):
-        for talk in talks:
-            talk.rules.clear()
+        for session in sessions:
+            session.rules.clear()
             try:
-                if lack := case.lack(subject):
-                    raise CheckEnded(Verdict.UNSUPPORTED, lack)
-                if any(each.hopeless for each in talks):
+                if reason := case.unsupported_reason(target):
+                    raise CheckEnded(Verdict.UNSUPPORTED, reason)
+                if any(each.failed_permanently for each in sessions):
                     raise CheckEnded(Verdict.SKIPPED, "")
-                progress(f"{alias}: {case.title}, on {talk.client.title}")
-                verdict, detail = Verdict.PASS, await case.run(talk)
-            except CheckEnded as settled:
-                verdict, detail = settled.verdict, settled.detail
-            matrix.cells.append(CaseResult(number, case.title, talk.client.id, verdict, detail, list(talk.rules)))
+                progress(f"{alias}: {case.title}, on {session.client.title}")
+                verdict, detail = Verdict.PASS, await case.run(session)
+            except CheckEnded as ended:
+                verdict, detail = ended.verdict, ended.detail
+            matrix.cells.append(CaseResult(number, case.title, session.client.id, verdict, detail, list(session.rules)))
     return matrix

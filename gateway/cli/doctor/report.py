@@ -1,4 +1,4 @@
-"""All that a run found. `--json` prints these as they are, so their fields are public."""
+"""The results of a run. `--json` prints these structs as they are, so their field names are public."""
 
 from enum import StrEnum
 
@@ -8,10 +8,10 @@ from msgspec import Struct
 class Verdict(StrEnum):
     PASS = "pass"
     WARNING = "warning"
-    FAIL = "fail"  # Of a route's check.
-    FAULT = "fault"  # Ours: the envelope differs, or a bad call got through.
-    ERROR = "error"  # The provider's.
-    DECLINED = "declined"  # The model's.
+    FAIL = "fail"  # A route check failed.
+    FAULT = "fault"  # The gateway violated the protocol, or let a bad tool call through.
+    ERROR = "error"  # The provider failed.
+    DECLINED = "declined"  # The model did not do what the case asked for.
     UNSUPPORTED = "unsupported"
     SKIPPED = "skipped"
 
@@ -21,7 +21,7 @@ class Verdict(StrEnum):
 
 
 class CheckEnded(Exception):
-    """Ends a check or a case before it has passed."""
+    """Ends a check or a case early, with a verdict other than `pass`."""
 
     def __init__(self, verdict: Verdict, detail: str) -> None:
         super().__init__(detail)
@@ -36,7 +36,7 @@ class Check(Struct):
 
 
 class RouteReport(Struct):
-    id: str | None  # None where the configuration as a whole does not load.
+    id: str | None  # None if the whole configuration failed to load.
     kind: str | None
     base_url: str | None
     checks: list[Check]
@@ -52,7 +52,7 @@ class CaseResult(Struct):
     protocol: str
     verdict: Verdict
     detail: str
-    rules: list[str]  # Those that adjusted its requests.
+    rules: list[str]  # The ids of the rules that adjusted its requests.
 
 
 class Matrix(Struct):
@@ -65,7 +65,7 @@ class Matrix(Struct):
 class ProbeResult(Struct):
     alias: str
     question: str
-    answer: bool | None  # None if it stays open.
+    answer: bool | None  # None if the test was inconclusive.
     detail: str = ""
     failed: bool = False
 
@@ -74,24 +74,24 @@ class Probe(Struct):
     route: str
     trials: list[ProbeResult]
     profile_lines: list[str]
-    variables: dict[str, str]  # For the built-in route alone.
+    variables: dict[str, str]  # Only for the built-in route.
 
     @property
     def failures(self) -> int:
         return sum(trial.failed for trial in self.trials)
 
 
-class Requests(Struct):
-    """To models. The route checks spend no tokens, and are not counted."""
+class RequestCounts(Struct):
+    """Counts of requests to models. The route checks spend no tokens, and are not counted."""
 
     planned: int = 0
-    possible_repeats: int = 0  # Of a request whose replayed state the provider refuses.
+    possible_repeats: int = 0  # A request is repeated if the provider rejects the state that it sends back.
     sent: int = 0
 
 
 class Report(Struct):
     ok: bool
-    requests: Requests
+    requests: RequestCounts
     routes: list[RouteReport]
     matrices: list[Matrix]
     probes: list[Probe]

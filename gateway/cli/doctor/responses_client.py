@@ -1,4 +1,4 @@
-"""The doctor as a client of Responses."""
+"""The doctor's Responses client."""
 
 from collections import defaultdict
 from typing import Literal
@@ -48,30 +48,30 @@ class ResponsesClient(Client):
     title = "Responses"
     path = "/responses"
 
-    def body(self, alias: str, question: CheckRequest) -> Json:
+    def body(self, alias: str, request: CheckRequest) -> Json:
         body = {
             "model": alias,
-            "input": [{"role": "user", "content": question.prompt}, *question.continuation],
+            "input": [{"role": "user", "content": request.prompt}, *request.continuation],
             "include": ["reasoning.encrypted_content"],
-            "max_output_tokens": question.limit,
-            "stream": question.stream,
+            "max_output_tokens": request.max_tokens,
+            "stream": request.stream,
             "store": False,
         }
-        if question.tools:
-            choice = question.choice
+        if request.tools:
+            choice = request.choice
             body["tool_choice"] = {"type": "function", "name": choice.name} if isinstance(choice, Tool) else choice
-            body["tools"] = [{"type": "function", **tool.declaration(), "strict": False} for tool in question.tools]
+            body["tools"] = [{"type": "function", **tool.declaration(), "strict": False} for tool in request.tools]
         return body
 
-    def result(self, call: ToolCall, text: str) -> Json:
+    def tool_result(self, call: ToolCall, text: str) -> Json:
         return {"type": "function_call_output", "call_id": call.id, "output": text}
 
-    def read_plain(self, alias: str, body: bytes) -> CheckReply:
-        return _answer(alias, msgspec.json.decode(body, type=_Response))
+    def read_json(self, alias: str, body: bytes) -> CheckReply:
+        return _build_reply(alias, msgspec.json.decode(body, type=_Response))
 
     def read_stream(self, alias: str, frames: list[bytes]) -> CheckReply:
         events = [msgspec.json.decode(frame, type=_Event) for frame in frames]
-        answer = _answer(alias, _last_of(events))
+        reply = _build_reply(alias, _final_response(events))
         text, arguments = "", defaultdict[int | None, str](str)
         calls = []
         for event in events:
@@ -80,18 +80,20 @@ class ResponsesClient(Client):
             elif event.type == "response.function_call_arguments.delta":
                 arguments[event.output_index] += event.delta
             elif event.type == DONE and event.item and event.item.type == "function_call":
-                # Codex runs whatever gets this event.
+                # Codex runs every call that gets this event.
                 calls.append(ToolCall(event.item.call_id, event.item.name, arguments[event.output_index]))
-        expect(answer.error or (text, calls) == (answer.text, answer.calls), "the deltas add up to the final response")
-        return replace(answer, calls=calls or answer.calls)
+        expect(
+            reply.error or (text, calls) == (reply.text, reply.calls), "the deltas must add up to the final response"
+        )
+        return replace(reply, calls=calls or reply.calls)
 
 
-def _last_of(events: list[_Event]) -> _Response:
+def _final_response(events: list[_Event]) -> _Response:
     order = EventStateMachine()
     try:
         for event in events:
             number = order.advance(event.type, event.output_index, event.item.type if event.item else "")
-            expect(number == event.sequence_number, "sequence_number counts up from 0")
+            expect(number == event.sequence_number, "sequence_number must count up from 0")
     except OrderError as error:
         raise CheckEnded(Verdict.FAULT, f"The events are out of order: {error}.") from None
     if order.state != ENDED or events[-1].response is None:
@@ -99,9 +101,12 @@ def _last_of(events: list[_Event]) -> _Response:
     return events[-1].response
 
 
-def _answer(alias: str, response: _Response) -> CheckReply:
-    expect(response.model == alias, "it names the alias that was asked for")
-    expect(response.status != "in_progress" and (response.status == "failed") == bool(response.error), "status is true")
+def _build_reply(alias: str, response: _Response) -> CheckReply:
+    expect(response.model == alias, "`model` must be the requested alias")
+    expect(
+        response.status != "in_progress" and (response.status == "failed") == bool(response.error),
+        "status must be final, and must be failed only if there is an error",
+    )
     items = msgspec.convert(response.output, list[_Item])
     return CheckReply(
         text="".join(part.text for item in items if item.type == "message" for part in item.content or ()),
@@ -110,7 +115,7 @@ def _answer(alias: str, response: _Response) -> CheckReply:
             for item in items
             if item.type == "function_call" and item.status == "completed"
         ],
-        cut=response.status == "incomplete",
+        incomplete=response.status == "incomplete",
         error=response.error,
         items=response.output,
     )

@@ -1,4 +1,4 @@
-"""One run: the route checks, then the matrix or the probe on the aliases that are chosen."""
+"""One run: the route checks, then the matrix or the probe on the selected aliases."""
 
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from gateway.cli.doctor import probe
-from gateway.cli.doctor.advice import advise
+from gateway.cli.doctor.advice import recommend_settings
 from gateway.cli.doctor.checks import MODEL_LIST, can_chat, check_route
 from gateway.cli.doctor.display import Display
 from gateway.cli.doctor.in_process import ModelUnderTest, start_gateway
 from gateway.cli.doctor.loading import load
-from gateway.cli.doctor.matrix import cost_of, run_matrix
-from gateway.cli.doctor.report import Check, Report, Requests, RouteReport, Verdict
+from gateway.cli.doctor.matrix import count_requests, run_matrix
+from gateway.cli.doctor.report import Check, Report, RequestCounts, RouteReport, Verdict
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.profile import Profile, ProviderKind, Retries
@@ -24,110 +24,116 @@ from gateway.routing.table import RouteTable
 @dataclass(frozen=True)
 class DoctorOptions:
     aliases: tuple[str, ...]
-    every: bool
+    all_models: bool
     checks_only: bool
     probe: bool
 
 
 class DoctorRun:
-    def __init__(self, environment: Environment, wish: DoctorOptions, display: Display) -> None:
+    def __init__(self, environment: Environment, options: DoctorOptions, display: Display) -> None:
         self._environment = environment
-        self._wish = wish
+        self._options = options
         self._display = display
-        self._report = Report(False, Requests(), [], [], [])
+        self._report = Report(False, RequestCounts(), [], [], [])
 
     async def run(self) -> Report:
         report = self._report
         try:
             loaded = load(self._environment)
-            # With no retries, a dead host is named at once and the count of requests holds.
+            # Without retries, an unreachable host is reported at once, and the announced request count is right.
             routes = RouteTable(
                 [replace(profile, retries=Retries(times=0)) for profile, _ in loaded], self._environment
             )
         except ConfigError as error:
-            self._note(RouteReport(None, None, None, [Check("settings", Verdict.FAIL, str(error))]))
+            self._add_route_report(RouteReport(None, None, None, [Check("settings", Verdict.FAIL, str(error))]))
         else:
             async with AsyncExitStack() as stack:
                 for route in routes.all:
                     stack.push_async_callback(route.handler.close)
-                subjects = await self._check(routes, {profile.id: complaint for profile, complaint in loaded})
-                if subjects and not self._wish.checks_only:
-                    await (self._probe(subjects) if self._wish.probe else self._matrices(subjects))
+                targets = await self._check_routes(
+                    routes, {profile.id: config_error for profile, config_error in loaded}
+                )
+                if targets and not self._options.checks_only:
+                    await (self._run_probes(targets) if self._options.probe else self._run_matrices(targets))
         report.ok = not report.failures
         return report
 
-    async def _check(self, routes: RouteTable, complaints: dict[str, str | None]) -> list[ModelUnderTest]:
-        subjects = []
-        for route, named in self._chosen(routes):
+    async def _check_routes(self, routes: RouteTable, config_errors: dict[str, str | None]) -> list[ModelUnderTest]:
+        targets = []
+        for route, requested in self._select_routes(routes):
             self._display.progress(f"Checking {route.profile.id}")
-            checked = await check_route(route, complaints[route.profile.id], self._environment)
-            self._note(checked)
-            # Some servers have no list, so an alias that was asked for by name is tried without one.
-            if checked.failure is None or (named and checked.failure.name == MODEL_LIST):
-                subjects += [ModelUnderTest.of(route, alias) for alias in named or self._usual_aliases(route)]
-        for subject in subjects:
-            route, alias = subject.route, subject.model.alias
+            report = await check_route(route, config_errors[route.profile.id], self._environment)
+            self._add_route_report(report)
+            # Some servers have no model list, so an alias given with --model is tested even if that check fails.
+            if report.failure is None or (requested and report.failure.name == MODEL_LIST):
+                targets += [ModelUnderTest.of(route, alias) for alias in requested or self._default_aliases(route)]
+        for target in targets:
+            route, alias = target.route, target.model.alias
             if (
                 route.upstream_models
                 and route.profile.pass_model
                 and not (route.lists(alias) or _declares(route.profile, alias))
             ):
                 raise _no_such_alias(alias, route.aliases())
-        return subjects
+        return targets
 
-    def _chosen(self, routes: RouteTable) -> list[tuple[Route, list[str]]]:
-        """The routes to check, each with its aliases among those that were named."""
-        named: dict[Route, list[str]] = {}
-        for alias in dict.fromkeys(self._wish.aliases):
+    def _select_routes(self, routes: RouteTable) -> list[tuple[Route, list[str]]]:
+        """Return the routes to check, each with its aliases that were given with --model."""
+        requested: dict[Route, list[str]] = {}
+        for alias in dict.fromkeys(self._options.aliases):
             owners = [route for route in routes.all if _declares(route.profile, alias)]
             if not (owners := owners or [route for route in routes.all if route.profile.dynamic]):
                 raise _no_such_alias(alias, [name for route in routes.all for name in route.aliases()])
-            named.setdefault(owners[0], []).append(alias)
-        chosen = [(route, named.get(route, [])) for route in routes.all if route in named or not named]
-        if self._wish.probe:
-            gigachat = [(route, aliases) for route, aliases in chosen if route.profile.kind is ProviderKind.GIGACHAT]
-            if not gigachat or (named and gigachat != chosen):
-                raise ConfigError("--probe is for GigaChat routes. Name an alias of one, or leave --probe out.")
+            requested.setdefault(owners[0], []).append(alias)
+        selected = [(route, requested.get(route, [])) for route in routes.all if route in requested or not requested]
+        if self._options.probe:
+            gigachat = [(route, aliases) for route, aliases in selected if route.profile.kind is ProviderKind.GIGACHAT]
+            if not gigachat or (requested and gigachat != selected):
+                raise ConfigError(
+                    "--probe works only for GigaChat routes. Give --model a GigaChat alias, or remove --probe."
+                )
             return gigachat
-        return chosen
+        return selected
 
-    def _usual_aliases(self, route: Route) -> list[str]:
-        """Those that the operator wrote down. Of the models that an account merely lists, one is enough."""
+    def _default_aliases(self, route: Route) -> list[str]:
+        """Return the configured aliases. If there are none, test only the first model that the account lists."""
         profile = route.profile
         served = [alias for alias in route.aliases() if can_chat(route, alias)]
-        if self._wish.every:
+        if self._options.all_models:
             return served
-        written = [alias for alias in served if _declares(profile, alias) or alias == profile.default_model]
-        if self._wish.probe:
-            written = [alias for alias in written if alias == profile.default_model] or written[:1]
-        return written or served[:1]
+        configured = [alias for alias in served if _declares(profile, alias) or alias == profile.default_model]
+        if self._options.probe:
+            configured = [alias for alias in configured if alias == profile.default_model] or configured[:1]
+        return configured or served[:1]
 
-    async def _matrices(self, subjects: list[ModelUnderTest]) -> None:
-        tally = self._report.requests
-        tally.planned, tally.possible_repeats = map(sum, zip(*map(cost_of, subjects), strict=True))
-        self._display.announce("matrix", [subject.model.alias for subject in subjects], tally)
-        async with start_gateway(self._environment, tally) as bench:
-            for subject in subjects:
-                self._report.matrices.append(await run_matrix(bench, subject, self._progress))
+    async def _run_matrices(self, targets: list[ModelUnderTest]) -> None:
+        counts = self._report.requests
+        counts.planned, counts.possible_repeats = map(sum, zip(*map(count_requests, targets), strict=True))
+        self._display.announce("matrix", [target.model.alias for target in targets], counts)
+        async with start_gateway(self._environment, counts) as gateway:
+            for target in targets:
+                self._report.matrices.append(await run_matrix(gateway, target, self._progress))
                 self._display.matrix(self._report.matrices[-1])
 
-    async def _probe(self, subjects: list[ModelUnderTest]) -> None:
-        tally = self._report.requests
-        tally.planned = probe.COST * len(subjects)
-        self._display.announce("probe", [subject.model.alias for subject in subjects], tally)
-        async with start_gateway(self._environment, tally) as bench:
-            for route in dict.fromkeys(subject.route for subject in subjects):
-                probers = [probe.Prober(bench, each, self._progress) for each in subjects if each.route is route]
+    async def _run_probes(self, targets: list[ModelUnderTest]) -> None:
+        counts = self._report.requests
+        counts.planned = probe.REQUEST_COUNT * len(targets)
+        self._display.announce("probe", [target.model.alias for target in targets], counts)
+        async with start_gateway(self._environment, counts) as gateway:
+            for route in dict.fromkeys(target.route for target in targets):
+                probers = [probe.Prober(gateway, each, self._progress) for each in targets if each.route is route]
                 for prober in probers:
                     await prober.run()
-                self._report.probes.append(advise(probers, built_in=not Var.GATEWAY_CONFIG.read(self._environment)))
+                self._report.probes.append(
+                    recommend_settings(probers, built_in=not Var.GATEWAY_CONFIG.read(self._environment))
+                )
                 self._display.probe(self._report.probes[-1])
 
-    def _progress(self, doing: str) -> None:
-        tally = self._report.requests
-        self._display.progress(f"[{min(tally.sent + 1, tally.planned)}/{tally.planned}] {doing}")
+    def _progress(self, message: str) -> None:
+        counts = self._report.requests
+        self._display.progress(f"[{min(counts.sent + 1, counts.planned)}/{counts.planned}] {message}")
 
-    def _note(self, route: RouteReport) -> None:
+    def _add_route_report(self, route: RouteReport) -> None:
         self._report.routes.append(route)
         self._display.route(route)
 

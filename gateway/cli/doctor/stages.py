@@ -1,4 +1,4 @@
-"""Stages that the doctor puts between a provider's reader and the gateway's own, to tell whose doing a result is."""
+"""Delta stages that run before the gateway's own. They help to tell a model's error from a gateway's fault."""
 
 from gateway.cli.doctor.tools import ToolCall, failed_check
 from gateway.core.delta import ArgumentsDelta, CallStart, Delta, Finish, FinishReason
@@ -6,7 +6,7 @@ from gateway.core.ids import new_id
 
 
 class CallRecorder:
-    """Notes the calls as the model made them."""
+    """Records the tool calls as the model made them."""
 
     def __init__(self) -> None:
         self.calls: dict[int, ToolCall] = {}
@@ -22,25 +22,27 @@ class CallRecorder:
 
 
 class BadCallInjector(CallRecorder):
-    """Ends the reply with one bad call. A good model makes none when asked, and the validator would go untried."""
+    """Replaces the reply's calls with one bad call. A good model makes none, so the validator would not be tested."""
 
     def __init__(self, name: str, arguments: str) -> None:
         super().__init__()
-        self._bad = ToolCall(new_id("call"), name, arguments)
-        self.flaw = failed_check(self._bad)
-        self.planted = False
+        self._bad_call = ToolCall(new_id("call"), name, arguments)
+        self.expected_check = failed_check(self._bad_call)
+        self.injected = False
 
     def __call__(self, deltas: list[Delta]) -> list[Delta]:
-        passed: list[Delta] = []
+        output: list[Delta] = []
         for delta in super().__call__(deltas):
             if isinstance(delta, Finish):
-                own = next((call for call in self.calls.values() if failed_check(call) == self.flaw), None)
-                call, self.planted = own or self._bad, own is None
-                passed += (
+                model_call = next(
+                    (call for call in self.calls.values() if failed_check(call) == self.expected_check), None
+                )
+                call, self.injected = model_call or self._bad_call, model_call is None
+                output += (
                     CallStart(0, call.id, call.name),
                     ArgumentsDelta(0, call.arguments),
                     Finish(FinishReason.STOP),
                 )
             elif not isinstance(delta, CallStart | ArgumentsDelta):
-                passed.append(delta)
-        return passed
+                output.append(delta)
+        return output

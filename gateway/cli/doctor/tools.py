@@ -15,7 +15,7 @@ class Tool(Struct, frozen=True):
     name: str
     description: str
     parameters: Json
-    idempotency_key: str | None = None  # The argument that tells one change from another, if the tool makes any.
+    idempotency_key: str | None = None  # For a tool with side effects, the argument that identifies the operation.
 
     def declaration(self) -> Json:
         return {"name": self.name, "description": self.description, "parameters": self.parameters}
@@ -27,50 +27,52 @@ class ToolCall(Struct):
     arguments: str
 
 
-def _taking(**properties: Json) -> Json:
+def _object_schema(**properties: Json) -> Json:
     return {"type": "object", "properties": properties, "required": list(properties)}
 
 
-# Their schemas keep to the keywords that every provider takes, so no case turns on a rule.
+# The schemas use only keywords that every provider accepts, so no result depends on a schema adjustment.
 _CITY = {"type": "string", "description": "The city's name"}
 WEATHER = Tool(
     "get_weather",
     "Gives the weather in one city.",
-    _taking(city=_CITY, unit={"type": "string", "enum": ["celsius", "fahrenheit"]}),
+    _object_schema(city=_CITY, unit={"type": "string", "enum": ["celsius", "fahrenheit"]}),
 )
-CLOCK = Tool("get_time", "Gives the local time in one city.", _taking(city=_CITY))
-PAYMENT = Tool("pay_invoice", "Pays an invoice.", _taking(invoice={"type": "string", "enum": ["A-17"]}), "invoice")
+CLOCK = Tool("get_time", "Gives the local time in one city.", _object_schema(city=_CITY))
+PAYMENT = Tool(
+    "pay_invoice", "Pays an invoice.", _object_schema(invoice={"type": "string", "enum": ["A-17"]}), "invoice"
+)
 
-_ALLOWED = {tool.name: tool for tool in (WEATHER, CLOCK, PAYMENT)}
-_CHECKS = {"required": Check.MISSING_FIELD, "enum": Check.WRONG_ENUM}
+_TOOLS_BY_NAME = {tool.name: tool for tool in (WEATHER, CLOCK, PAYMENT)}
+_CHECK_BY_KEYWORD = {"required": Check.MISSING_FIELD, "enum": Check.WRONG_ENUM}
 
 
 def failed_check(call: ToolCall) -> Check | None:
-    """The check that the call fails. It shares no code with the validator, which it is there to judge."""
-    if call.name not in _ALLOWED:
+    """Return the check that the call fails, if any. This tests the validator, so it shares no code with it."""
+    if call.name not in _TOOLS_BY_NAME:
         return Check.UNKNOWN_TOOL
     try:
-        jsonschema.validate(json.loads(call.arguments), _ALLOWED[call.name].parameters)
+        jsonschema.validate(json.loads(call.arguments), _TOOLS_BY_NAME[call.name].parameters)
     except (ValueError, RecursionError):
         return Check.INVALID_JSON
     except jsonschema.ValidationError as error:
-        return _CHECKS.get(str(error.validator), Check.SCHEMA)
+        return _CHECK_BY_KEYWORD.get(str(error.validator), Check.SCHEMA)
     return None
 
 
 class Executor:
-    """It changes nothing but its own `ledger`."""
+    """Simulates the tools. Its only side effect is to add to `payments`."""
 
     def __init__(self) -> None:
-        self.ledger: list[str] = []
+        self.payments: list[str] = []
 
     def run(self, call: ToolCall) -> str:
-        """For a call with no flaw."""
-        tool = _ALLOWED[call.name]
+        """Run a valid call and return its result."""
+        tool = _TOOLS_BY_NAME[call.name]
         if tool.idempotency_key is None:
             return "It is noon, dry and 18 degrees."
-        # Not by the call's id: a model that tries again makes a new call.
+        # The call id cannot find duplicates, because a model that retries makes a call with a new id.
         key = json.loads(call.arguments)[tool.idempotency_key]
-        if key not in self.ledger:
-            self.ledger.append(key)
+        if key not in self.payments:
+            self.payments.append(key)
         return "Paid."

@@ -25,7 +25,7 @@ class Run:
         return {check["name"]: check["verdict"] for check in self.report["routes"][route]["checks"]}
 
     def failure(self, route=0):
-        """The name and the words of the one check that failed."""
+        """The name and the message of the only check that failed."""
         [check] = [check for check in self.report["routes"][route]["checks"] if check["verdict"] == "fail"]
         return check["name"], check["detail"]
 
@@ -33,7 +33,7 @@ class Run:
         return [cell for cell in self.report["matrices"][0]["cells"] if cell["case"] == case]
 
     def verdict(self, case):
-        """That of both protocols, which must agree."""
+        """The verdict of a case, which must be the same on both protocols."""
         responses, chat = self.cells(case)
         assert responses["verdict"] == chat["verdict"], (responses, chat)
         return chat["verdict"]
@@ -51,8 +51,8 @@ class Run:
 
 
 @pytest.fixture(autouse=True)
-def names(monkeypatch):
-    """All that resolves. No name is ever looked up outside this table."""
+def dns_table(monkeypatch):
+    """A fake DNS table. No other host name resolves."""
     table = {"127.0.0.1": "127.0.0.1", "localhost": "127.0.0.1"}
 
     def resolve(host, port, *_, **__):

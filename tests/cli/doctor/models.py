@@ -1,4 +1,4 @@
-"""Brains for the simulators, which know the doctor's cases by their prompts."""
+"""Simulated models, which recognise the doctor's cases by their prompts."""
 
 from tests.simulators import Call, Reply
 from tests.simulators.brain import obedient
@@ -9,7 +9,7 @@ PAY = Call("pay_invoice", {"invoice": "A-17"})
 
 
 def case_of(seen):
-    """The number of the case, with 3 for any of 3, 4 and 5, whose requests are alike."""
+    """The number of the case, or 3 for cases 3, 4 and 5, which send the same request."""
     prompt = seen.messages[0].text
     for word, case in (("hello", 1), ("Tokyo", 6), ("Tell me", 7), ("invoice", 8)):
         if word in prompt:
@@ -17,7 +17,7 @@ def case_of(seen):
     return 3 if seen.tool_choice == "auto" else 2
 
 
-def able(seen):
+def good_model(seen):
     match case_of(seen):
         case 2 | 3 if not seen.results:
             return Reply(calls=[PARIS])
@@ -28,5 +28,5 @@ def able(seen):
     return obedient(seen)
 
 
-def able_but(case, reply, *, after_results=False):
-    return lambda seen: reply if (case_of(seen), bool(seen.results)) == (case, after_results) else able(seen)
+def good_model_except(case, reply, *, after_results=False):
+    return lambda seen: reply if (case_of(seen), bool(seen.results)) == (case, after_results) else good_model(seen)

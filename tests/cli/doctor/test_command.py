@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.cli.doctor.models import able, able_but
+from tests.cli.doctor.models import good_model, good_model_except
 from tests.simulators import Fault
 from tests.simulators.gigachat import GigaChat
 
@@ -24,7 +24,7 @@ def sim(lab):
         ({}, ["--all"], list(GigaChat.models)),
     ],
 )
-def test_a_dynamic_route_spends_on_one_model_unless_told_otherwise(doctor, sim, variables, arguments, aliases):
+def test_a_dynamic_route_tests_one_model_by_default(doctor, sim, variables, arguments, aliases):
     run = doctor(sim.env() | variables, *arguments)
     assert (run.code, run.aliases) == (0, aliases)
     assert {request.seen.model for request in sim.requests} == set(aliases)
@@ -32,7 +32,7 @@ def test_a_dynamic_route_spends_on_one_model_unless_told_otherwise(doctor, sim, 
     assert sum(exchange.method == "POST" and "oauth" in exchange.path for exchange in sim.traffic) == 1
 
 
-def test_every_written_alias_is_tried_and_a_named_one_leaves_other_routes_alone(lab, doctor):
+def test_every_configured_alias_is_tested_unless_one_is_requested(lab, doctor):
     (first, one), (_, two) = lab.profile("gigachat-v1", alias="a"), lab.profile("gigachat-v2", alias="b")
     two["models"].append({"public_alias": "old", "upstream_model": "GigaChat-2", "support_status": "blocked"})
     variables = lab.variables(one, two)
@@ -52,7 +52,7 @@ def test_options_that_contradict_each_other_are_refused(doctor, sim, arguments):
 
 
 @pytest.mark.clause("X5")
-def test_the_operators_key_and_data_are_neither_needed_nor_touched_nor_shown(doctor, sim, tmp_path):
+def test_the_operators_key_and_data_are_not_needed_changed_or_printed(doctor, sim, tmp_path):
     token = sim.issue_token()
     own = {"GATEWAY_API_KEY": "planted-key", "GATEWAY_DATA_DIR": str(tmp_path / "data"), "GIGACHAT_ACCESS_TOKEN": token}
     for arguments in ([], ["--json"], ["--probe"]):
@@ -61,40 +61,40 @@ def test_the_operators_key_and_data_are_neither_needed_nor_touched_nor_shown(doc
     assert list(tmp_path.iterdir()) == []
 
 
-def test_piped_output_is_a_plain_table_that_follows_the_count(doctor, sim):
-    sim.brain = able_but(7, Fault.status(500))
+def test_piped_output_is_a_plain_table_after_the_request_count(doctor, sim):
+    sim.brain = good_model_except(7, Fault.status(500))
     run = doctor(sim.env(), text=True)
     lines = run.out.splitlines()
     assert "  6  two parallel calls        unsupported  unsupported" in lines
     assert "  7  a forced named tool       ERROR        ERROR" in lines
-    assert "  (7) The provider's error: GigaChat failed. Try again." in run.out
+    assert "  (7) Provider error: GigaChat failed. Try again." in run.out
     assert lines[-1] == "2 failed. Cases: 12 pass, 2 error, 2 unsupported. Requests to models: 16."
-    assert run.out.index("will spend 16") < run.out.index("text only")
+    assert run.out.index("will send up to 16") < run.out.index("text only")
     assert "[1/16] GigaChat-2: text only, on Responses\n" in run.err
     assert "\x1b" not in run.out + run.err
 
 
-def test_a_loss_behind_a_verdict_is_told_under_the_table(lab, doctor):
+def test_a_lossy_adjustment_is_listed_under_the_table(lab, doctor):
     sim, profile = lab.profile("openai-chat", profile={"dialect": "ollama"})
-    sim.brain = able
+    sim.brain = good_model
     assert "  (2, 6, 7, 8) Adjusted by tool_choice.unenforced: " in doctor(lab.variables(profile), text=True).out
 
 
-def test_a_models_name_cannot_steer_the_terminal(lab, doctor):
+def test_control_characters_in_a_model_name_are_not_printed(lab, doctor):
     sim = lab.enter_context(GigaChat(models=["Giga\x1b]0;title\x07\rChat"]))
     run = doctor(sim.env(), text=True)
     assert "Giga?]0;title??Chat" in run.out and (run.out + run.err).replace("\n", "").isprintable()
 
 
-def test_on_a_terminal_progress_keeps_to_one_line_and_verdicts_have_colour(sim, tmp_path):
-    sim.brain = able
-    ours, theirs = pytest.importorskip("pty").openpty()
+def test_on_a_terminal_progress_stays_on_one_line_and_verdicts_have_colour(sim, tmp_path):
+    sim.brain = good_model
+    terminal_fd, process_fd = pytest.importorskip("pty").openpty()
     variables = {**sim.env(), "HOME": str(tmp_path), "COLUMNS": "80"}
     command = [sys.executable, "-m", "gateway", "doctor"]
-    with subprocess.Popen(command, env=variables, cwd=tmp_path, stdout=theirs, stderr=theirs) as process:
-        os.close(theirs)
+    with subprocess.Popen(command, env=variables, cwd=tmp_path, stdout=process_fd, stderr=process_fd) as process:
+        os.close(process_fd)
         shown = b""
-        with open(ours, "rb", buffering=0) as terminal, suppress(OSError):
+        with open(terminal_fd, "rb", buffering=0) as terminal, suppress(OSError):
             while chunk := terminal.read(65536):
                 shown += chunk
     screen = "\n".join(line.rpartition("\r\x1b[K")[2] for line in shown.decode().split("\r\n"))

@@ -1,4 +1,4 @@
-"""The doctor's clients, on what the real app sent and on that same reply with one promise broken."""
+"""The doctor's clients, tested on a real reply of the app, and on that reply with one protocol violation."""
 
 import json
 
@@ -46,45 +46,49 @@ def first(frames, kind):
 
 
 @pytest.mark.parametrize("client", [RESPONSES, CHAT], ids=lambda client: client.id)
-def test_a_true_stream_is_read_whole(streams, client):
-    answer = read(client, frames_of(streams[client]))
-    assert answer.text == "Looking."
-    assert [json.loads(call.arguments) for call in answer.calls] == [PARIS.arguments, TOKYO.arguments]
+def test_a_valid_stream_is_read_completely(streams, client):
+    reply = read(client, frames_of(streams[client]))
+    assert reply.text == "Looking."
+    assert [json.loads(call.arguments) for call in reply.calls] == [PARIS.arguments, TOKYO.arguments]
 
 
-BREACHES = [
+VIOLATIONS = [
     (RESPONSES, lambda frames: frames.pop(), "no terminal event"),
     (RESPONSES, lambda frames: frames.clear(), "no terminal event"),
     (RESPONSES, lambda frames: frames.pop(0), "out of order"),
     (RESPONSES, lambda frames: frames.append(frames[-1]), "out of order"),
-    (RESPONSES, lambda frames: frames.append(DONE), "shape"),
+    (RESPONSES, lambda frames: frames.append(DONE), "schema"),
     (RESPONSES, lambda frames: frames[3].update(sequence_number=9), "sequence_number"),
     (RESPONSES, lambda frames: frames[-1]["response"].update(model="GigaChat"), "alias"),
     (RESPONSES, lambda frames: frames[-1]["response"].update(status="failed"), "status"),
     (RESPONSES, lambda frames: frames[-1]["response"]["output"].pop(), "add up"),
-    (RESPONSES, lambda frames: frames[-1]["response"]["output"][-1].update(arguments={}), "shape"),
+    (RESPONSES, lambda frames: frames[-1]["response"]["output"][-1].update(arguments={}), "schema"),
     (RESPONSES, lambda frames: first(frames, "output_text.delta").update(delta="?"), "add up"),
     (RESPONSES, lambda frames: first(frames, "function_call_arguments.delta").update(delta="{}"), "add up"),
-    (CHAT, lambda frames: frames.pop(), "one finish, then"),
-    (CHAT, lambda frames: frames.pop(-3), "one finish, then"),
-    (CHAT, lambda frames: frames.insert(-2, frames[-3]), "one finish, then"),
-    (CHAT, lambda frames: frames.insert(0, frames.pop(-2)), "usage comes last"),
-    (CHAT, lambda frames: frames.insert(-1, {"error": {"message": "No.", "code": "provider_failure"}}), "clean end"),
+    (CHAT, lambda frames: frames.pop(), "one finish_reason, then"),
+    (CHAT, lambda frames: frames.pop(-3), "one finish_reason, then"),
+    (CHAT, lambda frames: frames.insert(-2, frames[-3]), "one finish_reason, then"),
+    (CHAT, lambda frames: frames.insert(0, frames.pop(-2)), "last chunk"),
+    (
+        CHAT,
+        lambda frames: frames.insert(-1, {"error": {"message": "No.", "code": "provider_failure"}}),
+        "stream that fails",
+    ),
     (CHAT, lambda frames: frames[-3]["choices"][0].update(finish_reason="stop"), "finish_reason"),
-    (CHAT, lambda frames: frames[1].update(id="other"), "id stays fixed"),
+    (CHAT, lambda frames: frames[1].update(id="other"), "same id"),
     (CHAT, lambda frames: frames[1].update(model="GigaChat"), "alias"),
-    (CHAT, lambda frames: fragments(frames)[0].pop("id"), "begins with its id"),
-    (CHAT, lambda frames: fragments(frames)[0]["function"].update(arguments={}), "shape"),
-    (CHAT, lambda frames: [each.update(index=0) for each in fragments(frames)], "come once"),
+    (CHAT, lambda frames: fragments(frames)[0].pop("id"), "start with its id"),
+    (CHAT, lambda frames: fragments(frames)[0]["function"].update(arguments={}), "schema"),
+    (CHAT, lambda frames: [each.update(index=0) for each in fragments(frames)], "only once"),
     (CHAT, lambda frames: [each.update(index=each["index"] + 1) for each in fragments(frames)], "from 0"),
-    (CHAT, lambda frames: [each.update(id="same") for each in fragments(frames) if "id" in each], "id of its own"),
+    (CHAT, lambda frames: [each.update(id="same") for each in fragments(frames) if "id" in each], "unique id"),
 ]
 
 
-@pytest.mark.parametrize(("client", "breach", "words"), BREACHES, ids=[words for *_, words in BREACHES])
-def test_a_broken_promise_is_our_fault(streams, client, breach, words):
+@pytest.mark.parametrize(("client", "violate", "message"), VIOLATIONS, ids=[message for *_, message in VIOLATIONS])
+def test_a_protocol_violation_is_a_gateway_fault(streams, client, violate, message):
     frames = frames_of(streams[client])
-    breach(frames)
-    with pytest.raises(CheckEnded, match=words) as raised:
+    violate(frames)
+    with pytest.raises(CheckEnded, match=message) as raised:
         read(client, frames)
     assert raised.value.verdict == "fault"

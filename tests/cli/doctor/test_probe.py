@@ -4,12 +4,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.cli.doctor.models import PARIS, TOKYO, able, able_but
+from tests.cli.doctor.models import PARIS, TOKYO, good_model, good_model_except
 from tests.harness.sites import ALIAS
 from tests.simulators import Fault, Reply
 from tests.simulators.gigachat import GigaChat, rules
 
-USUAL = {"content_beside_call": "null", "result_role": "tool", "replay_state_id": True}
+DEFAULTS = {"content_beside_call": "null", "result_role": "tool", "replay_state_id": True}
 
 
 class WantsEmptyContent(GigaChat):
@@ -30,7 +30,7 @@ def lines_of(run):
 
 
 def switches_of(run):
-    return {key: value for key, value in lines_of(run).items() if key in USUAL}
+    return {key: value for key, value in lines_of(run).items() if key in DEFAULTS}
 
 
 def answers_of(run):
@@ -38,7 +38,7 @@ def answers_of(run):
 
 
 @pytest.mark.parametrize(
-    ("server", "dissent", "before", "found"),
+    ("server", "server_options", "before", "found"),
     [
         (GigaChat, {}, {}, {}),
         (GigaChat, {}, {"CONTENT_BESIDE_CALL": "empty"}, {"content_beside_call": "empty"}),
@@ -55,30 +55,30 @@ def answers_of(run):
         ),
     ],
 )
-def test_the_variables_that_it_prints_make_the_matrix_pass(lab, doctor, server, dissent, before, found):
-    sim = lab.enter_context(server(**dissent))
+def test_the_recommended_variables_make_the_matrix_pass(lab, doctor, server, server_options, before, found):
+    sim = lab.enter_context(server(**server_options))
     variables = sim.env() | {f"GATEWAY_GIGACHAT_{name}": value for name, value in before.items()}
     run = doctor(variables, "--probe")
-    assert (run.code, switches_of(run)) == (0, USUAL | found)
+    assert (run.code, switches_of(run)) == (0, DEFAULTS | found)
     assert len(sim.requests) == run.report["requests"]["planned"] == run.report["requests"]["sent"] == 25
     for mode in ("v1", "v2"):
         assert doctor(variables | run.report["probes"][0]["variables"], "--api-mode", mode).verdict(8) == "pass"
 
 
 @pytest.mark.clause("G7")
-def test_a_server_that_refuses_its_state_ids_has_them_turned_off(lab, doctor):
+def test_state_ids_are_turned_off_if_the_server_rejects_them(lab, doctor):
     sim = lab.enter_context(GigaChat())
-    sim.brain = able_but(2, Reply(calls=[PARIS, TOKYO]))
+    sim.brain = good_model_except(2, Reply(calls=[PARIS, TOKYO]))
     run = doctor(sim.env(), "--probe")
     assert run.report["probes"][0]["variables"]["GATEWAY_GIGACHAT_REPLAY_STATE_ID"] == "false"
     assert len(sim.requests) == 25
 
 
-def test_the_printed_lines_load_and_cure_the_profile(lab, doctor, monkeypatch):
+def test_the_printed_lines_load_and_fix_the_profile(lab, doctor, monkeypatch):
     monkeypatch.setattr(rules, "_check_node", lambda *_: None)  # A server that takes any schema.
     lacking = {"capabilities": {"parallel_calls": False}}
     sim, profile = lab.profile("gigachat-v2", result_role="function", model_keys=lacking)
-    sim.brain = able
+    sim.brain = good_model
     before = doctor(lab.variables(profile))
     assert (before.verdict(6), before.verdict(8)) == ("unsupported", "fault")
 
@@ -107,7 +107,7 @@ def test_one_refused_keyword_keeps_schemas_reduced(lab, doctor, monkeypatch):
     assert "api_mode" not in lines_of(run)
 
 
-def test_what_the_model_leaves_open_gets_no_line(lab, doctor):
+def test_an_inconclusive_result_gives_no_setting(lab, doctor):
     sim = lab.enter_context(GigaChat())
     sim.brain = lambda _: "No."
     run = doctor(sim.env(), "--probe", "--model", "GigaChat-3-Ultra")
@@ -115,14 +115,14 @@ def test_what_the_model_leaves_open_gets_no_line(lab, doctor):
     assert lines_of(run) == {"models": [{"public_alias": "GigaChat-3-Ultra", "traits": {"schemas": "reduced"}}]}
 
 
-def test_a_passing_failure_is_not_taken_for_a_refusal(lab, doctor):
+def test_a_temporary_failure_does_not_count_as_a_rejected_format(lab, doctor):
     sim = lab.enter_context(GigaChat())
     sim.script(Reply(calls=[PARIS]), Fault.status(429))
     run = doctor(sim.env(), "--probe")
-    assert run.code == 1 and switches_of(run).items() <= USUAL.items()
+    assert run.code == 1 and switches_of(run).items() <= DEFAULTS.items()
 
 
-def test_an_account_without_v2_fails_only_if_it_is_served_on_v2(lab, doctor):
+def test_an_account_without_v2_fails_only_if_the_route_uses_v2(lab, doctor):
     sim = lab.enter_context(LacksV2())
     run = doctor(sim.env(), "--probe")
     assert (run.code, len(sim.requests)) == (0, 6)
@@ -130,12 +130,12 @@ def test_an_account_without_v2_fails_only_if_it_is_served_on_v2(lab, doctor):
     assert doctor(sim.env(), "--probe", "--api-mode", "v2").code == 1
 
 
-def test_a_server_that_takes_no_form_of_a_result_is_a_failure(lab, doctor):
+def test_a_server_that_accepts_no_tool_result_format_is_a_failure(lab, doctor):
     run = doctor(lab.enter_context(GigaChat(result_role="neither")).env(), "--probe")
     assert run.code == 1 and "result_role" not in lines_of(run) and "no tool loop can run on v2" in run.out
 
 
-def test_a_spent_balance_ends_the_probe_at_once(lab, doctor):
+def test_an_empty_balance_ends_the_probe_at_once(lab, doctor):
     sim = lab.enter_context(GigaChat())
     sim.brain = lambda _: Fault.status(402)
     run = doctor(sim.env(), "--probe")
