@@ -2,10 +2,10 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import yaml
@@ -19,7 +19,12 @@ MAX_VALUES = 200_000  # Anchors can make a small file stand for a vast one.
 SCHEMA = "invalid_profile_schema"
 
 KeyPath = tuple[str | int, ...]
+S = TypeVar("S", bound=msgspec.Struct)
+# For each path that msgspec could report: the keys as written, the value, and the types that are allowed there.
+_Visited = dict[str, tuple[KeyPath, object, list[inspect.Type]]]
 
+_ERROR_PATH = re.compile(r" - at (?:`key` in )?`(\$[^`]*)`$")
+_MISSING_KEY = re.compile(r"Object missing required field `(\w+)`")
 _SECRET_KEY = re.compile(r"(^|[_-])(api_?key|key|token|secret|password|credentials?|authorization)$", re.IGNORECASE)
 _SAFE_TO_SHOW = re.compile(r"[A-Za-z][A-Za-z_ -]{0,39}")
 _CHECK_THE_SYNTAX = "Check the indentation, colons, quotes and anchors."
@@ -45,12 +50,19 @@ class ProfileDocument:
         values = self._parse(self._text())
         if isinstance(values, dict):
             values = {key: value for key, value in values.items() if not str(key).startswith("x-")}
-        self.content = msgspec.convert(self._checked(values, inspect.type_info(ProfileFile), ()), ProfileFile)
+        self.content = self.convert(values, ProfileFile, ())
 
-    def checked(self, values: dict[str, Any], shape: type[msgspec.Struct], place: KeyPath) -> dict[str, Any]:
-        """For keys whose shape depends on other keys."""
-        checked: dict[str, Any] = self._checked(values, inspect.type_info(shape), place)
-        return checked
+    def convert(self, values: Any, struct: type[S], place: KeyPath) -> S:
+        """Validate the values at `place`. msgspec's own message may quote a value, so only its path is used."""
+        visited: _Visited = {}
+        try:
+            return msgspec.convert(self._normalize(values, inspect.type_info(struct), place, "$", visited), struct)
+        except msgspec.ValidationError as error:
+            location = _ERROR_PATH.search(str(error))
+            place, value, options = visited[location[1] if location else "$"]
+            if missing := _MISSING_KEY.match(str(error)):
+                raise self.error(SCHEMA, place, f"The key {missing[1]} is missing here.") from None
+            raise self.error(SCHEMA, place, _wrong_value(place, value, options)) from None
 
     def error(self, code: str, place: KeyPath, cure: str) -> ProfileError:
         node, line = self._root, 0
@@ -115,37 +127,35 @@ class ProfileDocument:
         counts[id(node)] = count
         return count
 
-    def _checked(self, value: Any, shape: inspect.Type, place: KeyPath) -> Any:
-        """The value as its key takes it: trimmed, and a fixed word in its proper letter case."""
-        if isinstance(value, str):
-            value = self._characters(value, place)
+    def _normalize(self, value: Any, shape: inspect.Type, place: KeyPath, path: str, visited: _Visited) -> Any:
+        """Strip spaces and correct letter case. `path` is `place` in the notation of msgspec's errors."""
         options = _options(shape)
-        for option in options:
-            if isinstance(option, inspect.StructType) and isinstance(value, dict):
-                return self._checked_keys(value, option, place)
-            if (
-                isinstance(option, inspect.ListType)
-                and isinstance(value, list)
-                and len(value) >= (option.min_length or 0)
-            ):
-                return [self._checked(item, option.item_type, (*place, index)) for index, item in enumerate(value)]
-            if isinstance(option, inspect.DictType) and isinstance(value, dict):
+        visited[path] = place, value, options
+        if isinstance(value, str):
+            value = self._characters(value, place).strip()
+            return next((word for option in options for word in _words(option) if word.lower() == value.lower()), value)
+        match options[0], value:
+            case inspect.StructType(fields=fields), dict():
+                types = {field.name: field.type for field in fields}
                 return {
-                    self._checked(key, option.key_type, (*place, key)): self._checked(
-                        item, option.value_type, (*place, key)
-                    )
-                    for key, item in value.items()
+                    name: self._normalize(value[key], types[name], (*place, key), f"{path}.{name}", visited)
+                    for name, key in self._key_names(value, types, place).items()
+                    if value[key] is not None
                 }
-            if (fitted := _fitted(value, option)) is not None:
-                return fitted
-        key = next((step for step in reversed(place) if isinstance(step, str)), None)
-        if key is None:
-            raise self.error(SCHEMA, place, "The file must hold the key `profiles`, with a list under it.")
-        if key.endswith("_env"):
-            raise self.error(SCHEMA, place, f"{_NO_SECRETS}, in capitals, as {key}.")
-        wanted = " or ".join(filter(None, map(_described, options)))
-        words = [word for option in options for word in _words(option)]
-        raise self.error(SCHEMA, place, f"At {_shown(key)}: expected {wanted}.{suggestion(value, words)}")
+            case inspect.DictType(key_type=key_type, value_type=value_type), dict():
+                # msgspec's path does not name the key of a dict, so such an error points at the dict itself.
+                visited[f"{path}[...]"] = place, None, _options(value_type)
+                if names := _words(key_type):
+                    return {
+                        name: self._normalize(value[key], value_type, (*place, key), f"{path}[{name}]", visited)
+                        for name, key in self._key_names(value, names, place).items()
+                    }
+            case inspect.ListType(item_type=item_type), list():
+                return [
+                    self._normalize(item, item_type, (*place, index), f"{path}[{index}]", visited)
+                    for index, item in enumerate(value)
+                ]
+        return value
 
     def _characters(self, value: str, place: KeyPath) -> str:
         """JSON escapes an emoji as two halves, which PyYAML leaves apart. No path or header holds a half, or a NUL."""
@@ -154,27 +164,33 @@ class ProfileDocument:
                 return value.encode("utf-16", "surrogatepass").decode("utf-16")
         raise self.error(SCHEMA, place, "An escape here stands for NUL, or for half of a character. Remove it.")
 
-    def _checked_keys(self, values: dict[Any, Any], struct: inspect.StructType, place: KeyPath) -> dict[str, Any]:
-        fields = {field.name: field for field in struct.fields}
-        checked = {}
-        for key, value in values.items():
+    def _key_names(self, keys: Iterable[Any], known: Collection[str], place: KeyPath) -> dict[str, Any]:
+        """Map each key's normal name to the key as it is written. An unknown or repeated key is an error."""
+        names = {}
+        for key in keys:
             name = str(key).strip().lower()
-            if name in checked:
-                raise self.error(SCHEMA, (*place, key), f"The key {name} is given twice. Remove one.")
-            if name not in fields:
-                secret = _SECRET_KEY.search(name)
-                cure = (
-                    f"{_NO_SECRETS} as credential_env."
-                    if secret
-                    else f"Unknown key {_shown(key)}.{suggestion(name, fields)}"
-                )
-                raise self.error(SCHEMA, (*place, key), cure)
-            if value is not None:
-                checked[name] = self._checked(value, fields[name].type, (*place, key))
-        for name, field in fields.items():
-            if field.required and name not in checked:
-                raise self.error(SCHEMA, place, f"The key {name} is missing here.")
-        return checked
+            if name in names:
+                cure = f"The key {name} is given twice. Remove one."
+            elif name in known:
+                names[name] = key
+                continue
+            elif _SECRET_KEY.search(name):
+                cure = f"{_NO_SECRETS} as credential_env."
+            else:
+                cure = f"Unknown key {_shown(key)}.{suggestion(name, known)}"
+            raise self.error(SCHEMA, (*place, key), cure)
+        return names
+
+
+def _wrong_value(place: KeyPath, value: object, options: list[inspect.Type]) -> str:
+    key = next((step for step in reversed(place) if isinstance(step, str)), None)
+    if key is None:
+        return "The file must hold the key `profiles`, with a list under it."
+    if key.endswith("_env"):
+        return f"{_NO_SECRETS}, in capitals, as {key}."
+    expected = " or ".join(filter(None, map(_described, options)))
+    words = [word for option in options for word in _words(option)]
+    return f"At {_shown(key)}: expected {expected}.{suggestion(value, words)}"
 
 
 def suggestion(typed: object, words: Iterable[str]) -> str:
@@ -196,21 +212,6 @@ def _words(shape: inspect.Type) -> list[str]:
     if isinstance(shape, inspect.EnumType):
         return [member.value for member in shape.cls]
     return list(map(str, shape.values)) if isinstance(shape, inspect.LiteralType) else []
-
-
-def _fitted(value: Any, shape: inspect.Type) -> Any:
-    match shape, value:
-        case inspect.EnumType() | inspect.LiteralType(), str():
-            return next((word for word in _words(shape) if word.lower() == value.strip().lower()), None)
-        case inspect.StrType(pattern=pattern), str() if re.match(pattern or "", value.strip()):
-            return value.strip()
-        case inspect.BoolType(), bool():
-            return value
-        case (inspect.IntType(), int()) | (inspect.FloatType(), int() | float()) if not isinstance(value, bool):
-            assert isinstance(shape, inspect.IntType | inspect.FloatType)
-            above = (shape.ge is None or value >= shape.ge) and (shape.gt is None or value > shape.gt)
-            return value if above and (shape.le is None or value <= shape.le) else None
-    return None
 
 
 def _described(shape: inspect.Type) -> str:

@@ -204,7 +204,10 @@ class _Builder:
         return tls
 
     def _model(self, keys: ModelSection, index: int, policy: Policy) -> Model:
-        traits = self._source.checked(keys.traits, self._provider.traits, (*self._place, "models", index, "traits"))
+        checked = self._source.convert(keys.traits, self._provider.traits, (*self._place, "models", index, "traits"))
+        # Only the traits that the file gives, so that the others keep the values that are known for the model.
+        given = [key.strip().lower() for key, value in keys.traits.items() if value is not None]
+        traits = {name: getattr(checked, name) for name in given}
         by_flag = {True: Support.SUPPORTED, False: Support.UNSUPPORTED}
         capabilities = {name: by_flag[can] if isinstance(can, bool) else can for name, can in keys.capabilities.items()}
         levels, prices = keys.reasoning_levels, keys.prices
