@@ -55,7 +55,7 @@ REASONING_CONTEXT = Rule(
     "reasoning.context_ignored", BOOKKEEPING, "The provider decides which past reasoning it reads."
 )
 EFFORT_ROUNDED = Rule("reasoning.effort_rounded", LOSS, "The model lacks that effort, so the nearest one is used.")
-MODEL_REPLACED = Rule("model.replaced", BOOKKEEPING, "PASS_MODEL=False makes every name an alias of GIGACHAT_MODEL.")
+MODEL_REPLACED = Rule("model.replaced", BOOKKEEPING, "With GATEWAY_PASS_MODEL=false, every name means GIGACHAT_MODEL.")
 
 # Tools
 
