@@ -1,4 +1,4 @@
-"""Do the tests bite? Each mutant is one small change, made in a copy of the tree, that some quick test must notice."""
+"""Mutation testing. Each mutant is one small change in a copy of the tree, and some test must fail because of it."""
 
 import ast
 import importlib

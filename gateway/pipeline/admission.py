@@ -1,6 +1,6 @@
-"""Admission: each thing that a turn asks for is planned, ignored under a rule, or refused. It does no I/O.
+"""Admission: everything that a turn asks for is planned, ignored under a rule, or refused. It does no I/O.
 
-The provider's encoder runs in here, so every loss and every refusal is known before a credential is read.
+The provider's encoder runs here, so every loss and every refusal is known before a credential is read.
 """
 
 from collections.abc import Iterator
@@ -27,8 +27,8 @@ from gateway.providers.normalize.history import normalize
 from gateway.providers.normalize.restore_calls import ToolCallRestorer
 from gateway.providers.plan_builder import PlanBuilder
 
-# The rule for an option that the route's encoder does not see to. One with no rule here is refused.
-_IF_NOT_RUN: dict[str, Rule] = {
+# The rule for each option that the route's encoder does not support. An option with no rule here is refused.
+_RULE_IF_UNSUPPORTED: dict[str, Rule] = {
     "reasoning_summary": rules.REASONING_SUMMARY,
     "verbosity": rules.VERBOSITY,
     "seed": rules.SEED,
@@ -40,19 +40,19 @@ _IF_NOT_RUN: dict[str, Rule] = {
     "service_tier": rules.SERVICE_TIER,
     "user": rules.USER,
 }
-# Values that leave it to the route, and so ask for nothing.
-_NO_WISH = {"reasoning_summary": "auto", "service_tier": "auto", "verbosity": "medium"}
+# These values leave the choice to the route, so they need no rule.
+_DEFAULT_VALUES = {"reasoning_summary": "auto", "service_tier": "auto", "verbosity": "medium"}
 _ABSOLUTE_BIAS = 100  # A logit bias of this size bans or forces its token.
-_MAX_STOPS = 4  # What every provider takes. We cut at the others ourselves.
+_MAX_STOPS = 4  # Every provider accepts this many stop sequences. The gateway applies any others.
 
 
 def build_plan(turn: Turn, selection: Selection) -> Plan:
     provider = provider_for(selection.profile.kind)
-    run = provider.options(selection)
+    supported = provider.options(selection)
     builder = PlanBuilder(summary_request(turn) if turn.compact else turn, selection)
     builder.require(Feature.CHAT, "model")
-    _settle_asides(builder)
-    _settle_options(builder, run)
+    _check_fields_and_model(builder)
+    _check_options(builder, supported)
     if (stop := builder.options.stop) and len(stop) > _MAX_STOPS:
         builder.options = replace(builder.options, stop=stop[:_MAX_STOPS])
     conversation = normalize(
@@ -61,7 +61,7 @@ def build_plan(turn: Turn, selection: Selection) -> Plan:
     _check_output_format(builder, conversation)
     upstream_request = provider.encode(conversation, builder)
     reader = provider.reader(selection, upstream_request)
-    stages = _stages(builder, conversation, run, reader.applied_rules)
+    stages = _stages(builder, conversation, supported, reader.applied_rules)
     return Plan(
         selection,
         upstream_request,
@@ -74,28 +74,33 @@ def build_plan(turn: Turn, selection: Selection) -> Plan:
     )
 
 
-def _settle_asides(builder: PlanBuilder) -> None:
+def _check_fields_and_model(builder: PlanBuilder) -> None:
     builder.apply_unsupported()
     model = builder.selection.model
     if not builder.selection.profile.pass_model and model.alias != model.upstream:
         builder.apply(rules.MODEL_REPLACED)
 
 
-def _settle_options(builder: PlanBuilder, run: frozenset[str]) -> None:
-    if (budget := builder.options.thinking_budget) and "thinking_budget" not in run:
+def _check_options(builder: PlanBuilder, supported: frozenset[str]) -> None:
+    if (budget := builder.options.thinking_budget) and "thinking_budget" not in supported:
         builder.apply(BUDGET_AS_EFFORT, "thinking_budget")
-        enough = next((effort for effort, tokens in BUDGETS.items() if tokens >= budget), "max")
-        builder.options = replace(builder.options, effort=builder.options.effort or enough, thinking_budget=None)
+        covering_effort = next((effort for effort, tokens in BUDGETS.items() if tokens >= budget), "max")
+        builder.options = replace(
+            builder.options, effort=builder.options.effort or covering_effort, thinking_budget=None
+        )
     for name in Options.__struct_fields__:
         value = getattr(builder.options, name)
-        # A stage runs `stop` where the provider does not.
-        if value is None or name in run or name == "stop" or value == _NO_WISH.get(name):
+        # `StopSequenceFilter` applies `stop` if the provider does not.
+        if value is None or name in supported or name == "stop" or value == _DEFAULT_VALUES.get(name):
             continue
-        if name not in _IF_NOT_RUN:
-            raise unsupported(builder.turn.path_of(name), "This route has no such option. Leave it out.")
+        if name not in _RULE_IF_UNSUPPORTED:
+            raise unsupported(
+                builder.turn.path_of(name),
+                "This route does not support this option. Remove it, or choose another model.",
+            )
         if name == "logit_bias" and any(abs(bias) >= _ABSOLUTE_BIAS for bias in value.values()):
             raise unsupported(name, "This route cannot ban or force a token. Remove it, or choose another model.")
-        builder.apply(_IF_NOT_RUN[name], name)
+        builder.apply(_RULE_IF_UNSUPPORTED[name], name)
 
 
 def _check_output_format(builder: PlanBuilder, conversation: Conversation) -> None:
@@ -106,13 +111,13 @@ def _check_output_format(builder: PlanBuilder, conversation: Conversation) -> No
 
 
 def _stages(
-    builder: PlanBuilder, conversation: Conversation, run: frozenset[str], reply_rules: list[Rule]
+    builder: PlanBuilder, conversation: Conversation, supported: frozenset[str], reply_rules: list[Rule]
 ) -> tuple[DeltaStage, ...]:
     if builder.turn.compact:
         return (SummaryCollector(),)
     stages: list[DeltaStage] = [ToolCallRestorer(conversation.tools_by_name)]
     stop = builder.turn.options.stop
-    if stop and ("stop" not in run or stop != builder.options.stop):
+    if stop and ("stop" not in supported or stop != builder.options.stop):
         stages.insert(0, StopSequenceFilter(stop))
     return (*stages, *_reply_checks(builder, conversation, reply_rules))
 

@@ -1,4 +1,4 @@
-"""What providers speak. Encoders and readers take values and give values; the handlers do the I/O."""
+"""The providers' APIs. Encoders and readers do no I/O; the handlers do that."""
 
 import functools
 import importlib

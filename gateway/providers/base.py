@@ -1,4 +1,4 @@
-"""`Provider`: all that the rest of the gateway knows of one."""
+"""`Provider`: the interface that the rest of the gateway uses for every provider."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -21,7 +21,7 @@ from gateway.providers.reader import Reader, parse_reply
 
 
 class KnownModel(Struct, frozen=True):
-    """A row of a table of known models. Every row that matches applies, a later one over an earlier one."""
+    """A row in a table of known models. All matching rows apply, and a later row overrides an earlier one."""
 
     pattern: str  # A glob, or a name as the provider spells it. Letter case does not matter.
     facts: ModelInfo
@@ -31,53 +31,53 @@ class KnownModel(Struct, frozen=True):
         return self.variant in (None, api_mode, profile.dialect) and fnmatchcase(model.lower(), self.pattern.lower())
 
 
-class _Listed(Struct):
+class _ListedModel(Struct):
     id: str
     type: str = "model"
 
 
 class _ModelList(Struct):
-    data: list[_Listed]
+    data: list[_ListedModel]
 
 
-class _Count(Struct):
+class _TokenCount(Struct):
     input_tokens: int
 
 
-class _Spent(Struct):
+class _EmbeddingUsage(Struct):
     prompt_tokens: int | None = None
 
 
-class _Vector(Struct):
+class _Embedding(Struct):
     embedding: list[float]
     index: int = 0
-    usage: _Spent | None = None
+    usage: _EmbeddingUsage | None = None
 
 
-class _Vectors(Struct):
-    data: list[_Vector]
-    usage: _Spent | None = None
+class _EmbeddingList(Struct):
+    data: list[_Embedding]
+    usage: _EmbeddingUsage | None = None
 
 
 class Provider(ABC):
-    display_name: str  # As messages name it.
-    base_url: str  # The vendor's own.
-    dialects: Mapping[str, str | None] = {}  # Where one kind has many servers: each one's own base URL, if it has one.
+    display_name: str  # The name used in error messages.
+    base_url: str  # The vendor's public API.
+    dialects: Mapping[str, str | None] = {}  # For an API with many vendors: each dialect's default base URL, if any.
     known_models: Sequence[KnownModel]
-    traits: type[Struct]  # The quirks that a profile may override on a model, with the values that each takes.
+    traits: type[Struct]  # The model traits that a profile may override, and their allowed values.
     names: NameRules
     error_patterns: Sequence[ErrorPattern] = ()
 
     @abstractmethod
     def options(self, selection: Selection) -> frozenset[str]:
-        """The fields of `Options` that `encode` sees to. Admission settles the others."""
+        """The fields of `Options` that `encode` handles. Admission ignores or refuses the others."""
 
     @abstractmethod
     def media(self, selection: Selection) -> MediaRules: ...
 
     @abstractmethod
     def encode(self, conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
-        """Asks for a stream. All that it ignores or weakens goes through `builder.apply`."""
+        """Builds a streaming request. Reports everything that it ignores or weakens with `builder.apply`."""
 
     @abstractmethod
     def reader(self, selection: Selection, upstream_request: UpstreamRequest) -> Reader: ...
@@ -87,7 +87,7 @@ class Provider(ABC):
         return HostedRules()
 
     def replays_hosted_runs(self, state: bytes) -> bool:
-        """Whether this state stands for the hosted steps before it in its turn, which then need no retelling."""
+        """Whether this state includes the turn's earlier hosted tool runs, so that they need not be sent as text."""
         return False
 
     def headers(self, credential: str | None) -> dict[str, str]:
@@ -101,24 +101,27 @@ class Provider(ABC):
         return f"{profile.base_url}/models"
 
     def read_models(self, body: bytes) -> list[str]:
-        """The names of the models that chat or embed, in the provider's list."""
+        """The names of the chat and embedding models in the provider's model list."""
         return [model.id for model in parse_reply(body, _ModelList).data if model.type in ("model", "chat", "embedder")]
 
-    # A provider has the next two pairs if its table of known models grants the feature.
+    # A provider implements token counts and embeddings if its table of known models lists the feature.
 
     def count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
         """The request that counts the input tokens of `outbound`."""
-        raise unsupported("model", f"{self.display_name} cannot count tokens, and the gateway never estimates them.")
+        raise unsupported(
+            "model",
+            f"{self.display_name} cannot count tokens, and the gateway never estimates them. Choose another model.",
+        )
 
     def read_count(self, body: bytes) -> int:
-        return parse_reply(body, _Count).input_tokens
+        return parse_reply(body, _TokenCount).input_tokens
 
     def embedding_request(self, request: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
-        raise unsupported("model", f"{self.display_name} makes no embeddings.")
+        raise unsupported("model", f"{self.display_name} does not support embeddings. Choose another model.")
 
     def read_embeddings(self, body: bytes) -> Embeddings:
-        """In OpenAI's shape, or with the usage on each item."""
-        reply = parse_reply(body, _Vectors)
+        """Reads a reply in OpenAI's format. The usage may also be given on each item."""
+        reply = parse_reply(body, _EmbeddingList)
         usages = [reply.usage] if reply.usage else [item.usage for item in reply.data]
         counts = [usage.prompt_tokens for usage in usages if usage and usage.prompt_tokens is not None]
         vectors = [item.embedding for item in sorted(reply.data, key=lambda item: item.index)]

@@ -1,4 +1,4 @@
-"""A provider's error, recognised and told in our own words. Its body is searched, and never repeated."""
+"""Maps a provider's error to a `GatewayError`. The provider's body is searched, but never quoted."""
 
 import re
 import time
@@ -11,13 +11,13 @@ from msgspec import Struct
 from gateway.core.errors import ErrorCode, GatewayError, Recovery
 
 _REQUEST_ID = re.compile(r"[\w.:-]{1,80}", re.ASCII)
-# Not 429 or an outage, whose text may advise on the same fields. llama.cpp refuses with a 500.
-_REFUSING = (200, 400, 404, 415, 422, 500)
+# 429 and outages are excluded, because their text may mention the same fields. llama.cpp rejects requests with a 500.
+_BAD_REQUEST_STATUSES = (200, 400, 404, 415, 422, 500)
 _MAX_RETRY_AFTER = 24 * 3600.0
 
 
 class ErrorResponse(Struct, frozen=True):
-    """What came in place of an answer. An error inside a stream has the status that it stands for, or 200."""
+    """A provider's error reply. For an error inside a stream, `status` is the equivalent HTTP status, or 200."""
 
     status: int
     body: bytes
@@ -25,7 +25,7 @@ class ErrorResponse(Struct, frozen=True):
 
 
 class ErrorPattern(Struct, frozen=True):
-    """It matches if the status is one of `statuses` and the body has one of `signs`; either may be left empty."""
+    """Matches if the status is in `statuses` and the body contains one of `substrings`. An empty tuple matches all."""
 
     statuses: tuple[int, ...]
     substrings: tuple[str, ...]  # In lower case.
@@ -36,65 +36,84 @@ class ErrorPattern(Struct, frozen=True):
     param: str | None = None
 
 
-def context_overflow(*signs: str, statuses: tuple[int, ...] = (*_REFUSING, 413)) -> ErrorPattern:
+def context_overflow(*substrings: str, statuses: tuple[int, ...] = (*_BAD_REQUEST_STATUSES, 413)) -> ErrorPattern:
     message = "says that the input exceeds the context window. Compact or shorten the conversation."
-    return ErrorPattern(statuses, signs, ErrorCode.CONTEXT_LENGTH_EXCEEDED, message)
+    return ErrorPattern(statuses, substrings, ErrorCode.CONTEXT_LENGTH_EXCEEDED, message)
 
 
-def bad_request(message: str, *signs: str, recovery: Recovery | None = None) -> ErrorPattern:
-    """A fault of the request, which the same request would meet again."""
-    return ErrorPattern(_REFUSING, signs, ErrorCode.PROVIDER_FAILURE, message, 400, recovery)
+def bad_request(message: str, *substrings: str, recovery: Recovery | None = None) -> ErrorPattern:
+    """An error in the request itself, so sending the same request again would not help."""
+    return ErrorPattern(_BAD_REQUEST_STATUSES, substrings, ErrorCode.PROVIDER_FAILURE, message, 400, recovery)
 
 
-def bad_file(message: str, *signs: str) -> ErrorPattern:
-    return bad_request(message, *signs, recovery=Recovery.REUPLOAD_FILES)
+def bad_file(message: str, *substrings: str) -> ErrorPattern:
+    return bad_request(message, *substrings, recovery=Recovery.REUPLOAD_FILES)
 
 
-def no_such_model(*signs: str) -> ErrorPattern:
+def no_such_model(*substrings: str) -> ErrorPattern:
     message = "has no such model. GET /models lists the names."
-    return ErrorPattern((), signs, ErrorCode.UNKNOWN_MODEL_ALIAS, message, param="model")
+    return ErrorPattern((), substrings, ErrorCode.UNKNOWN_MODEL_ALIAS, message, param="model")
 
 
 _FAILURE = ErrorCode.PROVIDER_FAILURE
-_FILES = Recovery.REUPLOAD_FILES  # Providers word a bad or forgotten file in too many ways to list.
+_REUPLOAD = Recovery.REUPLOAD_FILES  # Providers report a bad or expired file in too many ways to list.
 _BY_STATUS = (
     ErrorPattern(
-        (401, 403), (), ErrorCode.CREDENTIAL_UNAVAILABLE, "refuses the credential. Check the key and what it may use."
+        (401, 403),
+        (),
+        ErrorCode.CREDENTIAL_UNAVAILABLE,
+        "rejected the credential. Check the API key and its permissions.",
     ),
-    ErrorPattern((402,), (), _FAILURE, "wants payment: the balance is spent, or the plan lacks this feature.", 402),
     ErrorPattern(
-        (404, 405), (), _FAILURE, "has nothing at this address. Check the base URL and the model's name.", 400, _FILES
+        (402,),
+        (),
+        _FAILURE,
+        "requires payment. Check the account's balance, and that its plan includes this feature.",
+        402,
+    ),
+    ErrorPattern(
+        (404, 405),
+        (),
+        _FAILURE,
+        "did not find this endpoint or model. Check the base URL and the model name.",
+        400,
+        _REUPLOAD,
     ),
     ErrorPattern((408, 504), (), ErrorCode.PROVIDER_TIMEOUT, "timed out. Try again."),
     context_overflow(statuses=(413,)),
     ErrorPattern((429,), (), _FAILURE, "is limiting the rate of requests. Try again shortly.", 429, Recovery.WAIT),
     ErrorPattern((502, 503, 529), (), _FAILURE, "is overloaded or down. Try again shortly.", recovery=Recovery.WAIT),
     ErrorPattern(
-        tuple(range(400, 500)), (), _FAILURE, "refused the request for a reason that we do not recognise.", 400, _FILES
+        tuple(range(400, 500)),
+        (),
+        _FAILURE,
+        "rejected the request with an error that the gateway does not recognise. Check the request's parameters.",
+        400,
+        _REUPLOAD,
     ),
-    ErrorPattern((), (), _FAILURE, "failed. Try again."),
+    ErrorPattern((), (), _FAILURE, "failed with an internal error. Try again."),
 )
 
 
-def match_error(title: str, response: ErrorResponse, error_patterns: Sequence[ErrorPattern]) -> GatewayError:
+def match_error(provider_name: str, response: ErrorResponse, error_patterns: Sequence[ErrorPattern]) -> GatewayError:
     body = response.body.decode(errors="replace").lower()
-    symptom = next(
-        symptom
-        for symptom in (*error_patterns, *_BY_STATUS)
-        if (not symptom.statuses or response.status in symptom.statuses)
-        and (not symptom.substrings or any(sign in body for sign in symptom.substrings))
+    pattern = next(
+        pattern
+        for pattern in (*error_patterns, *_BY_STATUS)
+        if (not pattern.statuses or response.status in pattern.statuses)
+        and (not pattern.substrings or any(substring in body for substring in pattern.substrings))
     )
     return GatewayError(
-        symptom.code,
-        f"{title} {symptom.message} ({_reference(response)})",
-        symptom.param,
-        status=symptom.status,
-        retry_after=_retry_after(response.headers) if symptom.recovery is Recovery.WAIT else None,
-        recovery=symptom.recovery,
+        pattern.code,
+        f"{provider_name} {pattern.message} ({_status_and_request_id(response)})",
+        pattern.param,
+        status=pattern.status,
+        retry_after=_retry_after(response.headers) if pattern.recovery is Recovery.WAIT else None,
+        recovery=pattern.recovery,
     )
 
 
-def _reference(response: ErrorResponse) -> str:
+def _status_and_request_id(response: ErrorResponse) -> str:
     status = "in mid-stream" if response.status == 200 else f"HTTP {response.status}"
     request_id = response.headers.get("x-request-id") or response.headers.get("request-id") or ""
     return f"{status}, request id {request_id}" if _REQUEST_ID.fullmatch(request_id) else status

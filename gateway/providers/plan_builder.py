@@ -1,4 +1,4 @@
-"""`PlanBuilder`: a plan in the making. It is the one place where a loss is recorded or refused."""
+"""`PlanBuilder`: collects rules while a plan is built. Every loss is recorded or refused here."""
 
 from collections.abc import Sequence
 
@@ -17,7 +17,7 @@ EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", 
 class PlanBuilder:
     def __init__(self, turn: Turn, selection: Selection) -> None:
         if selection.status is SupportStatus.BLOCKED:
-            raise unsupported("model", "The profile file marks this alias as blocked. Choose another.")
+            raise unsupported("model", "The profile file marks this alias as blocked. Choose another model.")
         self.turn = turn
         self.new_input = NewInput(turn)
         self.options = turn.options
@@ -28,23 +28,23 @@ class PlanBuilder:
         self.output_schema_enforced = False  # True if the provider guarantees that the answer matches the schema.
 
     def apply(self, rule: Rule, path: str | None = None) -> None:
-        """`path` is a public path, or the name of an option."""
+        """Records the rule, or refuses under `on_loss: reject`. `path` is a request path or an option's name."""
         if rule.effect is Effect.LOSS and self.selection.model.policy.on_loss == "reject":
             message = f"{rule.reason} This alias has on_loss: reject, so the rule {rule.id} is not applied."
             raise unsupported(path and self.turn.path_of(path), message)
         self.rules[rule.id] = rule
 
     def omit(self, rule: Rule, path: str) -> None:
-        """Applies the rule to a hosted tool, or to an option of one, which the reply then does not echo."""
+        """Applies the rule to a hosted tool or one of its options, and leaves that out of the response's `tools`."""
         self.apply(rule, path)
         self.omitted.add(path)
         self.output_schema_enforced = False  # True if the provider guarantees that the answer matches the schema.
 
     def apply_unsupported(self) -> None:
-        for aside in self.turn.unsupported_fields:
-            if isinstance(aside.rule_or_reason, str):
-                raise unsupported(aside.path, aside.rule_or_reason)
-            self.apply(aside.rule_or_reason, aside.path)
+        for field in self.turn.unsupported_fields:
+            if isinstance(field.rule_or_reason, str):
+                raise unsupported(field.path, field.rule_or_reason)
+            self.apply(field.rule_or_reason, field.path)
 
     def require(self, feature: Feature, path: str) -> None:
         if not self.selection.can(feature):
@@ -52,11 +52,14 @@ class PlanBuilder:
 
     def unsupported_message(self, feature: Feature) -> str:
         if self.selection.capabilities[feature] is Support.UNKNOWN:
-            return f"This model is not known to support {feature}, and its policy for the unknown is reject."
-        return f"This model does not support {feature} on this route. Choose another model, or leave it out."
+            return (
+                f"Support for {feature} is unknown for this model, and on_unknown is reject. "
+                "Declare it under capabilities, or set on_unknown: attempt."
+            )
+        return f"This model does not support {feature} on this route. Choose another model, or do not use this feature."
 
     def payload_if_same_origin(self, state: ProviderState | None) -> bytes | None:
-        """The payload of state that came from this very route. Any other is dropped."""
+        """The state's payload, if this route produced it. State from any other origin is dropped."""
         if state is None:
             return None
         if state.origin == self.selection.origin:
@@ -74,7 +77,7 @@ class PlanBuilder:
 
 
 def nearest_effort(asked: str, levels: Sequence[str]) -> str | None:
-    """Upwards, when two are as near."""
+    """The level closest to `asked`. If two are equally close, the higher one."""
     return min(levels, key=lambda level: (abs(_rank(level) - _rank(asked)), -_rank(level)), default=None)
 
 

@@ -1,4 +1,4 @@
-"""`ResumingReader`: for a provider that may stop in mid-answer, and go on when it is asked again."""
+"""`ResumingReader`: for a provider that may pause an answer, and continue it in another request."""
 
 from typing import Any
 
@@ -20,28 +20,28 @@ class ResumingReader(Reader):
         is_prompted = isinstance(upstream_request, PromptedJsonRequest)
         self.fence_stripper = CodeFenceStripper(self.applied_rules) if is_prompted else None
         self._continuation: UpstreamRequest | None = None
-        self._sequels = 0
-        self._earlier: Usage | None = None
+        self._continuation_count = 0
+        self._earlier_usage: Usage | None = None
 
     def begin(self, content_type: str) -> None:
         super().begin(content_type)
-        self._continuation, self._earlier = None, self.usage
+        self._continuation, self._earlier_usage = None, self.usage
 
     def continuation(self) -> UpstreamRequest | None:
         return self._continuation
 
     def count(self, usage: Usage) -> None:
-        """The latest figures of this request. Those of the requests before it are added."""
-        if self._earlier:
-            pairs = zip(astuple(self._earlier), astuple(usage), strict=True)
+        """Sets the usage of the current request. The usage of the earlier requests is added to it."""
+        if self._earlier_usage:
+            pairs = zip(astuple(self._earlier_usage), astuple(usage), strict=True)
             sums: list[Any] = [now if before is None else before + (now or 0) for before, now in pairs]
             usage = Usage(*sums)
         self.usage = usage
 
     def resume(self, changes: dict[str, Any]) -> None:
-        """Asks again with these fields changed. An answer that has been resumed too often ends as one cut short."""
-        self._sequels += 1
-        if self._sequels > MAX_CONTINUATIONS:
+        """Repeats the request with these fields changed. After too many repeats, the answer ends as incomplete."""
+        self._continuation_count += 1
+        if self._continuation_count > MAX_CONTINUATIONS:
             self.outcome = FinishReason.LENGTH
         else:
             self._continuation = replace(self.upstream_request, body=self.upstream_request.body | changes)

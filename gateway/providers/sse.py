@@ -1,6 +1,6 @@
-"""Server-sent events, framed on bytes.
+"""A decoder of server-sent events that works on bytes.
 
-Only CR and LF end a line. Splitting decoded text would also cut at U+2028, and could cut inside a character.
+Only CR and LF end a line. Splitting decoded text would also split at U+2028, and a chunk may end inside a character.
 """
 
 import codecs
@@ -20,25 +20,25 @@ class SSEDecoder:
 
     def feed(self, chunk: bytes) -> list[SSEEvent]:
         if self._after_cr or b"\r" in chunk:
-            chunk = self._with_plain_newlines(chunk)
+            chunk = self._normalize_newlines(chunk)
         if self._pending or not chunk.endswith(b"\n\n"):
-            chunk = self._whole_blocks(chunk)
-        return _frames(chunk)
+            chunk = self._take_complete_blocks(chunk)
+        return _parse_blocks(chunk)
 
     def end(self) -> list[SSEEvent]:
-        """A last event without its blank line still counts. If it was cut, its data will not parse."""
+        """Returns a last event that has no closing blank line. If it is truncated, its data will fail to parse."""
         rest, self._pending = bytes(self._pending), bytearray()
-        return _frames(rest)
+        return _parse_blocks(rest)
 
-    def _with_plain_newlines(self, chunk: bytes) -> bytes:
+    def _normalize_newlines(self, chunk: bytes) -> bytes:
         if not chunk:
             return chunk
         ends_crlf = self._after_cr and chunk.startswith(b"\n")
         self._after_cr = chunk.endswith(b"\r")
         return chunk[ends_crlf:].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
-    def _whole_blocks(self, chunk: bytes) -> bytes:
-        # Only the new bytes are searched, so that a long frame costs in proportion to its length.
+    def _take_complete_blocks(self, chunk: bytes) -> bytes:
+        # Only the new bytes are searched, so that a long event takes linear time.
         searched = max(len(self._pending) - 1, 0)
         self._pending += chunk
         end = self._pending.rfind(b"\n\n", searched)
@@ -51,19 +51,19 @@ class SSEDecoder:
         return blocks
 
 
-def _frames(blocks: bytes) -> list[SSEEvent]:
+def _parse_blocks(blocks: bytes) -> list[SSEEvent]:
     frames = []
     for block in blocks.split(b"\n\n"):
         if block[:6] == b"data: " and 10 not in block:
             frames.append((b"", block[6:]))
-        elif block and (frame := _parse(block)):
+        elif block and (frame := _parse_block(block)):
             frames.append(frame)
     return frames
 
 
-def _parse(block: bytes) -> SSEEvent | None:
+def _parse_block(block: bytes) -> SSEEvent | None:
     name, data = b"", []
-    block = block.strip(b"\n")  # Which event a spare blank line falls to depends on how the bytes were cut.
+    block = block.strip(b"\n")  # An extra blank line may be on either side, depending on chunk boundaries.
     for line in block.removeprefix(codecs.BOM_UTF8).split(b"\n"):
         field, _, value = line.partition(b":")
         if field == b"data":
@@ -71,6 +71,6 @@ def _parse(block: bytes) -> SSEEvent | None:
         elif field == b"event":
             name = value.strip()
         elif field not in (b"", b"id", b"retry"):
-            # The standard would skip it, but here it is a frame that lost its start, and skipping would lose text.
+            # The standard says to skip this line. But it is an event that lost its start, so skipping would lose text.
             return name, block
     return (name, b"\n".join(data)) if data else None

@@ -1,4 +1,4 @@
-"""Reasoning that a server left in the answer's text, between `<think>` tags at its very start."""
+"""Separates reasoning that a server put at the start of the answer's text, between `<think>` tags."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ _OPEN, _CLOSE = "<think>", "</think>"
 
 class ThinkTagSplitter:
     def __init__(self) -> None:
-        self._held = ""  # What may yet turn out to be a tag.
+        self._held = ""  # Text that may be the start of a tag.
         self._thinking = False
         self._answering = False
         self._thoughts: list[str] = []
@@ -40,7 +40,10 @@ class ThinkTagSplitter:
         return self._thinking
 
     def flush(self, *, needs_answer: bool) -> Iterator[TextDelta | ThoughtDelta]:
-        """`needs_answer`: the model stopped by itself and made no call. A block that it never closed is its answer."""
+        """Returns the buffered text.
+
+        `needs_answer` means that the model stopped normally and made no call. Then an unclosed block is the answer.
+        """
         held, self._held = self._held, ""
         if self._thinking and needs_answer:
             yield TextDelta("".join([_OPEN, *self._thoughts, held]))

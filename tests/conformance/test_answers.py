@@ -88,7 +88,7 @@ def test_an_unfinished_answer_is_incomplete(sim, gateway, finish, reason):
 
 
 @pitfall(29)
-def test_an_unknown_finish_reason_never_passes_for_a_stop(sim, gateway):
+def test_an_unknown_finish_reason_is_never_treated_as_stop(sim, gateway):
     sim.script(Reply("So far", raw_finish="SOMETHING_NEW"))
     assert gateway.stream().status in ("failed", "incomplete")
 
@@ -150,7 +150,7 @@ def test_a_429_forwards_a_long_delay(sim, gateway):
 
 
 @clause("R8")
-def test_a_passing_outage_is_retried_with_the_same_body(sim, gateway):
+def test_a_temporary_outage_is_retried_with_the_same_body(sim, gateway):
     sim.script(Fault.status(503), Fault.not_json(502), "At last")
     assert gateway.stream().text == "At last"
     assert len({request.raw for request in sim.requests}) == 1
@@ -159,7 +159,7 @@ def test_a_passing_outage_is_retried_with_the_same_body(sim, gateway):
 @clause("E2", "X5")
 @pitfall(30)
 @pytest.mark.parametrize("status", [400, 401, 422, 429, 500])
-def test_a_providers_words_are_never_repeated(sim, gateway, caplog, request_log, status):
+def test_a_providers_error_text_is_never_quoted(sim, gateway, caplog, request_log, status):
     sim.script(*[Fault.status(status, f"planted {sim.key}")] * 3)
     answer = gateway.ask("a private prompt")
     assert answer.http.status_code >= 400

@@ -46,7 +46,7 @@ def test_opencodes_pdf_reaches_the_model(sim, gateway):
     )
 
 
-def test_base64_as_people_make_it_is_taken(sim, gateway):
+def test_common_base64_variants_are_accepted(sim, gateway):
     wrapped = base64.encodebytes(pdf()).decode().replace("\n", "\r\n").rstrip("=\r\n")
     gateway.ask([user(document(file_data=wrapped, filename="Отчёт.PDF"))])
     assert [(media.mime, media.data) for media in sim.requests[0].seen.media] == [("application/pdf", pdf())]
@@ -108,7 +108,7 @@ def test_an_earlier_attachment_that_the_provider_refuses_is_left_out_from_then_o
     assert gateway.ask([*history, user(image())]).http.status_code == 400
 
 
-def test_an_attachment_is_not_blamed_for_another_fault(sim, gateway):
+def test_an_unrelated_error_does_not_drop_an_attachment(sim, gateway):
     history = [user(image()), said("assistant", "I see."), user("And?")]
     sim.script(*[Fault.status(400)] * 2)
     assert gateway.ask(history).http.status_code == 400
@@ -116,7 +116,7 @@ def test_an_attachment_is_not_blamed_for_another_fault(sim, gateway):
 
 
 @pytest.mark.parametrize("claimed", ["image/png", "application/octet-stream"])
-def test_a_picture_is_known_by_its_bytes(sim, gateway, claimed):
+def test_an_images_type_is_detected_from_its_bytes(sim, gateway, claimed):
     gateway.ask([user(image(picture("WEBP"), claimed), image(picture("JPEG"), claimed))])
     first, second = sim.requests[0].seen.media
     assert (first.mime, second.mime) == ("image/webp" if first.data == picture("WEBP") else "image/png", "image/jpeg")

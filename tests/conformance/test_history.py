@@ -40,7 +40,7 @@ def test_new_pictures_must_all_fit(sim, gateway):
 
 
 @clause("A10")
-def test_input_is_new_until_the_model_speaks(lab, route):
+def test_input_is_new_until_the_model_replies(lab, route):
     sim, gateway = lab.site(route)
     unusable = user(image(b"MZ", "application/x-msdownload"))
     for later in (user("What is it?"), said("developer", "Be brief.")):

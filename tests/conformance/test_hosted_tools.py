@@ -16,7 +16,7 @@ def goes_on(sim, gateway, response, tools):
 
 
 @pytest.mark.parametrize("route", ["gigachat-v2", "anthropic", "gemini", "openai-responses"])
-def test_a_search_is_cited_in_characters_and_taken_back(sim, gateway):
+def test_a_search_has_character_offsets_and_is_accepted_as_input(sim, gateway):
     tools = [{"type": "web_search"}]
     sim.script(
         Reply(["👋 Да. ", PASSAGE, ". Всё."], search=Search(sources=[Source(cites=PASSAGE)], split_markers=True))
@@ -41,7 +41,7 @@ def test_a_search_is_cited_in_characters_and_taken_back(sim, gateway):
         ("openai-responses", None),
     ],
 )
-def test_a_drawing_has_its_bytes_and_is_taken_back(lab, route, model):
+def test_a_generated_image_has_its_bytes_and_is_accepted_as_input(lab, route, model):
     sim, gateway = lab.site(route, model=model)
     tools = [{"type": "image_generation"}]
     sim.script(Reply("Вот.", image=picture("JPEG")))

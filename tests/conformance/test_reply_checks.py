@@ -62,7 +62,7 @@ def test_a_required_call_must_be_made(sim, gateway):
     assert_fails(sim, gateway, Reply("No."), "required_call", tools=[WEATHER, CLOCK], tool_choice="required")
 
 
-def test_only_a_strict_tool_is_held_to_its_schema(sim, gateway):
+def test_only_a_strict_tool_is_validated_against_its_schema(sim, gateway):
     reply = Reply(calls=[Call("pay", {"amount": 5000, "note": "rent"})])
     assert_fails(sim, gateway, reply, "schema", tools=[PAY])
     sim.script(reply)

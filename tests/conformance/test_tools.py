@@ -230,7 +230,7 @@ def test_each_result_stays_with_its_call(sim, gateway):
 
 @clause("G9")
 @pitfall(11)
-def test_images_from_the_user_and_from_tools_go_up_as_images(sim, gateway):
+def test_images_from_the_user_and_from_tools_are_sent_as_images(sim, gateway):
     shown = [
         user("Look", image(png(1)), image(png(2))),
         call("a"),
@@ -272,7 +272,7 @@ def test_a_history_that_overflows_can_still_be_compacted(lab, route):
     assert all(text in read for text in ("Fix the parser", *(n * 2000 for n in "abcde")))
 
 
-def test_a_declared_tool_stands_over_what_an_old_search_found(sim, gateway):
+def test_a_declared_tool_overrides_what_an_old_search_found(sim, gateway):
     found = {"type": "tool_search_output", "call_id": "a", "tools": [{**CLOCK, "name": "weather"}]}
     gateway.ask([user("Hi"), {"type": "tool_search_call", "call_id": "a"}, found], tools=[WEATHER])
     assert list(sim.requests[0].seen.functions[0].schema["properties"]) == ["city"]

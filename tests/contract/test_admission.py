@@ -18,7 +18,7 @@ clause, pitfall = pytest.mark.clause, pytest.mark.pitfall
 
 @clause("A6")
 @pytest.mark.parametrize(("policy", "status"), [(None, 200), ("attempt", 200), ("reject", 400)])
-def test_the_policy_settles_an_unknown_capability(lab, policy, status):
+def test_on_unknown_decides_on_an_unknown_capability(lab, policy, status):
     _, gateway = lab.built_in({"GATEWAY_ON_UNKNOWN": policy or ""}, models=["Newest"], model="Newest")
     assert gateway.ask([user(image())]).http.status_code == status
     assert gateway.ask().status == "completed"
@@ -54,7 +54,7 @@ def test_a_hosted_tool_that_the_route_lacks_cannot_be_forced(lab, kind):
 
 @clause("A10")
 @pitfall(11)
-def test_a_text_only_model_refuses_a_new_image_and_bears_an_old_one(lab, mode):
+def test_a_text_only_model_refuses_a_new_image_and_omits_an_old_one(lab, mode):
     sim, gateway = lab.built_in(prefix=f"/{mode}", model="GigaChat-2")
     assert gateway.ask([user("See", image())]).error["param"] == "input[0].content[1].image_url"
     for history in (
@@ -66,7 +66,7 @@ def test_a_text_only_model_refuses_a_new_image_and_bears_an_old_one(lab, mode):
     assert (sim.uploads, sim.refusals) == (0, [])
 
 
-def test_a_later_configuration_item_has_the_last_word():
+def test_a_later_configuration_item_overrides_an_earlier_one():
     update = {"type": "configuration_update", "reasoning": {"effort": "low"}}
     plan = plan_for(
         selection_for("gigachat", "GigaChat-3-Ultra"), input=[user("Hi"), update], reasoning={"effort": "high"}
@@ -156,7 +156,7 @@ def test_state_that_is_refused_under_a_200_is_left_out_of_the_retry(lab):
     assert gateway.stream(**body).rules == {"history.refused_state_dropped"}
 
 
-def test_stop_sequences_past_the_providers_number_are_cut_by_us(lab):
+def test_the_gateway_applies_stop_sequences_beyond_the_providers_limit(lab):
     sim, gateway = lab.site("openai-chat")
     sim.script("one F two")
     reply = gateway.sdk.chat.completions.create(model="gw-model", messages=[said("user", "Hi")], stop=list("ABCDEF"))

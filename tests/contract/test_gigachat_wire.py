@@ -36,7 +36,7 @@ def test_names_stay_readable():
 
 
 @pitfall(14)
-def test_apply_patch_is_taught_with_an_example():
+def test_apply_patch_is_described_with_an_example():
     (function,) = body_for(tools=[APPLY_PATCH])["functions"]
     assert function["parameters"]["required"] == ["input"]
     assert all(
@@ -77,7 +77,7 @@ def test_v1_gets_pairs_with_null_content():
 
 
 @clause("G6")
-def test_the_user_is_made_to_speak_last_only_beside_functions():
+def test_a_final_user_message_is_added_only_with_functions():
     items = [user("Hi"), said("assistant", "So")]
     assert [body_for(input=items, tools=tools)["messages"][-1]["role"] for tools in ([], [WEATHER])] == [
         "assistant",
@@ -95,7 +95,7 @@ def test_the_user_is_made_to_speak_last_only_beside_functions():
         ("gigachat-v2", {"call_ids": False}, {}, '"tool_state_id"'),
     ],
 )
-def test_the_switches_suit_the_dissenting_servers(lab, route, server, switches, sign):
+def test_profile_options_adapt_the_request_to_servers_that_differ(lab, route, server, switches, sign):
     sim, gateway = lab.site(route, profile=switches, **server)
     sim.script(Reply(calls=[OMSK, Call("clock")] if route.endswith("v2") else [OMSK]))
     converse(gateway, 2)
@@ -119,7 +119,7 @@ def test_the_state_id_survives_a_restart_in_a_short_call_id(lab, mode):
 
 
 @clause("G7", "R8")
-def test_a_count_mismatch_is_paid_for_once(lab):
+def test_a_count_mismatch_causes_only_one_retry_in_a_conversation(lab):
     sim, gateway = lab.built_in()
     sim.brain = lambda seen: Reply(calls=[OMSK, Call("clock")])
     converse(gateway, 6)
@@ -127,7 +127,7 @@ def test_a_count_mismatch_is_paid_for_once(lab):
 
 
 @clause("R8")
-def test_a_mismatch_with_no_state_to_blame_is_not_repeated(lab):
+def test_a_count_mismatch_without_state_ids_is_not_retried(lab):
     sim, gateway = lab.built_in()
     sim.script(Fault.status(422, "Function calls count does not match function results count"))
     assert (gateway.ask().http.status_code, len(sim.requests)) == (400, 1)
@@ -145,7 +145,7 @@ def test_a_mismatch_with_no_state_to_blame_is_not_repeated(lab):
         ("GigaChat-3-Ultra", "v2", [], None, None, False),
     ],
 )
-def test_an_effort_goes_up_natively_only_where_it_can(lab, model, mode, tools, effort, native, line):
+def test_an_effort_is_sent_as_a_field_only_where_supported(lab, model, mode, tools, effort, native, line):
     sim, gateway = lab.built_in(prefix=f"/{mode}", model=model)
     sim.script(Reply("4", reasoning=["2 ", "and 2."]))
     answer = gateway.stream(tools=tools, reasoning={"effort": effort})
@@ -162,7 +162,7 @@ def test_the_operators_defaults_fill_what_the_client_left_out(lab):
 
 
 @pitfall(5)
-def test_sampling_takes_the_safe_forms():
+def test_sampling_parameters_are_sent_in_forms_that_gigachat_accepts():
     body = body_for(temperature=0, top_p=0, text={"format": {"type": "json_object"}})
     assert (body["temperature"], body["top_p"], body["max_tokens"]) == (0.0001, 0, 8192)
     assert body["response_format"] == {"type": "json_schema", "schema": {"type": "object"}, "strict": False}
@@ -172,7 +172,7 @@ def test_sampling_takes_the_safe_forms():
     ("model", "asked", "sent"),
     [("GigaChat-3-Ultra", None, True), ("GigaChat-3-Ultra", False, None), ("GigaChat-2-Max", True, None)],
 )
-def test_parallel_calls_are_asked_of_ultra_alone(model, asked, sent):
+def test_parallel_calls_are_requested_only_from_ultra(model, asked, sent):
     body = body_for(model, "v2", tools=[WEATHER], parallel_tool_calls=asked)
     assert body["model_options"].get("parallel_tool_calls") is sent
 
@@ -212,7 +212,7 @@ def test_a_model_that_takes_whole_schemas_gets_them(lab):
         (Fault.status(504), 504, "provider_timeout", "timed out"),
     ],
 )
-def test_known_errors_are_told_in_our_words(lab, fault, status, code, words):
+def test_known_errors_get_the_gateways_own_message(lab, fault, status, code, words):
     sim, gateway = lab.built_in({"GIGACHAT_MAX_RETRIES": "0"})
     sim.script(fault)
     answer = gateway.ask()

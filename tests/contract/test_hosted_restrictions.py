@@ -96,7 +96,7 @@ def test_openai_gets_every_restriction():
         ("gigachat-v2 gemini-image", drawing(size="1536x864"), "size"),
     ],
 )
-def test_an_option_that_cannot_hold_is_refused_with_its_path(routes, tool, option):
+def test_an_option_that_cannot_be_enforced_is_refused_with_its_path(routes, tool, option):
     for route in routes.split():
         assert refused_at(route, tools=[tool]) == f"tools[0].{option}", route
 
@@ -128,7 +128,7 @@ def test_the_location_of_the_user_reaches_the_model(route):
         ("anthropic", [SEARCH, {"type": "web_fetch"}]),
     ],
 )
-def test_a_limit_on_calls_that_cannot_hold_is_refused(route, tools):
+def test_a_call_limit_that_cannot_be_enforced_is_refused(route, tools):
     assert refused_at(route, tools=tools, max_tool_calls=1) == "max_tool_calls"
     assert sent(route, tools=[WEATHER, OFFLINE], max_tool_calls=1) == sent(route, tools=[WEATHER, OFFLINE])
 

@@ -11,7 +11,7 @@ from gateway.core.envelope import (
     encode_state,
     encode_summary,
 )
-from gateway.providers.gigachat.state import call_id_for, ids_in, step_id_in
+from gateway.providers.gigachat.state import call_id_for, hosted_run_state_id, ids_in
 
 ORIGIN = b"\x01\x02\x03\x04"
 STATE_ID, CALL_ID = "01a0d344-7edd-73ff-8a9a-241b10097774", "9bb697cc-c55f-4e76-aeba-39bbd3ef26fc"
@@ -32,7 +32,8 @@ def test_envelopes_that_clients_have_saved_still_open():
         None,
     )
     assert (
-        step_id_in(decode_state("gw1_AQIDBJ2PR8kEMDFhMGQzNDQtN2VkZC03M2ZmLThhOWEtMjQxYjEwMDk3Nzc0").payload) == STATE_ID
+        hosted_run_state_id(decode_state("gw1_AQIDBJ2PR8kEMDFhMGQzNDQtN2VkZC03M2ZmLThhOWEtMjQxYjEwMDk3Nzc0").payload)
+        == STATE_ID
     )
 
 

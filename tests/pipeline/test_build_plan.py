@@ -54,7 +54,7 @@ def test_a_plain_request_needs_no_rule():
     assert after_stages(plan, TextDelta("Hello")) == [TextDelta("Hello"), STOP]
 
 
-def test_an_option_is_run_where_it_can_be_and_else_ignored_under_its_rule():
+def test_an_unsupported_option_is_ignored_under_its_rule():
     assert chat_plan(GIGACHAT, seed=1, temperature=1, user="u").rules == (rules.SEED, rules.USER)
     assert chat_plan(OPENAI, seed=1).rules == ()
 
@@ -71,7 +71,7 @@ def test_on_loss_reject_refuses_a_loss_by_its_public_path_and_lets_bookkeeping_p
     assert plan_for(with_policy(ANTHROPIC, on_loss="reject"), prompt_cache_key="a").rules == (rules.CACHE_HINT,)
 
 
-def test_what_the_decoder_set_aside_is_settled():
+def test_the_decoders_unsupported_fields_are_ignored_or_refused():
     assert rules.DEFERRED_TOOL in plan_for(GIGACHAT, tools=[WEATHER | {"defer_loading": True}]).rules
     error = refusal(plan_for, GIGACHAT, tools=[WEATHER | {"allowed_callers": ["programmatic"]}])
     assert (error.code, error.param) == ("unsupported_semantic", "tools[0].allowed_callers")
@@ -81,7 +81,7 @@ def test_what_the_decoder_set_aside_is_settled():
 @pytest.mark.parametrize(
     ("pass_model", "alias", "told"), [(False, "a", True), (False, None, False), (True, "a", False)]
 )
-def test_a_model_put_in_anothers_place_is_reported(pass_model, alias, told):
+def test_a_replaced_model_is_reported(pass_model, alias, told):
     selection = with_model(GIGACHAT, alias=alias or GIGACHAT.model.upstream)
     selection = replace(selection, profile=replace(selection.profile, pass_model=pass_model))
     assert (rules.MODEL_REPLACED in plan_for(selection).rules) == told
@@ -147,7 +147,7 @@ def test_a_compaction_asks_for_a_summary_and_returns_it_as_one_item():
     assert after_stages(plan, TextDelta("They "), TextDelta("met.")) == [CompactionDelta("They met."), STOP]
 
 
-def test_only_a_routes_own_state_goes_back():
+def test_state_is_sent_back_only_to_its_origin():
     builder = PlanBuilder(decoded({}).turn, GIGACHAT)
     assert (
         builder.payload_if_same_origin(None),
@@ -169,5 +169,5 @@ def test_an_effort_is_rounded_only_if_it_must_be(asked, given, rounded):
 
 
 @pytest.mark.parametrize(("asked", "given"), [("medium", "high"), ("minimal", "low"), ("strange", "high")])
-def test_an_effort_between_two_goes_up(asked, given):
+def test_an_effort_between_two_levels_is_rounded_up(asked, given):
     assert (nearest_effort(asked, ("low", "high")), nearest_effort(asked, ())) == (given, None)

@@ -20,7 +20,7 @@ def test_gigachat_is_cut_at_a_sequence_that_spans_frames(lab, mode, stream):
 
 
 @given(st.lists(st.text("abя", max_size=5)), st.lists(st.text("abя", min_size=1, max_size=4), min_size=1, max_size=3))
-def test_the_cut_is_where_a_model_writing_letter_by_letter_would_stop(pieces, sequences):
+def test_the_cut_does_not_depend_on_chunk_boundaries(pieces, sequences):
     expected, ending = "", LENGTH
     for letter in "".join(pieces):
         expected += letter
@@ -38,11 +38,11 @@ def test_only_what_may_start_a_sequence_is_held():
     assert stage([call]) == [TextDelta("EN"), call]
 
 
-def test_nothing_after_the_stop_counts_but_the_usage():
+def test_only_usage_is_kept_after_the_stop():
     after = [CallStart(0, "a", "f"), ArgumentsDelta(0, "{}"), Usage(1, 2), Failure(protocol_error("cut"))]
     assert StopSequenceFilter(("END",))([TextDelta("a END b"), *after]) == [TextDelta("a "), Usage(1, 2), STOP]
 
 
-def test_a_call_that_began_before_the_stop_keeps_its_true_ending():
+def test_a_call_that_started_before_the_stop_keeps_its_finish_reason():
     call, fragment = CallStart(0, "a", "f"), ArgumentsDelta(0, "{")
     assert StopSequenceFilter(("END",))([call, TextDelta("END"), fragment, LENGTH]) == [call, fragment, LENGTH]

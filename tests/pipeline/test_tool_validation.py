@@ -76,12 +76,12 @@ def test_a_bad_call_fails_its_check_on_every_route(lab, route, check, call):
         ("unknown_tool", [RED], {"tool_choice": "none"}),
     ],
 )
-def test_one_fault_holds_back_the_whole_reply(lab, check, calls, fields):
+def test_one_invalid_call_withholds_all_calls(lab, check, calls, fields):
     site = lab.site("openai-chat", model_keys=CHECKED)
     assert_both_protocols_fail(*site, Reply("Painting.", calls=calls), check, **fields)
 
 
-def test_a_sound_call_passes_untouched_with_its_state(lab, route):
+def test_a_valid_call_passes_unchanged_with_its_state(lab, route):
     sim, gateway = lab.site(route, model_keys=CHECKED)
     sim.script(Reply("Painting.", reasoning="Red.", calls=[RED]))
     answer = chat(gateway, tools=TOOLS, stream=True, reasoning_effort="low")
@@ -91,7 +91,7 @@ def test_a_sound_call_passes_untouched_with_its_state(lab, route):
     assert not sim.refusals
 
 
-def test_without_the_option_a_bad_call_is_the_clients_to_answer(lab):
+def test_without_the_option_an_invalid_call_reaches_the_client(lab):
     sim, gateway = lab.site("gigachat-v1")
     sim.script(Reply(calls=[Call("paint", {"colour": "green"})]))
     assert chat(gateway, tools=TOOLS).runnable == [("paint", {"colour": "green"})]
@@ -113,7 +113,7 @@ def test_namespaced_freeform_and_search_tools_are_known_by_their_own_names(lab):
     assert types == ["function_call", "custom_tool_call", "tool_search_call"]
 
 
-def test_a_hosted_step_is_the_call_that_was_required(lab):
+def test_a_hosted_tool_run_satisfies_required(lab):
     sim, gateway = lab.site("gigachat-v2", model_keys=CHECKED)
     sim.script(Reply("Snow.", search=Search()))
     assert gateway.ask(tools=[{"type": "web_search"}], tool_choice="required").status == "completed"
@@ -152,7 +152,7 @@ def one(subschema):
         ({"properties": {"$schema": False}}, {"$schema": "x"}, "false"),
     ],
 )
-def test_the_keyword_that_arguments_break(schema, arguments, keyword):
+def test_the_failed_schema_keyword_is_reported(schema, arguments, keyword):
     assert broken(schema, arguments) == keyword
 
 
@@ -175,7 +175,7 @@ def doubling(wrap):
         (one({"type": "text"}), {"a": 1}, "not valid"),
     ],
 )
-def test_a_schema_that_cannot_be_checked_passes_nothing(schema, arguments, why):
+def test_a_schema_that_cannot_be_checked_fails_the_reply(schema, arguments, why):
     with pytest.raises(UncheckableError, match=why):
         broken(schema, arguments)
 

@@ -19,7 +19,7 @@ from gateway.providers.errors import (
 pytestmark = pytest.mark.clause("E1", "E3", "E4")
 
 
-def told(status, body=b"", error_patterns=(), **headers):
+def mapped(status, body=b"", error_patterns=(), **headers):
     return match_error(
         "Acme", ErrorResponse(status, body, {k.replace("_", "-"): v for k, v in headers.items()}), error_patterns
     )
@@ -59,7 +59,7 @@ def test_the_type_follows_the_status(status, kind):
     ("status", "delay", "header"),
     [(429, None, "1"), (429, 0, "1"), (429, 2.1, "3"), (503, 7, "7"), (503, None, None), (428, None, None)],
 )
-def test_a_429_always_names_a_delay(status, delay, header):
+def test_a_429_always_has_retry_after(status, delay, header):
     error = GatewayError(ErrorCode.PROVIDER_FAILURE, "", status=status, retry_after=delay)
     assert error.headers().get("retry-after") == header
 
@@ -83,13 +83,13 @@ def test_a_message_repeats_its_path():
     ],
 )
 def test_a_providers_status_decides_the_status_and_the_code(upstream_status, status, code):
-    error = told(upstream_status)
+    error = mapped(upstream_status)
     assert (error.status, error.code) == (status, code)
 
 
 @pytest.mark.clause("R8")
 def test_only_rate_limits_and_outages_are_retried_after_a_delay():
-    assert [status for status in range(200, 600) if told(status).recovery is Recovery.WAIT] == [429, 502, 503, 529]
+    assert [status for status in range(200, 600) if mapped(status).recovery is Recovery.WAIT] == [429, 502, 503, 529]
 
 
 @pytest.mark.clause("E2")
@@ -102,19 +102,19 @@ def test_only_rate_limits_and_outages_are_retried_after_a_delay():
         (404, b"no model secret", (400, "unknown_model_alias", "model", None)),
     ],
 )
-def test_a_known_sign_comes_before_the_status_and_is_never_repeated(status, body, outcome):
+def test_a_known_pattern_wins_over_the_status_and_the_body_is_never_quoted(status, body, outcome):
     known = [
         context_overflow("huge", "too long", statuses=(422,)),
         bad_request("x", "stale", recovery=Recovery.DROP_STATE),
     ]
-    error = told(status, body, [*known, no_such_model("no model")])
+    error = mapped(status, body, [*known, no_such_model("no model")])
     assert (error.status, error.code, error.param, error.recovery) == outcome
     assert "secret" not in error.message
 
 
-def test_a_sign_counts_only_under_a_status_that_refuses():
-    def recognised(symptom):
-        return {status for status in range(200, 600) if symptom.message in told(status, b"sign", [symptom]).message}
+def test_a_pattern_matches_only_with_a_bad_request_status():
+    def recognised(pattern):
+        return {status for status in range(200, 600) if pattern.message in mapped(status, b"sign", [pattern]).message}
 
     refusing = {200, 400, 404, 415, 422, 500}
     assert recognised(bad_request("dislikes it.", "sign")) == refusing
@@ -133,7 +133,7 @@ def test_a_sign_counts_only_under_a_status_that_refuses():
     ],
 )
 def test_a_message_ends_with_the_status_and_a_harmless_request_id(status, headers, ending):
-    assert told(status, **headers).message.endswith(ending)
+    assert mapped(status, **headers).message.endswith(ending)
 
 
 @pytest.mark.parametrize(
@@ -150,19 +150,19 @@ def test_a_message_ends_with_the_status_and_a_harmless_request_id(status, header
     ],
 )
 def test_a_delay_is_read_in_any_of_its_forms(headers, delay):
-    assert told(429, **headers).retry_after == delay
+    assert mapped(429, **headers).retry_after == delay
 
 
 def test_a_date_is_a_delay_from_now(monkeypatch):
     monkeypatch.setattr(time, "time", lambda: 2e9)
-    assert told(503, retry_after=formatdate(2e9 + 30, usegmt=True)).retry_after == 30
+    assert mapped(503, retry_after=formatdate(2e9 + 30, usegmt=True)).retry_after == 30
 
 
-def test_a_failure_that_waiting_cannot_cure_names_no_delay():
-    assert told(400, retry_after="5").retry_after is None
+def test_a_permanent_failure_has_no_retry_after():
+    assert mapped(400, retry_after="5").retry_after is None
 
 
 @pytest.mark.parametrize("value", [ErrorResponse(400, b""), ErrorPattern((), (), ErrorCode.PROVIDER_FAILURE, "")])
-def test_what_requests_share_cannot_be_changed(value):
+def test_error_responses_and_patterns_are_immutable(value):
     with pytest.raises(AttributeError):
         value.status = 200

@@ -102,7 +102,7 @@ def test_each_recorded_marker_cites_the_sentence_before_it():
     assert citations_of(answer)[0][1] == "This is particularly notable on AArch64 macOS and x86-64 Linux systems"
 
 
-def test_a_recorded_drawing_is_a_step():
+def test_a_recorded_image_generation_is_a_hosted_tool_run():
     answer = recorded("v2_hosted_tools", 3, tools=[{"type": "image_generation"}])
     assert [(item["type"], item["status"]) for item in answer.output[:2]] == [
         ("image_generation_call", "completed"),
@@ -181,7 +181,7 @@ def test_an_overflow_in_mid_stream_keeps_its_code(mode):
     assert read(mode, stream).error["code"] == "context_length_exceeded"
 
 
-def test_the_time_left_of_a_built_in_is_no_answer():
+def test_the_progress_of_a_built_in_function_is_not_answer_text():
     assert read("v1", v1({"role": "function_in_progress", "content": "00:09"}, {"content": "So"})).text == "So"
 
 

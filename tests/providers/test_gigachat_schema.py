@@ -46,7 +46,7 @@ def noted(kind, description, **keywords):
         ({"$ref": "#"}, noted("object", "Has the shape of the arguments, given above.", properties={})),
     ],
 )
-def test_what_is_removed_is_told_in_the_description(node, expected):
+def test_removed_keywords_move_to_the_description(node, expected):
     assert reduced(shape(a=node)) == (shape(a=expected), True)
 
 
@@ -63,7 +63,7 @@ def test_what_is_removed_is_told_in_the_description(node, expected):
         (shape(type=STRING, anyOf=STRING, title=STRING), shape(type=STRING, anyOf=STRING, title=STRING)),
     ],
 )
-def test_what_can_be_kept_is_kept(node, expected):
+def test_supported_keywords_are_kept(node, expected):
     assert reduced({**shape(a=node), "$schema": "x", "$defs": {"a/b": STRING}}) == (shape(a=expected), False)
 
 

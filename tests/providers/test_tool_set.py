@@ -64,7 +64,7 @@ def allowed(mode, *tools):
         ),
     ],
 )
-def test_a_choice_is_settled(tools, choice, names, settled):
+def test_tool_choice_is_resolved(tools, choice, names, settled):
     assert offered(tools, choice) == (names, settled, [])
 
 
@@ -136,7 +136,7 @@ def test_what_is_not_enforced_is_reported(tool, keywords, told):
 
 
 @pytest.mark.parametrize(("length", "repeated"), [(500, True), (501, False)])
-def test_a_long_description_of_a_namespace_is_told_once_among_the_tools_that_are_offered(length, repeated):
+def test_a_long_namespace_description_is_sent_once(length, repeated):
     space = {"type": "namespace", "name": "n", "description": "x" * length, "tools": [*map(named, "abc")]}
     first, second = boxed([space], allowed("auto", named("b"), named("c")))[0].resolve()[0]
     assert first.description == f"About the n tools: {'x' * length}"

@@ -1,6 +1,6 @@
-"""`stop` on a route that has no such option: the text is cut here.
+"""Applies `stop` for a route that does not support it, by cutting the text.
 
-The rest of the provider's reply is read and thrown away, because its token counts come last.
+The rest of the provider's reply is read and discarded, because its token counts come last.
 """
 
 from gateway.core.delta import (
@@ -21,7 +21,7 @@ class StopSequenceFilter:
         self._sequences = sequences
         self._held = ""  # The end of the text, while it may be the start of a sequence.
         self._stopped = False
-        self._calls: set[int] = set()  # Those that began before the stop.
+        self._calls: set[int] = set()  # The calls that started before the stop sequence.
 
     def __call__(self, deltas: list[Delta]) -> list[Delta]:
         passed: list[Delta] = []
@@ -54,7 +54,7 @@ class StopSequenceFilter:
         match delta:
             case ArgumentsDelta(index) if index in self._calls:
                 return [delta]
-            # The text was whole by then. A call may not have been, so with one the provider's own ending stands.
+            # The text is complete. A call may not be, so if there is one, the provider's finish reason is kept.
             case Finish(FinishReason.LENGTH) | Failure() if not self._calls:
                 return [Finish(FinishReason.STOP)]
             case Finish() | Failure():
@@ -63,7 +63,7 @@ class StopSequenceFilter:
 
 
 def _start_of_prefix(text: str, sequence: str) -> int:
-    """Where the longest end of `text` that `sequence` starts with begins."""
+    """The index of the longest suffix of `text` that is a prefix of `sequence`."""
     at = text.find(sequence[0], max(0, len(text) - len(sequence) + 1))
     while at >= 0 and not sequence.startswith(text[at:]):
         at = text.find(sequence[0], at + 1)

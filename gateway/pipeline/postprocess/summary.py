@@ -35,7 +35,7 @@ class SummaryCollector:
             match delta:
                 case TextDelta(text):
                     self._pieces.append(text)
-                # The summary will be the only copy of the history, so half of one, or none, must not pass for it.
+                # The summary will be the only copy of the history, so a partial or empty one is not accepted.
                 case Finish(FinishReason.STOP) if summary := "".join(self._pieces).strip():
                     passed += (CompactionDelta(summary), delta)
                 case Finish(FinishReason.STOP):

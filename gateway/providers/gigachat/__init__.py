@@ -12,10 +12,10 @@ from gateway.providers.gigachat.errors import DISPLAY_NAME, ERROR_PATTERNS
 from gateway.providers.gigachat.frames import TokenCount
 from gateway.providers.gigachat.hosted import V1_NAMES, V2_NAMES
 from gateway.providers.gigachat.models import KNOWN_MODELS, NAMES, Traits
-from gateway.providers.gigachat.read import V1Reader, V2Reader, WithReducedSchemas
+from gateway.providers.gigachat.read import ReducedSchemaRequest, V1Reader, V2Reader
 from gateway.providers.gigachat.request import OPTIONS, Request
 from gateway.providers.gigachat.rules import SCHEMA_REDUCED, TEXT_COUNTED
-from gateway.providers.gigachat.state import step_id_in
+from gateway.providers.gigachat.state import hosted_run_state_id
 from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.normalize.hosted_options import HostedRules
 from gateway.providers.normalize.media import MediaRules
@@ -46,7 +46,7 @@ class GigaChat(Provider):
         sent = encode(Request(conversation, builder))
         if SCHEMA_REDUCED.id not in builder.rules:
             return sent
-        return WithReducedSchemas(sent.url, sent.body, sent.headers, sent.uploads, functions=conversation.functions)
+        return ReducedSchemaRequest(sent.url, sent.body, sent.headers, sent.uploads, functions=conversation.functions)
 
     def reader(self, selection: Selection, upstream_request: UpstreamRequest) -> Reader:
         if selection.api_mode == "v2":
@@ -62,16 +62,19 @@ class GigaChat(Provider):
         )
 
     def replays_hosted_runs(self, state: bytes) -> bool:
-        return step_id_in(state) is not None
+        return hosted_run_state_id(state) is not None
 
     def count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
-        """GigaChat counts bare texts. What tools and files would add cannot be counted, so it is refused."""
-        turn, why = builder.turn, "GigaChat counts only plain text, and the gateway never estimates."
+        """GigaChat counts only plain text. A request with tools or files is refused."""
+        turn, reason = (
+            builder.turn,
+            "GigaChat counts tokens only in plain text, and the gateway never estimates. Remove this field.",
+        )
         if turn.tools or turn.options.output_format:
-            raise unsupported("tools" if turn.tools else turn.path_of("output_format"), why)
+            raise unsupported("tools" if turn.tools else turn.path_of("output_format"), reason)
         for message in turn.messages:
             if not all(isinstance(part, Text) for part in message.parts):
-                raise unsupported(message.path, why)
+                raise unsupported(message.path, reason)
         builder.apply(TEXT_COUNTED, "messages")
         contents = [message["content"] for message in upstream_request.body["messages"]]
         texts = [content if isinstance(content, str) else content[0]["text"] for content in contents]
@@ -85,9 +88,9 @@ class GigaChat(Provider):
 
     def embedding_request(self, request: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
         if not isinstance(request.inputs[0], str):
-            raise unsupported("input", "GigaChat takes texts, not OpenAI's token ids.")
+            raise unsupported("input", "GigaChat does not accept token ids. Send the input as text.")
         if request.dimensions not in (None, builder.selection.traits.get("dimensions")):
-            raise unsupported("dimensions", "GigaChat's vectors have one size for each model. Leave it out.")
+            raise unsupported("dimensions", "Each GigaChat model has a fixed vector size. Remove this field.")
         body = {"model": builder.selection.model.upstream, "input": request.inputs}
         return UpstreamRequest(f"{builder.selection.profile.base_url}/embeddings", body)
 

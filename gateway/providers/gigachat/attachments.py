@@ -6,8 +6,8 @@ from gateway.providers.normalize.conversation import kind_of
 from gateway.providers.normalize.media import MediaRules
 
 _OFFICE = "application/vnd.openxmlformats-officedocument"
-# GigaChat spells some types in its own way, and reads any kind of text as plain.
-_SPELLINGS = {
+# GigaChat has its own names for some MIME types, and reads every text format as text/plain.
+_GIGACHAT_TYPES = {
     **dict.fromkeys(("text/markdown", "text/csv", "application/json"), "text/plain"),
     "application/epub+zip": "application/epub",
     "application/vnd.ms-powerpoint": "application/ppt",
@@ -23,8 +23,8 @@ _TYPES = (
     "application/pdf",
     "application/msword",
     f"{_OFFICE}.wordprocessingml.document",
-    *_SPELLINGS,
-    *_SPELLINGS.values(),
+    *_GIGACHAT_TYPES,
+    *_GIGACHAT_TYPES.values(),
 )
 _SIZES: dict[MediaKind, int] = {"image": 15 * MEGABYTE, "audio": 35 * MEGABYTE, "document": 40 * MEGABYTE}
 
@@ -34,4 +34,4 @@ MEDIA = MediaRules(
 
 
 def gigachat_mime_type(mime: str) -> str:
-    return _SPELLINGS.get(mime, mime)
+    return _GIGACHAT_TYPES.get(mime, mime)

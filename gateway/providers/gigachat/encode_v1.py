@@ -15,15 +15,15 @@ def encode(request: Request) -> UpstreamRequest:
     functions = request.functions() + [{"name": name} for name in request.hosted(V1_NAMES)]
     forced, forbidden = choice.function or V1_NAMES.get(choice.hosted or ""), choice.mode == "none"
     if request.has_documents:
-        # v1 reads a document by calling a built-in, which `none` would forbid along with the rest.
+        # v1 reads a document by calling a built-in function, which `none` would also forbid.
         functions, forbidden = [*([] if forbidden else functions), {"name": "get_file_content"}], False
-    effort = request.effort(natively=not functions)  # Beside functions it gives a 500.
+    effort = request.effort(natively=not functions)  # An effort together with functions gives a 500.
     messages: list[Json] = []
     for entry in request.history():
         if isinstance(entry, PlainMessage):
             messages.append(_message(entry))
         else:
-            messages += _pairs(entry, request)
+            messages += _call_and_result_pairs(entry, request)
 
     body = {"model": selection.model.upstream, "stream": True, "messages": messages, **request.sampling()}
     if functions:
@@ -36,22 +36,22 @@ def encode(request: Request) -> UpstreamRequest:
     return request.upstream_request(f"{selection.profile.base_url}/chat/completions", body)
 
 
-def _message(said: PlainMessage) -> Json:
-    message: Json = {"role": said.role, "content": said.text}
-    if said.file:
-        message["attachments"] = [said.file]
-    if said.state_id:
-        message["functions_state_id"] = said.state_id
+def _message(plain: PlainMessage) -> Json:
+    message: Json = {"role": plain.role, "content": plain.text}
+    if plain.file:
+        message["attachments"] = [plain.file]
+    if plain.state_id:
+        message["functions_state_id"] = plain.state_id
     return message
 
 
-def _pairs(uses: list[CallWithResult], request: Request) -> Iterator[Json]:
-    """v1 has one call a message, so parallel calls are told as if they had come one after another."""
+def _call_and_result_pairs(past_calls: list[CallWithResult], request: Request) -> Iterator[Json]:
+    """v1 allows one call per message, so parallel calls are sent as consecutive calls."""
     content = None if request.account.content_beside_call == "null" else ""
-    for use in uses:
-        call = {"name": use.name, "arguments": Raw(use.arguments)}
+    for past_call in past_calls:
+        call = {"name": past_call.name, "arguments": Raw(past_call.arguments)}
         message: Json = {"role": "assistant", "content": content, "function_call": call}
-        if state_id := request.ids(use)[0]:
+        if state_id := request.ids(past_call)[0]:
             message["functions_state_id"] = state_id
         yield message
-        yield {"role": "function", "name": use.name, "content": result_of(use)}
+        yield {"role": "function", "name": past_call.name, "content": result_of(past_call)}

@@ -38,7 +38,7 @@ def encode(request: Request) -> UpstreamRequest:
         body["tool_config"] = _tool_config(request.conversation.choice)
     if request.account.profanity_check is not None:
         body["disable_filter"] = not request.account.profanity_check
-    # Only chat lives under /v2.
+    # Only the chat endpoint is under /v2.
     return request.upstream_request(_VERSION.sub("/v2/chat/completions", selection.profile.base_url, count=1), body)
 
 
@@ -50,22 +50,22 @@ def _tool_config(choice: Choice) -> Json:
     return {"mode": "none" if choice.mode == "none" else "auto"}
 
 
-def _message(said: PlainMessage) -> Json:
-    content: list[Json] = [{"text": said.text}]
-    if said.file:
-        content.append({"files": [{"id": said.file}]})
-    return {"role": said.role, "content": content, **({"tool_state_id": said.state_id} if said.state_id else {})}
+def _message(plain: PlainMessage) -> Json:
+    content: list[Json] = [{"text": plain.text}]
+    if plain.file:
+        content.append({"files": [{"id": plain.file}]})
+    return {"role": plain.role, "content": content, **({"tool_state_id": plain.state_id} if plain.state_id else {})}
 
 
-def _calls_and_results(uses: list[CallWithResult], request: Request) -> Iterator[Json]:
+def _calls_and_results(past_calls: list[CallWithResult], request: Request) -> Iterator[Json]:
     """The calls of one state id share a message, and so do their results: the server counts them."""
-    for state_id, run in groupby(uses, lambda use: request.ids(use)[0]):
-        together = list(run)
+    for state_id, run in groupby(past_calls, lambda past_call: request.ids(past_call)[0]):
+        group = list(run)
         calls, results = [], []
-        for use in together:
-            call_id = request.ids(use)[1] or (uuid_of(use.id) if len(together) > 1 else None)
-            named = {"id": call_id, "name": use.name} if call_id else {"name": use.name}
-            calls.append({"function_call": {**named, "arguments": Raw(use.arguments)}})
-            results.append({"function_result": {**named, "result": result_of(use)}})
+        for past_call in group:
+            call_id = request.ids(past_call)[1] or (uuid_of(past_call.id) if len(group) > 1 else None)
+            named = {"id": call_id, "name": past_call.name} if call_id else {"name": past_call.name}
+            calls.append({"function_call": {**named, "arguments": Raw(past_call.arguments)}})
+            results.append({"function_result": {**named, "result": result_of(past_call)}})
         yield {"role": "assistant", "content": calls, **({"tool_state_id": state_id} if state_id else {})}
         yield {"role": request.account.result_role, "content": results}

@@ -17,11 +17,15 @@ ERROR_PATTERNS = (
         (401,),
         (),
         _CREDENTIAL,
-        "refuses the access token. If you gave one, it has expired.",
+        "rejected the access token. If you set the token yourself, it has expired: set a new one.",
         recovery=Recovery.NEW_TOKEN,
     ),
-    # First, because this error quotes the result, in which any of the signs below may stand.
-    bad_request("refuses a tool's result.", "invalid function result", "must contain functionresult"),
+    # This comes first because the error quotes the tool result, which may contain any of the substrings below.
+    bad_request(
+        "rejected a tool's result. Check the tool outputs in the history.",
+        "invalid function result",
+        "must contain functionresult",
+    ),
     context_overflow("context_too_long", "context too long"),
     ErrorPattern(
         (413,),
@@ -30,23 +34,33 @@ ERROR_PATTERNS = (
         "says that an input is too long. Compact or shorten it.",
     ),
     no_such_model("no such model"),
-    bad_request("refuses the state id of a past call.", "calls count does not match", recovery=Recovery.DROP_STATE),
     bad_request(
-        "refuses the pairing of calls and results. Try the profile's switches content_beside_call and replay_state_id.",
+        "rejected the state id of an earlier call.", "calls count does not match", recovery=Recovery.DROP_STATE
+    ),
+    bad_request(
+        "rejected the pairing of calls and results in the history. "
+        "Try changing content_beside_call or replay_state_id in the profile.",
         "must have a result in history",
         "function call in history",
-        recovery=Recovery.DROP_STATE,  # Also said of a state id whose stored call we never saw.
+        recovery=Recovery.DROP_STATE,  # Also returned for a state id whose call the gateway never saw.
     ),
-    bad_request("says that this model cannot call functions. Choose another.", "does not support functions"),
-    bad_file("says that this model cannot take the attachment. Choose another.", "model does not support"),
-    bad_request("refuses a function's name.", "invalid function names"),
-    bad_request("refuses a function's JSON Schema.", "field 'properties", "type properties."),
-    bad_request("refuses the output format.", "response_format", "empty schema"),
-    bad_request("refuses a sampling parameter as out of range.", "must be in range"),
-    bad_file("refuses the file's type.", "file format"),
-    bad_request("does not offer this hosted tool to this account or model.", "unknown tool", "is unavailable"),
+    bad_request("says that this model cannot call functions. Choose another model.", "does not support functions"),
+    bad_file("says that this model does not accept the attachment. Choose another model.", "model does not support"),
+    bad_request("rejected a function's name. Rename the tool.", "invalid function names"),
     bad_request(
-        "refuses the request's shape. On v2, try the profile's switch result_role: function.", "invalid json syntax"
+        "rejected a function's JSON Schema. Simplify the tool's parameters.", "field 'properties", "type properties."
+    ),
+    bad_request("rejected the output format. Check its JSON Schema.", "response_format", "empty schema"),
+    bad_request(
+        "says that a sampling parameter is out of range. Check temperature, top_p and the token limit.",
+        "must be in range",
+    ),
+    bad_file("rejected the file's type. Convert the file to another format.", "file format"),
+    bad_request(
+        "does not offer this hosted tool to this account or model. Remove the tool.", "unknown tool", "is unavailable"
+    ),
+    bad_request(
+        "rejected the request's format. On v2, try setting result_role: function in the profile.", "invalid json syntax"
     ),
 )
 
@@ -62,12 +76,12 @@ OAUTH_ERROR_PATTERNS = (
         (400, 401, 403),
         (),
         _CREDENTIAL,
-        "refuses the credential. The key is the whole authorization key, not the client secret.",
+        "rejected the credential. Use the whole authorization key, not the client secret.",
     ),
     ErrorPattern(
         (404, 405),
         (),
         _CREDENTIAL,
-        "gives no tokens at this address. Check the URL; the public host takes no password.",
+        "does not issue tokens at this URL. Check the URL. The public host does not accept a user name and password.",
     ),
 )

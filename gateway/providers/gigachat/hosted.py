@@ -1,4 +1,4 @@
-"""GigaChat's hosted tools: their names there, and their traces in a reply, read as steps and citations."""
+"""GigaChat's hosted tools: their names in its API, and a parser for their runs and citations in a reply."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from gateway.core.delta import Citation, Delta, HostedToolEnd, HostedToolStart, TextDelta
 from gateway.providers.gigachat.frames import Execution, File, Source
-from gateway.providers.gigachat.markers import Markers
+from gateway.providers.gigachat.markers import MarkerSplitter
 
 V1_NAMES = {"image_generation": "text2image", "model_3d_generate": "text2model3d"}
 V2_NAMES = {
@@ -17,7 +17,7 @@ V2_NAMES = {
     "image_generation": "image_generate",
     "model_3d_generate": "model_3d_generate",
 }
-_TOOLS = {theirs: ours for names in (V1_NAMES, V2_NAMES) for ours, theirs in names.items()}
+_TOOLS = {gigachat_name: public_name for names in (V1_NAMES, V2_NAMES) for public_name, gigachat_name in names.items()}
 
 _CITATION = re.compile(r" ?\[sources=\[(?P<sources>[\d, ]{1,150})\]\]")
 _FILE_TAG = re.compile(r'<(?:img src="(?P<image>[\w-]{1,80})"|div data-model-id="(?P<model>[\w-]{1,80})")[^<>]{0,80}>')
@@ -29,11 +29,11 @@ _MAX_PASSAGE = 1000
 class HostedToolParser:
     def __init__(self, *, files_in_text: bool) -> None:
         self.seen = False
-        self._tool: str | None = None  # Of the open step.
+        self._tool: str | None = None  # The tool whose run is open.
         self._end = HostedToolEnd()
-        self._ran = False  # That step has finished, but what it found or made comes in later frames.
+        self._ran = False  # That run has finished, but its sources or files come in later frames.
         self._sources: dict[str, Source] = {}
-        self._markers = Markers(_FILE_TAG, '<img src="', '<div data-model-id="') if files_in_text else None
+        self._markers = MarkerSplitter(_FILE_TAG, '<img src="', '<div data-model-id="') if files_in_text else None
         self._written = 0
         self._passage = ""  # The end of the text since the last citation.
 
@@ -51,8 +51,8 @@ class HostedToolParser:
         self._sources |= sources
         in_order = sorted(sources, key=lambda number: (len(number), number))
         self._end = replace(self._end, sources=tuple(sources[number].url for number in in_order))
-        # Only now, since without sources such a marker is the model's own text.
-        self._markers = self._markers or Markers(_CITATION, " [sources=[", "[sources=[")
+        # Look for citation markers only from here on. Without sources, they are ordinary text.
+        self._markers = self._markers or MarkerSplitter(_CITATION, " [sources=[", "[sources=[")
 
     def file(self, file: File) -> Iterator[Delta]:
         if self._tool != "code_interpreter":
@@ -84,12 +84,12 @@ class HostedToolParser:
 
     def _close(self) -> Iterator[Delta]:
         if self._tool:
-            made_nothing = self._tool in V1_NAMES and not self._end.file_id
-            yield replace(self._end, ok=False) if made_nothing else self._end
+            has_no_file = self._tool in V1_NAMES and not self._end.file_id
+            yield replace(self._end, ok=False) if has_no_file else self._end
         self._tool, self._end, self._ran = None, HostedToolEnd(), False
 
     def _write(self, text: str) -> Iterator[Delta]:
-        # A drawing's step stays open, since its file may follow some words.
+        # An image or 3D generation stays open, because its file may come after some text.
         if self._tool not in V1_NAMES:
             yield from self._close()
         self._written += len(text)

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-_LONGEST = 200
+_MAX_MARKER_LENGTH = 200
 
 
-class Markers:
+class MarkerSplitter:
     def __init__(self, pattern: re.Pattern[str], *openings: str) -> None:
         """Each marker matches `pattern`, and begins with one of `openings`."""
         self._pattern = pattern
@@ -21,7 +21,7 @@ class Markers:
                 yield text[position : marker.start()]
             yield marker
             position = marker.end()
-        safe = self._first_doubt(text, position)
+        safe = self._possible_marker_start(text, position)
         self._held = text[safe:]
         if safe > position:
             yield text[position:safe]
@@ -30,9 +30,9 @@ class Markers:
         held, self._held = self._held, ""
         return held
 
-    def _first_doubt(self, text: str, position: int) -> int:
-        """Where the text may yet turn out to begin a marker."""
-        for start in self._starts.finditer(text, max(position, len(text) - _LONGEST)):
+    def _possible_marker_start(self, text: str, position: int) -> int:
+        """The first index at which an unfinished marker may start."""
+        for start in self._starts.finditer(text, max(position, len(text) - _MAX_MARKER_LENGTH)):
             tail = text[start.start() :]
             if any(opening.startswith(tail) or tail.startswith(opening) for opening in self._openings):
                 return start.start()

@@ -15,12 +15,12 @@ YES, NO, UNKNOWN = Support
 
 class Traits(Struct):
     schemas: Literal["reduced", "whole"] = "reduced"
-    dimensions: int | None = None  # Of an embedder's vectors.
+    dimensions: int | None = None  # The vector size of an embedding model.
 
 
-_SEES = ModelInfo(capabilities={Feature.IMAGE: YES, Feature.AUDIO: YES})
-_BLIND = ModelInfo(capabilities={Feature.IMAGE: NO, Feature.AUDIO: NO})
-_REASONS = ModelInfo(reasoning_levels=("low", "medium", "high"), capabilities={Feature.REASONING: YES})
+_MULTIMODAL = ModelInfo(capabilities={Feature.IMAGE: YES, Feature.AUDIO: YES})
+_TEXT_ONLY = ModelInfo(capabilities={Feature.IMAGE: NO, Feature.AUDIO: NO})
+_REASONING = ModelInfo(reasoning_levels=("low", "medium", "high"), capabilities={Feature.REASONING: YES})
 
 KNOWN_MODELS = (
     KnownModel(
@@ -49,15 +49,15 @@ KNOWN_MODELS = (
         ModelInfo(capabilities={Feature.WEB_SEARCH: YES, Feature.PAGE_READING: YES, Feature.CODE_INTERPRETER: UNKNOWN}),
         "v2",
     ),
-    KnownModel("GigaChat-2", _BLIND),
-    KnownModel("GigaChat-2-Pro", _SEES),
-    KnownModel("GigaChat-2-Max", _SEES),
-    KnownModel("GigaChat-3-Lightning", _BLIND),
-    KnownModel("GigaChat-3-Pro", _SEES),
-    KnownModel("GigaChat-3-Ultra", _SEES),
-    KnownModel("GigaChat-3-Ultra", _REASONS),
+    KnownModel("GigaChat-2", _TEXT_ONLY),
+    KnownModel("GigaChat-2-Pro", _MULTIMODAL),
+    KnownModel("GigaChat-2-Max", _MULTIMODAL),
+    KnownModel("GigaChat-3-Lightning", _TEXT_ONLY),
+    KnownModel("GigaChat-3-Pro", _MULTIMODAL),
+    KnownModel("GigaChat-3-Ultra", _MULTIMODAL),
+    KnownModel("GigaChat-3-Ultra", _REASONING),
     KnownModel("GigaChat-3-Ultra", ModelInfo(capabilities={Feature.PARALLEL_CALLS: YES}), "v2"),
-    KnownModel("*-Reasoning", _REASONS),
+    KnownModel("*-Reasoning", _REASONING),
     # In v2 only one effort has any effect.
     KnownModel("GigaChat-3-Ultra", ModelInfo(reasoning_levels=("medium",)), "v2"),
     KnownModel("*-Reasoning", ModelInfo(reasoning_levels=("medium",)), "v2"),

@@ -25,44 +25,50 @@ from gateway.providers.gigachat.frames import Execution, FunctionCall, V1Frame, 
 from gateway.providers.gigachat.hosted import HostedToolParser
 from gateway.providers.gigachat.restore import restore_arguments
 from gateway.providers.gigachat.schema import changes_of
-from gateway.providers.gigachat.state import call_id_for, step_state
+from gateway.providers.gigachat.state import call_id_for, hosted_run_state
 from gateway.providers.normalize.conversation import Function
 from gateway.providers.reader import Reader, malformed_call_error, unknown_finish_error
 from gateway.providers.think_tags import ThinkTagSplitter
 
 _DONE = b"[DONE]"
-_REASONS = finish_reasons_of(ProviderKind.GIGACHAT)
+_FINISH_REASONS = finish_reasons_of(ProviderKind.GIGACHAT)
 
 _v1_frame = msgspec.json.Decoder(V1Frame).decode
 _v2_frame = msgspec.json.Decoder(V2Frame).decode
 
 
-class WithReducedSchemas(UpstreamRequest, frozen=True):
+class ReducedSchemaRequest(UpstreamRequest, frozen=True):
     functions: Sequence[Function] = ()  # With the client's own schemas.
 
 
 class _GigaChatReader(Reader):
     def __init__(self, selection: Selection, upstream_request: UpstreamRequest, *, hosted: bool) -> None:
         super().__init__(selection)
-        self._reduced = upstream_request.functions if isinstance(upstream_request, WithReducedSchemas) else ()
-        self._traces = HostedToolParser(files_in_text=selection.api_mode == "v1") if hosted else None
-        self._tags = ThinkTagSplitter() if selection.can(Feature.REASONING) else None
+        self._reduced_functions = (
+            upstream_request.functions if isinstance(upstream_request, ReducedSchemaRequest) else ()
+        )
+        self._hosted_parser = HostedToolParser(files_in_text=selection.api_mode == "v1") if hosted else None
+        self._think_tags = ThinkTagSplitter() if selection.can(Feature.REASONING) else None
         self._calls: list[FunctionCall] = []
         self._state_id: str | None = None
 
     def flush(self) -> Iterator[Delta]:
-        if self._tags:
-            yield from self._traced(
-                self._tags.flush(needs_answer=self.outcome is FinishReason.STOP and not self._calls)
+        if self._think_tags:
+            yield from self._parse_hosted_output(
+                self._think_tags.flush(needs_answer=self.outcome is FinishReason.STOP and not self._calls)
             )
-        if self._traces:
-            yield from self._traces.flush()
-            if self._traces.seen and self._state_id and not self._calls:
-                yield StateDelta(step_state(self.selection.origin, self._state_id))
-        # A call comes whole and last, and its id must hold the state id, which may come in a later frame.
+        if self._hosted_parser:
+            yield from self._hosted_parser.flush()
+            if self._hosted_parser.seen and self._state_id and not self._calls:
+                yield StateDelta(hosted_run_state(self.selection.origin, self._state_id))
+        # Calls are emitted last: a call's id must contain the state id, which may come in a later frame.
         taken: set[str | None] = set()
         called = {call.name for call in self._calls}
-        changes = {function.name: changes_of(function.schema) for function in self._reduced if function.name in called}
+        changes = {
+            function.name: changes_of(function.schema)
+            for function in self._reduced_functions
+            if function.name in called
+        }
         for index, call in enumerate(self._calls):
             given = None if call.id in taken else call.id  # A client tells results apart by id alone.
             taken.add(given)
@@ -73,20 +79,20 @@ class _GigaChatReader(Reader):
     def _text(self, text: str) -> Iterable[Delta]:
         if self.outcome:
             raise protocol_error("text came after the finish reason")
-        deltas = self._tags.split(text) if self._tags else (TextDelta(text),)
-        return self._traced(deltas) if self._traces else deltas
+        deltas = self._think_tags.split(text) if self._think_tags else (TextDelta(text),)
+        return self._parse_hosted_output(deltas) if self._hosted_parser else deltas
 
-    def _traced(self, deltas: Iterable[Delta]) -> Iterator[Delta]:
+    def _parse_hosted_output(self, deltas: Iterable[Delta]) -> Iterator[Delta]:
         for delta in deltas:
-            if self._traces and isinstance(delta, TextDelta):
-                yield from self._traces.text(delta.text)
+            if self._hosted_parser and isinstance(delta, TextDelta):
+                yield from self._hosted_parser.text(delta.text)
             else:
                 yield delta
 
-    def _count(self, fresh: int | None, cached: int | None, output: int | None) -> None:
-        if fresh is not None and output is not None:
+    def _set_usage(self, uncached: int | None, cached: int | None, output: int | None) -> None:
+        if uncached is not None and output is not None:
             # GigaChat's input count leaves the cached tokens out.
-            self.usage = Usage(fresh + (cached or 0), output, cached)
+            self.usage = Usage(uncached + (cached or 0), output, cached)
 
     def _finish(self, reason: str, *, malformed: str) -> None:
         if self.outcome:
@@ -98,7 +104,7 @@ class _GigaChatReader(Reader):
                 ErrorCode.PROVIDER_FAILURE, f"{DISPLAY_NAME} failed while it answered. Try again."
             )
         else:
-            self.outcome = _REASONS.get(reason) or unknown_finish_error(DISPLAY_NAME)
+            self.outcome = _FINISH_REASONS.get(reason) or unknown_finish_error(DISPLAY_NAME)
 
 
 class V1Reader(_GigaChatReader):
@@ -108,15 +114,15 @@ class V1Reader(_GigaChatReader):
             return
         frame = _v1_frame(data)
         if usage := frame.usage:
-            self._count(usage.prompt_tokens, usage.precached_prompt_tokens, usage.completion_tokens)
+            self._set_usage(usage.prompt_tokens, usage.precached_prompt_tokens, usage.completion_tokens)
         if frame.choices is None and not usage:
             raise _error(frame.status, data)
         for choice in frame.choices or ():
             message = choice.delta or choice.message
             if message and message.role == "function_in_progress":
-                # Its `content` is the time left, and no part of the answer.
-                if self._traces:
-                    yield from self._traces.execution(Execution(message.name or ""))
+                # Its `content` is the remaining time, and is not part of the answer.
+                if self._hosted_parser:
+                    yield from self._hosted_parser.execution(Execution(message.name or ""))
             elif message:
                 if message.reasoning_content:
                     yield ThoughtDelta(message.reasoning_content)
@@ -142,8 +148,8 @@ class V2Reader(_GigaChatReader):
             state_id = message.tool_state_id or message.tools_state_id or message.functions_state_id
             self._state_id = state_id or self._state_id
             for part in message.content or ():
-                if self._traces:
-                    yield from _traces_in(part, self._traces)
+                if self._hosted_parser:
+                    yield from _hosted_deltas(part, self._hosted_parser)
                 if part.text and message.role == "reasoning":
                     yield ThoughtDelta(part.text)
                 elif part.text:
@@ -152,23 +158,23 @@ class V2Reader(_GigaChatReader):
                     self._calls.append(part.function_call)
         if usage := frame.usage:
             details = usage.input_tokens_details
-            self._count(usage.input_tokens, details.cached_tokens if details else None, usage.output_tokens)
+            self._set_usage(usage.input_tokens, details.cached_tokens if details else None, usage.output_tokens)
         if frame.finish_reason:
             self._finish(frame.finish_reason, malformed="function_call_error")
         self.saw_end_marker = event == b"response.message.done"
 
 
-def _traces_in(part: V2Part, traces: HostedToolParser) -> Iterator[Delta]:
+def _hosted_deltas(part: V2Part, parser: HostedToolParser) -> Iterator[Delta]:
     if part.tool_execution:
-        yield from traces.execution(part.tool_execution)
+        yield from parser.execution(part.tool_execution)
     if part.inline_data and part.inline_data.sources:
-        yield from traces.sources(part.inline_data.sources)
+        yield from parser.sources(part.inline_data.sources)
     for file in part.files or ():
-        yield from traces.file(file)
+        yield from parser.file(file)
 
 
 def _arguments(call: FunctionCall) -> str:
-    """They come as an object, whose numbers must keep their digits. The API's description also allows a string."""
+    """The arguments as JSON text. GigaChat sends an object, whose numbers must keep all digits, or a string."""
     raw = bytes(call.arguments)
     if raw.startswith(b'"') or raw == b"null":
         return msgspec.json.decode(raw) or ""

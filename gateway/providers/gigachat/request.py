@@ -1,4 +1,4 @@
-"""What GigaChat's two APIs share: the same decisions, which each then spells in its own way."""
+"""The parts of a request that GigaChat's v1 and v2 encoders share."""
 
 from collections.abc import Iterator
 from hashlib import sha256
@@ -12,10 +12,10 @@ from gateway.core import rules
 from gateway.core.plan import Upload, UpstreamRequest
 from gateway.core.profile import Feature, Support
 from gateway.core.turn import Text
-from gateway.providers.gigachat import rules as own_rules
+from gateway.providers.gigachat import rules as gigachat_rules
 from gateway.providers.gigachat.attachments import gigachat_mime_type
 from gateway.providers.gigachat.schema import reduce_schemas
-from gateway.providers.gigachat.state import ids_in, step_id_in
+from gateway.providers.gigachat.state import hosted_run_state_id, ids_in
 from gateway.providers.normalize.conversation import (
     Attachment,
     CallWithResult,
@@ -34,7 +34,7 @@ from gateway.providers.plan_builder import PlanBuilder, nearest_effort
 OPTIONS = frozenset(
     {"temperature", "top_p", "max_output_tokens", "output_format", "parallel_calls", "effort", "cache_key"}
 )
-_COLDEST = 0.0001  # GigaChat wants more than 0, and is deterministic under 0.001.
+_MIN_TEMPERATURE = 0.0001  # GigaChat requires more than 0, and is deterministic under 0.001.
 
 Json = dict[str, Any]
 
@@ -72,7 +72,7 @@ class Request:
         schemas = [(schema, False) for schema in given] if whole else reduce_schemas(given)
         for function, (schema, weakened) in zip(self.conversation.functions, schemas, strict=True):
             if weakened:
-                self.builder.apply(own_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
+                self.builder.apply(gigachat_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
             functions.append({"name": function.name, "description": function.description, "parameters": Raw(schema)})
         return functions
 
@@ -81,21 +81,21 @@ class Request:
 
     def effort(self, *, natively: bool) -> str | None:
         """The effort to send as a field. Call it before `history`, whose system message it may add to."""
-        builder, asked = self.builder, self.builder.options.effort
+        builder, requested = self.builder, self.builder.options.effort
         levels = builder.selection.reasoning_levels or ("medium",)
         natively &= builder.selection.capabilities[Feature.REASONING] is Support.SUPPORTED
-        if asked is None:
+        if requested is None:
             default = self.account.default_effort
             return nearest_effort(default, levels) if default and natively and self.account.reasoning else None
-        if asked == "none":
+        if requested == "none":
             return None
         if not self.account.reasoning:
-            builder.apply(own_rules.REASONING_OFF, "effort")
+            builder.apply(gigachat_rules.REASONING_OFF, "effort")
             return None
         if natively:
             return builder.effort(levels)
-        builder.apply(own_rules.EFFORT_AS_TEXT, "effort")
-        self._system.append(f"Reasoning effort: {asked}.")
+        builder.apply(gigachat_rules.EFFORT_AS_TEXT, "effort")
+        self._system.append(f"Reasoning effort: {requested}.")
         return None
 
     def sampling(self) -> Json:
@@ -104,7 +104,7 @@ class Request:
         limit = options.max_output_tokens or self.account.default_max_tokens or self.builder.selection.output_limit
         fields: Json = {"max_tokens": limit}
         if options.temperature is not None:
-            fields["temperature"] = max(options.temperature, _COLDEST)
+            fields["temperature"] = max(options.temperature, _MIN_TEMPERATURE)
         if options.top_p is not None:
             fields["top_p"] = options.top_p
         if output := options.output_format:
@@ -118,49 +118,49 @@ class Request:
             yield PlainMessage("system", system)
         for turn in self.conversation.turns:
             if isinstance(turn, UserTurn):
-                yield from self._user(turn.parts)
+                yield from self._user_messages(turn.parts)
                 continue
-            # Prose beside a call has given a 500, so it goes ahead in a message of its own.
-            yield from self._prose(turn)
+            # Text in the same message as a call has caused a 500, so it is sent first, in a separate message.
+            yield from self._assistant_messages(turn)
             if turn.calls:
                 yield turn.calls
             # Only a user's message can carry a file.
-            for use in turn.calls:
-                for attachment in attachments_of(use.result):
-                    yield from self._user([Text(f"The file that {use.name} returned:"), attachment])
+            for call in turn.calls:
+                for attachment in attachments_of(call.result):
+                    yield from self._user_messages([Text(f"The file that {call.name} returned:"), attachment])
 
-    def ids(self, use: CallWithResult) -> tuple[str | None, str | None]:
+    def ids(self, call: CallWithResult) -> tuple[str | None, str | None]:
         """The state id to replay, and the server's own id for the call."""
-        state_id, call_id = ids_in(use.state)
-        return self._replayed(state_id), call_id
+        state_id, call_id = ids_in(call.state)
+        return self._state_id_to_send(state_id), call_id
 
     def upstream_request(self, url: str, body: Json) -> UpstreamRequest:
         if self.account.flags:
             body["flags"] = self.account.flags
         key = self.builder.options.cache_key
-        # A steady session id raises the hits in GigaChat's prefix cache. As a digest, no client text is in a header.
+        # A stable session id improves GigaChat's cache hits. It is hashed, so no client text gets into a header.
         headers = {"x-session-id": uuid_of(key)} if key else {}
         return UpstreamRequest(url, body, headers, tuple(self._uploads))
 
-    def _replayed(self, state_id: str | None) -> str | None:
+    def _state_id_to_send(self, state_id: str | None) -> str | None:
         if state_id and not self.account.replay_state_id:
-            self.builder.apply(own_rules.STATE_ID_OFF)
+            self.builder.apply(gigachat_rules.STATE_ID_OFF)
             return None
         return state_id
 
-    def _prose(self, turn: ModelTurn) -> list[PlainMessage]:
-        said: list[PlainMessage] = []
+    def _assistant_messages(self, turn: ModelTurn) -> list[PlainMessage]:
+        messages: list[PlainMessage] = []
         for part in turn.parts:
             if isinstance(part, Text):
-                said.append(PlainMessage("assistant", part.text))
+                messages.append(PlainMessage("assistant", part.text))
             elif isinstance(part, Reasoning):
                 if part.text:
                     self.builder.apply(rules.PAST_REASONING)
-                if said and (state_id := step_id_in(part.state)):
-                    said[-1].state_id = self._replayed(state_id)
-        return said
+                if messages and (state_id := hosted_run_state_id(part.state)):
+                    messages[-1].state_id = self._state_id_to_send(state_id)
+        return messages
 
-    def _user(self, parts: list[Content]) -> Iterator[PlainMessage]:
+    def _user_messages(self, parts: list[Content]) -> Iterator[PlainMessage]:
         lines: list[str] = []
         file = None
         for part in parts:
@@ -185,10 +185,10 @@ class Request:
         return self._uploads[-1]
 
 
-def result_of(use: CallWithResult) -> Raw:
+def result_of(call: CallWithResult) -> Raw:
     """GigaChat refuses a result that is not the JSON text of an object."""
-    text = use.text
-    if not text and attachments_of(use.result):
+    text = call.text
+    if not text and attachments_of(call.result):
         text = "The file follows in the next message."
     if not (text.lstrip().startswith("{") and is_json_object(text)):
         text = msgspec.json.encode({"result": text}).decode()

@@ -1,4 +1,4 @@
-"""Undoes, in a call's arguments, what the reduction of the tool's schema did to its values."""
+"""Converts a call's arguments from the reduced schema back to the types of the client's schema."""
 
 from decimal import Decimal
 from typing import Any

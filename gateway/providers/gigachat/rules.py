@@ -2,10 +2,20 @@
 
 from gateway.core.rules import LOSS, REPAIR, Rule
 
-SCHEMA_REDUCED = Rule("gigachat.schema_reduced", LOSS, "GigaChat takes few schema keywords; the rest are described.")
+SCHEMA_REDUCED = Rule(
+    "gigachat.schema_reduced",
+    LOSS,
+    "GigaChat accepts few JSON Schema keywords, so the others are moved to the description.",
+)
 EFFORT_AS_TEXT = Rule(
-    "gigachat.effort_as_text", LOSS, "The model takes no effort here, so the system message asks for it."
+    "gigachat.effort_as_text",
+    LOSS,
+    "The model does not accept a reasoning effort in this request, so the system message asks for it.",
 )
 STATE_ID_OFF = Rule("gigachat.state_id_omitted", REPAIR, "The profile says not to send state ids back.")
 REASONING_OFF = Rule("gigachat.reasoning_off", LOSS, "The operator set GATEWAY_DISABLE_REASONING.")
-TEXT_COUNTED = Rule("gigachat.text_counted", LOSS, "GigaChat counts the texts, and not the few tokens that frame them.")
+TEXT_COUNTED = Rule(
+    "gigachat.text_counted",
+    LOSS,
+    "GigaChat counts only the text of the messages, not the few formatting tokens around them.",
+)

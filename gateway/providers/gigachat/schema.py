@@ -1,9 +1,9 @@
-"""A JSON Schema, reduced to what GigaChat takes. One keyword too many fails the whole request.
+"""Reduces a JSON Schema to what GigaChat accepts. One unsupported keyword fails the whole request.
 
-What stays is `type` (one name, on every node), `description`, `properties`, `required`, `items` and an `enum` of
-strings. What goes is told in the description, so that the model can still obey it. GigaChat has no null and no
-unions, so a nullable property becomes optional, and a value of several types may become a string.
-`Changes` records both.
+The result keeps `type` (one name, on every node), `description`, `properties`, `required`, `items` and an `enum` of
+strings. Other keywords move to the description, so that the model can still follow them. GigaChat has no null and no
+unions, so a nullable property becomes optional, and a value of several types may become a string. `Changes` records
+both.
 """
 
 import functools
@@ -19,19 +19,19 @@ Node = dict[str, Any]
 
 MAX_DEPTH = 32
 MAX_EXPANSION = 256 * 1024  # Bytes that `$ref`s may add to one schema.
-MAX_EXPANSION_IN_ALL = 1024 * 1024  # To those of one request. It is more than any GigaChat model can read.
+MAX_REQUEST_EXPANSION = 1024 * 1024  # The same for all schemas of a request. No GigaChat model can read more.
 _MAX_CACHED = 32 * 1024
 
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 _ANY_TYPE = frozenset({*_TYPES.values(), "null"})
 _KEPT = frozenset({"type", "description", "properties", "required", "items", "enum"})
 # These say nothing about the value.
-_SILENT = frozenset({"$schema", "$id", "$comment", "$defs", "definitions", "title", "encrypted"})
+_ANNOTATIONS = frozenset({"$schema", "$id", "$comment", "$defs", "definitions", "title", "encrypted"})
 
 
 def reduce_schemas(schemas: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
-    """Each reduced schema of one request, and whether it asks for less than the given one."""
-    left = MAX_EXPANSION_IN_ALL
+    """Yields each reduced schema of one request, and whether it is less strict than the original."""
+    left = MAX_REQUEST_EXPANSION
     for schema in schemas:
         reduced, weakened, _, added = _reduction(schema, MAX_EXPANSION if left > 0 else 0)
         left -= added
@@ -79,17 +79,17 @@ class _Reducer:
 
     def reduce(self, schema: Any, refs: tuple[str, ...], depth: int, *, is_root: bool = False) -> _Reduced:
         notes, changes = _Notes(), Changes()
-        opened = list(refs)
-        node = self._flatten(schema, opened, notes, depth)
+        followed_refs = list(refs)
+        node = self._flatten(schema, followed_refs, notes, depth)
         kind = self._type_of(node, notes, is_root)
         types = _allowed_types(node, notes)
         # The text "null" may well be meant as text, so a string that is merely nullable is left as it is.
         if kind == "string" and "enum" not in node and types - {"string", "null"}:
             changes.other_types = frozenset(types - {"string"})
         reduced: Node = {"type": kind}
-        told = {key: value for key, value in node.items() if key not in _KEPT and key not in _SILENT}
+        described = {key: value for key, value in node.items() if key not in _KEPT and key not in _ANNOTATIONS}
         if kind == "object":
-            children = self._properties(node, tuple(opened), depth, notes)
+            children = self._properties(node, tuple(followed_refs), depth, notes)
             reduced["properties"] = {name: child.node for name, child in children.items()}
             changes.properties = {name: child.changes for name, child in children.items() if child.changes}
             required = list(dict.fromkeys(_strings(node.get("required"))))
@@ -98,28 +98,28 @@ class _Reducer:
             if still_required := [name for name in listed if not children[name].nullable]:
                 reduced["required"] = still_required
             if len(listed) < len(required):
-                told["required"] = required
+                described["required"] = required
         elif kind == "array":
             items = node.get("items")
             if isinstance(items, list):
-                told["items"], items = items, {"anyOf": items}
-            item = self.reduce(items if depth < MAX_DEPTH else None, tuple(opened), depth + 1)
+                described["items"], items = items, {"anyOf": items}
+            item = self.reduce(items if depth < MAX_DEPTH else None, tuple(followed_refs), depth + 1)
             reduced["items"], changes.items = item.node, item.changes or None
         if isinstance(values := node.get("enum"), list):
             if kind == "string" and _strings(values):
                 reduced["enum"] = _strings(values)
             if reduced.get("enum") != values:
-                told["enum"] = values
-        if told.get("additionalProperties") is False:
-            del told["additionalProperties"]
+                described["enum"] = values
+        if described.get("additionalProperties") is False:
+            del described["additionalProperties"]
             notes.append("No other keys.")
-        if told:
-            notes.append(f"Must also satisfy: {_json(told)}")
+        if described:
+            notes.append(f"Must also satisfy: {_json(described)}")
         self.weakened |= bool(notes)
         own = _strings([node.get("description"), None if is_root else node.get("title")])[:1]
         if description := " ".join([*own, *notes]):
             reduced["description"] = description
-        # A value of any type may be null too, but its author hardly meant it to be optional.
+        # A value of any type may be null too, but that does not make it optional.
         return _Reduced(reduced, changes, nullable="null" in types and types != _ANY_TYPE)
 
     def _properties(self, node: Node, refs: tuple[str, ...], depth: int, notes: list[str]) -> dict[str, _Reduced]:
@@ -130,7 +130,7 @@ class _Reducer:
             return {}
         return {name: self.reduce(child, refs, depth + 1) for name, child in properties.items() if child is not False}
 
-    def _flatten(self, schema: Any, opened: list[str], notes: _Notes, depth: int) -> Node:
+    def _flatten(self, schema: Any, followed_refs: list[str], notes: _Notes, depth: int) -> Node:
         """One node with no `$ref`, `const` or combinator. `opened` gains the references that were followed."""
         node = dict(_node(schema))
         if depth > MAX_DEPTH:
@@ -140,25 +140,25 @@ class _Reducer:
         layers = [node]
         if isinstance(ref := node.get("$ref"), str):
             del node["$ref"]
-            layers.append(self._flatten(self._follow(ref, opened, notes), opened, notes, depth + 1))
+            layers.append(self._flatten(self._follow(ref, followed_refs, notes), followed_refs, notes, depth + 1))
         for member in _list(node.pop("allOf", None)):
-            layers.append(self._flatten(member, opened, notes, depth + 1))
+            layers.append(self._flatten(member, followed_refs, notes, depth + 1))
         for keyword in ("anyOf", "oneOf"):
             if members := _list(node.pop(keyword, None)):
-                layers.append(self._either(members, opened, notes, depth))
+                layers.append(self._merge_alternatives(members, followed_refs, notes, depth))
         return _merged(layers[::-1]) if len(layers) > 1 else node
 
-    def _either(self, members: list[Any], opened: list[str], notes: _Notes, depth: int) -> Node:
-        real = [member for member in members if _node(member).get("type") != "null"]
-        if len(real) < len(members):
+    def _merge_alternatives(self, members: list[Any], followed_refs: list[str], notes: _Notes, depth: int) -> Node:
+        non_null = [member for member in members if _node(member).get("type") != "null"]
+        if len(non_null) < len(members):
             notes.append("May be null.")
             notes.types.add("null")
-        if len(real) < 2:
-            return self._flatten(real[0], opened, notes, depth + 1) if real else {}
+        if len(non_null) < 2:
+            return self._flatten(non_null[0], followed_refs, notes, depth + 1) if non_null else {}
         options = []
-        for member in real:
+        for member in non_null:
             inner = _Notes()
-            options.append(self._flatten(member, opened, inner, depth + 1))
+            options.append(self._flatten(member, followed_refs, inner, depth + 1))
             notes.types |= _allowed_types(options[-1], inner)
         first = options[0]
         if all(option.keys() <= {"type", "enum"} and _list(option.get("enum")) for option in options):
@@ -178,7 +178,7 @@ class _Reducer:
             "required": [name for name in variants if name in always],
         }
 
-    def _follow(self, ref: str, opened: list[str], notes: list[str]) -> Node:
+    def _follow(self, ref: str, followed_refs: list[str], notes: list[str]) -> Node:
         target: Any = self._root if ref == "#" or ref.startswith("#/") else None
         for step in ref.split("/")[1:]:
             step = unquote(step).replace("~1", "/").replace("~0", "~")
@@ -186,28 +186,28 @@ class _Reducer:
             target = target[int(step)] if is_index else _node(target).get(step)
         if not isinstance(target, dict):
             target = {}
-        if ref in opened:
+        if ref in followed_refs:
             notes.append(f"Has the shape of {ref.rpartition('/')[2].strip('#') or 'the arguments'}, given above.")
         elif self.budget <= 0 or not target:
             notes.append(f"Follows the schema {ref}.")
         else:
             self.budget -= len(msgspec.json.encode(target)) + 64
-            opened.append(ref)
+            followed_refs.append(ref)
             return _node(target)
         return {"type": target.get("type", "object")}
 
     def _type_of(self, node: Node, notes: list[str], is_root: bool) -> str:
         given = node.get("type")
         names = _strings(given if isinstance(given, list) else [given])
-        real = [name for name in names if name in _TYPES.values()]
+        non_null = [name for name in names if name in _TYPES.values()]
         if is_root:
-            if real not in ([], ["object"]):
-                notes.append(f"Declared as {' or '.join(real)}.")
+            if non_null not in ([], ["object"]):
+                notes.append(f"Declared as {' or '.join(non_null)}.")
             return "object"
-        if len(names) > 1 or len(real) < len(names):
-            notes.append("May be null." if names == [*real[:1], "null"] else f"Type: {' or '.join(names)}.")
-        if real:
-            return real[0]
+        if len(names) > 1 or len(non_null) < len(names):
+            notes.append("May be null." if names == [*non_null[:1], "null"] else f"Type: {' or '.join(names)}.")
+        if non_null:
+            return non_null[0]
         if "properties" in node or "items" in node:
             return "object" if "properties" in node else "array"
         if values := [value for value in _list(node.get("enum")) if value is not None]:
@@ -227,7 +227,7 @@ def _allowed_types(node: Node, notes: _Notes) -> Set[str]:
 
 
 def _merged(layers: list[Node]) -> Node:
-    """A node that asks for what they all do. Where they differ on a keyword, the last stands."""
+    """Merges the nodes, as `allOf` does. If they differ on a keyword, the last one wins."""
     merged: Node = {}
     properties: dict[str, list[Any]] = {}
     for layer in layers:

@@ -1,8 +1,8 @@
 """GigaChat's state id and call id, packed into the `call_id` that the client keeps.
 
-    one byte of flags, then 16 bytes of state id and 16 of call id; or, for ids that are no UUIDs, a JSON array
+    one byte of flags, then 16 bytes of state id and 16 of call id; or, for ids that are not UUIDs, a JSON array
 
-The state id of a hosted step has no call to ride on. It goes into a reasoning item, as the byte 4 and its text.
+A hosted tool run has no call id, so its state id goes into a reasoning item: the byte 4, then the id as text.
 Clients save these, so all three forms must stay readable.
 """
 
@@ -16,7 +16,7 @@ from gateway.core.envelope import ProviderState, encode_call_id
 from gateway.core.ids import new_id
 
 _HAS_STATE, _HAS_CALL = 1, 2
-_OF_A_STEP = b"\x04"
+_HOSTED_RUN_PREFIX = b"\x04"
 
 
 def call_id_for(origin: bytes, state_id: str | None, call_id: str | None) -> str:
@@ -44,12 +44,12 @@ def ids_in(payload: bytes | None) -> tuple[str | None, str | None]:
     return None, None
 
 
-def step_state(origin: bytes, state_id: str) -> ProviderState:
-    return ProviderState(origin, _OF_A_STEP + state_id.encode())
+def hosted_run_state(origin: bytes, state_id: str) -> ProviderState:
+    return ProviderState(origin, _HOSTED_RUN_PREFIX + state_id.encode())
 
 
-def step_id_in(payload: bytes | None) -> str | None:
-    return payload[1:].decode(errors="replace") if payload and payload.startswith(_OF_A_STEP) else None
+def hosted_run_state_id(payload: bytes | None) -> str | None:
+    return payload[1:].decode(errors="replace") if payload and payload.startswith(_HOSTED_RUN_PREFIX) else None
 
 
 def _packed(text: str | None) -> bytes:
@@ -57,7 +57,7 @@ def _packed(text: str | None) -> bytes:
         return os.urandom(16)
     packed = UUID(text).bytes
     if _unpacked(packed) != text:
-        raise ValueError("it would not come back as it was spelt")
+        raise ValueError("the id is not a UUID in canonical form")
     return packed
 
 

@@ -1,1 +1,1 @@
-"""From a `Turn` to the plain functions and well-paired history that every provider takes, and back for its calls."""
+"""Converts a `Turn` to plain functions and a history that every provider accepts, and restores the reply's calls."""

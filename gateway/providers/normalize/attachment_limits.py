@@ -1,4 +1,4 @@
-"""A provider's limits on the attachments of one request, met by leaving the oldest out. New ones must all fit."""
+"""Meets a provider's limits on attachments per request by dropping the oldest. New attachments must all fit."""
 
 from gateway.core import rules
 from gateway.core.errors import unsupported
@@ -12,17 +12,17 @@ def drop_oldest_attachments(
     turns: list[UserTurn | ModelTurn], accepted: MediaRules, builder: PlanBuilder
 ) -> list[Attachment]:
     kept = []
-    images = weight = 0
+    images = total_bytes = 0
     for turn in reversed(turns):
-        for parts in reversed([use.result for use in turn.calls] if isinstance(turn, ModelTurn) else [turn.parts]):
+        for parts in reversed([call.result for call in turn.calls] if isinstance(turn, ModelTurn) else [turn.parts]):
             for index in reversed(range(len(parts))):
                 if isinstance(attachment := parts[index], Attachment):
                     is_image = attachment.kind == "image"
                     images += is_image
-                    weight += len(attachment.data or b"")
-                    if weight > accepted.max_total or (is_image and images > accepted.max_images):
+                    total_bytes += len(attachment.data or b"")
+                    if total_bytes > accepted.max_total or (is_image and images > accepted.max_images):
                         if builder.new_input.must_deliver(attachment.source):
-                            raise unsupported(attachment.source.path, _too_many(accepted))
+                            raise unsupported(attachment.source.path, _limit_message(accepted))
                         builder.apply(rules.OLD_MEDIA_DROPPED)
                         parts[index] = omitted_note(attachment.source, "It made room for newer ones.")
                     else:
@@ -30,8 +30,8 @@ def drop_oldest_attachments(
     return kept
 
 
-def _too_many(accepted: MediaRules) -> str:
+def _limit_message(accepted: MediaRules) -> str:
     return (
-        f"The new attachments do not fit in one request. This route takes {accepted.max_images} images, "
-        f"and {accepted.max_total / MEGABYTE:.0f} MB of files in all. Send them over several turns."
+        f"The new attachments do not fit in one request. This route accepts {accepted.max_images} images, "
+        f"and {accepted.max_total / MEGABYTE:.0f} MB of files in total. Send them over several turns."
     )

@@ -1,4 +1,4 @@
-"""`Conversation`: what an encoder is given. Every name is legal, every call has its result, every attachment fits."""
+"""`Conversation`: an encoder's input. All names are valid, all calls have results, and all attachments fit."""
 
 import re
 from collections.abc import Mapping
@@ -29,7 +29,10 @@ Content = Text | Attachment
 
 
 class Reasoning(Struct, frozen=True):
-    """A past thought. `state` is set only if this route gave it. An encoder that drops one applies PAST_REASONING."""
+    """Earlier reasoning.
+
+    `state` is set only if this route produced it. An encoder that drops it applies PAST_REASONING.
+    """
 
     text: str
     state: bytes | None
@@ -38,7 +41,7 @@ class Reasoning(Struct, frozen=True):
 class CallWithResult(Struct):
     """A past call with its result."""
 
-    id: str  # Unique in the conversation, but in the client's spelling: see `legal_call_id`.
+    id: str  # Unique in the conversation, but the provider may reject its format: see `legal_call_id`.
     name: str
     arguments: str  # The JSON text of an object.
     state: bytes | None
@@ -51,7 +54,7 @@ class CallWithResult(Struct):
 
 
 class UserTurn(Struct):
-    """A turn that is not the model's. A field after `parts` is set only if the route has the trait beside it."""
+    """A user's or developer's turn. Each field after `parts` is set only if the route has the trait in its comment."""
 
     parts: list[Content]
     role: Literal["user", "developer"] = "user"  # `developer_role`. A developer's turn has only text.
@@ -60,7 +63,7 @@ class UserTurn(Struct):
 
 
 class ModelTurn(Struct):
-    """What the model said in one go, in order. It has a text or a call; `uses` are the calls among the parts."""
+    """The model's consecutive output, with at least one text or call. `calls` lists the calls among `parts`."""
 
     parts: list[Text | Reasoning | CallWithResult]
     calls: list[CallWithResult]
@@ -72,7 +75,7 @@ class Function(Struct, frozen=True):
     description: str
     schema: bytes  # The client's own, or ours for a freeform tool. Its root may be anything that the client wrote.
     source: Tool
-    found: int = 0  # If a tool search in the history found it: a number that is higher for a later find.
+    found: int = 0  # 0 for a declared tool. For a tool that a tool search found, higher means found later.
 
 
 class Choice(Struct, frozen=True):
@@ -89,11 +92,11 @@ class Conversation(Struct):
     functions: list[Function]
     hosted: list[HostedTool]  # Only those that the route has.
     choice: Choice
-    tools_by_name: Mapping[str, Tool]  # For raising: all that the model may have seen, in the history too.
-    attachments: list[Attachment]  # Those of the turns, in no order.
+    tools_by_name: Mapping[str, Tool]  # For restoring calls: the offered tools, and those called in the history.
+    attachments: list[Attachment]  # All attachments in `turns`, in no particular order.
 
     def end_with_user(self, builder: PlanBuilder) -> None:
-        """For a provider that only answers a user or a result."""
+        """Adds a user message if needed, for a provider that answers only a user message or a tool result."""
         last = self.turns[-1] if self.turns else None
         if last is None or (isinstance(last, ModelTurn) and not last.calls):
             builder.apply(rules.USER_TURN_ADDED)
@@ -113,5 +116,5 @@ def attachments_of(parts: list[Content]) -> list[Attachment]:
 
 
 def legal_call_id(call_id: str, legal: re.Pattern[str], length: int = 24) -> str:
-    """The id itself if the provider takes it. Else letters and digits that depend on it alone."""
+    """The id itself if the provider accepts it. Otherwise a hash of the id."""
     return call_id if legal.fullmatch(call_id) else sha256(call_id.encode()).hexdigest()[:length]

@@ -1,4 +1,4 @@
-"""For arguments that the gateway edits: their numbers keep every digit."""
+"""JSON that keeps every digit of a number. It is used when the gateway edits a call's arguments."""
 
 from decimal import Decimal
 from typing import Any

@@ -1,4 +1,4 @@
-"""A freeform tool as a function of one string, and that string taken out again."""
+"""Presents a freeform tool as a function with one string argument, and extracts that string from a call."""
 
 import msgspec
 
@@ -12,7 +12,7 @@ SCHEMA = msgspec.json.encode(
     }
 )
 
-# Codex describes this format by its grammar alone, which serves only a model that was trained on it.
+# Codex describes this format only by its grammar, which is not enough for a model that was not trained on it.
 _PATCH_GUIDE = """\
 Creates, changes, renames and deletes files. Put one whole patch in `input`, with real line breaks and no code fence.
 This is not a unified diff: it has no line numbers and no ---/+++ headers. For example:
@@ -44,7 +44,7 @@ lines before and after each change, and list a file's changes from top to bottom
 def describe(tool: Tool) -> str:
     grammar = tool.grammar
     if tool.name == "apply_patch" and grammar and "*** Begin Patch" in grammar.definition:
-        # Codex's own line tells the model not to use JSON, which here it must.
+        # Codex's description tells the model not to use JSON, but a function call needs JSON.
         return _PATCH_GUIDE
     lines = [tool.description, "Call it as a function, with the raw text as the string `input`."]
     if grammar:
@@ -57,7 +57,7 @@ def wrap(text: str) -> str:
 
 
 def unwrap(arguments: str) -> str:
-    """Anything but the one string goes to the tool as written; the tool then tells the model what was wrong."""
+    """The string argument. Any other arguments are returned unchanged, so that the tool can report the mistake."""
     try:
         values = msgspec.json.decode(arguments, type=dict)
     except (msgspec.DecodeError, RecursionError):

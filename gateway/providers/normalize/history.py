@@ -1,7 +1,7 @@
-"""A history, rebuilt into turns and repaired.
+"""Groups a history into turns, and repairs it.
 
-Past model output is data. Nothing in it is refused, because the client will send it again on every turn. Only
-`NewInput` can be refused.
+Earlier model output is never refused, because the client will send it again on every turn. Only `NewInput` can be
+refused.
 """
 
 import re
@@ -54,11 +54,11 @@ _LOST_SUMMARY = Text(
     "Tell the user that you lack the earlier part, and ask for what you need from it. Do not guess what it said.]"
 )
 
-_object = msgspec.json.Decoder(dict)
+_object_decoder = msgspec.json.Decoder(dict)
 
 
-class _Retold(Text, frozen=True):
-    """A hosted step as a line of text."""
+class _HostedRunText(Text, frozen=True):
+    """A hosted tool run, described in a line of text."""
 
 
 def normalize(
@@ -68,20 +68,20 @@ def normalize(
     hosted: HostedRules,
     replays_hosted_runs: Callable[[bytes], bool],
 ) -> Conversation:
-    toolbox = ToolSet(builder, names, hosted)
-    history = _History(builder, toolbox, media, replays_hosted_runs)
+    tool_set = ToolSet(builder, names, hosted)
+    history = _History(builder, tool_set, media, replays_hosted_runs)
     for message in builder.turn.messages:
         history.add(message)
     history.close()
     attachments = drop_oldest_attachments(history.turns, media, builder) if history.has_attachments else []
-    offer = toolbox.resolve()
-    system = "\n\n".join([*history.system, *toolbox.notes])
-    return Conversation(system, history.turns, *offer, toolbox.by_name, attachments)
+    offered = tool_set.resolve()
+    system = "\n\n".join([*history.system, *tool_set.notes])
+    return Conversation(system, history.turns, *offered, tool_set.by_name, attachments)
 
 
 def is_json_object(text: str) -> bool:
     try:
-        _object.decode(text)
+        _object_decoder.decode(text)
     except (msgspec.DecodeError, RecursionError):
         return False
     return True
@@ -89,19 +89,19 @@ def is_json_object(text: str) -> bool:
 
 class _History:
     def __init__(
-        self, builder: PlanBuilder, toolbox: ToolSet, media: MediaRules, replays_hosted_runs: Callable[[bytes], bool]
+        self, builder: PlanBuilder, tool_set: ToolSet, media: MediaRules, replays_hosted_runs: Callable[[bytes], bool]
     ) -> None:
         self.system: list[str] = []
         self.turns: list[UserTurn | ModelTurn] = []
         self.has_attachments = False
         self._builder = builder
-        self._tool_set = toolbox
+        self._tool_set = tool_set
         self._media = media
         self._traits = builder.selection.traits
         self._replays_steps = replays_hosted_runs
-        self._speaking: ModelTurn | None = None  # The model's turn that its next item would join.
-        self._author: str | None = None  # Of the last message in that turn.
-        self._replayed = 0  # How many of that turn's parts are known to need no retelling.
+        self._model_turn: ModelTurn | None = None  # The open model turn, which the next model item joins.
+        self._author: str | None = None  # The author of the last message in that turn.
+        self._replayed = 0  # How many of that turn's first parts are covered by replayed provider state.
         self._unanswered: dict[str, deque[tuple[ModelTurn, CallWithResult]]] = {}
         self._ids: Counter[str] = Counter()
 
@@ -113,24 +113,24 @@ class _History:
         elif message.role != "assistant":
             self._add_message(message)
         elif message.name:
-            self._add_named_speech(message.parts, message.name)
+            self._add_named_model_parts(message.parts, message.name)
         else:
             for part in message.parts:
-                self._add_spoken(part)
+                self._add_model_part(part)
 
     def close(self) -> None:
-        self._end_speech()
-        for uses in self._unanswered.values():
-            for _, use in uses:
+        self._end_model_turn()
+        for calls in self._unanswered.values():
+            for _, call in calls:
                 self._builder.apply(rules.UNANSWERED_CALL)
-                use.result = [Text(_NO_RESULT)]
+                call.result = [Text(_NO_RESULT)]
 
     def _add_message(self, message: Message) -> None:
         match message.parts:
             case [CompactionSummary(None, str(encrypted))] if self._traits.get("compaction_items"):
                 self._add_turn(UserTurn([], compaction=encrypted))
                 return
-        if not (content := self._not_blank(self._content(message.parts))):
+        if not (content := self._without_blank_text(self._content(message.parts))):
             return
         is_system_text = message.role == "system" and all(isinstance(part, Text) for part in content)
         is_leading = is_system_text and not self.turns
@@ -148,67 +148,67 @@ class _History:
             self._builder.apply(rules.LATE_SYSTEM)
             self._add_turn(UserTurn(labels.from_operator(content), "user", name))
 
-    def _add_named_speech(self, parts: list[Part], name: str) -> None:
-        turn = self._speaking
-        # Messages in a row become one turn, whose field has room for one name.
+    def _add_named_model_parts(self, parts: list[Part], name: str) -> None:
+        turn = self._model_turn
+        # Consecutive messages become one turn, and a turn can have only one name.
         in_field = self._has_field_for(name) and (turn is None or turn.name == self._author == name)
         needs_line = not in_field
         for part in parts:
             if needs_line and isinstance(part, Text) and part.text.strip():
                 self._builder.apply(rules.NAME_AS_TEXT)
-                self._add_spoken(Text(f"{labels.author_line(name)}\n{part.text}", part.phase))
+                self._add_model_part(Text(f"{labels.author_line(name)}\n{part.text}", part.phase))
                 needs_line = False
             else:
-                self._add_spoken(part)
-        if in_field and self._speaking:
-            self._speaking.name = name
+                self._add_model_part(part)
+        if in_field and self._model_turn:
+            self._model_turn.name = name
         self._author = name
 
     def _has_field_for(self, name: str) -> bool:
         return bool(self._traits.get("author_names") and _AUTHOR_NAME.fullmatch(name))
 
     def _add_turn(self, turn: UserTurn) -> None:
-        self._end_speech()
+        self._end_model_turn()
         self.turns.append(turn)
 
-    def _end_speech(self) -> None:
-        turn, self._speaking = self._speaking, None
+    def _end_model_turn(self) -> None:
+        turn, self._model_turn = self._model_turn, None
         if turn is None:
             return
-        if _Retold in map(type, turn.parts):
+        if _HostedRunText in map(type, turn.parts):
             self._builder.apply(rules.ITEM_AS_TEXT)
         if not turn.calls and all(isinstance(part, Reasoning) for part in turn.parts):
-            # A turn that the token limit ended in mid-thought. No provider takes thinking with nothing after it.
+            # The token limit ended this turn during reasoning. No provider accepts reasoning with nothing after it.
             self._builder.apply(rules.PAST_REASONING)
             self.turns.pop()
 
-    def _add_spoken(self, part: Part) -> None:
-        spoken: Text | Reasoning | CallWithResult
+    def _add_model_part(self, part: Part) -> None:
+        model_part: Text | Reasoning | CallWithResult
         match part:
             case ToolCall():
-                spoken = self._use(part)
+                model_part = self._normalize_call(part)
             case Text(text) if text.strip():
-                spoken = part
+                model_part = part
             case Thought(text, state):
-                spoken = Reasoning(text, self._builder.payload_if_same_origin(state))
-                if spoken.state is not None and self._speaking and self._replays_steps(spoken.state):
-                    parts, start = self._speaking.parts, self._replayed
-                    parts[start:] = [each for each in parts[start:] if not isinstance(each, _Retold)]
+                model_part = Reasoning(text, self._builder.payload_if_same_origin(state))
+                if model_part.state is not None and self._model_turn and self._replays_steps(model_part.state):
+                    parts, start = self._model_turn.parts, self._replayed
+                    parts[start:] = [each for each in parts[start:] if not isinstance(each, _HostedRunText)]
                     self._replayed = len(parts)
-            case HostedToolRun(_, account):
-                spoken = _Retold(f"[{account}]")
+            case HostedToolRun(_, description):
+                model_part = _HostedRunText(f"[{description}]")
             case _:
                 self._builder.apply(rules.BLANK_MESSAGE)
                 return
-        if self._speaking is None:
-            self._speaking, self._replayed = ModelTurn([], []), 0
-            self.turns.append(self._speaking)
-        self._speaking.parts.append(spoken)
-        if isinstance(spoken, CallWithResult):
-            self._speaking.calls.append(spoken)
-            self._unanswered.setdefault(spoken.source.id, deque()).append((self._speaking, spoken))
+        if self._model_turn is None:
+            self._model_turn, self._replayed = ModelTurn([], []), 0
+            self.turns.append(self._model_turn)
+        self._model_turn.parts.append(model_part)
+        if isinstance(model_part, CallWithResult):
+            self._model_turn.calls.append(model_part)
+            self._unanswered.setdefault(model_part.source.id, deque()).append((self._model_turn, model_part))
 
-    def _use(self, call: ToolCall) -> CallWithResult:
+    def _normalize_call(self, call: ToolCall) -> CallWithResult:
         if call.kind is CallKind.FREEFORM:
             arguments = freeform.wrap(call.arguments)
         elif not is_json_object(arguments := call.arguments):
@@ -228,25 +228,25 @@ class _History:
         if result.discovered_tools is not None:
             found = [self._tool_set.add(tool, found=True) for tool in result.discovered_tools]
             content = [Text(f"You can now call: {', '.join(found)}." if found else "No tool was found.")]
-        uses = self._unanswered.get(result.call_id) if result.call_id is not None else None
-        if not uses:
+        calls = self._unanswered.get(result.call_id) if result.call_id is not None else None
+        if not calls:
             if result.id_field and self._builder.new_input.is_first_turn:
                 raise invalid(f"{path}.{result.id_field}", _NO_CALL)
             self._builder.apply(rules.ORPHAN_RESULT)
-            self._add_turn(UserTurn(labels.from_tool(result.name, self._not_blank(content))))
+            self._add_turn(UserTurn(labels.from_tool(result.name, self._without_blank_text(content))))
             return
-        # Where ids repeat, a result answers the turn at hand, in order, and not a call abandoned long ago.
+        # If ids repeat, results go to the calls of the latest turn, in order, and not to an older unanswered call.
         turn = self.turns[-1]
-        if len(uses) > 1 and isinstance(turn, ModelTurn) and turn.calls:
-            self._abandon_before(turn, uses)
-        uses.popleft()[1].result = content
-        if self._speaking and self._speaking.calls:
-            self._end_speech()
+        if len(calls) > 1 and isinstance(turn, ModelTurn) and turn.calls:
+            self._close_calls_before(turn, calls)
+        calls.popleft()[1].result = content
+        if self._model_turn and self._model_turn.calls:
+            self._end_model_turn()
 
-    def _abandon_before(self, turn: ModelTurn, uses: deque[tuple[ModelTurn, CallWithResult]]) -> None:
-        while len(uses) > 1 and uses[0][0] is not turn:
+    def _close_calls_before(self, turn: ModelTurn, calls: deque[tuple[ModelTurn, CallWithResult]]) -> None:
+        while len(calls) > 1 and calls[0][0] is not turn:
             self._builder.apply(rules.UNANSWERED_CALL)
-            uses.popleft()[1].result = [Text(_NO_RESULT)]
+            calls.popleft()[1].result = [Text(_NO_RESULT)]
 
     def _content(self, parts: list[Part] | list[Text | Media]) -> list[Content]:
         content: list[Content] = []
@@ -274,7 +274,7 @@ class _History:
             self._builder.apply(rules.MEDIA_LEFT_OUT)
             return omitted_note(media, refusal.message.partition(": ")[2])
 
-    def _not_blank(self, content: list[Content]) -> list[Content]:
+    def _without_blank_text(self, content: list[Content]) -> list[Content]:
         kept = [part for part in content if not isinstance(part, Text) or part.text.strip()]
         if len(kept) < len(content):
             self._builder.apply(rules.BLANK_MESSAGE)

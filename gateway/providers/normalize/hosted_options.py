@@ -1,4 +1,4 @@
-"""The options of hosted tools. One that a provider does not take is refused, unless it is known to be harmless."""
+"""Options of hosted tools. An option that the provider lacks is refused, unless it is known to be harmless."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -44,7 +44,7 @@ _REQUIRED_MEMBER = {"search_content_types": "text", "allowed_callers": "direct"}
 
 
 def options_not_sent(tool: HostedTool, hosted_rules: HostedRules) -> dict[str, Any]:
-    """The options that ask for something, and that the provider does not take."""
+    """The options that have a non-default value, and that the provider does not accept."""
     sent, options = hosted_rules.options[tool.name], {}
     for name, given in tool.options.items():
         value = given

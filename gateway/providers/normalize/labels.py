@@ -50,7 +50,7 @@ def with_file_names(content: list[Content], has_field: Callable[[Attachment], bo
 
 
 def _escaped(content: list[Content], tags: re.Pattern[str]) -> list[Content]:
-    """So that no text can pass as the operator's, or end its own quotation."""
+    """Escapes the tags, so that text cannot pose as an operator's message or close the tag around it."""
     return [
         Text(tags.sub("&lt;", part.text)) if isinstance(part, Text) and tags.search(part.text) else part
         for part in content

@@ -18,7 +18,7 @@ from gateway.providers.normalize.labels import file_line
 from gateway.providers.normalize.text_files import is_text, to_utf8
 from gateway.providers.plan_builder import PlanBuilder
 
-_SAME_TYPE = {
+_MIME_ALIASES = {
     "image/jpg": "image/jpeg",
     "audio/mp3": "audio/mpeg",
     "audio/x-wav": "audio/wav",
@@ -26,7 +26,7 @@ _SAME_TYPE = {
 }
 _CONVERTIBLE = frozenset({"image/webp", "image/gif", "image/bmp", "image/tiff"})
 _OFFICE = "application/vnd.openxmlformats-officedocument"
-_MORE_TYPES = {
+_TYPES_BY_EXTENSION = {
     ".webp": "image/webp",
     ".md": "text/markdown",
     ".m4a": "audio/mp4",
@@ -43,59 +43,59 @@ _SIGNATURES = {
     "image/webp": re.compile(rb"RIFF....WEBP", re.DOTALL),
 }
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_NOT_YET = Text("(not at hand yet)")  # A plan that holds this is made again.
+_PLACEHOLDER = Text("(not downloaded yet)")  # Never sent: the plan is built again after the download.
 
 
 class MediaRules(Struct, frozen=True):
     types: Mapping[str, int]  # Each MIME type that the provider takes, with its largest size in bytes.
     urls: frozenset[MediaKind] = frozenset()  # The kinds that it fetches by itself.
-    file_ids: bool = False  # It takes the ids of files that were put there without the gateway.
+    file_ids: bool = False  # It accepts the ids of files that were uploaded to it directly.
     max_images: int = 500  # In one request.
     max_total: int = 70 * MEGABYTE
     needs_utf8: bool = True  # False if the provider stores a text file as it is and reads it by itself.
 
 
 def attach(media: Media, accepted: MediaRules, builder: PlanBuilder) -> Content:
-    """Raises if the route cannot take it. The caller decides if that refuses the request."""
+    """Raises if the route cannot accept the attachment. The caller decides whether to refuse the request."""
     if media.is_inline:
         return _inline(media, accepted, builder)
     builder.require(Feature(media.kind), media.path)
     if media.url is None:
-        at_hand = media.verified or (accepted.file_ids and not is_gateway_file_id(media.file_id or ""))
+        is_ready = media.verified or (accepted.file_ids and not is_gateway_file_id(media.file_id or ""))
     elif media.url.lower().startswith(("http://", "https://")):
-        at_hand = media.kind in accepted.urls
+        is_ready = media.kind in accepted.urls
     else:
         raise invalid(media.path, "Give a data URL, or an http or https URL.")
-    if at_hand:
+    if is_ready:
         return Attachment(media)
     builder.pending_downloads.append(media)
-    return _NOT_YET
+    return _PLACEHOLDER
 
 
-def omitted_note(media: Media, why: str) -> Text:
+def omitted_note(media: Media, reason: str) -> Text:
     """The note for the model. It is the same on every turn, so that the upstream prefix does not change."""
     name = f"{file_line(media.filename)} " if media.filename else ""
     return Text(
-        f"{name}[An attachment ({media.kind}) was left out, so you cannot see it. {why} "
+        f"{name}[An attachment ({media.kind}) was left out, so you cannot see it. {reason} "
         "Do not guess what it contains. If you need it, tell the user that you could not see it.]"
     )
 
 
 def is_gateway_file_id(file_id: str) -> bool:
-    """Whether it has the shape of the ids that `/files` gives, which are GigaChat's."""
+    """Whether the id has the format of the ids from `/files`, which are GigaChat's file ids."""
     return bool(_UUID.fullmatch(file_id))
 
 
 def mime_type_of(declared: str, filename: str | None) -> str:
-    """The MIME type under its usual name. Where none was declared, the file's name tells it."""
+    """The standard name of the MIME type. If no type was declared, it is guessed from the file name."""
     mime = declared.partition(";")[0].strip().lower()
     if mime in ("", "application/octet-stream"):
         mime = _by_extension().guess_type(f"file.{(filename or '').rpartition('.')[2]}")[0] or mime
-    return _SAME_TYPE.get(mime, mime)
+    return _MIME_ALIASES.get(mime, mime)
 
 
 def read_data_url(media: Media) -> tuple[str, bytes, str]:
-    """The type, the bytes, and the bytes in plain base64."""
+    """Returns the MIME type, the bytes, and the bytes as base64 without whitespace."""
     header, _, payload = (media.url or "").partition(",")
     mime = mime_type_of(header[5:300], media.filename)
     if not header[-300:].rstrip().lower().endswith("base64"):
@@ -107,12 +107,12 @@ def read_data_url(media: Media) -> tuple[str, bytes, str]:
     try:
         return mime, binascii.a2b_base64(payload, strict_mode=True), payload
     except ValueError:
-        raise invalid(media.path, "The data URL does not hold valid base64.") from None
+        raise invalid(media.path, "The data URL does not contain valid base64.") from None
 
 
 def size_limit(mime: str, accepted: MediaRules, path: str) -> int:
     if mime not in accepted.types:
-        raise unsupported(path, f"This route takes only these types: {', '.join(accepted.types)}.")
+        raise unsupported(path, f"This route accepts only these file types: {', '.join(accepted.types)}.")
     return accepted.types[mime]
 
 
@@ -121,22 +121,22 @@ def check_size(data: bytes, limit: int, path: str) -> None:
         raise invalid(path, "The file is empty.")
     if len(data) > limit:
         raise unsupported(
-            path, f"The file is larger than the {limit / MEGABYTE:g} MB that this route takes of its type."
+            path, f"The file is larger than the {limit / MEGABYTE:g} MB that this route accepts for its type."
         )
 
 
 def _inline(media: Media, accepted: MediaRules, builder: PlanBuilder) -> Content:
     mime, data, payload = read_data_url(media)
     if media.kind == "image" or kind_of(mime) == "image":
-        # Browsers save a WebP under any name, and providers refuse a picture that is not what it claims.
-        mime = next((true for true, signature in _SIGNATURES.items() if signature.match(data)), mime)
+        # Browsers save WebP images under any extension, and providers reject an image with a wrong MIME type.
+        mime = next((actual for actual, signature in _SIGNATURES.items() if signature.match(data)), mime)
     convertible = mime in _CONVERTIBLE and mime not in accepted.types and "image/png" in accepted.types
-    # A picture may come as a file, so its type says what it is.
+    # An image may be sent as a file, so the MIME type decides which feature is required.
     builder.require(Feature(kind_of(mime) if convertible or mime in accepted.types else media.kind), media.path)
     check_size(data, size_limit("image/png" if convertible else mime, accepted, media.path), media.path)
     if convertible:
         builder.pending_downloads.append(media)
-        return _NOT_YET
+        return _PLACEHOLDER
     if accepted.needs_utf8 and is_text(mime):
         header = (media.url or "")[:300].partition(",")[0]
         if (text := to_utf8(data, header, media.path)) != data:
@@ -148,6 +148,6 @@ def _inline(media: Media, accepted: MediaRules, builder: PlanBuilder) -> Content
 def _by_extension() -> MimeTypes:
     # Python's own table and not the machine's, so that every replica agrees.
     types = MimeTypes()
-    for extension, mime in _MORE_TYPES.items():
+    for extension, mime in _TYPES_BY_EXTENSION.items():
         types.add_type(mime, extension)
     return types

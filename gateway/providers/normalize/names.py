@@ -1,4 +1,4 @@
-"""Names for functions that a provider takes: legal, stable, free of collisions, and still readable."""
+"""Function names for the provider: valid, stable, unique and still readable."""
 
 import re
 from hashlib import sha256
@@ -24,34 +24,37 @@ def key_of(namespace: str | None, name: str, kind: CallKind = CallKind.FUNCTION)
 
 
 class ToolNameMap:
-    """A name depends only on the names asked for before it, so a longer history never renames an earlier call."""
+    """Maps a client's tool to its name at the provider.
+
+    A name depends only on the names that were requested before it, so a longer history never renames an earlier call.
+    """
 
     def __init__(self, rules: NameRules) -> None:
         self._rules = rules
-        self._given: dict[Key, str] = {}
+        self._names: dict[Key, str] = {}
         self._taken: set[str] = set()
 
     def __getitem__(self, key: Key) -> str:
-        name = self._given.get(key)
+        name = self._names.get(key)
         if name is None:
-            name = self._given[key] = self._choose(key)
+            name = self._names[key] = self._choose(key)
             self._taken.add(name)
         return name
 
     def _choose(self, key: Key) -> str:
-        namespace, own, _ = key
-        plain = self._rules.illegal.sub("_", f"{namespace}__{own}" if namespace else own)
+        namespace, tool_name, _ = key
+        plain = self._rules.illegal.sub("_", f"{namespace}__{tool_name}" if namespace else tool_name)
         if not plain[:1].isalpha() or plain in self._rules.reserved:
             plain = f"fn_{plain}"
         name, seed = plain, repr(key)
         while name in self._taken or len(name) > self._rules.max_length:
             seed = sha256(seed.encode()).hexdigest()
-            name = self._marked(plain, seed[:6])
+            name = self._with_hash(plain, seed[:6])
         return name
 
-    def _marked(self, name: str, mark: str) -> str:
-        room = self._rules.max_length - len(mark) - 2
+    def _with_hash(self, name: str, digest: str) -> str:
+        room = self._rules.max_length - len(digest) - 2
         if len(name) <= room:
-            return f"{name}_{mark}"
-        # The middle goes: the start tells the server, and the end tells the tool.
-        return f"{name[: room // 2]}_{mark}_{name[-(room // 2) :]}"
+            return f"{name}_{digest}"
+        # Cut the middle: the start usually names the MCP server, and the end names the tool.
+        return f"{name[: room // 2]}_{digest}_{name[-(room // 2) :]}"

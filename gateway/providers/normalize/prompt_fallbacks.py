@@ -1,4 +1,4 @@
-"""What a provider cannot enforce, asked of the model in words."""
+"""Prompts that ask the model for what the provider cannot enforce."""
 
 import re
 
@@ -13,7 +13,7 @@ _MAX_CLOSING = 20
 
 
 class PromptedJsonRequest(UpstreamRequest, frozen=True):
-    """A request whose answer has to be bare JSON, though only its system text says so."""
+    """A request whose answer must be plain JSON, although only the system message asks for that."""
 
 
 def tool_choice_prompt(name: str | None, builder: PlanBuilder) -> str:
@@ -31,7 +31,7 @@ def json_prompt(output: OutputFormat) -> str:
 
 
 class CodeFenceStripper:
-    """Takes the Markdown fence off an answer as it streams. Models add one even when told not to."""
+    """Removes the Markdown code fence around a streamed answer. Models add one even when told not to."""
 
     def __init__(self, applied_rules: list[rules.Rule]) -> None:
         self._applied_rules = applied_rules

@@ -1,4 +1,4 @@
-"""The model's calls, raised to the tools that the client declared, and declared whole only when they are."""
+"""Restores the client's tool names and kinds in the model's calls, and ends only the calls that are complete."""
 
 from collections.abc import Iterator, Mapping
 
@@ -24,7 +24,7 @@ from gateway.providers.normalize.history import is_json_object
 
 class _Call(Struct):
     kind: CallKind
-    held: bool  # Its arguments make sense only once they are whole.
+    buffered: bool  # Its arguments can be converted only when they are complete.
     fragments: list[str]
 
 
@@ -32,55 +32,55 @@ class ToolCallRestorer:
     def __init__(self, tools_by_name: Mapping[str, Tool]) -> None:
         self._tools = tools_by_name
         self._calls: dict[int, _Call] = {}
-        self._latest: int | None = None  # The call that the model was writing last, unless it went on to text.
+        self._latest: int | None = None  # The call that the model wrote last, unless text followed it.
 
     def __call__(self, deltas: list[Delta]) -> list[Delta]:
-        raised: list[Delta] = []
+        restored: list[Delta] = []
         for delta in deltas:
             match delta:
                 case TextDelta() | ThoughtDelta():
                     self._latest = None
-                    raised.append(delta)
+                    restored.append(delta)
                 case CallStart(index, _, name) if name and index not in self._calls:
-                    raised.append(self._start(delta))
+                    restored.append(self._start(delta))
                 case ArgumentsDelta(index, fragment) if index in self._calls:
                     self._calls[index].fragments.append(fragment)
                     self._latest = index
-                    if fragment and not self._calls[index].held:
-                        raised.append(delta)
+                    if fragment and not self._calls[index].buffered:
+                        restored.append(delta)
                 case CallStart() | ArgumentsDelta():
                     usage = [delta for delta in deltas if isinstance(delta, Usage)]
-                    return [*raised, *usage, Failure(protocol_error("a tool call has no name, or began twice"))]
+                    return [*restored, *usage, Failure(protocol_error("a tool call has no name, or started twice"))]
                 case Finish(reason):
-                    raised += (*self._whole_calls(reason), delta)
+                    restored += (*self._end_complete_calls(reason), delta)
                 case _:
-                    raised.append(delta)
-        return raised
+                    restored.append(delta)
+        return restored
 
     def _start(self, start: CallStart) -> CallStart:
-        lowered = start.kind is None
-        if lowered:
-            # By the table, never by splitting the name. One that the model made up is the client's to answer.
+        sent_as_function = start.kind is None
+        if sent_as_function:
+            # Look the name up, and never split it. A name that the model invented goes to the client unchanged.
             tool = self._tools.get(start.name) or Tool(CallKind.FUNCTION, start.name, "")
             start = CallStart(start.index, start.id, tool.name, tool.kind, tool.namespace)
         kind = start.kind or CallKind.FUNCTION
-        self._calls[start.index] = _Call(kind, lowered and kind is CallKind.FREEFORM, [])
+        self._calls[start.index] = _Call(kind, sent_as_function and kind is CallKind.FREEFORM, [])
         self._latest = start.index
         return start
 
-    def _whole_calls(self, reason: FinishReason) -> Iterator[Delta]:
+    def _end_complete_calls(self, reason: FinishReason) -> Iterator[Delta]:
         for index, call in self._calls.items():
             arguments = "".join(call.fragments)
             if reason is not FinishReason.STOP:
-                # A provider may close the JSON of a call that the limit cut, so the last one is never trusted.
-                is_json = call.held or call.kind is not CallKind.FREEFORM
+                # A provider may close the JSON of a truncated call, so the last call never counts as complete.
+                is_json = call.buffered or call.kind is not CallKind.FREEFORM
                 if (
                     reason is FinishReason.FILTER
                     or index == self._latest
                     or (is_json and not is_json_object(arguments or "{}"))
                 ):
                     continue
-            if call.held:
+            if call.buffered:
                 yield ArgumentsDelta(index, freeform.unwrap(arguments))
             elif not arguments and call.kind is not CallKind.FREEFORM:
                 yield ArgumentsDelta(index, "{}")

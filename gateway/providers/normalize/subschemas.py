@@ -1,4 +1,4 @@
-"""For providers that take JSON Schema nearly as it is: a walk over its nodes, and a cache for the result."""
+"""For providers that accept most of JSON Schema: iteration over a schema's nodes, and a cache for the result."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -20,7 +20,7 @@ _MAX_CACHED = 32 * 1024
 
 
 def nodes(schema: object) -> Iterator[Node]:
-    """Each node before those within it, so that what the caller removes from one is not visited."""
+    """Yields each node before its children, so children that the caller removes are not visited."""
     stack = [schema]
     while stack:
         node = stack.pop()
@@ -33,17 +33,17 @@ def nodes(schema: object) -> Iterator[Node]:
 
 
 def describe_removed(node: Node, removed: Node) -> None:
-    """The model can still obey what a provider will not enforce, if it reads it in the description."""
-    said = node.get("description")
+    """Adds removed keywords to the description, so that the model can still follow them."""
+    description = node.get("description")
     note = f"Must also satisfy: {msgspec.json.encode(removed).decode()}"
-    node["description"] = f"{said}\n{note}" if said and isinstance(said, str) else note
+    node["description"] = f"{description}\n{note}" if description and isinstance(description, str) else note
 
 
 def cached_by_schema(work: Callable[[Node], T]) -> Callable[[bytes], T]:
-    """`work` gets a copy of its own, once for each schema: an agent sends the same tools on every turn."""
+    """Caches `work` by schema, because an agent sends the same tools on every turn. It may change its argument."""
 
-    def fresh(schema: bytes) -> T:
+    def uncached(schema: bytes) -> T:
         return work(msgspec.json.decode(schema))
 
-    cached = functools.lru_cache(maxsize=1024)(fresh)
-    return lambda schema: cached(schema) if len(schema) <= _MAX_CACHED else fresh(schema)
+    cached = functools.lru_cache(maxsize=1024)(uncached)
+    return lambda schema: cached(schema) if len(schema) <= _MAX_CACHED else uncached(schema)

@@ -24,7 +24,7 @@ from gateway.providers.normalize.names import Key, NameRules, ToolNameMap, key_o
 from gateway.providers.plan_builder import PlanBuilder
 
 _NO_ARGUMENTS = b'{"type":"object","properties":{}}'
-MAX_REPEATED = 500  # Characters. A longer description of a namespace is told once, and not with each of its tools.
+MAX_REPEATED = 500  # Characters. A longer namespace description is sent once, not with each of its tools.
 _HOSTED = {
     feature.value: feature
     for feature in (
@@ -46,9 +46,9 @@ _NO_TOOL = "The built-in {} tool is not available here. If an answer needs it, s
 class ToolSet:
     def __init__(self, builder: PlanBuilder, name_rules: NameRules, hosted_rules: HostedRules) -> None:
         self.by_name: dict[str, Tool] = {}
-        self.notes: list[str] = []  # What `offer` adds to the system text.
+        self.notes: list[str] = []  # What `resolve` adds to the system text.
         self._hosted_rules = hosted_rules
-        self._finds = itertools.count(1)
+        self._found_counter = itertools.count(1)
         self._builder = builder
         self._names = ToolNameMap(name_rules)
         self._functions: dict[Key, Function] = {}
@@ -61,11 +61,14 @@ class ToolSet:
                 self._declare(tool)
 
     def add(self, tool: Tool, *, found: bool = False) -> str:
-        """Offers a tool, and gives its name. Its declaration stands over what a search found, or else the last find."""
+        """Adds a tool, and returns its name at the provider.
+
+        A declared tool overrides one that a search found. Among found tools, the latest wins.
+        """
         key = key_of(tool.namespace, tool.name, tool.kind)
         name = self._names[key]
         if key not in self._functions or self._functions[key].found:
-            self._functions[key] = _function(name, tool, next(self._finds) if found else 0)
+            self._functions[key] = _function(name, tool, next(self._found_counter) if found else 0)
             self.by_name[name] = tool
         return name
 
@@ -78,38 +81,40 @@ class ToolSet:
         return name
 
     def resolve(self) -> tuple[list[Function], list[HostedTool], Choice]:
-        """What the model is offered, once the history has added what its searches found."""
-        builder, asked = self._builder, self._builder.turn.choice
+        """The tools and the tool choice to send. Call it after the history has added the tools that searches found."""
+        builder, choice = self._builder, self._builder.turn.choice
         if not self._called <= self._functions.keys():
             builder.apply(rules.UNDECLARED_TOOL)
         functions, hosted = list(self._functions.values()), list(self._hosted.values())
-        forced = asked.mode == "required" and asked.only is not None and len(asked.only) == 1
-        named = [self._find(name) for name in asked.only or ()]
-        if asked.only is not None and not forced:
+        forced = choice.mode == "required" and choice.only is not None and len(choice.only) == 1
+        named = [self._find(name) for name in choice.only or ()]
+        if choice.only is not None and not forced:
             chosen = set(map(id, named))
             functions = [function for function in functions if id(function) in chosen]
             hosted = [tool for tool in hosted if id(tool) in chosen]
         if functions:
             builder.require(Feature.FUNCTIONS, "tools")
-            functions = list(_with_namespaces_told(functions))
-        # With nothing else to call, a required call forces what hosted tools there are.
-        insisted = named if forced else hosted if asked.mode == "required" and not functions else []
-        allowed = named if forced else [] if asked.mode == "none" else hosted
+            functions = list(_with_namespace_descriptions(functions))
+        # If there are no functions, `required` forces the hosted tools.
+        required = named if forced else hosted if choice.mode == "required" and not functions else []
+        allowed = named if forced else [] if choice.mode == "none" else hosted
         usable = [
             tool
             for tool in hosted
-            if self._usable(tool, bool(functions), insisted=tool in insisted, allowed=tool in allowed)
+            if self._usable(tool, bool(functions), required=tool in required, allowed=tool in allowed)
         ]
         if not (functions or usable):
-            if asked.mode == "required":
-                raise invalid(builder.turn.path_of("choice"), "A call is required, but no tool is offered.")
+            if choice.mode == "required":
+                raise invalid(
+                    builder.turn.path_of("choice"), "A tool call is required, but the request has no tools. Add a tool."
+                )
             return [], [], Choice()
         match named if forced else [*functions, *usable]:
-            case [Function(name)] if asked.mode == "required":
+            case [Function(name)] if choice.mode == "required":
                 return functions, usable, Choice("required", function=name)
-            case [HostedTool(name)] if asked.mode == "required":
+            case [HostedTool(name)] if choice.mode == "required":
                 return functions, usable, Choice("required", hosted=name)
-        return functions, usable, Choice(asked.mode)
+        return functions, usable, Choice(choice.mode)
 
     def _declare(self, tool: Tool) -> None:
         earlier = self._functions.get(key_of(tool.namespace, tool.name, tool.kind))
@@ -146,22 +151,22 @@ class ToolSet:
             found[function.source.name] = None if function.source.name in found else function
         return found
 
-    def _usable(self, tool: HostedTool, beside_functions: bool, *, insisted: bool, allowed: bool) -> bool:
+    def _usable(self, tool: HostedTool, beside_functions: bool, *, required: bool, allowed: bool) -> bool:
         """False for a tool that is withheld. `allowed` means that the tool choice lets the model call it."""
         builder = self._builder
-        if tool.name == "tool_search" and not insisted:
-            builder.omit(rules.DEFERRED_TOOL, tool.path)  # Every tool is offered at once, so none is left to find.
+        if tool.name == "tool_search" and not required:
+            builder.omit(rules.DEFERRED_TOOL, tool.path)  # All tools are sent, so there is nothing to search for.
             return False
         # The answer cannot depend on a tool that may not be called, and a history is never refused.
         optional = tool.past or not allowed
-        if why := self._why_unavailable(tool, beside_functions):
-            if insisted:
-                raise unsupported(builder.turn.path_of("choice"), why)
+        if reason := self._why_unavailable(tool, beside_functions):
+            if required:
+                raise unsupported(builder.turn.path_of("choice"), reason)
             # Codex offers web search on every turn, whether or not the user wants it.
             if not (optional or tool.name == "web_search"):
-                raise unsupported(tool.path, why)
+                raise unsupported(tool.path, reason)
         elif refusal := self._unmet_restriction(tool):
-            if insisted or not optional:
+            if required or not optional:
                 raise refusal
         else:
             for name, value in options_not_sent(tool, self._hosted_rules).items():
@@ -180,7 +185,7 @@ class ToolSet:
         if not builder.selection.can(feature):
             return builder.unsupported_message(feature)
         if tool.name not in self._hosted_rules.options:
-            return f"This provider's API has no {tool.name} tool, although the profile lists it. Leave it out."
+            return f"This provider's API has no {tool.name} tool, although the profile lists it. Remove the tool."
         if beside_functions and not builder.selection.can(Feature.HOSTED_WITH_FUNCTIONS):
             return builder.unsupported_message(Feature.HOSTED_WITH_FUNCTIONS)
         if options_not_sent(tool, self._hosted_rules).get("external_web_access") is False:
@@ -196,7 +201,7 @@ class ToolSet:
 
 
 def report_unenforced(functions: list[Function], builder: PlanBuilder, *, strict: bool = True) -> None:
-    """Reports the grammars of lowered tools, and their `strict` too unless the encoder sees to that."""
+    """Reports the grammars of freeform tools that are sent as functions, and `strict` unless the encoder handles it."""
     for function in functions:
         if function.source.grammar:
             builder.apply(rules.GRAMMAR, f"{function.source.path}.format")
@@ -212,12 +217,15 @@ def _function(name: str, tool: Tool, found: int) -> Function:
     return Function(name, description, schema, tool, found)
 
 
-def _with_namespaces_told(functions: list[Function]) -> Iterator[Function]:
-    tellers: dict[str, str] = {}
+def _with_namespace_descriptions(functions: list[Function]) -> Iterator[Function]:
+    first_tools: dict[str, str] = {}
     for function in functions:
         if about := function.source.namespace_description:
-            if len(about) > MAX_REPEATED and (teller := tellers.setdefault(about, function.name)) != function.name:
-                about = f"see the description of {teller}."
+            if (
+                len(about) > MAX_REPEATED
+                and (first_tool := first_tools.setdefault(about, function.name)) != function.name
+            ):
+                about = f"see the description of {first_tool}."
             description = f"{function.description}\n\nAbout the {function.source.namespace} tools: {about}".lstrip()
             function = replace(function, description=description)
         yield function

@@ -31,7 +31,7 @@ from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.plan_builder import PlanBuilder
 
 _BY_KEYWORD = {"required": Check.MISSING_FIELD, "enum": Check.WRONG_ENUM, "const": Check.WRONG_ENUM}
-_object = msgspec.json.Decoder(dict)
+_object_decoder = msgspec.json.Decoder(dict)
 
 
 class ToolCallValidator:
@@ -45,7 +45,7 @@ class ToolCallValidator:
         self._limit = 1 if builder.options.parallel_calls is False else policy.max_calls
         # Where the provider enforces `strict`, the arguments stream, and only the end of the call waits for the check.
         self._holds_calls = self._checks_all or rules.STRICT.id in builder.rules
-        self._held: list[Delta] = []  # All from the first held delta on, so that the reply keeps its order.
+        self._held: list[Delta] = []  # Every delta after the first held one is held too, to keep the order.
         self._calls: list[CallStart] = []
         self._fragments: defaultdict[int, list[str]] = defaultdict(list)
         self._ran_hosted_tool = False
@@ -59,7 +59,7 @@ class ToolCallValidator:
             holds = bool(self._held)
             match delta:
                 case Finish():
-                    passed += self._verdict(delta)
+                    passed += self._check_and_release(delta)
                     continue
                 case Failure() | Usage():
                     holds = False
@@ -75,9 +75,9 @@ class ToolCallValidator:
             (self._held if holds else passed).append(delta)
         return passed
 
-    def _verdict(self, finish: Finish) -> list[Delta]:
-        whole = {delta.index for delta in self._held if isinstance(delta, CallEnd)}
-        calls = [call for call in self._calls if call.index in whole]
+    def _check_and_release(self, finish: Finish) -> list[Delta]:
+        ended = {delta.index for delta in self._held if isinstance(delta, CallEnd)}
+        calls = [call for call in self._calls if call.index in ended]
         try:
             self._check_choice(calls, finish.reason)
             completed = self._check_arguments(calls)
@@ -86,7 +86,7 @@ class ToolCallValidator:
         kept: list[Delta] = []
         for delta in self._held:
             match delta:
-                case CallStart(index) | ArgumentsDelta(index) if index not in whole:
+                case CallStart(index) | ArgumentsDelta(index) if index not in ended:
                     pass
                 case CallStart(index) if index in completed:
                     kept += (delta, ArgumentsDelta(index, completed[index]))
@@ -103,12 +103,12 @@ class ToolCallValidator:
         if self._checks_all and self._limit is not None and len(calls) > self._limit:
             raise Check.TOO_MANY_CALLS.failed(f"it made {len(calls)} calls, and the limit is {self._limit}")
         obeyed = calls or (self._ran_hosted_tool and not self._choice.function)
-        # A reply that a limit or a filter cut short already says why it has no call.
+        # If a token limit or a filter ended the reply, its finish reason already explains the missing call.
         if self._choice.mode == "required" and not obeyed and reason is FinishReason.STOP:
             raise Check.REQUIRED_CALL.failed("a call was required, and it made none", self._choice_path)
 
     def _check_arguments(self, calls: list[CallStart]) -> dict[int, str]:
-        """Returns the new arguments of each call that lacked only nulls, by its index."""
+        """Returns new arguments, by call index, for each call in which only null values were missing."""
         tools: dict[int, Tool] = {
             call.index: tool
             for call in calls
@@ -119,27 +119,29 @@ class ToolCallValidator:
         # Its libraries are slow to import, so only a request that needs them loads them.
         from gateway.pipeline.postprocess.validation.schemas import BoundedSchemaValidator, UncheckableError
 
-        judge, completed = BoundedSchemaValidator(), {}
+        validator, completed = BoundedSchemaValidator(), {}
         for index, tool in tools.items():
-            whose = f"the arguments for {tool.path}"
+            subject = f"the arguments for {tool.path}"
             text = "".join(self._fragments[index])
             try:
-                arguments = _object.decode(text)
+                arguments = _object_decoder.decode(text)
             except (msgspec.DecodeError, RecursionError):
-                raise Check.INVALID_JSON.failed(f"{whose} are not a JSON object", tool.path) from None
+                raise Check.INVALID_JSON.failed(f"{subject} are not a JSON object", tool.path) from None
             if not tool.schema:
                 continue
             try:
-                keyword = judge.failed_keyword(tool.schema, arguments, strict=bool(tool.strict))
+                keyword = validator.failed_keyword(tool.schema, arguments, strict=bool(tool.strict))
                 if keyword and tool.strict and self._holds_calls:
                     completed[index] = with_missing_nulls(tool.schema, text)
-                    keyword = judge.failed_keyword(tool.schema, _object.decode(completed[index]), strict=True)
+                    keyword = validator.failed_keyword(
+                        tool.schema, _object_decoder.decode(completed[index]), strict=True
+                    )
             except UncheckableError as error:
                 if not self._holds_calls:
                     continue  # The provider has enforced the schema.
-                why = f"{whose} cannot be checked, as {error}"
-                raise Check.SCHEMA.failed(why, tool.path, "Fix or simplify the schema.", 400) from None
+                reason = f"{subject} cannot be checked, because {error}"
+                raise Check.SCHEMA.failed(reason, tool.path, "Fix or simplify the schema.", 400) from None
             if keyword:
                 check = _BY_KEYWORD.get(keyword, Check.SCHEMA)
-                raise check.failed(f"{whose} break the schema's `{keyword}`", tool.path)
+                raise check.failed(f"{subject} violate the schema's `{keyword}`", tool.path)
         return completed

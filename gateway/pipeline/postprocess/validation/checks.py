@@ -17,7 +17,9 @@ class Check(StrEnum):
     TOO_MANY_CALLS = "too_many_calls"
     OUTPUT_FORMAT = "output_format"
 
-    def failed(self, why: str, param: str | None = None, cure: str = "Try again.", status: int = 502) -> GatewayError:
+    def failed(
+        self, reason: str, param: str | None = None, advice: str = "Try again.", status: int = 502
+    ) -> GatewayError:
         effect = "" if self is Check.OUTPUT_FORMAT else " and no call was passed on"
-        message = f"The model's reply failed check {self}{effect}: {why}. {cure}"
+        message = f"The model's reply failed check {self}{effect}: {reason}. {advice}"
         return GatewayError(ErrorCode.PROVIDER_FAILURE, message, param, status=status)

@@ -1,4 +1,4 @@
-"""Stages that decide on a call from its start alone, and so delay nothing."""
+"""Stages that accept or reject a tool call when it starts, so they add no delay."""
 
 from collections.abc import Callable
 
@@ -19,22 +19,24 @@ def tool_key(tool: Tool | CallStart) -> ToolKey:
 class AllowedCalls:
     """Fails the reply at the start of a call that is not allowed."""
 
-    def __init__(self, allows: Callable[[CallStart], bool], check: Check, why: str, param: str | None = None) -> None:
+    def __init__(
+        self, allows: Callable[[CallStart], bool], check: Check, reason: str, param: str | None = None
+    ) -> None:
         self._allows = allows
         self._check = check
-        self._why = why
+        self._reason = reason
         self._param = param
 
     @classmethod
     def for_tool_choice(cls, conversation: Conversation, builder: PlanBuilder) -> "AllowedCalls":
         choice = conversation.choice
         functions = conversation.functions if builder.turn.choice.mode != "none" else []
-        check, why = Check.UNKNOWN_TOOL, "it called a tool that tool_choice excludes"
+        check, reason = Check.UNKNOWN_TOOL, "it called a tool that tool_choice excludes"
         if choice.function or choice.hosted:
             functions = [function for function in functions if function.name == choice.function]
-            check, why = Check.REQUIRED_CALL, "it called another tool than the one required"
+            check, reason = Check.REQUIRED_CALL, "it called another tool than the one required"
         allowed = {tool_key(function.source) for function in functions}
-        return cls(lambda call: tool_key(call) in allowed, check, why, builder.turn.path_of("choice"))
+        return cls(lambda call: tool_key(call) in allowed, check, reason, builder.turn.path_of("choice"))
 
     def __call__(self, deltas: list[Delta]) -> list[Delta]:
         for at, delta in enumerate(deltas):
@@ -42,7 +44,7 @@ class AllowedCalls:
                 # The other calls of this read are dropped too, since none of them will be completed.
                 before = [each for each in deltas[:at] if not isinstance(each, CallStart | ArgumentsDelta)]
                 usage = [each for each in deltas[at:] if isinstance(each, Usage)]
-                return [*before, *usage, Failure(self._check.failed(self._why, self._param))]
+                return [*before, *usage, Failure(self._check.failed(self._reason, self._param))]
         return deltas
 
 

@@ -1,4 +1,8 @@
-"""A strict schema writes an optional parameter as required and nullable. A model that is not held to it omits it."""
+"""Adds missing null arguments.
+
+In a strict schema, an optional parameter is required and nullable. If the provider does not enforce the schema, the
+model often omits it.
+"""
 
 from typing import Any
 
@@ -7,7 +11,7 @@ import msgspec
 from gateway.providers.normalize import exact_json
 from gateway.providers.normalize.subschemas import COMBINATORS, Node
 
-_MAX_STEPS = 100_000  # The references of a schema can multiply.
+_MAX_STEPS = 100_000  # References in a schema can make the work grow exponentially.
 
 
 def with_missing_nulls(schema: bytes, arguments: str) -> str:
@@ -35,11 +39,11 @@ class _NullFiller:
                 pending += [(items, item) for item in value if isinstance(item, dict | list)]
             elif isinstance(value, dict):
                 objects = [node for node in nodes if isinstance(node.get("properties"), dict)]
-                fitting = [node for node in objects if value.keys() <= node["properties"].keys()]
+                matching = [node for node in objects if value.keys() <= node["properties"].keys()]
                 # With several possible objects, the missing properties are not known.
-                if len(fitting) == 1:
-                    changed |= self._fill_object(fitting[0], value)
-                    pending += [(fitting[0]["properties"][name], child) for name, child in value.items()]
+                if len(matching) == 1:
+                    changed |= self._fill_object(matching[0], value)
+                    pending += [(matching[0]["properties"][name], child) for name, child in value.items()]
         return changed
 
     def _fill_object(self, node: Node, value: Node) -> bool:
@@ -47,7 +51,7 @@ class _NullFiller:
         names = {name for name in required if isinstance(name, str)} if isinstance(required, list) else set()
         self._steps += len(names) + len(node["properties"])
         for name, child in node["properties"].items():
-            if name in names and name not in value and any(map(_names_null, self._alternatives(child))):
+            if name in names and name not in value and any(map(_allows_null, self._alternatives(child))):
                 value[name] = None
         return len(value) > size
 
@@ -72,6 +76,6 @@ class _NullFiller:
         return target
 
 
-def _names_null(node: Node) -> bool:
+def _allows_null(node: Node) -> bool:
     kind = node.get("type")
     return kind == "null" or (isinstance(kind, list) and "null" in kind)

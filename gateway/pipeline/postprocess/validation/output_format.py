@@ -31,7 +31,7 @@ class OutputFormatCheck:
         self._applied_rules = applied_rules
         self._path = builder.turn.path_of("output_format")
         self._enforced = builder.output_schema_enforced
-        self._unfenced = CodeFenceStripper(applied_rules) if remove_fence else None
+        self._fence_stripper = CodeFenceStripper(applied_rules) if remove_fence else None
         self._text: list[str] = []  # Of the last message.
         self._message_ended = False
         self._is_answer = True  # The format does not apply to a refusal, or to the text beside a call.
@@ -59,9 +59,9 @@ class OutputFormatCheck:
     def _add(self, text: str) -> str:
         if self._message_ended:
             self._text, self._message_ended = [], False
-            self._unfenced = self._unfenced and CodeFenceStripper(self._applied_rules)
-        if self._unfenced:
-            text = self._unfenced(text)
+            self._fence_stripper = self._fence_stripper and CodeFenceStripper(self._applied_rules)
+        if self._fence_stripper:
+            text = self._fence_stripper(text)
         self._text.append(text)
         return text
 
@@ -81,6 +81,6 @@ class OutputFormatCheck:
         try:
             keyword = BoundedSchemaValidator().failed_keyword(schema, answer, strict=True)
         except UncheckableError as error:
-            why = f"the answer cannot be checked, as {error}"
-            return None if self._enforced else check.failed(why, self._path, "Fix or simplify the schema.", 400)
-        return check.failed(f"the answer breaks the schema's `{keyword}`", self._path) if keyword else None
+            reason = f"the answer cannot be checked, because {error}"
+            return None if self._enforced else check.failed(reason, self._path, "Fix or simplify the schema.", 400)
+        return check.failed(f"the answer violates the schema's `{keyword}`", self._path) if keyword else None

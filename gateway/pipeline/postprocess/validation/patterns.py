@@ -1,17 +1,17 @@
-"""Which of a schema's patterns an engine that runs in linear time can read, and how they are spelt for it."""
+"""Finds the schema patterns that RE2, a linear-time regex engine, cannot run, and converts the others to its syntax."""
 
 import re
 
 import msgspec
 
 _PATTERN = re.compile(rb'"pattern":("(?:[^"\\]|\\.)*+")')
-# Matching every escape keeps a scan in step, so that `\\1` is no back-reference.
-_BEYOND = re.compile(r"(\\[1-9k]|\(\?<?[=!]|\{(?:\d{0,3},)?\d{4})|\\.", re.DOTALL)
+# Every escape is matched as a unit, so that `\\1` is not read as a back-reference.
+_UNSUPPORTED_SYNTAX = re.compile(r"(\\[1-9k]|\(\?<?[=!]|\{(?:\d{0,3},)?\d{4})|\\.", re.DOTALL)
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\u\{([0-9a-fA-F]{1,6})\}|\\.", re.DOTALL)
 
 
 def is_unchecked(pattern: str) -> bool:
-    return any(_BEYOND.findall(pattern))
+    return any(_UNSUPPORTED_SYNTAX.findall(pattern))
 
 
 def has_unchecked_pattern(schema: bytes) -> bool:

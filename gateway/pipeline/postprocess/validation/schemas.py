@@ -1,8 +1,8 @@
-"""Arguments held to a client's JSON Schema, in bounded time whatever the schema says.
+"""Validates arguments against a client's JSON Schema, with a time limit that holds for any schema.
 
-A schema can ask for endless work in two ways. Its patterns can backtrack, so they run on RE2. Its references and
-combinations can multiply, and `jsonschema` has no limit of its own. But all its loops are over the schema or the
-arguments, so it is given both in containers that look at the clock whenever they are walked.
+A schema can cause unlimited work in two ways. Its patterns can backtrack, so they run on RE2. Its references and
+combinators can make the work grow exponentially, and `jsonschema` has no limit of its own. All its loops iterate over
+the schema or the arguments, so both are passed in containers that check the deadline during iteration.
 """
 
 import functools
@@ -21,12 +21,12 @@ from referencing.exceptions import Unresolvable
 from gateway.pipeline.postprocess.validation.patterns import for_re2, is_unchecked
 from gateway.pipeline.postprocess.validation.string_formats import has_format
 
-SECONDS = 0.25  # Of processor time, for all the calls of one reply.
+SECONDS = 0.25  # CPU time for all the calls of one reply.
 _SECONDS_PER_VALUE = 0.0002  # Added for each value in the reply, so that a long and valid reply passes.
 _MAX_ADDED_SECONDS = 1.75
 _MAX_PATTERN = 10_000
-_MAX_STEPS = 20_000_000  # Of one match at its worst: the size of the program times that of the text.
-_TOO_MUCH = "that would take too long"
+_MAX_STEPS = 20_000_000  # The worst case of one match: the compiled pattern's size times the text's length.
+_TOO_SLOW = "that would take too long"
 
 _deadline: ContextVar[float] = ContextVar("deadline")
 _options = re2.Options()
@@ -34,7 +34,7 @@ _options.log_errors, _options.never_capture, _options.max_mem = False, True, 2**
 
 
 class UncheckableError(Exception):
-    """Its text says why, and quotes nothing."""
+    """The schema cannot be checked. The message gives the reason, and quotes neither schema nor arguments."""
 
 
 class BoundedSchemaValidator:
@@ -53,73 +53,73 @@ class BoundedSchemaValidator:
             root = msgspec.json.decode(schema)
             dialect = _with_safe_patterns(validators.validator_for(root, Draft202012Validator), strict)
             # Given a registry, the library fetches nothing.
-            validator = dialect(_timed(root, is_schema=True), registry=Registry())
-            error = next(validator.iter_errors(_timed(arguments, is_schema=False)), None)
+            validator = dialect(_with_deadline(root, is_schema=True), registry=Registry())
+            error = next(validator.iter_errors(_with_deadline(arguments, is_schema=False)), None)
             return _keyword_of(error) if error else None
         except UncheckableError:
             raise
         except Unresolvable:
-            raise UncheckableError("a $ref leads out of the schema, and none is fetched") from None
+            raise UncheckableError("a $ref points outside the schema, and the gateway does not fetch schemas") from None
         except RecursionError:
-            raise UncheckableError("they or the schema's references go too deep") from None
+            raise UncheckableError("the value or the schema's references are nested too deeply") from None
         except Exception:
-            # The library trusts a schema to be valid, and fails in any way at all on one that is not.
+            # The library assumes a valid schema, and can raise any exception for an invalid one.
             raise UncheckableError("the schema is not valid JSON Schema") from None
 
 
 def _keyword_of(error: ValidationError) -> str:
-    # An optional field is an `anyOf` with null. The branch that tells what is wrong is the one of the value's own type.
+    # An optional field is an `anyOf` with null. The useful error is in the branch of the value's type.
     causes = {_keyword_of(cause) for cause in error.context if cause.validator != "type" or cause.path}
     return causes.pop() if len(causes) == 1 else str(error.validator or "false")
 
 
-def _tick() -> None:
+def _check_deadline() -> None:
     if time.thread_time() > _deadline.get():
-        raise UncheckableError(_TOO_MUCH)
+        raise UncheckableError(_TOO_SLOW)
 
 
-def _ticking(values: Iterable[Any]) -> Iterator[Any]:
+def _iter_with_deadline(values: Iterable[Any]) -> Iterator[Any]:
     for value in values:
-        _tick()
+        _check_deadline()
         yield value
 
 
-class _List(list[Any]):
+class _DeadlineList(list[Any]):
     def __iter__(self) -> Iterator[Any]:
-        return _ticking(super().__iter__())
+        return _iter_with_deadline(super().__iter__())
 
 
-class _Dict(dict[str, Any]):
+class _DeadlineDict(dict[str, Any]):
     def __iter__(self) -> Iterator[str]:
-        return _ticking(super().__iter__())
+        return _iter_with_deadline(super().__iter__())
 
     def items(self) -> Any:
-        return _ticking(super().items())
+        return _iter_with_deadline(super().items())
 
 
-def _timed(value: Any, *, is_schema: bool) -> Any:
+def _with_deadline(value: Any, *, is_schema: bool) -> Any:
     if isinstance(value, list):
-        return _List(_timed(item, is_schema=is_schema) for item in _ticking(value))
+        return _DeadlineList(_with_deadline(item, is_schema=is_schema) for item in _iter_with_deadline(value))
     if not isinstance(value, dict):
         return value
     # On a `$schema` the library would change to its own validator for that dialect, with its own patterns.
-    return _Dict(
-        (key, _timed(item, is_schema=is_schema))
-        for key, item in _ticking(value.items())
+    return _DeadlineDict(
+        (key, _with_deadline(item, is_schema=is_schema))
+        for key, item in _iter_with_deadline(value.items())
         if not (is_schema and key == "$schema" and isinstance(item, str))
     )
 
 
 def _matches(pattern: str, text: str) -> bool:
-    _tick()
+    _check_deadline()
     if len(pattern) > _MAX_PATTERN:
-        raise UncheckableError(_TOO_MUCH)
+        raise UncheckableError(_TOO_SLOW)
     try:
         compiled = re2.compile(for_re2(pattern), _options)
     except re2.error:
-        raise UncheckableError("a pattern is malformed, or too large, or beyond RE2's syntax") from None
+        raise UncheckableError("a pattern is malformed, too large, or not supported by RE2") from None
     if compiled.programsize * len(text) > _MAX_STEPS:
-        raise UncheckableError(_TOO_MUCH)
+        raise UncheckableError(_TOO_SLOW)
     return compiled.search(text) is not None
 
 
