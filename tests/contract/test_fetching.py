@@ -56,7 +56,7 @@ def test_a_fetch_follows_a_redirect_converts_and_carries_no_credential(site, web
         ("{web}/moved?to=file:///planted", "not an http"),
         ("{web}/moved", "redirects more than 3"),
         ("{web}/endless", "larger than the 40 MB"),
-        ("{web}/page", "only these types"),
+        ("{web}/page", "only these file types"),
         ("{web}/planted", "answered 404"),
         ("http://user:planted@private.invalid/", "without a password"),
         ("http://private.invalid:planted/", "not a valid URL"),

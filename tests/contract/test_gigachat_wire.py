@@ -87,7 +87,7 @@ def test_a_final_user_message_is_added_only_with_functions():
 
 @clause("G6", "G7")
 @pytest.mark.parametrize(
-    ("route", "server", "switches", "sign"),
+    ("route", "server", "content_beside_call", "sign"),
     [
         ("gigachat-v1", {"wants_null_content": True, "wants_state_id": True}, {}, '"content":null'),
         ("gigachat-v1", {"call_in_last_frame": True}, {"content_beside_call": "empty"}, '"content":""'),

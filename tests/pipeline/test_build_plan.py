@@ -113,7 +113,7 @@ def test_a_missing_capability_is_refused_by_name():
     assert plan_for(apart, text=JSON, tools=[WEATHER]).upstream_request
     careful = with_policy(apart, on_unknown="reject")
     assert plan_for(careful, text=JSON).upstream_request
-    assert "not known to support" in refusal(plan_for, careful, text=JSON, tools=[WEATHER]).message
+    assert "is unknown for this model" in refusal(plan_for, careful, text=JSON, tools=[WEATHER]).message
 
 
 def test_a_blocked_alias_is_refused():

@@ -125,7 +125,7 @@ def test_a_ref_is_never_fetched(lab):
     sim.script(Reply(calls=[RED]))
     answer = chat(gateway, tools=[chat_tool({**PAINT, "parameters": schema})])
     assert "check schema " in answer.error["message"]
-    assert "none is fetched" in answer.error["message"]
+    assert "does not fetch schemas" in answer.error["message"]
     assert sim.traffic == sim.requests
 
 

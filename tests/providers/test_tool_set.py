@@ -92,7 +92,7 @@ def test_a_hosted_tool_alone_needs_no_functions():
         ([SEARCH], "required", UNABLE, "tool_choice", "support web_search"),
         ([WEATHER, SEARCH], SEARCH, APART, "tool_choice", "support hosted_with_functions"),
         ([{"type": "local_shell"}], "required", ABLE, "tool_choice", "No route runs"),
-        ([], "required", ABLE, "tool_choice", "no tool is offered"),
+        ([], "required", ABLE, "tool_choice", "has no tools"),
         ([WEATHER], named("clock"), ABLE, "tool_choice", "exactly one"),
         ([DOCS, DOCS | {"name": "other"}], named("lookup"), ABLE, "tool_choice", "exactly one"),
         ([DOCS], named("lookup", namespace="other"), ABLE, "tool_choice", "exactly one"),
