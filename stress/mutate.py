@@ -32,6 +32,18 @@ TESTS = {
     "gateway/providers/errors.py": ("providers/test_error_mapping.py",),
 }
 
+# Tests of behaviour, through HTTP and a simulator. They are slower, so they run only if the tests above all pass.
+_REQUESTS = ("contract/test_admission.py", "contract/test_hosted_restrictions.py", "contract/test_rules.py")
+_ERRORS = ("contract/test_gigachat_wire.py",)
+BEHAVIOUR_TESTS = {
+    "gateway/protocols/responses/order.py": ("conformance/test_sequences.py",),
+    "gateway/pipeline/admission.py": (*_REQUESTS, "conformance/test_reply_checks.py"),
+    "gateway/providers/plan_builder.py": _REQUESTS,
+    "gateway/providers/normalize/tools.py": _REQUESTS,
+    "gateway/core/errors.py": _ERRORS,
+    "gateway/providers/errors.py": _ERRORS,
+}
+
 # Mutants that no test could tell from the original: a part of the changed line, and why.
 EQUIVALENT = {
     "stages.insert( -1,": "The list has one stage.",
@@ -70,10 +82,11 @@ def run(options):
     verdicts = Counter()
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder)
-        for name in ("gateway", "tests"):
+        for name in ("gateway", "tests", "contracts", "profiles", "snapshots"):
             shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__", "node_modules"))
         shutil.copy(ROOT / "pyproject.toml", copy)
-        if not _passes(copy, {test for tests in TESTS.values() for test in tests}):
+        selected = {table[mutant.file] for mutant in mutants for table in (TESTS, BEHAVIOUR_TESTS)}
+        if not all(_passes(copy, tests) for tests in selected):
             yield "the tests fail with no mutant"
             return
         for mutant in mutants:
@@ -97,13 +110,13 @@ def _mutants(file, options):
     if options.quick:
         changes = random.Random(options.seed).sample(changes, QUICK_MUTANTS // len(TESTS))
     sources = [mutate_code(source, *change) for change in changes]
-    for changed in dict.fromkeys([*sources, *(() if options.quick else _with_a_statement_removed(source))]):
+    for changed in dict.fromkeys([*sources, *(() if options.quick else _with_one_statement_removed(source))]):
         pairs = enumerate(zip(source.split("\n"), changed.split("\n"), strict=False), 1)
         number, old, new = next((number, old, new) for number, (old, new) in pairs if old != new)
         yield Mutant(file, changed, f"{number}: {old.strip()}  ->  {new.strip()}")
 
 
-def _with_a_statement_removed(source):
+def _with_one_statement_removed(source):
     """Cosmic Ray has no such operator, and a rule that is never applied is the likeliest fault here."""
     lines = source.split("\n")
     for node in ast.walk(ast.parse(source)):
@@ -115,9 +128,9 @@ def _verdict(copy, mutant):
     file = copy / mutant.file
     original = file.read_text()
     file.write_text(mutant.source)
-    # Cached bytecode is known by its source's size and second, which two mutants may share.
+    # Python identifies cached bytecode by the source's size and time in seconds, which two mutants may share.
     Path(importlib.util.cache_from_source(file)).unlink(missing_ok=True)
-    survived = _passes(copy, TESTS[mutant.file])
+    survived = _passes(copy, TESTS[mutant.file]) and _passes(copy, BEHAVIOUR_TESTS[mutant.file])
     file.write_text(original)
     Path(importlib.util.cache_from_source(file)).unlink(missing_ok=True)
     if not survived:
@@ -140,5 +153,5 @@ def _test(copy, tests):
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     for descriptor in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
-    flags = ["-x", "--noconftest", "--assert=plain", "--tb=no", "-p", "no:cacheprovider"]
+    flags = ["-x", "-p", "syrupy", "--assert=plain", "--tb=no", "-p", "no:cacheprovider"]
     os._exit(pytest.main([*flags, *(f"tests/{test}" for test in tests)]))
