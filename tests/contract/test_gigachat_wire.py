@@ -87,7 +87,7 @@ def test_a_final_user_message_is_added_only_with_functions():
 
 @clause("G6", "G7")
 @pytest.mark.parametrize(
-    ("route", "server", "content_beside_call", "sign"),
+    ("route", "server", "options", "sign"),
     [
         ("gigachat-v1", {"wants_null_content": True, "wants_state_id": True}, {}, '"content":null'),
         ("gigachat-v1", {"call_in_last_frame": True}, {"content_beside_call": "empty"}, '"content":""'),
@@ -95,8 +95,8 @@ def test_a_final_user_message_is_added_only_with_functions():
         ("gigachat-v2", {"call_ids": False}, {}, '"tool_state_id"'),
     ],
 )
-def test_profile_options_adapt_the_request_to_servers_that_differ(lab, route, server, switches, sign):
-    sim, gateway = lab.site(route, profile=switches, **server)
+def test_profile_options_adapt_the_request_to_servers_that_differ(lab, route, server, options, sign):
+    sim, gateway = lab.site(route, profile=options, **server)
     sim.script(Reply(calls=[OMSK, Call("clock")] if route.endswith("v2") else [OMSK]))
     converse(gateway, 2)
     assert sim.refusals == []
