@@ -1,37 +1,22 @@
-"""A cache that cannot grow past its bound."""
+"""A cache of limited size that evicts the least recently used entries."""
 
-from collections import OrderedDict
-from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import TypeVar
+
+import cachetools
 
 K = TypeVar("K")
 V = TypeVar("V")
 
 
-class LRUCache(Generic[K, V]):
-    """Keeps the entries that were used last, up to a total weight. By default each weighs 1."""
-
-    def __init__(self, size: int, weigh: Callable[[V], int] = lambda value: 1) -> None:
-        self._room = size
-        self._weigh = weigh
-        self._entries: OrderedDict[K, V] = OrderedDict()
-
-    def __len__(self) -> int:
-        return len(self._entries)
-
-    def get(self, key: K) -> V | None:
-        value = self._entries.get(key)
-        if value is not None:
-            self._entries.move_to_end(key)
-        return value
+class LRUCache(cachetools.LRUCache[K, V]):
+    """`LRUCache(maxsize, getsizeof)`. Without `getsizeof`, each value has size 1."""
 
     def put(self, key: K, value: V) -> None:
-        self.discard(key)
-        self._entries[key] = value
-        self._room -= self._weigh(value)
-        while self._room < 0:
-            self.discard(next(iter(self._entries)))
+        """Store the value, unless it is larger than the whole cache. cachetools would raise in that case."""
+        if self.getsizeof(value) <= self.maxsize:
+            self[key] = value
+        else:
+            self.discard(key)
 
     def discard(self, key: K) -> None:
-        if key in self._entries:
-            self._room += self._weigh(self._entries.pop(key))
+        self.pop(key, None)

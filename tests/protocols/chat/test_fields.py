@@ -120,6 +120,7 @@ def test_a_field_reaches_admission_and_its_null_does_not(name):
 @pytest.mark.pitfall(5)
 def test_on_every_route_a_field_changes_the_request_or_is_reported(lab, route):
     sim, gateway = lab.site(route)
+    sim.brain = lambda seen: Reply("{}")  # The answer must be JSON when `response_format` asks for it.
     ours = {"model", "stream", "stream_options", "stop"}
     refused = {"n", "logprobs", "top_logprobs", "modalities", "audio", "moderation"}
     so_already = {"parallel_tool_calls"} if route == "gigachat-v1" else set()  # It never makes two calls.
