@@ -1,1 +1,1 @@
-"""The values that every other room speaks in. Nothing here does I/O or imports the rest of the gateway."""
+"""The types that all other packages share. Nothing here does I/O or imports the rest of the gateway."""

@@ -1,4 +1,4 @@
-"""`CancelScope`: ends a request's wait from outside with an error, which its client is then told like any other."""
+"""`CancelScope`: interrupts a waiting request with an error, which its client receives like any other error."""
 
 import asyncio
 from typing import Any
@@ -7,7 +7,7 @@ from gateway.core.errors import GatewayError
 
 
 class CancelScope:
-    """`with brake:` marks a wait that may be cut short. What runs outside such a block is never disturbed."""
+    """`with cancel_scope:` marks a wait that can be interrupted. Code outside such a block is never interrupted."""
 
     __slots__ = ("_error", "_waiting")
 
@@ -28,7 +28,7 @@ class CancelScope:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         task = asyncio.current_task()
-        if task in self._waiting:  # Blocks may nest, and the cancel is taken back once.
+        if task in self._waiting:  # Blocks may be nested, but `uncancel` must be called only once.
             self._waiting.remove(task)
             if self._error and task and not task.uncancel() and kind is asyncio.CancelledError:
                 raise self._error from None

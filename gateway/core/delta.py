@@ -1,4 +1,4 @@
-"""`Delta`: one step of a reply, in nobody's dialect. Readers produce them and writers consume them.
+"""`Delta`: one piece of a reply, independent of any API. Readers produce deltas, and writers consume them.
 
 Every reply ends with exactly one `Finish` or one `Failure`.
 """
@@ -21,13 +21,13 @@ class RefusalDelta(Struct, frozen=True):
 
 
 class NewMessage(Struct, frozen=True):
-    """The text that follows is a message of its own."""
+    """The text that follows starts a new message."""
 
     phase: str | None = None
 
 
 class Citation(Struct, frozen=True):
-    """The offsets count characters of all the text of this reply. It comes before the next item begins."""
+    """A cited source, sent before the next item begins. The offsets count characters in the reply's whole text."""
 
     url: str
     title: str
@@ -40,13 +40,13 @@ class ThoughtDelta(Struct, frozen=True):
 
 
 class StateDelta(Struct, frozen=True):
-    """Provider state to bring back in this place. It ends the thought under way, and belongs to it."""
+    """Provider state to send back at this position on the next turn. It ends the current thought and belongs to it."""
 
     state: ProviderState
 
 
 class CallStart(Struct, frozen=True):
-    """A reader gives the name that the provider saw, and no `kind`; raising restores the client's own."""
+    """A tool call begins. A reader gives the provider's name and no `kind`; a later stage restores the client's."""
 
     index: int
     id: str
@@ -61,7 +61,7 @@ class ArgumentsDelta(Struct, frozen=True):
 
 
 class CallEnd(Struct, frozen=True):
-    """The call is whole and may be run. Only raising says so, once it knows how the reply finished."""
+    """The call is complete and may be run. Readers never send this: a later stage does, after the finish reason."""
 
     index: int
 
@@ -73,16 +73,16 @@ class HostedToolStart(Struct, frozen=True):
 
 
 class HostedToolEnd(Struct, frozen=True, kw_only=True):
-    """The oldest hosted step that is still open ended."""
+    """The oldest hosted tool run that is still open has ended."""
 
     ok: bool = True
     queries: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()
     code: str | None = None
     logs: str | None = None
-    file: str | None = None  # What it made, in base64.
+    file: str | None = None  # The file that the tool produced, in base64.
     mime: str | None = None
-    file_id: str | None = None  # The same, while it is still at the provider.
+    file_id: str | None = None  # The provider's id for that file, until it is downloaded.
 
 
 class CompactionDelta(Struct, frozen=True):
@@ -90,7 +90,7 @@ class CompactionDelta(Struct, frozen=True):
 
 
 class Usage(Struct, frozen=True):
-    """In OpenAI's terms: input includes cached tokens, output includes reasoning. None was not reported."""
+    """Token counts. As at OpenAI, input includes cached tokens and output includes reasoning. None: not reported."""
 
     input: int
     output: int
@@ -100,7 +100,7 @@ class Usage(Struct, frozen=True):
 
 
 class FinishReason(StrEnum):
-    STOP = "stop"  # Calls included: a writer knows whether it saw any.
+    STOP = "stop"  # Also used after tool calls: a writer knows whether there were any.
     LENGTH = "length"
     FILTER = "content_filter"
 

@@ -1,10 +1,10 @@
-"""A request for embeddings and its reply, in nobody's dialect."""
+"""A request for embeddings and its reply, independent of any API."""
 
 from msgspec import Struct
 
 
 class EmbeddingRequest(Struct, frozen=True):
-    inputs: list[str] | list[list[int]]  # Texts, or token ids, which only their own tokenizer's server can take.
+    inputs: list[str] | list[list[int]]  # Texts or token ids. Ids work only on a server with the same tokenizer.
     dimensions: int | None = None
 
 

@@ -1,9 +1,9 @@
-"""The envelope in which a client keeps what the gateway needs on the next turn.
+"""The envelope: a string in which the client stores data that the gateway needs on the next turn.
 
     gw1_ base64url(origin: 4 bytes, CRC-32 of origin and payload: 4 bytes, payload)
 
-It rides in a call id or in `encrypted_content`. Clients save it with their conversations, so this format must stay
-readable for good. It is neither secret nor trusted: the checksum only tells damage from data.
+It is sent in a call id or in `encrypted_content`. Clients save it with their conversations, so this format must always
+stay readable. It is neither secret nor trusted: the checksum only detects damage.
 """
 
 import base64
@@ -18,13 +18,13 @@ _NO_ORIGIN = bytes(4)
 
 
 class ProviderState(Struct, frozen=True):
-    """What a provider wants back, and which one it was."""
+    """Data that a provider needs back on later turns (`payload`), and a hash of who issued it (`origin`)."""
 
     origin: bytes
     payload: bytes
 
 
-UNREADABLE_STATE = ProviderState(b"", b"")  # Sealed by someone else, or damaged: it matches no origin.
+UNREADABLE_STATE = ProviderState(b"", b"")  # Not made by this gateway, or damaged. It matches no origin.
 
 
 def origin_of(*names: str) -> bytes:
@@ -57,7 +57,7 @@ def decode_call_id(call_id: str) -> ProviderState | None:
 
 
 def encode_summary(summary: str) -> str:
-    """A summary is the only copy of its history, so it has no origin and opens on every route."""
+    """A summary is the only copy of its history, so it has no origin and can be read on every route."""
     return encode_state(ProviderState(_NO_ORIGIN, summary.encode()))
 
 

@@ -1,9 +1,10 @@
 """The error table, and the one exception that carries its codes to a client.
 
-    GatewayError    anything a client is told; foreign errors are mapped into it at the boundary
-    ConfigError     a setting or a profile file that stops the start
+    GatewayError    every error that a client receives; errors of libraries and providers are converted to it
+    ConfigError     a wrong setting or profile file, which stops the gateway from starting
 
-A message is built from our own words and safe parts. It never quotes a prompt, a secret or a provider's body.
+A message contains only the gateway's own text and values known to be safe.
+It never quotes a prompt, a secret or a provider's body.
 """
 
 import math
@@ -23,35 +24,35 @@ class ErrorCode(StrEnum):
         member._value_, member.status, member.type, member.when = code, status, type, when
         return member
 
-    # A failure that a retry cannot cure is a 4xx: Codex sends 30 requests on a 5xx, and one on a 400.
+    # A failure that a retry cannot fix is a 4xx: Codex sends 30 requests on a 5xx, and one on a 400.
     # fmt: off
     INVALID_REQUEST = (
         "invalid_request", 400, "invalid_request_error",
-        "The request breaks the accepted syntax. 413 for the body's size, 415 for its coding.")
+        "The request is not valid. 413 if the body is too large, 415 if its `Content-Encoding` is not supported.")
     UNKNOWN_MODEL_ALIAS = (
         "unknown_model_alias", 400, "invalid_request_error",
-        "No such alias. 404 on `/models/{id}`.")
+        "No model has this alias. 404 on `/models/{id}`.")
     UNSUPPORTED_SEMANTIC = (
         "unsupported_semantic", 400, "invalid_request_error",
-        "The field is unknown, or the route cannot keep its meaning.")
+        "The field is unknown, or the route does not support it.")
     CREDENTIAL_UNAVAILABLE = (
         "credential_unavailable", 424, "server_error",
-        "The profile's credential is missing, or the provider refuses it.")
+        "The profile's credential is missing, or the provider rejects it.")
     DESTINATION_MISMATCH = (
         "destination_mismatch", 424, "server_error",
-        "The address reached is not the profile's, or it answered with a redirect.")
+        "The profile does not allow the provider's address, or the provider answered with a redirect.")
     PROVIDER_TIMEOUT = (
         "provider_timeout", 504, "server_error",
         "The provider did not answer in time.")
     PROVIDER_PROTOCOL_ERROR = (
         "provider_protocol_error", 502, "server_error",
-        "The provider's reply or stream was malformed or cut.")
+        "The provider's reply or stream was malformed or incomplete.")
     PROVIDER_FAILURE = (
         "provider_failure", 502, "server_error",
-        "Any other provider error: 400 refused, 402 unpaid, 424 TLS, 429 with `Retry-After`, else 502.")
+        "Any other provider error: 400 if rejected, 402 if unpaid, 424 for TLS, 429 with `Retry-After`, else 502.")
     CLIENT_DISCONNECTED = (
         "client_disconnected", 499, "invalid_request_error",
-        "The client left first. Seen in logs only.")
+        "The client disconnected before the reply ended. It appears only in logs.")
     CONTEXT_LENGTH_EXCEEDED = (
         "context_length_exceeded", 400, "invalid_request_error",
         "The provider says that the input is too long. Clients compact on this code.")
@@ -63,16 +64,16 @@ class ErrorCode(StrEnum):
         "The caller's gateway key is missing or wrong.")
     PERMISSION_DENIED = (
         "permission_denied", 403, "permission_error",
-        "The caller may not do this.")
+        "The caller does not have permission for this request.")
     RATE_LIMIT_EXCEEDED = (
         "rate_limit_exceeded", 429, "rate_limit_error",
-        "The key's limit, or a full queue. Comes with `Retry-After`.")
+        "The key has reached a limit, or the queue is full. Comes with `Retry-After`.")
     NOT_FOUND = (
         "not_found", 404, "invalid_request_error",
-        "No such route or stored object. 405 for a wrong method.")
+        "No such endpoint or stored object. 405 for a wrong method.")
     INTERNAL_ERROR = (
         "internal_error", 500, "server_error",
-        "A fault of the gateway's own. 503 at shutdown or with the database away; 424 if that needs mending.")
+        "The gateway failed. 503 at shutdown or if the database is unavailable; 424 if the database needs repair.")
     # fmt: on
 
 
@@ -119,7 +120,7 @@ class GatewayError(Exception):
 
 
 class ConfigError(Exception):
-    """Its text names the setting or the line, and the cure."""
+    """A configuration error. Its text names the setting or the line, and says how to fix it."""
 
 
 def drop_tracebacks(error: BaseException | None) -> None:
@@ -134,11 +135,11 @@ def drop_tracebacks(error: BaseException | None) -> None:
 
 
 def invalid(param: str | None, message: str) -> GatewayError:
-    return GatewayError(ErrorCode.INVALID_REQUEST, _about(param, message), param)
+    return GatewayError(ErrorCode.INVALID_REQUEST, _with_path(param, message), param)
 
 
 def unsupported(param: str | None, message: str) -> GatewayError:
-    return GatewayError(ErrorCode.UNSUPPORTED_SEMANTIC, _about(param, message), param)
+    return GatewayError(ErrorCode.UNSUPPORTED_SEMANTIC, _with_path(param, message), param)
 
 
 def protocol_error(what: str) -> GatewayError:
@@ -146,13 +147,16 @@ def protocol_error(what: str) -> GatewayError:
 
 
 def client_disconnected() -> GatewayError:
-    return GatewayError(ErrorCode.CLIENT_DISCONNECTED, "The client left before the reply was whole.")
+    return GatewayError(ErrorCode.CLIENT_DISCONNECTED, "The client disconnected before the reply was complete.")
 
 
 def internal_error() -> GatewayError:
-    return GatewayError(ErrorCode.INTERNAL_ERROR, "The gateway failed. Its log has the trace under this x-request-id.")
+    return GatewayError(
+        ErrorCode.INTERNAL_ERROR,
+        "Internal gateway error. To find the traceback, search the gateway's log for this x-request-id.",
+    )
 
 
-def _about(param: str | None, message: str) -> str:
-    # Most clients show the message alone, so it repeats the path.
+def _with_path(param: str | None, message: str) -> str:
+    # Most clients show only the message, so it repeats the path.
     return f"{param}: {message}" if param else message

@@ -1,4 +1,4 @@
-"""`Profile`: one account at one provider, as the operator described it. It names secrets and never holds one."""
+"""`Profile`: one account at one provider, as configured. It holds the names of secret variables, not their values."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -53,7 +53,7 @@ class NetworkPolicy(StrEnum):
     PUBLIC = "public"
     LOOPBACK = "loopback"
     PRIVATE = "private"
-    TRUSTED = "trusted"  # The built-in route: wherever the operator's own variables point.
+    TRUSTED = "trusted"  # For the built-in route: any address that the operator's variables name.
 
 
 class SupportStatus(StrEnum):
@@ -63,20 +63,20 @@ class SupportStatus(StrEnum):
 
 
 class ModelInfo(Struct, frozen=True, kw_only=True):
-    """What is known of a model. Tables of known models and the profile each say some, and the last word wins."""
+    """Facts about a model. The built-in tables and the profile each give some; a later source overrides."""
 
     context_window: int | None = None
     output_limit: int | None = None
     reasoning_levels: tuple[str, ...] | None = None
     capabilities: Mapping[Feature, Support] = MappingProxyType({})
-    traits: Mapping[str, Trait] = MappingProxyType({})  # Quirks that only the model's provider understands.
+    traits: Mapping[str, Trait] = MappingProxyType({})  # Model details that only its provider's code reads.
 
 
 class Policy(Struct, frozen=True, kw_only=True):
     on_loss: Literal["adjust", "reject"] = "adjust"
     on_unknown: Literal["attempt", "reject"] = "attempt"
     validate_tool_calls: bool = False
-    max_calls: int | None = None  # In one reply, where calls are validated.
+    max_calls: int | None = None  # The most tool calls in one reply. Applies only if calls are validated.
 
     def allows(self, support: str) -> bool:
         """Whether a request may use a feature that has this level of support."""
@@ -84,7 +84,7 @@ class Policy(Struct, frozen=True, kw_only=True):
 
 
 class Prices(Struct, frozen=True):
-    """For a million tokens."""
+    """Prices per million tokens."""
 
     input: float
     output: float
@@ -100,7 +100,7 @@ class Model(Struct, frozen=True, kw_only=True):
     timeout: float | None = None
     concurrency: int | None = None
     prices: Prices | None = None
-    status: SupportStatus = SupportStatus.STABLE  # The most that the operator grants it.
+    status: SupportStatus = SupportStatus.STABLE  # The highest status that the operator allows.
     deprecated: bool = False
 
 
@@ -124,14 +124,14 @@ class GigaChatAccount(Struct, frozen=True, kw_only=True):
     user_env: str | None = None
     password_env: str | None = None
     renew_before: float = 300.0
-    api_mode: ApiMode | None = None  # Wins over the path's prefix.
-    default_api_mode: ApiMode = "v1"  # For a bare path.
+    api_mode: ApiMode | None = None  # Overrides the URL path's prefix.
+    default_api_mode: ApiMode = "v1"  # For a URL path with no prefix.
     profanity_check: bool | None = None
     default_max_tokens: int | None = None
     default_effort: str | None = None
-    reasoning: bool = True  # If not, no effort is sent in any form.
+    reasoning: bool = True  # If false, the reasoning effort is never sent.
     flags: tuple[str, ...] = ()
-    # Reports of live servers disagree on these three. Each default is the form that none is known to refuse.
+    # Reports about live servers disagree on these three. Each default is a form that no server is known to reject.
     content_beside_call: Literal["null", "empty"] = "null"
     replay_state_id: bool = True
     result_role: Literal["tool", "function"] = "tool"
@@ -141,11 +141,11 @@ class Profile(Struct, frozen=True, kw_only=True):
     id: str
     kind: ProviderKind
     base_url: str
-    dialect: str | None = None  # Whose server it is, where one kind has many.
+    dialect: str | None = None  # The vendor of the server, if this kind has several.
     credential_env: str | None = None
     network: NetworkPolicy = NetworkPolicy.PUBLIC
     tls: Tls = Tls()
-    timeout: float = 280.0  # Of silence. GigaChat can stall for two minutes, and Codex gives up at five.
+    timeout: float = 280.0  # Seconds without data. GigaChat can stall for two minutes; Codex gives up after five.
     retries: Retries = Retries()
     concurrency: int | None = None
     policy: Policy = Policy()
@@ -153,7 +153,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     dynamic: bool = False  # Also serve every model that the provider lists.
     default_model: str | None = None
     embeddings_model: str | None = None  # The default model of `/embeddings`.
-    pass_model: bool = True  # If not, every name means the default model.
+    pass_model: bool = True  # If false, every model name selects the default model.
     gigachat: GigaChatAccount = GigaChatAccount()
 
     def credential_variables(self) -> list[str]:

@@ -1,6 +1,6 @@
 """Rules: the only ways in which a request may be ignored in part, weakened or repaired.
 
-The reply's `x-gateway-adjusted` header lists the id of each rule that applied. The rules here hold on any route; a
+The reply's `x-gateway-adjusted` header lists the id of each rule that applied. The rules here apply to all routes; a
 provider keeps its own in its `rules.py`.
 """
 
@@ -12,7 +12,7 @@ from msgspec import Struct
 class Effect(StrEnum):
     LOSS = "loss"  # The model may answer differently. `on_loss: reject` refuses the request instead.
     BOOKKEEPING = "bookkeeping"  # The answer does not depend on it.
-    REPAIR = "repair"  # It mends a history. Never refused, or the conversation could not go on.
+    REPAIR = "repair"  # It fixes a history. Never refused, because that would end the conversation.
 
 
 RULES: dict[str, "Rule"] = {}
@@ -33,18 +33,24 @@ LOSS, BOOKKEEPING, REPAIR = Effect
 # Fields
 
 DECLARED_FIELD = Rule("field.declared_ignored", BOOKKEEPING, "The operator listed the field in GATEWAY_IGNORED_FIELDS.")
-CLIENT_METADATA = Rule("client_metadata.ignored", BOOKKEEPING, "A client's own notes hold local paths and stay here.")
-OPENAI_ACCOUNT = Rule(
-    "account_option.ignored", BOOKKEEPING, "Access programs, storage routing and the like belong to an OpenAI account."
+CLIENT_METADATA = Rule(
+    "client_metadata.ignored",
+    BOOKKEEPING,
+    "Client metadata can contain local paths, so it is not sent to the provider.",
 )
-SERVICE_TIER = Rule("service_tier.ignored", BOOKKEEPING, "The route sells no service tiers.")
-USER = Rule("user.ignored", BOOKKEEPING, "The route takes no end-user id.")
+OPENAI_ACCOUNT = Rule(
+    "account_option.ignored",
+    BOOKKEEPING,
+    "Access programs, storage routing and similar options apply only to an OpenAI account.",
+)
+SERVICE_TIER = Rule("service_tier.ignored", BOOKKEEPING, "The route has no service tiers.")
+USER = Rule("user.ignored", BOOKKEEPING, "The route does not accept an end-user id.")
 CACHE_HINT = Rule("cache_hint.ignored", BOOKKEEPING, "The provider or the gateway decides what is cached.")
-STREAM_OPTIONS = Rule("stream_options.ignored", BOOKKEEPING, "Events are never padded, and come in one order.")
-INCLUDE = Rule("include.ignored", BOOKKEEPING, "The route has no such extra output to include.")
-SEED = Rule("seed.ignored", LOSS, "The route takes no seed.")
+STREAM_OPTIONS = Rule("stream_options.ignored", BOOKKEEPING, "The gateway never pads events, and their order is fixed.")
+INCLUDE = Rule("include.ignored", BOOKKEEPING, "The route cannot provide this extra output.")
+SEED = Rule("seed.ignored", LOSS, "The route does not accept a seed.")
 PENALTY = Rule("penalty.ignored", LOSS, "The route has no presence or frequency penalty.")
-LOGIT_BIAS = Rule("logit_bias.ignored", LOSS, "Token ids mean nothing outside the tokenizer that they came from.")
+LOGIT_BIAS = Rule("logit_bias.ignored", LOSS, "Token ids are valid only for the tokenizer that they came from.")
 VERBOSITY = Rule("verbosity.ignored", LOSS, "The route has no setting for the length of an answer.")
 MAX_TOOL_CALLS = Rule("max_tool_calls.ignored", BOOKKEEPING, "No hosted tool runs, so there is nothing to limit.")
 REASONING_OPTION = Rule(
@@ -54,33 +60,47 @@ REASONING_SUMMARY = Rule("reasoning.summary_as_given", BOOKKEEPING, "Reasoning i
 REASONING_CONTEXT = Rule(
     "reasoning.context_ignored", BOOKKEEPING, "The provider decides which past reasoning it reads."
 )
-EFFORT_ROUNDED = Rule("reasoning.effort_rounded", LOSS, "The model lacks that effort, so the nearest one is used.")
 MODEL_REPLACED = Rule("model.replaced", BOOKKEEPING, "With GATEWAY_PASS_MODEL=false, every name means GIGACHAT_MODEL.")
+EFFORT_ROUNDED = Rule(
+    "reasoning.effort_rounded", LOSS, "The model does not support that reasoning effort, so the nearest one is used."
+)
 
 # Tools
 
 HOSTED_TOOL = Rule(
-    "hosted_tool.ignored", LOSS, "The route cannot run the tool as asked, so the model is told that it lacks it."
+    "hosted_tool.ignored",
+    LOSS,
+    "The route cannot run the tool as asked, so the model is told that the tool is not available.",
 )
-TOOL_OPTION = Rule("tool.option_ignored", LOSS, "The route lacks this option of a tool, which restricts nothing.")
+TOOL_OPTION = Rule(
+    "tool.option_ignored", LOSS, "The route does not support this tool option, and the option is not a restriction."
+)
 DEFERRED_TOOL = Rule(
-    "tool.offered_at_once", BOOKKEEPING, "The route cannot defer a tool, so the model sees it at once."
+    "tool.offered_at_once", BOOKKEEPING, "The route cannot load a tool later, so the model sees it from the start."
 )
-GRAMMAR = Rule("tool.grammar_described", LOSS, "The route cannot enforce a grammar, so the model reads it instead.")
-STRICT = Rule("tool.strict_unenforced", LOSS, "The route cannot hold arguments to their schema.")
-REQUIRED_CHOICE = Rule("tool_choice.unenforced", LOSS, "The route cannot force a call, so the model is asked for one.")
+GRAMMAR = Rule(
+    "tool.grammar_described", LOSS, "The route cannot enforce a grammar, so the grammar is shown to the model as text."
+)
+STRICT = Rule("tool.strict_unenforced", LOSS, "The route cannot force tool arguments to match their schema.")
+REQUIRED_CHOICE = Rule(
+    "tool_choice.unenforced", LOSS, "The route cannot force a tool call, so the prompt asks the model to make one."
+)
 
 # Attachments
 
 MEDIA_DETAIL = Rule("media.detail_ignored", BOOKKEEPING, "The provider chooses the resolution.")
-MEDIA_CONVERTED = Rule("media.converted", REPAIR, "The route lacks the picture's type, so it gets a still PNG or JPEG.")
+MEDIA_CONVERTED = Rule(
+    "media.converted",
+    REPAIR,
+    "The route does not accept this image type, so the image is converted to a static PNG or JPEG.",
+)
 OLD_MEDIA_DROPPED = Rule(
-    "media.crowded_out", REPAIR, "The route takes only so many attachments, so it gets the newest."
+    "media.crowded_out", REPAIR, "The route limits the number and size of attachments, so only the newest are sent."
 )
 MEDIA_LEFT_OUT = Rule(
     "media.left_out",
     REPAIR,
-    "The route cannot take an earlier attachment, or a tool's, so the model is told that it is missing.",
+    "The route cannot accept an attachment in an earlier message or a tool result. The model is told it is missing.",
 )
 
 # History
@@ -88,34 +108,56 @@ MEDIA_LEFT_OUT = Rule(
 LATE_SYSTEM = Rule(
     "history.system_as_user",
     REPAIR,
-    "A system message after the start goes in its place as user text, marked as the operator's.",
+    "A system message later in the history is sent at its position as user text, marked as coming from the operator.",
 )
-BROKEN_ARGUMENTS = Rule("history.arguments_wrapped", REPAIR, "A past call's arguments were no JSON object.")
-UNANSWERED_CALL = Rule("history.result_added", REPAIR, "A past call had no result, so it gets one that says so.")
+BROKEN_ARGUMENTS = Rule(
+    "history.arguments_wrapped",
+    REPAIR,
+    "The arguments of an earlier tool call were not a JSON object, so they are wrapped in one.",
+)
+UNANSWERED_CALL = Rule(
+    "history.result_added", REPAIR, "An earlier tool call had no result, so a result is added that says this."
+)
 ORPHAN_RESULT = Rule(
     "history.result_as_user",
     REPAIR,
-    "A result matched no call, so it goes in its place as user text, quoted as a tool's data.",
+    "A tool result matched no call, so it is sent at its position as user text, quoted as tool output.",
 )
 NAME_AS_TEXT = Rule(
-    "history.name_as_text", REPAIR, "The route has no field for this author's name, so a line of text gives it."
+    "history.name_as_text",
+    REPAIR,
+    "The route has no field for this author's name, so the name is added as a line of text.",
 )
-UNDECLARED_TOOL = Rule("history.undeclared_tool", REPAIR, "A past call names a tool that is not offered; it is kept.")
+UNDECLARED_TOOL = Rule(
+    "history.undeclared_tool", REPAIR, "An earlier call names a tool that is not in the request. The call is kept."
+)
 FOUND_TOOLS = Rule(
-    "history.found_tools_dropped", REPAIR, "Searches found more tools than the route takes; the newest stay."
+    "history.found_tools_dropped",
+    REPAIR,
+    "Tool searches found more tools than the route accepts, so only the newest are sent.",
 )
-BLANK_MESSAGE = Rule("history.blank_dropped", REPAIR, "Providers refuse blank text.")
-FOREIGN_STATE = Rule("history.foreign_state_dropped", REPAIR, "State goes back only to its origin, and only undamaged.")
-REFUSED_STATE = Rule("history.refused_state_dropped", REPAIR, "The provider refused the state that it once gave.")
-PAST_REASONING = Rule("history.reasoning_dropped", REPAIR, "The route does not take this past reasoning back.")
-ITEM_AS_TEXT = Rule("history.item_retold", REPAIR, "The route has no such item, so the model reads it as text.")
+BLANK_MESSAGE = Rule("history.blank_dropped", REPAIR, "Providers reject blank text, so it is removed.")
+FOREIGN_STATE = Rule(
+    "history.foreign_state_dropped",
+    REPAIR,
+    "Provider state is removed if it is damaged or was issued by another provider or model.",
+)
+REFUSED_STATE = Rule(
+    "history.refused_state_dropped",
+    REPAIR,
+    "The provider rejected state that it had issued earlier, so the state is removed.",
+)
+PAST_REASONING = Rule("history.reasoning_dropped", REPAIR, "The route does not accept this earlier reasoning as input.")
+ITEM_AS_TEXT = Rule(
+    "history.item_retold", REPAIR, "The route does not support this item type, so the item is sent as text."
+)
 FOREIGN_COMPACTION = Rule(
     "history.compaction_unreadable",
     REPAIR,
-    "The summary was sealed elsewhere, so the model is told to say that it lacks that part.",
+    "Another server encrypted the summary, so the model is told to say that this part of the history is missing.",
 )
 USER_TURN_ADDED = Rule(
-    "history.user_turn_added", REPAIR, "The provider will not go on from a history that the user did not end."
+    "history.user_turn_added", REPAIR, "The provider requires the history to end with a user message, so one is added."
 )
 
 # Replies

@@ -1,4 +1,4 @@
-"""`Selection`: where one request goes. It is made once, before any provider is contacted, and never changes."""
+"""`Selection`: the profile and model chosen for a request. It is made once, before any provider call."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -18,8 +18,8 @@ class Selection(Struct, frozen=True, kw_only=True):
     model: Model
     api_mode: ApiMode | None
     handler: HandlerKind
-    revision: str  # Of the configuration that it was made from.
-    origin: bytes  # Provider state with this origin may be replayed here.
+    revision: str  # The revision of the configuration that it was made from.
+    origin: bytes  # Provider state with this origin may be sent back on this route.
     context_window: int
     output_limit: int | None
     reasoning_levels: tuple[str, ...]
@@ -28,11 +28,11 @@ class Selection(Struct, frozen=True, kw_only=True):
 
     @property
     def status(self) -> SupportStatus:
-        """A profile can lower it, and cannot raise it."""
-        on_the_bridge = self.handler is HandlerKind.NORMALIZED_BRIDGE
+        """The support status. A profile can lower it, but cannot raise it."""
+        uses_bridge = self.handler is HandlerKind.NORMALIZED_BRIDGE
         return (
             SupportStatus.TECHNICAL_PREVIEW
-            if on_the_bridge and self.model.status is SupportStatus.STABLE
+            if uses_bridge and self.model.status is SupportStatus.STABLE
             else self.model.status
         )
 

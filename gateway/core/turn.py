@@ -1,4 +1,4 @@
-"""`Turn`: a request in nobody's dialect, with nothing lost.
+"""`Turn`: a complete request to a model, independent of any API.
 
 A `path` is the public field that a value came from, such as `input[3].content[0]`, so that a refusal can name it.
 """
@@ -31,7 +31,7 @@ class Tool(Struct, frozen=True):
     name: str
     path: str
     description: str = ""
-    schema: bytes | None = None  # Compact JSON: ready to embed, and to key a cache.
+    schema: bytes | None = None  # Compact JSON, ready to embed in a body or to use as a cache key.
     strict: bool | None = False  # None: a Responses client left it out, so OpenAI decides from the schema.
     grammar: Grammar | None = None
     namespace: str | None = None
@@ -75,7 +75,7 @@ class ToolCall(Struct, frozen=True):
     kind: CallKind
     id: str
     name: str
-    arguments: str  # As the model wrote them, which may be anything.
+    arguments: str  # Exactly as the model wrote them, so possibly not valid JSON.
     namespace: str | None = None
     state: ProviderState | None = None
 
@@ -94,17 +94,17 @@ class Thought(Struct, frozen=True):
 
 
 class HostedToolRun(Struct, frozen=True):
-    """A past step of a hosted tool, told in a line that any model can read."""
+    """An earlier run of a hosted tool, with a text description that any model can read."""
 
     tool: str
     as_text: str
 
 
 class CompactionSummary(Struct, frozen=True):
-    """What stands for a compacted history. The text is None if someone else sealed it."""
+    """The summary that replaces a compacted history. `text` is None if the gateway cannot read the summary."""
 
     text: str | None
-    encrypted: str | None = None  # What someone else sealed. The server that sealed it can read it.
+    encrypted: str | None = None  # A summary that another server encrypted. Only that server can read it.
 
 
 Part = Text | Media | ToolCall | ToolResult | Thought | HostedToolRun | CompactionSummary
@@ -115,7 +115,7 @@ class Message(Struct, frozen=True):
     role: Role
     parts: list[Part]
     path: str
-    name: str | None = None  # Of its author.
+    name: str | None = None  # The author's name.
 
 
 class ToolName(Struct, frozen=True):
@@ -125,14 +125,14 @@ class ToolName(Struct, frozen=True):
 
 
 class ToolChoice(Struct, frozen=True):
-    """`only` narrows the tools. With `required` and one name, it forces that tool."""
+    """`only` limits which tools may be called. With `required` and one name, it forces that tool."""
 
     mode: Literal["auto", "none", "required"] = "auto"
     only: tuple[ToolName, ...] | None = None
 
 
 class OutputFormat(Struct, frozen=True):
-    """JSON output. With no schema, any object will do."""
+    """JSON output. With no schema, any JSON object is accepted."""
 
     schema: bytes | None = None
     name: str = "output"
@@ -141,7 +141,7 @@ class OutputFormat(Struct, frozen=True):
 
 
 class Options(Struct, kw_only=True, frozen=True):
-    """None means that the client did not ask. A provider lists those that it runs; admission settles the rest."""
+    """None means not set. Each provider lists the options that it supports; admission ignores or refuses the rest."""
 
     temperature: float | None = None
     top_p: float | None = None
@@ -164,7 +164,7 @@ class Options(Struct, kw_only=True, frozen=True):
 
 
 class UnsupportedField(Struct, frozen=True):
-    """Something that no route runs. Admission ignores it under its rule, or refuses it with the reason."""
+    """A request field that no route supports. Admission ignores it under its rule, or refuses it with the reason."""
 
     path: str | None
     rule_or_reason: Rule | str
@@ -178,7 +178,8 @@ class Turn(Struct, kw_only=True, frozen=True):
     options: Options = field(default_factory=Options)
     compact: bool = False  # Answer with a summary of the history.
     unsupported_fields: list[UnsupportedField] = []
-    paths: Mapping[str, str] = {}  # The public field of an option, `messages` or `choice`, where it is named otherwise.
+    # The client's field name for an option, `messages` or `choice`, if it differs from ours.
+    paths: Mapping[str, str] = {}
 
     def path_of(self, name: str) -> str:
         return self.paths.get(name, name)

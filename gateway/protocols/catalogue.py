@@ -1,6 +1,6 @@
-"""The list of models: one body that serves both OpenAI's list and Codex's catalogue.
+"""The list of models: one body that is valid both as OpenAI's model list and as Codex's model catalogue.
 
-Codex drops the whole catalogue for one bad entry, and then offers no `apply_patch` and guesses the context window.
+If one entry is invalid, Codex drops the catalogue, offers no `apply_patch` and guesses the context window.
 """
 
 from collections.abc import Iterable
@@ -10,17 +10,17 @@ from gateway.core.profile import Feature
 from gateway.core.selection import Selection
 from gateway.protocols.base import Json
 
-# It takes the place of Codex's own prompt.
+# Codex uses this in place of its own system prompt.
 BASE_PROMPT = files("gateway.protocols").joinpath("base_prompt.md").read_text(encoding="utf-8")
 
 
 def catalogue(selections: Iterable[Selection]) -> Json:
     models = list(selections)
-    chatting = [selection for selection in models if selection.can(Feature.CHAT)]
+    chat_models = [selection for selection in models if selection.can(Feature.CHAT)]
     return {
         "object": "list",
         "data": [openai_entry(selection) for selection in models],
-        "models": [_codex_entry(selection, priority) for priority, selection in enumerate(chatting, 1)],
+        "models": [_codex_entry(selection, priority) for priority, selection in enumerate(chat_models, 1)],
     }
 
 

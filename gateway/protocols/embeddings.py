@@ -30,22 +30,22 @@ def embedding_request(request: Request) -> EmbeddingRequest:
     if isinstance(inputs, str) or _are_token_ids(inputs):
         inputs = [inputs]
     if not 0 < len(inputs) <= MAX_INPUTS:
-        raise invalid("input", f"Give from 1 to {MAX_INPUTS} inputs.")
+        raise invalid("input", f"Send from 1 to {MAX_INPUTS} inputs.")
     if not (all(isinstance(text, str) and text for text in inputs) or all(map(_are_token_ids, inputs))):
-        raise invalid("input", "Give texts, or lists of token ids, none of them empty.")
+        raise invalid("input", "Send either strings or lists of token ids. None of them may be empty.")
     return EmbeddingRequest(inputs, request.dimensions)
 
 
 def encode_reply(request: Request, alias: str, embeddings: Embeddings) -> Json:
-    def written(vector: list[float]) -> object:
-        packed = request.encoding_format == "base64"
-        return base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode() if packed else vector
+    def encode_vector(vector: list[float]) -> object:
+        as_base64 = request.encoding_format == "base64"
+        return base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode() if as_base64 else vector
 
     data = [
-        {"object": "embedding", "index": index, "embedding": written(vector)}
+        {"object": "embedding", "index": index, "embedding": encode_vector(vector)}
         for index, vector in enumerate(embeddings.vectors)
     ]
-    # The schema demands integers, so a count that the provider did not give is 0.
+    # The schema requires integers, so the count is 0 if the provider did not report it.
     usage = dict.fromkeys(("prompt_tokens", "total_tokens"), embeddings.tokens or 0)
     return {"object": "list", "model": alias, "data": data, "usage": usage}
 

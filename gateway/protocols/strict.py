@@ -1,7 +1,7 @@
-"""Strict decoding of a JSON body into wire structs, with errors in our own words.
+"""Strict decoding of a JSON body into wire structs, with error messages that never quote the user's values.
 
-A tidy body decodes in one pass. Any other is read loosely, tidied along the structs' own shape, and converted, so
-that the two ways agree on all that they both accept.
+The fast path decodes a body that matches the structs exactly. Any other body takes the slow path: it is parsed as plain
+JSON, normalized, and converted to the same structs. Both paths give the same result for a body that both accept.
 """
 
 import codecs
@@ -18,18 +18,18 @@ from gateway.core.settings import ROUTING_FIELDS
 from gateway.core.turn import UnsupportedField
 from gateway.protocols.value_limit import check_value_count
 
-MAX_DEPTH = 100  # Of JSON that is data to us, such as a schema.
+MAX_DEPTH = 100  # The nesting limit for free-form JSON, such as a schema.
 
-# A valid pair, any other escape, or a surrogate on its own. Matching the first two keeps the scan in step.
+# A surrogate pair, another escape, or a lone surrogate. The first two are matched so that no match starts inside them.
 _ESCAPES = re.compile(r"\\ud[89ab]\w\w\\ud[c-f]\w\w|\\[^u]|(\\ud[89a-f]\w\w)", re.IGNORECASE)
-_LOCATED = re.compile(r"(.*?)(?: - at `\$\.?([^`]*)`)?", re.DOTALL)
+_ERROR_WITH_PATH = re.compile(r"(.*?)(?: - at `\$\.?([^`]*)`)?", re.DOTALL)
 _UNPRINTABLE = re.compile(r"[^\w$-]", re.ASCII)
 
 
 class StrictStruct(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    """The base of every inbound struct. Its `Any` values are data, and are not looked into."""
+    """The base of every inbound struct. Its `Any` fields hold free-form data, which is not checked."""
 
-    implied_by: ClassVar[str | None] = None  # An object with this key and no tag is of this type.
+    implied_by: ClassVar[str | None] = None  # An object that has this key and no tag gets this type.
 
 
 W = TypeVar("W", bound=StrictStruct)
@@ -48,13 +48,13 @@ class StrictDecoder(Generic[W]):
             return self.convert(parse_json(body), ignored)
 
     def convert(self, value: Any, ignored: frozenset[str]) -> tuple[W, list[UnsupportedField]]:
-        """Changes `value` in place."""
-        asides: list[UnsupportedField] = []
-        self._shape.tidy(value, "", ignored, asides)
+        """Convert parsed JSON to the wire struct. This changes `value` in place."""
+        unsupported_fields: list[UnsupportedField] = []
+        self._shape.normalize(value, "", ignored, unsupported_fields)
         try:
-            return msgspec.convert(value, self._wire), asides
+            return msgspec.convert(value, self._wire), unsupported_fields
         except msgspec.ValidationError as error:
-            raise _explained(str(error)) from None
+            raise _validation_error(str(error)) from None
 
     def _decode_fast(self, body: bytes) -> W:
         return self._decoder.decode(body)
@@ -70,34 +70,34 @@ def parse_json(body: bytes) -> Any:
         try:
             return msgspec.json.decode(body)
         except msgspec.DecodeError:
-            # A client that cuts a tool's output by UTF-16 units leaves half an emoji, and resends it on every turn.
+            # A client that truncates tool output by UTF-16 units can leave a lone surrogate, and resends it every turn.
             return msgspec.json.decode(
                 _ESCAPES.sub(lambda escape: r"\ufffd" if escape[1] else escape[0], body.decode())
             )
     except RecursionError:
         raise invalid(None, f"The body is nested too deeply. The limit is {MAX_DEPTH} levels.") from None
     except UnicodeDecodeError:
-        raise invalid(None, "The body is not UTF-8. Save it in that encoding.") from None
+        raise invalid(None, "The body is not UTF-8. Encode it as UTF-8.") from None
     except msgspec.ValidationError:
-        raise invalid(None, "The body holds a number that is out of range.") from None
+        raise invalid(None, "The body contains a number that is out of range.") from None
     except msgspec.DecodeError as error:
-        place = re.search(r" \(byte \d+\)", str(error))
-        where = place[0] if place else " (it ends too soon)"
+        position = re.search(r" \(byte \d+\)", str(error))
+        where = position[0] if position else " (it ends too soon)"
         raise invalid(None, f"The body is not valid JSON{where}. Send one JSON object, in UTF-8.") from None
 
 
 def to_compact_json(data: Any, path: str) -> bytes:
-    """Data as compact JSON, once it is known to be shallow enough for any later step."""
+    """Encode free-form data as compact JSON. Refuses data that is nested too deeply for later steps."""
     try:
-        frozen = msgspec.json.encode(data)
-        if frozen.count(b"{") + frozen.count(b"[") <= MAX_DEPTH or _is_shallow(msgspec.to_builtins(data)):
-            return frozen
+        encoded = msgspec.json.encode(data)
+        if encoded.count(b"{") + encoded.count(b"[") <= MAX_DEPTH or _is_within_depth_limit(msgspec.to_builtins(data)):
+            return encoded
     except RecursionError:
         pass
-    raise invalid(path, f"It is nested too deeply. The limit is {MAX_DEPTH} levels.")
+    raise invalid(path, f"This value is nested too deeply. The limit is {MAX_DEPTH} levels.")
 
 
-def _is_shallow(data: Any) -> bool:
+def _is_within_depth_limit(data: Any) -> bool:
     level = [data]
     for _ in range(MAX_DEPTH):
         children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
@@ -108,7 +108,7 @@ def _is_shallow(data: Any) -> bool:
 
 
 class _Shape:
-    """The structs and the lists of structs that may stand in one place of a body."""
+    """The structs and the lists of structs that are allowed at one position in a body."""
 
     def __init__(self, info: inspect.Type) -> None:
         options = info.types if isinstance(info, inspect.UnionType) else (info,)
@@ -124,23 +124,25 @@ class _Shape:
             if struct.forbid_unknown_fields
         }
 
-    def tidy(self, value: Any, path: str, ignored: frozenset[str], asides: list[UnsupportedField]) -> None:
+    def normalize(
+        self, value: Any, path: str, ignored: frozenset[str], unsupported_fields: list[UnsupportedField]
+    ) -> None:
         """Drops nulls and ignored fields, fills in implied tags, and refuses unknown fields."""
         if isinstance(value, list) and self._item:
             for index, item in enumerate(value):
-                self._item.tidy(item, f"{path}[{index}]", ignored, asides)
+                self._item.normalize(item, f"{path}[{index}]", ignored, unsupported_fields)
         elif isinstance(value, dict) and (fields := self._fields_of(value)) is not None:
             for key, child in list(value.items()):
                 if child is None:
                     del value[key]
                 elif key in fields:
                     if isinstance(child, dict | list):
-                        fields[key].tidy(child, _joined(path, key), ignored, asides)
+                        fields[key].normalize(child, _join_path(path, key), ignored, unsupported_fields)
                 elif key != self._tag_field:
                     if key not in ignored:
                         raise _unknown_field(path, key)
                     del value[key]
-                    asides.append(UnsupportedField(_joined(path, key), rules.DECLARED_FIELD))
+                    unsupported_fields.append(UnsupportedField(_join_path(path, key), rules.DECLARED_FIELD))
 
     def _fields_of(self, value: dict[str, Any]) -> "dict[str, _Shape] | None":
         if self._tag_field is None:
@@ -158,25 +160,25 @@ class _Shape:
 
 
 def _unknown_field(parent: str, key: str) -> GatewayError:
-    path = _joined(parent, _UNPRINTABLE.sub("?", key[:64]))
+    path = _join_path(parent, _UNPRINTABLE.sub("?", key[:64]))
     if key.lower() in ROUTING_FIELDS:
         return unsupported(path, "A request cannot choose a destination, a credential or TLS settings. Remove it.")
     return unsupported(path, "Unknown field. Remove it or, if it is harmless, add its name to GATEWAY_IGNORED_FIELDS.")
 
 
-def _explained(error: str) -> GatewayError:
-    """msgspec quotes the user's values, so only the kind of the fault and its path are taken from its text."""
-    located = _LOCATED.fullmatch(error)
-    what, path = (located[1], located[2] or "") if located else ("", "")
-    if missing := re.fullmatch(r"Object missing required field `(\w+)`", what):
-        return invalid(_joined(path, missing[1]), "This field is required.")
-    if what.startswith("Expected"):
-        wanted = what.replace("`", "").replace(" | null", "").replace("str", "string")
-        return invalid(path or None, f"{wanted}." if path else "The body must be a JSON object.")
-    if what.startswith("Invalid") and path.endswith(".type"):
-        return unsupported(path, "Unknown type, or one that may not stand here. Remove the object.")
-    return invalid(path or None, "This value is not among those that the field takes.")
+def _validation_error(error: str) -> GatewayError:
+    """Convert a msgspec error. Its text quotes the user's values, so only the kind of error and the path are used."""
+    parsed = _ERROR_WITH_PATH.fullmatch(error)
+    problem, path = (parsed[1], parsed[2] or "") if parsed else ("", "")
+    if missing := re.fullmatch(r"Object missing required field `(\w+)`", problem):
+        return invalid(_join_path(path, missing[1]), "This field is required.")
+    if problem.startswith("Expected"):
+        expected = problem.replace("`", "").replace(" | null", "").replace("str", "string")
+        return invalid(path or None, f"{expected}." if path else "The body must be a JSON object.")
+    if problem.startswith("Invalid") and path.endswith(".type"):
+        return unsupported(path, "Unknown type, or a type that is not allowed here. Fix the type or remove the object.")
+    return invalid(path or None, "This value is not allowed. See the API reference for the values of this field.")
 
 
-def _joined(parent: str, key: str) -> str:
+def _join_path(parent: str, key: str) -> str:
     return f"{parent}.{key}" if parent else key

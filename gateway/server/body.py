@@ -1,4 +1,4 @@
-"""A request's body, read and unpacked under one limit."""
+"""Reads a request body and decompresses it. The same size limit applies before and after decompression."""
 
 import asyncio
 import gzip
@@ -22,7 +22,7 @@ _OPENERS = {"gzip": gzip.open, "x-gzip": gzip.open, "zstd": zstd.open}
 async def read_body(request: Request, limit: int) -> bytes:
     coding = request.headers.get("content-encoding", "").strip().lower() or "identity"
     if coding != "identity" and coding not in _OPENERS:
-        message = "The body's Content-Encoding is not supported. Send it plain, or as gzip or zstd."
+        message = "The body's Content-Encoding is not supported. Use gzip, zstd or no compression."
         raise GatewayError(ErrorCode.INVALID_REQUEST, message, status=415)
     if int(request.headers.get("content-length", 0)) > limit:
         raise _too_large(limit)
@@ -36,18 +36,18 @@ async def read_body(request: Request, limit: int) -> bytes:
         if size > limit:
             raise _too_large(limit)
     body = b"".join(chunks)
-    return body if coding == "identity" else await asyncio.to_thread(_unpacked, body, coding, limit)
+    return body if coding == "identity" else await asyncio.to_thread(_decompress, body, coding, limit)
 
 
-def _unpacked(body: bytes, coding: str, limit: int) -> bytes:
+def _decompress(body: bytes, coding: str, limit: int) -> bytes:
     try:
         with _OPENERS[coding](io.BytesIO(body)) as file:  # type: ignore[operator]
-            unpacked: bytes = file.read(limit + 1)
+            decompressed: bytes = file.read(limit + 1)
     except (OSError, EOFError, zlib.error, zstd.ZstdError):
-        raise invalid(None, f"The body is not valid {coding}, although its Content-Encoding says so.") from None
-    if len(unpacked) > limit:
+        raise invalid(None, f"The body is not valid {coding}. Check the Content-Encoding header.") from None
+    if len(decompressed) > limit:
         raise _too_large(limit)
-    return unpacked
+    return decompressed
 
 
 def _too_large(limit: int) -> GatewayError:

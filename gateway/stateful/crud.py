@@ -10,7 +10,7 @@ from gateway.core.errors import GatewayError, invalid, unsupported
 from gateway.core.ids import new_id
 from gateway.core.turn import UnsupportedField
 from gateway.protocols.base import Json
-from gateway.protocols.responses.decode_items import Items
+from gateway.protocols.responses.decode_items import DecodedItems
 from gateway.protocols.responses.stored_items import full_item, list_of
 from gateway.protocols.responses.wire import items as wire
 from gateway.stateful.background.jobs import found_response
@@ -115,7 +115,7 @@ def _checked(store: OwnerQueries, items: Sequence[wire.Item], limit: int) -> lis
     """An item that every later turn would refuse is refused now."""
     items = resolve_references(store, items, "items", limit)
     asides: list[UnsupportedField] = []
-    read = Items(items, asides, "items")
+    read = DecodedItems(items, asides, "items")
     for path, update in read.updates:
         if update.tools:
             raise unsupported(f"{path}.tools", "Tools cannot be changed by an item.")

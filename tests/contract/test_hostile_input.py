@@ -44,7 +44,7 @@ def test_calls_that_the_provider_gave_one_id_get_one_each(route):
     ("given", "span"), [((-5, 2), (0, 2)), ((-5, -2), (0, 0)), ((2, 99), (2, 4)), ((3, 1), (3, 3))]
 )
 def test_a_citation_stays_inside_the_text(given, span):
-    writer = ChatWriter("alias", include_usage=False, older_form=False)
+    writer = ChatWriter("alias", include_usage=False, legacy_functions=False)
     writer.write([d.TextDelta("snow"), d.Citation("https://example.com", "", *given), d.Finish(d.FinishReason.STOP)])
     (note,) = writer.collect()["choices"][0]["message"]["annotations"]
     assert (note["url_citation"]["start_index"], note["url_citation"]["end_index"]) == span

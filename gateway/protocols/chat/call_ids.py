@@ -1,12 +1,12 @@
-"""The id of a tool call, which is the one field that every Chat client sends back untouched.
+"""Packs reasoning state into the id of a tool call, the only field that every Chat client sends back unchanged.
 
-A call with no kept thought before it has the id that the provider's reader gave it. Any other has an envelope whose
+A call with no reasoning state before it keeps the id from the provider's reader. Any other id is an envelope whose
 origin is the letters `chat`, and whose payload is
 
-    zlib(MessagePack([the reader's id, place, [[place, thought's text, [state's origin, state's payload]], ...]]))
+    zlib(MessagePack([the reader's id, offset, [[offset, thought's text, [state's origin, state's payload]], ...]]))
 
-A place is the count of the characters of `content` that came before. The thought's text is here because a signature
-may cover it, and `reasoning_content` is no standard field. Clients save these ids, so this format must stay readable.
+An offset is the number of characters of `content` that came before. The thought's text is included because a signature
+may cover it, and `reasoning_content` is not a standard field. Clients save these ids, so the format must stay readable.
 """
 
 import msgspec
@@ -19,34 +19,34 @@ _ORIGIN = b"chat"
 
 
 class PackedThought(Struct, frozen=True, array_like=True):
-    place: int
+    offset: int
     text: str
     state: tuple[bytes, bytes]
 
 
 class PackedCallId(Struct, frozen=True, array_like=True):
     id: str
-    place: int
+    offset: int
     thoughts: list[PackedThought]
 
 
 _decoder = msgspec.msgpack.Decoder(PackedCallId)
 
 
-def pack(carried: PackedCallId) -> str:
-    if not carried.thoughts:
-        return carried.id
-    plain = msgspec.msgpack.encode(carried)
-    packed = compression.compress(plain)
-    return encode_call_id(ProviderState(_ORIGIN, packed))
+def pack(call: PackedCallId) -> str:
+    if not call.thoughts:
+        return call.id
+    encoded = msgspec.msgpack.encode(call)
+    compressed = compression.compress(encoded)
+    return encode_call_id(ProviderState(_ORIGIN, compressed))
 
 
 def unpack(call_id: str) -> PackedCallId | None:
     """None for an id that carries no thoughts, or that is damaged."""
-    sealed = decode_call_id(call_id)
-    if sealed is None or sealed.origin != _ORIGIN:
+    envelope = decode_call_id(call_id)
+    if envelope is None or envelope.origin != _ORIGIN:
         return None
     try:
-        return _decoder.decode(compression.decompress(sealed.payload))
+        return _decoder.decode(compression.decompress(envelope.payload))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None

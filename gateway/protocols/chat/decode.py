@@ -1,4 +1,4 @@
-"""From the body of `POST /chat/completions` to a `Turn`. What no route runs is set aside for admission."""
+"""Decodes the body of `POST /chat/completions` into a `Turn`. Unsupported fields are listed in it for admission."""
 
 from collections.abc import Iterator
 
@@ -21,8 +21,8 @@ from gateway.core.turn import (
     UnsupportedField,
 )
 from gateway.protocols.chat import wire
-from gateway.protocols.chat.decode_messages import Messages
-from gateway.protocols.chat.rules import NOT_STORED, OLDER_FUNCTIONS, PREDICTION
+from gateway.protocols.chat.decode_messages import MessageDecoder
+from gateway.protocols.chat.rules import LEGACY_FUNCTIONS, NOT_STORED, PREDICTION
 from gateway.protocols.chat.writer import ChatWriter
 from gateway.protocols.refusals import NO_LOGPROBS
 from gateway.protocols.strict import StrictDecoder, to_compact_json
@@ -39,16 +39,16 @@ _PATHS = {
     "max_output_tokens": "max_completion_tokens",
     "cache_key": "prompt_cache_key",
 }
-# Where a request says the same thing in another field, a refusal names that one.
-_OTHER_PATHS = {
+# If a request uses an alternative field for the same option, an error names the field that it used.
+_ALTERNATIVE_PATHS = {
     "max_tokens": {"max_output_tokens": "max_tokens"},
     "thinking": {"effort": "thinking"},
     "functions": {"tools": "functions", "choice": "function_call"},
 }
-_NO_SPEECH = "No route answers in speech. Ask for text alone."
+_NO_AUDIO_OUTPUT = "Audio output is not supported. Ask for text only."
 
-# Fields that no route runs: the rule that each is ignored under, or the reason that it is refused.
-_SET_ASIDE: dict[str, Rule | str] = {
+# Fields that no route supports, each with the rule under which it is ignored, or the reason why it is refused.
+_UNSUPPORTED_FIELDS: dict[str, Rule | str] = {
     "cache_control": rules.CACHE_HINT,
     "prompt_cache_options": rules.CACHE_HINT,
     "prompt_cache_retention": rules.CACHE_HINT,
@@ -57,9 +57,9 @@ _SET_ASIDE: dict[str, Rule | str] = {
     "store": NOT_STORED,
     "metadata": NOT_STORED,
     "prediction": PREDICTION,
-    "functions": OLDER_FUNCTIONS,
-    "audio": _NO_SPEECH,
-    "moderation": "No route runs OpenAI's moderation, and skipping a guard would be unsafe. Remove it.",
+    "functions": LEGACY_FUNCTIONS,
+    "audio": _NO_AUDIO_OUTPUT,
+    "moderation": "OpenAI's moderation is not supported, and ignoring it would be unsafe. Remove this field.",
 }
 
 
@@ -67,54 +67,54 @@ class DecodedChat(Struct, frozen=True):
     turn: Turn
     stream: bool
     include_usage: bool
-    older_form: bool
+    legacy_functions: bool
 
     def writer(self, alias: str, omitted: frozenset[str] = frozenset()) -> ChatWriter:
-        return ChatWriter(alias, include_usage=self.include_usage, older_form=self.older_form)
+        return ChatWriter(alias, include_usage=self.include_usage, legacy_functions=self.legacy_functions)
 
 
 def decode(body: bytes, ignored: frozenset[str]) -> DecodedChat:
-    request, asides = REQUEST.decode(body, ignored)
+    request, unsupported_fields = REQUEST.decode(body, ignored)
     if request.functions and request.tools:
-        raise invalid("functions", "Give `tools` or the older `functions`, and not both.")
-    asides += _asides(request)
+        raise invalid("functions", "Send either `tools` or the deprecated `functions`, not both.")
+    unsupported_fields += _find_unsupported_fields(request)
     paths = _PATHS
-    for name, others in _OTHER_PATHS.items():
+    for name, others in _ALTERNATIVE_PATHS.items():
         if getattr(request, name):
             paths = paths | others
     turn = Turn(
         model=request.model,
-        messages=Messages(asides).decode(request.messages),
-        tools=list(_tools(request, asides)),
+        messages=MessageDecoder(unsupported_fields).decode(request.messages),
+        tools=list(_tools(request, unsupported_fields)),
         choice=_choice(request),
         options=_options(request),
-        unsupported_fields=asides,
+        unsupported_fields=unsupported_fields,
         paths=paths,
     )
     include_usage = bool(request.stream_options and request.stream_options.include_usage)
     return DecodedChat(turn, bool(request.stream), include_usage, bool(request.functions))
 
 
-def _asides(request: wire.Request) -> Iterator[UnsupportedField]:
-    for name, verdict in _SET_ASIDE.items():
+def _find_unsupported_fields(request: wire.Request) -> Iterator[UnsupportedField]:
+    for name, rule_or_reason in _UNSUPPORTED_FIELDS.items():
         if getattr(request, name):
-            yield UnsupportedField(name, verdict)
+            yield UnsupportedField(name, rule_or_reason)
     if request.n and request.n > 1:
-        yield UnsupportedField("n", "A reply has one choice. Send a request for each.")
+        yield UnsupportedField("n", "Only n=1 is supported. Send a separate request for each choice.")
     if "audio" in (request.modalities or ()):
-        yield UnsupportedField("modalities", _NO_SPEECH)
+        yield UnsupportedField("modalities", _NO_AUDIO_OUTPUT)
     if request.stream_options and request.stream_options.include_obfuscation:
         yield UnsupportedField("stream_options.include_obfuscation", rules.STREAM_OPTIONS)
     if request.prompt_cache_options and request.prompt_cache_options.prewarm:
         yield UnsupportedField(
-            "prompt_cache_options.prewarm", "No route can fill its cache without answering. Remove it."
+            "prompt_cache_options.prewarm", "Prewarming the prompt cache is not supported. Remove this field."
         )
 
 
-def _tools(request: wire.Request, asides: list[UnsupportedField]) -> Iterator[Tool | HostedTool]:
+def _tools(request: wire.Request, unsupported_fields: list[UnsupportedField]) -> Iterator[Tool | HostedTool]:
     for index, tool in enumerate(request.tools or ()):
         if tool.cache_control:
-            asides.append(UnsupportedField(f"tools[{index}].cache_control", rules.CACHE_HINT))
+            unsupported_fields.append(UnsupportedField(f"tools[{index}].cache_control", rules.CACHE_HINT))
         if isinstance(tool, wire.FunctionTool):
             yield _function(tool.function, f"tools[{index}].function")
         else:
@@ -142,7 +142,7 @@ def _custom(custom: wire.Custom, path: str) -> Tool:
 
 def _choice(request: wire.Request) -> ToolChoice:
     if request.tool_choice and request.function_call:
-        raise invalid("function_call", "Give `tool_choice` or the older `function_call`, and not both.")
+        raise invalid("function_call", "Send either `tool_choice` or the deprecated `function_call`, not both.")
     choice = request.tool_choice or request.function_call or "auto"
     if isinstance(choice, str):
         return ToolChoice(choice)
@@ -171,7 +171,7 @@ def _options(request: wire.Request) -> Options:
         parallel_calls=False if request.functions else request.parallel_tool_calls,
         effort=effort,
         thinking_budget=budget,
-        # Chat has no field that asks to see the reasoning, so asking for reasoning does.
+        # Chat has no field to request the reasoning text, so it is returned whenever reasoning is requested.
         reasoning_summary="auto" if budget or effort not in (None, "none") else None,
         verbosity=request.verbosity,
         stop=tuple(dict.fromkeys(filter(None, stops))) or None,
@@ -186,25 +186,27 @@ def _options(request: wire.Request) -> Options:
 
 
 def _thinking(request: wire.Request) -> tuple[str | None, int | None]:
-    """The effort and the budget."""
+    """The reasoning effort and the thinking budget in tokens."""
     effort, thinking = (request.reasoning_effort or "").strip().lower() or None, request.thinking
     if thinking is None:
         return effort, None
-    off = thinking.type == "disabled"
-    if effort and off != (effort == "none"):
+    disabled = thinking.type == "disabled"
+    if effort and disabled != (effort == "none"):
         raise invalid("thinking.type", "It contradicts `reasoning_effort`. Remove one of the two.")
-    if off:
+    if disabled:
         return "none", None
     return effort or (None if thinking.budget_tokens else "medium"), thinking.budget_tokens
 
 
 def _output_format(request: wire.Request) -> OutputFormat | None:
     match request.response_format:
-        case wire.JsonSchemaFormat(json_schema=asked):
+        case wire.JsonSchemaFormat(json_schema=json_schema):
             schema = (
-                None if asked.schema is None else to_compact_json(asked.schema, "response_format.json_schema.schema")
+                None
+                if json_schema.schema is None
+                else to_compact_json(json_schema.schema, "response_format.json_schema.schema")
             )
-            return OutputFormat(schema, asked.name or "output", asked.description, asked.strict)
+            return OutputFormat(schema, json_schema.name or "output", json_schema.description, json_schema.strict)
         case wire.JsonObjectFormat():
             return OutputFormat()
     return None

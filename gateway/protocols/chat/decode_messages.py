@@ -1,4 +1,4 @@
-"""`messages`, as the messages of a `Turn`."""
+"""Converts Chat `messages` to the messages of a `Turn`."""
 
 from collections.abc import Iterator, Sequence
 
@@ -21,18 +21,18 @@ from gateway.protocols.chat import wire
 from gateway.protocols.chat.call_ids import PackedCallId, unpack
 
 
-class Messages:
-    def __init__(self, asides: list[UnsupportedField]) -> None:
-        self._asides = asides
-        self._own_ids: dict[str, str] = {}  # By the id that the client has, the one that the provider's reader gave.
-        self._older_call: str | None = None  # The id that we gave to the last `function_call`, which has none.
+class MessageDecoder:
+    def __init__(self, unsupported_fields: list[UnsupportedField]) -> None:
+        self._unsupported_fields = unsupported_fields
+        self._unpacked_ids: dict[str, str] = {}  # Maps a packed call id to the id inside it.
+        self._legacy_call_id: str | None = None  # The id generated for the last `function_call`, which has none.
 
     def decode(self, messages: list[wire.Message]) -> list[Message]:
         decoded = []
         for index, message in enumerate(messages):
             path = f"messages[{index}]"
             if message.cache_control:
-                self._asides.append(UnsupportedField(f"{path}.cache_control", rules.CACHE_HINT))
+                self._unsupported_fields.append(UnsupportedField(f"{path}.cache_control", rules.CACHE_HINT))
             role, parts = self._read(message, index, path)
             decoded.append(Message(role, parts, path, None if role == "tool" else message.name or None))
         return decoded
@@ -41,46 +41,57 @@ class Messages:
         content = self._content(message.content, f"{path}.content")
         match message:
             case wire.AssistantMessage():
-                return "assistant", self._spoken(message, content, index, path)
+                return "assistant", self._assistant_parts(message, content, index, path)
             case wire.ToolMessage(tool_call_id=call_id):
                 return "tool", [
-                    ToolResult(self._own_ids.get(call_id, call_id), content, message.name, None, "tool_call_id")
+                    ToolResult(self._unpacked_ids.get(call_id, call_id), content, message.name, None, "tool_call_id")
                 ]
             case wire.FunctionMessage():
-                return "tool", [ToolResult(self._older_call, content, message.name)]
+                return "tool", [ToolResult(self._legacy_call_id, content, message.name)]
         return "user" if isinstance(message, wire.UserMessage) else "system", [*content]
 
-    def _spoken(self, message: wire.AssistantMessage, content: list[Text | Media], index: int, path: str) -> list[Part]:
+    def _assistant_parts(
+        self, message: wire.AssistantMessage, content: list[Text | Media], index: int, path: str
+    ) -> list[Part]:
         if message.audio:
-            self._asides.append(
-                UnsupportedField(f"{path}.audio", "Spoken replies are kept at OpenAI. Send the transcript.")
+            self._unsupported_fields.append(
+                UnsupportedField(f"{path}.audio", "Earlier audio replies are stored at OpenAI. Send the transcript.")
             )
         texts = [part for part in content if isinstance(part, Text)]
         if message.refusal:
             texts.append(Text(message.refusal))
-        calls = [self._call(call, f"{path}.tool_calls[{at}]") for at, call in enumerate(message.tool_calls or ())]
-        if use := message.function_call:
-            self._older_call = f"call_{index}"
-            calls.append((ToolCall(CallKind.FUNCTION, self._older_call, use.name, use.arguments or ""), None))
-        if any(carried for _, carried in calls):
-            # The ids hold the thoughts themselves, of which `reasoning_content` is a copy.
-            return list(_in_place("".join([part.text for part in texts]), calls))
+        calls = [
+            self._call(call, f"{path}.tool_calls[{position}]") for position, call in enumerate(message.tool_calls or ())
+        ]
+        if function_call := message.function_call:
+            self._legacy_call_id = f"call_{index}"
+            calls.append(
+                (
+                    ToolCall(
+                        CallKind.FUNCTION, self._legacy_call_id, function_call.name, function_call.arguments or ""
+                    ),
+                    None,
+                )
+            )
+        if any(packed for _, packed in calls):
+            # The call ids contain the reasoning, so `reasoning_content` is only a copy.
+            return list(_in_original_order("".join([part.text for part in texts]), calls))
         thought = message.reasoning_content or message.reasoning
         return [*([Thought(thought)] if thought else ()), *texts, *(call for call, _ in calls)]
 
     def _call(self, call: wire.FunctionCall | wire.CustomCall, path: str) -> tuple[ToolCall, PackedCallId | None]:
         if call.cache_control:
-            self._asides.append(UnsupportedField(f"{path}.cache_control", rules.CACHE_HINT))
+            self._unsupported_fields.append(UnsupportedField(f"{path}.cache_control", rules.CACHE_HINT))
         if call.extra_content:
-            self._asides.append(UnsupportedField(f"{path}.extra_content", rules.FOREIGN_STATE))
+            self._unsupported_fields.append(UnsupportedField(f"{path}.extra_content", rules.FOREIGN_STATE))
         call_id = call.id
-        if carried := unpack(call_id):
-            call_id = self._own_ids[call.id] = carried.id
+        if packed := unpack(call_id):
+            call_id = self._unpacked_ids[call.id] = packed.id
         if isinstance(call, wire.FunctionCall):
             kind, name, arguments = CallKind.FUNCTION, call.function.name, call.function.arguments
         else:
             kind, name, arguments = CallKind.FREEFORM, call.custom.name, call.custom.input
-        return ToolCall(kind, call_id, name, arguments or "", None, decode_call_id(call_id)), carried
+        return ToolCall(kind, call_id, name, arguments or "", None, decode_call_id(call_id)), packed
 
     def _content(self, content: str | Sequence[wire.Part] | None, parent: str) -> list[Text | Media]:
         if isinstance(content, str):
@@ -88,25 +99,27 @@ class Messages:
         decoded = []
         for index, part in enumerate(content or ()):
             if part.cache_control or part.prompt_cache_breakpoint:
-                self._asides.append(UnsupportedField(f"{parent}[{index}]", rules.CACHE_HINT))
+                self._unsupported_fields.append(UnsupportedField(f"{parent}[{index}]", rules.CACHE_HINT))
             decoded.append(_part(part, f"{parent}[{index}]"))
         return decoded
 
 
-def _in_place(text: str, calls: list[tuple[ToolCall, PackedCallId | None]]) -> Iterator[Part]:
+def _in_original_order(text: str, calls: list[tuple[ToolCall, PackedCallId | None]]) -> Iterator[Part]:
     """A reply's parts in the order in which the model wrote them."""
-    placed: list[tuple[int, Part]] = []
-    for call, carried in calls:
-        if carried:
-            placed += [(kept.place, Thought(kept.text, ProviderState(*kept.state))) for kept in carried.thoughts]
-        placed.append((carried.place if carried else len(text), call))
+    positioned: list[tuple[int, Part]] = []
+    for call, packed in calls:
+        if packed:
+            positioned += [
+                (thought.offset, Thought(thought.text, ProviderState(*thought.state))) for thought in packed.thoughts
+            ]
+        positioned.append((packed.offset if packed else len(text), call))
     # The client may have edited the text. Whatever is left of it comes before the last call.
-    placed[-1] = (len(text), placed[-1][1])
-    told = 0
-    for place, part in placed:
-        if told < place and told < len(text):
-            yield Text(text[told:place])
-            told = place
+    positioned[-1] = (len(text), positioned[-1][1])
+    emitted = 0
+    for offset, part in positioned:
+        if emitted < offset and emitted < len(text):
+            yield Text(text[emitted:offset])
+            emitted = offset
         yield part
 
 
@@ -124,9 +137,9 @@ def _part(part: wire.Part, path: str) -> Text | Media:
 
 def _document(file: wire.File, path: str) -> Media:
     if bool(file.file_data) == bool(file.file_id):
-        raise invalid(path, "Give exactly one of file_data and file_id.")
+        raise invalid(path, "Send exactly one of file_data and file_id.")
     if not (data := file.file_data):
         return Media("document", f"{path}.file_id", file_id=file.file_id, filename=file.filename)
-    # Bare base64 has no type, so the file's name tells it.
+    # Bare base64 has no type, so the type is taken from the file name.
     url = data if data.startswith(("data:", "http://", "https://")) else f"data:;base64,{data}"
     return Media("document", f"{path}.file_data", url, filename=file.filename)

@@ -69,11 +69,11 @@ class AudioPart(BasePart, kw_only=True, tag="input_audio"):
 Part = TextPart | RefusalPart | ImagePart | FilePart | AudioPart
 
 
-# Past calls. The SDK's helpers add `index`, `parsed` and `parsed_arguments` to the replies that clients send back.
+# Earlier tool calls. The SDK's helpers add `index`, `parsed` and `parsed_arguments` to replies that clients resend.
 
 
 class FunctionUse(StrictStruct, kw_only=True):
-    name: str  # A model may make up a name of any length, and it must be accepted back.
+    name: str  # A model may invent a name of any length, and it must be accepted back.
     arguments: str | None = None
     parsed_arguments: Any = None
 
@@ -122,7 +122,7 @@ class AssistantMessage(BaseMessage, kw_only=True, tag="assistant"):
     content: str | list[TextPart | RefusalPart] | None = None
     refusal: str | None = None
     reasoning_content: str | None = None
-    reasoning: str | None = None  # The same, as other servers name it.
+    reasoning: str | None = None  # Other servers' name for `reasoning_content`.
     tool_calls: list[FunctionCall | CustomCall] | None = None
     function_call: FunctionUse | None = None
     annotations: list[Data] | None = None
@@ -178,7 +178,7 @@ class CustomTool(Cacheable, kw_only=True, tag="custom"):
     custom: Custom
 
 
-# A tool is chosen in the shape in which it is declared, and only its name counts.
+# `tool_choice` has the same shape as a tool's declaration, but only the name is used.
 Tool = FunctionTool | CustomTool
 
 

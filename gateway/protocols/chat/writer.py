@@ -1,4 +1,4 @@
-"""From deltas to the chunks of a chat completion. A plain reply is made of the pieces that the chunks carried."""
+"""Converts deltas to chat completion chunks. A non-streaming reply is built from the same pieces as the chunks."""
 
 import os
 import time
@@ -9,33 +9,35 @@ import msgspec
 from gateway.core import delta as d
 from gateway.protocols.base import Json
 from gateway.protocols.chat.call_ids import PackedCallId, PackedThought, pack
-from gateway.protocols.chat.calls import Calls
+from gateway.protocols.chat.calls import ToolCallWriter
 
-# Two events that are no JSON on the wire. They are known by their identity.
+# Markers for two stream lines that are not JSON. They are recognised by `id()`.
 _DONE: Json = {}
 _HEARTBEAT: Json = {}
 _LINES = {id(_DONE): b"data: [DONE]\n\n", id(_HEARTBEAT): b": keep-alive\n\n"}
-_BREAK = "\n\n"
+_SEPARATOR = "\n\n"
 
 _encode = msgspec.json.Encoder().encode
 
 
 class ChatWriter:
-    def __init__(self, alias: str, *, include_usage: bool, older_form: bool) -> None:
-        self._head = {"id": f"chatcmpl-{os.urandom(16).hex()}", "created": int(time.time()), "model": alias}
-        self._envelope: Json = {**self._head, "object": "chat.completion.chunk"}
+    def __init__(self, alias: str, *, include_usage: bool, legacy_functions: bool) -> None:
+        self._common_fields = {"id": f"chatcmpl-{os.urandom(16).hex()}", "created": int(time.time()), "model": alias}
+        self._chunk_fields: Json = {**self._common_fields, "object": "chat.completion.chunk"}
         if include_usage:
-            self._envelope["usage"] = None
+            self._chunk_fields["usage"] = None
         self._include_usage = include_usage
         self._ready: list[Json] = []
         self._pieces: dict[str, list[str]] = {"content": [], "refusal": [], "reasoning_content": []}
-        self._calls = Calls(older_form=older_form)
-        self._length = 0  # Of `content`.
-        self._break_due = False
-        self._breaks: list[int] = []  # Where, in the model's own text, one message ends and the next begins.
+        self._calls = ToolCallWriter(legacy_functions=legacy_functions)
+        self._length = 0  # The length of `content` so far.
+        self._needs_separator = False
+        self._message_boundaries: list[
+            int
+        ] = []  # Where, in the model's own text, one message ends and the next begins.
         self._citations: list[d.Citation] = []
-        self._thought: list[str] = []  # The one under way.
-        self._kept: list[PackedThought] = []  # They ride in the id of the next call.
+        self._thought: list[str] = []  # The pieces of the current thought.
+        self._thoughts_to_pack: list[PackedThought] = []  # They are packed into the id of the next call.
         self._usage: d.Usage | None = None
         self._finish_reason: str | None = None
 
@@ -55,12 +57,12 @@ class ChatWriter:
         return b"".join([b"data: %b\n\n" % _encode(event) if event else _LINES[id(event)] for event in events])
 
     def collect(self) -> Json:
-        said = {field: "".join(pieces) for field, pieces in self._pieces.items() if pieces}
-        message = {"role": "assistant", "content": None, "refusal": None, **said, **self._calls.fields()}
+        texts = {field: "".join(pieces) for field, pieces in self._pieces.items() if pieces}
+        message = {"role": "assistant", "content": None, "refusal": None, **texts, **self._calls.fields()}
         if annotations := self._annotations():
             message["annotations"] = annotations
         choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": self._finish_reason}
-        return {**self._head, "object": "chat.completion", "choices": [choice], "usage": _usage(self._usage)}
+        return {**self._common_fields, "object": "chat.completion", "choices": [choice], "usage": _usage(self._usage)}
 
     def _write(self, delta: d.Delta) -> None:
         match delta:
@@ -69,21 +71,23 @@ class ChatWriter:
             case d.ThoughtDelta(text) if text:
                 follows_another = self._pieces["reasoning_content"] and not self._thought
                 self._thought.append(text)
-                self._say("reasoning_content", _BREAK + text if follows_another else text)
+                self._emit_text("reasoning_content", _SEPARATOR + text if follows_another else text)
             case d.ArgumentsDelta(index, fragment):
                 self._ready += map(self._chunk, self._calls.extend(index, fragment))
             case d.RefusalDelta(text) if text:
-                self._say("refusal", text)
+                self._emit_text("refusal", text)
             case d.NewMessage() | d.HostedToolStart():
-                self._break_due, self._thought = self._length > 0, []
+                self._needs_separator, self._thought = self._length > 0, []
             case d.Citation():
                 self._citations.append(delta)
             case d.StateDelta(state):
-                self._kept.append(PackedThought(self._length, "".join(self._thought), (state.origin, state.payload)))
+                self._thoughts_to_pack.append(
+                    PackedThought(self._length, "".join(self._thought), (state.origin, state.payload))
+                )
                 self._thought = []
             case d.CallStart(index, call_id, name, kind):
-                self._calls.start(index, pack(PackedCallId(call_id, self._length, self._kept)), name, kind)
-                self._kept, self._thought = [], []
+                self._calls.start(index, pack(PackedCallId(call_id, self._length, self._thoughts_to_pack)), name, kind)
+                self._thoughts_to_pack, self._thought = [], []
             case d.CallEnd(index):
                 self._ready += map(self._chunk, self._calls.end(index))
             case d.Usage():
@@ -94,34 +98,34 @@ class ChatWriter:
                 self._ready.append(error.body())
 
     def _text(self, text: str) -> None:
-        if self._break_due:
-            self._breaks.append(self._length - len(_BREAK) * len(self._breaks))
-            self._break_due, text = False, _BREAK + text
+        if self._needs_separator:
+            self._message_boundaries.append(self._length - len(_SEPARATOR) * len(self._message_boundaries))
+            self._needs_separator, text = False, _SEPARATOR + text
         self._thought.clear()
         self._length += len(text)
-        self._say("content", text)
+        self._emit_text("content", text)
 
-    def _say(self, field: str, text: str) -> None:
+    def _emit_text(self, field: str, text: str) -> None:
         self._pieces[field].append(text)
         self._ready.append(self._chunk({field: text}))
 
     def _finish(self, reason: d.FinishReason) -> None:
         if not (self._length or self._pieces["refusal"] or self._calls.fields()):
-            self._say("content", "")  # Clients expect a string where there is nothing else.
-        # They go in one chunk, because the SDK's stream helper cannot join two such lists.
+            self._emit_text("content", "")  # Clients expect a string in an otherwise empty reply.
+        # All annotations go in one chunk, because the SDK's stream helper cannot join two such lists.
         if annotations := self._annotations():
             self._ready.append(self._chunk({"annotations": annotations}))
         self._finish_reason = self._calls.finish_reason if reason is d.FinishReason.STOP else reason.value
         self._ready.append(self._chunk({}, self._finish_reason))
         if self._include_usage and self._usage:
-            self._ready.append({**self._envelope, "choices": [], "usage": _usage(self._usage)})
+            self._ready.append({**self._chunk_fields, "choices": [], "usage": _usage(self._usage)})
         self._ready.append(_DONE)
 
     def _annotations(self) -> list[Json]:
         annotations = []
         for citation in self._citations:
-            start = max(citation.start, 0) + len(_BREAK) * bisect_right(self._breaks, citation.start)
-            end = citation.end + len(_BREAK) * bisect_left(self._breaks, citation.end)
+            start = max(citation.start, 0) + len(_SEPARATOR) * bisect_right(self._message_boundaries, citation.start)
+            end = citation.end + len(_SEPARATOR) * bisect_left(self._message_boundaries, citation.end)
             if start <= self._length:
                 span = {"start_index": start, "end_index": min(max(start, end), self._length)}
                 cited = {"url": citation.url, "title": citation.title, **span}
@@ -129,7 +133,7 @@ class ChatWriter:
         return annotations
 
     def _chunk(self, delta: Json, finish_reason: str | None = None) -> Json:
-        return {**self._envelope, "choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]}
+        return {**self._chunk_fields, "choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]}
 
 
 def _usage(usage: d.Usage | None) -> Json | None:

@@ -1,1 +1,1 @@
-"""The Responses API: `wire` says what a request may hold, `decode` reads it, `writer` answers, `order` keeps order."""
+"""The Responses API: `wire` defines requests, `decode` reads them, `writer` writes events, `order` checks them."""

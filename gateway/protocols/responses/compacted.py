@@ -6,18 +6,18 @@ from gateway.protocols.responses.writer import ResponseWriter
 
 
 class CompactionWriter(ResponseWriter):
-    """`standing` are the items that the summary does not replace."""
+    """`kept_items` are the items that the summary does not replace."""
 
-    def __init__(self, standing: list[Json]) -> None:
+    def __init__(self, kept_items: list[Json]) -> None:
         super().__init__({})
-        self._standing = standing
+        self._kept_items = kept_items
 
     def collect(self) -> Json:
         response = super().collect()
         return {
-            "id": new_id("cmp"),  # Not that of a response, since it cannot be fetched or continued.
+            "id": new_id("cmp"),  # Not a response id, because it cannot be retrieved or continued.
             "object": "response.compaction",
             "created_at": response["completed_at"],
-            "output": self._standing + response["output"],
+            "output": self._kept_items + response["output"],
             "usage": response["usage"],
         }

@@ -1,4 +1,4 @@
-"""From the body of `POST /responses` to a `Turn`. What no route runs is set aside for admission, and not lost."""
+"""Decodes the body of `POST /responses` into a `Turn`. Unsupported fields are listed in it for admission to handle."""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,7 +11,7 @@ from gateway.core.ids import new_id
 from gateway.core.rules import Rule
 from gateway.core.turn import Message, Options, OutputFormat, Text, Turn, UnsupportedField
 from gateway.protocols.refusals import NO_LOGPROBS
-from gateway.protocols.responses.decode_items import Items
+from gateway.protocols.responses.decode_items import DecodedItems
 from gateway.protocols.responses.decode_tools import decode_choice, decode_tools
 from gateway.protocols.responses.echo import echo
 from gateway.protocols.responses.request_decoder import RequestDecoder
@@ -35,8 +35,8 @@ _PATHS = {
     "cache_key": "prompt_cache_key",
 }
 
-# Fields that no route runs: the rule that each is ignored under, or the reason that it is refused.
-_SET_ASIDE: dict[str, Rule | str] = {
+# Fields that no route supports, each with the rule under which it is ignored, or the reason why it is refused.
+_UNSUPPORTED_FIELDS: dict[str, Rule | str] = {
     "client_metadata": rules.CLIENT_METADATA,
     "access_programs": rules.OPENAI_ACCOUNT,
     "storage_routing": rules.OPENAI_ACCOUNT,
@@ -47,13 +47,13 @@ _SET_ASIDE: dict[str, Rule | str] = {
     "image": rules.MEDIA_DETAIL,
     "top_logprobs": NO_LOGPROBS,
     "background_options": rules.SERVICE_TIER,
-    "prompt": "Prompt templates are kept at OpenAI. Send the text as `instructions`.",
-    "moderation": "No route runs OpenAI's moderation, and skipping a guard would be unsafe. Remove it.",
+    "prompt": "Prompt templates are stored at OpenAI and are not available here. Send the text as `instructions`.",
+    "moderation": "OpenAI's moderation is not supported, and ignoring it would be unsafe. Remove this field.",
 }
 
 
 class ResponsesRequest(Struct, frozen=True):
-    """Its `turn` holds only what the body says. If it `recalls`, the whole turn is `turn_after` the stored items."""
+    """A decoded request. `turn` holds only the body's content. If `needs_history`, use `with_history` instead."""
 
     request: Request
     turn: Turn
@@ -73,8 +73,8 @@ class ResponsesRequest(Struct, frozen=True):
         return ResponseWriter(echo(self.request, self.id, alias, omitted))
 
     def with_history(self, history: Sequence[Item], inputs: Sequence[Item]) -> Turn:
-        """`inputs` are the items of `input`, with no reference left among them."""
-        return _turn(self.request, [*self.ignored_fields], history, inputs)[0]
+        """The turn with its stored history. `inputs` are the items of `input`, with all references resolved."""
+        return _build_turn(self.request, [*self.ignored_fields], history, inputs)[0]
 
 
 class CompactionRequest(ResponsesRequest, frozen=True):
@@ -86,51 +86,58 @@ class CompactionRequest(ResponsesRequest, frozen=True):
 
 
 def decode(body: bytes, ignored: frozenset[str]) -> ResponsesRequest:
-    return _decoded(*REQUEST.decode(body, ignored))
+    return _build_request(*REQUEST.decode(body, ignored))
 
 
 def decode_frame(frame: bytes, ignored: frozenset[str]) -> ResponsesRequest:
-    request, declared = _FRAME.decode(frame, ignored)
+    request, ignored_fields = _FRAME.decode(frame, ignored)
     if request.background:
-        raise invalid("background", "A WebSocket runs no background jobs. Use POST /responses.")
+        raise invalid("background", "Background responses are not supported on a WebSocket. Use POST /responses.")
     request.stream = True
-    return _decoded(request, declared)
+    return _build_request(request, ignored_fields)
 
 
 def decode_compaction(body: bytes, ignored: frozenset[str]) -> CompactionRequest:
-    request, declared = REQUEST.decode(body, ignored)
+    request, ignored_fields = REQUEST.decode(body, ignored)
     if not request.model:
         raise invalid("model", "This field is required.")
     for name in ("stream", "store", "background", "context_management"):
         if getattr(request, name):
-            raise invalid(name, "A compaction is one plain reply, and is not stored. Leave this field out.")
-    return CompactionRequest(*astuple(_decoded(request, declared)))
+            raise invalid(
+                name, "/responses/compact gives one reply, which is not streamed or stored. Remove this field."
+            )
+    return CompactionRequest(*astuple(_build_request(request, ignored_fields)))
 
 
 def is_warm_up(request: Request) -> bool:
     return isinstance(request, SocketRequest) and request.generate is False
 
 
-def _decoded(request: Request, declared: list[UnsupportedField]) -> ResponsesRequest:
+def _build_request(request: Request, ignored_fields: list[UnsupportedField]) -> ResponsesRequest:
     continues = bool(request.previous_response_id or request.conversation)
     if request.input in (None, []) and not (request.instructions or request.prompt or continues or is_warm_up(request)):
         raise invalid("input", "This field is required, and may not be empty.")
     if request.conversation and request.previous_response_id:
-        raise invalid("conversation", "Give either this or previous_response_id.")
+        raise invalid("conversation", "Send either conversation or previous_response_id, not both.")
     if request.store is False and (request.conversation or request.background):
-        raise invalid("store", "A conversation and a background job are both stored. Leave this field out.")
-    turn, refers = _turn(request, [*declared], (), request.input if isinstance(request.input, list) else ())
-    return ResponsesRequest(request, turn, declared, continues or refers, new_id("resp"))
+        raise invalid("store", "It cannot be false with conversation or background, which need storage. Remove it.")
+    turn, has_references = _build_turn(
+        request, [*ignored_fields], (), request.input if isinstance(request.input, list) else ()
+    )
+    return ResponsesRequest(request, turn, ignored_fields, continues or has_references, new_id("resp"))
 
 
-def _turn(
-    request: Request, asides: list[UnsupportedField], history: Sequence[Item], inputs: Sequence[Item]
+def _build_turn(
+    request: Request, unsupported_fields: list[UnsupportedField], history: Sequence[Item], inputs: Sequence[Item]
 ) -> tuple[Turn, bool]:
-    asides += _asides(request)
-    tools = list(decode_tools(request.tools or [], "tools", asides))
+    unsupported_fields += _find_unsupported_fields(request)
+    tools = list(decode_tools(request.tools or [], "tools", unsupported_fields))
     messages = [Message("system", [Text(request.instructions)], "instructions")] if request.instructions else []
-    past, items = Items(history, asides, "history"), Items(inputs, asides)
-    messages += past.messages
+    history_items, items = (
+        DecodedItems(history, unsupported_fields, "history"),
+        DecodedItems(inputs, unsupported_fields),
+    )
+    messages += history_items.messages
     if isinstance(request.input, str):
         messages.append(Message("user", [Text(request.input)], "input"))
     else:
@@ -138,20 +145,20 @@ def _turn(
     turn = Turn(
         model=request.model,
         messages=messages,
-        tools=tools + past.tools + items.tools,
+        tools=tools + history_items.tools + items.tools,
         choice=decode_choice(request.tool_choice),
-        options=_options(request, past.updates + items.updates, asides),
+        options=_options(request, history_items.updates + items.updates, unsupported_fields),
         compact=items.compact,
-        unsupported_fields=asides,
+        unsupported_fields=unsupported_fields,
         paths=_PATHS,
     )
-    return turn, items.refers
+    return turn, items.has_references
 
 
-def _asides(request: Request) -> Iterator[UnsupportedField]:
-    for name, verdict in _SET_ASIDE.items():
+def _find_unsupported_fields(request: Request) -> Iterator[UnsupportedField]:
+    for name, rule_or_reason in _UNSUPPORTED_FIELDS.items():
         if getattr(request, name):
-            yield UnsupportedField(name, verdict)
+            yield UnsupportedField(name, rule_or_reason)
     if request.storage_routing and request.store is not False:
         yield UnsupportedField(
             "storage_routing",
@@ -159,7 +166,7 @@ def _asides(request: Request) -> Iterator[UnsupportedField]:
         )
     if request.prompt_cache_options and request.prompt_cache_options.prewarm:
         yield UnsupportedField(
-            "prompt_cache_options.prewarm", "No route can fill its cache without answering. Remove it."
+            "prompt_cache_options.prewarm", "Prewarming the prompt cache is not supported. Remove this field."
         )
     for index, name in enumerate(request.include or ()):
         if name == "message.output_text.logprobs":
@@ -173,21 +180,21 @@ def _asides(request: Request) -> Iterator[UnsupportedField]:
 
 
 def _options(
-    request: Request, updates: list[tuple[str, ConfigurationUpdate]], asides: list[UnsupportedField]
+    request: Request, updates: list[tuple[str, ConfigurationUpdate]], unsupported_fields: list[UnsupportedField]
 ) -> Options:
     effort = summary = verbosity = output_format = None
-    # A `configuration_update` item changes the request's own settings from its place on, so the last word stands.
+    # A `configuration_update` item overrides the request's settings, and a later item overrides an earlier one.
     sources: list[tuple[str, Request | ConfigurationUpdate]] = [("", request)]
-    for path, said in sources + [(f"{path}.", update) for path, update in updates]:
-        if said is not request and said.tools:
-            asides.append(
+    for path, source in sources + [(f"{path}.", update) for path, update in updates]:
+        if source is not request and source.tools:
+            unsupported_fields.append(
                 UnsupportedField(f"{path}tools", "Tools cannot be changed by an item. Send the new list as `tools`.")
             )
-        if reasoning := said.reasoning:
-            asides += _reasoning_asides(reasoning, f"{path}reasoning")
+        if reasoning := source.reasoning:
+            unsupported_fields += _unsupported_reasoning_fields(reasoning, f"{path}reasoning")
             effort = effort if reasoning.effort is None else str(reasoning.effort)[:32].strip().lower()
             summary = reasoning.summary or reasoning.generate_summary or summary
-        if text := said.text:
+        if text := source.text:
             verbosity = text.verbosity or verbosity
             output_format = _output_format(text, f"{path}text") if text.format else output_format
     return Options(
@@ -208,7 +215,7 @@ def _options(
     )
 
 
-def _reasoning_asides(reasoning: ReasoningOptions, path: str) -> Iterator[UnsupportedField]:
+def _unsupported_reasoning_fields(reasoning: ReasoningOptions, path: str) -> Iterator[UnsupportedField]:
     if reasoning.context not in (None, "auto"):
         yield UnsupportedField(f"{path}.context", rules.REASONING_CONTEXT)
     if reasoning.mode not in (None, "standard"):

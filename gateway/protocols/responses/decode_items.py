@@ -1,4 +1,4 @@
-"""The items of `input`, as the messages of a `Turn`."""
+"""Converts the items of `input` to the messages of a `Turn`."""
 
 from collections.abc import Sequence
 
@@ -30,23 +30,27 @@ from gateway.protocols.responses.wire import items as wire
 from gateway.protocols.strict import to_compact_json
 
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system", "developer": "system"}
-_LABELS = frozenset({"type", "id", "call_id", "container_id", "caller", *wire.BaseItem.__struct_fields__}) - {"status"}
+_METADATA_FIELDS = frozenset({"type", "id", "call_id", "container_id", "caller", *wire.BaseItem.__struct_fields__}) - {
+    "status"
+}
 
 
-class Items:
-    """What a list of items says: mostly messages, but also tools, options and a request to compact."""
+class DecodedItems:
+    """The content of a list of items: mostly messages, but also tools, options and a request to compact."""
 
-    def __init__(self, items: Sequence[wire.Item], asides: list[UnsupportedField], parent: str = "input") -> None:
+    def __init__(
+        self, items: Sequence[wire.Item], unsupported_fields: list[UnsupportedField], parent: str = "input"
+    ) -> None:
         self.messages: list[Message] = []
         self.tools: list[Tool | HostedTool] = []
         self.updates: list[tuple[str, wire.ConfigurationUpdate]] = []
         self.compact = False
-        self.refers = False  # To stored items, which are still to be put in their places.
-        self._asides = asides
+        self.has_references = False  # References to stored items, which the caller must still resolve.
+        self._unsupported_fields = unsupported_fields
         for index, item in enumerate(items):
             path = f"{parent}[{index}]"
-            if said := self._read(item, path):
-                self.messages.append(Message(*said, path))
+            if role_and_parts := self._read(item, path):
+                self.messages.append(Message(*role_and_parts, path))
             elif isinstance(item, wire.CompactionTrigger):
                 if index < len(items) - 1:
                     raise invalid(path, "A compaction_trigger must be the last item.")
@@ -54,7 +58,7 @@ class Items:
 
     def _read(self, item: wire.Item, path: str) -> tuple[Role, list[Part]] | None:
         if isinstance(item, wire.BaseItem) and item.internal_chat_message_metadata_passthrough:
-            self._asides.append(UnsupportedField(path, rules.CLIENT_METADATA))
+            self._unsupported_fields.append(UnsupportedField(path, rules.CLIENT_METADATA))
         match item:
             case wire.FunctionCall():
                 state = decode_call_id(item.call_id)
@@ -84,7 +88,7 @@ class Items:
                 state = decode_call_id(call_id)
                 return "assistant", [ToolCall(CallKind.SEARCH, call_id, SEARCH_NAME, arguments.decode(), None, state)]
             case wire.ToolSearchOutput():
-                tools = list(decode_tools(item.tools, f"{path}.tools", self._asides, found=True))
+                tools = list(decode_tools(item.tools, f"{path}.tools", self._unsupported_fields, discovered=True))
                 self.tools += (tool for tool in tools if isinstance(tool, HostedTool))
                 found = [tool for tool in tools if isinstance(tool, Tool)]
                 return "tool", [
@@ -96,19 +100,19 @@ class Items:
             case wire.Compaction():
                 return "user", [_summary(item.encrypted_content or "")]
             case wire.HostedCall():
-                return "assistant", [HostedToolRun(item.type, _retold(item, path))]
+                return "assistant", [HostedToolRun(item.type, _item_as_text(item, path))]
             case wire.ContextItem():
-                self._asides.append(UnsupportedField(path, rules.ITEM_AS_TEXT))
-                return "user", [Text(f"[{_retold(item, path)}]")]
+                self._unsupported_fields.append(UnsupportedField(path, rules.ITEM_AS_TEXT))
+                return "user", [Text(f"[{_item_as_text(item, path)}]")]
             case wire.AdditionalTools():
-                self.tools += decode_tools(item.tools, f"{path}.tools", self._asides)
+                self.tools += decode_tools(item.tools, f"{path}.tools", self._unsupported_fields)
             case wire.ConfigurationUpdate():
                 self.updates.append((path, item))
             case wire.ItemReference():
-                self.refers = True
+                self.has_references = True
             case wire.OpenAIOnlyItem():
-                self._asides.append(
-                    UnsupportedField(path, f"No route takes a {item.type} item. Remove it from the history.")
+                self._unsupported_fields.append(
+                    UnsupportedField(path, f"Items of type {item.type} are not supported. Remove it from the history.")
                 )
         return None
 
@@ -117,7 +121,7 @@ class Items:
         if message.role == "assistant":
             for part in content:
                 if isinstance(part, Media):
-                    raise invalid(part.path, "An assistant's message holds only text.")
+                    raise invalid(part.path, "An assistant message can contain only text. Move this to a user message.")
         return content
 
     def _content(self, content: str | list[parts.Part], parent: str, phase: str | None = None) -> list[Text | Media]:
@@ -126,7 +130,9 @@ class Items:
         decoded: list[Text | Media] = []
         for index, part in enumerate(content):
             if isinstance(part, parts.Input) and part.prompt_cache_breakpoint:
-                self._asides.append(UnsupportedField(f"{parent}[{index}].prompt_cache_breakpoint", rules.CACHE_HINT))
+                self._unsupported_fields.append(
+                    UnsupportedField(f"{parent}[{index}].prompt_cache_breakpoint", rules.CACHE_HINT)
+                )
             match part:
                 case parts.InputText(text=text) | parts.OutputText(text=text):
                     decoded.append(Text(text, phase))
@@ -141,8 +147,8 @@ class Items:
                 case parts.InputAudio():
                     decoded.append(_media("audio", f"{parent}[{index}]", "audio_url", part.audio_url, part.file_id))
                 case _:
-                    self._asides.append(
-                        UnsupportedField(f"{parent}[{index}]", "No route takes video. Send frames as images.")
+                    self._unsupported_fields.append(
+                        UnsupportedField(f"{parent}[{index}]", "Video is not supported. Send frames as images.")
                     )
         return decoded
 
@@ -163,24 +169,26 @@ def _media(
     filename: str | None = None,
 ) -> Media:
     if bool(url) == bool(file_id):
-        raise invalid(path, f"Give exactly one of {url_field} and file_id.")
+        raise invalid(path, f"Send exactly one of {url_field} and file_id.")
     return Media(kind, f"{path}.{url_field if url else 'file_id'}", url or None, file_id or None, filename, detail)
 
 
 def _document(part: parts.InputFile, path: str) -> Media:
     if part.file_data and part.file_url:
-        raise invalid(path, "Give exactly one of file_data, file_url and file_id.")
+        raise invalid(path, "Send exactly one of file_data, file_url and file_id.")
     url_field, url = ("file_url", part.file_url) if part.file_url else ("file_data", part.file_data)
     if part.file_data and not part.file_data.startswith("data:"):
-        url = f"data:;base64,{part.file_data}"  # The file's name then tells its type.
+        url = f"data:;base64,{part.file_data}"  # The type is then taken from the file name.
     return _media("document", path, url_field, url, part.file_id, part.detail, part.filename)
 
 
-def _retold(item: wire.BaseItem, path: str) -> str:
+def _item_as_text(item: wire.BaseItem, path: str) -> str:
     fields = {
-        key: value for key, value in msgspec.json.decode(to_compact_json(item, path)).items() if key not in _LABELS
+        key: value
+        for key, value in msgspec.json.decode(to_compact_json(item, path)).items()
+        if key not in _METADATA_FIELDS
     }
-    # As text, one picture would fill the context window.
+    # As text, one image would fill the context window.
     if item.type == "image_generation_call":
         fields.pop("result", None)
     if isinstance(outputs := fields.get("outputs"), list):

@@ -1,4 +1,4 @@
-"""A request's tools and its choice among them, in the terms of a `Turn`."""
+"""Converts `tools` and `tool_choice` to the types of a `Turn`."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ from gateway.protocols.strict import to_compact_json
 SEARCH_NAME = "tool_search"
 
 _NO_CREDENTIALS = "A request cannot name a server or carry a credential. Run the tool in the client instead."
-_PLAIN_CHOICES = {
+_STRING_CHOICES = {
     None: ToolChoice(),
     "auto": ToolChoice(),
     "none": ToolChoice("none"),
@@ -22,29 +22,29 @@ _PLAIN_CHOICES = {
 
 
 def decode_tools(
-    tools: list[wire.AnyTool], parent: str, asides: list[UnsupportedField], *, found: bool = False
+    tools: list[wire.AnyTool], parent: str, unsupported_fields: list[UnsupportedField], *, discovered: bool = False
 ) -> Iterator[Tool | HostedTool]:
     for index, tool in enumerate(tools):
         path = f"{parent}[{index}]"
         match tool:
             case wire.FunctionTool() | wire.CustomTool():
-                yield _client_tool(tool, path, None, asides, found)
+                yield _client_tool(tool, path, None, unsupported_fields, discovered)
             case wire.NamespaceTool():
                 for position, member in enumerate(tool.tools):
-                    yield _client_tool(member, f"{path}.tools[{position}]", tool, asides, found)
+                    yield _client_tool(member, f"{path}.tools[{position}]", tool, unsupported_fields, discovered)
             case wire.ToolSearch(execution="client"):
                 schema = _schema(tool.parameters, path)
                 yield Tool(CallKind.SEARCH, SEARCH_NAME, path, tool.description or "", schema)
             case _:
-                yield _hosted_tool(tool, path, asides, past=found or parent.startswith("history"))
+                yield _hosted_tool(tool, path, unsupported_fields, past=discovered or parent.startswith("history"))
 
 
 def decode_choice(choice: str | wire.ChoiceObject | None) -> ToolChoice:
     if not isinstance(choice, wire.ChoiceObject):
-        return _PLAIN_CHOICES[choice]
+        return _STRING_CHOICES[choice]
     if choice.type != "allowed_tools":
         if choice.mode or choice.tools:
-            raise invalid("tool_choice", "Only the type allowed_tools takes `mode` and `tools`.")
+            raise invalid("tool_choice", "`mode` and `tools` are allowed only with the type allowed_tools.")
         return ToolChoice("required", (_tool_name(choice, "tool_choice"),))
     if choice.tools is None:
         raise invalid("tool_choice.tools", "This field is required.")
@@ -56,47 +56,53 @@ def _client_tool(
     tool: wire.FunctionTool | wire.CustomTool,
     path: str,
     namespace: wire.NamespaceTool | None,
-    asides: list[UnsupportedField],
-    found: bool,
+    unsupported_fields: list[UnsupportedField],
+    discovered: bool,
 ) -> Tool:
-    if tool.defer_loading and not found:
-        asides.append(UnsupportedField(f"{path}.defer_loading", rules.DEFERRED_TOOL))
+    if tool.defer_loading and not discovered:
+        unsupported_fields.append(UnsupportedField(f"{path}.defer_loading", rules.DEFERRED_TOOL))
     if tool.is_async:
-        asides.append(UnsupportedField(f"{path}.async", rules.TOOL_OPTION))
+        unsupported_fields.append(UnsupportedField(f"{path}.async", rules.TOOL_OPTION))
     if tool.allowed_callers is not None and "direct" not in tool.allowed_callers:
-        asides.append(
-            UnsupportedField(f"{path}.allowed_callers", "Only the model itself can call a tool here. Allow `direct`.")
+        unsupported_fields.append(
+            UnsupportedField(
+                f"{path}.allowed_callers", "Only direct tool calls are supported. Add `direct` to the list."
+            )
         )
     elif tool.allowed_callers and "programmatic" in tool.allowed_callers:
-        asides.append(UnsupportedField(f"{path}.allowed_callers", rules.TOOL_OPTION))
-    within = (namespace.name, namespace.description or "") if namespace else (None, "")
+        unsupported_fields.append(UnsupportedField(f"{path}.allowed_callers", rules.TOOL_OPTION))
+    namespace_fields = (namespace.name, namespace.description or "") if namespace else (None, "")
     if isinstance(tool, wire.CustomTool):
         grammar = (
             Grammar(tool.format.syntax, tool.format.definition) if isinstance(tool.format, wire.GrammarFormat) else None
         )
-        return Tool(CallKind.FREEFORM, tool.name, path, tool.description or "", None, False, grammar, *within)
+        return Tool(CallKind.FREEFORM, tool.name, path, tool.description or "", None, False, grammar, *namespace_fields)
     if tool.output_schema is not None:
         to_compact_json(tool.output_schema, f"{path}.output_schema")
-        asides.append(UnsupportedField(f"{path}.output_schema", rules.TOOL_OPTION))
+        unsupported_fields.append(UnsupportedField(f"{path}.output_schema", rules.TOOL_OPTION))
     schema = _schema(tool.parameters, path)
-    return Tool(CallKind.FUNCTION, tool.name, path, tool.description or "", schema, tool.strict, None, *within)
+    return Tool(
+        CallKind.FUNCTION, tool.name, path, tool.description or "", schema, tool.strict, None, *namespace_fields
+    )
 
 
-def _hosted_tool(tool: wire.Typed, path: str, asides: list[UnsupportedField], *, past: bool) -> HostedTool:
+def _hosted_tool(tool: wire.Typed, path: str, unsupported_fields: list[UnsupportedField], *, past: bool) -> HostedTool:
     options = msgspec.json.decode(to_compact_json(tool, path))
     del options["type"]
     for name, value in options.items():
         if name in ("server_url", "authorization", "headers"):
-            asides.append(UnsupportedField(f"{path}.{name}", _NO_CREDENTIALS))
+            unsupported_fields.append(UnsupportedField(f"{path}.{name}", _NO_CREDENTIALS))
         match value:
             case {"network_policy": {"domain_secrets": [_, *_]}}:
-                asides.append(UnsupportedField(f"{path}.{name}.network_policy.domain_secrets", _NO_CREDENTIALS))
+                unsupported_fields.append(
+                    UnsupportedField(f"{path}.{name}.network_policy.domain_secrets", _NO_CREDENTIALS)
+                )
     return HostedTool(_hosted_name(tool.type), path, options, past)
 
 
 def _tool_name(chosen: wire.ToolRef, path: str) -> ToolName:
     if chosen.type not in wire.CHOICE_TYPES:
-        raise unsupported(f"{path}.type", "Unknown type of tool.")
+        raise unsupported(f"{path}.type", "Unknown tool type. Use the type of a tool in `tools`.")
     if chosen.type not in ("function", "custom"):
         return ToolName(_hosted_name(chosen.type), hosted=True)
     if not chosen.name:
@@ -105,7 +111,7 @@ def _tool_name(chosen: wire.ToolRef, path: str) -> ToolName:
 
 
 def _hosted_name(public_type: str) -> str:
-    public_type = wire.OTHER_NAMES.get(public_type, public_type)
+    public_type = wire.TYPE_ALIASES.get(public_type, public_type)
     return next((name for name in ("web_search", "computer") if public_type.startswith(name)), public_type)
 
 

@@ -1,4 +1,4 @@
-"""The fields of a Response that repeat its request. Both OpenAI's types and Open Responses want each one present."""
+"""The fields of a Response that repeat its request. OpenAI's types and Open Responses require all of them."""
 
 import time
 
@@ -11,7 +11,7 @@ from gateway.protocols.responses.wire.content import JsonSchemaFormat, Reasoning
 from gateway.protocols.responses.wire.request import Request
 
 _SDK_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
-_NOT_IN_THE_SDK = ("url_content_extraction", "model_3d_generate")  # One in a Response would fail its validation.
+_NOT_IN_THE_SDK = ("url_content_extraction", "model_3d_generate")  # The SDK rejects a Response with these tools.
 
 
 def echo(request: Request, response_id: str, alias: str, omitted: frozenset[str]) -> Json:
@@ -22,7 +22,7 @@ def echo(request: Request, response_id: str, alias: str, omitted: frozenset[str]
         "created_at": int(time.time()),
         "model": alias,
         "instructions": request.instructions,
-        # Encoded once, since three events of a stream carry it.
+        # Encoded once, because three events of a stream contain it.
         "tools": msgspec.Raw(msgspec.json.encode([tool for tool in tools if tool])),
         "tool_choice": _choice(request.tool_choice),
         "parallel_tool_calls": request.parallel_tool_calls is not False,
@@ -63,7 +63,7 @@ def _tool(tool: wire.AnyTool, path: str, omitted: frozenset[str]) -> object:
         case wire.NamespaceTool(name=name, description=description, tools=tools):
             return {"type": "namespace", "name": name, "description": description or "", "tools": tools}
         case wire.Hosted():
-            kind = wire.OTHER_NAMES.get(tool.type, tool.type)
+            kind = wire.TYPE_ALIASES.get(tool.type, tool.type)
             required = {"container": {"type": "auto"}} if kind == "code_interpreter" else {}
             sent = {name: value for name, value in msgspec.to_builtins(tool).items() if f"{path}.{name}" not in omitted}
             return None if kind in _NOT_IN_THE_SDK else {**required, **sent, "type": kind}
@@ -75,7 +75,7 @@ def _choice(choice: str | wire.ChoiceObject | None) -> object:
         return choice or "auto"
     if choice.type == "allowed_tools":
         return {"type": choice.type, "mode": choice.mode or "auto", "tools": choice.tools}
-    kind = wire.OTHER_NAMES.get(choice.type, choice.type)
+    kind = wire.TYPE_ALIASES.get(choice.type, choice.type)
     if kind in _NOT_IN_THE_SDK:
         return "required"
     # The SDK knows a forced search only under its older name.

@@ -1,4 +1,4 @@
-"""The output items of a response. Each knows its own shape and its own events; the writer says when."""
+"""The output items of a response. Each class defines its JSON and its events; the writer decides when to emit."""
 
 from abc import ABC, abstractmethod
 
@@ -13,7 +13,7 @@ from gateway.protocols.strict import MAX_DEPTH
 
 
 class Events:
-    """Events on their way out, each numbered as it passes the state machine."""
+    """Events waiting to be sent. The state machine checks and numbers each one."""
 
     def __init__(self) -> None:
         self.order = EventStateMachine()
@@ -48,7 +48,7 @@ class Item(ABC):
         self._events.emit({"type": ADDED, "output_index": self._index, "item": self.json()}, self.type)
 
     def end(self, status: str = "completed") -> None:
-        """No more will be written into it."""
+        """Mark the item's content as finished."""
         self.status = status
 
     def done(self) -> None:
@@ -65,10 +65,10 @@ class Message(Item):
         super().__init__(events, index)
         self._phase = phase
         self._parts: list[Json] = []
-        self._kind: str | None = None  # Of the part being written.
+        self._kind: str | None = None  # The type of the part being written.
         self._pieces: list[str] = []
         self._annotations: list[Json] = []
-        self._offset = 0  # Of that part, in all the text of the reply.
+        self._offset = 0  # Where that part starts in the reply's whole text.
 
     def fields(self) -> Json:
         content = [*self._parts, self._part()] if self._kind else [*self._parts]
@@ -87,12 +87,14 @@ class Message(Item):
         self._pieces.append(text)
         self._emit("response.refusal.delta", content_index=len(self._parts), delta=text)
 
-    def cite(self, citation: Citation, written: int) -> None:
+    def cite(self, citation: Citation, text_length: int) -> None:
         if self._kind != "output_text":
             return
-        start, end = (min(max(place, self._offset), written) - self._offset for place in (citation.start, citation.end))
+        start, end = (
+            min(max(offset, self._offset), text_length) - self._offset for offset in (citation.start, citation.end)
+        )
         if citation.start < citation.end <= self._offset:
-            end = written - self._offset  # Its own passage is in a message that is done, so it spans this one.
+            end = text_length - self._offset  # The cited text is in a finished message, so cover this message.
         annotation = {
             "type": "url_citation",
             "url": citation.url,
@@ -141,7 +143,7 @@ class Message(Item):
 
 
 class Reasoning(Item):
-    """Thoughts go out as a summary: of the two kinds of reasoning event, only those mean the same to every client."""
+    """Reasoning is sent as a summary, because only the summary events mean the same to every client."""
 
     type, prefix = "reasoning", "rs"
 
@@ -151,8 +153,8 @@ class Reasoning(Item):
         self._pieces: list[str] = []
 
     def fields(self) -> Json:
-        sealed = {"encrypted_content": encode_state(self.state)} if self.state else {}
-        return {"summary": [self._part()] if self._pieces else [], **sealed}
+        encrypted = {"encrypted_content": encode_state(self.state)} if self.state else {}
+        return {"summary": [self._part()] if self._pieces else [], **encrypted}
 
     def think(self, text: str) -> None:
         if not self._pieces:
@@ -180,7 +182,7 @@ class Call(Item):
     def extend(self, fragment: str) -> None:
         self._pieces.append(fragment)
 
-    def _named(self) -> Json:
+    def _call_fields(self) -> Json:
         start = self._start
         return {"call_id": start.id, "name": start.name, **({"namespace": start.namespace} if start.namespace else {})}
 
@@ -189,7 +191,7 @@ class FunctionCall(Call):
     type, prefix = "function_call", "fc"
 
     def fields(self) -> Json:
-        return {**self._named(), "arguments": "".join(self._pieces)}
+        return {**self._call_fields(), "arguments": "".join(self._pieces)}
 
     def extend(self, fragment: str) -> None:
         super().extend(fragment)
@@ -204,7 +206,7 @@ class CustomToolCall(Call):
     type, prefix = "custom_tool_call", "ctc"
 
     def fields(self) -> Json:
-        return {**self._named(), "input": "".join(self._pieces)}
+        return {**self._call_fields(), "input": "".join(self._pieces)}
 
     def extend(self, fragment: str) -> None:
         super().extend(fragment)
@@ -219,7 +221,7 @@ class ToolSearchCall(Call):
     type, prefix = "tool_search_call", "tsc"
 
     def fields(self) -> Json:
-        # They must be an object, and one that we would take back. Else the client's search reports what is missing.
+        # The arguments must be an object that the gateway accepts back. With `{}`, the client reports what is missing.
         text = "".join(self._pieces)
         try:
             arguments = msgspec.json.decode(text, type=dict) if text.count("{") + text.count("[") <= MAX_DEPTH else {}
@@ -233,19 +235,19 @@ class Compaction(Item):
 
     def __init__(self, events: Events, index: int, summary: str) -> None:
         super().__init__(events, index)
-        self._sealed = encode_summary(summary)
+        self._envelope = encode_summary(summary)
 
     def fields(self) -> Json:
-        return {"encrypted_content": self._sealed}
+        return {"encrypted_content": self._envelope}
 
     def json(self) -> Json:
         return {"id": self.id, "type": self.type, **self.fields()}
 
 
 class HostedCall(Item):
-    """A step of a hosted tool."""
+    """One run of a hosted tool."""
 
-    working: str
+    progress_event: str
 
     def __init__(self, events: Events, index: int) -> None:
         super().__init__(events, index)
@@ -254,7 +256,7 @@ class HostedCall(Item):
     def add(self) -> None:
         super().add()
         self._emit(f"response.{self.type}.in_progress")
-        self._emit(f"response.{self.type}.{self.working}")
+        self._emit(f"response.{self.type}.{self.progress_event}")
 
     def end(self, status: str = "completed") -> None:
         if status == "completed":
@@ -263,7 +265,7 @@ class HostedCall(Item):
 
 
 class WebSearch(HostedCall):
-    type, prefix, working = "web_search_call", "ws", "searching"
+    type, prefix, progress_event = "web_search_call", "ws", "searching"
 
     def fields(self) -> Json:
         queries, sources = self.result.queries, [{"type": "url", "url": url} for url in self.result.sources]
@@ -278,7 +280,7 @@ class UrlExtractionCall(WebSearch):
 
 
 class CodeInterpreterCall(HostedCall):
-    type, prefix, working = "code_interpreter_call", "ci", "interpreting"
+    type, prefix, progress_event = "code_interpreter_call", "ci", "interpreting"
 
     def fields(self) -> Json:
         result = self.result
@@ -289,10 +291,14 @@ class CodeInterpreterCall(HostedCall):
 
 
 class ImageGenerationCall(HostedCall):
-    type, prefix, working = "image_generation_call", "ig", "generating"
+    type, prefix, progress_event = "image_generation_call", "ig", "generating"
 
     def fields(self) -> Json:
         subtype = (self.result.mime or "").removeprefix("image/")
-        known = {"output_format": subtype} if subtype in ("png", "jpeg", "webp", "gif") else {}
+        format_field = {"output_format": subtype} if subtype in ("png", "jpeg", "webp", "gif") else {}
         # The SDK has no `incomplete` for this item.
-        return {"result": self.result.file, **known, **({"status": "failed"} if self.status == "incomplete" else {})}
+        return {
+            "result": self.result.file,
+            **format_field,
+            **({"status": "failed"} if self.status == "incomplete" else {}),
+        }

@@ -1,7 +1,7 @@
-"""Items as they are kept between turns and as they are listed.
+"""How items are stored between turns, and how they are listed.
 
-A kept item is the item of the public API, as it was sent or emitted, with an id. It is read back as input is, so
-whatever keeps old clients working keeps old stores readable.
+A stored item is the public API's item, as it was sent or emitted, with an id. It is decoded like request input, so
+old databases stay readable as long as old clients keep working.
 """
 
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ from gateway.protocols.strict import StrictDecoder, parse_json
 
 ITEMS = StrictDecoder(NewItems)
 
-_ONE = msgspec.json.Decoder(wire.Item)
+_ITEM = msgspec.json.Decoder(wire.Item)
 _PREFIXES = {"message": "msg", "reasoning": "rs", "function_call": "fc", "function_call_output": "fco"}
 _PART_DEFAULTS: dict[str, Json] = {
     "output_text": {"annotations": [], "logprobs": []},
@@ -27,7 +27,7 @@ _PART_DEFAULTS: dict[str, Json] = {
 
 def read_item(body: bytes) -> wire.Item:
     try:
-        item: wire.Item = _ONE.decode(body)
+        item: wire.Item = _ITEM.decode(body)
     except msgspec.ValidationError:
         (item,) = ITEMS.convert({"items": [parse_json(body)]}, frozenset())[0].items
     return item
@@ -38,14 +38,14 @@ def id_for(item: wire.Item) -> str:
 
 
 def survives_compaction(item: wire.Item) -> bool:
-    """Instructions, tools and settings are no part of the story, so no summary stands for them."""
+    """Whether compaction keeps the item. It keeps system and developer messages, tools and settings."""
     if isinstance(item, wire.Message):
         return item.role in ("system", "developer")
     return isinstance(item, wire.AdditionalTools | wire.ConfigurationUpdate)
 
 
 def full_item(body: bytes) -> Json:
-    """A client may send an item's short form, but the SDKs expect the full one back."""
+    """The item with its default fields filled in. A client may omit them, but the SDKs expect them in replies."""
     item: Json = msgspec.json.decode(body)
     kind = item["type"]
     if kind == "reasoning":
@@ -67,12 +67,12 @@ def list_of(bodies: Iterable[bytes], *, has_more: bool) -> Json:
 
 
 def terminal_event(response: Json, number: int) -> Json:
-    """The terminal event of a response that something other than its writer ended."""
-    # A stream may end in three ways only, and one that was cancelled is nearest to incomplete.
+    """The terminal event of a response that was not ended by its writer, such as a cancelled one."""
+    # There are only three terminal events. The closest one to "cancelled" is `response.incomplete`.
     name = "incomplete" if response["status"] == "cancelled" else response["status"]
     return {"type": f"response.{name}", "response": response, "sequence_number": number}
 
 
 def as_failed(response: Json, error: GatewayError) -> Json:
-    why = {"code": error.code.value, "message": error.message}
-    return {**response, "status": "failed", "error": why, "completed_at": None, "incomplete_details": None}
+    details = {"code": error.code.value, "message": error.message}
+    return {**response, "status": "failed", "error": details, "completed_at": None, "incomplete_details": None}

@@ -1,4 +1,4 @@
-"""From deltas to the events of a response. A plain reply is the last event's response, so the two cannot differ."""
+"""Converts deltas to Responses events. A non-streaming reply is the last event's response, so they cannot differ."""
 
 import time
 from collections import deque
@@ -19,7 +19,7 @@ _CALLS: dict[CallKind, type[output.Call]] = {
     CallKind.FREEFORM: output.CustomToolCall,
     CallKind.SEARCH: output.ToolSearchCall,
 }
-_STEPS: dict[str, type[output.HostedCall]] = {
+_HOSTED_CALLS: dict[str, type[output.HostedCall]] = {
     "web_search": output.WebSearch,
     "url_content_extraction": output.UrlExtractionCall,
     "code_interpreter": output.CodeInterpreterCall,
@@ -44,23 +44,23 @@ class ResponseWriter:
         }
         self._events = output.Events()
         self._items: list[output.Item] = []
-        self._undone: deque[output.Item] = deque()
-        self._writing: output.Message | output.Reasoning | None = None
+        self._awaiting_done: deque[output.Item] = deque()
+        self._current_item: output.Message | output.Reasoning | None = None
         self._calls: dict[int, output.Call] = {}
-        self._steps: deque[output.HostedCall] = deque()
+        self._hosted_calls: deque[output.HostedCall] = deque()
         self._phase: str | None = None
-        self._written = 0  # Characters of text.
+        self._text_length = 0  # In characters.
         self._usage: d.Usage | None = None
 
     def start(self) -> list[Json]:
-        self._announce("response.created")
-        self._announce("response.in_progress")
+        self._emit_response_event("response.created")
+        self._emit_response_event("response.in_progress")
         return self._events.take()
 
     def heartbeat(self) -> list[Json]:
-        # Codex does not count an SSE comment as a sign of life.
+        # An SSE comment does not reset Codex's idle timeout.
         if self._events.order.state == RUNNING:
-            self._announce("response.in_progress")
+            self._emit_response_event("response.in_progress")
         return self._events.take()
 
     def write(self, deltas: list[d.Delta]) -> list[Json]:
@@ -78,8 +78,8 @@ class ResponseWriter:
         events, index = self._events, len(self._items)
         match delta:
             case d.TextDelta(text):
-                self._message().text(text, self._written)
-                self._written += len(text)
+                self._message().text(text, self._text_length)
+                self._text_length += len(text)
             case d.ThoughtDelta(text):
                 self._reasoning().think(text)
             case d.ArgumentsDelta(call, fragment):
@@ -87,23 +87,23 @@ class ResponseWriter:
             case d.RefusalDelta(text):
                 self._message().refuse(text)
             case d.NewMessage(phase):
-                self._stop_writing()
+                self._end_current_item()
                 self._phase = phase
             case d.Citation():
-                if isinstance(self._writing, output.Message):
-                    self._writing.cite(delta, self._written)
+                if isinstance(self._current_item, output.Message):
+                    self._current_item.cite(delta, self._text_length)
             case d.StateDelta(state):
                 self._reasoning().state = state
-                self._stop_writing()
+                self._end_current_item()
             case d.CallStart(call):
                 self._calls[call] = self._add(_CALLS[delta.kind or CallKind.FUNCTION](events, index, delta))
             case d.CallEnd(call):
                 self._end(self._calls[call])
             case d.HostedToolStart(tool):
-                self._steps.append(self._add(_STEPS[tool](events, index)))
-            case d.HostedToolEnd(ok=ok) if self._steps:
-                self._steps[0].result = delta
-                self._end(self._steps.popleft(), "completed" if ok else "failed")
+                self._hosted_calls.append(self._add(_HOSTED_CALLS[tool](events, index)))
+            case d.HostedToolEnd(ok=ok) if self._hosted_calls:
+                self._hosted_calls[0].result = delta
+                self._end(self._hosted_calls.popleft(), "completed" if ok else "failed")
             case d.CompactionDelta(summary):
                 self._end(self._add(output.Compaction(events, index, summary)))
             case d.Usage():
@@ -111,59 +111,59 @@ class ResponseWriter:
             case d.Finish(reason):
                 self._finish(reason)
             case d.Failure(error):
-                # Nothing more gets its `done`: a client would keep half an answer, and send it with its retry.
-                self._conclude("failed", error={"code": error.code.value, "message": error.message})
+                # No more `done` events: a client would keep the partial answer and send it with its retry.
+                self._end_response("failed", error={"code": error.code.value, "message": error.message})
 
     def _message(self) -> output.Message:
-        if not isinstance(self._writing, output.Message):
-            self._writing = self._add(output.Message(self._events, len(self._items), self._phase))
-        return self._writing
+        if not isinstance(self._current_item, output.Message):
+            self._current_item = self._add(output.Message(self._events, len(self._items), self._phase))
+        return self._current_item
 
     def _reasoning(self) -> output.Reasoning:
-        if not isinstance(self._writing, output.Reasoning):
-            self._writing = self._add(output.Reasoning(self._events, len(self._items)))
-        return self._writing
+        if not isinstance(self._current_item, output.Reasoning):
+            self._current_item = self._add(output.Reasoning(self._events, len(self._items)))
+        return self._current_item
 
     def _add(self, item: NewItem) -> NewItem:
-        self._stop_writing()
+        self._end_current_item()
         self._items.append(item)
-        self._undone.append(item)
+        self._awaiting_done.append(item)
         item.add()
         return item
 
-    def _stop_writing(self, status: str = "completed") -> None:
-        item, self._writing = self._writing, None
+    def _end_current_item(self, status: str = "completed") -> None:
+        item, self._current_item = self._current_item, None
         if item:
             self._end(item, status)
 
     def _end(self, item: output.Item, status: str = "completed") -> None:
         item.end(status)
-        # Codex keeps items in the order of their `done`, so one that follows an open call waits for it.
-        while self._undone and self._undone[0].status != "in_progress":
-            self._undone.popleft().done()
+        # Codex keeps items in the order of their `done`, so an item after an open call waits for that call.
+        while self._awaiting_done and self._awaiting_done[0].status != "in_progress":
+            self._awaiting_done.popleft().done()
 
     def _finish(self, reason: d.FinishReason) -> None:
-        self._stop_writing("completed" if reason is d.FinishReason.STOP else "incomplete")
-        while self._steps:
-            self._end(self._steps.popleft(), "failed")
-        # What is still open is a call that was cut off. The whole items behind it wait no longer.
-        for item in self._undone:
+        self._end_current_item("completed" if reason is d.FinishReason.STOP else "incomplete")
+        while self._hosted_calls:
+            self._end(self._hosted_calls.popleft(), "failed")
+        # Any item still open is a call that was cut off. The complete items after it now get their `done`.
+        for item in self._awaiting_done:
             if item.status != "in_progress":
                 item.done()
         if reason is d.FinishReason.STOP:
-            self._conclude("completed", completed_at=int(time.time()))
+            self._end_response("completed", completed_at=int(time.time()))
         else:
-            self._conclude("incomplete", incomplete_details={"reason": _INCOMPLETE[reason]})
+            self._end_response("incomplete", incomplete_details={"reason": _INCOMPLETE[reason]})
 
-    def _conclude(self, status: str, **fields: object) -> None:
-        for item in self._undone:
+    def _end_response(self, status: str, **fields: object) -> None:
+        for item in self._awaiting_done:
             if item.status == "in_progress":
                 item.status = "incomplete"
         items = [item.json() for item in self._items]
         self._response = {**self._response, "status": status, "output": items, "usage": _usage(self._usage), **fields}
-        self._announce(f"response.{status}")
+        self._emit_response_event(f"response.{status}")
 
-    def _announce(self, name: str) -> None:
+    def _emit_response_event(self, name: str) -> None:
         self._events.emit({"type": name, "response": self._response})
 
 

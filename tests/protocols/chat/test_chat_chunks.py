@@ -25,9 +25,9 @@ STOP = d.Finish(d.FinishReason.STOP)
 SIGNED, REDACTED = ProviderState(b"orig", b"signature"), ProviderState(b"orig", b"\xff\x00")
 
 
-def written(*deltas, older_form=False):
+def written(*deltas, legacy_functions=False):
     """The stream is judged, and must equal the plain reply."""
-    writer = ChatWriter("m", include_usage=True, older_form=older_form)
+    writer = ChatWriter("m", include_usage=True, legacy_functions=legacy_functions)
     chunks = chunks_of(writer.encode_sse([*writer.start(), *writer.heartbeat(), *writer.write(list(deltas))]))
     completion = judge_chunks(chunks)
     if not isinstance(deltas[-1], d.Failure):
@@ -92,7 +92,7 @@ def test_a_silence_is_filled_with_comments(lab):
 
 
 def test_arguments_stream_as_they_come_short_of_the_last_brace():
-    writer = ChatWriter("m", include_usage=False, older_form=False)
+    writer = ChatWriter("m", include_usage=False, legacy_functions=False)
 
     def sent(*deltas):
         chunks = writer.write(list(deltas))
@@ -117,7 +117,7 @@ def test_a_call_that_never_ends_never_parses(arguments, cuts, fails):
 
 def test_the_older_form_shows_the_first_call_alone():
     answer = written(
-        *called(0, "a", "{}"), *called(1, "b", '{"b":1}'), d.CallEnd(0), d.CallEnd(1), STOP, older_form=True
+        *called(0, "a", "{}"), *called(1, "b", '{"b":1}'), d.CallEnd(0), d.CallEnd(1), STOP, legacy_functions=True
     )
     assert answer.message["function_call"] == {"name": "f", "arguments": "{}"}
 

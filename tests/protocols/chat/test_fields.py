@@ -196,8 +196,8 @@ def test_a_cache_mark_is_reported_wherever_it_stands():
     call = {"id": "a", "function": {"name": "clock"}, "cache_control": MARK}
     part = {"type": "text", "text": "Hi", "prompt_cache_breakpoint": {"mode": "explicit"}}
     messages = [{**said("user", [part]), "cache_control": MARK}, {"role": "assistant", "tool_calls": [call]}]
-    asides = decoded(messages=messages, tools=[{**TOOLS[0], "cache_control": MARK}]).turn.unsupported_fields
-    assert [aside.rule_or_reason.id for aside in asides] == ["cache_hint.ignored"] * 4
+    unsupported_fields = decoded(messages=messages, tools=[{**TOOLS[0], "cache_control": MARK}]).turn.unsupported_fields
+    assert [field.rule_or_reason.id for field in unsupported_fields] == ["cache_hint.ignored"] * 4
 
 
 def test_allowed_tools_narrow_what_the_model_is_offered(lab):

@@ -70,7 +70,7 @@ class OutputText(Typed, kw_only=True, tag="output_text"):
     text: str
     annotations: list[Annotation] | None = None
     logprobs: list[Data] | None = None
-    parsed: Any = None  # The SDK's own reading of `text`, which `model_dump()` passes on.
+    parsed: Any = None  # The SDK's parsed copy of `text`, which `model_dump()` includes.
 
 
 class Refusal(Typed, kw_only=True, tag="refusal"):
@@ -78,7 +78,7 @@ class Refusal(Typed, kw_only=True, tag="refusal"):
 
 
 class AgentText(Typed, kw_only=True, tag="encrypted_content"):
-    """What one Codex agent wrote to another. It is plain text, whatever its name says."""
+    """A message from one Codex agent to another. Despite the field's name, it is plain text."""
 
     encrypted_content: str
 

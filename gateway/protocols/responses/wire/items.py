@@ -1,4 +1,4 @@
-"""The items of `input`. They are looser than the SDK's types, since clients replay short forms."""
+"""The items of `input`. They are less strict than the SDK's types, because clients omit fields when they resend."""
 
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -10,7 +10,7 @@ from gateway.protocols.strict import StrictStruct
 
 
 class BaseItem(Typed, kw_only=True):
-    """These fields label an item, and ask for nothing."""
+    """These fields only describe an item. They do not affect the answer."""
 
     id: str | None = None
     status: str | None = None
@@ -62,7 +62,7 @@ class _Call(BaseItem, kw_only=True):
 
 class FunctionCall(_Call, kw_only=True, tag="function_call"):
     arguments: str
-    parsed_arguments: Any = None  # The SDK's own reading of `arguments`, which `model_dump()` passes on.
+    parsed_arguments: Any = None  # The SDK's parsed copy of `arguments`, which `model_dump()` includes.
 
 
 class CustomToolCall(_Call, kw_only=True, tag="custom_tool_call"):
@@ -128,18 +128,18 @@ class ItemReference(Typed, kw_only=True, tag="item_reference"):
 
 
 class HostedCall(BaseItem):
-    """What the model did with a tool that is not a function. It is retold as text."""
+    """A call of a tool that is not a function. It is sent to the model as text."""
 
 
 class ContextItem(BaseItem):
-    """What the model was told outside a message. It is retold as text."""
+    """Information for the model that is not a message. It is sent to the model as text."""
 
 
 class OpenAIOnlyItem(BaseItem):
-    """An item that only OpenAI gives or takes, and that text cannot stand for. It is refused by its type."""
+    """An item that only OpenAI supports and that cannot be converted to text. It is refused."""
 
 
-_STEPS = {
+_HOSTED_CALLS = {
     "web_search_call": "action results",
     "code_interpreter_call": "code container_id outputs",
     "image_generation_call": "result action background error output_format quality revised_prompt size svg_usage",
@@ -152,7 +152,7 @@ _STEPS = {
     "clock_call": "call_id",
     "program": "call_id code fingerprint",
 }
-_NOTICES = {
+_CONTEXT_ITEMS = {
     "local_shell_call_output": "call_id output",
     "shell_call_output": "call_id output caller max_output_length",
     "apply_patch_call_output": "call_id output caller",
@@ -161,7 +161,7 @@ _NOTICES = {
     "current_time_reminder": "current_time",
     "reasoning_deadline": "deadline reason",
 }
-_UNPORTABLE = {
+_OPENAI_ONLY_ITEMS = {
     "computer_call": "call_id pending_safety_checks action actions",
     "computer_call_output": "call_id output acknowledged_safety_checks",
     "mcp_approval_request": "arguments name server_label",
@@ -176,9 +176,9 @@ if TYPE_CHECKING:
     Other = HostedCall | ContextItem | OpenAIOnlyItem
 else:
     Other = (
-        tagged_union(HostedCall, _STEPS)
-        | tagged_union(ContextItem, _NOTICES)
-        | tagged_union(OpenAIOnlyItem, _UNPORTABLE)
+        tagged_union(HostedCall, _HOSTED_CALLS)
+        | tagged_union(ContextItem, _CONTEXT_ITEMS)
+        | tagged_union(OpenAIOnlyItem, _OPENAI_ONLY_ITEMS)
     )
 
 Item = (

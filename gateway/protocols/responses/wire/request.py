@@ -1,4 +1,4 @@
-"""The bodies of `POST /responses` and of its neighbours."""
+"""The bodies of `POST /responses` and of the related endpoints."""
 
 from typing import Annotated, Literal
 

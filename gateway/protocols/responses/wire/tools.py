@@ -1,4 +1,4 @@
-"""Tools, and the choice among them."""
+"""The types of `tools` and `tool_choice`."""
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
 
@@ -17,7 +17,7 @@ class Typed(StrictStruct, kw_only=True, tag_field="type"):
 
 
 def tagged_union(base: type[Typed], fields_by_tag: dict[str, str]) -> Any:
-    """A union of types that are passed over or retold whole. Their fields are known by name, and hold data."""
+    """A union of structs, one for each tag. Only the names of their fields are checked, not the values."""
     return Union[  # noqa: UP007
         tuple(
             defstruct(tag, [(name, Any, None) for name in fields.split()], bases=(base,), tag=tag, kw_only=True)
@@ -97,8 +97,8 @@ class WebSearch(Hosted, kw_only=True):
 
 WEB_SEARCH_TYPES = ("web_search", "web_search_2025_08_26", "web_search_preview", "web_search_preview_2025_03_11")
 
-# What gpt2giga's users send for the same tools.
-OTHER_NAMES = {
+# The names that gpt2giga's users send for the same tools.
+TYPE_ALIASES = {
     "image_generate": "image_generation",
     "code_execution": "code_interpreter",
     "google_search": "web_search",
@@ -110,7 +110,7 @@ _HOSTED = {
     "code_interpreter": "container allowed_callers",
     "image_generation": "action background complexity frame_count frame_duration_ms input_fidelity input_image_mask "
     "model moderation output_compression output_format partial_images quality size svg",
-    **dict.fromkeys(("url_content_extraction", "model_3d_generate", *OTHER_NAMES), ""),
+    **dict.fromkeys(("url_content_extraction", "model_3d_generate", *TYPE_ALIASES), ""),
     "file_search": "vector_store_ids filters max_num_results ranking_options",
     "mcp": "server_label server_description server_url authorization headers connector_id tunnel_id "
     "allowed_callers allowed_tools require_approval defer_loading",
