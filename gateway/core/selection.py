@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
+from typing import TypeVar
 
 from msgspec import Struct
 
 from gateway.core.profile import ApiMode, Feature, Model, Profile, Support, SupportStatus, Trait
+
+T = TypeVar("T", bound=Struct)
 
 
 class HandlerKind(StrEnum):
@@ -24,7 +27,12 @@ class Selection(Struct, frozen=True, kw_only=True):
     output_limit: int | None
     reasoning_levels: tuple[str, ...]
     capabilities: Mapping[Feature, Support]
-    traits: Mapping[str, Trait]
+    traits: Mapping[str, Trait]  # By name, for code that serves every provider.
+    typed_traits: Struct  # The same values in the provider's own `Traits` struct.
+
+    def traits_as(self, traits_type: type[T]) -> T:
+        assert isinstance(self.typed_traits, traits_type)
+        return self.typed_traits
 
     @property
     def status(self) -> SupportStatus:

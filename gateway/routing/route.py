@@ -4,6 +4,8 @@ import asyncio
 import functools
 from types import MappingProxyType
 
+import msgspec
+
 from gateway.core.context import RequestContext
 from gateway.core.envelope import origin_of
 from gateway.core.environment import Environment
@@ -123,6 +125,7 @@ class Route:
             reasoning_levels=facts.reasoning_levels or (),
             capabilities=facts.capabilities,
             traits=facts.traits,
+            typed_traits=msgspec.convert(facts.traits, self.handler.provider.traits),
         )
 
 

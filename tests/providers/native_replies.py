@@ -28,6 +28,7 @@ def reader_for(kind, body=None):
         reasoning_levels=(),
         capabilities={},
         traits={},
+        typed_traits=provider_for(ProviderKind(kind)).traits(),
     )
     return provider_for(ProviderKind(kind)).reader(
         selection, UpstreamRequest("http://127.0.0.1", {"messages": [{}], **(body or {})})

@@ -11,11 +11,9 @@ from gateway.providers.anthropic.read import MessagesReader
 from gateway.providers.anthropic.state import holds_steps
 from gateway.providers.anthropic.tools import HOSTED_RULES
 from gateway.providers.base import Provider
-from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.normalize.hosted_options import HostedRules
 from gateway.providers.normalize.media import MediaRules
 from gateway.providers.plan_builder import PlanBuilder
-from gateway.providers.reader import Reader
 
 _COUNTED = ("model", "system", "messages", "tools", "tool_choice", "thinking", "output_config")
 
@@ -28,23 +26,18 @@ class Anthropic(Provider):
     names = NAMES
     error_patterns = ERROR_PATTERNS
 
+    encode = staticmethod(encode)
+    reader = staticmethod(MessagesReader)
+    replays_hosted_runs = staticmethod(holds_steps)
+
     def options(self, selection: Selection) -> frozenset[str]:
-        return OPTIONS if selection.traits["thinking"] == "adaptive" else OPTIONS | {"thinking_budget"}
+        return OPTIONS if selection.traits_as(Traits).thinking == "adaptive" else OPTIONS | {"thinking_budget"}
 
     def media(self, selection: Selection) -> MediaRules:
         return MEDIA
 
     def hosted(self, selection: Selection) -> HostedRules:
         return HOSTED_RULES
-
-    def encode(self, conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
-        return encode(conversation, builder)
-
-    def reader(self, selection: Selection, upstream_request: UpstreamRequest) -> Reader:
-        return MessagesReader(selection, upstream_request)
-
-    def replays_hosted_runs(self, state: bytes) -> bool:
-        return holds_steps(state)
 
     def headers(self, credential: str | None) -> dict[str, str]:
         return {"anthropic-version": "2023-06-01", **({"x-api-key": credential} if credential else {})}

@@ -11,6 +11,7 @@ from gateway.core.profile import Profile
 from gateway.providers.anthropic import rules as own_rules
 from gateway.providers.anthropic import schema, tools
 from gateway.providers.anthropic.messages import Messages
+from gateway.providers.anthropic.models import Traits
 from gateway.providers.anthropic.state import InjectedMessage
 from gateway.providers.anthropic.thinking import sampling, thinking
 from gateway.providers.normalize.budgets import output_limit
@@ -44,7 +45,7 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
     system = [conversation.system]
 
     forced = conversation.choice.mode == "required"
-    if forced and not selection.traits["forced_calls"]:
+    if forced and not selection.traits_as(Traits).forced_calls:
         forced = False
         # Not in the system text, where it would void the cache and the thinking whenever the choice changed.
         messages.all.append(InjectedMessage(tool_choice_prompt(tools.forced_name(conversation), builder)))
@@ -68,7 +69,7 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
 
     if text := "\n\n".join(filter(None, system)):
         body["system"] = [{"type": "text", "text": text}]
-    if mark := _MARKS.get(str(selection.traits["cache"])):
+    if mark := _MARKS.get(selection.traits_as(Traits).cache):
         # One mark follows the end of the conversation. The other ends what all of an agent's conversations share.
         body["cache_control"] = mark
         for last in body.get("system", offered)[-1:]:
@@ -81,7 +82,7 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
 
 def _output_schema(builder: PlanBuilder) -> schema.ReducedSchema | None:
     output = builder.options.output_format
-    if not (output and output.schema and builder.selection.traits["enforces_schemas"]):
+    if not (output and output.schema and builder.selection.traits_as(Traits).enforces_schemas):
         return None
     given = output.schema
     if output.description:

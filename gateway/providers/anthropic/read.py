@@ -32,6 +32,7 @@ from gateway.providers.errors import ErrorResponse, match_error
 from gateway.providers.finish_reasons import finish_reasons_of
 from gateway.providers.reader import unknown_finish_error
 from gateway.providers.resuming import ResumingReader
+from gateway.providers.state_payload import encode_payload
 
 _REASONS = finish_reasons_of(ProviderKind.ANTHROPIC)
 
@@ -196,7 +197,7 @@ class MessagesReader(ResumingReader):
     def _keep(self, kept: StatePayload) -> StateDelta:
         last = self.upstream_request.body["messages"][-1]
         kept.opens, kept.asked = not self._spoke, last.content if isinstance(last, InjectedMessage) else None
-        return StateDelta(ProviderState(self.selection.origin, msgspec.json.encode(kept)))
+        return StateDelta(ProviderState(self.selection.origin, encode_payload(kept)))
 
     def _conclude(self, stop_reason: str | None, later: RawUsage | None) -> None:
         self._stop_reason = self._stop_reason or stop_reason

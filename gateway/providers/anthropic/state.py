@@ -11,6 +11,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Raw, Struct
 
+from gateway.providers.state_payload import parse_payload
+
 Filled = Annotated[str, Meta(min_length=1)]
 StepId = Annotated[str, Meta(pattern=r"\Asrvtoolu_[a-zA-Z0-9_]+\Z")]
 
@@ -61,16 +63,17 @@ _decode = msgspec.json.Decoder(StatePayload).decode
 
 def unpack(payload: bytes) -> ReplayBlocks | None:
     """None, unless it is what we pack. A client can seal anything, so only the fields above reach the provider."""
-    try:
-        kept = _decode(payload)
-        blocks = [Raw(msgspec.json.encode(block)) for block in (kept.thought, *kept.steps) if block]
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return None
+    return parse_payload(payload, _parse)
+
+
+def _parse(payload: bytes) -> ReplayBlocks | None:
+    kept = _decode(payload)
+    blocks = [Raw(msgspec.json.encode(block)) for block in (kept.thought, *kept.steps) if block]
     calls = {step.id for step in kept.steps if step.id and step.name and step.input is not None}
     results = {step.tool_use_id for step in kept.steps if step.content is not None}
     paired = calls == results and len(kept.steps) == 2 * len(calls) and not (calls and kept.thought)
     return ReplayBlocks(blocks, calls, kept.opens, kept.asked) if blocks and paired else None
 
 
-def holds_steps(payload: bytes) -> bool:
-    return payload.startswith(b'{"steps"') and unpack(payload) is not None
+def holds_steps(state: bytes) -> bool:
+    return state.startswith(b'{"steps"') and unpack(state) is not None

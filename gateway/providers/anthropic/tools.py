@@ -6,6 +6,7 @@ from gateway.core import rules
 from gateway.core.turn import HostedTool
 from gateway.providers.anthropic import rules as own_rules
 from gateway.providers.anthropic import schema
+from gateway.providers.anthropic.models import Traits
 from gateway.providers.normalize.conversation import Conversation, Function
 from gateway.providers.normalize.hosted_options import HostedRules, unsupported_cap
 from gateway.providers.normalize.tools import report_unenforced
@@ -28,8 +29,8 @@ _MAX_STRICT = 20
 
 def functions(offered: list[Function], builder: PlanBuilder, output: schema.ReducedSchema | None) -> list[Json]:
     """`strict` is passed on for as many tools, in order, as fit Anthropic's limits beside the output's schema."""
-    traits = builder.selection.traits
-    lower = schema.for_tool_in_standard_keywords if traits["standard_keywords_only"] else schema.for_tool
+    traits = builder.selection.traits_as(Traits)
+    lower = schema.for_tool_in_standard_keywords if traits.standard_keywords_only else schema.for_tool
     strict, optional, unions = (0, output.optional, output.unions) if output else (0, 0, 0)
     report_unenforced(offered, builder, strict=False)
     tools: list[Json] = []
@@ -41,7 +42,7 @@ def functions(offered: list[Function], builder: PlanBuilder, output: schema.Redu
             builder.apply(own_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
         if not function.source.strict:
             continue
-        may = traits["enforces_schemas"] and not lowered.weakened and strict < _MAX_STRICT
+        may = traits.enforces_schemas and not lowered.weakened and strict < _MAX_STRICT
         held = schema.enforceable(bytes(lowered.schema)) if may else None
         if held and optional + held.optional <= schema.MAX_OPTIONAL and unions + held.unions <= schema.MAX_UNIONS:
             strict, optional, unions = strict + 1, optional + held.optional, unions + held.unions

@@ -3,23 +3,21 @@
 import math
 
 from gateway.core.embeddings import EmbeddingRequest, Embeddings
-from gateway.core.errors import GatewayError, unsupported
+from gateway.core.errors import unsupported
 from gateway.core.plan import UpstreamRequest
 from gateway.core.profile import Profile
 from gateway.core.selection import Selection
 from gateway.providers.base import Provider
-from gateway.providers.errors import ErrorResponse
 from gateway.providers.gemini import errors
 from gateway.providers.gemini.encode import HOSTED_RULES, api_url, encode, method_url, options_of, resource
 from gateway.providers.gemini.frames import ModelList, TokenCount, Vectors
 from gateway.providers.gemini.models import KNOWN_MODELS, MEDIA, NAMES, Traits
 from gateway.providers.gemini.read import ContentReader
 from gateway.providers.gemini.state import holds_steps
-from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.normalize.hosted_options import HostedRules
 from gateway.providers.normalize.media import MediaRules
 from gateway.providers.plan_builder import PlanBuilder
-from gateway.providers.reader import Reader, parse_reply
+from gateway.providers.reader import parse_reply
 
 MAX_BATCH = 100
 _METHODS = frozenset({"generateContent", "embedContent"})
@@ -33,8 +31,11 @@ class Gemini(Provider):
     names = NAMES
     error_patterns = errors.ERROR_PATTERNS
 
-    def options(self, selection: Selection) -> frozenset[str]:
-        return options_of(selection)
+    options = staticmethod(options_of)
+    encode = staticmethod(encode)
+    reader = staticmethod(ContentReader)
+    replays_hosted_runs = staticmethod(holds_steps)
+    map_error = staticmethod(errors.map_error)
 
     def media(self, selection: Selection) -> MediaRules:
         return MEDIA
@@ -42,20 +43,8 @@ class Gemini(Provider):
     def hosted(self, selection: Selection) -> HostedRules:
         return HOSTED_RULES
 
-    def encode(self, conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
-        return encode(conversation, builder)
-
-    def reader(self, selection: Selection, upstream_request: UpstreamRequest) -> Reader:
-        return ContentReader(selection, upstream_request)
-
-    def replays_hosted_runs(self, state: bytes) -> bool:
-        return holds_steps(state)
-
     def headers(self, credential: str | None) -> dict[str, str]:
         return {"x-goog-api-key": credential} if credential else {}
-
-    def map_error(self, response: ErrorResponse) -> GatewayError:
-        return errors.map_error(response)
 
     def models_url(self, profile: Profile) -> str:
         return api_url(profile, "models?pageSize=1000")

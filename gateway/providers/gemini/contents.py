@@ -10,7 +10,7 @@ from msgspec import Raw
 from gateway.core import rules
 from gateway.core.turn import Text
 from gateway.providers.gemini.frames import StepPart
-from gateway.providers.gemini.models import RESULT_TYPES, TEXT_TYPES
+from gateway.providers.gemini.models import RESULT_TYPES, TEXT_TYPES, Traits
 from gateway.providers.gemini.state import unpack
 from gateway.providers.normalize.conversation import (
     Attachment,
@@ -47,7 +47,7 @@ def contents(turns: list[UserTurn | ModelTurn], builder: PlanBuilder) -> Iterato
 def _spoken(turn: ModelTurn, builder: PlanBuilder) -> list[Json | StepPart]:
     parts: list[Json | StepPart] = []
     calls: list[Json] = []
-    signatures: dict[int, str | None] = {0: _UNSIGNED} if builder.selection.traits["signed_calls"] else {}
+    signatures: dict[int, str | None] = {0: _UNSIGNED} if builder.selection.traits_as(Traits).signed_calls else {}
     unsigned_text: Json | None = None
     thought = signed = False
     for part in turn.parts:
@@ -88,7 +88,7 @@ def _results(uses: list[CallWithResult], builder: PlanBuilder) -> Iterator[Json]
         response: Json = {"id": legal_call_id(use.id, _CALL_ID), "name": use.name, "response": {"output": use.text}}
         names: list[str] = []  # Of the files inside the response, in their order.
         for file in attachments_of(use.result):
-            if builder.selection.traits["media_in_results"] and file.mime in RESULT_TYPES:
+            if builder.selection.traits_as(Traits).media_in_results and file.mime in RESULT_TYPES:
                 response.setdefault("parts", []).append(_blob(file, builder))
                 if name := file.source.filename:
                     names.append(name)

@@ -12,6 +12,7 @@ from gateway.core.turn import HostedTool
 from gateway.providers.gemini import rules as own_rules
 from gateway.providers.gemini import schema
 from gateway.providers.gemini.contents import contents
+from gateway.providers.gemini.models import Traits
 from gateway.providers.normalize.budgets import budget_for, output_limit
 from gateway.providers.normalize.conversation import Conversation, Function
 from gateway.providers.normalize.hosted_options import HostedRules, unsupported_option
@@ -34,8 +35,8 @@ _TIERS = {"default": "standard", "flex": "flex", "priority": "priority"}
 
 
 def options_of(selection: Selection) -> frozenset[str]:
-    penalties = {"presence_penalty", "frequency_penalty"} if selection.traits["penalties"] else set()
-    return _OPTIONS | penalties | ({"thinking_budget"} if selection.traits["thinking"] == "budget" else set())
+    penalties = {"presence_penalty", "frequency_penalty"} if selection.traits_as(Traits).penalties else set()
+    return _OPTIONS | penalties | ({"thinking_budget"} if selection.traits_as(Traits).thinking == "budget" else set())
 
 
 def api_url(profile: Profile, path: str) -> str:
@@ -75,7 +76,7 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
 
     kind = UpstreamRequest
     if output := options.output_format:
-        if tools and not builder.selection.traits["json_with_tools"]:
+        if tools and not builder.selection.traits_as(Traits).json_with_tools:
             builder.apply(own_rules.FORMAT_AS_TEXT, "output_format")
             system.append(json_prompt(output))
             kind = PromptedJsonRequest
@@ -145,26 +146,26 @@ def _generation(builder: PlanBuilder) -> Json:
         "seed": None if options.seed is None else (options.seed + 2**31) % 2**32 - 2**31,
         "thinkingConfig": _thinking(builder),
     }
-    if builder.selection.traits["penalties"]:
+    if builder.selection.traits_as(Traits).penalties:
         config |= {"presencePenalty": options.presence_penalty, "frequencyPenalty": options.frequency_penalty}
     return {name: value for name, value in config.items() if value is not None}
 
 
 def _thinking(builder: PlanBuilder) -> Json | None:
-    traits, levels = builder.selection.traits, builder.selection.reasoning_levels
-    least, most = int(traits["min_budget"] or 1), int(traits["max_budget"] or 1)
+    traits, levels = builder.selection.traits_as(Traits), builder.selection.reasoning_levels
+    least, most = traits.min_budget or 1, traits.max_budget or 1
     shown: Json = {"includeThoughts": True}
     if asked := builder.options.thinking_budget:
         if builder.options.effort or not least <= asked <= most:
             builder.apply(own_rules.THINKING, "thinking_budget")
         return shown | {"thinkingBudget": min(max(asked, least), most)}
     effort = builder.effort(levels or ("none",))
-    if traits["thinking"] == "none" or (effort is None and not traits["thinks_unasked"]):
+    if traits.thinking == "none" or (effort is None and not traits.thinks_unasked):
         return None
     if effort is None or not levels:
         return shown
     if effort == "none":
         return {"thinkingBudget": 0}
-    if traits["thinking"] == "level":
+    if traits.thinking == "level":
         return shown | {"thinkingLevel": effort.upper()}
     return shown | {"thinkingBudget": min(budget_for(effort, builder.options.max_output_tokens, least), most)}

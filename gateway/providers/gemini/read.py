@@ -31,6 +31,7 @@ from gateway.providers.gemini.grounding import citations
 from gateway.providers.gemini.state import StatePayload
 from gateway.providers.reader import malformed_call_error, unknown_finish_error
 from gateway.providers.resuming import ResumingReader
+from gateway.providers.state_payload import encode_payload
 
 _BLOCKED = "blocked prompt"
 _REASONS = finish_reasons_of(ProviderKind.GEMINI) | {_BLOCKED: FinishReason.FILTER}
@@ -183,7 +184,7 @@ class ContentReader(ResumingReader):
             yield ArgumentsDelta(index, "{}" if arguments == "null" else arguments)
 
     def _keep(self, kept: StatePayload) -> StateDelta:
-        return StateDelta(ProviderState(self.selection.origin, msgspec.json.encode(kept)))
+        return StateDelta(ProviderState(self.selection.origin, encode_payload(kept)))
 
     def _resume(self, token: str) -> None:
         limit = self.upstream_request.body["generationConfig"].get("maxOutputTokens")

@@ -14,6 +14,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from gateway.providers.gemini.frames import StepPart
+from gateway.providers.state_payload import parse_payload
 
 _BASE64 = re.compile(r"[\w+/-]+={0,2}", re.ASCII)
 
@@ -29,17 +30,16 @@ _decode = msgspec.json.Decoder(StatePayload).decode
 
 def unpack(payload: bytes) -> StatePayload | None:
     """None, unless it is what we pack. A client can seal anything, so only known fields reach the provider."""
-    try:
-        kept = _decode(payload)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    kept = parse_payload(payload, _decode)
+    if kept is None:
         return None
     if kept.steps is None:
         return kept if _BASE64.fullmatch(kept.signature or "") else None
     return kept if all(map(_is_sound, kept.steps)) else None
 
 
-def holds_steps(payload: bytes) -> bool:
-    return payload.startswith(b'{"steps"') and unpack(payload) is not None
+def holds_steps(state: bytes) -> bool:
+    return state.startswith(b'{"steps"') and unpack(state) is not None
 
 
 def _is_sound(part: StepPart) -> bool:

@@ -3,7 +3,6 @@
 from gateway.core.plan import UpstreamRequest
 from gateway.core.selection import Selection
 from gateway.core.settings import MEGABYTE
-from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.normalize.media import MediaRules
 from gateway.providers.openai_chat.dialects import BASE_URLS, KNOWN_MODELS
 from gateway.providers.openai_chat.encode import encode, options_of
@@ -12,8 +11,6 @@ from gateway.providers.openai_chat.read import DISPLAY_NAME, ChatReader
 from gateway.providers.openai_chat.traits import Traits
 from gateway.providers.openai_common.provider import DOCUMENTS, IMAGES, OpenAIStyle
 from gateway.providers.openai_common.request import OpenAIRequest
-from gateway.providers.openai_common.traits import traits_of
-from gateway.providers.plan_builder import PlanBuilder
 from gateway.providers.reader import Reader
 
 _TYPES = IMAGES | DOCUMENTS | dict.fromkeys(AUDIO_FORMATS, 20 * MEGABYTE)
@@ -26,19 +23,18 @@ class OpenAIChat(OpenAIStyle):
     known_models = KNOWN_MODELS
     traits = Traits
 
+    encode = staticmethod(encode)
+
     def options(self, selection: Selection) -> frozenset[str]:
-        return options_of(traits_of(selection, Traits))
+        return options_of(selection.traits_as(Traits))
 
     def media(self, selection: Selection) -> MediaRules:
-        traits = traits_of(selection, Traits)
+        traits = selection.traits_as(Traits)
         return MediaRules(_TYPES, frozenset({"image"} if traits.urls else ()), traits.file_ids)
-
-    def encode(self, conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
-        return encode(conversation, builder, traits_of(builder.selection, Traits))
 
     def reader(self, selection: Selection, upstream_request: UpstreamRequest) -> Reader:
         assert isinstance(upstream_request, OpenAIRequest)
-        return ChatReader(selection, upstream_request, traits_of(selection, Traits))
+        return ChatReader(selection, upstream_request, selection.traits_as(Traits))
 
 
 PROVIDER = OpenAIChat()

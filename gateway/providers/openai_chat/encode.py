@@ -36,7 +36,8 @@ def options_of(traits: Traits) -> frozenset[str]:
     return _EVERYWHERE.union(_spellings(traits), ["thinking_budget"] if budget else ())
 
 
-def encode(conversation: Conversation, builder: PlanBuilder, traits: Traits) -> OpenAIRequest:
+def encode(conversation: Conversation, builder: PlanBuilder) -> OpenAIRequest:
+    traits = builder.selection.traits_as(Traits)
     selection = builder.selection
     asks: list[str] = []  # What the server cannot enforce, and the system message asks for.
     effort = _effort(conversation, builder, traits)

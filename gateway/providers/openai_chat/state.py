@@ -9,7 +9,7 @@ from typing import Literal
 
 import msgspec
 
-from gateway.providers.openai_common.packing import pack, unpack
+from gateway.providers.state_payload import encode_payload, parse_payload
 
 # A field of the message, Mistral's part of the content, or tags at the start of the text.
 Place = Literal["reasoning_content", "reasoning", "thinking", "tags"]
@@ -34,15 +34,15 @@ class StatePayload(msgspec.Struct, omit_defaults=True):
     details: list[Detail] = []
 
 
-_decoder = msgspec.json.Decoder(StatePayload)
+_decode = msgspec.json.Decoder(StatePayload).decode
 
 
 def pack_state(past: StatePayload) -> bytes:
-    return pack(past, compress=True)
+    return encode_payload(past, compress=True)
 
 
 def unpack_state(payload: bytes) -> StatePayload | None:
-    return unpack(payload, _decoder)
+    return parse_payload(payload, _decode, may_be_compressed=True)
 
 
 def merged(fragments: Iterable[Detail]) -> list[Detail]:

@@ -1,12 +1,8 @@
 """Traits: the ways in which servers differ, as data that a profile can override."""
 
-from typing import TypeVar
-
 import msgspec
 
-from gateway.core.lru import LRUCache
 from gateway.core.profile import ModelInfo
-from gateway.core.selection import Selection
 
 
 class CommonTraits(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -22,18 +18,3 @@ class CommonTraits(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     @classmethod
     def defaults(cls) -> ModelInfo:
         return ModelInfo(traits=msgspec.structs.asdict(cls()))
-
-
-T = TypeVar("T", bound=CommonTraits)
-
-# A route reuses its selections. An entry holds on to its mapping, so no other object can come to have that id.
-_converted: LRUCache[int, tuple[object, CommonTraits]] = LRUCache(1024)
-
-
-def traits_of(selection: Selection, shape: type[T]) -> T:
-    known = _converted.get(id(selection.traits))
-    if known and isinstance(known[1], shape):
-        return known[1]
-    traits = msgspec.convert(selection.traits, shape)
-    _converted.put(id(selection.traits), (selection.traits, traits))
-    return traits

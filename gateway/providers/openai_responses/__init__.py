@@ -2,12 +2,10 @@
 
 from gateway.core.plan import UpstreamRequest
 from gateway.core.selection import Selection
-from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.normalize.hosted_options import HostedRules
 from gateway.providers.normalize.media import MediaRules
 from gateway.providers.openai_common.provider import DOCUMENTS, IMAGES, OPENAI_URL, OpenAIStyle
 from gateway.providers.openai_common.request import OpenAIRequest
-from gateway.providers.openai_common.traits import traits_of
 from gateway.providers.openai_responses.encode import encode, options_of
 from gateway.providers.openai_responses.models import KNOWN_MODELS, Traits
 from gateway.providers.openai_responses.read import DISPLAY_NAME, ResponsesReader
@@ -26,25 +24,22 @@ class OpenAIResponses(OpenAIStyle):
     known_models = KNOWN_MODELS
     traits = Traits
 
+    encode = staticmethod(encode)
+    replays_hosted_runs = staticmethod(holds_search)
+
     def options(self, selection: Selection) -> frozenset[str]:
-        return options_of(traits_of(selection, Traits))
+        return options_of(selection.traits_as(Traits))
 
     def media(self, selection: Selection) -> MediaRules:
-        traits = traits_of(selection, Traits)
+        traits = selection.traits_as(Traits)
         return MediaRules(_TYPES, frozenset({"image", "document"} if traits.urls else ()), traits.file_ids)
 
     def hosted(self, selection: Selection) -> HostedRules:
         return HostedRules(HOSTED_OPTIONS, tuple(HOSTED_OPTIONS) if "max_tool_calls" in self.options(selection) else ())
 
-    def encode(self, conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
-        return encode(conversation, builder, traits_of(builder.selection, Traits))
-
     def reader(self, selection: Selection, upstream_request: UpstreamRequest) -> Reader:
         assert isinstance(upstream_request, OpenAIRequest)
         return ResponsesReader(selection, upstream_request)
-
-    def replays_hosted_runs(self, state: bytes) -> bool:
-        return holds_search(state)
 
     def count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
         body = {name: upstream_request.body[name] for name in _COUNTED if name in upstream_request.body}

@@ -37,7 +37,8 @@ def options_of(traits: Traits) -> frozenset[str]:
     return _EVERYWHERE.union(_spellings(traits), {"verbosity"}.intersection(traits.options.split()))
 
 
-def encode(conversation: Conversation, builder: PlanBuilder, traits: Traits) -> OpenAIRequest:
+def encode(conversation: Conversation, builder: PlanBuilder) -> OpenAIRequest:
+    traits = builder.selection.traits_as(Traits)
     selection, output = builder.selection, builder.options.output_format
     if not conversation.turns:
         conversation.end_with_user(builder)
@@ -85,7 +86,7 @@ def _spellings(traits: Traits) -> dict[str, str]:
 def _reasoning(effort: str | None, builder: PlanBuilder, *, has_levels: bool) -> Json:
     fields = {"effort": effort} if effort else {}
     summary = builder.options.reasoning_summary
-    if has_levels and builder.selection.traits["summaries"] and summary in ("auto", "concise", "detailed"):
+    if has_levels and builder.selection.traits_as(Traits).summaries and summary in ("auto", "concise", "detailed"):
         fields["summary"] = summary
     elif summary in ("concise", "detailed"):
         builder.apply(rules.REASONING_SUMMARY, "reasoning_summary")

@@ -5,7 +5,7 @@ Clients save this state: a field here may be added, and never renamed.
 
 import msgspec
 
-from gateway.providers.openai_common.packing import pack, unpack
+from gateway.providers.state_payload import encode_payload, parse_payload
 
 
 class Thought(msgspec.Struct, omit_defaults=True):
@@ -30,17 +30,17 @@ class StatePayload(msgspec.Struct, omit_defaults=True):
     before: str = ""  # The type of the item that the thoughts led to. OpenAI refuses them without it.
 
 
-_decoder = msgspec.json.Decoder(StatePayload)
+_decode = msgspec.json.Decoder(StatePayload).decode
 
 
 def pack_state(past: StatePayload) -> bytes:
-    return pack(past, compress=any(thought.text for thought in past.thoughts))
+    return encode_payload(past, compress=any(thought.text for thought in past.thoughts))
 
 
 def unpack_state(payload: bytes) -> StatePayload | None:
-    return unpack(payload, _decoder)
+    return parse_payload(payload, _decode, may_be_compressed=True)
 
 
-def holds_search(payload: bytes) -> bool:
-    past = unpack_state(payload) if payload.startswith(b'{"search":') else None
+def holds_search(state: bytes) -> bool:
+    past = unpack_state(state) if state.startswith(b'{"search":') else None
     return bool(past and past.search)
