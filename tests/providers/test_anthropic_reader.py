@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.core import delta as d
-from gateway.providers.anthropic.state import unpack
+from gateway.providers.anthropic.state import unpack_state
 from gateway.providers.normalize.prompt_fallbacks import CodeFenceStripper
 from tests.harness.samples import shared_files
 from tests.providers.native_replies import events, explained, fold, frames_of, reader_for, replayed, responses
@@ -65,7 +65,7 @@ def test_a_recording_gives_its_text_calls_and_usage_however_it_is_cut(file, seed
             {"type": "thinking", "thinking": reply.thought, "signature": signature}
             for signature in deltas_in(response, "signature")
         ]
-        assert all(unpack(keep.state.payload) for keep in reply.of(d.StateDelta))
+        assert all(unpack_state(keep.state.payload) for keep in reply.of(d.StateDelta))
 
 
 def test_recorded_redacted_thinking_is_kept_block_by_block():

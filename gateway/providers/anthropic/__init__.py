@@ -8,14 +8,14 @@ from gateway.providers.anthropic.encode import OPTIONS, api_url, encode
 from gateway.providers.anthropic.errors import DISPLAY_NAME, ERROR_PATTERNS
 from gateway.providers.anthropic.models import KNOWN_MODELS, MEDIA, NAMES, Traits
 from gateway.providers.anthropic.read import MessagesReader
-from gateway.providers.anthropic.state import holds_steps
+from gateway.providers.anthropic.state import has_hosted_runs
 from gateway.providers.anthropic.tools import HOSTED_RULES
 from gateway.providers.base import Provider
 from gateway.providers.normalize.hosted_options import HostedRules
 from gateway.providers.normalize.media import MediaRules
 from gateway.providers.plan_builder import PlanBuilder
 
-_COUNTED = ("model", "system", "messages", "tools", "tool_choice", "thinking", "output_config")
+_TOKEN_COUNT_FIELDS = ("model", "system", "messages", "tools", "tool_choice", "thinking", "output_config")
 
 
 class Anthropic(Provider):
@@ -28,7 +28,7 @@ class Anthropic(Provider):
 
     encode = staticmethod(encode)
     reader = staticmethod(MessagesReader)
-    replays_hosted_runs = staticmethod(holds_steps)
+    replays_hosted_runs = staticmethod(has_hosted_runs)
 
     def options(self, selection: Selection) -> frozenset[str]:
         return OPTIONS if selection.traits_as(Traits).thinking == "adaptive" else OPTIONS | {"thinking_budget"}
@@ -48,9 +48,9 @@ class Anthropic(Provider):
     def count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
         if any("input_schema" not in tool for tool in upstream_request.body.get("tools", ())):
             raise unsupported(
-                "tools", f"{DISPLAY_NAME} cannot count a request that has a hosted tool. Leave the tool out."
+                "tools", f"{DISPLAY_NAME} cannot count tokens for a request with a hosted tool. Remove the tool."
             )
-        body = {name: upstream_request.body[name] for name in _COUNTED if name in upstream_request.body}
+        body = {name: upstream_request.body[name] for name in _TOKEN_COUNT_FIELDS if name in upstream_request.body}
         return UpstreamRequest(f"{upstream_request.url}/count_tokens", body)
 
 

@@ -1,11 +1,11 @@
-"""Anthropic's errors. Nearly all are a plain 400, and differ only in their text."""
+"""Anthropic's errors. Most have status 400 and differ only in their message."""
 
 from gateway.core.errors import ErrorCode, Recovery
 from gateway.providers.errors import ErrorPattern, bad_file, bad_request, context_overflow
 
 DISPLAY_NAME = "Anthropic"
 
-# The status that an error in mid-stream stands for.
+# The HTTP status that corresponds to each type of error event in a stream.
 STATUS_BY_TYPE = {
     "invalid_request_error": 400,
     "billing_error": 402,
@@ -17,34 +17,56 @@ STATUS_BY_TYPE = {
 ERROR_PATTERNS = (
     context_overflow("prompt is too long", "exceed context limit"),
     ErrorPattern(
-        (404,), ("model:",), ErrorCode.UNKNOWN_MODEL_ALIAS, "has no such model. Check upstream_model.", param="model"
+        (404,),
+        ("model:",),
+        ErrorCode.UNKNOWN_MODEL_ALIAS,
+        "does not have this model. Check upstream_model in the profile.",
+        param="model",
     ),
-    ErrorPattern((400,), ("credit balance",), ErrorCode.PROVIDER_FAILURE, "wants payment: the balance is spent.", 402),
+    ErrorPattern(
+        (400,),
+        ("credit balance",),
+        ErrorCode.PROVIDER_FAILURE,
+        "reports that the account's credit balance is too low. Add credit to the account.",
+        402,
+    ),
     bad_request(
-        "refuses the thinking or the hosted steps of an earlier turn.",
+        "rejected the thinking blocks or hosted tool results of an earlier turn. Remove the reasoning items "
+        "from the history.",
         *("in `thinking` block", "`redacted_thinking`", "thinking.signature", "bound to a different conversation"),
         *("encrypted_content", "server_tool_use", "_tool_result"),
         recovery=Recovery.DROP_STATE,
     ),
     bad_request(
-        "says that the model lacks this effort. Correct the model's reasoning_levels.", "support effort", "effort '"
+        "does not support this reasoning effort on this model. Correct the model's reasoning_levels in the profile.",
+        "support effort",
+        "effort '",
     ),
     bad_request(
-        "refuses this kind of thinking. Correct the model's traits thinking and thinking_off.", "thinking.type"
+        "rejected the thinking type. Correct the model's traits thinking and thinking_off in the profile.",
+        "thinking.type",
     ),
-    bad_request("says that the model cannot be forced to call. Set its trait forced_calls: false.", "tool_choice"),
-    bad_request("refuses a sampling parameter. Correct the model's trait sampling.", "temperature", "top_p"),
-    bad_request("refuses the output limit. Correct the model's output_limit.", "max_tokens"),
+    bad_request("cannot force a tool call on this model. Set the model's trait forced_calls: false.", "tool_choice"),
+    bad_request(
+        "rejected temperature or top_p. Correct the model's trait sampling in the profile.", "temperature", "top_p"
+    ),
+    bad_request("rejected the output token limit. Correct the model's output_limit in the profile.", "max_tokens"),
     bad_request(
         "cannot compile the schemas. Simplify them, or set the model's trait enforces_schemas: false.",
         *("too complex", "grammar is too large", "output_config.format", "too many optional", "too many parameters"),
     ),
-    bad_request("refuses a function's JSON Schema.", "input_schema"),
+    bad_request("rejected the JSON Schema of a function. Check the parameters of the request's tools.", "input_schema"),
     bad_file("cannot fetch an attachment's URL. Send the file as a data URL.", "unable to download", "https urls"),
     bad_file(
-        "cannot read an attachment: it is damaged, or too large.", "process image", ".image.", ".pdf.", "pdf pages"
+        "cannot read an attachment. Check that the file is not damaged or too large.",
+        "process image",
+        ".image.",
+        ".pdf.",
+        "pdf pages",
     ),
     bad_request(
-        "does not offer this hosted tool to this account or model.", "does not support tool types", "not enabled"
+        "does not offer this hosted tool for this account or model. Remove the tool, or choose another model.",
+        "does not support tool types",
+        "not enabled",
     ),
 )

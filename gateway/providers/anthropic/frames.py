@@ -1,4 +1,4 @@
-"""What Anthropic sends. One loose shape serves each place, so that a type we do not know passes unread."""
+"""Anthropic's response types. They are permissive, so that unknown block and event types are skipped."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ class Block(Struct, omit_defaults=True):
 
 
 class RawDelta(Struct):
-    """The `delta` of a block or of the message."""
+    """The `delta` field of a `content_block_delta` or `message_delta` event."""
 
     type: str = ""
     text: str | None = None
@@ -64,12 +64,12 @@ class Event(Struct):
     error: Error | None = None
 
 
-class Page(Struct):
+class SearchResult(Struct):
     url: str | None = None
 
 
 class HostedToolResult(Struct):
-    """Of a hosted step other than a search that worked, which gives a list of pages."""
+    """The result of a hosted tool. A successful web search returns a list of `SearchResult` instead."""
 
     type: str = ""
     url: str | None = None

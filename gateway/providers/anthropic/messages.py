@@ -1,4 +1,7 @@
-"""A conversation as Anthropic's messages. Neighbours of one role are never merged, so no sent message ever changes."""
+"""Converts a conversation to Anthropic messages.
+
+Adjacent messages with the same role are never merged, so a message stays the same in every later request.
+"""
 
 import re
 from typing import Any
@@ -8,7 +11,7 @@ from msgspec import Raw
 from gateway.core import rules
 from gateway.core.turn import Text
 from gateway.providers.anthropic.models import TEXT_TYPES
-from gateway.providers.anthropic.state import InjectedMessage, ReplayBlocks, unpack
+from gateway.providers.anthropic.state import InjectedMessage, ReplayBlocks, unpack_state
 from gateway.providers.normalize.conversation import (
     Attachment,
     CallWithResult,
@@ -28,61 +31,61 @@ _CALL_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 class Messages:
     def __init__(self, turns: list[UserTurn | ModelTurn], builder: PlanBuilder) -> None:
-        self.all: list[Json | InjectedMessage] = []
-        self.loop_has_thought: bool | None = None  # Whether the open tool loop, if there is one, began with thinking.
+        self.items: list[Json | InjectedMessage] = []
+        self.loop_began_with_thinking: bool | None = None  # None if no tool loop is in progress.
         self._builder = builder
-        self._step_ids: set[str] = set()
+        self._hosted_call_ids: set[str] = set()
         for turn in turns:
             if isinstance(turn, UserTurn):
-                self.all.append({"role": "user", "content": self._content(turn.parts)})
-                self.loop_has_thought = None
+                self.items.append({"role": "user", "content": self._content(turn.parts)})
+                self.loop_began_with_thinking = None
                 continue
-            self._add_spoken(turn)
+            self._add_assistant(turn)
             if turn.calls:
-                self.all.append({"role": "user", "content": [self._result(use) for use in turn.calls]})
+                self.items.append({"role": "user", "content": [self._tool_result(call) for call in turn.calls]})
 
-    def _add_spoken(self, turn: ModelTurn) -> None:
-        asked: str | None = None
-        opening: list[Raw] = []
+    def _add_assistant(self, turn: ModelTurn) -> None:
+        injected_text: str | None = None
+        leading_blocks: list[Raw] = []
         blocks: list[Json | Raw] = []
-        calls: list[Json] = []  # Held back, since a text after a call would part it from its result.
-        in_opening, thought_first = True, False
+        calls: list[Json] = []  # Added last, because text after a call would separate it from its result.
+        at_start, began_with_thinking = True, False
         for part in turn.parts:
             if isinstance(part, Text):
                 blocks.append({"type": "text", "text": part.text})
             elif isinstance(part, CallWithResult):
                 call_id = legal_call_id(part.id, _CALL_ID)
                 calls.append({"type": "tool_use", "id": call_id, "name": part.name, "input": Raw(part.arguments)})
-            elif replay := self._replay(part):
-                asked = asked or replay.asked
-                # A Chat Completions client gives state back after the text, wherever it stood.
-                if replay.opens and in_opening and not calls:
-                    thought_first |= not opening and not replay.step_ids
-                    opening += replay.blocks
+            elif replay := self._replay_blocks(part):
+                injected_text = injected_text or replay.injected_text
+                # A Chat Completions client returns the state after the text, so restore its original position.
+                if replay.before_text and at_start and not calls:
+                    began_with_thinking |= not leading_blocks and not replay.hosted_call_ids
+                    leading_blocks += replay.blocks
                 else:
                     blocks += (*calls, *replay.blocks)
-                    calls, in_opening = [], False
-        if self.loop_has_thought is None:
-            self.loop_has_thought = thought_first
-        if asked:
-            self.all.append(InjectedMessage(asked))
-        self.all.append({"role": "assistant", "content": [*opening, *blocks, *calls]})
+                    calls, at_start = [], False
+        if self.loop_began_with_thinking is None:
+            self.loop_began_with_thinking = began_with_thinking
+        if injected_text:
+            self.items.append(InjectedMessage(injected_text))
+        self.items.append({"role": "assistant", "content": [*leading_blocks, *blocks, *calls]})
 
-    def _replay(self, reasoning: Reasoning) -> ReplayBlocks | None:
+    def _replay_blocks(self, reasoning: Reasoning) -> ReplayBlocks | None:
         if reasoning.state is None:
             if reasoning.text:
                 self._builder.apply(rules.PAST_REASONING)
             return None
-        replay = unpack(reasoning.state)
-        if replay is None or replay.step_ids & self._step_ids:
+        replay = unpack_state(reasoning.state)
+        if replay is None or replay.hosted_call_ids & self._hosted_call_ids:
             self._builder.apply(rules.FOREIGN_STATE)
             return None
-        self._step_ids |= replay.step_ids
+        self._hosted_call_ids |= replay.hosted_call_ids
         return replay
 
-    def _result(self, use: CallWithResult) -> Json:
-        result: Json = {"type": "tool_result", "tool_use_id": legal_call_id(use.id, _CALL_ID)}
-        if content := self._content(use.result):
+    def _tool_result(self, call: CallWithResult) -> Json:
+        result: Json = {"type": "tool_result", "tool_use_id": legal_call_id(call.id, _CALL_ID)}
+        if content := self._content(call.result):
             result["content"] = content
         return result
 
@@ -105,5 +108,5 @@ class Messages:
         else:
             kind = attachment.kind
             source = {"type": "base64", "media_type": mime, "data": attachment.base64}
-        titled = {"title": media.filename[:200]} if kind == "document" and media.filename else {}
-        return {"type": kind, "source": source, **titled}
+        title = {"title": media.filename[:200]} if kind == "document" and media.filename else {}
+        return {"type": kind, "source": source, **title}

@@ -1,4 +1,7 @@
-"""JSON Schemas for Anthropic: a tool's, which may be nearly anything below its root, and those that it enforces."""
+"""Adapts JSON Schemas for Anthropic.
+
+An ordinary tool schema is restricted only at its root. Strict tools and output formats accept fewer keywords.
+"""
 
 import re
 from graphlib import CycleError, TopologicalSorter
@@ -18,14 +21,14 @@ from gateway.providers.normalize.subschemas import (
 
 _PROPERTY_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 _DEFINITIONS = ("$defs", "definitions")
-_ENFORCED = frozenset(
+_ENFORCED_KEYWORDS = frozenset(
     {"type", "title", "description", "default", "enum", "const", "$ref", "anyOf", "allOf", *_DEFINITIONS}
     | {"properties", "required", "additionalProperties", "items"}
 )
-_SILENT = frozenset({"$schema", "$id", "$comment", "encrypted"})  # These say nothing about the value.
-_STANDARD = frozenset(
+_ANNOTATIONS = frozenset({"$schema", "$id", "$comment", "encrypted"})  # These do not constrain the value.
+_STANDARD_KEYWORDS = frozenset(
     {
-        *_ENFORCED,
+        *_ENFORCED_KEYWORDS,
         *SUBSCHEMA_MAP_KEYWORDS,
         *SUBSCHEMA_KEYWORDS,
         "$schema",
@@ -42,7 +45,7 @@ _STANDARD = frozenset(
 )
 _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid")
 
-# For all the enforced schemas of one request together.
+# Limits on optional and union-typed properties, summed over all enforced schemas of one request.
 MAX_OPTIONAL, MAX_UNIONS = 24, 16
 
 
@@ -54,42 +57,48 @@ class ReducedSchema(Struct, frozen=True):
 
 
 def _for_tool(root: Node) -> ReducedSchema:
-    # At the root Anthropic takes only a plain object. The branches' properties are pooled, and their logic is told.
-    told = {key: root.pop(key) for key in COMBINATORS if key in root}
-    if isinstance(target := _target(root, root), dict) and target is not root:
+    # Anthropic accepts only a plain object at the root. Merge the properties of the branches, and move the combinators
+    # to the description.
+    removed = {key: root.pop(key) for key in COMBINATORS if key in root}
+    if isinstance(target := _resolve_ref(root, root), dict) and target is not root:
         del root["$ref"]
         root = target | root
-        told |= {key: root.pop(key) for key in COMBINATORS if key in root}
-    pooled: Node = {}
-    targets = (_target(branch, root) for branches in told.values() if isinstance(branches, list) for branch in branches)
-    for branch in {id(target): target for target in targets}.values():  # Many branches may name one definition.
-        for name, schema in _mapping(_mapping(branch).get("properties")).items():
-            # Where branches differ on a property, only the description can say what it takes.
-            pooled[name] = schema if pooled.get(name, schema) == schema else {}
-    properties = pooled | _mapping(root.get("properties"))
-    if illegal := {name: properties.pop(name) for name in list(properties) if not _PROPERTY_NAME.fullmatch(name)}:
-        told["properties"] = illegal
+        removed |= {key: root.pop(key) for key in COMBINATORS if key in root}
+    merged: Node = {}
+    targets = (
+        _resolve_ref(branch, root) for branches in removed.values() if isinstance(branches, list) for branch in branches
+    )
+    for branch in {id(target): target for target in targets}.values():  # Branches may share a definition.
+        for name, schema in _dict_or_empty(_dict_or_empty(branch).get("properties")).items():
+            # If branches define a property differently, allow any value. The description has the details.
+            merged[name] = schema if merged.get(name, schema) == schema else {}
+    properties = merged | _dict_or_empty(root.get("properties"))
+    if invalid_names := {name: properties.pop(name) for name in list(properties) if not _PROPERTY_NAME.fullmatch(name)}:
+        removed["properties"] = invalid_names
         root.pop("additionalProperties", None)
         if isinstance(required := root.get("required"), list):
-            told["required"], root["required"] = required, [name for name in required if str(name) not in illegal]
+            removed["required"], root["required"] = (
+                required,
+                [name for name in required if str(name) not in invalid_names],
+            )
     if root.get("type", "object") != "object":
-        told["type"] = root["type"]
+        removed["type"] = root["type"]
     root |= {"type": "object", "properties": properties}
-    if told:
-        describe_removed(root, told)
-    return ReducedSchema(Raw(msgspec.json.encode(root)), bool(told))
+    if removed:
+        describe_removed(root, removed)
+    return ReducedSchema(Raw(msgspec.json.encode(root)), bool(removed))
 
 
 def _for_tool_in_standard_keywords(root: Node) -> ReducedSchema:
     weakened = False
     for node in nodes(root):
-        weakened |= _keep_only(_STANDARD, node)
-    lowered = _for_tool(root)
-    return ReducedSchema(lowered.schema, weakened or lowered.weakened)
+        weakened |= _keep_only(_STANDARD_KEYWORDS, node)
+    reduced = _for_tool(root)
+    return ReducedSchema(reduced.schema, weakened or reduced.weakened)
 
 
 def _enforceable(root: Node) -> ReducedSchema | None:
-    """None if it has no form that Anthropic can enforce: it is recursive, or leaves a value's shape open."""
+    """The schema in a form that Anthropic can enforce, or None if it is recursive or allows values of any shape."""
     weakened, optional, unions = False, 0, 0
     for node in nodes(root):
         if "oneOf" in node and "anyOf" not in node:
@@ -103,30 +112,34 @@ def _enforceable(root: Node) -> ReducedSchema | None:
                 return None
             node["additionalProperties"] = False
             required = node.get("required")
-            listed = set(map(str, required)) if isinstance(required, list) else set()
-            optional += len(_mapping(node.get("properties")).keys() - listed)
+            required_names = set(map(str, required)) if isinstance(required, list) else set()
+            optional += len(_dict_or_empty(node.get("properties")).keys() - required_names)
         unions += "anyOf" in node or isinstance(kind, list)
-        also = {"format"} if node.get("format") in _FORMATS else set()
-        weakened |= _keep_only(_ENFORCED | also | ({"minItems"} if node.get("minItems") in (0, 1) else set()), node)
-    if optional > MAX_OPTIONAL or unions > MAX_UNIONS or not _is_finite(root):
+        supported_format = {"format"} if node.get("format") in _FORMATS else set()
+        weakened |= _keep_only(
+            _ENFORCED_KEYWORDS | supported_format | ({"minItems"} if node.get("minItems") in (0, 1) else set()), node
+        )
+    if optional > MAX_OPTIONAL or unions > MAX_UNIONS or not _has_only_acyclic_refs(root):
         return None
     return ReducedSchema(Raw(msgspec.json.encode(root)), weakened, optional, unions)
 
 
 def _keep_only(keywords: frozenset[str], node: Node) -> bool:
-    removed = {key: node.pop(key) for key in list(node) if key not in keywords}
-    if told := {key: value for key, value in removed.items() if key not in _SILENT}:
-        describe_removed(node, told)
-    return bool(told)
+    popped = {key: node.pop(key) for key in list(node) if key not in keywords}
+    if removed := {key: value for key, value in popped.items() if key not in _ANNOTATIONS}:
+        describe_removed(node, removed)
+    return bool(removed)
 
 
-def _is_finite(root: Node) -> bool:
-    """Every `$ref` names a definition, and none leads back to itself."""
+def _has_only_acyclic_refs(root: Node) -> bool:
+    """Whether every `$ref` points to a definition, and no definition refers back to itself."""
 
     def refs(schema: object) -> set[str]:
         return {str(node["$ref"]) for node in nodes(schema) if "$ref" in node}
 
-    graph = {f"#/{key}/{name}": refs(each) for key in _DEFINITIONS for name, each in _mapping(root.get(key)).items()}
+    graph = {
+        f"#/{key}/{name}": refs(each) for key in _DEFINITIONS for name, each in _dict_or_empty(root.get(key)).items()
+    }
     try:
         TopologicalSorter(graph).prepare()
     except CycleError:
@@ -134,15 +147,15 @@ def _is_finite(root: Node) -> bool:
     return refs(root) <= graph.keys()
 
 
-def _target(node: object, root: Node) -> object:
-    """The definition that the node refers to, or else the node."""
-    match str(_mapping(node).get("$ref")).split("/"):
+def _resolve_ref(node: object, root: Node) -> object:
+    """The definition that the node's `$ref` points to, or the node itself if there is none."""
+    match str(_dict_or_empty(node).get("$ref")).split("/"):
         case ["#", key, name] if key in _DEFINITIONS:
-            return _mapping(root.get(key)).get(name, node)
+            return _dict_or_empty(root.get(key)).get(name, node)
     return node
 
 
-def _mapping(value: object) -> Node:
+def _dict_or_empty(value: object) -> Node:
     return value if isinstance(value, dict) else {}
 
 

@@ -1,4 +1,4 @@
-"""How much the model thinks, and the sampling that it takes beside that."""
+"""Chooses the thinking settings, and the sampling parameters that the model accepts with them."""
 
 from typing import Any
 
@@ -12,14 +12,26 @@ Json = dict[str, Any]
 MIN_BUDGET = 1024
 
 
-def thinking(builder: PlanBuilder, limit: int, *, forced: bool, bare_loop: bool) -> tuple[Json | None, str | None]:
-    """The `thinking` field and the effort. `bare_loop` is an open tool loop that did not begin with thinking."""
+def thinking(
+    builder: PlanBuilder, limit: int, *, forced: bool, loop_without_thinking: bool
+) -> tuple[Json | None, str | None]:
+    """Returns the `thinking` field and the effort.
+
+    `loop_without_thinking` is true during a tool loop that began without a thinking block.
+    """
     traits, budget = builder.selection.traits_as(Traits), builder.options.thinking_budget
     if budget:
-        if traits.thinking == "budget" or not (forced or bare_loop):
+        if traits.thinking == "budget" or not (forced or loop_without_thinking):
             if builder.options.effort:
-                builder.apply(rules.THINKING, "effort")  # The budget says more.
-            return _on_budget(builder, budget, limit - 1, "thinking_budget", forced=forced, bare_loop=bare_loop), None
+                builder.apply(rules.THINKING, "effort")  # The budget is more precise than the effort.
+            return _thinking_with_budget(
+                builder,
+                budget,
+                limit - 1,
+                "thinking_budget",
+                forced=forced,
+                loop_without_thinking=loop_without_thinking,
+            ), None
         builder.apply(rules.THINKING, "thinking_budget")
     effort = builder.effort(builder.selection.reasoning_levels or ("none",))
     if effort == "none":
@@ -27,32 +39,34 @@ def thinking(builder: PlanBuilder, limit: int, *, forced: bool, bare_loop: bool)
     if not (effort or budget or traits.thinks_unasked):
         return None, None
     if traits.thinking == "budget":
-        share = budget_for(effort or "medium", limit, MIN_BUDGET)
-        return _on_budget(builder, share, limit - 1, "effort", forced=forced, bare_loop=bare_loop), None
-    # Newer models show no thinking unless asked, and put their remarks between calls into it.
+        effort_budget = budget_for(effort or "medium", limit, MIN_BUDGET)
+        return _thinking_with_budget(
+            builder, effort_budget, limit - 1, "effort", forced=forced, loop_without_thinking=loop_without_thinking
+        ), None
+    # Newer models hide thinking by default, and it includes their comments between tool calls.
     return {"type": "adaptive", "display": "summarized"}, effort
 
 
-def _on_budget(
-    builder: PlanBuilder, budget: int, most: int, option: str, *, forced: bool, bare_loop: bool
+def _thinking_with_budget(
+    builder: PlanBuilder, budget: int, max_budget: int, option: str, *, forced: bool, loop_without_thinking: bool
 ) -> Json | None:
-    if bare_loop:
+    if loop_without_thinking:
         builder.apply(rules.THINKING_PAUSED)
         return None
-    fitted = None if forced or most < MIN_BUDGET else min(max(budget, MIN_BUDGET), most)
-    if fitted != budget:
+    clamped = None if forced or max_budget < MIN_BUDGET else min(max(budget, MIN_BUDGET), max_budget)
+    if clamped != budget:
         builder.apply(rules.THINKING, option)
-    return {"type": "enabled", "budget_tokens": fitted} if fitted else None
+    return {"type": "enabled", "budget_tokens": clamped} if clamped else None
 
 
 def sampling(builder: PlanBuilder, *, thinks: bool) -> Json:
-    takes = "none" if thinks else builder.selection.traits_as(Traits).sampling
+    accepted = "none" if thinks else builder.selection.traits_as(Traits).sampling
     fields: Json = {}
     for name, value in (("temperature", builder.options.temperature), ("top_p", builder.options.top_p)):
-        if value is None or value == 1:  # The default.
+        if value is None or value == 1:  # 1 is Anthropic's default.
             continue
-        refused = takes == "none" or (takes == "one" and fields)
-        if refused or value > 1:
+        is_rejected = accepted == "none" or (accepted == "one" and fields)
+        if is_rejected or value > 1:
             builder.apply(rules.SAMPLING, name)
         else:
             fields[name] = value

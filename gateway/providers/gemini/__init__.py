@@ -9,18 +9,18 @@ from gateway.core.profile import Profile
 from gateway.core.selection import Selection
 from gateway.providers.base import Provider
 from gateway.providers.gemini import errors
-from gateway.providers.gemini.encode import HOSTED_RULES, api_url, encode, method_url, options_of, resource
+from gateway.providers.gemini.encode import HOSTED_RULES, api_url, encode, method_url, model_resource, supported_options
 from gateway.providers.gemini.frames import ModelList, TokenCount, Vectors
 from gateway.providers.gemini.models import KNOWN_MODELS, MEDIA, NAMES, Traits
 from gateway.providers.gemini.read import ContentReader
-from gateway.providers.gemini.state import holds_steps
+from gateway.providers.gemini.state import has_hosted_runs
 from gateway.providers.normalize.hosted_options import HostedRules
 from gateway.providers.normalize.media import MediaRules
 from gateway.providers.plan_builder import PlanBuilder
 from gateway.providers.reader import parse_reply
 
 MAX_BATCH = 100
-_METHODS = frozenset({"generateContent", "embedContent"})
+_USABLE_METHODS = frozenset({"generateContent", "embedContent"})
 
 
 class Gemini(Provider):
@@ -31,10 +31,10 @@ class Gemini(Provider):
     names = NAMES
     error_patterns = errors.ERROR_PATTERNS
 
-    options = staticmethod(options_of)
+    options = staticmethod(supported_options)
     encode = staticmethod(encode)
     reader = staticmethod(ContentReader)
-    replays_hosted_runs = staticmethod(holds_steps)
+    replays_hosted_runs = staticmethod(has_hosted_runs)
     map_error = staticmethod(errors.map_error)
 
     def media(self, selection: Selection) -> MediaRules:
@@ -50,27 +50,29 @@ class Gemini(Provider):
         return api_url(profile, "models?pageSize=1000")
 
     def read_models(self, body: bytes) -> list[str]:
-        served = (
-            each for each in parse_reply(body, ModelList).models if _METHODS & {*each.supported_generation_methods}
+        usable = (
+            model
+            for model in parse_reply(body, ModelList).models
+            if _USABLE_METHODS & {*model.supported_generation_methods}
         )
-        return [each.name.removeprefix("models/") for each in served]
+        return [model.name.removeprefix("models/") for model in usable]
 
     def count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
-        # System text and tools are counted only inside this wrapper.
-        request = {"model": resource(builder.selection), **upstream_request.body}
+        # Gemini counts the system instruction and the tools only inside `generateContentRequest`.
+        request = {"model": model_resource(builder.selection), **upstream_request.body}
         return UpstreamRequest(method_url(builder.selection, "countTokens"), {"generateContentRequest": request})
 
     def read_count(self, body: bytes) -> int:
         return parse_reply(body, TokenCount).total_tokens
 
-    def embedding_request(self, wanted: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
-        if not all(isinstance(text, str) for text in wanted.inputs):
-            raise unsupported("input", "Gemini cannot read the token ids of another tokenizer. Send text.")
-        if len(wanted.inputs) > MAX_BATCH:
+    def embedding_request(self, request: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
+        if not all(isinstance(text, str) for text in request.inputs):
+            raise unsupported("input", "Gemini does not accept token ids as embedding input. Send text.")
+        if len(request.inputs) > MAX_BATCH:
             raise unsupported("input", f"Gemini embeds at most {MAX_BATCH} texts at once. Send smaller batches.")
-        shared = {"model": resource(builder.selection)}
-        size = {"outputDimensionality": wanted.dimensions} if wanted.dimensions else {}
-        requests = [{**shared, "content": {"parts": [{"text": text}]}, **size} for text in wanted.inputs]
+        model_field = {"model": model_resource(builder.selection)}
+        size = {"outputDimensionality": request.dimensions} if request.dimensions else {}
+        requests = [{**model_field, "content": {"parts": [{"text": text}]}, **size} for text in request.inputs]
         return UpstreamRequest(method_url(builder.selection, "batchEmbedContents"), {"requests": requests})
 
     def read_embeddings(self, body: bytes) -> Embeddings:
@@ -80,7 +82,7 @@ class Gemini(Provider):
 
 
 def _with_unit_length(vector: list[float]) -> list[float]:
-    """Gemini does not normalize a shortened vector. Clients rank by dot product, which needs that."""
+    """Gemini does not normalize a shortened vector, but clients that rank by dot product need unit length."""
     length = math.hypot(*vector)
     return [value / length for value in vector] if length and abs(length - 1) > 1e-4 else vector
 

@@ -1,4 +1,4 @@
-"""A conversation as Gemini's contents."""
+"""Converts a conversation to Gemini's `contents`."""
 
 import base64
 import re
@@ -9,9 +9,9 @@ from msgspec import Raw
 
 from gateway.core import rules
 from gateway.core.turn import Text
-from gateway.providers.gemini.frames import StepPart
+from gateway.providers.gemini.frames import HostedToolPart
 from gateway.providers.gemini.models import RESULT_TYPES, TEXT_TYPES, Traits
-from gateway.providers.gemini.state import unpack
+from gateway.providers.gemini.state import unpack_state
 from gateway.providers.normalize.conversation import (
     Attachment,
     CallWithResult,
@@ -27,8 +27,8 @@ from gateway.providers.plan_builder import PlanBuilder
 Json = dict[str, Any]
 
 _CALL_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
-# Google's word for a call that this model did not make.
-_UNSIGNED = base64.b64encode(b"skip_thought_signature_validator").decode()
+# The signature that Google documents for a function call that this model did not make.
+_PLACEHOLDER_SIGNATURE = base64.b64encode(b"skip_thought_signature_validator").decode()
 
 
 def contents(turns: list[UserTurn | ModelTurn], builder: PlanBuilder) -> Iterator[Json]:
@@ -39,17 +39,19 @@ def contents(turns: list[UserTurn | ModelTurn], builder: PlanBuilder) -> Iterato
         if isinstance(turn, UserTurn):
             yield {"role": "user", "parts": [_part(part, builder) for part in with_file_names(turn.parts)]}
             continue
-        yield {"role": "model", "parts": _spoken(turn, builder)}
+        yield {"role": "model", "parts": _model_parts(turn, builder)}
         if turn.calls:
-            yield from _results(turn.calls, builder)
+            yield from _function_responses(turn.calls, builder)
 
 
-def _spoken(turn: ModelTurn, builder: PlanBuilder) -> list[Json | StepPart]:
-    parts: list[Json | StepPart] = []
+def _model_parts(turn: ModelTurn, builder: PlanBuilder) -> list[Json | HostedToolPart]:
+    parts: list[Json | HostedToolPart] = []
     calls: list[Json] = []
-    signatures: dict[int, str | None] = {0: _UNSIGNED} if builder.selection.traits_as(Traits).signed_calls else {}
+    signatures: dict[int, str | None] = (
+        {0: _PLACEHOLDER_SIGNATURE} if builder.selection.traits_as(Traits).signed_calls else {}
+    )
     unsigned_text: Json | None = None
-    thought = signed = False
+    has_reasoning_text = has_signature = False
     for part in turn.parts:
         if isinstance(part, Text):
             parts.append(unsigned_text := {"text": part.text})
@@ -57,21 +59,21 @@ def _spoken(turn: ModelTurn, builder: PlanBuilder) -> list[Json | StepPart]:
             call = {"id": legal_call_id(part.id, _CALL_ID), "name": part.name, "args": Raw(part.arguments)}
             calls.append({"functionCall": call})
         elif part.state is None:
-            thought |= bool(part.text)
-        elif (kept := unpack(part.state)) is None:
+            has_reasoning_text |= bool(part.text)
+        elif (state := unpack_state(part.state)) is None:
             builder.apply(rules.FOREIGN_STATE)
-        elif kept.steps is not None:
-            parts += kept.steps
+        elif state.steps is not None:
+            parts += state.steps
         else:
-            signed = True
-            if kept.call is not None:
-                signatures[kept.call] = kept.signature
+            has_signature = True
+            if state.call is not None:
+                signatures[state.call] = state.signature
             elif unsigned_text:
-                unsigned_text["thoughtSignature"], unsigned_text = kept.signature, None
+                unsigned_text["thoughtSignature"], unsigned_text = state.signature, None
             else:
-                parts.append({"text": "", "thoughtSignature": kept.signature})
-    # A signature stands for the thinking, of which the text is only a summary.
-    if thought and not signed:
+                parts.append({"text": "", "thoughtSignature": state.signature})
+    # The signature carries the reasoning and the text is only a summary, so nothing is lost if there is a signature.
+    if has_reasoning_text and not has_signature:
         builder.apply(rules.PAST_REASONING)
     for index, signature in signatures.items():
         if index < len(calls):
@@ -79,36 +81,36 @@ def _spoken(turn: ModelTurn, builder: PlanBuilder) -> list[Json | StepPart]:
     return [*parts, *calls]
 
 
-def _results(uses: list[CallWithResult], builder: PlanBuilder) -> Iterator[Json]:
-    """One turn holds all the responses and nothing else, so files that cannot go inside one follow in another."""
+def _function_responses(calls: list[CallWithResult], builder: PlanBuilder) -> Iterator[Json]:
+    """One turn with all function responses. Files that cannot go inside a response follow in a second turn."""
     responses: list[Json] = []
-    following: list[Json] = []
-    for use in uses:
-        # As a string: in a parsed output, Gemini would take a `$ref` key for a pointer to a file.
-        response: Json = {"id": legal_call_id(use.id, _CALL_ID), "name": use.name, "response": {"output": use.text}}
-        names: list[str] = []  # Of the files inside the response, in their order.
-        for file in attachments_of(use.result):
+    file_parts: list[Json] = []
+    for call in calls:
+        # Send the output as a string. In parsed JSON, Gemini would treat a `$ref` key as a reference to a file.
+        response: Json = {"id": legal_call_id(call.id, _CALL_ID), "name": call.name, "response": {"output": call.text}}
+        names: list[str] = []  # The names of the files inside the response, in order.
+        for file in attachments_of(call.result):
             if builder.selection.traits_as(Traits).media_in_results and file.mime in RESULT_TYPES:
-                response.setdefault("parts", []).append(_blob(file, builder))
+                response.setdefault("parts", []).append(_inline_data(file, builder))
                 if name := file.source.filename:
                     names.append(name)
             else:
-                response["response"]["output"] = use.text or "The file follows in the next turn."
-                parts = with_file_names([Text(f"The file that {use.name} returned:"), file])
-                following += (_part(part, builder) for part in parts)
+                response["response"]["output"] = call.text or "The file follows in the next turn."
+                parts = with_file_names([Text(f"The file that {call.name} returned:"), file])
+                file_parts += (_part(part, builder) for part in parts)
         if names:
             response["response"]["files"] = names
         responses.append({"functionResponse": response})
     yield {"role": "user", "parts": responses}
-    if following:
-        yield {"role": "user", "parts": following}
+    if file_parts:
+        yield {"role": "user", "parts": file_parts}
 
 
 def _part(part: Content, builder: PlanBuilder) -> Json:
-    return {"text": part.text} if isinstance(part, Text) else _blob(part, builder)
+    return {"text": part.text} if isinstance(part, Text) else _inline_data(part, builder)
 
 
-def _blob(file: Attachment, builder: PlanBuilder) -> Json:
+def _inline_data(file: Attachment, builder: PlanBuilder) -> Json:
     if file.source.detail not in (None, "auto"):
         builder.apply(rules.MEDIA_DETAIL)
     return {"inlineData": {"mimeType": "text/plain" if file.mime in TEXT_TYPES else file.mime, "data": file.base64}}

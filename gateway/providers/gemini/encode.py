@@ -1,4 +1,4 @@
-"""A request in the shape of Gemini's generateContent API."""
+"""Builds a request for Gemini's generateContent API."""
 
 import re
 from typing import Any
@@ -9,7 +9,7 @@ from gateway.core.plan import UpstreamRequest
 from gateway.core.profile import Profile
 from gateway.core.selection import Selection
 from gateway.core.turn import HostedTool
-from gateway.providers.gemini import rules as own_rules
+from gateway.providers.gemini import rules as gemini_rules
 from gateway.providers.gemini import schema
 from gateway.providers.gemini.contents import contents
 from gateway.providers.gemini.models import Traits
@@ -27,145 +27,147 @@ _OPTIONS = frozenset(
     | {"stop", "seed", "service_tier"}
 )
 
-_VERSIONED = re.compile(r"/v\d\w*$")
+_VERSION_SUFFIX = re.compile(r"/v\d\w*$")
 _HOSTED = {"web_search": "googleSearch", "url_content_extraction": "urlContext", "code_interpreter": "codeExecution"}
 HOSTED_RULES = HostedRules({**dict.fromkeys(_HOSTED, ()), "image_generation": ("size",)})
-_SHAPES = {"1024x1024": "1:1", "1536x1024": "3:2", "1024x1536": "2:3"}
-_TIERS = {"default": "standard", "flex": "flex", "priority": "priority"}
+_ASPECT_RATIOS = {"1024x1024": "1:1", "1536x1024": "3:2", "1024x1536": "2:3"}
+_SERVICE_TIERS = {"default": "standard", "flex": "flex", "priority": "priority"}
 
 
-def options_of(selection: Selection) -> frozenset[str]:
+def supported_options(selection: Selection) -> frozenset[str]:
     penalties = {"presence_penalty", "frequency_penalty"} if selection.traits_as(Traits).penalties else set()
     return _OPTIONS | penalties | ({"thinking_budget"} if selection.traits_as(Traits).thinking == "budget" else set())
 
 
 def api_url(profile: Profile, path: str) -> str:
-    # Google's own SDKs take a base URL without the version, so operators write it both ways.
-    return f"{profile.base_url}{'' if _VERSIONED.search(profile.base_url) else '/v1beta'}/{path}"
+    # Google's SDKs take a base URL without the version, so accept it with or without one.
+    return f"{profile.base_url}{'' if _VERSION_SUFFIX.search(profile.base_url) else '/v1beta'}/{path}"
 
 
-def resource(selection: Selection) -> str:
+def model_resource(selection: Selection) -> str:
     return f"models/{selection.model.upstream.removeprefix('models/')}"
 
 
 def method_url(selection: Selection, method: str) -> str:
-    return api_url(selection.profile, f"{quote(resource(selection))}:{method}")
+    return api_url(selection.profile, f"{quote(model_resource(selection))}:{method}")
 
 
 def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
     options, choice = builder.options, conversation.choice
     conversation.end_with_user(builder)
-    config = _generation(builder)
+    config = _generation_config(builder)
     body: Json = {"generationConfig": config}
     system = [conversation.system]
 
-    # The calling mode governs only functions, so a hosted tool that may not be used is not offered.
+    # `functionCallingConfig` applies only to functions, so leave out hosted tools that `tool_choice` excludes.
     hosted = [] if choice.mode == "none" or choice.function else conversation.hosted
-    tools = [spelt for tool in hosted if (spelt := _hosted(tool, config))]
+    tools = [definition for tool in hosted if (definition := _hosted_definition(tool, config))]
     if choice.mode == "required" and (choice.hosted or not conversation.functions):
         system.append(tool_choice_prompt(choice.hosted, builder))
     if conversation.functions:
-        if tool_config := _tool_config(conversation, beside_hosted=bool(tools)):
+        if tool_config := _tool_config(conversation, has_hosted_tools=bool(tools)):
             body["toolConfig"] = tool_config
-        tools.append({"functionDeclarations": _functions(conversation.functions, builder)})
+        tools.append({"functionDeclarations": _function_declarations(conversation.functions, builder)})
         if options.parallel_calls is False and choice.mode != "none":
-            builder.apply(own_rules.SERIAL_AS_TEXT, "parallel_calls")
+            builder.apply(gemini_rules.SERIAL_CALLS_AS_TEXT, "parallel_calls")
             system.append("Call only one function at a time.")
     if tools:
         body["tools"] = tools
 
-    kind = UpstreamRequest
+    request_type = UpstreamRequest
     if output := options.output_format:
         if tools and not builder.selection.traits_as(Traits).json_with_tools:
-            builder.apply(own_rules.FORMAT_AS_TEXT, "output_format")
+            builder.apply(gemini_rules.FORMAT_AS_TEXT, "output_format")
             system.append(json_prompt(output))
-            kind = PromptedJsonRequest
+            request_type = PromptedJsonRequest
         else:
             config["responseMimeType"] = "application/json"
-            # The MIME type alone would also admit an array.
+            # The MIME type alone would also allow a JSON array.
             system.append((output.description or "") if output.schema else json_prompt(output))
             if output.schema:
                 config["responseJsonSchema"], weakened = schema.for_output(output.schema)
                 if weakened:
-                    builder.apply(own_rules.SCHEMA_REDUCED, "output_format")
+                    builder.apply(gemini_rules.SCHEMA_REDUCED, "output_format")
 
-    if tier := _TIERS.get(options.service_tier or ""):
+    if tier := _SERVICE_TIERS.get(options.service_tier or ""):
         body["serviceTier"] = tier
     elif options.service_tier not in (None, "auto"):
         builder.apply(rules.SERVICE_TIER, "service_tier")
     if text := "\n\n".join(filter(None, system)):
         body["systemInstruction"] = {"parts": [{"text": text}]}
     body["contents"] = list(contents(conversation.turns, builder))
-    return kind(method_url(builder.selection, "streamGenerateContent?alt=sse"), body)
+    return request_type(method_url(builder.selection, "streamGenerateContent?alt=sse"), body)
 
 
-def _functions(functions: list[Function], builder: PlanBuilder) -> list[Json]:
+def _function_declarations(functions: list[Function], builder: PlanBuilder) -> list[Json]:
     report_unenforced(functions, builder)
-    declared = []
+    declarations = []
     for function in functions:
         parameters, weakened = schema.for_tool(function.schema)
         if weakened:
-            builder.apply(own_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
-        declared.append(
+            builder.apply(gemini_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
+        declarations.append(
             {"name": function.name, "description": function.description, "parametersJsonSchema": parameters}
         )
-    return declared
+    return declarations
 
 
-def _tool_config(conversation: Conversation, *, beside_hosted: bool) -> Json:
+def _tool_config(conversation: Conversation, *, has_hosted_tools: bool) -> Json:
     choice = conversation.choice
-    config: Json = {"includeServerSideToolInvocations": True} if beside_hosted else {}
+    config: Json = {"includeServerSideToolInvocations": True} if has_hosted_tools else {}
     if choice.mode == "none":
         config["functionCallingConfig"] = {"mode": "NONE"}
     elif choice.mode == "required" and not choice.hosted:
-        only = {"allowedFunctionNames": [choice.function]} if choice.function else {}
-        config["functionCallingConfig"] = {"mode": "ANY", **only}
+        allowed_names = {"allowedFunctionNames": [choice.function]} if choice.function else {}
+        config["functionCallingConfig"] = {"mode": "ANY", **allowed_names}
     return config
 
 
-def _hosted(tool: HostedTool, config: Json) -> Json | None:
+def _hosted_definition(tool: HostedTool, config: Json) -> Json | None:
     if tool.name in _HOSTED:
         return {_HOSTED[tool.name]: {}}
-    # Drawing is no tool here, but a kind of output.
+    # In Gemini, image generation is an output modality and not a tool.
     config["responseModalities"] = ["TEXT", "IMAGE"]
-    if shape := _SHAPES.get(str(tool.options.get("size"))):
-        config["imageConfig"] = {"aspectRatio": shape}
+    if aspect_ratio := _ASPECT_RATIOS.get(str(tool.options.get("size"))):
+        config["imageConfig"] = {"aspectRatio": aspect_ratio}
     elif tool.options.get("size") not in (None, "auto"):
         raise unsupported_option(f"{tool.path}.size")
     return None
 
 
-def _generation(builder: PlanBuilder) -> Json:
+def _generation_config(builder: PlanBuilder) -> Json:
     options = builder.options
     config = {
         "temperature": options.temperature,
         "topP": options.top_p,
-        "maxOutputTokens": output_limit(builder, own_rules.OUTPUT_CAPPED),
+        "maxOutputTokens": output_limit(builder, gemini_rules.OUTPUT_CAPPED),
         "stopSequences": options.stop or None,
-        # Gemini's seed has 32 bits and OpenAI's 64. Any fixed mapping keeps what a seed is for.
+        # Gemini's seed has 32 bits and OpenAI's has 64. A fixed mapping keeps results reproducible.
         "seed": None if options.seed is None else (options.seed + 2**31) % 2**32 - 2**31,
-        "thinkingConfig": _thinking(builder),
+        "thinkingConfig": _thinking_config(builder),
     }
     if builder.selection.traits_as(Traits).penalties:
         config |= {"presencePenalty": options.presence_penalty, "frequencyPenalty": options.frequency_penalty}
     return {name: value for name, value in config.items() if value is not None}
 
 
-def _thinking(builder: PlanBuilder) -> Json | None:
+def _thinking_config(builder: PlanBuilder) -> Json | None:
     traits, levels = builder.selection.traits_as(Traits), builder.selection.reasoning_levels
-    least, most = traits.min_budget or 1, traits.max_budget or 1
-    shown: Json = {"includeThoughts": True}
-    if asked := builder.options.thinking_budget:
-        if builder.options.effort or not least <= asked <= most:
-            builder.apply(own_rules.THINKING, "thinking_budget")
-        return shown | {"thinkingBudget": min(max(asked, least), most)}
+    min_budget, max_budget = traits.min_budget or 1, traits.max_budget or 1
+    config: Json = {"includeThoughts": True}
+    if budget := builder.options.thinking_budget:
+        if builder.options.effort or not min_budget <= budget <= max_budget:
+            builder.apply(gemini_rules.THINKING, "thinking_budget")
+        return config | {"thinkingBudget": min(max(budget, min_budget), max_budget)}
     effort = builder.effort(levels or ("none",))
     if traits.thinking == "none" or (effort is None and not traits.thinks_unasked):
         return None
     if effort is None or not levels:
-        return shown
+        return config
     if effort == "none":
         return {"thinkingBudget": 0}
     if traits.thinking == "level":
-        return shown | {"thinkingLevel": effort.upper()}
-    return shown | {"thinkingBudget": min(budget_for(effort, builder.options.max_output_tokens, least), most)}
+        return config | {"thinkingLevel": effort.upper()}
+    return config | {
+        "thinkingBudget": min(budget_for(effort, builder.options.max_output_tokens, min_budget), max_budget)
+    }

@@ -1,46 +1,46 @@
-"""What Gemini sends. A count or an offset of zero is left out."""
+"""Gemini's response types. Gemini omits a count or an offset that is zero."""
 
 from typing import Any
 
 from msgspec import Raw, Struct
 
 
-class _Shape(Struct, rename="camel", omit_defaults=True):
+class _CamelCaseStruct(Struct, rename="camel", omit_defaults=True):
     pass
 
 
-class FunctionCall(_Shape):
+class FunctionCall(_CamelCaseStruct):
     name: str = ""
     args: Raw = Raw(b"{}")
     id: str | None = None
 
 
-class Code(_Shape):
+class Code(_CamelCaseStruct):
     code: str
     language: str | None = None
     id: str | None = None
 
 
-class CodeResult(_Shape):
+class CodeResult(_CamelCaseStruct):
     outcome: str
     output: str | None = None
     id: str | None = None
 
 
-class ToolCall(_Shape):
+class ToolCall(_CamelCaseStruct):
     id: str | None = None
     tool_type: str | None = None
     args: dict[str, Any] | None = None
 
 
-class ToolResponse(_Shape):
+class ToolResponse(_CamelCaseStruct):
     id: str | None = None
     tool_type: str | None = None
     response: dict[str, Any] | None = None
 
 
-class StepPart(_Shape):
-    """A part that a hosted tool wrote."""
+class HostedToolPart(_CamelCaseStruct):
+    """A part with a hosted tool's call or result."""
 
     executable_code: Code | None = None
     code_execution_result: CodeResult | None = None
@@ -49,58 +49,58 @@ class StepPart(_Shape):
     thought_signature: str | None = None
 
 
-class Blob(_Shape):
+class Blob(_CamelCaseStruct):
     mime_type: str
     data: str
 
 
-class Part(StepPart):
+class Part(HostedToolPart):
     text: str | None = None
     thought: bool | None = None
     function_call: FunctionCall | None = None
     inline_data: Blob | None = None
 
 
-class Content(_Shape):
+class Content(_CamelCaseStruct):
     parts: list[Part] | None = None
 
 
-class WebChunk(_Shape):
+class WebChunk(_CamelCaseStruct):
     uri: str = ""
     title: str = ""
 
 
-class Source(_Shape):
+class Source(_CamelCaseStruct):
     web: WebChunk | None = None
 
 
-class Segment(_Shape):
+class Segment(_CamelCaseStruct):
     start_index: int = 0
     end_index: int = 0
     text: str = ""
 
 
-class GroundingSupport(_Shape):
+class GroundingSupport(_CamelCaseStruct):
     segment: Segment | None = None
     grounding_chunk_indices: list[int] = []
 
 
-class Grounding(_Shape):
+class Grounding(_CamelCaseStruct):
     grounding_chunks: list[Source] = []
     grounding_supports: list[GroundingSupport] = []
     web_search_queries: list[str] = []
 
 
-class Retrieval(_Shape):
+class Retrieval(_CamelCaseStruct):
     retrieved_url: str = ""
     url_retrieval_status: str = ""
 
 
-class Retrievals(_Shape):
+class Retrievals(_CamelCaseStruct):
     url_metadata: list[Retrieval] = []
 
 
-class Candidate(_Shape):
+class Candidate(_CamelCaseStruct):
     content: Content | None = None
     finish_reason: str | None = None
     continuation_token: str | None = None
@@ -108,7 +108,7 @@ class Candidate(_Shape):
     url_context_metadata: Retrievals | None = None
 
 
-class RawUsage(_Shape):
+class RawUsage(_CamelCaseStruct):
     prompt_token_count: int | None = None
     tool_use_prompt_token_count: int = 0
     cached_content_token_count: int = 0
@@ -116,38 +116,38 @@ class RawUsage(_Shape):
     thoughts_token_count: int = 0
 
 
-class Feedback(_Shape):
+class Feedback(_CamelCaseStruct):
     block_reason: str | None = None
 
 
-class Error(_Shape):
+class Error(_CamelCaseStruct):
     code: int = 200
 
 
-class Chunk(_Shape):
+class Chunk(_CamelCaseStruct):
     candidates: list[Candidate] | None = None
     usage_metadata: RawUsage | None = None
     prompt_feedback: Feedback | None = None
     error: Error | None = None
 
 
-class Listed(_Shape):
+class ListedModel(_CamelCaseStruct):
     name: str
     supported_generation_methods: list[str] = []
 
 
-class ModelList(_Shape):
-    models: list[Listed] = []
+class ModelList(_CamelCaseStruct):
+    models: list[ListedModel] = []
 
 
-class TokenCount(_Shape):
+class TokenCount(_CamelCaseStruct):
     total_tokens: int
 
 
-class Vector(_Shape):
+class Vector(_CamelCaseStruct):
     values: list[float]
 
 
-class Vectors(_Shape):
+class Vectors(_CamelCaseStruct):
     embeddings: list[Vector]
     usage_metadata: RawUsage | None = None

@@ -1,4 +1,4 @@
-"""What Gemini's models can do. A model that the table does not know by its number gets the rules of the newest."""
+"""Limits and capabilities of Gemini models. An unknown version is treated like the newest one."""
 
 from typing import Literal
 
@@ -25,31 +25,32 @@ class Traits(Struct):
     penalties: bool = False
 
 
-_CALLING = (Feature.FUNCTIONS, Feature.PARALLEL_CALLS, Feature.JSON_OUTPUT, Feature.JSON_OUTPUT_WITH_TOOLS)
-_HOSTED = (Feature.WEB_SEARCH, Feature.PAGE_READING, Feature.CODE_INTERPRETER, Feature.HOSTED_WITH_FUNCTIONS)
-_FURTHER = (Feature.REASONING, Feature.IMAGE, Feature.DOCUMENT, Feature.AUDIO, Feature.TOKEN_COUNT)
+_BASIC_FEATURES = (Feature.FUNCTIONS, Feature.PARALLEL_CALLS, Feature.JSON_OUTPUT, Feature.JSON_OUTPUT_WITH_TOOLS)
+_HOSTED_FEATURES = (Feature.WEB_SEARCH, Feature.PAGE_READING, Feature.CODE_INTERPRETER, Feature.HOSTED_WITH_FUNCTIONS)
+_EXTRA_FEATURES = (Feature.REASONING, Feature.IMAGE, Feature.DOCUMENT, Feature.AUDIO, Feature.TOKEN_COUNT)
 _LEVELS = ("low", "medium", "high")
-_BUDGETED = ("minimal", *_LEVELS, "xhigh")
+_BUDGET_LEVELS = ("minimal", *_LEVELS, "xhigh")
 
 _NEWEST = ModelInfo(
     context_window=1_048_576,
     output_limit=65_536,
     reasoning_levels=_LEVELS,
-    capabilities=dict.fromkeys((*_CALLING, *_HOSTED, *_FURTHER), YES),
+    capabilities=dict.fromkeys((*_BASIC_FEATURES, *_HOSTED_FEATURES, *_EXTRA_FEATURES), YES),
     traits=asdict(Traits()),
 )
 _WITH_MINIMAL = ModelInfo(reasoning_levels=("minimal", *_LEVELS))
 _BEFORE_3 = ModelInfo(
-    reasoning_levels=("none", *_BUDGETED),
+    reasoning_levels=("none", *_BUDGET_LEVELS),
     capabilities={Feature.HOSTED_WITH_FUNCTIONS: NO},
     traits={"thinking": "budget", "signed_calls": False, "media_in_results": False, "json_with_tools": False},
 )
-_THOUGHTLESS = ModelInfo(reasoning_levels=(), capabilities={Feature.REASONING: NO}, traits={"thinking": "none"})
-_DRAWS = ModelInfo(
+_NO_THINKING = ModelInfo(reasoning_levels=(), capabilities={Feature.REASONING: NO}, traits={"thinking": "none"})
+_IMAGE_MODEL = ModelInfo(
     context_window=65_536,
     output_limit=32_768,
     reasoning_levels=(),
-    capabilities=dict.fromkeys((*_CALLING, *_HOSTED, Feature.AUDIO), UNKNOWN) | {Feature.IMAGE_GENERATION: YES},
+    capabilities=dict.fromkeys((*_BASIC_FEATURES, *_HOSTED_FEATURES, Feature.AUDIO), UNKNOWN)
+    | {Feature.IMAGE_GENERATION: YES},
 )
 
 KNOWN_MODELS = (
@@ -60,17 +61,18 @@ KNOWN_MODELS = (
     KnownModel("*gemini-2.*", _BEFORE_3),
     KnownModel(
         "*gemini-2.5-pro*",
-        ModelInfo(reasoning_levels=(*_BUDGETED, "max"), traits={"min_budget": 128, "max_budget": 32_768}),
+        ModelInfo(reasoning_levels=(*_BUDGET_LEVELS, "max"), traits={"min_budget": 128, "max_budget": 32_768}),
     ),
     KnownModel("*gemini-2.5-flash-lite*", ModelInfo(traits={"min_budget": 512, "thinks_unasked": False})),
-    KnownModel("*gemini-2.0*", _THOUGHTLESS),
+    KnownModel("*gemini-2.0*", _NO_THINKING),
     KnownModel("*gemini-2.0*", ModelInfo(output_limit=8192, traits={"penalties": True})),
-    KnownModel("*-image*", _DRAWS),
-    KnownModel("*gemini-2.*-image*", _THOUGHTLESS),
+    KnownModel("*-image*", _IMAGE_MODEL),
+    KnownModel("*gemini-2.*-image*", _NO_THINKING),
     KnownModel("*gemini-2.*-image*", ModelInfo(capabilities={Feature.HOSTED_WITH_FUNCTIONS: NO})),
-    KnownModel("*gemma*", _THOUGHTLESS),
+    KnownModel("*gemma*", _NO_THINKING),
     KnownModel(
-        "*gemma*", ModelInfo(context_window=131_072, output_limit=8192, capabilities=dict.fromkeys(_HOSTED, UNKNOWN))
+        "*gemma*",
+        ModelInfo(context_window=131_072, output_limit=8192, capabilities=dict.fromkeys(_HOSTED_FEATURES, UNKNOWN)),
     ),
     KnownModel(
         "*embedding*",

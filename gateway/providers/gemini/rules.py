@@ -1,17 +1,25 @@
-"""The rules that only Gemini needs."""
+"""Adjustment rules that are specific to Gemini."""
 
 from gateway.core.rules import BOOKKEEPING, LOSS, Rule
 
 SCHEMA_REDUCED = Rule(
-    "gemini.schema_reduced", LOSS, "Gemini cannot enforce a part of the schema, so that is described."
+    "gemini.schema_reduced", LOSS, "Gemini cannot enforce part of the schema, so that part is moved to the description."
 )
 FORMAT_AS_TEXT = Rule(
-    "gemini.format_as_text", LOSS, "The model cannot enforce JSON beside tools, so the system text asks for it."
+    "gemini.format_as_text",
+    LOSS,
+    "The model cannot combine JSON output with tools, so the system prompt asks for JSON.",
 )
-SERIAL_AS_TEXT = Rule(
+SERIAL_CALLS_AS_TEXT = Rule(
     "gemini.serial_calls_as_text",
     LOSS,
-    "Gemini cannot turn parallel calls off, so the system text asks for one at a time.",
+    "Gemini cannot turn off parallel tool calls, so the system prompt asks for one call at a time.",
 )
-THINKING = Rule("gemini.thinking_adjusted", LOSS, "The model cannot think on that budget, so the nearest one is used.")
-OUTPUT_CAPPED = Rule("gemini.output_limit_capped", BOOKKEEPING, "The model cannot write more than its own limit.")
+THINKING = Rule(
+    "gemini.thinking_adjusted",
+    LOSS,
+    "The model does not accept this thinking budget, so the nearest allowed one is used.",
+)
+OUTPUT_CAPPED = Rule(
+    "gemini.output_limit_capped", BOOKKEEPING, "The output token limit is lowered to the model's maximum."
+)

@@ -1,21 +1,21 @@
-"""JSON Schemas for Gemini. It takes a tool's as it is, and enforces only some keywords of an answer's."""
+"""Adapts JSON Schemas for Gemini. It accepts any tool schema, but enforces only some keywords of an output schema."""
 
 import msgspec
 from msgspec import Raw
 
 from gateway.providers.normalize.subschemas import Node, cached_by_schema, describe_removed, nodes
 
-_ENFORCED = frozenset(
+_ENFORCED_KEYWORDS = frozenset(
     {"$id", "$defs", "definitions", "$ref", "$anchor", "type", "format", "title", "description", "enum", "anyOf"}
     | {"items", "prefixItems", "minItems", "maxItems", "minimum", "maximum"}
     | {"properties", "additionalProperties", "required", "propertyOrdering"}
 )
-# These ask nothing of the value.
-_SILENT = frozenset({"$schema", "$comment", "default", "examples", "deprecated", "readOnly", "writeOnly"})
+# These do not constrain the value.
+_ANNOTATIONS = frozenset({"$schema", "$comment", "default", "examples", "deprecated", "readOnly", "writeOnly"})
 
 
 def _for_tool(root: Node) -> tuple[Raw, bool]:
-    """The schema, and whether it differs in meaning from the given one."""
+    """Returns the adapted schema, and whether its meaning changed."""
     kind = root.get("type", "object")
     if kind != "object":
         describe_removed(root, {"type": kind})
@@ -29,10 +29,12 @@ def _for_output(root: Node) -> tuple[Raw, bool]:
             node["enum"] = [node.pop("const")]
         if "oneOf" in node and "anyOf" not in node:
             node["anyOf"], weakened = node.pop("oneOf"), True
-        if told := {key: node.pop(key) for key in list(node) if key not in _ENFORCED and key not in _SILENT}:
-            describe_removed(node, told)
+        if removed := {
+            key: node.pop(key) for key in list(node) if key not in _ENFORCED_KEYWORDS and key not in _ANNOTATIONS
+        }:
+            describe_removed(node, removed)
             weakened = True
-        # A `$ref` takes no ordinary siblings.
+        # Next to `$ref`, Gemini allows only keys that start with `$`.
         if "$ref" in node and "anyOf" not in node and not all(key.startswith("$") for key in node):
             node["anyOf"] = [{"$ref": node.pop("$ref")}]
     return Raw(msgspec.json.encode(root)), weakened

@@ -1,24 +1,24 @@
-"""Any server of the Chat Completions API. The profile's `dialect` says whose it is."""
+"""The provider for any Chat Completions server. The profile's `dialect` selects the vendor."""
 
 from gateway.core.plan import UpstreamRequest
 from gateway.core.selection import Selection
 from gateway.core.settings import MEGABYTE
 from gateway.providers.normalize.media import MediaRules
 from gateway.providers.openai_chat.dialects import BASE_URLS, KNOWN_MODELS
-from gateway.providers.openai_chat.encode import encode, options_of
+from gateway.providers.openai_chat.encode import encode, supported_options
 from gateway.providers.openai_chat.messages import AUDIO_FORMATS
 from gateway.providers.openai_chat.read import DISPLAY_NAME, ChatReader
 from gateway.providers.openai_chat.traits import Traits
-from gateway.providers.openai_common.provider import DOCUMENTS, IMAGES, OpenAIStyle
+from gateway.providers.openai_common.provider import DOCUMENTS, IMAGES, OpenAIStyleProvider
 from gateway.providers.openai_common.request import OpenAIRequest
 from gateway.providers.reader import Reader
 
-_TYPES = IMAGES | DOCUMENTS | dict.fromkeys(AUDIO_FORMATS, 20 * MEGABYTE)
+_MEDIA_SIZE_LIMITS = IMAGES | DOCUMENTS | dict.fromkeys(AUDIO_FORMATS, 20 * MEGABYTE)
 
 
-class OpenAIChat(OpenAIStyle):
+class OpenAIChat(OpenAIStyleProvider):
     display_name = DISPLAY_NAME
-    base_url = ""  # A guess would send the key to a server that it is not for.
+    base_url = ""  # No default, because it could send the API key to the wrong server.
     dialects = BASE_URLS
     known_models = KNOWN_MODELS
     traits = Traits
@@ -26,11 +26,11 @@ class OpenAIChat(OpenAIStyle):
     encode = staticmethod(encode)
 
     def options(self, selection: Selection) -> frozenset[str]:
-        return options_of(selection.traits_as(Traits))
+        return supported_options(selection.traits_as(Traits))
 
     def media(self, selection: Selection) -> MediaRules:
         traits = selection.traits_as(Traits)
-        return MediaRules(_TYPES, frozenset({"image"} if traits.urls else ()), traits.file_ids)
+        return MediaRules(_MEDIA_SIZE_LIMITS, frozenset({"image"} if traits.urls else ()), traits.file_ids)
 
     def reader(self, selection: Selection, upstream_request: UpstreamRequest) -> Reader:
         assert isinstance(upstream_request, OpenAIRequest)

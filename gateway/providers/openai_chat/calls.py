@@ -1,7 +1,7 @@
-"""Fragments of calls, put together.
+"""Assembles streamed tool call fragments into calls.
 
-A server may leave out the index or the id, give every call the index 0, repeat an id or a name, or send the name
-late. Whichever it does, each call begins once, with its name, an index of its own and a unique id.
+A server may omit the index or the id, give every call the index 0, repeat an id or a name, or send the name late. In
+every case, each call starts exactly once, with its name, its own index and a unique id.
 """
 
 from collections.abc import Iterator
@@ -18,14 +18,18 @@ class _Call(msgspec.Struct):
     number: int
     id: str | None
     name: str = ""
-    pieces: list[str] = []
-    named_again: bool = False
+    fragments: list[str] = []
+    name_repeated: bool = False
 
-    def is_whole(self) -> bool:
-        return bool(self.pieces) and self.pieces[-1].rstrip().endswith("}") and is_json_object("".join(self.pieces))
+    def has_complete_arguments(self) -> bool:
+        return (
+            bool(self.fragments)
+            and self.fragments[-1].rstrip().endswith("}")
+            and is_json_object("".join(self.fragments))
+        )
 
 
-class Calls:
+class CallAssembler:
     def __init__(self, ids: CallIds) -> None:
         self._ids = ids
         self._calls: list[_Call] = []
@@ -45,34 +49,34 @@ class Calls:
             arguments = msgspec.json.encode(arguments).decode()
         if not (fragment.id or name or arguments):
             return
-        call = self._open_call(fragment)
-        if call is None or _begins_another(call, fragment.id, name, arguments):
+        call = self._find_call(fragment)
+        if call is None or _starts_new_call(call, fragment.id, name, arguments):
             name = name or (call.name if call and not fragment.id else "")
             call = _Call(len(self._calls), fragment.id)
             self._calls.append(call)
         elif name and call.name:
-            call.named_again = True
+            call.name_repeated = True
         call.id = call.id or fragment.id
         self._by_index[fragment.index] = self._by_index[None] = self._by_id[fragment.index, call.id] = call
-        if arguments == "null" and not call.pieces:
-            arguments = "{}"  # As Groq writes a call that has none.
+        if arguments == "null" and not call.fragments:
+            arguments = "{}"  # Groq sends `null` for a call without arguments.
         if arguments:
-            call.pieces.append(arguments)
+            call.fragments.append(arguments)
         if name and not call.name:
-            call.name, arguments = name, "".join(call.pieces)
+            call.name, arguments = name, "".join(call.fragments)
             yield CallStart(call.number, self._ids.unique(call.id), name)
         if arguments and call.name:
             yield ArgumentsDelta(call.number, arguments)
 
-    def _open_call(self, fragment: CallFragment) -> _Call | None:
+    def _find_call(self, fragment: CallFragment) -> _Call | None:
         known = self._by_id.get((fragment.index, fragment.id)) if fragment.id else None
         return known or self._by_index.get(fragment.index)
 
 
-def _begins_another(call: _Call, call_id: str | None, name: str, arguments: str) -> bool:
+def _starts_new_call(call: _Call, call_id: str | None, name: str, arguments: str) -> bool:
     if call_id and call.id and call_id != call.id:
-        # A few servers make up an id for every fragment.
-        return bool(name) or not arguments or call.is_whole()
+        # Some servers generate a new id for every fragment of the same call.
+        return bool(name) or not arguments or call.has_complete_arguments()
     if name and call.name and name != call.name:
         return True
-    return bool(name or call.named_again) and arguments.startswith("{") and call.is_whole()
+    return bool(name or call.name_repeated) and arguments.startswith("{") and call.has_complete_arguments()

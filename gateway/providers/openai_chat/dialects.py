@@ -1,4 +1,4 @@
-"""Each server's manner, and what is known of its models."""
+"""The default base URL, traits and known models of each Chat Completions dialect."""
 
 from gateway.core.profile import Feature
 from gateway.providers.openai_chat.traits import Traits
@@ -28,7 +28,7 @@ BASE_URLS = {
 }
 
 _PENALTIES = "presence_penalty frequency_penalty"
-_ACCOUNT = "user cache_key service_tier"
+_ACCOUNT_OPTIONS = "user cache_key service_tier"
 _MISTRAL_TEMPLATE = with_traits(call_ids="nine", role_order="assistant_after_tool")
 
 _ANY_SERVER = rows(
@@ -44,14 +44,14 @@ _OPENAI = (
     *rows(
         "openai",
         "*",
-        with_traits(options=f"stop seed logit_bias {_PENALTIES} {_ACCOUNT}", cap_field="max_completion_tokens"),
+        with_traits(options=f"stop seed logit_bias {_PENALTIES} {_ACCOUNT_OPTIONS}", cap_field="max_completion_tokens"),
         with_traits(tool_choice="named", strict_tools=True, max_tools=128, ends_with_user=False, think_tags=False),
         with_traits(urls=True, file_ids=True, image_detail=True, developer_role=True, author_names=True),
     ),
     *openai_models("openai"),
     *rows("openai", "gpt-*audio*", can(Feature.AUDIO)),
-    *rows("openai", REASONING_FAMILIES, with_traits(options=f"seed logit_bias {_PENALTIES} {_ACCOUNT}")),
-    *rows("openai", "gpt-[5-9]*", with_traits(options=f"seed logit_bias verbosity {_PENALTIES} {_ACCOUNT}")),
+    *rows("openai", REASONING_FAMILIES, with_traits(options=f"seed logit_bias {_PENALTIES} {_ACCOUNT_OPTIONS}")),
+    *rows("openai", "gpt-[5-9]*", with_traits(options=f"seed logit_bias verbosity {_PENALTIES} {_ACCOUNT_OPTIONS}")),
     *rows("openai", "o[1-9]*", with_traits(parallel_switch="none")),
     *rows("openai", ("gpt-5.[4-9]*", "gpt-[6-9]*"), with_traits(reasons_beside="no_tools")),
 )
@@ -105,7 +105,7 @@ _MISTRAL = (
 )
 
 _OPENROUTER = (
-    # It fits an effort to the model by itself, and passes over one that the model cannot use.
+    # OpenRouter maps an effort to the model's own levels, and ignores it if the model does not reason.
     *rows(
         "openrouter",
         "*",
@@ -133,7 +133,7 @@ _LOCAL = (
     ),
 )
 
-# Open weights bring their chat template to whichever server runs them.
+# An open-weight model has the same chat template on every server.
 _OPEN_WEIGHTS = (
     *rows(
         None, "*gpt-oss*", with_limits(131_072), reasoning_levels("low medium high", "medium"), cannot(Feature.IMAGE)

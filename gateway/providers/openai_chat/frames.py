@@ -1,4 +1,4 @@
-"""A chunk of a stream. A plain reply has the same shape. Any field may be missing or null on some server."""
+"""Chat Completions stream chunks. A non-streaming reply has the same shape. Any field may be missing or null."""
 
 from typing import Any
 
@@ -60,7 +60,7 @@ class Chunk(Struct):
     choices: list[Choice] | None = None
     usage: RawUsage | None = None
     x_groq: Groq | None = None
-    # The three shapes of an error.
+    # Servers report an error in one of these three fields.
     error: Any = None
     detail: Any = None
     object: str | None = None

@@ -1,7 +1,7 @@
-"""Reasoning that a server wants back. It returns in the very field in which it came, so no table need say which.
+"""Reasoning that must be sent back to the server on later turns, in the same field that it came in.
 
-The state holds the text itself, since a client may keep the state and drop the text. Clients save it: a field here
-may be added, and never renamed.
+The state contains the reasoning text, because a client may keep the state and drop the text. Clients save this
+state, so fields may be added but never renamed.
 """
 
 from collections.abc import Iterable
@@ -11,8 +11,8 @@ import msgspec
 
 from gateway.providers.state_payload import encode_payload, parse_payload
 
-# A field of the message, Mistral's part of the content, or tags at the start of the text.
-Place = Literal["reasoning_content", "reasoning", "thinking", "tags"]
+# Where the reasoning was: in a message field, in Mistral's `thinking` content part, or in `<think>` tags.
+ReasoningLocation = Literal["reasoning_content", "reasoning", "thinking", "tags"]
 
 
 class Detail(msgspec.Struct, omit_defaults=True):
@@ -29,7 +29,7 @@ class Detail(msgspec.Struct, omit_defaults=True):
 
 
 class StatePayload(msgspec.Struct, omit_defaults=True):
-    place: Place = "reasoning_content"
+    place: ReasoningLocation = "reasoning_content"
     text: str = ""
     details: list[Detail] = []
 
@@ -37,16 +37,16 @@ class StatePayload(msgspec.Struct, omit_defaults=True):
 _decode = msgspec.json.Decoder(StatePayload).decode
 
 
-def pack_state(past: StatePayload) -> bytes:
-    return encode_payload(past, compress=True)
+def pack_state(state: StatePayload) -> bytes:
+    return encode_payload(state, compress=True)
 
 
 def unpack_state(payload: bytes) -> StatePayload | None:
     return parse_payload(payload, _decode, may_be_compressed=True)
 
 
-def merged(fragments: Iterable[Detail]) -> list[Detail]:
-    """A signature comes alone and last, and ends its block."""
+def merge_details(fragments: Iterable[Detail]) -> list[Detail]:
+    """Merge streamed fragments into blocks. A signature arrives in its own fragment, which ends the block."""
     blocks: list[list[Detail]] = []
     for fragment in fragments:
         last = blocks[-1][-1] if blocks else None
@@ -54,10 +54,10 @@ def merged(fragments: Iterable[Detail]) -> list[Detail]:
             blocks[-1].append(fragment)
         else:
             blocks.append([fragment])
-    return [_whole(block) for block in blocks]
+    return [_merge_block(block) for block in blocks]
 
 
-def _whole(block: list[Detail]) -> Detail:
+def _merge_block(block: list[Detail]) -> Detail:
     return msgspec.structs.replace(
         block[-1],
         text=_joined([fragment.text for fragment in block]),
@@ -68,5 +68,5 @@ def _whole(block: list[Detail]) -> Detail:
 
 
 def _joined(pieces: list[str | None]) -> str | None:
-    given = [piece for piece in pieces if piece is not None]
-    return "".join(given) if given else None
+    present = [piece for piece in pieces if piece is not None]
+    return "".join(present) if present else None

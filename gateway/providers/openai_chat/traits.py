@@ -1,4 +1,4 @@
-"""How Chat Completions servers differ. Each default is the form that is safest on a server that we do not know."""
+"""How Chat Completions servers differ. Each default is the safest value for an unknown server."""
 
 from typing import Literal
 
@@ -9,19 +9,21 @@ class Traits(CommonTraits, frozen=True, kw_only=True):
     options: str = "stop seed presence_penalty frequency_penalty"
     seed_field: Literal["seed", "random_seed"] = "seed"
     cap_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
-    always_cap: bool = False  # The server's own default is lower than the model's limit.
+    # Always send an output limit, because the server's default is below the model's maximum.
+    always_cap: bool = False
     ask_for_usage: bool = True
-    cache_mark: bool = False  # The server caches only when it is asked to.
+    cache_mark: bool = False  # The server caches prompts only if the request has `cache_control`.
 
-    # `named` takes every choice. `required` would pass over a name, and `ignored` over the whole field.
+    # `named`: the server supports every `tool_choice`. `required`: it ignores a function name. `ignored`: it ignores
+    # the whole field.
     tool_choice: Literal["named", "required", "ignored"] = "required"
-    # `off` has parallel calls until it is told otherwise, and `both` must be told either way.
+    # When to send `parallel_tool_calls`. `off`: only to turn them off. `both`: always. `none`: never.
     parallel_switch: Literal["off", "both", "none"] = "off"
     max_tools: int | None = None
     call_ids: Literal["plain", "loose", "nine"] = "plain"
 
     role_order: Literal["any", "assistant_after_tool", "alternating"] = "any"
-    author_names: bool = False  # The model is shown the `name` of a message.
+    author_names: bool = False  # The model sees the `name` field of a message.
     ends_with_user: bool = True
     image_detail: bool = False
 
@@ -30,6 +32,7 @@ class Traits(CommonTraits, frozen=True, kw_only=True):
 
     effort_field: Literal["reasoning_effort", "reasoning", "thinking"] = "reasoning_effort"
     reasons_beside: Literal["anything", "unforced_tools", "no_tools"] = "anything"
-    reasoning_required: bool = False  # In every past turn, if only as an empty string.
+    # Every assistant message needs `reasoning_content`, even if it is empty.
+    reasoning_required: bool = False
     think_tags: bool = True
     late_signatures: bool = False  # A call's signature may come after the call.

@@ -1,1 +1,1 @@
-"""What OpenAI's two APIs have in common, and so do the servers that imitate either."""
+"""Code shared by the providers for OpenAI's Chat Completions and Responses APIs, and for compatible servers."""

@@ -1,4 +1,4 @@
-"""These servers share no error codes, and not even one shape of error, so each is known by a part of its text."""
+"""Errors of OpenAI-compatible servers. They have no common codes or format, so errors are matched by substring."""
 
 import re
 from contextlib import suppress
@@ -17,15 +17,22 @@ from gateway.providers.errors import (
 )
 
 _FAILURE = ErrorCode.PROVIDER_FAILURE
-_DELAY = re.compile(rb"try again in (?:(\d{1,3})m)?(\d{1,5}(?:\.\d{1,9})?)(m?s)")
+_RETRY_DELAY = re.compile(rb"try again in (?:(\d{1,3})m)?(\d{1,5}(?:\.\d{1,9})?)(m?s)")
 
 ERROR_PATTERNS = (
-    # First, because this error quotes the model's output, in which any of the signs below may stand.
+    # This pattern is first, because the error quotes the model's output, which may match any pattern below.
     ErrorPattern(
-        (), ("failed_generation",), _FAILURE, "says that the model wrote a malformed call or JSON. Try again."
+        (),
+        ("failed_generation",),
+        _FAILURE,
+        "reports that the model wrote a malformed tool call or invalid JSON. Try again.",
     ),
     ErrorPattern(
-        (), ("insufficient_quota",), _FAILURE, "says that the account's quota is spent. Check its billing.", 402
+        (),
+        ("insufficient_quota",),
+        _FAILURE,
+        "reports that the account's quota is used up. Check the account's billing.",
+        402,
     ),
     context_overflow(
         "context_length_exceeded",
@@ -36,10 +43,12 @@ ERROR_PATTERNS = (
         "prompt is too long",
         "reduce the length of the messages",
     ),
-    ErrorPattern((200,), ("rate_limit_exceeded",), _FAILURE, "is limiting the rate of requests.", 429, Recovery.WAIT),
+    ErrorPattern(
+        (200,), ("rate_limit_exceeded",), _FAILURE, "is rate limiting requests. Try again later.", 429, Recovery.WAIT
+    ),
     no_such_model("model_not_found", "invalid_model", "is not a valid model", "model not exist", "try pulling it"),
     bad_request(
-        "refuses the reasoning that it once gave.",
+        "rejected the reasoning of an earlier turn. Remove the reasoning items from the history.",
         "invalid_encrypted_content",
         "required following item",
         "items are not persisted",
@@ -51,27 +60,47 @@ ERROR_PATTERNS = (
         recovery=Recovery.DROP_STATE,
     ),
     bad_request(
-        "takes no past reasoning. Set the trait replay_reasoning: false.",
+        "does not accept the reasoning of earlier turns. Set the model's trait replay_reasoning: false.",
         "property 'reasoning",
         recovery=Recovery.DROP_STATE,
     ),
-    bad_request("wants its thought signatures back. Set provider_kind: gemini.", "missing a thought_signature"),
     bad_request(
-        "gives summaries only to a verified organisation. Set the trait summaries: false.", "must be verified to gen"
+        "requires Gemini's thought signatures in the history. Set provider_kind: gemini in the profile.",
+        "missing a thought_signature",
     ),
-    ErrorPattern((403,), ("flagged",), _FAILURE, "refuses the prompt under its usage policy.", 400),
-    bad_request("wants reasoning with each past call. Set dialect: deepseek.", "must be passed back to the api"),
     bad_request(
-        "wants its signed reasoning back, and the history has none.", "expected `thinking` or `redacted_thinking`"
+        "returns reasoning summaries only to verified organisations. Set the model's trait summaries: false.",
+        "must be verified to gen",
     ),
-    bad_request("cannot force a call while it reasons. Set dialect: deepseek.", "thinking mode does not support"),
-    bad_request("wants Mistral's call ids. Set the trait call_ids: nine.", "with a length of 9"),
+    ErrorPattern((403,), ("flagged",), _FAILURE, "rejected the prompt under its usage policy. Change the prompt.", 400),
     bad_request(
-        "refuses the order of roles. Set the trait role_order: alternating.", "after role 'tool'", "must alternate"
+        "requires reasoning with each earlier tool call. Set dialect: deepseek in the profile.",
+        "must be passed back to the api",
     ),
-    bad_request("wants max_completion_tokens. Set dialect: openai.", "use 'max_completion_tokens'"),
     bad_request(
-        "serves this model or its tools only on Responses. Set provider_kind: openai_responses.",
+        "requires the signed reasoning of earlier turns, but the history has none. Include the reasoning "
+        "items, or turn reasoning off.",
+        "expected `thinking` or `redacted_thinking`",
+    ),
+    bad_request(
+        "cannot force a tool call while reasoning is on. Set dialect: deepseek in the profile.",
+        "thinking mode does not support",
+    ),
+    bad_request(
+        "requires tool call ids of nine characters, as Mistral does. Set the model's trait call_ids: nine.",
+        "with a length of 9",
+    ),
+    bad_request(
+        "rejected the order of message roles. Set the model's trait role_order: alternating.",
+        "after role 'tool'",
+        "must alternate",
+    ),
+    bad_request(
+        "requires max_completion_tokens instead of max_tokens. Set dialect: openai in the profile.",
+        "use 'max_completion_tokens'",
+    ),
+    bad_request(
+        "supports this model or its tools only in the Responses API. Set provider_kind: openai_responses.",
         "function tools with reasoning_effort",
         "only supported in v1/responses",
     ),
@@ -81,25 +110,46 @@ ERROR_PATTERNS = (
         "--enable-auto-tool-choice",
         "--jinja",
     ),
-    bad_request("says that this model cannot call functions. Choose another.", "does not support tools"),
+    bad_request("reports that this model cannot call functions. Choose another model.", "does not support tools"),
     bad_file(
-        "says that this model cannot take the attachment. Mark its kind as unsupported in the model's capabilities.",
+        "reports that this model does not accept this type of attachment. Mark the type as unsupported in the "
+        "model's capabilities.",
         "unknown variant `image_url`",
         "unknown variant `file`",
         "input is not supported",
         "not a multimodal model",
         "support image input",
     ),
-    bad_file("cannot read or fetch an attachment.", "invalid_image", "image_parse_error", "failed_to_download_image"),
-    # llama.cpp reports these as a 500, though the same request would fail again.
-    bad_request("cannot parse a call's arguments.", "failed to parse tool call arguments"),
-    bad_request("has a chat template that refuses this history.", "must be at the beginning", "jinja exception"),
-    bad_request(
-        "refuses a JSON Schema. A strict one must require every property and allow no others.", "invalid schema"
+    bad_file(
+        "cannot read or download an attachment. Check the file or its URL.",
+        "invalid_image",
+        "image_parse_error",
+        "failed_to_download_image",
     ),
-    bad_request("refuses the prompt under its usage policy.", "invalid_prompt", "content_policy", "policy_violation"),
+    # llama.cpp returns a 500 for these, although a retry would fail in the same way.
     bad_request(
-        "refuses a parameter or its value. Check the profile's dialect, traits and reasoning_levels.",
+        "cannot parse the arguments of a tool call. Check that the calls in the history have valid JSON arguments.",
+        "failed to parse tool call arguments",
+    ),
+    bad_request(
+        "cannot apply the model's chat template to this history. Check the model's traits role_order and "
+        "developer_role.",
+        "must be at the beginning",
+        "jinja exception",
+    ),
+    bad_request(
+        "rejected a JSON Schema. A strict schema must list every property in required and set "
+        "additionalProperties: false.",
+        "invalid schema",
+    ),
+    bad_request(
+        "rejected the prompt under its usage policy. Change the prompt.",
+        "invalid_prompt",
+        "content_policy",
+        "policy_violation",
+    ),
+    bad_request(
+        "rejected a parameter or its value. Check the profile's dialect, traits and reasoning_levels.",
         "unsupported_parameter",
         "unsupported_value",
         "unknown_parameter",
@@ -117,18 +167,18 @@ class _Error(msgspec.Struct):
     error: _Details
 
 
-def map_error(title: str, response: ErrorResponse) -> GatewayError:
-    error = match_error(title, response, ERROR_PATTERNS)
-    if error.status == 429 and error.retry_after is None and (delay := _DELAY.search(response.body)):
+def map_error(provider_name: str, response: ErrorResponse) -> GatewayError:
+    error = match_error(provider_name, response, ERROR_PATTERNS)
+    if error.status == 429 and error.retry_after is None and (delay := _RETRY_DELAY.search(response.body)):
         error.retry_after = 60 * int(delay[1] or 0) + float(delay[2]) / (1000 if delay[3] == b"ms" else 1)
     return error
 
 
-def map_stream_error(title: str, frame: bytes) -> GatewayError:
-    """An error under a 200. Some servers say which status it stands for."""
+def map_stream_error(provider_name: str, frame: bytes) -> GatewayError:
+    """Map an error that arrived in a reply with status 200. Some servers put the real HTTP status in the error."""
     status = 200
     with suppress(msgspec.DecodeError):
         details = msgspec.json.decode(frame, type=_Error).error
         if isinstance(code := details.status_code or details.code, int) and 400 <= code < 600:
             status = code
-    return map_error(title, ErrorResponse(status, frame))
+    return map_error(provider_name, ErrorResponse(status, frame))

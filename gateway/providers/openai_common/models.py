@@ -1,4 +1,7 @@
-"""OpenAI's own models, as far as they are the same on both APIs. A window here is the most input that one takes."""
+"""Limits and capabilities of OpenAI's models that are the same in both APIs.
+
+A context window here is the maximum number of input tokens.
+"""
 
 from gateway.core.profile import Feature, ModelInfo, Support, Trait
 from gateway.providers.base import KnownModel
@@ -7,9 +10,9 @@ YES, NO, UNKNOWN = Support
 
 FAMILIES = ("gpt-[3-9]*", "gpt-audio*", "o[1-9]*", "chatgpt-*", "codex-*")
 REASONING_FAMILIES = ("gpt-[5-9]*", "o[1-9]*", "codex-*")
-CHAT_TUNED = "gpt-*-chat*"
+CHAT_MODELS = "gpt-*-chat*"
 
-_THREE = "low medium high"
+_LOW_TO_HIGH = "low medium high"
 
 
 def can(*features: Feature, support: Support = YES) -> ModelInfo:
@@ -29,7 +32,7 @@ def with_traits(**traits: Trait) -> ModelInfo:
 
 
 def reasoning_levels(levels: str, default: str | None = None) -> ModelInfo:
-    """With no levels, it does not."""
+    """`levels` is separated by spaces. An empty string means that the model does not reason."""
     return ModelInfo(
         reasoning_levels=tuple(levels.split()),
         capabilities={Feature.REASONING: YES if levels else NO},
@@ -37,9 +40,9 @@ def reasoning_levels(levels: str, default: str | None = None) -> ModelInfo:
     )
 
 
-def rows(variant: str | None, patterns: str | tuple[str, ...], *facts: ModelInfo) -> list[KnownModel]:
+def rows(variant: str | None, patterns: str | tuple[str, ...], *infos: ModelInfo) -> list[KnownModel]:
     patterns = (patterns,) if isinstance(patterns, str) else patterns
-    return [KnownModel(pattern, each, variant) for pattern in patterns for each in facts]
+    return [KnownModel(pattern, info, variant) for pattern in patterns for info in infos]
 
 
 def openai_models(variant: str | None) -> list[KnownModel]:
@@ -58,20 +61,22 @@ def openai_models(variant: str | None) -> list[KnownModel]:
         *rows(variant, "gpt-4-turbo*", with_limits(128_000, 4096)),
         *rows(variant, ("gpt-4o*", "chatgpt-*", "gpt-audio*"), with_limits(128_000, 16_384)),
         *rows(variant, "gpt-4.1*", with_limits(1_047_576, 32_768)),
-        *rows(variant, ("o[1-9]*", "codex-*"), with_limits(200_000, 100_000), reasoning_levels(_THREE, "medium")),
-        *rows(variant, "gpt-5*", with_limits(272_000, 128_000), reasoning_levels(f"minimal {_THREE}", "medium")),
-        *rows(variant, "gpt-5.1*", reasoning_levels(f"none {_THREE}", "none")),
-        *rows(variant, "gpt-5.[2-4]*", reasoning_levels(f"none {_THREE} xhigh", "none")),
-        *rows(variant, "gpt-5.[5-9]*", reasoning_levels(f"none {_THREE} xhigh", "medium")),
-        *rows(variant, "gpt-[6-9]*", reasoning_levels(f"{_THREE} xhigh max", "medium")),
-        *rows(variant, ("gpt-6-sol*", "gpt-6-luna*"), reasoning_levels(f"none {_THREE} xhigh max", "medium")),
+        *rows(variant, ("o[1-9]*", "codex-*"), with_limits(200_000, 100_000), reasoning_levels(_LOW_TO_HIGH, "medium")),
+        *rows(variant, "gpt-5*", with_limits(272_000, 128_000), reasoning_levels(f"minimal {_LOW_TO_HIGH}", "medium")),
+        *rows(variant, "gpt-5.1*", reasoning_levels(f"none {_LOW_TO_HIGH}", "none")),
+        *rows(variant, "gpt-5.[2-4]*", reasoning_levels(f"none {_LOW_TO_HIGH} xhigh", "none")),
+        *rows(variant, "gpt-5.[5-9]*", reasoning_levels(f"none {_LOW_TO_HIGH} xhigh", "medium")),
+        *rows(variant, "gpt-[6-9]*", reasoning_levels(f"{_LOW_TO_HIGH} xhigh max", "medium")),
+        *rows(variant, ("gpt-6-sol*", "gpt-6-luna*"), reasoning_levels(f"none {_LOW_TO_HIGH} xhigh max", "medium")),
         *rows(variant, ("gpt-5.[4-9]*", "gpt-[6-9]*"), with_limits(922_000, 128_000)),
         *rows(variant, ("gpt-5.4-mini*", "gpt-5.4-nano*"), with_limits(272_000)),
-        *rows(variant, "gpt-5*-codex*", reasoning_levels(_THREE, "medium")),
-        *rows(variant, ("gpt-5.1-codex-max*", "gpt-5.[2-9]-codex*"), reasoning_levels(f"{_THREE} xhigh", "medium")),
+        *rows(variant, "gpt-5*-codex*", reasoning_levels(_LOW_TO_HIGH, "medium")),
+        *rows(
+            variant, ("gpt-5.1-codex-max*", "gpt-5.[2-9]-codex*"), reasoning_levels(f"{_LOW_TO_HIGH} xhigh", "medium")
+        ),
         *rows(variant, "gpt-5.*-pro*", reasoning_levels("medium high xhigh", "medium")),
         *rows(variant, "gpt-5-pro*", with_limits(272_000, 272_000), reasoning_levels("high", "high")),
-        *rows(variant, CHAT_TUNED, with_limits(128_000, 16_384), reasoning_levels("")),
+        *rows(variant, CHAT_MODELS, with_limits(128_000, 16_384), reasoning_levels("")),
         *rows(
             variant,
             ("gpt-3.5*", "gpt-4", "gpt-4-0613", "o[13]-mini*", "gpt-*audio*"),

@@ -1,4 +1,4 @@
-"""The errors and the embeddings, which are the same beside either API."""
+"""The base class of both OpenAI providers, with error mapping and embeddings."""
 
 from gateway.core.embeddings import EmbeddingRequest
 from gateway.core.errors import GatewayError
@@ -19,15 +19,15 @@ TEXT_TYPES = ("text/plain", "text/markdown", "text/csv", "text/html", "applicati
 DOCUMENTS = dict.fromkeys(("application/pdf", *TEXT_TYPES), 50 * MEGABYTE)
 
 
-class OpenAIStyle(Provider):
+class OpenAIStyleProvider(Provider):
     names = NameRules()
     traits: type[CommonTraits]
 
     def map_error(self, response: ErrorResponse) -> GatewayError:
         return map_error(self.display_name, response)
 
-    def embedding_request(self, wanted: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
-        body: Json = {"model": builder.selection.model.upstream, "input": wanted.inputs, "encoding_format": "float"}
-        if wanted.dimensions:
-            body["dimensions"] = wanted.dimensions
+    def embedding_request(self, request: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
+        body: Json = {"model": builder.selection.model.upstream, "input": request.inputs, "encoding_format": "float"}
+        if request.dimensions:
+            body["dimensions"] = request.dimensions
         return UpstreamRequest(f"{builder.selection.profile.base_url}/embeddings", body)

@@ -1,4 +1,4 @@
-"""What the readers of both APIs share."""
+"""Types and helpers shared by the Chat Completions and Responses readers."""
 
 from typing import Annotated
 
@@ -28,14 +28,14 @@ class UrlCitation(Struct):
 
 
 class CallIds:
-    """Some servers give no ids, and some count from 0 in every reply. A client needs each to be unique."""
+    """Makes tool call ids unique, as clients require. Some servers send no ids, or restart from 0 in every reply."""
 
-    def __init__(self, past: frozenset[str]) -> None:
-        self._past = past
-        self._given: set[str] = set()
+    def __init__(self, history_ids: frozenset[str]) -> None:
+        self._history_ids = history_ids
+        self._used_ids: set[str] = set()
 
     def unique(self, call_id: str | None) -> str:
-        if not call_id or call_id in self._past or call_id in self._given:
+        if not call_id or call_id in self._history_ids or call_id in self._used_ids:
             call_id = new_id("call")
-        self._given.add(call_id)
+        self._used_ids.add(call_id)
         return call_id

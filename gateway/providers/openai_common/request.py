@@ -1,4 +1,4 @@
-"""The decisions that both APIs need, and that each then spells in its own way."""
+"""Request-building logic shared by the Chat Completions and Responses encoders."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,48 +13,49 @@ from gateway.core.profile import Feature, Support
 from gateway.core.turn import OutputFormat, Text, Tool
 from gateway.providers.normalize.conversation import Attachment, Content, Conversation, Function, ModelTurn, kind_of
 from gateway.providers.normalize.media import omitted_note
-from gateway.providers.openai_common import rules as own_rules
+from gateway.providers.openai_common import rules as openai_rules
 from gateway.providers.openai_common.strict import can_be_strict
 from gateway.providers.openai_common.traits import CommonTraits
 from gateway.providers.plan_builder import PlanBuilder
 
 Json = dict[str, Any]
 
-ASK_FOR_JSON = "Answer with a JSON object."  # OpenAI refuses `json_object` unless the input has the word.
+# OpenAI rejects `json_object` unless the input contains the word "JSON".
+JSON_OBJECT_PROMPT = "Answer with a JSON object."
 
-_SAMPLING = frozenset({"temperature", "top_p", "presence_penalty", "frequency_penalty", "logit_bias"})
-_USUAL_LEVELS = ("low", "medium", "high")
+_SAMPLING_OPTIONS = frozenset({"temperature", "top_p", "presence_penalty", "frequency_penalty", "logit_bias"})
+_DEFAULT_EFFORTS = ("low", "medium", "high")
 
 
 class OpenAIRequest(UpstreamRequest, frozen=True):
-    """A request, with what the reader of its reply must know."""
+    """An upstream request, with the data that is needed to parse its reply."""
 
-    call_ids: frozenset[str] = frozenset()  # Those that the client's history has already.
-    custom_tools: Mapping[str, Tool] = {}  # Freeform tools that went up as they are.
+    call_ids: frozenset[str] = frozenset()  # The call ids that the history already uses.
+    custom_tools: Mapping[str, Tool] = {}  # Freeform tools that were sent as custom tools.
 
 
-class _Root(msgspec.Struct):
+class _SchemaRoot(msgspec.Struct):
     type: Any = None
 
 
-_root = msgspec.json.Decoder(_Root).decode
+_decode_root = msgspec.json.Decoder(_SchemaRoot).decode
 
 
 def call_ids_of(conversation: Conversation) -> frozenset[str]:
     return frozenset(
-        [use.source.id for turn in conversation.turns if isinstance(turn, ModelTurn) for use in turn.calls]
+        [call.source.id for turn in conversation.turns if isinstance(turn, ModelTurn) for call in turn.calls]
     )
 
 
-def levels_of(builder: PlanBuilder) -> tuple[str, ...]:
-    """A model that does not reason may refuse an effort, so one that is not known to reason has no levels."""
+def supported_efforts(builder: PlanBuilder) -> tuple[str, ...]:
+    """Empty unless the model is known to reason, because other models may reject the effort parameter."""
     support = builder.selection.capabilities[Feature.REASONING]
     if support is Support.UNSUPPORTED:
         return ()
-    return builder.selection.reasoning_levels or (_USUAL_LEVELS if support is Support.SUPPORTED else ())
+    return builder.selection.reasoning_levels or (_DEFAULT_EFFORTS if support is Support.SUPPORTED else ())
 
 
-def effort_of(builder: PlanBuilder, levels: tuple[str, ...]) -> str | None:
+def choose_effort(builder: PlanBuilder, levels: tuple[str, ...]) -> str | None:
     return None if builder.options.effort == "none" and not levels else builder.effort(levels)
 
 
@@ -62,36 +63,38 @@ def will_reason(effort: str | None, traits: CommonTraits) -> bool:
     return (effort or traits.default_effort or "none") != "none"
 
 
-def plain_options(builder: PlanBuilder, spellings: Mapping[str, str], traits: CommonTraits, effort: str | None) -> Json:
-    """The options that go up as they are, each under the server's name for it."""
-    samples = traits.samples_while_reasoning or not will_reason(effort, traits)
+def passthrough_options(
+    builder: PlanBuilder, field_names: Mapping[str, str], traits: CommonTraits, effort: str | None
+) -> Json:
+    """The options that are sent unchanged, under the server's field names."""
+    accepts_sampling = traits.samples_while_reasoning or not will_reason(effort, traits)
     fields = {}
-    for name, spelling in spellings.items():
+    for name, field_name in field_names.items():
         value = getattr(builder.options, name)
         if value is None:
             continue
-        if samples or name not in _SAMPLING:
-            fields[spelling] = value
+        if accepts_sampling or name not in _SAMPLING_OPTIONS:
+            fields[field_name] = value
         elif value != 1 or name not in ("temperature", "top_p"):
-            builder.apply(own_rules.SAMPLING, name)
+            builder.apply(openai_rules.SAMPLING, name)
     return fields
 
 
-def output_cap(builder: PlanBuilder, least: int = 1) -> int | None:
-    """The client's, or else the profile's. With neither, the server lets the model write all that it can."""
-    asked = builder.options.max_output_tokens
-    if asked is None:
+def max_output_tokens(builder: PlanBuilder, minimum: int = 1) -> int | None:
+    """The client's limit, or else the profile's. None leaves the limit to the server."""
+    requested = builder.options.max_output_tokens
+    if requested is None:
         return builder.selection.model.facts.output_limit
-    cap = max(least, min(asked, builder.selection.output_limit or asked))
-    if cap != asked:
-        builder.apply(own_rules.OUTPUT_CAP, "max_output_tokens")
-    return cap
+    limit = max(minimum, min(requested, builder.selection.output_limit or requested))
+    if limit != requested:
+        builder.apply(openai_rules.OUTPUT_CAP, "max_output_tokens")
+    return limit
 
 
 def function_fields(function: Function) -> Json:
     schema = function.schema
-    if not schema.startswith(b'{"type":') and _root(schema).type is None:
-        # Arguments are always an object, but a server may refuse a root that does not say so.
+    if not schema.startswith(b'{"type":') and _decode_root(schema).type is None:
+        # Arguments are always an object, but some servers reject a schema without `"type": "object"`.
         schema = msgspec.json.encode(msgspec.json.decode(schema, type=dict[str, Raw]) | {"type": "object"})
     return {"name": function.name, "description": function.description, "parameters": Raw(schema)}
 
@@ -108,7 +111,7 @@ def use_strict(function: Function, builder: PlanBuilder, traits: CommonTraits) -
 def schema_fields(output: OutputFormat, schema: bytes, builder: PlanBuilder, traits: CommonTraits) -> Json:
     strict = bool(output.strict)
     if strict and traits.strict_tools and not can_be_strict(schema):
-        builder.apply(own_rules.LOOSE_FORMAT, "output_format")
+        builder.apply(openai_rules.FORMAT_NOT_STRICT, "output_format")
         strict = False
     builder.output_schema_enforced = strict and traits.strict_tools
     fields: Json = {"name": output.name, "schema": Raw(schema), "strict": strict}
@@ -124,16 +127,19 @@ def url_of(attachment: Attachment) -> str | None:
 
 
 def replace_foreign_file(part: Content, builder: PlanBuilder, *, images_by_id: bool) -> Content:
-    """A file id from another route would be refused on every turn, so a note stands for an old one."""
+    """Replace a file id that this route cannot use with a note. In new input, raise an error instead.
+
+    The provider would otherwise reject the history on every later turn.
+    """
     if isinstance(part, Text) or not (file_id := part.source.file_id):
         return part
     if not file_id.startswith(("file-", "file_", "assistant-")):
-        why = "This file id is not of this provider. Send the file as a data URL."
+        reason = "This file id does not belong to this provider. Send the file as a data URL."
     elif part.source.kind != "document" and not images_by_id:
-        why = "This route takes only documents by file id. Send the file as a data URL."
+        reason = "This route accepts a file id only for documents. Send the file as a data URL."
     else:
         return part
     if builder.new_input.must_resolve(part.source):
-        raise unsupported(part.source.path, why)
+        raise unsupported(part.source.path, reason)
     builder.apply(rules.MEDIA_LEFT_OUT)
-    return omitted_note(part.source, why)
+    return omitted_note(part.source, reason)

@@ -1,4 +1,4 @@
-"""Which schemas OpenAI takes with `strict`. With any other it refuses the whole request."""
+"""Checks whether OpenAI accepts a schema in strict mode. If it does not, it rejects the whole request."""
 
 from hashlib import blake2b
 from typing import Any
@@ -7,44 +7,45 @@ import msgspec
 
 from gateway.core.lru import LRUCache
 
-_REFUSED = frozenset(
+_UNSUPPORTED_KEYWORDS = frozenset(
     {"allOf", "oneOf", "not", "if", "then", "else", "dependentRequired", "dependentSchemas", "patternProperties"}
     | {"propertyNames", "minProperties", "maxProperties", "unevaluatedProperties"}
     | {"uniqueItems", "contains", "unevaluatedItems"}
 )
 
-_verdicts: LRUCache[bytes, bool] = LRUCache(4096)  # By digest, so that the bound on entries is one on bytes too.
+# The key is a digest, so that the limit on entries also limits memory.
+_cache: LRUCache[bytes, bool] = LRUCache(4096)
 
 
 def can_be_strict(schema: bytes) -> bool:
     key = blake2b(schema, digest_size=16).digest()
-    verdict = _verdicts.get(key)
-    if verdict is None:
-        verdict = _check(msgspec.json.decode(schema))
-        _verdicts.put(key, verdict)
-    return verdict
+    result = _cache.get(key)
+    if result is None:
+        result = _check_schema(msgspec.json.decode(schema))
+        _cache.put(key, result)
+    return result
 
 
-def _check(root: Any) -> bool:
+def _check_schema(root: Any) -> bool:
     if root.get("type") != "object" or "anyOf" in root:
         return False
-    waiting = [root]
-    while waiting:
-        node = waiting.pop()
-        if not (isinstance(node, dict) and _is_strict(node)):
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        if not (isinstance(node, dict) and _check_node(node)):
             return False
         for name in ("properties", "$defs", "definitions", "anyOf"):
-            inner = node.get(name, [])
-            if not isinstance(inner, dict | list):
+            children = node.get(name, [])
+            if not isinstance(children, dict | list):
                 return False
-            waiting += inner.values() if isinstance(inner, dict) else inner
+            pending += children.values() if isinstance(children, dict) else children
         if "items" in node:
-            waiting.append(node["items"])
+            pending.append(node["items"])
     return True
 
 
-def _is_strict(node: dict[str, Any]) -> bool:
-    if not _REFUSED.isdisjoint(node) or node.keys().isdisjoint(("type", "anyOf", "$ref", "enum", "const")):
+def _check_node(node: dict[str, Any]) -> bool:
+    if not _UNSUPPORTED_KEYWORDS.isdisjoint(node) or node.keys().isdisjoint(("type", "anyOf", "$ref", "enum", "const")):
         return False
     types = node["type"] if isinstance(node.get("type"), list) else [node.get("type")]
     if "array" in types and "items" not in node:

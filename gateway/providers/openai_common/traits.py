@@ -1,4 +1,4 @@
-"""Traits: the ways in which servers differ, as data that a profile can override."""
+"""Traits describe how servers differ. A profile can override each of them for a model."""
 
 import msgspec
 
@@ -6,14 +6,14 @@ from gateway.core.profile import ModelInfo
 
 
 class CommonTraits(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    options: str = ""  # The optional parameters that the server takes, by their names in `Options`.
-    default_effort: str | None = None  # How hard the model reasons when it is not told.
+    options: str = ""  # The optional parameters that the server accepts, named as in `Options`.
+    default_effort: str | None = None  # The model's reasoning effort if the request sets none.
     samples_while_reasoning: bool = True
     replay_reasoning: bool = True
-    strict_tools: bool = False  # The server has OpenAI's `strict`, with its demands on a schema.
-    urls: bool = False  # The server fetches attachments by itself.
+    strict_tools: bool = False  # The server enforces `strict`, with OpenAI's restrictions on schemas.
+    urls: bool = False  # The server downloads attachment URLs itself.
     file_ids: bool = False
-    developer_role: bool = False  # The server takes a `developer` message anywhere in a history.
+    developer_role: bool = False  # The server accepts a `developer` message anywhere in the history.
 
     @classmethod
     def defaults(cls) -> ModelInfo:

@@ -1,4 +1,4 @@
-"""A request in the shape of the Responses API."""
+"""Builds a request for the Responses API."""
 
 import functools
 from hashlib import sha256
@@ -7,34 +7,34 @@ from gateway.core import rules
 from gateway.core.profile import Feature
 from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.openai_common.request import (
-    ASK_FOR_JSON,
+    JSON_OBJECT_PROMPT,
     Json,
     OpenAIRequest,
     call_ids_of,
-    effort_of,
-    levels_of,
-    output_cap,
-    plain_options,
+    choose_effort,
+    max_output_tokens,
+    passthrough_options,
     schema_fields,
+    supported_efforts,
 )
 from gateway.providers.openai_responses.items import Items
 from gateway.providers.openai_responses.models import Traits
-from gateway.providers.openai_responses.tools import INCLUDED, custom_tools, tool_fields
+from gateway.providers.openai_responses.tools import INCLUDE_BY_TOOL, custom_tools, tool_fields
 from gateway.providers.plan_builder import PlanBuilder
 
-_EVERYWHERE = frozenset({"max_output_tokens", "output_format", "parallel_calls", "effort", "reasoning_summary"})
-_OPTIONAL = {
+_ALWAYS_SUPPORTED = frozenset({"max_output_tokens", "output_format", "parallel_calls", "effort", "reasoning_summary"})
+_OPTIONAL_FIELD_NAMES = {
     "cache_key": "prompt_cache_key",
     "user": "safety_identifier",
     **{name: name for name in ("presence_penalty", "frequency_penalty", "service_tier", "max_tool_calls")},
 }
-_LEAST_CAP = 16
-_LONGEST_ID = 64
+_MIN_OUTPUT_TOKENS = 16
+_MAX_ID_LENGTH = 64
 
 
 @functools.lru_cache(maxsize=256)
-def options_of(traits: Traits) -> frozenset[str]:
-    return _EVERYWHERE.union(_spellings(traits), {"verbosity"}.intersection(traits.options.split()))
+def supported_options(traits: Traits) -> frozenset[str]:
+    return _ALWAYS_SUPPORTED.union(_field_names(traits), {"verbosity"}.intersection(traits.options.split()))
 
 
 def encode(conversation: Conversation, builder: PlanBuilder) -> OpenAIRequest:
@@ -42,45 +42,47 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> OpenAIRequest:
     selection, output = builder.selection, builder.options.output_format
     if not conversation.turns:
         conversation.end_with_user(builder)
-    items = list(Items(builder, traits).of(conversation.turns))
+    items = list(Items(builder, traits).build(conversation.turns))
     if output and not output.schema:
-        # The word does not count in `instructions`.
-        items.insert(0, {"type": "message", "role": "developer", "content": ASK_FOR_JSON})
-    # Hosted tools refuse the minimal effort.
-    levels = tuple(level for level in levels_of(builder) if level != "minimal" or not conversation.hosted)
-    effort = effort_of(builder, levels)
+        # OpenAI requires the word "JSON" in `input`. It does not look in `instructions`.
+        items.insert(0, {"type": "message", "role": "developer", "content": JSON_OBJECT_PROMPT})
+    # OpenAI rejects the effort `minimal` together with hosted tools.
+    levels = tuple(level for level in supported_efforts(builder) if level != "minimal" or not conversation.hosted)
+    effort = choose_effort(builder, levels)
     custom = custom_tools(conversation, traits)
-    include = [INCLUDED[tool.name] for tool in conversation.hosted if tool.name in INCLUDED]
+    include = [INCLUDE_BY_TOOL[tool.name] for tool in conversation.hosted if tool.name in INCLUDE_BY_TOOL]
     if selection.can(Feature.REASONING) and traits.replay_reasoning:
         include.append("reasoning.encrypted_content")
-    if_any = {
+    optional_fields = {
         "instructions": conversation.system,
         "include": include,
         "reasoning": _reasoning(effort, builder, has_levels=bool(levels)),
         "text": _text(builder, traits),
-        "max_output_tokens": output_cap(builder, _LEAST_CAP),
+        "max_output_tokens": max_output_tokens(builder, _MIN_OUTPUT_TOKENS),
     }
     body = {
         "model": selection.model.upstream,
         "stream": True,
         "store": False,
-        **{name: value for name, value in if_any.items() if value},
+        **{name: value for name, value in optional_fields.items() if value},
         "input": items,
         **tool_fields(conversation, custom, builder, traits),
-        **plain_options(builder, _spellings(traits), traits, effort),
+        **passthrough_options(builder, _field_names(traits), traits, effort),
     }
     for name in ("prompt_cache_key", "safety_identifier"):
-        # They need only be steady, so a digest serves for one that is too long.
-        if isinstance(given := body.get(name), str) and len(given) > _LONGEST_ID:
-            body[name] = sha256(given.encode()).hexdigest()
+        # These values only need to be stable, so a digest can replace one that is too long.
+        if isinstance(identifier := body.get(name), str) and len(identifier) > _MAX_ID_LENGTH:
+            body[name] = sha256(identifier.encode()).hexdigest()
     url = f"{selection.profile.base_url}/responses"
     return OpenAIRequest(url, body, call_ids=call_ids_of(conversation), custom_tools=custom)
 
 
 @functools.lru_cache(maxsize=256)
-def _spellings(traits: Traits) -> dict[str, str]:
-    taken = {name: spelling for name, spelling in _OPTIONAL.items() if name in traits.options.split()}
-    return {"temperature": "temperature", "top_p": "top_p", **taken}
+def _field_names(traits: Traits) -> dict[str, str]:
+    supported = {
+        name: field_name for name, field_name in _OPTIONAL_FIELD_NAMES.items() if name in traits.options.split()
+    }
+    return {"temperature": "temperature", "top_p": "top_p", **supported}
 
 
 def _reasoning(effort: str | None, builder: PlanBuilder, *, has_levels: bool) -> Json:
@@ -100,6 +102,6 @@ def _text(builder: PlanBuilder, traits: Traits) -> Json:
         fields["format"] = {"type": "json_schema", **schema_fields(output, output.schema, builder, traits)}
     elif output:
         fields["format"] = {"type": "json_object"}
-    if builder.options.verbosity and "verbosity" in options_of(traits):
+    if builder.options.verbosity and "verbosity" in supported_options(traits):
         fields["verbosity"] = builder.options.verbosity
     return fields

@@ -1,4 +1,4 @@
-"""The events and items that we read. Each is decoded only once its type is known, since new ones keep coming."""
+"""Responses events and items. Each is decoded only after its type is known, because OpenAI keeps adding types."""
 
 import msgspec
 from msgspec import Raw, Struct
@@ -7,7 +7,7 @@ from gateway.providers.openai_common.reader import Count, InputDetails, OutputDe
 from gateway.providers.openai_responses.state import Action
 
 
-class Typed(Struct):
+class TypeField(Struct):
     type: str = ""
 
 
@@ -112,9 +112,9 @@ _ITEMS: dict[str, type[Item]] = {
     "image_generation_call": Image,
 }
 
-typed = msgspec.json.Decoder(Typed).decode
+decode_type = msgspec.json.Decoder(TypeField).decode
 
 
-def item_in(raw: Raw) -> tuple[str, Item]:
-    kind = typed(raw).type
+def decode_item(raw: Raw) -> tuple[str, Item]:
+    kind = decode_type(raw).type
     return kind, msgspec.json.decode(raw, type=_ITEMS.get(kind, Item))

@@ -1,4 +1,4 @@
-"""A history as input items. They have no ids: with nothing stored, an id can only be refused."""
+"""Converts a conversation to Responses input items. They have no ids, which OpenAI rejects with `store: false`."""
 
 import re
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ from gateway.providers.plan_builder import PlanBuilder
 
 _CALL_ID = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
 _PHASES = ("commentary", "final_answer")
-# OpenAI tells a file's type by its name.
+# OpenAI detects a file's type from its name.
 _SUFFIXES = {"text/plain": "txt", "text/markdown": "md"}
 
 
@@ -32,104 +32,108 @@ class Items:
         self._builder = builder
         self._traits = traits
 
-    def of(self, turns: list[UserTurn | ModelTurn]) -> Iterator[Json]:
+    def build(self, turns: list[UserTurn | ModelTurn]) -> Iterator[Json]:
         for turn in turns:
             if isinstance(turn, ModelTurn):
-                yield from self._spoken(turn)
-                yield from map(self._output, turn.calls)
+                yield from self._assistant_items(turn)
+                yield from map(self._call_output, turn.calls)
             elif turn.compaction:
                 yield {"type": "compaction", "encrypted_content": turn.compaction}
             else:
                 yield {"type": "message", "role": turn.role, "content": self._content(turn.parts)}
 
-    def _spoken(self, turn: ModelTurn) -> list[Json]:
+    def _assistant_items(self, turn: ModelTurn) -> list[Json]:
         items: list[Json] = []
         thoughts: list[tuple[int, StatePayload, str]] = []
-        stateless = False
+        has_text_without_state = False
         for part in turn.parts:
             if isinstance(part, Text):
                 phase = {"phase": part.phase} if part.phase in _PHASES else {}
                 items.append({"type": "message", "role": "assistant", "content": part.text, **phase})
             elif isinstance(part, CallWithResult):
                 items.append(self._call(part))
-            elif (past := self._past(part)) is None:
-                stateless |= bool(part.text)
-            elif past.search:
-                items.append({"type": "web_search_call", "status": "completed", "action": past.search})
+            elif (state := self._read_state(part)) is None:
+                has_text_without_state |= bool(part.text)
+            elif state.search:
+                items.append({"type": "web_search_call", "status": "completed", "action": state.search})
             else:
-                thoughts.append((len(items), past, part.text))
-        # A client may send the text apart from the state that holds it too.
-        if stateless and not thoughts:
+                thoughts.append((len(items), state, part.text))
+        # A client may send the reasoning text separately from the state that also contains it. Nothing is lost then.
+        if has_text_without_state and not thoughts:
             self._builder.apply(rules.PAST_REASONING)
-        return self._with_thoughts(items, thoughts) if thoughts else items
+        return self._insert_reasoning(items, thoughts) if thoughts else items
 
-    def _with_thoughts(self, items: list[Json], thoughts: list[tuple[int, StatePayload, str]]) -> list[Json]:
-        """Each goes before the item that it led to, even if the client has moved it. Without that item it is lost."""
-        placed: list[Json] = []
-        taken = 0
-        for place, past, summary in thoughts:
-            # A Chat Completions client has the text, then the state, then the calls.
-            near = (at for at in (place, place - 1, place + 1) if taken <= at < len(items))
-            at = next((at for at in near if items[at]["type"] == past.before), None)
-            if at is None or not self._traits.replay_reasoning:
+    def _insert_reasoning(self, items: list[Json], thoughts: list[tuple[int, StatePayload, str]]) -> list[Json]:
+        """Put each reasoning item before the item that originally followed it. If that item is gone, drop it."""
+        result: list[Json] = []
+        copied = 0
+        for position, state, summary in thoughts:
+            # Also look at the neighbours: a Chat Completions client sends the text, then the state, then the calls.
+            candidates = (index for index in (position, position - 1, position + 1) if copied <= index < len(items))
+            index = next((index for index in candidates if items[index]["type"] == state.before), None)
+            if index is None or not self._traits.replay_reasoning:
                 self._builder.apply(rules.PAST_REASONING)
                 continue
-            placed += (*items[taken:at], *_reasoning_items(past, summary), items[at])
-            taken = at + 1
-        return placed + items[taken:]
+            result += (*items[copied:index], *_reasoning_items(state, summary), items[index])
+            copied = index + 1
+        return result + items[copied:]
 
-    def _past(self, thought: Reasoning) -> StatePayload | None:
+    def _read_state(self, thought: Reasoning) -> StatePayload | None:
         if thought.state is None:
             return None
-        past = unpack_state(thought.state)
-        if past is None:
+        state = unpack_state(thought.state)
+        if state is None:
             self._builder.apply(rules.FOREIGN_STATE)
-        return past
+        return state
 
-    def _is_custom(self, use: CallWithResult) -> bool:
-        return self._traits.custom_tools and use.source.kind is CallKind.FREEFORM
+    def _is_custom(self, call: CallWithResult) -> bool:
+        return self._traits.custom_tools and call.source.kind is CallKind.FREEFORM
 
-    def _call(self, use: CallWithResult) -> Json:
-        named = {"call_id": legal_call_id(use.id, _CALL_ID), "name": use.name}
-        if self._is_custom(use):
-            return {"type": "custom_tool_call", **named, "input": use.source.arguments}
-        return {"type": "function_call", **named, "arguments": use.arguments}
+    def _call(self, call: CallWithResult) -> Json:
+        call_fields = {"call_id": legal_call_id(call.id, _CALL_ID), "name": call.name}
+        if self._is_custom(call):
+            return {"type": "custom_tool_call", **call_fields, "input": call.source.arguments}
+        return {"type": "function_call", **call_fields, "arguments": call.arguments}
 
-    def _output(self, use: CallWithResult) -> Json:
+    def _call_output(self, call: CallWithResult) -> Json:
         return {
-            "type": "custom_tool_call_output" if self._is_custom(use) else "function_call_output",
-            "call_id": legal_call_id(use.id, _CALL_ID),
-            "output": self._content(use.result) if attachments_of(use.result) else use.text,
+            "type": "custom_tool_call_output" if self._is_custom(call) else "function_call_output",
+            "call_id": legal_call_id(call.id, _CALL_ID),
+            "output": self._content(call.result) if attachments_of(call.result) else call.text,
         }
 
     def _content(self, content: list[Content]) -> list[Json]:
         content = [replace_foreign_file(part, self._builder, images_by_id=True) for part in content]
-        return [self._part(part) for part in with_file_names(content, _carries_its_name)]
+        return [self._part(part) for part in with_file_names(content, _is_sent_with_filename)]
 
     def _part(self, part: Content) -> Json:
         if isinstance(part, Text):
             return {"type": "input_text", "text": part.text}
         source = part.source
         if is_image(part):
-            where = {"file_id": source.file_id} if source.file_id else {"image_url": url_of(part)}
-            return {"type": "input_image", **where, "detail": source.detail or "auto"}
+            location = {"file_id": source.file_id} if source.file_id else {"image_url": url_of(part)}
+            return {"type": "input_image", **location, "detail": source.detail or "auto"}
         if part.mime:
             suffix = _SUFFIXES.get(part.mime) or part.mime.partition("/")[2]
-            where = {"filename": source.filename or f"file.{suffix}", "file_data": url_of(part)}
+            location = {"filename": source.filename or f"file.{suffix}", "file_data": url_of(part)}
         else:
-            where = {"file_id": source.file_id} if source.file_id else {"file_url": source.url}
-        return {"type": "input_file", **where, **({} if source.detail in (None, "auto") else {"detail": source.detail})}
+            location = {"file_id": source.file_id} if source.file_id else {"file_url": source.url}
+        return {
+            "type": "input_file",
+            **location,
+            **({} if source.detail in (None, "auto") else {"detail": source.detail}),
+        }
 
 
-def _carries_its_name(file: Attachment) -> bool:
+def _is_sent_with_filename(file: Attachment) -> bool:
     return file.mime is not None and not is_image(file)
 
 
-def _reasoning_items(past: StatePayload, summary: str) -> Iterator[Json]:
-    for thought in past.thoughts:
+def _reasoning_items(state: StatePayload, summary: str) -> Iterator[Json]:
+    for thought in state.thoughts:
         if thought.encrypted:
-            shown, summary = [{"type": "summary_text", "text": summary}] if summary else [], ""
-            yield {"type": "reasoning", "summary": shown, "encrypted_content": thought.encrypted}
+            summary_parts, summary = [{"type": "summary_text", "text": summary}] if summary else [], ""
+            yield {"type": "reasoning", "summary": summary_parts, "encrypted_content": thought.encrypted}
         else:
             content = [{"type": "reasoning_text", "text": thought.text}]
             yield {"type": "reasoning", **({"id": thought.id} if thought.id else {}), "summary": [], "content": content}

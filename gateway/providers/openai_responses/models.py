@@ -1,8 +1,8 @@
-"""What a model can do on Responses. A name of OpenAI's gets all that OpenAI has, and any other the common core."""
+"""Model capabilities in the Responses API. OpenAI's models get all its features; other models get the basic ones."""
 
 from gateway.core.profile import Feature
 from gateway.providers.openai_common.models import (
-    CHAT_TUNED,
+    CHAT_MODELS,
     EMBEDDING_MODELS,
     FAMILIES,
     UNKNOWN,
@@ -19,14 +19,14 @@ from gateway.providers.openai_common.traits import CommonTraits
 
 class Traits(CommonTraits, frozen=True, kw_only=True):
     options: str = "presence_penalty frequency_penalty cache_key"
-    summaries: bool = True  # OpenAI refuses them to an organisation that it has not verified.
-    custom_tools: bool = False  # Freeform tools go up as they are, and the server enforces their grammars.
+    summaries: bool = True  # OpenAI rejects reasoning summaries for unverified organisations.
+    custom_tools: bool = False  # Send freeform tools as custom tools. The server enforces their grammars.
     developer_role: bool = True
-    compaction_items: bool = True  # A compaction item that the gateway did not make is passed on.
+    compaction_items: bool = True  # Forward compaction items that the gateway did not create.
 
 
 _HOSTED = (Feature.WEB_SEARCH, Feature.CODE_INTERPRETER, Feature.IMAGE_GENERATION)
-_ACCOUNT = "user cache_key service_tier max_tool_calls"
+_ACCOUNT_OPTIONS = "user cache_key service_tier max_tool_calls"
 
 KNOWN_MODELS = (
     *rows(
@@ -42,17 +42,17 @@ KNOWN_MODELS = (
         None,
         FAMILIES,
         can(Feature.TOKEN_COUNT, *_HOSTED),
-        with_traits(options=_ACCOUNT, strict_tools=True, urls=True, file_ids=True),
+        with_traits(options=_ACCOUNT_OPTIONS, strict_tools=True, urls=True, file_ids=True),
     ),
-    *rows(None, "gpt-[5-9]*", with_traits(options=f"{_ACCOUNT} verbosity", custom_tools=True)),
-    *rows(None, CHAT_TUNED, with_traits(options=_ACCOUNT, custom_tools=False)),
-    *rows(None, "gpt-5*-codex*", with_traits(options=_ACCOUNT)),
+    *rows(None, "gpt-[5-9]*", with_traits(options=f"{_ACCOUNT_OPTIONS} verbosity", custom_tools=True)),
+    *rows(None, CHAT_MODELS, with_traits(options=_ACCOUNT_OPTIONS, custom_tools=False)),
+    *rows(None, "gpt-5*-codex*", with_traits(options=_ACCOUNT_OPTIONS)),
     *rows(None, ("gpt-3.5*", "gpt-4", "gpt-4-*", "o1*", "o3-mini*", "chatgpt-*", "codex-*"), cannot(*_HOSTED)),
     *rows(None, "gpt-4.1-nano*", cannot(Feature.WEB_SEARCH)),
     *rows(
         None, "*gpt-oss*", with_limits(131_072), reasoning_levels("low medium high", "medium"), cannot(Feature.IMAGE)
     ),
-    # The chat templates of these open models refuse system text after the start.
+    # The chat templates of these open-weight models accept a system message only at the start.
     *rows(None, ("*qwen*", "*gemma*", "*stral*", "*mixtral*", "*pixtral*"), with_traits(developer_role=False)),
     *EMBEDDING_MODELS,
 )

@@ -1,7 +1,7 @@
-"""A Responses reply, read into deltas.
+"""Parses a Responses reply into deltas.
 
-Deltas are passed on as they come. Whatever a server did not stream is taken from the item's `done`, or else from the
-final response, so a plain reply needs no reader of its own.
+Deltas are emitted as they arrive. Content that the server did not stream is taken from `response.output_item.done`
+or from the final response, so the same code reads a non-streaming reply.
 """
 
 from collections import deque
@@ -20,14 +20,14 @@ from gateway.providers.openai_common.errors import map_stream_error
 from gateway.providers.openai_common.reader import DONE, CallIds, InputDetails, OutputDetails
 from gateway.providers.openai_common.request import OpenAIRequest
 from gateway.providers.openai_responses import frames
+from gateway.providers.openai_responses.hosted_runs import HOSTED_TOOL_BY_ITEM_TYPE, hosted_tool_end, replayable_search
 from gateway.providers.openai_responses.state import StatePayload, Thought, pack_state
-from gateway.providers.openai_responses.steps import TOOLS, replayable, step_end
 from gateway.providers.reader import Reader, unknown_finish_error
 
 DISPLAY_NAME = "The Responses server"
 
-# Each kind of delta, with the type of the item that it belongs to.
-_PIECES = {
+# The type of output item that each delta event belongs to.
+_ITEM_TYPE_BY_DELTA_EVENT = {
     "response.output_text.delta": "message",
     "response.refusal.delta": "message",
     "response.reasoning_summary_text.delta": "reasoning",
@@ -36,200 +36,207 @@ _PIECES = {
     "response.function_call_arguments.delta": "function_call",
     "response.custom_tool_call_input.delta": "custom_tool_call",
 }
-_ENDINGS = ("response.completed", "response.incomplete", "response.failed")
-_CUT_SHORT = finish_reasons_of(ProviderKind.OPENAI_RESPONSES)
+_TERMINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+_INCOMPLETE_REASONS = finish_reasons_of(ProviderKind.OPENAI_RESPONSES)
 
-_piece = msgspec.json.Decoder(frames.DeltaEvent).decode
-_item_event = msgspec.json.Decoder(frames.ItemEvent).decode
-_ending = msgspec.json.Decoder(frames.TerminalEvent).decode
+_decode_delta = msgspec.json.Decoder(frames.DeltaEvent).decode
+_decode_item_event = msgspec.json.Decoder(frames.ItemEvent).decode
+_decode_terminal = msgspec.json.Decoder(frames.TerminalEvent).decode
 
 
-class _Slot(msgspec.Struct):
-    """One output item, as far as it has come."""
+class _OutputItem(msgspec.Struct):
+    """An output item, and how much of it has been received."""
 
     kind: str
     item: frames.Item
     number: int
     streamed: bool = False
     done: bool = False
-    thought: list[str] = []  # Raw reasoning, which unlike a summary can go back.
+    reasoning_text: list[str] = []  # Raw reasoning. Unlike a summary, it can be sent back.
 
 
 class ResponsesReader(Reader):
-    def __init__(self, selection: Selection, sent: OpenAIRequest) -> None:
+    def __init__(self, selection: Selection, request: OpenAIRequest) -> None:
         super().__init__(selection)
-        self._custom_tools = sent.custom_tools
-        self._ids = CallIds(sent.call_ids)
-        self._slots: list[_Slot] = []
-        self._by_key: dict[int | str | None, _Slot] = {}  # By index, or by id on a server that gives no index.
-        self._thinking: list[_Slot] = []  # The reasoning that no `Keep` holds yet.
+        self._custom_tools = request.custom_tools
+        self._ids = CallIds(request.call_ids)
+        self._items: list[_OutputItem] = []
+        # By output index, or by item id if the server sends no index.
+        self._by_key: dict[int | str | None, _OutputItem] = {}
+        self._unsaved_reasoning: list[_OutputItem] = []  # Not emitted in a `StateDelta` yet.
         self._paragraph: tuple[int, int] | None = None
-        self._steps: deque[_Slot] = deque()
-        self._retold = False  # There has been a step that no state holds.
-        self._written = 0
+        self._hosted_runs: deque[_OutputItem] = deque()
+        self._has_unreplayable_run = False  # True after a hosted tool run that is not saved in provider state.
+        self._text_length = 0
 
     def is_padding(self, data: bytes) -> bool:
         return data in (b"", DONE)
 
     def read(self, event: bytes, data: bytes) -> Iterable[d.Delta]:
-        name = frames.typed(data).type or event.decode()
-        if name in _PIECES:
-            return self._stream(name, _piece(data))
+        name = frames.decode_type(data).type or event.decode()
+        if name in _ITEM_TYPE_BY_DELTA_EVENT:
+            return self._read_delta(name, _decode_delta(data))
         if name in ("response.output_item.added", "response.output_item.done"):
-            told = _item_event(data)
-            kind, item = frames.item_in(told.item)
-            key = item.id if told.output_index is None else told.output_index
-            return self._add(key, kind, item) if name.endswith("added") else self._complete(key, kind, item)
-        if name in _ENDINGS:
+            item_event = _decode_item_event(data)
+            kind, item = frames.decode_item(item_event.item)
+            key = item.id if item_event.output_index is None else item_event.output_index
+            return self._add_item(key, kind, item) if name.endswith("added") else self._read_item_done(key, kind, item)
+        if name in _TERMINAL_EVENTS:
             self.saw_end_marker = True
-            return self._conclude(_ending(data).response, name.removeprefix("response."))
+            return self._read_final_response(_decode_terminal(data).response, name.removeprefix("response."))
         if name == "error" or (not name and b'"error"' in data):
             raise map_stream_error(DISPLAY_NAME, data)
         return ()
 
     def read_plain(self, body: bytes) -> Iterable[d.Delta]:
-        return self._conclude(msgspec.json.decode(body, type=frames.Response), None)
+        return self._read_final_response(msgspec.json.decode(body, type=frames.Response), None)
 
-    def _add(self, key: int | str | None, kind: str, item: frames.Item) -> Iterator[d.Delta]:
-        slot = self._by_key[key] = _Slot(kind, item, len(self._slots))
-        self._slots.append(slot)
+    def _add_item(self, key: int | str | None, kind: str, item: frames.Item) -> Iterator[d.Delta]:
+        entry = self._by_key[key] = _OutputItem(kind, item, len(self._items))
+        self._items.append(entry)
         if kind == "reasoning":
-            self._thinking.append(slot)
+            self._unsaved_reasoning.append(entry)
             return
-        if self._thinking:
-            yield from self._keep_thoughts(before=kind)
+        if self._unsaved_reasoning:
+            yield from self._flush_reasoning(before=kind)
         if isinstance(item, frames.Message):
             yield d.NewMessage(item.phase if item.phase in ("commentary", "final_answer") else None)
         elif isinstance(item, frames.Call):
             call_id = self._ids.unique(item.call_id)
             if kind == "function_call":
-                yield d.CallStart(slot.number, call_id, item.name)
+                yield d.CallStart(entry.number, call_id, item.name)
             else:
                 tool = self._custom_tools.get(item.name) or Tool(CallKind.FREEFORM, item.name, "")
-                yield d.CallStart(slot.number, call_id, tool.name, tool.kind, tool.namespace)
-        elif kind in TOOLS:
-            self._steps.append(slot)
-            yield d.HostedToolStart(TOOLS[kind])
+                yield d.CallStart(entry.number, call_id, tool.name, tool.kind, tool.namespace)
+        elif kind in HOSTED_TOOL_BY_ITEM_TYPE:
+            self._hosted_runs.append(entry)
+            yield d.HostedToolStart(HOSTED_TOOL_BY_ITEM_TYPE[kind])
 
-    def _stream(self, name: str, piece: frames.DeltaEvent) -> Iterator[d.Delta]:
-        key, kind = piece.item_id if piece.output_index is None else piece.output_index, _PIECES[name]
-        slot = self._by_key.get(key) or (self._slots[-1] if self._slots else None)
-        if slot is None or slot.kind != kind:
+    def _read_delta(self, name: str, event: frames.DeltaEvent) -> Iterator[d.Delta]:
+        key, kind = event.item_id if event.output_index is None else event.output_index, _ITEM_TYPE_BY_DELTA_EVENT[name]
+        entry = self._by_key.get(key) or (self._items[-1] if self._items else None)
+        if entry is None or entry.kind != kind:
             if kind not in ("message", "reasoning"):
                 raise protocol_error("arguments came before their call")
-            yield from self._add(key, kind, frames.Message() if kind == "message" else frames.Reasoning())
-            slot = self._slots[-1]
-        if not piece.delta:
+            yield from self._add_item(key, kind, frames.Message() if kind == "message" else frames.Reasoning())
+            entry = self._items[-1]
+        if not event.delta:
             return
-        slot.streamed = True
+        entry.streamed = True
         if name == "response.output_text.delta":
-            self._written += len(piece.delta)
-            yield d.TextDelta(piece.delta)
+            self._text_length += len(event.delta)
+            yield d.TextDelta(event.delta)
         elif kind == "message":
-            yield d.RefusalDelta(piece.delta)
+            yield d.RefusalDelta(event.delta)
         elif kind == "reasoning":
             if name != "response.reasoning_summary_text.delta":
-                slot.thought.append(piece.delta)
-            yield self._think(piece.delta, slot, piece.summary_index)
+                entry.reasoning_text.append(event.delta)
+            yield self._thought_delta(event.delta, entry, event.summary_index)
         else:
-            yield d.ArgumentsDelta(slot.number, piece.delta)
+            yield d.ArgumentsDelta(entry.number, event.delta)
 
-    def _complete(self, key: int | str | None, kind: str, item: frames.Item) -> Iterator[d.Delta]:
-        slot = self._by_key.get(key) or next(
-            (slot for slot in self._slots if slot.kind == kind and not slot.done), None
+    def _read_item_done(self, key: int | str | None, kind: str, item: frames.Item) -> Iterator[d.Delta]:
+        entry = self._by_key.get(key) or next(
+            (entry for entry in self._items if entry.kind == kind and not entry.done), None
         )
-        if slot is None:
-            yield from self._add(key, kind, item)
-            slot = self._slots[-1]
-        yield from self._fill(slot, kind, item)
+        if entry is None:
+            yield from self._add_item(key, kind, item)
+            entry = self._items[-1]
+        yield from self._finish_item(entry, kind, item)
 
-    def _fill(self, slot: _Slot, kind: str, item: frames.Item) -> Iterator[d.Delta]:
-        if slot.done or slot.kind != kind:
+    def _finish_item(self, entry: _OutputItem, kind: str, item: frames.Item) -> Iterator[d.Delta]:
+        if entry.done or entry.kind != kind:
             return
-        slot.item, slot.done = item, True
+        entry.item, entry.done = item, True
         match item:
             case frames.Message():
-                yield from self._message(item.content or [], streamed=slot.streamed)
+                yield from self._read_message(item.content or [], streamed=entry.streamed)
             case frames.Reasoning():
-                slot.thought = [part.text for part in item.content or () if part.text] or slot.thought
-                for index, part in enumerate(() if slot.streamed else item.summary or item.content or ()):
+                entry.reasoning_text = [part.text for part in item.content or () if part.text] or entry.reasoning_text
+                for index, part in enumerate(() if entry.streamed else item.summary or item.content or ()):
                     if part.text:
-                        yield self._think(part.text, slot, index)
-            case frames.Call() if not slot.streamed:
-                yield d.ArgumentsDelta(slot.number, item.arguments or item.input or "")
-        # Steps that overlap may end in any order, and are reported in the order in which they began.
-        while self._steps and self._steps[0].done:
-            step = self._steps.popleft().item
-            yield step_end(step)
-            # A state stands for all the steps before it, so it must not follow one that it does not hold.
-            if not self._retold and (action := replayable(step)):
-                yield self._keep(StatePayload(search=action))
+                        yield self._thought_delta(part.text, entry, index)
+            case frames.Call() if not entry.streamed:
+                yield d.ArgumentsDelta(entry.number, item.arguments or item.input or "")
+        # Overlapping hosted tool runs may end in any order. Report them in the order in which they started.
+        while self._hosted_runs and self._hosted_runs[0].done:
+            run = self._hosted_runs.popleft().item
+            yield hosted_tool_end(run)
+            # Saved state replaces all hosted tool runs before it, so emit none after a run that was not saved.
+            if not self._has_unreplayable_run and (action := replayable_search(run)):
+                yield self._state_delta(StatePayload(search=action))
             else:
-                self._retold = True
+                self._has_unreplayable_run = True
 
-    def _message(self, parts: list[frames.Part], *, streamed: bool) -> Iterator[d.Delta]:
-        offset = self._written - (sum(len(part.text or "") for part in parts) if streamed else 0)
+    def _read_message(self, parts: list[frames.Part], *, streamed: bool) -> Iterator[d.Delta]:
+        offset = self._text_length - (sum(len(part.text or "") for part in parts) if streamed else 0)
         for part in parts:
             if part.text and not streamed:
-                self._written += len(part.text)
+                self._text_length += len(part.text)
                 yield d.TextDelta(part.text)
             if part.refusal and not streamed:
                 yield d.RefusalDelta(part.refusal)
-            for cited in part.annotations or ():
-                if cited.url:
-                    start, end = offset + (cited.start_index or 0), offset + (cited.end_index or 0)
-                    yield d.Citation(cited.url, cited.title or "", start, end)
+            for citation in part.annotations or ():
+                if citation.url:
+                    start, end = offset + (citation.start_index or 0), offset + (citation.end_index or 0)
+                    yield d.Citation(citation.url, citation.title or "", start, end)
             offset += len(part.text or "")
 
-    def _think(self, text: str, slot: _Slot, index: int) -> d.ThoughtDelta:
-        last, self._paragraph = self._paragraph, (slot.number, index)
+    def _thought_delta(self, text: str, entry: _OutputItem, index: int) -> d.ThoughtDelta:
+        last, self._paragraph = self._paragraph, (entry.number, index)
         return d.ThoughtDelta(text if last in (None, self._paragraph) else f"\n\n{text}")
 
-    def _keep_thoughts(self, before: str) -> Iterator[d.StateDelta]:
+    def _flush_reasoning(self, before: str) -> Iterator[d.StateDelta]:
         thoughts = []
-        for slot in self._thinking:
-            # What `added` carries is not the whole thought.
-            if slot.done and isinstance(slot.item, frames.Reasoning) and slot.item.encrypted_content:
-                thoughts.append(Thought(slot.item.encrypted_content))
-            elif slot.thought:
-                thoughts.append(Thought(text="".join(slot.thought), id=slot.item.id))
-        self._thinking, self._paragraph = [], None
+        for entry in self._unsaved_reasoning:
+            # The `encrypted_content` in `response.output_item.added` is incomplete.
+            if entry.done and isinstance(entry.item, frames.Reasoning) and entry.item.encrypted_content:
+                thoughts.append(Thought(entry.item.encrypted_content))
+            elif entry.reasoning_text:
+                thoughts.append(Thought(text="".join(entry.reasoning_text), id=entry.item.id))
+        self._unsaved_reasoning, self._paragraph = [], None
         if thoughts:
-            yield self._keep(StatePayload(thoughts=thoughts, before=before))
+            yield self._state_delta(StatePayload(thoughts=thoughts, before=before))
 
-    def _keep(self, past: StatePayload) -> d.StateDelta:
-        return d.StateDelta(ProviderState(self.selection.origin, pack_state(past)))
+    def _state_delta(self, state: StatePayload) -> d.StateDelta:
+        return d.StateDelta(ProviderState(self.selection.origin, pack_state(state)))
 
-    def _conclude(self, response: frames.Response, status: str | None) -> Iterator[d.Delta]:
-        if (counts := response.usage) and counts.input_tokens is not None and counts.output_tokens is not None:
-            given = counts.input_tokens_details or InputDetails()
-            reasoning = (counts.output_tokens_details or OutputDetails()).reasoning_tokens
+    def _read_final_response(self, response: frames.Response, status: str | None) -> Iterator[d.Delta]:
+        if (usage := response.usage) and usage.input_tokens is not None and usage.output_tokens is not None:
+            input_details = usage.input_tokens_details or InputDetails()
+            reasoning = (usage.output_tokens_details or OutputDetails()).reasoning_tokens
             self.usage = d.Usage(
-                counts.input_tokens, counts.output_tokens, given.cached_tokens, given.cache_write_tokens, reasoning
+                usage.input_tokens,
+                usage.output_tokens,
+                input_details.cached_tokens,
+                input_details.cache_write_tokens,
+                reasoning,
             )
         if response.error or "failed" in (status, response.status):
-            # The rest of the response repeats the request, in which any symptom's sign may stand.
+            # Match only the error. The rest of the response echoes the request, which may match any error pattern.
             raise map_stream_error(DISPLAY_NAME, msgspec.json.encode({"error": response.error}))
         output = response.output or []
-        if len(output) > len(self._slots) or not all(slot.done for slot in self._slots):
-            yield from self._unstreamed(output)
+        if len(output) > len(self._items) or not all(entry.done for entry in self._items):
+            yield from self._read_unstreamed_items(output)
         self.outcome = self._outcome(response, status)
 
-    def _unstreamed(self, output: list[msgspec.Raw]) -> Iterator[d.Delta]:
-        """The nth item of a type is the nth that was added, even where the server streamed only some types."""
-        slots: dict[str, deque[_Slot]] = {}
-        for slot in self._slots:
-            slots.setdefault(slot.kind, deque()).append(slot)
-        for kind, item in map(frames.item_in, output):
-            if not slots.get(kind):
-                yield from self._add(None, kind, item)
-            yield from self._fill(slots[kind].popleft() if slots.get(kind) else self._slots[-1], kind, item)
+    def _read_unstreamed_items(self, output: list[msgspec.Raw]) -> Iterator[d.Delta]:
+        """Match the final items to the streamed ones by type and order, because a server may stream only some types."""
+        by_type: dict[str, deque[_OutputItem]] = {}
+        for entry in self._items:
+            by_type.setdefault(entry.kind, deque()).append(entry)
+        for kind, item in map(frames.decode_item, output):
+            if not by_type.get(kind):
+                yield from self._add_item(None, kind, item)
+            yield from self._finish_item(by_type[kind].popleft() if by_type.get(kind) else self._items[-1], kind, item)
 
     def _outcome(self, response: frames.Response, status: str | None) -> d.FinishReason | GatewayError | None:
         if "incomplete" in (status, response.status):
             reason = response.incomplete_details.reason if response.incomplete_details else None
-            return _CUT_SHORT.get(reason or "") or unknown_finish_error(DISPLAY_NAME)
+            return _INCOMPLETE_REASONS.get(reason or "") or unknown_finish_error(DISPLAY_NAME)
         if (status or response.status) != "completed":
             return None
-        cut = any(isinstance(slot.item, frames.Call) and slot.item.status == "incomplete" for slot in self._slots)
-        return d.FinishReason.LENGTH if cut else d.FinishReason.STOP
+        has_truncated_call = any(
+            isinstance(entry.item, frames.Call) and entry.item.status == "incomplete" for entry in self._items
+        )
+        return d.FinishReason.LENGTH if has_truncated_call else d.FinishReason.STOP

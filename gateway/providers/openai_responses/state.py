@@ -1,6 +1,6 @@
-"""What goes back to a Responses server: reasoning, or a web search that it ran.
+"""Reasoning or a web search that must be sent back to a Responses server on later turns.
 
-Clients save this state: a field here may be added, and never renamed.
+Clients save this state, so fields may be added but never renamed.
 """
 
 import msgspec
@@ -9,7 +9,7 @@ from gateway.providers.state_payload import encode_payload, parse_payload
 
 
 class Thought(msgspec.Struct, omit_defaults=True):
-    """OpenAI seals its reasoning. A server of open weights gives the text, and may want the item's id with it."""
+    """One reasoning item. OpenAI encrypts it. Servers of open-weight models send text, and may need its id back."""
 
     encrypted: str = ""
     text: str = ""
@@ -27,20 +27,21 @@ class Action(msgspec.Struct, omit_defaults=True):
 class StatePayload(msgspec.Struct, omit_defaults=True):
     search: Action | None = None
     thoughts: list[Thought] = []
-    before: str = ""  # The type of the item that the thoughts led to. OpenAI refuses them without it.
+    # The type of the item that followed the reasoning. OpenAI rejects reasoning without that item.
+    before: str = ""
 
 
 _decode = msgspec.json.Decoder(StatePayload).decode
 
 
-def pack_state(past: StatePayload) -> bytes:
-    return encode_payload(past, compress=any(thought.text for thought in past.thoughts))
+def pack_state(state: StatePayload) -> bytes:
+    return encode_payload(state, compress=any(thought.text for thought in state.thoughts))
 
 
 def unpack_state(payload: bytes) -> StatePayload | None:
     return parse_payload(payload, _decode, may_be_compressed=True)
 
 
-def holds_search(state: bytes) -> bool:
-    past = unpack_state(state) if state.startswith(b'{"search":') else None
-    return bool(past and past.search)
+def has_web_search(state: bytes) -> bool:
+    payload = unpack_state(state) if state.startswith(b'{"search":') else None
+    return bool(payload and payload.search)

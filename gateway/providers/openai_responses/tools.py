@@ -1,4 +1,4 @@
-"""Tools in the shape of Responses: functions, freeform tools as they are, and the hosted ones."""
+"""Builds the tool fields of a Responses request: functions, custom tools and hosted tools."""
 
 from typing import Any
 
@@ -10,7 +10,8 @@ from gateway.providers.openai_common.request import Json, function_fields, use_s
 from gateway.providers.openai_responses.models import Traits
 from gateway.providers.plan_builder import PlanBuilder
 
-# The options that go up. Partial images have no delta to travel in, and only a profile may name a model.
+# The options that are forwarded. `partial_images` is not, because no delta carries partial images. `model` is not,
+# because only a profile may choose a model.
 HOSTED_OPTIONS = {
     "web_search": (
         "external_web_access",
@@ -26,8 +27,8 @@ HOSTED_OPTIONS = {
         *("input_image_mask", "moderation", "output_compression", "output_format", "quality", "size"),
     ),
 }
-# What a tool's items hold only on request.
-INCLUDED = {"web_search": "web_search_call.action.sources", "code_interpreter": "code_interpreter_call.outputs"}
+# The `include` value that makes OpenAI return each tool's results.
+INCLUDE_BY_TOOL = {"web_search": "web_search_call.action.sources", "code_interpreter": "code_interpreter_call.outputs"}
 
 
 def custom_tools(conversation: Conversation, traits: Traits) -> dict[str, Tool]:
@@ -36,8 +37,8 @@ def custom_tools(conversation: Conversation, traits: Traits) -> dict[str, Tool]:
 
 
 def tool_fields(conversation: Conversation, custom: dict[str, Tool], builder: PlanBuilder, traits: Traits) -> Json:
-    lowered = [function for function in conversation.functions if function.name not in custom]
-    report_unenforced(lowered, builder, strict=False)
+    functions = [function for function in conversation.functions if function.name not in custom]
+    report_unenforced(functions, builder, strict=False)
     tools = [
         _custom(function) if function.name in custom else _function(function, builder, traits)
         for function in conversation.functions
@@ -86,4 +87,4 @@ def _hosted(tool: HostedTool) -> Json:
 
 
 def _without_nulls(value: Any) -> Any:
-    return {key: each for key, each in value.items() if each is not None} if isinstance(value, dict) else value
+    return {key: item for key, item in value.items() if item is not None} if isinstance(value, dict) else value

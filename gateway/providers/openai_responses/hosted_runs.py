@@ -1,4 +1,4 @@
-"""What a hosted tool did."""
+"""Converts hosted tool items to deltas and to provider state."""
 
 import re
 
@@ -6,7 +6,7 @@ from gateway.core.delta import HostedToolEnd
 from gateway.providers.openai_responses import frames
 from gateway.providers.openai_responses.state import Action
 
-TOOLS = {
+HOSTED_TOOL_BY_ITEM_TYPE = {
     "web_search_call": "web_search",
     "code_interpreter_call": "code_interpreter",
     "image_generation_call": "image_generation",
@@ -15,7 +15,7 @@ TOOLS = {
 _DATA_URL = re.compile(r"data:(image/[\w.+-]+);base64,")
 
 
-def step_end(item: frames.Item) -> HostedToolEnd:
+def hosted_tool_end(item: frames.Item) -> HostedToolEnd:
     ok = item.status not in ("failed", "incomplete")
     match item:
         case frames.Search(action=frames.SearchAction() as action):
@@ -25,18 +25,16 @@ def step_end(item: frames.Item) -> HostedToolEnd:
         case frames.Code(code=code, outputs=outputs):
             logs = "".join([output.logs or "" for output in outputs or ()]) or None
             for output in outputs or ():
-                if picture := _DATA_URL.match(output.url or ""):
-                    return HostedToolEnd(
-                        ok=ok, code=code, logs=logs, file=picture.string[picture.end() :], mime=picture[1]
-                    )
+                if image := _DATA_URL.match(output.url or ""):
+                    return HostedToolEnd(ok=ok, code=code, logs=logs, file=image.string[image.end() :], mime=image[1])
             return HostedToolEnd(ok=ok, code=code, logs=logs)
         case frames.Image(result=result, output_format=suffix):
             return HostedToolEnd(ok=ok and bool(result), file=result, mime=f"image/{suffix or 'png'}")
     return HostedToolEnd(ok=ok)
 
 
-def replayable(item: frames.Item) -> Action | None:
-    """Only a search goes back as it is. A container expires, and an image would make the state megabytes long."""
+def replayable_search(item: frames.Item) -> Action | None:
+    """Only a web search is sent back unchanged. A code container expires, and an image would make the state huge."""
     if isinstance(item, frames.Search) and item.status == "completed" and (action := item.action):
         return Action(action.type, action.query, action.queries, action.url, action.pattern)
     return None
