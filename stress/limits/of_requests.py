@@ -25,7 +25,7 @@ from gateway.providers.gigachat.schema import MAX_DEPTH as SCHEMA_DEPTH
 from gateway.providers.gigachat.schema import MAX_EXPANSION, MAX_EXPANSION_IN_ALL
 from gateway.routing.table import MAX_ALIAS
 from gateway.server.body import zstd
-from gateway.server.process.connections import MAX_HEAD
+from gateway.server.process.connections import MAX_HEADER_BYTES
 from gateway.stateful.idempotency.calls import MAX_KEY
 from gateway.transport.concurrency import MAX_WAITING, ConcurrencyLimiter
 from stress.growth.cases import ref_bomb, tool
@@ -85,7 +85,7 @@ def json_values(quick):
 def small_things(quick):
     """Headers, an idempotency key, a page, the inputs of an embedding and the pictures to convert."""
     with serving() as site:
-        for size, answers in ((MAX_HEAD - 1024, (b"200",)), (100 * MAX_HEAD, (b"431", b""))):
+        for size, answers in ((MAX_HEADER_BYTES - 1024, (b"200",)), (100 * MAX_HEADER_BYTES, (b"431", b""))):
             status = b""  # A refusal may be lost, since the connection closes with bytes unread.
             with socket.create_connection(("127.0.0.1", site.port), 60) as client, suppress(ConnectionError):
                 client.sendall(site.head("/responses", len(SMALL_BODY), f"x-filler: {'x' * size}") + SMALL_BODY)

@@ -1,4 +1,4 @@
-"""Signals, sent to a real process."""
+"""Reload and shutdown, tested by sending signals to a real process."""
 
 import json
 import os
@@ -19,10 +19,10 @@ from tests.harness.judge import judge_stream
 from tests.simulators import Fault, Reply
 
 WORDS = [f"{number} " for number in range(20)]
-CLIENTS, MOST_TURNS = 8, 200
+CLIENTS, MAX_TURNS = 8, 200
 
 
-def rewrite(variables, *profiles):
+def write_profiles(variables, *profiles):
     text = yaml.safe_dump({"schema_version": "gateway.profiles.v1", "profiles": list(profiles)})
     Path(variables["GATEWAY_CONFIG"]).write_text(text)
 
@@ -46,10 +46,10 @@ def test_reloads_and_a_sigterm_under_load_lose_no_stream(workers, lab, serve):
     sim.brain = lambda seen: Reply(WORDS, pace=0.01, usage=(5, 20))
     variables = lab.variables(profile)
     gateway = serve(variables, "--workers", str(workers))
-    whole, stopping = [], threading.Event()
+    completed, stopping = [], threading.Event()
 
     def client():
-        for _ in range(MOST_TURNS):
+        for _ in range(MAX_TURNS):
             try:
                 answer = gateway.stream()
             except httpx.TransportError:
@@ -60,31 +60,31 @@ def test_reloads_and_a_sigterm_under_load_lose_no_stream(workers, lab, serve):
                 assert stopping.is_set()
                 return
             assert (answer.status, answer.text) == ("completed", "".join(WORDS))
-            whole.append(answer)
+            completed.append(answer)
 
-    def some_more():
-        enough = len(whole) + CLIENTS
-        eventually(lambda: len(whole) >= enough or any(each.done() for each in clients), 30)
+    def wait_for_more_replies():
+        enough = len(completed) + CLIENTS
+        eventually(lambda: len(completed) >= enough or any(each.done() for each in clients), 30)
 
     with ThreadPoolExecutor(CLIENTS) as pool:
         clients = [pool.submit(client) for _ in range(CLIENTS)]
         for timeout in (100, 200):
-            some_more()
-            rewrite(variables, {**profile, "timeout": timeout})
+            wait_for_more_replies()
+            write_profiles(variables, {**profile, "timeout": timeout})
             gateway.reload(workers)
-        some_more()
+        wait_for_more_replies()
         stopping.set()
         gateway.stop()
         for each in clients:
             each.result()
-    assert len(whole) == len(sim.requests) >= 3 * CLIENTS
-    assert sum(line.get("output_tokens", 0) for line in gateway.lines) == 20 * len(whole)
+    assert len(completed) == len(sim.requests) >= 3 * CLIENTS
+    assert sum(line.get("output_tokens", 0) for line in gateway.lines) == 20 * len(completed)
     assert sim.peak_in_flight <= 4
     assert not [line for line in gateway.lines if line["level"] == "ERROR"]
 
 
 @pytest.mark.clause("S7", "S8")
-def test_sigterm_turns_new_requests_away_and_ends_with_the_last_old_one(lab, serve):
+def test_sigterm_rejects_new_requests_and_exits_when_the_last_running_one_ends(lab, serve):
     sim, profile = lab.profile("gigachat-v1")
     gateway = serve({**lab.variables(profile), "GATEWAY_GRACE_SECONDS": "3600"})
     assert gateway.http.get("/ready").json()["status"] == "ready"
@@ -103,7 +103,7 @@ def test_sigterm_turns_new_requests_away_and_ends_with_the_last_old_one(lab, ser
 
 @pytest.mark.clause("S7", "S8")
 @pytest.mark.parametrize("how", ["grace", "second interrupt"])
-def test_what_outlasts_the_grace_period_ends_in_an_error_that_a_client_retries(how, lab, serve):
+def test_a_request_that_outlasts_the_grace_period_gets_an_error_that_a_client_retries(how, lab, serve):
     sim, profile = lab.profile("gigachat-v1")
     gateway = serve({**lab.variables(profile), "GATEWAY_GRACE_SECONDS": "0.2" if how == "grace" else "3600"})
     with stalled_stream(gateway, sim) as reply, ThreadPoolExecutor() as pool:
@@ -143,8 +143,8 @@ def test_a_websocket_turn_and_a_background_job_are_waited_for_and_then_failed(la
         assert (response["status"], "shutting down" in response["error"]["message"]) == ("failed", True)
 
 
-# The app tells of its shutdown in the log, among the lines of the requests.
-TELLING = """
+# Makes the app log its shutdown, so that a test can compare its order with the lines of the requests.
+LOG_SHUTDOWN = """
 from contextlib import asynccontextmanager
 from gateway.cli import main
 from gateway.routing.table import RouteTable
@@ -161,12 +161,12 @@ main()
 """
 
 
-def test_the_app_shuts_down_after_the_last_request_is_recorded_even_one_that_is_not_read(lab, serve):
+def test_the_app_shuts_down_after_the_last_request_is_logged_even_if_its_client_does_not_read(lab, serve):
     sim, profile = lab.profile("gigachat-v1")
-    gateway = serve({**lab.variables(profile), "GATEWAY_GRACE_SECONDS": "0.1"}, program=("-c", TELLING))
+    gateway = serve({**lab.variables(profile), "GATEWAY_GRACE_SECONDS": "0.1"}, program=("-c", LOG_SHUTDOWN))
     sim.script(Reply(["x" * 50_000] * 600))
-    with gateway.dial(stream=True) as deaf:
-        assert deaf.recv(12) == b"HTTP/1.1 200"
+    with gateway.dial(stream=True) as not_reading:
+        assert not_reading.recv(12) == b"HTTP/1.1 200"
         gateway.stop()
     assert [line.get("route") or line["message"] for line in gateway.lines[-2:]] == [
         "/responses",
@@ -175,14 +175,14 @@ def test_the_app_shuts_down_after_the_last_request_is_recorded_even_one_that_is_
 
 
 @pytest.mark.clause("R3")
-def test_sighup_takes_new_aliases_and_new_keys_and_a_bad_file_changes_nothing(lab, serve):
+def test_sighup_loads_new_aliases_and_new_keys_and_a_bad_file_changes_nothing(lab, serve):
     sim, profile = lab.profile("gigachat-v1")
     variables = lab.variables(profile)
     gateway = serve(variables)
     assert gateway.ask().status == "completed"
 
     _, added = lab.profile("gigachat-v2", alias="added", profile={"credential_env": "ADDED_KEY"})
-    rewrite(variables, profile, added)
+    write_profiles(variables, profile, added)
     (lab.folder / ".env").write_text("ADDED_KEY=d3Jvbmc6a2V5\n")
     gateway.reload()
     assert gateway.ask(model="added").error["code"] == "credential_unavailable"
@@ -191,9 +191,9 @@ def test_sighup_takes_new_aliases_and_new_keys_and_a_bad_file_changes_nothing(la
     assert gateway.ask(model="added").status == "completed"
 
     revision = gateway.http.get("/ready").json()["config_revision"]
-    rewrite(variables, {**profile, "provider_kind": "nobody"})
+    write_profiles(variables, {**profile, "provider_kind": "nobody"})
     gateway.reload()
-    assert "the old ones go on serving" in gateway.log
+    assert "the old ones stay in use" in gateway.log
     assert gateway.http.get("/ready").json()["config_revision"] == revision
     assert aliases(gateway) == ["gw-model", "added"]
     assert gateway.ask().status == "completed"

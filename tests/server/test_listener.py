@@ -17,28 +17,28 @@ from gateway.core.errors import ConfigError
 from tests.harness.gateway import eventually
 from tests.simulators import Reply
 
-PAGE = "https://chat.example.com"
+ORIGIN = "https://chat.example.com"
 
 
-def issue(file):
-    authority, trusting = trustme.CA(), ssl.create_default_context()
+def issue_certificate(file):
+    authority, client_context = trustme.CA(), ssl.create_default_context()
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(file)
-    authority.configure_trust(trusting)
-    return trusting
+    authority.configure_trust(client_context)
+    return client_context
 
 
 def test_the_listener_speaks_tls_and_sighup_renews_its_certificate(lab, serve):
     _, profile = lab.profile("gigachat-v1")
     file = lab.folder / "listener.pem"
-    gateway = serve({**lab.variables(profile), "GATEWAY_TLS_CERT_FILE": str(file)}, verify=issue(file))
+    gateway = serve({**lab.variables(profile), "GATEWAY_TLS_CERT_FILE": str(file)}, verify=issue_certificate(file))
     assert gateway.url.startswith("https://")
     assert gateway.stream().status == "completed"
-    renewed = issue(file)
+    renewed = issue_certificate(file)
     gateway.reload()
     assert httpx.get(f"{gateway.url}/health", verify=renewed, trust_env=False).status_code == 200
     file.write_text("not a certificate")
     gateway.reload()
-    eventually(lambda: "The old certificate goes on serving" in gateway.log)
+    eventually(lambda: "the old one stays in use" in gateway.log)
     assert httpx.get(f"{gateway.url}/health", verify=renewed, trust_env=False).status_code == 200
 
 
@@ -60,18 +60,18 @@ def test_a_certificate_that_cannot_be_used_stops_the_start(lab, start):
         ("GATEWAY_GRACE_SECONDS", "30s"),
     ],
 )
-def test_a_setting_that_could_not_work_is_named(name, value):
+def test_the_error_for_an_invalid_setting_names_the_variable(name, value):
     with pytest.raises(ConfigError, match=name):
         read_settings(Environment({name: value}))
 
 
 @pytest.mark.clause("X4")
 def test_only_listed_pages_may_read_replies_and_errors(lab):
-    _, gateway = lab.site("gigachat-v1", {"GATEWAY_API_KEY": "key", "GATEWAY_CORS_ORIGINS": f"{PAGE.upper()}/"})
-    asking = {"access-control-request-method": "POST", "access-control-request-headers": "authorization"}
-    for origin, status, allowed in ((PAGE, 200, PAGE), ("https://other.example.com", 400, None)):
+    _, gateway = lab.site("gigachat-v1", {"GATEWAY_API_KEY": "key", "GATEWAY_CORS_ORIGINS": f"{ORIGIN.upper()}/"})
+    preflight_headers = {"access-control-request-method": "POST", "access-control-request-headers": "authorization"}
+    for origin, status, allowed in ((ORIGIN, 200, ORIGIN), ("https://other.example.com", 400, None)):
         keyless = {"origin": origin, "authorization": ""}
-        preflight = gateway.http.options("/responses", headers=keyless | asking)
+        preflight = gateway.http.options("/responses", headers=keyless | preflight_headers)
         replies = [preflight, gateway.stream(headers={"origin": origin}).http, gateway.ask(headers=keyless).http]
         assert [reply.status_code for reply in replies] == [status, 200, 401]
         assert [reply.headers.get("access-control-allow-origin") for reply in replies] == [allowed] * 3
@@ -81,7 +81,7 @@ def test_only_listed_pages_may_read_replies_and_errors(lab):
 @pytest.mark.clause("X4")
 def test_with_no_key_even_a_wildcard_lets_no_page_spend_tokens(lab):
     sim, gateway = lab.site("gigachat-v1", {"GATEWAY_CORS_ORIGINS": "*"})
-    assert gateway.ask(headers={"origin": PAGE}).http.status_code == 403
+    assert gateway.ask(headers={"origin": ORIGIN}).http.status_code == 403
     assert not sim.requests
 
 
@@ -98,7 +98,7 @@ def test_a_refused_websocket_gets_an_http_error_and_a_line_in_the_log(lab, serve
     assert not [line for line in gateway.lines if line["level"] == "ERROR"]
 
 
-def rest_of(connection):
+def read_until_closed(connection):
     with connection, connection.makefile("rb") as file:
         return file.read()
 
@@ -109,29 +109,33 @@ def test_clients_that_stall_are_dropped_and_one_that_waits_for_the_model_is_not(
     sim, profile = lab.profile("gigachat-v1")
     gateway = serve({**lab.variables(profile), "GATEWAY_CLIENT_TIMEOUT_SECONDS": "1"})
 
-    def sent(data):
+    def connect_and_send(data):
         connection = socket.create_connection(("127.0.0.1", gateway.port), timeout=30)
         connection.sendall(data)
         return connection
 
     head = b"POST /v1/responses HTTP/1.1\r\nhost: localhost\r\n"
-    mute, half_a_head, half_a_body = sent(b""), sent(head), sent(head + b"content-length: 100\r\n\r\n{")
+    silent, partial_headers, partial_body = (
+        connect_and_send(b""),
+        connect_and_send(head),
+        connect_and_send(head + b"content-length: 100\r\n\r\n{"),
+    )
     sim.script(Reply(["x" * 50_000] * 1000))
-    with gateway.dial(stream=True) as deaf:
-        assert deaf.recv(12) == b"HTTP/1.1 200"
-        # It waits in the queue for longer than the timeout, until the deaf one has lost the account's only slot.
+    with gateway.dial(stream=True) as not_reading:
+        assert not_reading.recv(12) == b"HTTP/1.1 200"
+        # It waits in the queue for longer than the timeout, until the stalled client loses the only slot.
         assert gateway.ask().status == "completed"
-    # The provider was held back, so its 50 MB were never in our memory.
+    # Reading from the provider was paused, so its 50 MB were never in the gateway's memory.
     assert sim.requests[0].closed_at
-    assert rest_of(mute) == b""
-    for stalled in (half_a_head, half_a_body):
-        head, _, body = rest_of(stalled).partition(b"\r\n\r\n")
+    assert read_until_closed(silent) == b""
+    for stalled in (partial_headers, partial_body):
+        head, _, body = read_until_closed(stalled).partition(b"\r\n\r\n")
         assert head.startswith(b"HTTP/1.1 408 ")
         assert "stalled" in json.loads(body)["error"]["message"]
     assert "stopped reading" in gateway.log
 
 
-def test_headers_and_trailers_without_end_are_refused_and_a_large_body_is_not(lab, serve):
+def test_endless_headers_and_trailers_are_refused_and_a_large_body_is_not(lab, serve):
     _, profile = lab.profile("gigachat-v1")
     gateway = serve(lab.variables(profile))
     head = b"POST /v1/responses HTTP/1.1\r\nhost: localhost\r\n"

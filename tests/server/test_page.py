@@ -1,4 +1,4 @@
-"""The status page: what the gateway sends, and what headless Chromium makes of it."""
+"""The status page: what the gateway sends, and how headless Chromium shows it."""
 
 import os
 import re
@@ -21,7 +21,7 @@ FLAGS = (
 )
 
 
-def test_the_page_s_files_need_no_key_and_name_no_other_host(office):
+def test_the_static_files_need_no_key_and_name_no_other_host(office):
     _, gateway = office.site()
     page = httpx.get(f"{gateway.origin}/ui/", follow_redirects=True, trust_env=False)
 
@@ -50,7 +50,7 @@ def test_bad_queries_are_refused(office):
         assert gateway.http.get(path).status_code == 400
 
 
-def test_the_page_gets_every_term_of_a_key_those_that_set_no_bound_too(office):
+def test_the_page_gets_all_limits_of_a_key_including_the_unset_ones(office):
     office.key("ann", "--at-once=2")
     _, gateway = office.site()
 
@@ -77,11 +77,14 @@ def browser(tmp_path):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("no chromium and chromedriver on the PATH")
     options = webdriver.ChromeOptions()
     options.binary_location = program
-    own = [f"--user-data-dir={tmp_path / 'browser'}", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    for flag in [*FLAGS.split(), *own, *(["--no-sandbox"] if os.geteuid() == 0 else [])]:
+    isolation_flags = [
+        f"--user-data-dir={tmp_path / 'browser'}",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    ]
+    for flag in [*FLAGS.split(), *isolation_flags, *(["--no-sandbox"] if os.geteuid() == 0 else [])]:
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
-    # Given its driver, Selenium downloads nothing and reports nothing.
+    # With an explicit driver path, Selenium downloads nothing and sends no statistics.
     service = webdriver.ChromeService(driver, env={"PATH": os.environ["PATH"], "HOME": str(tmp_path)})
     with webdriver.Chrome(options, service) as chrome:
         yield chrome
@@ -91,7 +94,7 @@ def text_of(browser, id):
     return browser.find_element(By.ID, id).text
 
 
-def enter(browser, key):
+def enter_key(browser, key):
     eventually(browser.find_element(By.ID, "key").is_displayed)
     browser.find_element(By.ID, "key").send_keys(key + "\n")
 
@@ -112,16 +115,16 @@ def test_an_operator_finds_a_scope_and_a_budget_on_the_page_and_hostile_names_st
         gateway.ask(tools=[function(tool)], service_tier="flex", headers=bearer(key))
 
     browser.get(f"{gateway.origin}/ui")
-    enter(browser, ann)
-    eventually(lambda: text_of(browser, "refusal") == "That is not the operator's key.")
+    enter_key(browser, ann)
+    eventually(lambda: text_of(browser, "login-error") == "That is not the operator's key.")
     assert HOSTILE_ALIAS not in browser.find_element(By.TAG_NAME, "body").get_attribute("textContent")
-    browser.get_log("browser")  # The two refusals.
-    enter(browser, OPERATOR_KEY)
+    browser.get_log("browser")  # Discard the errors of the two refused requests.
+    enter_key(browser, OPERATOR_KEY)
 
     recent = eventually(lambda: text_of(browser, "recent"))
     for expected in ("1,200 → 34", "service_tier.ignored", "budget of 100 tokens", "may not offer that tool"):
         assert expected in recent
-    assert HOSTILE_TOOL[:44] in recent and "no tool <b>*" in text_of(browser, "keys")
+    assert HOSTILE_TOOL[:44] in recent and "denied tool <b>*" in text_of(browser, "keys")
     assert all(HOSTILE_ALIAS in text_of(browser, id) for id in ("recent", "routes", "clients", "model"))
     assert "0 of 10 running" in text_of(browser, "routes")
     assert len(browser.find_elements(By.CSS_SELECTOR, "#tokens rect.first, #latency circle.first")) == 2
@@ -139,7 +142,7 @@ def test_an_operator_finds_a_scope_and_a_budget_on_the_page_and_hostile_names_st
     eventually(lambda: "1,200 → 34" not in text_of(browser, "recent"))
     assert browser.get_log("browser") == []
     browser.find_element(By.ID, "forget").click()
-    eventually(lambda: browser.execute_script("return document.querySelector('#door:not([hidden])') !== null"))
+    eventually(lambda: browser.execute_script("return document.querySelector('#login:not([hidden])') !== null"))
 
 
 @pytest.mark.clients
@@ -149,5 +152,5 @@ def test_a_new_gateway_with_no_key_shows_an_empty_page_at_once(office, browser):
     browser.get(f"{gateway.origin}/ui")
 
     eventually(lambda: text_of(browser, "state") == "serving")
-    assert "No request in this span" in text_of(browser, "recent") and "GigaChat-2-Max" in text_of(browser, "routes")
+    assert "No request in this period" in text_of(browser, "recent") and "GigaChat-2-Max" in text_of(browser, "routes")
     assert "env_key" not in text_of(browser, "clients") and browser.get_log("browser") == []

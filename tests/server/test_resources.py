@@ -1,4 +1,4 @@
-"""What a serving process asks of the system, and what it gives back."""
+"""The open file limit of a serving process, and the memory of a finished request."""
 
 import resource
 import sys
@@ -19,22 +19,22 @@ main()
 
 
 class Body:
-    def learn(self, context):
+    def on_end(self, context):
         self.seen = context.id
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells another process's limits")
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows the limits of another process")
 def test_the_soft_limit_on_open_files_is_raised_as_far_as_the_hard_one_allows(serve):
     hard = min(1000, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
     gateway = serve({}, program=("-c", WITH_FEW_FILES.format(hard=hard)))
     assert psutil.Process(gateway.child.pid).rlimit(resource.RLIMIT_NOFILE) == (hard, hard)
 
 
-def test_a_recorded_request_lets_go_of_what_its_last_steps_held():
+def test_a_finished_request_releases_its_on_end_callbacks():
     context, body = RequestContext(), Body()
-    context.on_end.append(body.learn)
+    context.on_end.append(body.on_end)
     finish_request(context, "POST", "/responses", 200)
     assert body.seen == context.id
-    gone = weakref.ref(body)
+    reference = weakref.ref(body)
     del body
-    assert gone() is None
+    assert reference() is None

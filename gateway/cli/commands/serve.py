@@ -46,7 +46,7 @@ def run_server(
     start_logging(settings.log_level, settings.log_format)
     app = create_app(environment, settings)
     listener = listen(settings)
-    signals.hold()
+    signals.block()
     click.echo(_banner(settings, listener.getsockname()[1], app.state.pipeline.routes), err=True)
     for warning in ignored_settings(environment, [route.profile for route in app.state.pipeline.routes.all]):
         log.warning("%s", warning)

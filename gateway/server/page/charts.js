@@ -1,15 +1,15 @@
 // The two charts, as SVG at the size of their cards.
 
-import { clock, date, duration, element, empty, exact, rough } from "./elements.js";
+import { clock, date, duration, element, empty, exact, compact } from "./elements.js";
 
 const [HEIGHT, TOP, BOTTOM, LEFT] = [180, 8, 22, 52];
-const KINDS = ["first", "second"];
+const SERIES_CLASSES = ["first", "second"];
 
 const TOKENS = {
   title: "Tokens",
   series: { input_tokens: "input", output_tokens: "output" },
   highest: (values) => values[0] + values[1],
-  tick: rough,
+  tick: compact,
   value: exact,
   marks: bars,
 };
@@ -27,18 +27,18 @@ export const drawLatency = (figure, usage) => draw(figure, usage, LATENCY);
 
 function draw(figure, usage, chart) {
   const [fields, labels] = [Object.keys(chart.series), Object.values(chart.series)];
-  const legend = labels.map((label, index) => element("span", KINDS[index], label));
+  const legend = labels.map((label, index) => element("span", SERIES_CLASSES[index], label));
   const caption = element("figcaption", "", element("b", "", chart.title), legend);
   const points = (usage?.series ?? [])
     .map((row) => ({ step: (row.time - usage.since) / usage.step, values: fields.map((field) => row[field]) }))
     .filter(({ step, values }) => step < usage.steps && values.some((value) => value != null));
-  if (!points.length) return figure.replaceChildren(caption, empty("Nothing in this span."));
+  if (!points.length) return figure.replaceChildren(caption, empty("No data in this period."));
 
   figure.replaceChildren(caption);
   const width = caption.clientWidth;
   const top = roundedUp(Math.max(1, ...points.map(({ values }) => chart.highest(values))));
-  const pitch = (width - LEFT) / usage.steps;
-  const x = (step) => LEFT + step * pitch;
+  const stepWidth = (width - LEFT) / usage.steps;
+  const x = (step) => LEFT + step * stepWidth;
   const y = (value) => HEIGHT - BOTTOM - (value / top) * (HEIGHT - TOP - BOTTOM);
   const time = (step) => (usage.since + step * usage.step) * 1000;
 
@@ -51,30 +51,30 @@ function draw(figure, usage, chart) {
     const step = (usage.steps * third) / 3;
     return shape("text", { x: x(step), y: HEIGHT - 4, "text-anchor": anchor }, label(time(step)));
   });
-  const hints = points.map(({ step, values }) => {
-    const said = values.map((value, index) => `${labels[index]}: ${chart.value(value)}`);
-    const hint = shape("title", {}, [`${date(time(step))} ${clock(time(step))}`, ...said].join("\n"));
-    return shape("rect", { class: "step", x: x(step), y: TOP, width: pitch, height: y(0) - TOP }, hint);
+  const tooltips = points.map(({ step, values }) => {
+    const rows = values.map((value, index) => `${labels[index]}: ${chart.value(value)}`);
+    const tooltip = shape("title", {}, [`${date(time(step))} ${clock(time(step))}`, ...rows].join("\n"));
+    return shape("rect", { class: "step", x: x(step), y: TOP, width: stepWidth, height: y(0) - TOP }, tooltip);
   });
   const attributes = { width, height: HEIGHT, role: "img", "aria-label": `${chart.title} over time` };
-  figure.append(shape("svg", attributes, ...grid, ...axis, ...chart.marks(points, x, y, pitch), ...hints));
+  figure.append(shape("svg", attributes, ...grid, ...axis, ...chart.marks(points, x, y, stepWidth), ...tooltips));
 }
 
-function bars(points, x, y, pitch) {
+function bars(points, x, y, stepWidth) {
   return points.flatMap(({ step, values: [first, second] }) =>
     [[0, first], [first, first + second]].map(([from, to], index) =>
-      shape("rect", { class: KINDS[index], x: x(step + 0.12), y: y(to), width: pitch * 0.76, height: y(from) - y(to) }),
+      shape("rect", { class: SERIES_CLASSES[index], x: x(step + 0.12), y: y(to), width: stepWidth * 0.76, height: y(from) - y(to) }),
     ),
   );
 }
 
 // A line breaks where there was no request.
 function lines(points, x, y) {
-  return KINDS.flatMap((kind, index) => {
+  return SERIES_CLASSES.flatMap((kind, index) => {
     const known = points.filter(({ values }) => values[index] != null);
-    const places = known.map(({ step, values }) => ({ cx: x(step + 0.5), cy: y(values[index]) }));
-    const moves = places.map(({ cx, cy }, at) => `${known[at - 1]?.step === known[at].step - 1 ? "L" : "M"}${cx} ${cy}`);
-    const dots = places.map((place) => shape("circle", { class: kind, r: 2.25, ...place }));
+    const positions = known.map(({ step, values }) => ({ cx: x(step + 0.5), cy: y(values[index]) }));
+    const moves = positions.map(({ cx, cy }, at) => `${known[at - 1]?.step === known[at].step - 1 ? "L" : "M"}${cx} ${cy}`);
+    const dots = positions.map((position) => shape("circle", { class: kind, r: 2.25, ...position }));
     return [shape("path", { class: kind, d: moves.join("") }), ...dots];
   });
 }

@@ -1,4 +1,4 @@
-// Building blocks. Strings become text nodes and nothing else, so no name can become markup.
+// Helpers that build elements. A string always becomes a text node, so a name can never be read as HTML.
 
 export const byId = (id) => document.getElementById(id);
 
@@ -9,16 +9,16 @@ export function element(tag, classes, ...children) {
   return node;
 }
 
-// <bdi> keeps a name's right-to-left marks from turning the text around it.
+// <bdi> stops right-to-left marks in a name from changing the direction of the text around it.
 export const name = (text) => element("bdi", "", text);
 export const chip = (text, kind = "") => element("bdi", `chip ${kind}`, text);
 export const chips = (all) => (all.length ? element("div", "chips", all) : null);
 export const empty = (text) => element("p", "empty", text);
 
-export function meter(used, most) {
+export function meter(used, limit) {
   const bar = element("div");
-  bar.style.width = `${Math.min(100, (100 * used) / most)}%`;
-  return element("div", used >= most ? "meter full" : "meter", bar);
+  bar.style.width = `${Math.min(100, (100 * used) / limit)}%`;
+  return element("div", used >= limit ? "meter full" : "meter", bar);
 }
 
 // A column is its title, its class, and a function from a row to its cell.
@@ -38,7 +38,7 @@ const formatted = (options) => {
   return (value) => (value == null ? "–" : format.format(value));
 };
 export const exact = formatted();
-export const rough = formatted({ notation: "compact", maximumFractionDigits: 1 });
+export const compact = formatted({ notation: "compact", maximumFractionDigits: 1 });
 export const money = formatted({ minimumFractionDigits: 4, maximumFractionDigits: 4 });
 
 export function duration(ms) {

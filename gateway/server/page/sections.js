@@ -1,11 +1,11 @@
 // Each function here makes the elements of one section from its part of the gateway's answer.
 
 import {
-  chip, chips, clock, date, duration, element, empty, exact, meter, money, name, rough, table,
+  chip, chips, clock, date, duration, element, empty, exact, meter, money, name, compact, table,
 } from "./elements.js";
 
-const FILES = { codex: ["Codex", "~/.codex/config.toml"], opencode: ["OpenCode", "~/.config/opencode/opencode.json"] };
-const TONES = { stable: "good", active: "good", blocked: "bad", revoked: "bad" };
+const CONFIG_FILES = { codex: ["Codex", "~/.codex/config.toml"], opencode: ["OpenCode", "~/.config/opencode/opencode.json"] };
+const STATE_CLASSES = { stable: "good", active: "good", blocked: "bad", revoked: "bad" };
 const words = (text) => text.replaceAll("_", " ");
 
 export function totals(rows) {
@@ -17,17 +17,17 @@ export function totals(rows) {
   return [
     tile("Requests", exact(sum("requests") ?? 0)),
     tile("Failed", exact(sum("failed") ?? 0), sum("failed") ? "bad" : ""),
-    tile("Input tokens", rough(sum("input_tokens"))),
-    tile("Output tokens", rough(sum("output_tokens"))),
+    tile("Input tokens", compact(sum("input_tokens"))),
+    tile("Output tokens", compact(sum("output_tokens"))),
     ...(sum("cost") == null ? [] : [tile("Cost", money(sum("cost")))]),
   ];
 }
 
-export function keys(sums, made) {
-  // A name may have had several keys. They come oldest first, so the latest stands.
-  const rows = new Map(made.map((key) => [key.name, { ...key, key: key.name }]));
+export function keys(sums, createdKeys) {
+  // A name may have had several keys. They are sorted oldest first, so the newest one is shown.
+  const rows = new Map(createdKeys.map((key) => [key.name, { ...key, key: key.name }]));
   for (const sum of sums) rows.set(sum.key, { ...rows.get(sum.key), ...sum });
-  if (!rows.size) return [empty("No key and no request yet. Make a key with: gateway keys create NAME")];
+  if (!rows.size) return [empty("No keys or requests yet. Create a key with: gateway keys create NAME")];
   const columns = [
     ["Key", "name", (row) => [caller(row.key), row.state && row.state !== "active" && [" ", badge(row.state)]].flat()],
     ["Requests", "number", (row) => exact(row.requests ?? 0)],
@@ -36,20 +36,20 @@ export function keys(sums, made) {
     ["Output", "number", (row) => exact(row.output_tokens)],
     ["Cost", "number", (row) => money(row.cost)],
     ["Budget", "whole", (row) => row.terms?.budget && budget(row.spent, row.terms.budget)],
-    ["Scopes and limits", "wide", (row) => row.terms && terms(row.terms)],
+    ["Scopes and limits", "wide", (row) => row.terms && scopesAndLimits(row.terms)],
   ];
   return [table(columns, [...rows.values()])];
 }
 
 export function recent(rows, failedOnly) {
-  if (!rows.length) return [empty(failedOnly ? "No request failed in this span." : "No request in this span.")];
+  if (!rows.length) return [empty(failedOnly ? "No request failed in this period." : "No request in this period.")];
   const columns = [
     ["Time", "whole", (row) => [clock(row.at, true), small(date(row.at))]],
     ["Key", "name", (row) => caller(row.key)],
     ["Model", "name", (row) => [row.alias && name(row.alias), small(row.endpoint)]],
     ["Status", "whole", (row) => chip(String(row.status), row.error ? "bad" : "good")],
     ["Tokens", "number", (row) => row.input_tokens != null && `${exact(row.input_tokens)} → ${exact(row.output_tokens)}`],
-    ["Took", "number", (row) => [duration(row.total_ms), row.queued_ms > 0 && small(`${duration(row.queued_ms)} queued`)]],
+    ["Duration", "number", (row) => [duration(row.total_ms), row.queued_ms > 0 && small(`${duration(row.queued_ms)} queued`)]],
     ["Errors, tools and rules", "wide", details],
   ];
   return [table(columns, rows)];
@@ -59,17 +59,17 @@ export function routes(all) {
   const columns = [
     ["Alias", "wide", (model) => [name(model.alias), model.upstream !== model.alias && small(name(model.upstream))]],
     ["Status", "whole", (model) => [badge(model.status), model.queue && queue(model.queue)]],
-    ["Window", "number", (model) => rough(model.window)],
+    ["Context window", "number", (model) => compact(model.window)],
     ["Capabilities", "wide", (model) => capabilities(model.capabilities)],
   ];
   return all.map((route) => {
     const title = element("div", "line", element("h3", "", route.id), chip(route.kind), chip(route.handler));
-    const load = route.queue ? queue(route.queue) : element("span", "quiet", `${route.under_way} under way, no queue`);
+    const load = route.queue ? queue(route.queue) : element("span", "quiet", `${route.under_way} running, no concurrency limit`);
     return element(
       "div",
       "card flush",
       element("div", "heading", title, load, route.missing && element("p", "bad", route.missing)),
-      route.models.length ? table(columns, route.models) : empty("It serves no model."),
+      route.models.length ? table(columns, route.models) : empty("This route has no models."),
     );
   });
 }
@@ -79,41 +79,41 @@ export function clients({ url, variable, configs }) {
   const sdk = `export OPENAI_BASE_URL=${url}\nexport OPENAI_API_KEY=${variable ? `"$${variable}"` : "none"}\n`;
   return [
     ...Object.entries(configs).map(([program, text]) => {
-      const [title, file] = FILES[program] ?? [program, "its config file"];
+      const [title, file] = CONFIG_FILES[program] ?? [program, "its config file"];
       return snippet(title, file + exported, text);
     }),
     snippet("OpenAI SDKs", `in the shell${exported}`, sdk),
   ];
 }
 
-const badge = (state) => chip(words(state), TONES[state] ?? "warn");
+const badge = (state) => chip(words(state), STATE_CLASSES[state] ?? "warn");
 const small = (text) => element("small", "", text);
 const caller = (key) => (key == null ? element("span", "quiet", "no valid key") : name(key));
 
 function budget(spent, { tokens, per }) {
   const when = per === "day" ? "today" : `this ${per}`;
-  return [meter(spent, tokens), small(`${rough(spent)} of ${rough(tokens)} ${when}`)];
+  return [meter(spent, tokens), small(`${compact(spent)} of ${compact(tokens)} ${when}`)];
 }
 
-function terms({ aliases, endpoints, tools, denied_tools, per_minute, at_once }) {
-  const lists = { alias: aliases, endpoint: endpoints, tool: tools, "no tool": denied_tools };
+function scopesAndLimits({ aliases, endpoints, tools, denied_tools, per_minute, at_once }) {
+  const lists = { alias: aliases, endpoint: endpoints, tool: tools, "denied tool": denied_tools };
   const scopes = Object.entries(lists).flatMap(([kind, patterns]) => patterns.map((pattern) => `${kind} ${pattern}`));
-  const limits = [per_minute && `${per_minute} a minute`, at_once && `${at_once} at once`].filter(Boolean);
+  const limits = [per_minute && `${per_minute} per minute`, at_once && `${at_once} at once`].filter(Boolean);
   return chips([...scopes, ...limits].map((text) => chip(text)));
 }
 
 function details(row) {
-  const cut = row.finish && row.finish !== "stop" ? [chip(words(row.finish), "warn")] : [];
+  const finishReason = row.finish && row.finish !== "stop" ? [chip(words(row.finish), "warn")] : [];
   return [
     row.error && element("p", "", element("code", "bad", row.error), " ", name(row.message)),
-    chips([...cut, ...row.tools.map((tool) => chip(tool, "tool")), ...row.rules.map((rule) => chip(rule))]),
+    chips([...finishReason, ...row.tools.map((tool) => chip(tool, "tool")), ...row.rules.map((rule) => chip(rule))]),
     row.error && small(row.id),
   ];
 }
 
 function capabilities(all) {
-  const having = (support) => Object.keys(all).filter((feature) => all[feature] === support).map(words);
-  return chips([...having("supported").map((text) => chip(text)), ...having("unknown").map((text) => chip(`${text}?`, "unsure"))]);
+  const featuresWith = (support) => Object.keys(all).filter((feature) => all[feature] === support).map(words);
+  return chips([...featuresWith("supported").map((text) => chip(text)), ...featuresWith("unknown").map((text) => chip(`${text}?`, "unsure"))]);
 }
 
 function queue({ slots, running, waiting }) {
@@ -125,7 +125,7 @@ function snippet(title, place, text) {
   const button = element("button", "", "Copy");
   code.tabIndex = 0;
   button.addEventListener("click", async () => {
-    // The clipboard's own interface is missing on plain HTTP, where a selection can still be copied.
+    // The Clipboard API is not available over plain HTTP, but a selection can still be copied there.
     getSelection().selectAllChildren(code);
     const copied = await navigator.clipboard?.writeText(text).then(() => true, () => false);
     button.textContent = copied || document.execCommand("copy") ? "Copied" : "Selected";

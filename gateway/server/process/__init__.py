@@ -1,1 +1,1 @@
-"""What lies around the app in `gateway serve`: the listener, its connections, the signals and the workers."""
+"""The process of `gateway serve`: the listening socket, client connections, signals and workers."""

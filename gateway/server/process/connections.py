@@ -1,6 +1,6 @@
-"""Dropping clients that stall. Connections are looked over once a second, so a request needs no timer.
+"""Disconnects clients that stall. All connections are checked once a second, so a request needs no timer.
 
-Memory is bounded meanwhile: uvicorn stops a writer whose buffer is full, and that stops the read from the provider.
+Until then memory is bounded: uvicorn pauses a writer whose buffer is full, and that pauses reading from the provider.
 """
 
 import asyncio
@@ -14,51 +14,52 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from gateway.core.errors import ErrorCode, GatewayError
 from gateway.telemetry.log import log
 
-MAX_HEAD = 256 * 1024
-LEAST_PROGRESS = 16 * 1024  # In one timeout. Any progress at all would let a trickle stay for ever.
+MAX_HEADER_BYTES = 256 * 1024
+# A client must transfer this much within each timeout. Otherwise a few bytes now and then would keep it connected.
+MIN_PROGRESS_BYTES = 16 * 1024
 
 
 class Connection(HttpToolsProtocol):
-    received = 0
-    _framing = 0  # Bytes in a row that were no body: httptools would collect headers and trailers without end.
+    bytes_received = 0
+    _header_bytes = 0  # Consecutive bytes outside a body. httptools itself does not limit headers or trailers.
 
     @property
-    def in_head(self) -> bool:
-        # A scope is made by a request's first byte, and a cycle by the end of its headers.
+    def reading_headers(self) -> bool:
+        # uvicorn creates `scope` at a request's first byte, and `cycle` at the end of its headers.
         return self.cycle is None or self.cycle.scope is not self.scope
 
     @property
     def request_incomplete(self) -> bool:
-        return not self.flow.read_paused and (self.in_head or self.cycle.more_body)
+        return not self.flow.read_paused and (self.reading_headers or self.cycle.more_body)
 
     def data_received(self, data: bytes) -> None:
-        self.received += len(data)
-        self._framing += len(data)
+        self.bytes_received += len(data)
+        self._header_bytes += len(data)
         super().data_received(data)
-        if self._framing > MAX_HEAD and not self.transport.is_closing():
-            self.refuse(431, f"The request's headers are larger than {MAX_HEAD // 1024} KB.")
+        if self._header_bytes > MAX_HEADER_BYTES and not self.transport.is_closing():
+            self.reject(431, f"The request's headers are larger than {MAX_HEADER_BYTES // 1024} KB.")
 
     def on_headers_complete(self) -> None:
-        self._framing = 0
+        self._header_bytes = 0
         super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
-        self._framing = 0
+        self._header_bytes = 0
         super().on_body(body)
 
-    def refuse(self, status: int, message: str) -> None:
-        if self.scope is not None and (self.in_head or not self.cycle.response_started):
+    def reject(self, status: int, message: str) -> None:
+        if self.scope is not None and (self.reading_headers or not self.cycle.response_started):
             body = msgspec.json.encode(GatewayError(ErrorCode.INVALID_REQUEST, message, status=status).body())
             head = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\ncontent-type: application/json\r\n"
             self.transport.write(f"{head}content-length: {len(body)}\r\nconnection: close\r\n\r\n".encode() + body)
-            log.warning("A client was dropped. %s", message)
+            log.warning("A client was disconnected. %s", message)
         self.transport.close()
 
 
 class StalledClientMonitor:
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
-        # For each connection that is being waited for: where it stood at its last progress, and when that was.
+        # For each connection that the gateway waits for: the byte count and the time of its last progress.
         self._readers: dict[object, tuple[int, float]] = {}
         self._senders: dict[object, tuple[int, float]] = {}
 
@@ -68,11 +69,11 @@ class StalledClientMonitor:
         for connection in list(connections):
             if unread := connection.transport.get_write_buffer_size():
                 peak, since = readers.get(connection, (unread, now))
-                if unread <= peak - LEAST_PROGRESS:
+                if unread <= peak - MIN_PROGRESS_BYTES:
                     peak, since = unread, now
                 self._readers[connection] = max(peak, unread), since
                 if now - since >= self._timeout:
-                    log.warning("A client was dropped. It had stopped reading its reply for %g s.", self._timeout)
+                    log.warning("A client was disconnected. It stopped reading its reply for %g s.", self._timeout)
                     connection.transport.abort()
             elif (
                 isinstance(connection, Connection)
@@ -80,18 +81,18 @@ class StalledClientMonitor:
                 and not connection.transport.is_closing()
             ):
                 request = (connection, id(connection.scope))
-                mark, since = senders.get(request, (connection.received, now))
-                if connection.received >= mark + LEAST_PROGRESS:
-                    mark, since = connection.received, now
-                self._senders[request] = mark, since
+                last_count, since = senders.get(request, (connection.bytes_received, now))
+                if connection.bytes_received >= last_count + MIN_PROGRESS_BYTES:
+                    last_count, since = connection.bytes_received, now
+                self._senders[request] = last_count, since
                 if now - since >= self._timeout:
-                    connection.refuse(
-                        408, f"The request stalled for {self._timeout:g} s before its end. Send it again."
+                    connection.reject(
+                        408, f"The request stalled for {self._timeout:g} s before it was complete. Send it again."
                     )
 
 
 def websocket_protocol(**options: Any) -> asyncio.Protocol:
-    """Stands in for uvicorn's class, whose library is slow to import and seldom needed."""
+    """Create uvicorn's WebSocket protocol. Its library is slow to import and seldom needed, so it loads here."""
     from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
     return WebSocketsSansIOProtocol(**options)

@@ -18,21 +18,23 @@ def listen(settings: Settings) -> socket.socket:
     try:
         return socket.create_server((settings.host, settings.port), family=family, backlog=BACKLOG)
     except (OSError, OverflowError) as error:
-        number = getattr(error, "errno", None) or 0
-        why = os.strerror(number) if number > 0 else "No such address"
-        raise ConfigError(f"Cannot listen on {settings.host}:{settings.port}. {why}; see --host and --port.") from None
+        errno = getattr(error, "errno", None) or 0
+        reason = os.strerror(errno) if errno > 0 else "No such address"
+        raise ConfigError(
+            f"Cannot listen on {settings.host}:{settings.port}. {reason}. Check --host and --port."
+        ) from None
 
 
-def tls_context(certificate: Certificate, renewed: ssl.SSLContext | None = None) -> ssl.SSLContext:
-    """With `renewed`, that context gets the certificate too, once a fresh one has shown it to be good."""
+def tls_context(certificate: Certificate, in_use: ssl.SSLContext | None = None) -> ssl.SSLContext:
+    """Load the certificate into a new context. If that works, load it into the context `in_use` too."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     try:
-        for each in filter(None, (context, renewed)):
-            # With no password at all, OpenSSL would ask for one on the terminal.
-            each.load_cert_chain(certificate.file, certificate.key_file, certificate.password or "")
+        for target in filter(None, (context, in_use)):
+            # If the password were None, OpenSSL would ask for one on the terminal.
+            target.load_cert_chain(certificate.file, certificate.key_file, certificate.password or "")
     except ssl.SSLError:
         raise ConfigError(
-            f"The certificate {certificate.file} or its key is not PEM, or they do not fit. "
+            f"The certificate {certificate.file} or its key is not in PEM format, or they do not match. "
             "Check GATEWAY_TLS_CERT_FILE, GATEWAY_TLS_KEY_FILE and GATEWAY_TLS_KEY_PASSWORD."
         ) from None
     except OSError as error:

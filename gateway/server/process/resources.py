@@ -1,21 +1,21 @@
-"""Open files and memory. The defaults suit a script, and not a server that holds many large requests at once."""
+"""The open file limit and the garbage collector. Their defaults do not suit a server with many concurrent requests."""
 
 import gc
 import sys
 from contextlib import suppress
 
-_OPEN_FILES = (65536, 10240)  # macOS may refuse more than the second, whatever its hard limit says.
-_YOUNG_OBJECTS = 20_000
+_OPEN_FILE_LIMITS = (65536, 10240)  # macOS may refuse more than 10,240, even if its hard limit is higher.
+_GC_THRESHOLD = 20_000
 
 
-def allow_many_files() -> None:
-    """A stream takes two sockets, so the usual soft limit of 1,024 would end at 500 streams."""
+def raise_open_file_limit() -> None:
+    """A stream uses two sockets, so the usual soft limit of 1,024 would allow only about 500 streams."""
     if sys.platform == "win32":
         return
     import resource
 
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    for wanted in _OPEN_FILES:
+    for wanted in _OPEN_FILE_LIMITS:
         limit = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
         if soft == resource.RLIM_INFINITY or soft >= limit:
             return
@@ -24,8 +24,8 @@ def allow_many_files() -> None:
             return
 
 
-def tune_collector() -> None:
-    # What is loaded by now lives for good, so the collector need not look at it again.
+def configure_gc() -> None:
+    # The objects loaded so far live until the process exits, so the collector does not need to scan them.
     gc.freeze()
-    # Run at every 700 new objects, it spent a tenth of our time on requests that were still under way.
-    gc.set_threshold(_YOUNG_OBJECTS)
+    # At the default of 700, the collector spent a tenth of the CPU time scanning requests that were still running.
+    gc.set_threshold(_GC_THRESHOLD)

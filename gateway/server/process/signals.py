@@ -1,16 +1,16 @@
-"""The signals that the gateway obeys. Windows has only the first two."""
+"""The signals that the gateway handles. Windows has only the first two."""
 
 import signal
 
 ALL = {getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT") if hasattr(signal, name)}
 
 
-def hold() -> None:
-    """Keeps them waiting until `release`. One that came before its handler would kill the process."""
+def block() -> None:
+    """Delay the signals until `unblock`. A signal that arrived before its handler was set would kill the process."""
     if hasattr(signal, "pthread_sigmask"):
         signal.pthread_sigmask(signal.SIG_BLOCK, ALL)
 
 
-def release() -> None:
+def unblock() -> None:
     if hasattr(signal, "pthread_sigmask"):
         signal.pthread_sigmask(signal.SIG_UNBLOCK, ALL)

@@ -1,4 +1,4 @@
-"""Several workers on one listener. Their parent serves nothing: it passes signals on, and replaces the dead."""
+"""Several workers on one listening socket. The parent only forwards signals and replaces workers that exit."""
 
 import os
 import signal
@@ -14,45 +14,45 @@ from gateway.server.process import signals
 from gateway.telemetry.log import log
 from gateway.telemetry.metrics import metrics
 
-_PAUSE_AFTER_DEATH = 1
-_PAUSE_AFTER_FAILED_START = 10
+_DELAY_AFTER_EXIT = 1
+_DELAY_AFTER_FAILED_START = 10
 
 
 class Workers:
-    def __init__(self, count: int, work: Callable[[int], None]) -> None:
-        """`work` is given the parent's id, and serves until it is told to stop."""
+    def __init__(self, count: int, serve: Callable[[int], None]) -> None:
+        """`serve` runs in each worker until the worker is stopped. It gets the parent's process id."""
         self._count = count
-        self._work = work
-        self._alive: set[int] = set()
-        self._stopping = self._interrupted = False
+        self._serve = serve
+        self._pids: set[int] = set()
+        self._stopping = self._got_sigint = False
 
     def run(self) -> None:
-        own = {signal.SIGCHLD, signal.SIGALRM}
-        signal.signal(signal.SIGCHLD, lambda *_: None)  # Some systems do not queue a signal that nobody handles.
-        signal.pthread_sigmask(signal.SIG_BLOCK, signals.ALL | own)
+        parent_signals = {signal.SIGCHLD, signal.SIGALRM}
+        signal.signal(signal.SIGCHLD, lambda *_: None)  # Some systems do not queue a signal that has no handler.
+        signal.pthread_sigmask(signal.SIG_BLOCK, signals.ALL | parent_signals)
         with tempfile.TemporaryDirectory(prefix="gateway-metrics-") as folder:
-            self._fill(Path(folder))
-            while self._alive or not self._stopping:
-                match signal.sigwait(signals.ALL | own):
+            self._start_missing(Path(folder))
+            while self._pids or not self._stopping:
+                match signal.sigwait(signals.ALL | parent_signals):
                     case signal.SIGCHLD:
-                        self._bury()
+                        self._reap_exited()
                     case signal.SIGALRM:
-                        self._fill(Path(folder))
+                        self._start_missing(Path(folder))
                     case number:
-                        self._pass_on(number)
+                        self._forward_signal(number)
 
-    def _fill(self, folder: Path) -> None:
-        parent = os.getpid()
-        while len(self._alive) < self._count and not self._stopping:
-            self._alive.add(os.fork() or self._be_a_worker(parent, folder))
+    def _start_missing(self, folder: Path) -> None:
+        parent_pid = os.getpid()
+        while len(self._pids) < self._count and not self._stopping:
+            self._pids.add(os.fork() or self._run_worker(parent_pid, folder))
 
-    def _be_a_worker(self, parent: int, folder: Path) -> NoReturn:
+    def _run_worker(self, parent_pid: int, folder: Path) -> NoReturn:
         code = STARTUP_FAILURE
         try:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             signal.pthread_sigmask(signal.SIG_SETMASK, signals.ALL)
             metrics.share_in(folder)
-            self._work(parent)
+            self._serve(parent_pid)
             code = 0
         except ConfigError as error:
             log.error("A worker cannot start. %s", error)
@@ -60,26 +60,26 @@ class Workers:
             code = 1
             log.exception("A worker failed")
         finally:
-            os._exit(code)  # The rest of the stack is the parent's.
+            os._exit(code)  # A forked child must not return into the parent's code.
 
-    def _bury(self) -> None:
-        for worker in list(self._alive):
-            ended, status = os.waitpid(worker, os.WNOHANG)
-            if not ended:
+    def _reap_exited(self) -> None:
+        for pid in list(self._pids):
+            exited, status = os.waitpid(pid, os.WNOHANG)
+            if not exited:
                 continue
-            self._alive.remove(worker)
+            self._pids.remove(pid)
             if self._stopping:
                 continue
             code = os.waitstatus_to_exitcode(status)
-            if code == STARTUP_FAILURE and not self._alive:
-                raise ConfigError("No worker could start. The log says why.")
-            log.warning("Worker %d ended with status %d. Another will take its place.", worker, code)
-            signal.alarm(_PAUSE_AFTER_FAILED_START if code == STARTUP_FAILURE else _PAUSE_AFTER_DEATH)
+            if code == STARTUP_FAILURE and not self._pids:
+                raise ConfigError("No worker could start. See the log for the reason.")
+            log.warning("Worker %d exited with status %d. A new worker will be started.", pid, code)
+            signal.alarm(_DELAY_AFTER_FAILED_START if code == STARTUP_FAILURE else _DELAY_AFTER_EXIT)
 
-    def _pass_on(self, number: int) -> None:
+    def _forward_signal(self, number: int) -> None:
         if number == signal.SIGINT:
-            # A terminal sends it to the workers too, and they would take ours for a second one.
-            number, self._interrupted = signal.SIGQUIT if self._interrupted else signal.SIGTERM, True
+            # A terminal sends SIGINT to the workers too, so they would treat a forwarded one as a second Ctrl+C.
+            number, self._got_sigint = signal.SIGQUIT if self._got_sigint else signal.SIGTERM, True
         self._stopping |= number != signal.SIGHUP
-        for worker in self._alive:
-            os.kill(worker, number)
+        for pid in self._pids:
+            os.kill(pid, number)
