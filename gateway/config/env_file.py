@@ -47,6 +47,7 @@ def apply_lines(lines: Iterable[EnvLine], flags: Mapping[str, object]) -> Enviro
         value = line.expanded(visible)
         if line.name.upper() not in exported_names:
             _check_path(line)
+            _check_encoding(line)
             values[line.name] = value
             if problem := line.secret_problem(visible):
                 problems[line] = problem
@@ -75,6 +76,13 @@ def _check_path(line: EnvLine) -> None:
             f"The path {line.value!r} in {line.name} has a control character, because a backslash in double quotes "
             "starts an escape. Write the path without quotes."
         )
+
+
+def _check_encoding(line: EnvLine) -> None:
+    try:
+        os.fsencode(line.value)
+    except UnicodeEncodeError:
+        raise line.error(f"{line.name} has characters that this locale cannot encode. Export PYTHONUTF8=1.") from None
 
 
 def _add_to_process(values: Mapping[str, str], exported: Mapping[str, str]) -> None:

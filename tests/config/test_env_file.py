@@ -89,6 +89,13 @@ def test_a_windows_path_needs_no_quotes_and_fails_clearly_in_double_quotes():
         own(r'GIGACHAT_CA_BUNDLE_FILE="C:\temp\root.pem"')
 
 
+def test_a_value_that_the_locale_cannot_encode_gets_a_clear_error(monkeypatch):
+    assert own("GIGACHAT_USER=Анна").text("GIGACHAT_USER") == "Анна"
+    monkeypatch.setattr(os, "fsencode", lambda text: str(text).encode("ascii"))
+    with pytest.raises(ConfigError, match=r"GIGACHAT_USER.*PYTHONUTF8"):
+        load_environment()
+
+
 def test_an_exported_variable_wins_in_any_letter_case():
     assert own("GIGACHAT_MODEL=file", gigachat_model="exported").text("GIGACHAT_MODEL") == "exported"
 
