@@ -151,7 +151,7 @@ def test_state_that_is_refused_under_a_200_is_left_out_of_the_retry(lab):
     refusal = GatewayError(ErrorCode.PROVIDER_FAILURE, "Refused.", status=400, recovery=Recovery.DROP_STATE)
     sim.script(Reply("So", fault=Fault.error()))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("gateway.providers.gigachat.read.malformed_call", lambda title: refusal)
+        patch.setattr("gateway.providers.gigachat.read.malformed_call_error", lambda provider_name: refusal)
         assert gateway.stream(**body).status == "failed"
     assert gateway.stream(**body).rules == {"history.refused_state_dropped"}
 
