@@ -69,8 +69,10 @@ def test_a_request_that_fails_at_the_provider_leaves_no_cycle(lab, route, fault)
     with types_left_in_cycles() as left:
         for kind, (path, body) in BODIES.items():
             for stream in (False, True):
-                reply = gateway.http.post(path, json={**gateway.defaults, **body, "stream": stream})
-                assert reply.status_code != 200 or '"error":{' in reply.text, kind
+                for headers in ({}, {"Idempotency-Key": f"{kind} {stream}"}):
+                    sent = {**gateway.defaults, **body, "stream": stream}
+                    reply = gateway.http.post(path, json=sent, headers=headers)
+                    assert reply.status_code != 200 or '"error":{' in reply.text, kind
         assert gateway.http.get("/health").status_code == 200
     # tenacity's own objects form a cycle that keeps the last error. Without a traceback, the error holds nothing else.
     assert left <= {"GatewayError"}

@@ -9,7 +9,7 @@ from starlette.routing import WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from gateway.core.context import RequestContext
-from gateway.core.errors import ErrorCode, GatewayError, client_disconnected
+from gateway.core.errors import ErrorCode, GatewayError, client_disconnected, drop_tracebacks
 from gateway.pipeline.child_context import child_context, record_outcome
 from gateway.pipeline.reply import stream_with_heartbeats
 from gateway.protocols.base import Json
@@ -79,6 +79,7 @@ class WebSocketSession:
                 finally:
                     await reply.close()
         except GatewayError as error:
+            drop_tracebacks(error)  # It was raised again after the request's end, which gave it a new traceback.
             await self._send([_error_event(error, context)], lane)
             if error.code is ErrorCode.INVALID_API_KEY:
                 await self._socket.close(status.WS_1008_POLICY_VIOLATION)
