@@ -1,4 +1,4 @@
-"""Running the gateway for many: who is calling, what they may do, and what they used.
+"""Access control: API keys, their scopes and limits, and the usage log.
 
 Nothing here loads the database library until there is something to read or to write.
 """
@@ -28,16 +28,16 @@ class AccessControl:
         self.usage = UsageLog(database, environment)
         self.shared_limits = SharedLimits(
             database,
-            expected=settings.workers > 1 or bool(database.settings.url),
+            multi_process=settings.workers > 1 or bool(database.settings.url),
             lease=Var.GATEWAY_LEASE_SECONDS.read(environment),
         )
-        self.key_cache = KeyCache(database, self._learn)
+        self.key_cache = KeyCache(database, self._on_keys_changed)
         self.keyless = AnonymousCaller(self.usage, self.key_cache)
         self._operator = Caller(self.usage)
-        self._holders: dict[str, KeyCaller] = {}  # By the digest of a secret.
+        self._key_callers: dict[str, KeyCaller] = {}  # By the digest of a secret.
         self._routes = routes
         self._api_key = settings.api_key.encode() if settings.api_key else None
-        # Beyond loopback, a database that has lost its keys must not open the gateway to everyone.
+        # On a non-loopback address, a database that has lost its keys must not open the gateway to everyone.
         self._may_be_keyless = not self._api_key and (is_loopback(settings.host) or settings.allow_no_key)
 
     @asynccontextmanager
@@ -46,14 +46,14 @@ class AccessControl:
             self._routes.on_serve.append(self._share_queues)
             for route in self._routes.all:
                 self._share_queues(route)
-        watcher = asyncio.create_task(
-            self.key_cache.keep_fresh(at_once=not self._api_key or self.shared_limits.multi_process)
+        key_refresh = asyncio.create_task(
+            self.key_cache.run(immediately=not self._api_key or self.shared_limits.multi_process)
         )
-        writers = asyncio.gather(self.shared_limits.run(), self.usage.keep_writing())
+        writers = asyncio.gather(self.shared_limits.run(), self.usage.run())
         try:
             yield
         finally:
-            watcher.cancel()
+            key_refresh.cancel()
             self.shared_limits.stop()
             self.usage.stop()
             await writers
@@ -62,34 +62,34 @@ class AccessControl:
         """Whether a request needs no key."""
         return self._may_be_keyless and self.key_cache.has_keys is False
 
-    def authenticate_cached(self, offered: Sequence[bytes]) -> Caller | None:
-        """The caller who has one of these secrets, if that can be told from memory."""
-        for secret in offered:
+    def authenticate_cached(self, secrets: Sequence[bytes]) -> Caller | None:
+        """The caller who has one of these secrets, if it is known without a database query."""
+        for secret in secrets:
             if self._api_key and hmac.compare_digest(secret, self._api_key):
                 return self._operator
             if digest := self.key_cache.find(secret):
-                return self._holders[digest]
-        # SDKs insist on some key, so a gateway with none takes any that could not be one of its own.
-        return self.keyless if self.is_open() and not _may_be_ours(offered) else None
+                return self._key_callers[digest]
+        # SDKs always send some key, so a gateway with no key accepts any value without the prefix of its own keys.
+        return self.keyless if self.is_open() and not _has_key_prefix(secrets) else None
 
-    async def authenticate(self, offered: Sequence[bytes]) -> Caller:
-        """The same for a key that may have been made just now, or before the keys were first read."""
-        if _may_be_ours(offered) or (self._may_be_keyless and self.key_cache.has_keys is None):
+    async def authenticate(self, secrets: Sequence[bytes]) -> Caller:
+        """Like `authenticate_cached`, but it reloads the keys if the key may be new or they are not loaded yet."""
+        if _has_key_prefix(secrets) or (self._may_be_keyless and self.key_cache.has_keys is None):
             await self.key_cache.refresh()
-        if caller := self.authenticate_cached(offered):
+        if caller := self.authenticate_cached(secrets):
             return caller
         raise wrong_key()
 
-    def _learn(self, keys: list[ApiKey]) -> None:
+    def _on_keys_changed(self, keys: list[ApiKey]) -> None:
         by_id = {key.id: key for key in keys}
-        # This includes the holders of replaced secrets, since an open WebSocket may still have one.
-        for holder in self._holders.values():
-            holder.update(by_id.get(holder.key.id, holder.key))
+        # This includes the callers with replaced secrets, since an open WebSocket may still have one.
+        for caller in self._key_callers.values():
+            caller.update(by_id.get(caller.key.id, caller.key))
         for key in keys:
             for digest in key.digests:
-                if digest not in self._holders:
-                    self._holders[digest] = KeyCaller(key, digest, self.usage, self.shared_limits)
-        self.shared_limits.spending.learn({key.id: (key.spent_since, key.spent) for key in keys if key.spent})
+                if digest not in self._key_callers:
+                    self._key_callers[digest] = KeyCaller(key, digest, self.usage, self.shared_limits)
+        self.shared_limits.spending.merge_stored({key.id: (key.spent_since, key.spent) for key in keys if key.spent})
         for context in self._routes.in_flight():
             if isinstance(context.caller, KeyCaller) and (error := context.caller.interruption()):
                 context.cancel_scope.cancel(error)
@@ -107,5 +107,5 @@ def account_of(route: Route) -> str:
     return f"account {route.profile.id}"
 
 
-def _may_be_ours(offered: Sequence[bytes]) -> bool:
-    return any(secret.startswith(PREFIX) for secret in offered)
+def _has_key_prefix(secrets: Sequence[bytes]) -> bool:
+    return any(secret.startswith(PREFIX) for secret in secrets)

@@ -1,4 +1,4 @@
-"""Files and containers in the operator's account at a provider. A key can own none, so it may name none."""
+"""Files and containers in the operator's account at a provider. A created key may not refer to them."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from gateway.providers.normalize.media import is_gateway_file_id
 
 def refuse_account_files(turn: Turn) -> None:
     for path in _paths(turn):
-        message = f"{path}: Only the operator may name what is kept at the provider. Use /files or a data URL."
+        message = f"{path}: Only the operator may use a file or container id of the provider. Use /files or a data URL."
         raise GatewayError(ErrorCode.PERMISSION_DENIED, message, path)
 
 

@@ -78,13 +78,13 @@ class AnonymousCaller(Caller):
 class KeyCaller(Caller):
     """One who has a secret of a created key, and may do what the key's terms allow."""
 
-    def __init__(self, key: ApiKey, digest: str, usage: UsageLog, peers: SharedLimits) -> None:
+    def __init__(self, key: ApiKey, digest: str, usage: UsageLog, shared_limits: SharedLimits) -> None:
         super().__init__(usage)
         self.key = key
         self.name = key.name
         self._digest = digest
         self._scopes = Scopes(key.terms)
-        self._shared_limits = peers
+        self._shared_limits = shared_limits
         self._admitted: dict[str, TokenMeter] = {}  # By the id of a request under way.
         self._period = (0, 0)
 
@@ -147,20 +147,22 @@ class KeyCaller(Caller):
         terms = self.key.terms
         if spends:
             self._check_budget()
-        wish = SlotRequest(name=self.key.id, since=time.monotonic(), at_once=terms.at_once, per_minute=terms.per_minute)
+        slot_request = SlotRequest(
+            name=self.key.id, since=time.monotonic(), at_once=terms.at_once, per_minute=terms.per_minute
+        )
         with context.cancel_scope:
-            verdict = await self._shared_limits.acquire(wish, _HANDOVER)
-            if verdict is GRANTED:
+            decision = await self._shared_limits.acquire(slot_request, _HANDOVER)
+            if decision is GRANTED:
                 self._admitted[context.id] = TokenMeter()
-                context.on_end.append(partial(self._settle, wish))
-        if verdict is not GRANTED:
-            raise self._over_limit(verdict)
+                context.on_end.append(partial(self._settle, slot_request))
+        if decision is not GRANTED:
+            raise self._over_limit(decision)
         if spends:
             self._check_budget()  # Asking has brought news of what the others spent.
 
-    def _settle(self, wish: SlotRequest, context: RequestContext) -> None:
+    def _settle(self, slot_request: SlotRequest, context: RequestContext) -> None:
         meter = self._admitted.pop(context.id)
-        if wish.at_once:  # The key's terms may have changed since the slot was taken.
+        if slot_request.at_once:  # The key's terms may have changed since the slot was taken.
             self._shared_limits.add(self.key.id, -1)
         if self.key.terms.budget and (tokens := meter.tokens(context.usage)):
             self._shared_limits.spend(self.key.id, self._current_period(), min(tokens, 2**40))
@@ -169,7 +171,7 @@ class KeyCaller(Caller):
         if (budget := self.key.terms.budget) is None:
             return
         period = self._current_period()
-        if self._shared_limits.spending.of(self.key.id, period) >= budget.tokens:
+        if self._shared_limits.spending.tokens_spent(self.key.id, period) >= budget.tokens:
             end = period[1]
             message = (
                 f"This key has spent its budget of {budget.tokens:,} tokens for the {budget.per}. "
@@ -184,9 +186,9 @@ class KeyCaller(Caller):
             self._period = budget.period(now)
         return self._period
 
-    def _over_limit(self, verdict: SlotDecision) -> GatewayError:
-        terms, delay = self.key.terms, math.ceil(verdict.wait) or 2
-        limit = f"{terms.at_once} request(s) at once" if verdict.kind == "full" else f"{terms.per_minute} a minute"
+    def _over_limit(self, decision: SlotDecision) -> GatewayError:
+        terms, delay = self.key.terms, math.ceil(decision.wait) or 2
+        limit = f"{terms.at_once} request(s) at once" if decision.kind == "full" else f"{terms.per_minute} a minute"
         message = f"This key is at its limit of {limit}. Please try again in {delay}s."
         return GatewayError(ErrorCode.RATE_LIMIT_EXCEEDED, message, retry_after=delay)
 

@@ -20,7 +20,7 @@ def open_database(environment: Environment) -> Iterator[Database]:
 
 
 def describe_location(database: Database) -> str:
-    """For a message. A URL may hold a password."""
+    """The database's location for a message. The URL is not shown, because it may contain a password."""
     return "the database of GATEWAY_DATABASE_URL" if database.settings.url else str(database.settings.file)
 
 

@@ -1,4 +1,4 @@
-"""`DatabaseHealth`: says once that the database is down, and once that it is back."""
+"""`DatabaseHealth`: logs once when the database fails, and once when it works again."""
 
 from types import TracebackType
 
@@ -7,12 +7,12 @@ from gateway.telemetry.log import log
 
 
 class DatabaseHealth:
-    """`with outage:` around work on the database swallows its failure, so that a loop in the background lives on."""
+    """A context manager that suppresses database errors, so that a background loop keeps running."""
 
-    def __init__(self, meanwhile: str, afterwards: str) -> None:
+    def __init__(self, outage_message: str, recovery_message: str) -> None:
         self.error: StoreError | None = None
-        self._meanwhile = meanwhile
-        self._afterwards = afterwards
+        self._outage_message = outage_message
+        self._recovery_message = recovery_message
 
     def __enter__(self) -> None:
         return None
@@ -20,12 +20,12 @@ class DatabaseHealth:
     def __exit__(self, kind: object, fault: BaseException | None, traceback: TracebackType | None) -> bool:
         if fault is None:
             if self.error:
-                log.warning("The database is back. %s", self._afterwards)
+                log.warning("The database is back. %s", self._recovery_message)
             self.error = None
         elif isinstance(fault, Exception):
-            error = fault if isinstance(fault, StoreError) else StoreError(f"a query met {type(fault).__name__}.")
+            error = fault if isinstance(fault, StoreError) else StoreError(f"a query raised {type(fault).__name__}.")
             if self.error is None:
-                log.warning("%s %s", error.message, self._meanwhile, exc_info=None if error is fault else fault)
+                log.warning("%s %s", error.message, self._outage_message, exc_info=None if error is fault else fault)
             self.error = error
             return True
         return False

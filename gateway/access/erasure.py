@@ -1,4 +1,4 @@
-"""Erasing what revoked keys have left in the database and at GigaChat. If it is cut short, it can be run again."""
+"""Erasing the data of revoked keys, in the database and at GigaChat. If it is interrupted, it can be run again."""
 
 import time
 from collections.abc import Sequence
@@ -49,10 +49,10 @@ async def _erase_route_files(
     deleted, errors = 0, []
     try:
         for key in keys:
-            shelf = FileStore(f"{profile.base_url}/files", handler.call, key.id)
-            for file in await shelf.files():
+            file_store = FileStore(f"{profile.base_url}/files", handler.call, key.id)
+            for file in await file_store.files():
                 try:
-                    await shelf.delete(file)
+                    await file_store.delete(file)
                     deleted += 1
                 except GatewayError as error:
                     errors.append(f"file {file.id}: {error.message}")

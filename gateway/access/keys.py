@@ -1,4 +1,4 @@
-"""`KeyCache`: every key, in memory, and no more than a second or so behind the database."""
+"""`KeyCache`: all keys in memory, reloaded from the database about once a second."""
 
 import asyncio
 import hashlib
@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection
 
 PREFIX = b"gwk_"
-_POLL = 1.0
-_LEAST_PAUSE = 0.05  # However many wrong keys come, they share one query in this time.
+_POLL_INTERVAL = 1.0
+_MIN_RELOAD_INTERVAL = 0.05  # All requests with unknown keys within this time share one query.
 
 
 def new_secret() -> tuple[str, str]:
@@ -27,11 +27,11 @@ def new_secret() -> tuple[str, str]:
     return secret, _digest(secret.encode())
 
 
-def new_key(name: str, terms: KeyPolicy, expires_at: int | None = None) -> tuple[str, ApiKey]:
-    """The secret, and what is stored of it."""
+def new_key(name: str, policy: KeyPolicy, expires_at: int | None = None) -> tuple[str, ApiKey]:
+    """Return the secret and the row to store."""
     secret, digest = new_secret()
     return secret, ApiKey(
-        id=new_id("key"), name=name, digest=digest, terms=terms, created_at=int(time.time()), expires_at=expires_at
+        id=new_id("key"), name=name, digest=digest, terms=policy, created_at=int(time.time()), expires_at=expires_at
     )
 
 
@@ -41,52 +41,52 @@ class KeyCache:
         self._database = database
         self._on_change = on_change
         self._digests: set[str] = set()
-        self._edition = 0
-        self._outage = DatabaseHealth(
-            "Known keys still work, and any other is refused.", "Keys are checked against it again."
+        self._version = 0
+        self._database_health = DatabaseHealth(
+            "Known keys still work, and other keys are refused.", "Keys are checked against it again."
         )
-        self._asked = asyncio.Event()
-        self._next_look = asyncio.Event()
+        self._reload_requested = asyncio.Event()
+        self._next_reload = asyncio.Event()
 
     def find(self, secret: bytes) -> str | None:
         """The secret's digest, if a key has it."""
         return digest if secret.startswith(PREFIX) and (digest := _digest(secret)) in self._digests else None
 
     async def refresh(self) -> None:
-        """Returns after a look that began after the call. Raises if the database cannot be read."""
-        if self._outage.error is None:
-            self._asked.set()
-            await self._next_look.wait()
-        if error := self._outage.error:
+        """Wait for a reload that starts after this call. Raise if the database cannot be read."""
+        if self._database_health.error is None:
+            self._reload_requested.set()
+            await self._next_reload.wait()
+        if error := self._database_health.error:
             raise error.with_traceback(None)
 
-    async def keep_fresh(self, *, at_once: bool) -> None:
-        """Unless `at_once`, the database is left alone until someone comes with a key that may be in it."""
-        if not at_once:
-            await self._asked.wait()
+    async def run(self, *, immediately: bool) -> None:
+        """Reload in a loop. Without `immediately`, start only when a request has a key that may be in the database."""
+        if not immediately:
+            await self._reload_requested.wait()
         while True:
-            self._asked.clear()
-            look, self._next_look = self._next_look, asyncio.Event()
-            with self._outage:
-                await self._look()
-            look.set()
-            await asyncio.sleep(_LEAST_PAUSE)
+            self._reload_requested.clear()
+            reloaded, self._next_reload = self._next_reload, asyncio.Event()
+            with self._database_health:
+                await self._reload()
+            reloaded.set()
+            await asyncio.sleep(_MIN_RELOAD_INTERVAL)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._asked.wait(), _POLL)
+                await asyncio.wait_for(self._reload_requested.wait(), _POLL_INTERVAL)
 
-    async def _look(self) -> None:
-        # With no file there is no key, which costs one `stat` to know, and no database library.
-        if self._exists() and (news := await self._database.read(_news, self._edition)):
-            self._edition, keys = news
+    async def _reload(self) -> None:
+        # If the file is missing there are no keys. Checking that costs one `stat`, and does not import SQLAlchemy.
+        if self._exists() and (changed := await self._database.read(_keys_if_changed, self._version)):
+            self._version, keys = changed
             self._digests = {digest for key in keys for digest in key.digests}
             self._on_change(keys)
-        self.has_keys = bool(self.has_keys or self._digests)  # A database that is emptied opens no door.
+        self.has_keys = bool(self.has_keys or self._digests)  # An emptied database must not open the gateway.
 
     def _exists(self) -> bool:
         try:
             return self._database.exists()
         except OSError:
-            return True  # It may. Opening it will say what is wrong.
+            return True  # It may exist. Opening it will report the real error.
 
 
 def _digest(secret: bytes) -> str:
@@ -94,8 +94,8 @@ def _digest(secret: bytes) -> str:
     return hashlib.sha256(secret).hexdigest()
 
 
-def _news(connection: "Connection", known: int) -> tuple[int, list[ApiKey]] | None:
+def _keys_if_changed(connection: "Connection", known_version: int) -> tuple[int, list[ApiKey]] | None:
     from gateway.store import keys
 
-    edition = keys.version(connection)
-    return None if edition == known else (edition, keys.list_all(connection))
+    version = keys.version(connection)
+    return None if version == known_version else (version, keys.list_all(connection))

@@ -1,4 +1,4 @@
-"""What a request may ask beyond one answer to its own body: to recall, to be stored, to run alone, to run only once.
+"""Stored responses, conversations, background jobs and idempotency keys.
 
-It stands between the server and the pipeline, and reaches a model through the pipeline alone.
+This layer is between the server and the pipeline. It calls a model only through the pipeline.
 """

@@ -1,4 +1,4 @@
-"""Freeing the space of what is deleted or has expired. Nothing depends on when it runs: what is gone never resolves."""
+"""Removing the rows of deleted and expired objects. This only frees space: the API already does not return them."""
 
 import asyncio
 
@@ -7,32 +7,32 @@ from gateway.store.errors import StoreError
 from gateway.store.response_store import ResponseStore
 from gateway.telemetry.log import log
 
-_FIRST = 60.0
-_EVERY = 3600.0
+_FIRST_DELAY = 60.0
+_INTERVAL = 3600.0
 
 
-async def run_cleanup(archive: ResponseStore) -> None:
-    if not archive.database.settings.sweeps:
+async def run_cleanup(response_store: ResponseStore) -> None:
+    if not response_store.database.settings.delete_expired:
         return
-    await asyncio.sleep(_FIRST)
+    await asyncio.sleep(_FIRST_DELAY)
     while True:
         try:
-            if archive.database.exists():
-                await delete_expired(archive)
+            if response_store.database.exists():
+                await delete_expired(response_store)
         except StoreError as error:
             log.warning("Expired responses were not removed. %s", error.message)
-        await asyncio.sleep(_EVERY)
+        await asyncio.sleep(_INTERVAL)
 
 
-async def delete_expired(archive: ResponseStore) -> None:
-    await archive.write(OPERATOR, lambda store: store.replays.sweep())
-    while await archive.write(OPERATOR, lambda store: store.objects.set_missing_expiries()):
+async def delete_expired(response_store: ResponseStore) -> None:
+    await response_store.write(OPERATOR, lambda store: store.replays.delete_expired())
+    while await response_store.write(OPERATOR, lambda store: store.objects.set_missing_expiries()):
         pass
-    while ids := await archive.read(OPERATOR, lambda store: store.objects.purgeable()):
-        await purge(archive, list(ids))
+    while ids := await response_store.read(OPERATOR, lambda store: store.objects.purgeable()):
+        await purge(response_store, list(ids))
 
 
-async def purge(archive: ResponseStore, ids: list[str]) -> None:
-    """In short transactions, between which requests have their turn."""
+async def purge(response_store: ResponseStore, ids: list[str]) -> None:
+    """Remove the objects in short transactions, so that requests can write in between."""
     while ids:
-        ids = await archive.write(OPERATOR, lambda store, some: store.objects.purge(some), ids)
+        ids = await response_store.write(OPERATOR, lambda store, batch: store.objects.purge(batch), ids)

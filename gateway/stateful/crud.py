@@ -1,4 +1,4 @@
-"""What a client does with stored objects when no model is involved: it lists, changes and deletes them."""
+"""Listing, changing and deleting stored responses and conversations. Nothing here calls a model."""
 
 import time
 from collections.abc import Sequence
@@ -34,11 +34,11 @@ class Page(Struct, frozen=True):
 
 
 def input_items(store: OwnerQueries, response_id: str, page: Page, limit: int) -> Json:
-    """All that the model was given, its history included."""
+    """The response's whole input, including the history that it continued."""
     found_response(store, response_id)
     rows = list(store.items.chain(response_id))
-    given = rows[: len(rows) - len(store.items.outputs(response_id))]
-    entries = history_of((history_item(*row) for row in given), 2 * limit)  # A history, and a body beside it.
+    input_rows = rows[: len(rows) - len(store.items.outputs(response_id))]
+    entries = history_of((history_item(*row) for row in input_rows), 2 * limit)  # The history plus the request body.
     if page.newest_first:
         entries.reverse()
     if page.after:
@@ -50,9 +50,9 @@ def input_items(store: OwnerQueries, response_id: str, page: Page, limit: int) -
 
 
 def delete_response(store: OwnerQueries, response_id: str, is_running: bool) -> list[str] | None:
-    """Gives the ids that are still to be purged, or None if no such response is known.
+    """Return the ids that are still to be purged, or None if no such response is known.
 
-    Even then it may be running in another process, so the transaction must commit its marker.
+    An unknown response may be running in another process. This does not raise, so that its marker is committed.
     """
     if store.objects.delete_unstored(response_id):
         return [] if is_running else None
@@ -60,39 +60,46 @@ def delete_response(store: OwnerQueries, response_id: str, is_running: bool) -> 
 
 
 def create_conversation(store: OwnerQueries, items: Sequence[wire.Item], metadata: Json | None, limit: int) -> Json:
-    made_id = new_id(CONVERSATION)
-    conversation = {"id": made_id, "object": "conversation", "created_at": int(time.time()), "metadata": metadata or {}}
-    store.objects.add_conversation(made_id, msgspec.json.encode(conversation), _checked(store, items, limit))
+    conversation_id = new_id(CONVERSATION)
+    conversation = {
+        "id": conversation_id,
+        "object": "conversation",
+        "created_at": int(time.time()),
+        "metadata": metadata or {},
+    }
+    store.objects.add_conversation(
+        conversation_id, msgspec.json.encode(conversation), _validated_items(store, items, limit)
+    )
     return conversation
 
 
 def get_conversation(store: OwnerQueries, conversation_id: str) -> Json:
-    conversation: Json = msgspec.json.decode(_found(store, conversation_id).body)
+    conversation: Json = msgspec.json.decode(_find_conversation(store, conversation_id).body)
     return conversation
 
 
 def update_conversation(store: OwnerQueries, conversation_id: str, metadata: Json | None) -> Json:
-    found = _found(store, conversation_id, lock=True)
+    found = _find_conversation(store, conversation_id, lock=True)
     conversation = {**msgspec.json.decode(found.body), "metadata": metadata or {}}
     store.objects.extend(conversation_id, found, (), msgspec.json.encode(conversation))
     return conversation
 
 
 def delete_conversation(store: OwnerQueries, conversation_id: str) -> Json:
-    _found(store, conversation_id, lock=True)
+    _find_conversation(store, conversation_id, lock=True)
     store.objects.delete(conversation_id)
     return {"id": conversation_id, "object": "conversation.deleted", "deleted": True}
 
 
 def add_items(store: OwnerQueries, conversation_id: str, items: Sequence[wire.Item], limit: int) -> Json:
-    found = _found(store, conversation_id, lock=True)
-    added = store.items.with_unique_ids(conversation_id, _checked(store, items, limit))
+    found = _find_conversation(store, conversation_id, lock=True)
+    added = store.items.with_unique_ids(conversation_id, _validated_items(store, items, limit))
     store.objects.extend(conversation_id, found, added)
     return list_of([item.body for item in added], has_more=False)
 
 
 def list_items(store: OwnerQueries, conversation_id: str, page: Page) -> Json:
-    _found(store, conversation_id)
+    _find_conversation(store, conversation_id)
     after = store.items.position(conversation_id, page.after) if page.after else None
     if page.after and after is None:
         raise _unknown_cursor()
@@ -101,31 +108,35 @@ def list_items(store: OwnerQueries, conversation_id: str, page: Page) -> Json:
 
 
 def get_item(store: OwnerQueries, conversation_id: str, item_id: str) -> Json:
-    _found(store, conversation_id)
+    _find_conversation(store, conversation_id)
     return full_item(store.items.get(conversation_id, _position(store, conversation_id, item_id)))
 
 
 def delete_item(store: OwnerQueries, conversation_id: str, item_id: str) -> Json:
-    _found(store, conversation_id, lock=True)
+    _find_conversation(store, conversation_id, lock=True)
     store.items.remove(conversation_id, _position(store, conversation_id, item_id))
     return get_conversation(store, conversation_id)
 
 
-def _checked(store: OwnerQueries, items: Sequence[wire.Item], limit: int) -> list[HistoryItem]:
-    """An item that every later turn would refuse is refused now."""
+def _validated_items(store: OwnerQueries, items: Sequence[wire.Item], limit: int) -> list[HistoryItem]:
+    """Refuse an item now if it would make every later turn of the conversation fail."""
     items = resolve_references(store, items, "items", limit)
-    asides: list[UnsupportedField] = []
-    read = DecodedItems(items, asides, "items")
-    for path, update in read.updates:
+    unsupported_fields: list[UnsupportedField] = []
+    decoded = DecodedItems(items, unsupported_fields, "items")
+    for path, update in decoded.updates:
         if update.tools:
-            raise unsupported(f"{path}.tools", "Tools cannot be changed by an item.")
-    if read.compact:
-        raise invalid(f"items[{len(items) - 1}]", "A compaction_trigger belongs in the input of a response.")
-    reject_unsupported(asides)
+            raise unsupported(
+                f"{path}.tools", "A conversation item cannot change the tools. Send `tools` in the request."
+            )
+    if decoded.compact:
+        raise invalid(
+            f"items[{len(items) - 1}]", "A conversation cannot store a compaction_trigger. Send it in `input`."
+        )
+    reject_unsupported(unsupported_fields)
     return assign_ids(items, "items")
 
 
-def _found(store: OwnerQueries, conversation_id: str, *, lock: bool = False) -> StoredObject:
+def _find_conversation(store: OwnerQueries, conversation_id: str, *, lock: bool = False) -> StoredObject:
     if found := store.objects.find(CONVERSATION, conversation_id, lock=lock):
         return found
     raise not_found("conversation")
@@ -138,4 +149,4 @@ def _position(store: OwnerQueries, conversation_id: str, item_id: str) -> int:
 
 
 def _unknown_cursor() -> GatewayError:
-    return invalid("after", "No item of this list has that id. Give the last_id of the page before.")
+    return invalid("after", "No item of this list has that id. Use the last_id of the previous page.")

@@ -1,4 +1,4 @@
-"""Recalling: a request's history from the store, and its own items made ready to be kept."""
+"""Loading a request's history from the store, and preparing the request's own items for storing."""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -24,7 +24,7 @@ class HistoryItem(StoredItem, frozen=True):
 
 
 class History(Struct, frozen=True):
-    """What a request continues. It has a `parent` if it is in the store."""
+    """The items that a request continues. `parent` is set if they came from the database."""
 
     entries: Sequence[HistoryItem] = ()
     parent: Parent | None = None
@@ -40,7 +40,7 @@ def outputs_of(response: Json) -> list[HistoryItem]:
 
 
 def history_of(entries: Iterable[HistoryItem], limit: int) -> list[HistoryItem]:
-    """A compaction that the model wrote stands for all that came before it. One that a client sent is only an item."""
+    """A compaction item that the model wrote replaces the items before it. One that a client sent does not."""
     kept: list[HistoryItem] = []
     size = 0
     for entry in entries:
@@ -48,7 +48,7 @@ def history_of(entries: Iterable[HistoryItem], limit: int) -> list[HistoryItem]:
             kept = [earlier for earlier in kept if survives_compaction(earlier.item)]
             size = size_of(kept)
         size += len(entry.body)
-        # Past the limit only a later compaction can help, so only what would stand beside it is held.
+        # Over the limit, only a later compaction can save the history. So keep only the items that would survive it.
         if size <= limit or survives_compaction(entry.item):
             kept.append(entry)
     if size > limit:
@@ -68,7 +68,7 @@ def load_stored_history(store: OwnerQueries, request: Request, limit: int) -> Hi
         if not (found := store.objects.find(RESPONSE, parent_id)):
             raise no_previous_response()
         if found.lease_until and found.lease_until > time.time():
-            raise invalid("previous_response_id", "That response is still running. Wait for its end, or cancel it.")
+            raise invalid("previous_response_id", "That response is still running. Wait for it, or cancel it.")
     else:
         return History()
     entries = history_of((history_item(*row) for row in store.items.chain(parent_id)), limit)
@@ -76,26 +76,26 @@ def load_stored_history(store: OwnerQueries, request: Request, limit: int) -> Hi
 
 
 def resolve_references(store: OwnerQueries, items: Sequence[wire.Item], parent: str, limit: int) -> list[wire.Item]:
-    """The items, with a stored one in the place of each reference."""
-    places = store.objects.item_places([item.id for item in items if isinstance(item, wire.ItemReference)])
-    whole, size = list(items), 0
+    """Replace each `item_reference` with the stored item."""
+    locations = store.objects.locate_items([item.id for item in items if isinstance(item, wire.ItemReference)])
+    resolved, size = list(items), 0
     for index, item in enumerate(items):
         if isinstance(item, wire.ItemReference):
-            if item.id not in places:
+            if item.id not in locations:
                 raise not_found("item", f"{parent}[{index}].id")
-            body = store.items.get(*places[item.id])
+            body = store.items.get(*locations[item.id])
             if (size := size + len(body)) > limit:
                 raise _too_large(parent, limit)
-            whole[index] = read_item(body)
-    return whole
+            resolved[index] = read_item(body)
+    return resolved
 
 
-def assign_ids(items: Sequence[wire.Item], parent: str, past: Sequence[HistoryItem] = ()) -> list[HistoryItem]:
-    """Each gets an id that no other in its history has, since lists are paged by id."""
-    taken = {entry.id for entry in past}
+def assign_ids(items: Sequence[wire.Item], parent: str, history: Sequence[HistoryItem] = ()) -> list[HistoryItem]:
+    """Give each item an id that is unique in its history, because lists are paged by id."""
+    taken = {entry.id for entry in history}
     entries = []
     for index, item in enumerate(items):
-        if not isinstance(item, wire.CompactionTrigger):  # It asks for something of this turn alone.
+        if not isinstance(item, wire.CompactionTrigger):  # A trigger applies only to this turn.
             item_id = item.id if item.id and item.id not in taken else id_for(item)
             taken.add(item_id)
             named = replace(item, id=item_id)
@@ -103,11 +103,11 @@ def assign_ids(items: Sequence[wire.Item], parent: str, past: Sequence[HistoryIt
     return entries
 
 
-def reject_unsupported(asides: Iterable[UnsupportedField]) -> None:
-    """What every route would refuse."""
-    for aside in asides:
-        if isinstance(aside.rule_or_reason, str):
-            raise unsupported(aside.path, aside.rule_or_reason)
+def reject_unsupported(fields: Iterable[UnsupportedField]) -> None:
+    """Raise for a field that every route would refuse."""
+    for field in fields:
+        if isinstance(field.rule_or_reason, str):
+            raise unsupported(field.path, field.rule_or_reason)
 
 
 def not_found(what: str, param: str | None = None) -> GatewayError:
@@ -124,5 +124,8 @@ def no_previous_response() -> GatewayError:
 
 
 def _too_large(param: str | None, limit: int) -> GatewayError:
-    message = f"The stored history is larger than {limit // MEGABYTE} MB. Start anew, or raise GATEWAY_MAX_BODY_MB."
+    message = (
+        f"The stored history is larger than {limit // MEGABYTE} MB. "
+        "Start a new conversation, or raise GATEWAY_MAX_BODY_MB."
+    )
     return GatewayError(ErrorCode.INVALID_REQUEST, message, param, status=413)

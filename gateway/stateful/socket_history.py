@@ -12,7 +12,7 @@ _MAX_RESPONSES = 16
 
 
 class SocketHistory:
-    """Keeps the latest, up to `limit` bytes in all. A client that is told of a lost one sends its history again."""
+    """Keeps the latest responses, up to `limit` bytes in total. For an older one, the client resends its history."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -21,14 +21,14 @@ class SocketHistory:
     def past(self, response_id: str | None) -> History | None:
         return History(self._histories[response_id][0]) if response_id in self._histories else None
 
-    async def keep(self, step: PendingResponse, response: Json) -> None:
+    async def keep(self, pending: PendingResponse, response: Json) -> None:
         if response["status"] == "failed":
             return
         try:
-            history = history_of([*step.history.entries, *step.inputs, *outputs_of(response)], self._limit)
+            history = history_of([*pending.history.entries, *pending.inputs, *outputs_of(response)], self._limit)
         except GatewayError:
             return
-        self._histories[step.id] = history, size_of(history)
+        self._histories[pending.id] = history, size_of(history)
         while len(self._histories) > _MAX_RESPONSES or sum(size for _, size in self._histories.values()) > self._limit:
             del self._histories[next(iter(self._histories))]
 
@@ -37,7 +37,7 @@ class SocketHistory:
 
 
 def check_outputs(past: History, inputs: Sequence[wire.Item]) -> None:
-    """Elsewhere an output with no call is repaired. Open Responses wants it refused when a socket continues."""
+    """Refuse a tool output with no call. Open Responses requires this when a WebSocket turn continues a response."""
     items = (*(entry.item for entry in past.entries), *inputs)
     calls = {getattr(item, "call_id", None) for item in items if not isinstance(item, wire.Output)}
     for index, item in enumerate(inputs):

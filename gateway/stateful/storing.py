@@ -1,4 +1,4 @@
-"""Storing a response: before its terminal event leaves, and together with its conversation's new items."""
+"""Storing a response: before its terminal event is sent, and together with its conversation's new items."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -23,33 +23,33 @@ _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 class PendingResponse(Struct, frozen=True):
-    """One response's step in its chain or conversation, short of its output."""
+    """A response that is about to be stored: its id, history and input, without its output."""
 
     id: str
     history: History
     inputs: Sequence[HistoryItem]
 
     def store(self, store: OwnerQueries, response: Json) -> None:
-        """A response that has ended, or that of a job which begins."""
+        """Store a finished response, or the initial response of a background job."""
         outputs = outputs_of(response)
         new = NewResponse(self.id, self.history.parent, self.history.entries, self.inputs)
         if store.objects.add_response(new, body_of(response), outputs):
-            self._converse(store, response, outputs)
+            self._append_to_conversation(store, response, outputs)
 
     def finish(self, store: OwnerQueries, found: StoredObject, response: Json) -> None:
-        """The end of a job."""
+        """Store the final response of a background job."""
         outputs = outputs_of(response)
         store.objects.extend(self.id, found, outputs, body_of(response))
-        self._converse(store, response, outputs)
+        self._append_to_conversation(store, response, outputs)
 
-    def _converse(self, store: OwnerQueries, response: Json, outputs: list[HistoryItem]) -> None:
-        # A turn that failed leaves nothing, or its retry would say everything twice.
+    def _append_to_conversation(self, store: OwnerQueries, response: Json, outputs: list[HistoryItem]) -> None:
+        # A failed turn adds nothing. Otherwise its retry would add the same input twice.
         parent = self.history.parent
         if not (parent and response["status"] in ("completed", "incomplete")):
             return
         if found := store.objects.find(CONVERSATION, parent.id, lock=True):
             if found.size != parent.size:
-                # Another turn came between, and a summary that never saw it must not stand for it.
+                # Another turn was added meanwhile. This summary does not cover that turn, so it must not replace it.
                 outputs = [entry for entry in outputs if not isinstance(entry.item, Compaction)]
             store.objects.extend(parent.id, found, store.items.with_unique_ids(parent.id, [*self.inputs, *outputs]))
 
@@ -59,12 +59,12 @@ def body_of(response: Json) -> bytes:
 
 
 def response_of(store: OwnerQueries, response_id: str, found: StoredObject) -> Json:
-    """Its fields stay the bytes that they were."""
+    """The stored response. Its fields are passed on as raw JSON, without decoding."""
     return {**_FIELDS.decode(found.body), "output": [msgspec.Raw(body) for body in store.items.outputs(response_id)]}
 
 
 class StoringReply(Reply):
-    """Holds its last events back until `keep` has returned. If that fails, so does the response."""
+    """Delays its last events until `keep` has stored the response. If storing fails, the response fails."""
 
     def __init__(
         self,
@@ -76,23 +76,23 @@ class StoringReply(Reply):
         stream: bool,
     ) -> None:
         super().__init__(source, writer, context, stream=stream)
-        self._keep = keep
-        self._announced = False
-        self._keeping: asyncio.Future[None] | None = None
+        self._save = keep
+        self._id_was_sent = False
+        self._saving: asyncio.Future[None] | None = None
 
     def start(self) -> list[Json]:
-        self._announced = self.stream
+        self._id_was_sent = self.stream
         return super().start()
 
     async def read(self) -> list[Json]:
         events = await super().read()
-        # A plain reply that fails is an error, and names no id.
+        # A failed non-streaming reply is an HTTP error with no response id, so it is not stored.
         if self.finished and (self.stream or not self.context.error):
             last = events[-1]
-            self._keeping = asyncio.ensure_future(self._keep(last["response"]))
+            self._saving = asyncio.ensure_future(self._save(last["response"]))
             try:
-                # Shielded, since a client that leaves now has the id, and the provider has been paid.
-                await asyncio.shield(self._keeping)
+                # Store it even if the client disconnects now: the client has the id, and the provider has been paid.
+                await asyncio.shield(self._saving)
             except Exception as fault:
                 if not isinstance(fault, GatewayError):
                     log_fault(self.context, fault)
@@ -104,10 +104,10 @@ class StoringReply(Reply):
 
     async def close(self) -> None:
         await super().close()
-        if self._keeping:
-            await asyncio.gather(self._keeping, return_exceptions=True)
-        elif self._announced and not self.finished:
-            # The client has left with the id, and may ask what became of it.
+        if self._saving:
+            await asyncio.gather(self._saving, return_exceptions=True)
+        elif self._id_was_sent and not self.finished:
+            # The client disconnected after it got the id, and may fetch the response later.
             self.finished = True
             with suppress(GatewayError):
-                await self._keep(self.writer.write([Failure(client_disconnected())])[-1]["response"])
+                await self._save(self.writer.write([Failure(client_disconnected())])[-1]["response"])

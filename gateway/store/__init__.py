@@ -1,4 +1,5 @@
-"""What outlives a request: one schema and one set of queries, on SQLite or PostgreSQL.
+"""The database: one schema and one set of queries, on SQLite or PostgreSQL.
 
-`settings`, `errors` and `database` are light. Every other module imports SQLAlchemy, so import it when first used.
+SQLAlchemy is slow to import. `settings`, `errors`, `database`, `records`, `access_rows` and `response_store` do not
+import it. Import a module of queries inside the function that uses it.
 """

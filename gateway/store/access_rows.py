@@ -1,4 +1,4 @@
-"""Keys and usage as they are stored. This module is light: it does not import SQLAlchemy."""
+"""Keys and usage as they are stored. This module does not import SQLAlchemy."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Literal
@@ -32,7 +32,7 @@ class Budget(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class KeyPolicy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    """What a key may do. An empty list and None set no bound."""
+    """What a key may do. An empty list or None means no limit."""
 
     aliases: tuple[str, ...] = ()
     endpoints: tuple[str, ...] = ()
@@ -46,15 +46,15 @@ class KeyPolicy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, o
 class ApiKey(Struct, frozen=True, kw_only=True):
     id: str
     name: str
-    digest: str  # Of the secret, which is kept nowhere.
+    digest: str  # The SHA-256 of the secret. The secret itself is not stored.
     terms: KeyPolicy
     created_at: int
     expires_at: int | None = None
     revoked_at: int | None = None
     spent: int = 0  # Tokens. They count against the budget's period that `spent_since` is in.
-    spent_since: int = 0  # It never goes back, even when the budget gets another period.
+    spent_since: int = 0  # It never decreases, even when the budget gets another period.
     revision: int = 0
-    previous_digest: str | None = None  # Of the secret that a rotation replaced, if that was given an overlap.
+    previous_digest: str | None = None  # The digest of the old secret, after a rotation with an overlap.
     previous_expires_at: int | None = None
 
     @property
@@ -75,7 +75,7 @@ class ApiKey(Struct, frozen=True, kw_only=True):
 
 
 class UsageRow(Struct, kw_only=True, gc=False):
-    """One row of the usage log. None is unknown, or does not apply."""
+    """One row of the usage log. None means that a value is unknown or does not apply."""
 
     at: int  # When the request ended, in milliseconds since 1970.
     id: str
@@ -102,7 +102,7 @@ class UsageRow(Struct, kw_only=True, gc=False):
 
 
 class UsageFilter(Struct, frozen=True, kw_only=True):
-    """Which rows of the usage log. The times are in seconds, and `until` is left out."""
+    """Selects rows of the usage log. The times are in seconds, and `until` is exclusive."""
 
     since: float | None = None
     until: float | None = None

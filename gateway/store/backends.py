@@ -1,4 +1,4 @@
-"""All that differs between SQLite and PostgreSQL: how each is opened, how it locks and how it fails."""
+"""The differences between SQLite and PostgreSQL: connecting, locking and errors."""
 
 import errno
 import math
@@ -19,11 +19,11 @@ from gateway.store.settings import StoreSettings
 
 T = TypeVar("T")
 
-_MIGRATION_LOCK = 0x6777_6D69_6772  # Any number that no other program takes.
+_MIGRATION_LOCK = 0x6777_6D69_6772  # An advisory lock id. Any number that no other program uses will do.
 _CHECKPOINT_REQUESTED = "checkpoint_requested"
 _CHECKPOINT_TIMEOUT = 1.0  # Seconds to wait for readers. Writers wait as long.
-_FULL = "its disk is full or cannot be written. Free some space."
-_UNWRITABLE = "its file cannot be written. Set GATEWAY_DATA_DIR to a folder of your own."
+_DISK_FULL = "its disk is full or cannot be written. Free some space."
+_UNWRITABLE = "its file cannot be written. Set GATEWAY_DATA_DIR to a folder that you can write to."
 
 
 class Backend(ABC):
@@ -39,24 +39,24 @@ class Backend(ABC):
                     self._after_write(connection)
                 return result
         except exc.IntegrityError:
-            raise  # The query's own business, and no fault of the database.
+            raise  # The query broke a constraint. The database itself works.
         except exc.DBAPIError as error:
-            raise self._explained(error.orig) from None
+            raise self._to_store_error(error.orig) from None
         except exc.TimeoutError:
             raise busy() from None
 
     def run_each(
         self, works: list[Callable[[Connection], T]], *, writes: bool
     ) -> list[tuple[T | None, Exception | None]]:
-        """In one transaction. One that raises is undone alone, unless it is the database that failed."""
+        """Run all in one transaction. If one raises, only it is rolled back. A database failure fails them all."""
         if len(works) == 1:
             return [(self.run(works[0], writes=writes), None)]
-        return self.run(lambda connection: [_apart(connection, work) for work in works], writes=writes)
+        return self.run(lambda connection: [_run_in_savepoint(connection, work) for work in works], writes=writes)
 
     def prepare(self) -> None:
         # Read first, so that a database which is newer than this code is left as it is.
         if self.run(pending, writes=False):
-            self.run(self._migrate_alone, writes=True)
+            self.run(self._migrate_under_lock, writes=True)
 
     @abstractmethod
     def _begin(self, connection: Connection, writes: bool) -> None: ...
@@ -65,10 +65,10 @@ class Backend(ABC):
     def _after_write(self, connection: Connection) -> None: ...
 
     @abstractmethod
-    def _migrate_alone(self, connection: Connection) -> None: ...
+    def _migrate_under_lock(self, connection: Connection) -> None: ...
 
     @abstractmethod
-    def _explained(self, error: BaseException | None) -> StoreError: ...
+    def _to_store_error(self, error: BaseException | None) -> StoreError: ...
 
 
 class Sqlite(Backend):
@@ -77,13 +77,13 @@ class Sqlite(Backend):
         self._file = settings.file
         self._checkpoint_overdue = False
         try:
-            # SQLite gives its side files the mode of this one.
+            # SQLite gives its -wal and -shm files the same permissions as this file.
             self._file.parent.mkdir(0o700, parents=True, exist_ok=True)
             os.close(os.open(self._file, os.O_CREAT | os.O_EXCL, 0o600))
         except OSError as error:
             if not self._file.is_file():
                 full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-                raise StoreError(_FULL if full else _UNWRITABLE, permanent=not full) from None
+                raise StoreError(_DISK_FULL if full else _UNWRITABLE, permanent=not full) from None
         self.engine = create_engine(
             URL.create("sqlite", database=str(self._file)),
             connect_args={"timeout": settings.timeout, "isolation_level": None},
@@ -94,7 +94,7 @@ class Sqlite(Backend):
     def _set_up(self, connection: sqlite3.Connection, _: object) -> None:
         for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON", "journal_size_limit = 8000000"):
             connection.execute(f"PRAGMA {pragma}")
-        # The mode is kept in the file, so only a new file needs it. SQLite does not wait for this lock by itself.
+        # The file stores its journal mode, so only a new file needs this. SQLite does not wait for this lock itself.
         deadline = time.monotonic() + self._timeout
         while not connection.execute("PRAGMA schema_version").fetchone()[0]:
             try:
@@ -106,7 +106,7 @@ class Sqlite(Backend):
                 time.sleep(0.01)
 
     def _begin(self, connection: Connection, writes: bool) -> None:
-        # A reader that turns into a writer fails at once if another has written, so a writer locks first.
+        # A transaction that reads and then writes fails if another has written in between, so take the lock first.
         connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
 
     def _after_write(self, connection: Connection) -> None:
@@ -124,19 +124,19 @@ class Sqlite(Backend):
             finally:
                 cursor.execute(f"PRAGMA busy_timeout = {self._timeout * 1000:.0f}")
 
-    def _migrate_alone(self, connection: Connection) -> None:
+    def _migrate_under_lock(self, connection: Connection) -> None:
         migrate(connection)
 
-    def _explained(self, error: BaseException | None) -> StoreError:
+    def _to_store_error(self, error: BaseException | None) -> StoreError:
         match getattr(error, "sqlite_errorcode", 0) & 0xFF:
             case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
                 return busy()
             case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
-                return StoreError(_FULL)
+                return StoreError(_DISK_FULL)
             case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
                 return StoreError(_UNWRITABLE, permanent=True)
             case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
-                return StoreError(f"{self._file.name} is damaged. Restore it, or move it away.", permanent=True)
+                return StoreError(f"{self._file.name} is damaged. Restore a backup, or move the file.", permanent=True)
         return StoreError(f"SQLite reports {getattr(error, 'sqlite_errorname', 'an error')}.")
 
 
@@ -165,24 +165,24 @@ class Postgres(Backend):
     def _after_write(self, connection: Connection) -> None:
         """PostgreSQL manages its own log."""
 
-    def _migrate_alone(self, connection: Connection) -> None:
+    def _migrate_under_lock(self, connection: Connection) -> None:
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
         migrate(connection)
 
-    def _explained(self, error: BaseException | None) -> StoreError:
+    def _to_store_error(self, error: BaseException | None) -> StoreError:
         state = getattr(error, "sqlstate", None) or "08"
         if state.startswith(("08", "57P")):
             return StoreError("PostgreSQL is down, or refuses the login. Check the server and GATEWAY_DATABASE_URL.")
         if state.startswith(("40", "55P03", "57014", "53300")):
             return busy()
         if state == "53100":
-            return StoreError(_FULL)
+            return StoreError(_DISK_FULL)
         if state == "42501":
             return StoreError("its user lacks a privilege. Make it the owner of the database.", permanent=True)
         return StoreError(f"PostgreSQL reports SQLSTATE {state}. Its log has the details.")
 
 
-def _apart(connection: Connection, work: Callable[[Connection], T]) -> tuple[T | None, Exception | None]:
+def _run_in_savepoint(connection: Connection, work: Callable[[Connection], T]) -> tuple[T | None, Exception | None]:
     # The commit releases the savepoint, and a rollback goes to the latest of that name.
     connection.exec_driver_sql("SAVEPOINT work")
     try:

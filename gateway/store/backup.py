@@ -53,7 +53,7 @@ def _copy(source: Path, target: Path, timeout: float) -> None:
         closing(sqlite3.connect(f"{source.as_uri()}?mode=rw", timeout=timeout, uri=True)) as original,
         closing(sqlite3.connect(target)) as copy,
     ):
-        # This read fixes the state that is copied, and blocks no writer. `backup` alone waits for a lock without end.
+        # This read takes the snapshot to copy, and blocks no writer. Without it, `backup` waits for a lock forever.
         original.execute("BEGIN")
         if not original.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
             raise ConfigError(f"{source} is empty. Set GATEWAY_DATA_DIR as it is set for the gateway.")

@@ -5,7 +5,8 @@
     await database.read(count, owner)       on the loop; `write` if it changes anything
     database.transact(count, owner)         where there is no loop, as in a command
 
-Nothing is imported, opened or made until the first of these. Each raises `StoreError` if the database fails.
+The first of these calls imports SQLAlchemy and opens or creates the database. Each raises `StoreError` if the
+database fails.
 """
 
 import asyncio
@@ -29,22 +30,22 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_THREADS = 4
-_WRITES_A_COMMIT = 64
+_THREAD_COUNT = 4
+_WRITES_PER_COMMIT = 64
 
 
 class Database:
     def __init__(self, settings: StoreSettings) -> None:
         self.settings = settings
         self._backend: Backend | None = None
-        self._opening = threading.Lock()
-        self._readers = ThreadPoolExecutor(_THREADS, "store-read")
-        # SQLite takes one writer at a time, and a queue is fairer and quicker than its own sleeping and trying again.
-        self._writers = ThreadPoolExecutor(_THREADS if settings.url else 1, "store-write")
-        self._unwritten: deque[_Job] = deque()
+        self._open_lock = threading.Lock()
+        self._readers = ThreadPoolExecutor(_THREAD_COUNT, "store-read")
+        # SQLite allows one writer at a time. A queue is fairer and faster than SQLite's own sleep-and-retry loop.
+        self._writers = ThreadPoolExecutor(_THREAD_COUNT if settings.url else 1, "store-write")
+        self._pending_writes: deque[_Job] = deque()
 
     def exists(self) -> bool:
-        """False if nothing can have been stored yet. It lets a reader avoid making the file."""
+        """False if nothing can have been stored yet. A reader can use it to avoid creating the file."""
         return bool(self._backend or self.settings.url) or self.settings.file.exists()
 
     async def open(self) -> None:
@@ -52,17 +53,20 @@ class Database:
             await self.read(lambda connection: None)
 
     async def read(self, work: Callable[Concatenate["Connection", P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """All its queries see one state of the database."""
+        """All the queries of `work` see the same snapshot of the database."""
         job = self._job(lambda connection: work(connection, *args, **kwargs))
         self._readers.submit(self._run, [job], writes=False)
-        result: T = await asyncio.wrap_future(job.outcome)
+        result: T = await asyncio.wrap_future(job.future)
         return result
 
     async def write(self, work: Callable[Concatenate["Connection", P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Durable once it returns. PostgreSQL runs writers side by side, so lock what you read: `with_for_update`."""
-        self._unwritten.append(job := self._job(lambda connection: work(connection, *args, **kwargs)))
-        self._writers.submit(self._write_waiting)
-        result: T = await asyncio.wrap_future(job.outcome)
+        """The change is on disk when this returns.
+
+        PostgreSQL runs writers concurrently, so lock the rows that you read, with `with_for_update`.
+        """
+        self._pending_writes.append(job := self._job(lambda connection: work(connection, *args, **kwargs)))
+        self._writers.submit(self._write_pending)
+        result: T = await asyncio.wrap_future(job.future)
         return result
 
     def transact(self, work: Callable[Concatenate["Connection", P], T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -76,7 +80,7 @@ class Database:
         return self._opened().run(run, writes=True)
 
     def close(self) -> None:
-        """Waits for the work under way."""
+        """Wait for running transactions, then close the connections."""
         self._readers.shutdown()
         self._writers.shutdown()
         if self._backend:
@@ -85,34 +89,34 @@ class Database:
     def _job(self, work: Callable[["Connection"], Any]) -> "_Job":
         return _Job(work, Future(), time.monotonic() + self.settings.timeout, self._backend is not None)
 
-    def _write_waiting(self) -> None:
-        # On SQLite, all that gathered during the last commit share the next one, and so one wait for the disk.
+    def _write_pending(self) -> None:
+        # On SQLite, all writes that arrived during the last commit share the next commit, and so one disk sync.
         jobs: list[_Job] = []
         with suppress(IndexError):
-            while len(jobs) < (1 if self.settings.url else _WRITES_A_COMMIT):
-                jobs.append(self._unwritten.popleft())
+            while len(jobs) < (1 if self.settings.url else _WRITES_PER_COMMIT):
+                jobs.append(self._pending_writes.popleft())
         self._run(jobs, writes=True)
 
     def _run(self, jobs: list["_Job"], *, writes: bool) -> None:
-        wanted = [job for job in jobs if job.outcome.set_running_or_notify_cancel()]
-        for job in wanted:
-            # Or each job behind a lock would wait out the timeout of all those before it.
-            if time.monotonic() > job.deadline and (job.found_open or self._backend is None):
-                job.outcome.set_exception(busy())
-        if not (wanted := [job for job in wanted if not job.outcome.done()]):
+        runnable = [job for job in jobs if job.future.set_running_or_notify_cancel()]
+        for job in runnable:
+            # Without this deadline, the timeouts of the jobs that wait for one lock would add up.
+            if time.monotonic() > job.deadline and (job.was_open or self._backend is None):
+                job.future.set_exception(busy())
+        if not (runnable := [job for job in runnable if not job.future.done()]):
             return
         try:
-            outcomes = self._opened().run_each([job.work for job in wanted], writes=writes)
+            outcomes = self._opened().run_each([job.work for job in runnable], writes=writes)
         except Exception as error:
-            outcomes = [(None, error)] * len(wanted)
-        for job, (result, failure) in zip(wanted, outcomes, strict=True):
+            outcomes = [(None, error)] * len(runnable)
+        for job, (result, failure) in zip(runnable, outcomes, strict=True):
             if failure:
-                job.outcome.set_exception(failure)
+                job.future.set_exception(failure)
             else:
-                job.outcome.set_result(result)
+                job.future.set_result(result)
 
     def _opened(self) -> "Backend":
-        with self._opening:
+        with self._open_lock:
             if self._backend is None:
                 from gateway.store.backends import open_backend
 
@@ -123,6 +127,6 @@ class Database:
 @dataclass(frozen=True, slots=True)
 class _Job:
     work: Callable[["Connection"], Any]
-    outcome: Future[Any]
+    future: Future[Any]
     deadline: float
-    found_open: bool  # If not, it has waited for the library and the migrations, which is no sign of trouble.
+    was_open: bool  # If not, the job has waited for imports and migrations, which is not a timeout.

@@ -12,6 +12,6 @@ def object_ids(connection: Connection, owners: Sequence[str]) -> Sequence[str]:
 
 
 def erase(connection: Connection, ids: Sequence[str]) -> None:
-    """Their items, jobs, events and replays go with them. A child has the same owner, so it is erased in its turn."""
+    """Also deletes their items, jobs, events and replays. A child has the same owner, so the caller erases it too."""
     connection.execute(update(objects).where(objects.c.parent_id.in_(ids)).values(parent_id=None))
     connection.execute(delete(objects).where(objects.c.id.in_(ids)))

@@ -1,4 +1,4 @@
-"""The one error of the store."""
+"""The error that the store raises."""
 
 from gateway.core.errors import ErrorCode, GatewayError
 

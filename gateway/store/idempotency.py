@@ -1,4 +1,4 @@
-"""Idempotency keys, as replicas share them. A claim lapses unless it is renewed, so a dead claimant blocks nobody."""
+"""Queries on idempotency keys. A claim expires unless it is renewed, so a dead process does not block its key."""
 
 import time
 
@@ -14,26 +14,30 @@ class IdempotencyQueries:
         self._connection = connection
 
     def claim(self, key: bytes, fingerprint: bytes, claimant: str, lease: float) -> Claim | None:
-        """Takes the key if it is free. Gives the claim that stands, or None if that was given up just now."""
+        """Claim the key if it is free. Return the current claim, or None if it was released a moment ago."""
         now = time.time()
         self._connection.execute(delete(replays).where(replays.c.key == key, replays.c.expires_at < now))
-        mine = {"key": key, "fingerprint": fingerprint, "claimant": claimant, "expires_at": now + lease}
-        self._connection.execute(upsert(self._connection, replays).values(mine).on_conflict_do_nothing())
+        new_claim = {"key": key, "fingerprint": fingerprint, "claimant": claimant, "expires_at": now + lease}
+        self._connection.execute(upsert(self._connection, replays).values(new_claim).on_conflict_do_nothing())
         columns = (replays.c[name] for name in Claim.__struct_fields__)
         row = self._connection.execute(select(*columns).where(replays.c.key == key)).first()
         return Claim(*row) if row else None
 
     def renew(self, key: bytes, claimant: str, lease: float) -> None:
-        self._change(key, claimant, expires_at=time.time() + lease)
+        self._update_claim(key, claimant, expires_at=time.time() + lease)
 
-    def keep(self, key: bytes, claimant: str, response_id: str, rules: str, reply: bytes, lifetime: float) -> None:
-        self._change(key, claimant, object_id=response_id, rules=rules, reply=reply, expires_at=time.time() + lifetime)
+    def save_reply(
+        self, key: bytes, claimant: str, response_id: str, rules: str, reply: bytes, lifetime: float
+    ) -> None:
+        self._update_claim(
+            key, claimant, object_id=response_id, rules=rules, reply=reply, expires_at=time.time() + lifetime
+        )
 
     def release(self, key: bytes, claimant: str) -> None:
         self._connection.execute(delete(replays).filter_by(key=key, claimant=claimant, reply=None))
 
-    def sweep(self) -> None:
+    def delete_expired(self) -> None:
         self._connection.execute(delete(replays).where(replays.c.expires_at < time.time()))
 
-    def _change(self, key: bytes, claimant: str, **values: object) -> None:
+    def _update_claim(self, key: bytes, claimant: str, **values: object) -> None:
         self._connection.execute(update(replays).filter_by(key=key, claimant=claimant, reply=None).values(values))

@@ -1,4 +1,4 @@
-"""The items of responses and conversations. The caller has found their object, and so has checked its owner."""
+"""The items of responses and conversations. The caller must first find their object, which checks its owner."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,11 +14,11 @@ from gateway.store.migrations.m001_responses import items
 from gateway.store.migrations.m003_expiry import objects
 from gateway.store.records import StoredItem
 
-_KEYS_A_QUERY = 500
+_KEYS_PER_QUERY = 500
 _INSERT = insert(items)
 
 
-def _lineage() -> Select[bytes, bool]:
+def _chain_query() -> Select[bytes, bool]:
     first: Select[Any, Any, Any, Any, Any] = select(
         objects.c.id,
         objects.c.size.label("seen"),
@@ -26,17 +26,19 @@ def _lineage() -> Select[bytes, bool]:
         objects.c.parent_size,
         literal_column("0").label("age"),
     )
-    line = first.where(objects.c.id == bindparam("id")).cte("line", recursive=True)
-    older = select(objects.c.id, line.c.parent_size, objects.c.parent_id, objects.c.parent_size, line.c.age + 1)
-    line = line.union_all(older.where(objects.c.id == line.c.parent_id))
+    ancestors = first.where(objects.c.id == bindparam("id")).cte("ancestors", recursive=True)
+    parents = select(
+        objects.c.id, ancestors.c.parent_size, objects.c.parent_id, objects.c.parent_size, ancestors.c.age + 1
+    )
+    ancestors = ancestors.union_all(parents.where(objects.c.id == ancestors.c.parent_id))
     return (
         select(items.c.body, items.c.output)
-        .join_from(line, items, (items.c.object_id == line.c.id) & (items.c.position < line.c.seen))
-        .order_by(line.c.age.desc(), items.c.position)
+        .join_from(ancestors, items, (items.c.object_id == ancestors.c.id) & (items.c.position < ancestors.c.seen))
+        .order_by(ancestors.c.age.desc(), items.c.position)
     )
 
 
-_LINEAGE = _lineage()
+_CHAIN = _chain_query()
 
 
 class Items:
@@ -45,31 +47,31 @@ class Items:
         self._owner = owner
 
     def chain(self, object_id: str) -> Iterable[tuple[bytes, bool]]:
-        """The items of an object and of all its ancestors, oldest first, with their `output`. It is one query."""
-        return self._connection.execute(_LINEAGE, {"id": object_id})
+        """The items of an object and of all its ancestors, oldest first, with their `output` flags, in one query."""
+        return self._connection.execute(_CHAIN, {"id": object_id})
 
     def outputs(self, response_id: str) -> Sequence[bytes]:
         query = select(items.c.body).where(items.c.object_id == response_id, items.c.output)
         return self._connection.scalars(query.order_by(items.c.position)).all()
 
-    def add(self, object_id: str, position: int, new: Sequence[StoredItem]) -> None:
+    def add(self, object_id: str, position: int, new_items: Sequence[StoredItem]) -> None:
         rows = [
             {
                 "object_id": object_id,
-                "position": at,
+                "position": item_position,
                 "key": self._key(each.id),
                 "output": each.output,
                 "body": each.body,
             }
-            for at, each in enumerate(new, position)
+            for item_position, each in enumerate(new_items, position)
         ]
         if rows:
             self._connection.execute(_INSERT, rows)
 
-    def with_unique_ids(self, object_id: str, new: Sequence[StoredItem]) -> list[StoredItem]:
-        """A list is paged by id, so an item whose id is taken gets another."""
-        taken = self.places([each.id for each in new], items.c.object_id == object_id)
-        return [_renamed(each) if each.id in taken else each for each in new]
+    def with_unique_ids(self, object_id: str, new_items: Sequence[StoredItem]) -> list[StoredItem]:
+        """A list is paged by id, so an item whose id is already in the list gets a new id."""
+        taken = self.locate([each.id for each in new_items], items.c.object_id == object_id)
+        return [_with_new_id(each) if each.id in taken else each for each in new_items]
 
     def position(self, object_id: str, item_id: str) -> int | None:
         query = select(items.c.position).where(items.c.key == self._key(item_id), items.c.object_id == object_id)
@@ -92,8 +94,10 @@ class Items:
         self._connection.execute(delete(items).where(items.c.object_id == object_id, items.c.position == position))
         request_checkpoint(self._connection)
 
-    def places(self, ids: Sequence[str], among: ColumnElement[bool], **parameters: float) -> dict[str, tuple[str, int]]:
-        """Where each id was last stored, among the objects that meet the condition."""
+    def locate(
+        self, ids: Sequence[str], condition: ColumnElement[bool], **parameters: float
+    ) -> dict[str, tuple[str, int]]:
+        """For each id, the object and position where it was last stored, among the objects that meet `condition`."""
         by_key = {self._key(item_id): item_id for item_id in ids}
         query = select(items.c.key, items.c.object_id, items.c.position)
         query = query.join(objects, objects.c.id == items.c.object_id).order_by(objects.c.touched_at)
@@ -101,7 +105,7 @@ class Items:
             by_key[key]: (object_id, position)
             for batch in _batches(by_key)
             for key, object_id, position in self._connection.execute(
-                query.where(among, items.c.key.in_(batch)), parameters
+                query.where(condition, items.c.key.in_(batch)), parameters
             )
         }
 
@@ -111,10 +115,10 @@ class Items:
 
 def _batches(keys: Iterable[bytes]) -> Iterator[list[bytes]]:
     remaining = iter(keys)
-    while batch := list(islice(remaining, _KEYS_A_QUERY)):
+    while batch := list(islice(remaining, _KEYS_PER_QUERY)):
         yield batch
 
 
-def _renamed(item: StoredItem) -> StoredItem:
-    fresh = new_id("item")
-    return StoredItem(fresh, msgspec.json.encode({**msgspec.json.decode(item.body), "id": fresh}), item.output)
+def _with_new_id(item: StoredItem) -> StoredItem:
+    item_id = new_id("item")
+    return StoredItem(item_id, msgspec.json.encode({**msgspec.json.decode(item.body), "id": item_id}), item.output)

@@ -1,4 +1,4 @@
-"""Background jobs and their events. The caller has found the response, and locked it if it writes."""
+"""Background jobs and their events. The caller must first find the response, and lock it before a write."""
 
 import time
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from sqlalchemy import Connection, delete, func, insert, select, update
 
 from gateway.store.migrations.m001_responses import events, jobs
 
-_BATCHES_A_READ = 200
+_BATCHES_PER_READ = 200
 
 
 class Jobs:
@@ -27,11 +27,11 @@ class Jobs:
         self._connection.execute(insert(events).values(object_id=response_id, last=last, body=batch))
 
     def last_event(self, response_id: str) -> int | None:
-        """None for a response that never was a job."""
+        """The last event's sequence number. None if the response is not a background response."""
         last: int | None = self._connection.scalar(select(func.max(events.c.last)).filter_by(object_id=response_id))
         return last
 
     def events_after(self, response_id: str, number: int) -> Sequence[bytes]:
-        """The next batches, the first of which may begin earlier."""
+        """The batches with events after `number`. The first batch may also contain earlier events."""
         query = select(events.c.body).where(events.c.object_id == response_id, events.c.last > number)
-        return self._connection.scalars(query.order_by(events.c.last).limit(_BATCHES_A_READ)).all()
+        return self._connection.scalars(query.order_by(events.c.last).limit(_BATCHES_PER_READ)).all()

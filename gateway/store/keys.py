@@ -15,7 +15,7 @@ Spending = Mapping[tuple[str, Interval], int]  # Tokens, by a key's id and a per
 
 
 def add(connection: Connection, key: ApiKey) -> bool:
-    """False if a key that is not revoked has its name."""
+    """Return False if the name belongs to another key that is not revoked."""
     row = msgspec.structs.asdict(key) | {"terms": msgspec.json.encode(key.terms).decode()}
     return bool(connection.scalar(upsert(connection, keys).values(row).on_conflict_do_nothing().returning(keys.c.id)))
 
@@ -26,43 +26,47 @@ def revoke(connection: Connection, name: str, now: int) -> bool:
 
 
 def change(connection: Connection, name: str, changes: Mapping[str, Any], now: float) -> ApiKey | None:
-    """`changes` has fields of `KeyPolicy`, or `expires_at`. None if no key that is not revoked has the name."""
+    """`changes` has fields of `KeyPolicy`, or `expires_at`. Return None if the key is unknown or revoked."""
     if (row := _locked_row(connection, name)) is None:
         return None
     try:
         msgspec.json.decode(row["terms"], type=KeyPolicy)
     except msgspec.ValidationError:
-        raise StoreError("a newer version of the gateway set this key's terms. Use that one.", permanent=True) from None
-    key, new_terms = _key_of(row), dict(changes)
-    expires_at = new_terms.pop("expires_at", key.expires_at)
-    terms = msgspec.structs.replace(key.terms, **new_terms)
+        raise StoreError(
+            "a newer version of the gateway set this key's limits. Use that version.", permanent=True
+        ) from None
+    key, policy_changes = _key_from_row(row), dict(changes)
+    expires_at = policy_changes.pop("expires_at", key.expires_at)
+    policy = msgspec.structs.replace(key.terms, **policy_changes)
     since = key.spent_since
-    if terms.budget and key.spent_by(now):
-        since = max(since, terms.budget.period(now)[0])  # What was spent also counts against a shorter period.
-    return _revise(connection, row, terms=msgspec.json.encode(terms).decode(), expires_at=expires_at, spent_since=since)
+    if policy.budget and key.spent_by(now):
+        since = max(since, policy.budget.period(now)[0])  # What was spent also counts against a shorter period.
+    return _update_row(
+        connection, row, terms=msgspec.json.encode(policy).decode(), expires_at=expires_at, spent_since=since
+    )
 
 
 def rotate(connection: Connection, name: str, digest: str, overlap_until: int | None) -> ApiKey | None:
-    """Gives the key a new secret. None if no key that is not revoked has the name."""
+    """Give the key a new secret. Return None if the key is unknown or revoked."""
     if (row := _locked_row(connection, name)) is None:
         return None
     previous = row["digest"] if overlap_until else None
-    return _revise(connection, row, digest=digest, previous_digest=previous, previous_expires_at=overlap_until)
+    return _update_row(connection, row, digest=digest, previous_digest=previous, previous_expires_at=overlap_until)
 
 
 def list_all(connection: Connection) -> list[ApiKey]:
     rows = connection.execute(select(keys).order_by(keys.c.name, keys.c.created_at)).mappings()
-    return [_key_of(dict(row)) for row in rows]
+    return [_key_from_row(dict(row)) for row in rows]
 
 
 def version(connection: Connection) -> int:
-    """It grows whenever a key is made, changed or revoked."""
+    """A number that increases whenever a key is created, changed or revoked."""
     changes = func.count() + func.count(keys.c.revoked_at) + func.coalesce(func.sum(keys.c.revision), 0)
     return int(connection.execute(select(changes).select_from(keys)).scalar_one())
 
 
 def spend(connection: Connection, spending: Spending) -> None:
-    # In one order everywhere, or two replicas could deadlock.
+    # Every process locks the rows in the same order. Otherwise two replicas could deadlock.
     for (key_id, (start, end)), tokens in sorted(spending.items()):
         is_new_period = keys.c.spent_since < start
         total = case((is_new_period, tokens), else_=keys.c.spent + tokens)
@@ -85,15 +89,15 @@ def _locked_row(connection: Connection, name: str) -> dict[str, Any] | None:
     return dict(row) if row else None
 
 
-def _revise(connection: Connection, row: dict[str, Any], **values: object) -> ApiKey:
+def _update_row(connection: Connection, row: dict[str, Any], **values: object) -> ApiKey:
     values["revision"] = row["revision"] + 1
     connection.execute(update(keys).where(keys.c.id == row["id"]).values(values))
-    return _key_of(row | values)
+    return _key_from_row(row | values)
 
 
-def _key_of(row: dict[str, Any]) -> ApiKey:
+def _key_from_row(row: dict[str, Any]) -> ApiKey:
     try:
         return ApiKey(**{**row, "terms": msgspec.json.decode(row["terms"], type=KeyPolicy)})
     except msgspec.ValidationError:
-        # A later version set a term that this one cannot enforce. That key alone is refused here, as if expired.
+        # A newer version set a limit that this one cannot enforce. Only this key is refused, as if it had expired.
         return ApiKey(**{**row, "terms": KeyPolicy(), "expires_at": 0})

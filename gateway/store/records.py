@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-RESPONSE, CONVERSATION = "resp", "conv"  # The kinds of object, which their ids begin with.
+RESPONSE, CONVERSATION = "resp", "conv"  # The kinds of object. Each is also the prefix of its ids.
 NEVER = 253_402_300_800  # The expiry of what is kept until it is deleted: the year 10000, in seconds.
 
 
@@ -15,7 +15,7 @@ class StoredItem(Struct, frozen=True):
 
 
 class Parent(Struct, frozen=True):
-    """A response or a conversation, as far as it was read."""
+    """The response or conversation that a turn continues, and its size when the turn read it."""
 
     id: str
     size: int
@@ -24,18 +24,18 @@ class Parent(Struct, frozen=True):
 class StoredObject(Struct, frozen=True):
     body: bytes
     size: int
-    lease_until: float | None  # Of its job, while it has one.
+    lease_until: float | None  # When its job's lease ends. None if no job is running.
 
 
 class NewResponse(Struct, frozen=True):
     id: str
     parent: Parent | None
-    inherited: Sequence[StoredItem]  # Its history. It is copied only if the response that it continues has gone.
+    inherited: Sequence[StoredItem]  # Its history. It is copied only if the response that it continues was purged.
     inputs: Sequence[StoredItem]
 
 
 class Claim(Struct, frozen=True):
-    """Who has an Idempotency-Key, for which request, and the reply once there is one."""
+    """The request that holds an Idempotency-Key, and its reply once there is one."""
 
     fingerprint: bytes
     claimant: str

@@ -1,4 +1,4 @@
-"""`ResponseStore`: the stateful API's way into the database. The queries are imported off the loop, when first run."""
+"""`ResponseStore`: runs queries on stored responses. They are imported on first use, off the event loop."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class OwnerQueries:
-    """The queries of one owner. To it, the objects of any other do not exist."""
+    """The queries of one owner. They do not see the objects of other owners."""
 
     def __init__(self, connection: "Connection", owner: str, retention: float | None) -> None:
         from gateway.store.idempotency import IdempotencyQueries
@@ -35,9 +35,13 @@ class ResponseStore:
     async def read(
         self, owner: str, work: Callable[Concatenate[OwnerQueries, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return await self.database.read(lambda each: work(OwnerQueries(each, owner, self._retention), *args, **kwargs))
+        return await self.database.read(
+            lambda connection: work(OwnerQueries(connection, owner, self._retention), *args, **kwargs)
+        )
 
     async def write(
         self, owner: str, work: Callable[Concatenate[OwnerQueries, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return await self.database.write(lambda each: work(OwnerQueries(each, owner, self._retention), *args, **kwargs))
+        return await self.database.write(
+            lambda connection: work(OwnerQueries(connection, owner, self._retention), *args, **kwargs)
+        )

@@ -13,11 +13,11 @@ _SCHEMES = ("postgresql", "postgres", "postgresql+psycopg")
 
 @dataclass(frozen=True, slots=True)
 class StoreSettings:
-    data_dir: Path | None = None  # None is the user's data folder.
-    url: str | None = field(default=None, repr=False)  # Of a PostgreSQL database. It may hold a password.
-    retention: float | None = Var.GATEWAY_RETENTION_DAYS.default * _DAY  # In seconds. None is for good.
-    sweeps: bool = Var.GATEWAY_DELETE_EXPIRED.default
-    # How long work may wait for a lock, for a connection or for its turn.
+    data_dir: Path | None = None  # None means the user's data folder.
+    url: str | None = field(default=None, repr=False)  # For PostgreSQL. It may contain a password.
+    retention: float | None = Var.GATEWAY_RETENTION_DAYS.default * _DAY  # In seconds. None is forever.
+    delete_expired: bool = Var.GATEWAY_DELETE_EXPIRED.default
+    # How long a transaction may wait for a lock, for a connection or in the queue.
     timeout: float = Var.GATEWAY_DATABASE_TIMEOUT_SECONDS.default
 
     @property
@@ -36,11 +36,11 @@ class StoreSettings:
 def read_store_settings(environment: Environment) -> StoreSettings:
     folder, url = Var.GATEWAY_DATA_DIR.read(environment), Var.GATEWAY_DATABASE_URL.read(environment)
     if url and url.partition("://")[0] not in _SCHEMES:
-        raise ConfigError("GATEWAY_DATABASE_URL must start with postgresql://. For SQLite, set GATEWAY_DATA_DIR alone.")
+        raise ConfigError("GATEWAY_DATABASE_URL must start with postgresql://. For SQLite, set only GATEWAY_DATA_DIR.")
     return StoreSettings(
         data_dir=Path(folder).expanduser().absolute() if folder else None,
         url=url,
         retention=Var.GATEWAY_RETENTION_DAYS.read(environment) * _DAY or None,
-        sweeps=Var.GATEWAY_DELETE_EXPIRED.read(environment),
+        delete_expired=Var.GATEWAY_DELETE_EXPIRED.read(environment),
         timeout=Var.GATEWAY_DATABASE_TIMEOUT_SECONDS.read(environment),
     )

@@ -13,7 +13,7 @@ from gateway.store.migrations import m003_expiry
 from gateway.store.migrations.m002_team import usage
 from gateway.store.records import NEVER
 
-# A batch is one value. Row by row, the writer would wrest the interpreter's lock from the event loop for each.
+# A batch is sent as one JSON value. Otherwise the writer thread would take the GIL from the event loop for each row.
 _FIELDS = ", ".join(f"json_extract(value, '$.{column.name}')" for column in usage.c)
 _NAMES = ", ".join(column.name for column in usage.c)
 _INSERT = f"INSERT INTO usage ({_NAMES}, expires_at)"
@@ -33,66 +33,70 @@ _SUMS = (
     *(func.sum(column).label(column.name) for column in usage.c if column.name.endswith("_tokens")),
     func.sum(usage.c.cost).label("cost"),
 )
-# A refusal is quick, and would make the models look so.
+# Refused requests are left out. They end quickly, and would make the models look faster than they are.
 _MEANS = tuple(
     func.avg(column).filter(usage.c.finish.is_not(None)).label(column.name)
     for column in (usage.c.first_token_ms, usage.c.total_ms)
 )
 
 
-def append(connection: Connection, entries: Sequence[UsageRow], retention: float | None = None) -> None:
-    """It may be repeated: after a commit that timed out, nobody knows whether the rows are there."""
-    values = {"rows": msgspec.json.encode(entries).decode(), "lifetime": _lifetime(retention)}
+def append(connection: Connection, rows: Sequence[UsageRow], retention: float | None = None) -> None:
+    """It is safe to repeat, because after a commit that timed out it is unknown whether the rows were written."""
+    values = {"rows": msgspec.json.encode(rows).decode(), "lifetime": _lifetime(retention)}
     connection.execute(_APPEND[connection.dialect.name], values)
 
 
-def prune(connection: Connection, retention: float | None, most: int) -> bool:
-    """Deletes some of the expired rows, and tells whether work is left. `retention` is for rows from before m003."""
+def prune(connection: Connection, retention: float | None, limit: int) -> bool:
+    """Delete a batch of expired rows, and return whether more remain. `retention` is for rows from before m003."""
     table = m003_expiry.usage
 
-    def some(condition: ColumnElement[bool]) -> ColumnElement[bool]:
-        return tuple_(table.c.at, table.c.id).in_(select(table.c.at, table.c.id).where(condition).limit(most))
+    def in_batch(condition: ColumnElement[bool]) -> ColumnElement[bool]:
+        return tuple_(table.c.at, table.c.id).in_(select(table.c.at, table.c.id).where(condition).limit(limit))
 
-    dating = update(table).where(some(table.c.expires_at.is_(None)))
-    dated = connection.execute(dating.values(expires_at=table.c.at + _lifetime(retention))).rowcount
-    deleted = connection.execute(delete(table).where(some(table.c.expires_at <= int(time.time() * 1000)))).rowcount
+    set_expiry = update(table).where(in_batch(table.c.expires_at.is_(None)))
+    updated = connection.execute(set_expiry.values(expires_at=table.c.at + _lifetime(retention))).rowcount
+    deleted = connection.execute(delete(table).where(in_batch(table.c.expires_at <= int(time.time() * 1000)))).rowcount
     if deleted:
         request_checkpoint(connection)
-    return most in (dated, deleted)
+    return limit in (updated, deleted)
 
 
 def _lifetime(retention: float | None) -> int:
     return int(min(retention or NEVER, NEVER) * 1000)
 
 
-def latest(connection: Connection, wanted: UsageFilter, most: int) -> list[UsageRow]:
-    query = select(usage).where(*_conditions(wanted)).order_by(usage.c.at.desc(), usage.c.id.desc()).limit(most)
+def latest(connection: Connection, row_filter: UsageFilter, limit: int) -> list[UsageRow]:
+    query = select(usage).where(*_conditions(row_filter)).order_by(usage.c.at.desc(), usage.c.id.desc()).limit(limit)
     return [UsageRow(**row) for row in connection.execute(query).mappings()]
 
 
-def totals(connection: Connection, wanted: UsageFilter, by: Sequence[str], step: int = 86_400) -> list[dict[str, Any]]:
+def totals(
+    connection: Connection, row_filter: UsageFilter, by: Sequence[str], step: int = 86_400
+) -> list[dict[str, Any]]:
     """Sums for each `key`, `alias` or `time`, which is the start of a span of `step` seconds."""
     # Literals, since PostgreSQL cannot tell that two bound values are the same expression.
     start = literal_column(f"at / {step * 1000:d} * {step:d}", BigInteger).label("time")
     groups = [start if name == "time" else usage.c[name] for name in by]
-    query = select(*groups, *_SUMS, *_MEANS).select_from(usage).where(*_conditions(wanted)).group_by(*groups)
+    query = select(*groups, *_SUMS, *_MEANS).select_from(usage).where(*_conditions(row_filter)).group_by(*groups)
     rows = connection.execute(query.order_by(*(group.asc().nulls_last() for group in groups))).mappings()
-    return [{name: _plain(name, value) for name, value in row.items()} for row in rows]
+    return [{name: _rounded(name, value) for name, value in row.items()} for row in rows]
 
 
-def _plain(name: str, value: Any) -> Any:
+def _rounded(name: str, value: Any) -> Any:
     # PostgreSQL gives a sum or a mean of integers as a decimal.
     if value is None or isinstance(value, str):
         return value
     return round(value, 6) if name == "cost" else round(value)
 
 
-def _conditions(wanted: UsageFilter) -> list[ColumnElement[bool]]:
-    conditions = [usage.c[name] == value for name in ("key", "alias") if (value := getattr(wanted, name)) is not None]
-    if wanted.since is not None:
-        conditions.append(usage.c.at >= int(wanted.since * 1000))
-    if wanted.until is not None:
-        conditions.append(usage.c.at < int(wanted.until * 1000))
-    if wanted.failed:
+def _conditions(row_filter: UsageFilter) -> list[ColumnElement[bool]]:
+    conditions = [
+        usage.c[name] == value for name in ("key", "alias") if (value := getattr(row_filter, name)) is not None
+    ]
+    if row_filter.since is not None:
+        conditions.append(usage.c.at >= int(row_filter.since * 1000))
+    if row_filter.until is not None:
+        conditions.append(usage.c.at < int(row_filter.until * 1000))
+    if row_filter.failed:
         conditions.append(usage.c.error.is_not(None))
     return conditions

@@ -1,4 +1,4 @@
-"""What the gateway tells its operator. Nothing here is given a prompt, a reply or a secret."""
+"""Logs, metrics and traces. Nothing here receives a prompt, a reply or a secret."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,34 +14,39 @@ exports: list[Callable[[RequestContext], None]] = []  # Empty, unless an exporte
 
 
 def finish_request(context: RequestContext, method: str, route: str, status: int) -> None:
-    """The end of a request, a WebSocket turn or a background job. `method` and `route` are never a caller's text."""
+    """Record the end of a request, WebSocket turn or job. `method` and `route` must not contain a client's text."""
     if context.duration is not None:
         return
     context.method, context.route, context.status, context.duration = method, route, status, context.elapsed()
-    for step in (*context.on_end, metrics.count, *exports, log_request):
+    for hook in (*context.on_end, metrics.count, *exports, log_request):
         try:
-            step(context)
+            hook(context)
         except Exception as fault:
-            # The others must still run: one of them gives a key's slot back.
+            # The other hooks must still run: one of them releases a key's slot.
             log_fault(context, fault)
-    context.on_end.clear()  # A step may hold the whole turn, and an idle connection keeps its last context.
+    context.on_end.clear()  # A hook may hold the whole turn, and an idle connection keeps its last context.
     drop_tracebacks(context.error)
 
 
 @contextmanager
 def exporting(environment: Environment) -> Iterator[None]:
-    """Sends spans and metrics where the `OTEL_*` variables say. It starts threads, so it comes after any fork."""
-    of_spans, of_metrics = exporter_classes(environment, "TRACES"), exporter_classes(environment, "METRICS")
-    if not (of_spans or of_metrics):
+    """Sends spans and metrics where the `OTEL_*` variables say. It starts threads, so call it after any fork."""
+    span_exporters, metric_exporters = exporter_classes(environment, "TRACES"), exporter_classes(environment, "METRICS")
+    if not (span_exporters or metric_exporters):
         yield
         return
     from gateway.telemetry.otel import Otel
 
     try:
-        otel = Otel([make() for make in of_spans], [make() for make in of_metrics])
+        otel = Otel(
+            [exporter_class() for exporter_class in span_exporters],
+            [exporter_class() for exporter_class in metric_exporters],
+        )
     except ValueError:
         raise ConfigError("An OTEL_* variable has a value that OpenTelemetry refuses. Check the numbers.") from None
-    exports.extend(step for step, wanted in ((otel.trace, of_spans), (otel.measure, of_metrics)) if wanted)
+    exports.extend(
+        hook for hook, enabled in ((otel.trace, span_exporters), (otel.measure, metric_exporters)) if enabled
+    )
     try:
         yield
     finally:

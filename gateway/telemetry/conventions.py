@@ -1,4 +1,4 @@
-"""A request in the words of OpenTelemetry's HTTP and GenAI conventions. No value here is a caller's text."""
+"""Metric names and labels, by OpenTelemetry's HTTP and GenAI conventions. No value here is a client's text."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,14 +13,14 @@ class Instrument(NamedTuple):
     name: str
     unit: str
     description: str
-    buckets: tuple[float, ...] = ()  # With none, it is a counter.
+    buckets: tuple[float, ...] = ()  # An instrument with no buckets is a counter.
 
 
 _SECONDS = tuple(0.01 * 2**power for power in range(17))
 _TOKENS = tuple(4**power for power in range(14))
 
-HTTP_DURATION = Instrument("http.server.request.duration", "s", "The time of a request of any kind.", _SECONDS)
-DURATION = Instrument("gen_ai.server.request.duration", "s", "The time of a request for a model.", _SECONDS)
+HTTP_DURATION = Instrument("http.server.request.duration", "s", "The duration of an HTTP request.", _SECONDS)
+DURATION = Instrument("gen_ai.server.request.duration", "s", "The duration of a request to a model.", _SECONDS)
 FIRST_TOKEN = Instrument("gen_ai.server.time_to_first_token", "s", "The time to the first output.", _SECONDS)
 TOKENS = Instrument("gen_ai.client.token.usage", "{token}", "Tokens, as the provider counted them.", _TOKENS)
 QUEUED = Instrument("gateway.queue.duration", "s", "The time spent waiting for a slot.", _SECONDS)
@@ -64,7 +64,7 @@ def operation_of(context: RequestContext) -> str:
 
 
 def measurements(context: RequestContext) -> Iterator[tuple[str, Labels, float]]:
-    """Each is an instrument's name, its labels and a value."""
+    """Each measurement is an instrument's name, its labels and a value."""
     duration, error = context.duration or 0.0, error_labels(context)
     yield HTTP_DURATION.name, http_labels(context) + error, duration
     if not (model := model_labels(context)):

@@ -1,4 +1,4 @@
-"""The log: one line a request, as text on a terminal and as JSON elsewhere."""
+"""The log: one line per request, as text on a terminal and as JSON elsewhere."""
 
 import logging
 import sys
@@ -13,21 +13,21 @@ from gateway.core.context import RequestContext
 log = logging.getLogger("gateway")
 
 _SHOWN_FIRST = ("id", "method", "route", "status", "ms", "message")
-# These quote what they could not parse: a header of the caller's, or the collector's password.
-_QUOTING = ("opentelemetry.util.re", "opentelemetry.trace", "aiohttp", "websockets")
+# These log the input that they could not parse, such as a client's header or the collector's password.
+_LOGGERS_THAT_QUOTE_INPUT = ("opentelemetry.util.re", "opentelemetry.trace", "aiohttp", "websockets")
 
 
-class _Lines(logging.Handler):
+class _LineHandler(logging.Handler):
     def __init__(self, *, as_json: bool) -> None:
         super().__init__()
         self._as_json = as_json
 
     def emit(self, record: logging.LogRecord) -> None:
-        message = str(record.msg) if record.name.startswith(_QUOTING) else record.getMessage()
+        message = str(record.msg) if record.name.startswith(_LOGGERS_THAT_QUOTE_INPUT) else record.getMessage()
         if record.name == "asyncio":
             message = message.partition("\n")[0]  # The other lines show the values that the task held.
         if record.exc_info and (fault := record.exc_info[1]):
-            message = f"{message.rstrip()}: {_described(fault)}"
+            message = f"{message.rstrip()}: {_describe_exception(fault)}"
         self.write(record.levelname, {"message": message.encode(errors="backslashreplace").decode()})
 
     def write(self, level: str, fields: dict[str, Any]) -> None:
@@ -40,15 +40,15 @@ class _Lines(logging.Handler):
             sys.stderr.buffer.write(line + b"\n")
             sys.stderr.buffer.flush()
         except (OSError, ValueError):
-            return  # A full disk or a closed terminal fails no request.
+            return  # A full disk or a closed terminal must not fail a request.
 
 
-_handler: _Lines | None = None
+_handler: _LineHandler | None = None
 
 
 def start_logging(level: str, style: str | None = None) -> None:
     global _handler
-    _handler = _Lines(as_json=style == "json" if style else not sys.stderr.isatty())
+    _handler = _LineHandler(as_json=style == "json" if style else not sys.stderr.isatty())
     logging.basicConfig(handlers=[_handler])
     log.setLevel(level)
 
@@ -61,11 +61,11 @@ def log_request(context: RequestContext) -> None:
 
 
 def log_fault(context: RequestContext, fault: BaseException) -> None:
-    log.error("%s failed with %s", context.id, _described(fault))
+    log.error("%s failed with %s", context.id, _describe_exception(fault))
 
 
-def _described(fault: BaseException) -> str:
-    # An exception's own text may quote a prompt or a secret, so only its type and place are kept.
+def _describe_exception(fault: BaseException) -> str:
+    # An exception's own text may quote a prompt or a secret, so only its type and traceback are logged.
     return f"{type(fault).__name__}\n{''.join(traceback.format_tb(fault.__traceback__))}".rstrip()
 
 
@@ -97,9 +97,11 @@ def _fields(context: RequestContext) -> dict[str, Any]:
 
 def _as_text(fields: dict[str, Any]) -> str:
     first = [f"{fields[name]}{'ms' if name == 'ms' else ''}" for name in _SHOWN_FIRST if name in fields]
-    return " ".join(first + [f"{name}={_word(value)}" for name, value in fields.items() if name not in _SHOWN_FIRST])
+    return " ".join(
+        first + [f"{name}={_quote_if_needed(value)}" for name, value in fields.items() if name not in _SHOWN_FIRST]
+    )
 
 
-def _word(value: object) -> str:
+def _quote_if_needed(value: object) -> str:
     text = ",".join(value) if isinstance(value, list) else str(value)
     return text if text.isprintable() and " " not in text else repr(text)

@@ -1,4 +1,4 @@
-"""The counts behind `/metrics`. A request only adds to some lists; the rest is done when someone asks."""
+"""The counts behind `/metrics`. A request only increments them. They are summed and formatted on a scrape."""
 
 import os
 import time
@@ -10,7 +10,7 @@ import msgspec
 from gateway.core.context import RequestContext
 from gateway.telemetry.conventions import INSTRUMENTS, Labels, measurements
 
-_ALIVE_FOR = 5.0  # A worker that has been silent for longer has died, and holds nothing any more.
+_WORKER_TIMEOUT = 5.0  # A worker that has not published for this many seconds is dead, so its gauges are dropped.
 
 Series = tuple[str, Labels]
 Gauges = list[tuple[str, Labels, float]]
@@ -36,26 +36,26 @@ class Metrics:
             row[-1] += value
 
     def share_in(self, folder: Path) -> None:
-        """Workers see each other's counts through one file each. That of a dead one stays, so no total falls."""
+        """Each worker shares its counts in a file. A dead worker's file stays, so that no total decreases."""
         self._file = folder / f"{os.getpid()}-{time.time_ns()}.counts"
 
     def publish(self, gauges: Gauges) -> None:
         if self._file:
-            draft = self._file.with_suffix(".draft")
-            self._file.parent.mkdir(mode=0o700, exist_ok=True)  # Temporary folders get swept.
-            draft.write_bytes(msgspec.msgpack.encode(self._snapshot(gauges)))
-            draft.replace(self._file)
+            temporary = self._file.with_suffix(".draft")
+            self._file.parent.mkdir(mode=0o700, exist_ok=True)  # The system may delete a temporary folder.
+            temporary.write_bytes(msgspec.msgpack.encode(self._snapshot(gauges)))
+            temporary.replace(self._file)
 
     def snapshots(self, gauges: Gauges) -> list[Snapshot]:
-        """One for each worker."""
+        """Return one snapshot for each worker."""
         if not self._file:
             return [self._snapshot(gauges)]
-        # Our own goes through its file too, or the next worker to be asked could report less than we did.
+        # Publish this worker's counts first. Otherwise the next scrape, on another worker, could report lower totals.
         self.publish(gauges)
         files = self._file.parent.glob("*.counts")
         snapshots = [msgspec.msgpack.decode(file.read_bytes(), type=Snapshot) for file in files]
         for snapshot in snapshots:
-            if time.time() - snapshot.taken > _ALIVE_FOR:
+            if time.time() - snapshot.taken > _WORKER_TIMEOUT:
                 snapshot.gauges = []
         return snapshots
 

@@ -1,6 +1,6 @@
 """Spans and metrics for OpenTelemetry's SDK, which sends them from threads of its own.
 
-A request's spans are made at its end, from its context, so nothing on its way has to know of them.
+A request's spans are made at its end, from its context, so the request path needs no tracing code.
 """
 
 import threading
@@ -30,7 +30,7 @@ from gateway.telemetry.conventions import (
 )
 
 NAME = "responses-gateway"
-_LAST_EXPORT = 3.0  # The longest that a dead collector may hold up an exit.
+_SHUTDOWN_TIMEOUT = 3.0  # Seconds for which an unreachable collector may delay an exit.
 
 
 class Otel:
@@ -55,21 +55,21 @@ class Otel:
         headers = {"traceparent": context.traceparent, "tracestate": context.tracestate}
         caller = self._propagator.extract({name: value for name, value in headers.items() if value}, Parent())
         name = context.method if context.route == "-" else f"{context.method} {context.route}"
-        server = self._tracer.start_span(name, caller, SpanKind.SERVER, _of_the_request(context), start_time=start)
+        server = self._tracer.start_span(name, caller, SpanKind.SERVER, _request_attributes(context), start_time=start)
         spans = [server]
         if context.selection and server.is_recording():
             name, parent = f"{operation_of(context)} {context.model}", set_span_in_context(server)
             spans.append(
-                self._tracer.start_span(name, parent, SpanKind.CLIENT, _of_the_call(context), start_time=start)
+                self._tracer.start_span(name, parent, SpanKind.CLIENT, _call_attributes(context), start_time=start)
             )
         for span in reversed(spans):
-            # By HTTP's conventions a 4xx is no failure of the server's. A stream that fails under a 200 is one.
+            # By HTTP's conventions a 4xx is not a server error. A stream that fails after a 200 is one.
             if context.error and not (span is server and 400 <= context.status < 500):
                 span.set_status(StatusCode.ERROR, str(context.error.code))
             span.end(end)
 
     def close(self) -> None:
-        deadline = time.monotonic() + _LAST_EXPORT
+        deadline = time.monotonic() + _SHUTDOWN_TIMEOUT
         threads = [threading.Thread(target=each.shutdown, daemon=True) for each in (self._traces, self._meters)]
         for thread in threads:
             thread.start()
@@ -86,19 +86,19 @@ class Otel:
 
 def _resource() -> Resource:
     configured = Resource.create()
-    # A collector would take two workers with one id for one process that keeps starting over.
-    ours = {"service.instance.id": str(uuid4())}
+    # If two workers had the same id, a collector would see them as one process that keeps restarting.
+    overrides = {"service.instance.id": str(uuid4())}
     if str(configured.attributes["service.name"]).startswith("unknown_service"):
-        ours["service.name"] = NAME
-    return configured.merge(Resource(ours))
+        overrides["service.name"] = NAME
+    return configured.merge(Resource(overrides))
 
 
-def _of_the_request(context: RequestContext) -> dict[str, Any]:
-    own = {"gateway.request.id": context.id, "gateway.key": context.key}
-    return _known(dict(http_labels(context) + error_labels(context)) | own)
+def _request_attributes(context: RequestContext) -> dict[str, Any]:
+    gateway_attributes = {"gateway.request.id": context.id, "gateway.key": context.key}
+    return _without_none(dict(http_labels(context) + error_labels(context)) | gateway_attributes)
 
 
-def _of_the_call(context: RequestContext) -> dict[str, Any]:
+def _call_attributes(context: RequestContext) -> dict[str, Any]:
     attributes: dict[str, Any] = dict(model_labels(context) + error_labels(context)) | {
         "gen_ai.response.finish_reasons": context.finish and [str(context.finish)],
         "gateway.adjusted": [rule.id for rule in context.rules] or None,
@@ -113,8 +113,8 @@ def _of_the_call(context: RequestContext) -> dict[str, Any]:
             "gen_ai.usage.cache_creation.input_tokens": usage.cache_written,
             "gen_ai.usage.reasoning.output_tokens": usage.reasoning,
         }
-    return _known(attributes)
+    return _without_none(attributes)
 
 
-def _known(attributes: dict[str, Any]) -> dict[str, Any]:
+def _without_none(attributes: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in attributes.items() if value is not None}

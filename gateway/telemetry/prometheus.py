@@ -13,7 +13,7 @@ from gateway.telemetry.metrics import Snapshot
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _GAUGES = {
-    "gateway.requests.active": "Requests for a model that are under way.",
+    "gateway.requests.active": "Requests for a model that are in progress.",
     "gateway.queue.running": "Requests that hold one of the account's slots.",
     "gateway.queue.waiting": "Requests that wait for one of the account's slots.",
 }
@@ -38,31 +38,31 @@ class _Totals:
         for instrument in INSTRUMENTS.values():
             yield _family(instrument, self._counts[instrument.name])
         for name, description in _GAUGES.items():
-            family = Metric(_plain(name), description, "gauge")
+            family = Metric(_prometheus_name(name), description, "gauge")
             for labels, value in self._gauges[name].items():
-                family.add_sample(family.name, _spelled(labels), value)
+                family.add_sample(family.name, _prometheus_labels(labels), value)
             yield family
 
 
 def _family(instrument: Instrument, rows: dict[Labels, list[float]]) -> Metric:
-    name = _plain(instrument.name) + ("_seconds" if instrument.unit == "s" else "")
+    name = _prometheus_name(instrument.name) + ("_seconds" if instrument.unit == "s" else "")
     family = Metric(name, instrument.description, "histogram" if instrument.buckets else "counter")
     edges = [*(str(float(edge)) for edge in instrument.buckets), "+Inf"]
     for labels, (*counts, total) in rows.items():
-        spelled = _spelled(labels)
+        sample_labels = _prometheus_labels(labels)
         if not instrument.buckets:
-            family.add_sample(f"{name}_total", spelled, total)
+            family.add_sample(f"{name}_total", sample_labels, total)
             continue
         for edge, count in zip(edges, accumulate(counts), strict=True):
-            family.add_sample(f"{name}_bucket", {**spelled, "le": edge}, count)
-        family.add_sample(f"{name}_count", spelled, sum(counts))
-        family.add_sample(f"{name}_sum", spelled, total)
+            family.add_sample(f"{name}_bucket", {**sample_labels, "le": edge}, count)
+        family.add_sample(f"{name}_count", sample_labels, sum(counts))
+        family.add_sample(f"{name}_sum", sample_labels, total)
     return family
 
 
-def _spelled(labels: Labels) -> dict[str, str]:
-    return {_plain(name): str(value) for name, value in labels}
+def _prometheus_labels(labels: Labels) -> dict[str, str]:
+    return {_prometheus_name(name): str(value) for name, value in labels}
 
 
-def _plain(name: str) -> str:
+def _prometheus_name(name: str) -> str:
     return name.replace(".", "_")

@@ -6,7 +6,7 @@ import tempfile
 import time
 from unittest import mock
 
-from gateway.access.usage.log import MAX_STRANGERS, MAX_WAITING, UsageLog
+from gateway.access.usage.log import MAX_UNAUTHENTICATED_ROWS, MAX_WAITING, UsageLog
 from gateway.core.context import RequestContext
 from gateway.core.environment import Environment
 from gateway.core.settings import Settings
@@ -98,7 +98,7 @@ def usage_rows(quick):
                 await asyncio.to_thread(database.close)
 
     room = MAX_WAITING // 500 + 1  # A row with no long text weighs 500 bytes.
-    for follow, most in ((UsageLog.track, room), (UsageLog.track_unauthenticated, MAX_STRANGERS)):
+    for follow, most in ((UsageLog.track, room), (UsageLog.track_unauthenticated, MAX_UNAUTHENTICATED_ROWS)):
         for count in (most, most * (2 if quick else 20)):
             assert asyncio.run(rows_of(count, follow)) == most
 

@@ -26,7 +26,7 @@ from gateway.providers.gigachat.schema import MAX_EXPANSION, MAX_EXPANSION_IN_AL
 from gateway.routing.table import MAX_ALIAS
 from gateway.server.body import zstd
 from gateway.server.process.connections import MAX_HEADER_BYTES
-from gateway.stateful.idempotency.calls import MAX_KEY
+from gateway.stateful.idempotency.calls import MAX_KEY_LENGTH
 from gateway.transport.concurrency import MAX_WAITING, ConcurrencyLimiter
 from stress.growth.cases import ref_bomb, tool
 from stress.limits.refusing import refused
@@ -91,7 +91,7 @@ def small_things(quick):
                 client.sendall(site.head("/responses", len(SMALL_BODY), f"x-filler: {'x' * size}") + SMALL_BODY)
                 status = client.recv(12)[9:]
             assert status in answers
-        for size, status in ((MAX_KEY, 200), (100 * MAX_KEY, 400)):
+        for size, status in ((MAX_KEY_LENGTH, 200), (100 * MAX_KEY_LENGTH, 400)):
             assert (
                 site.http.post("/responses", content=SMALL_BODY, headers={"idempotency-key": "k" * size}).status_code
                 == status

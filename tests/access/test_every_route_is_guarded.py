@@ -59,7 +59,7 @@ def test_no_key_a_wrong_key_and_a_revoked_key_are_refused(office, site):
     assert not sim.traffic
 
 
-def test_a_key_reaches_only_its_endpoints_and_nothing_of_the_operator_s(office, site):
+def test_a_key_reaches_only_its_endpoints_and_no_operator_endpoint(office, site):
     _, gateway = site
     narrow, wide = bearer(office.key("narrow", "--endpoint", "embeddings")), bearer(office.key("wide"))
 

@@ -42,7 +42,7 @@ def statuses(gateway, paths, key):
     return {gateway.http.get(path, headers=key).status_code for path in paths}
 
 
-def test_an_update_changes_only_the_terms_that_it_names(any_office):
+def test_an_update_changes_only_the_options_that_it_names(any_office):
     any_office.key("ann", "--alias=a,b", "--deny-tool=rm", "--at-once=2", "--budget=1k/day", "--expires=2999-01-02")
 
     any_office.output("keys", "update", "ann", "--alias=c", "--per-minute=5", "--clear=at-once")
@@ -81,7 +81,7 @@ def test_a_refused_command_changes_nothing(office, arguments, status):
     assert office.data("keys", "list") == before
 
 
-def test_new_scopes_bind_an_open_socket(office):
+def test_new_scopes_apply_to_an_open_socket(office):
     key = bearer(office.key("ann"))
     _, gateway = office.site()
 
@@ -191,7 +191,7 @@ def test_erasing_removes_the_data_of_the_revoked_key_alone(any_office, monkeypat
         assert statuses(gateway, paths, key) == {200}
 
 
-def test_files_that_could_not_be_deleted_are_reported_and_go_on_the_next_run(office, monkeypatch):
+def test_files_that_could_not_be_deleted_are_reported_and_deleted_on_the_next_run(office, monkeypatch):
     monkeypatch.setattr(erasure, "_REVOCATION_SECONDS", 0)
     sim, gateway = office.site()
     stored_paths(gateway, bearer(office.key("ann")))

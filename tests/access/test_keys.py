@@ -1,4 +1,4 @@
-"""Making, listing, using and ending keys."""
+"""Creating, listing, using and revoking keys."""
 
 import subprocess
 import sys
@@ -42,7 +42,7 @@ def test_a_new_key_works_at_once_in_either_header(any_office):
     assert [row["key"] for row in any_office.rows(gateway, 3)] == ["ann", "ann", None]
 
 
-def test_the_list_shows_the_terms(any_office):
+def test_the_list_shows_the_scopes_and_limits(any_office):
     any_office.key(
         "batch", "--alias=a*,b", "--alias=c", "--endpoint=chat", "--budget=1.5M/week", "--expires=2999-01-02"
     )
@@ -79,7 +79,7 @@ def test_a_name_is_free_again_only_after_its_key_is_revoked(any_office):
         ["ann", "--expires", "9999-12-31T23:59-05:00"],
     ],
 )
-def test_bad_terms_make_no_key(office, arguments):
+def test_invalid_options_create_no_key(office, arguments):
     assert office.run("keys", "create", *arguments).exit_code == 2
     assert "There is no key" in office.run("keys", "list").stderr
     assert not (office.lab.folder / "data").exists()
@@ -100,7 +100,7 @@ def test_a_known_key_with_limits_costs_no_query(any_office):
         gateway.app.state.database._opening.release()
 
 
-def test_a_wrong_key_of_another_shape_costs_no_query(office):
+def test_a_wrong_key_without_the_gateways_prefix_costs_no_query(office):
     office.key("ann")
     _, gateway = office.site(variables={"GATEWAY_USAGE_LOG": "false"})
 
@@ -109,7 +109,7 @@ def test_a_wrong_key_of_another_shape_costs_no_query(office):
     assert statements == []
 
 
-def test_a_revocation_reaches_every_replica_and_ends_what_is_under_way(any_office):
+def test_a_revocation_reaches_every_replica_and_ends_running_requests(any_office):
     key = any_office.key("ann")
     sim, first = any_office.site()
     second = any_office.replica(first)
@@ -154,7 +154,7 @@ def test_a_key_expires(office, monkeypatch):
 
 
 @pytest.mark.clause("X4")
-def test_the_first_key_closes_an_open_gateway_for_good(any_office):
+def test_the_first_key_closes_an_open_gateway_permanently(any_office):
     _, gateway = any_office.site(variables=KEYLESS)
     assert gateway.ask(headers=bearer("anything")).text == "Hello"
 
@@ -213,7 +213,7 @@ def test_a_proxy_is_served_with_a_key_or_by_a_setting(office, variables, headers
     assert gateway.ask(headers={"x-forwarded-for": "192.0.2.1", **headers}).text == "Hello"
 
 
-def test_a_database_that_cannot_be_read_opens_no_door(office):
+def test_a_database_that_cannot_be_read_does_not_open_the_gateway(office):
     key = office.key("ann")
     (office.lab.folder / "data" / "gateway.sqlite3").write_bytes(b"not a database" * 100)
     sim, gateway = office.site(variables=KEYLESS)

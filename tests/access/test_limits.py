@@ -1,4 +1,4 @@
-"""Requests a minute, requests at once and budgets: in one process, and across several."""
+"""Rate limits, concurrency limits and budgets: in one process, and across several."""
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
@@ -35,7 +35,7 @@ def hold(gateway, key):
 
 
 @pytest.mark.clause("E4")
-def test_requests_a_minute(office, pair):
+def test_the_limit_of_requests_per_minute(office, pair):
     sim, *gateways = pair
     key, other = bearer(office.key("ann", "--per-minute=5")), bearer(office.key("bob", "--per-minute=5"))
 
@@ -49,7 +49,7 @@ def test_requests_a_minute(office, pair):
 
 
 @pytest.mark.pitfall(31)
-def test_requests_at_once_and_every_ending_gives_the_slot_back(office, pair):
+def test_the_concurrency_limit_holds_and_every_outcome_releases_the_slot(office, pair):
     sim, first, second = pair
     key = bearer(office.key("ann", "--at-once=1"))
     sim.script(Fault.stall(1), Fault.status(400), Fault.cut(1))
@@ -63,7 +63,7 @@ def test_requests_at_once_and_every_ending_gives_the_slot_back(office, pair):
     assert [gateway.ask(headers=key).text for gateway in (first, second) * 3] == ["Hello"] * 6
 
 
-def test_a_budget_is_spent_everywhere_and_survives_a_restart(office, pair):
+def test_a_budget_is_shared_by_replicas_and_survives_a_restart(office, pair):
     sim, first, second = pair
     key = bearer(office.key("ann", "--budget=100/month"))
     sim.brain = lambda seen: Reply("Hello", usage=(40, 20))
@@ -90,7 +90,7 @@ def test_a_new_period_renews_the_budget(office, monkeypatch):
         eventually(lambda: office.data("keys", "list")[0]["spent"] == 60)
 
 
-def test_socket_turns_jobs_and_errands_count_like_any_request(office):
+def test_socket_turns_jobs_token_counts_and_embeddings_count_like_any_request(office):
     sim, gateway = office.site()
     key = bearer(office.key("ann", "--per-minute=4"))
     gateway.http.headers.update(key)
@@ -138,7 +138,7 @@ def test_while_the_database_is_down_each_process_enforces_the_limits_by_itself(o
     server.start()
     eventually(lambda: office.data("keys", "list")[0]["spent"] == 240)
     # Each process finds the database again in its own time.
-    eventually(lambda: not any(each.app.state.team.shared_limits._tally.alone for each in (first, second)))
+    eventually(lambda: not any(each.app.state.team.shared_limits._counters.alone for each in (first, second)))
     assert refusal(second.ask(headers=key)) == LIMITED
     office.rows(second, 1)
     assert sum(row["input_tokens"] or 0 for row in office.rows(first, 7)) == 160
@@ -146,21 +146,21 @@ def test_while_the_database_is_down_each_process_enforces_the_limits_by_itself(o
 
 @given(st.integers(1, 5), st.lists(st.tuples(st.integers(0, 2), st.floats(0, 25)), max_size=40))
 def test_no_minute_has_more_than_its_limit_whatever_the_clocks_say(limit, arrivals):
-    tallies = [ProcessCounters(shift=shift) for shift in (0, -1000.5, 77.25)]
+    all_counters = [ProcessCounters(clock_offset=clock_offset) for clock_offset in (0, -1000.5, 77.25)]
     now, granted = 5000.0, []
     for index, pause in arrivals:
         now += pause
-        own, others = tallies[index], tallies[:index] + tallies[index + 1 :]
-        local = now - own.shift
-        wish = SlotRequest(name="key", since=local, per_minute=limit)
-        own.forget_before(local)
-        if (verdict := own.judge(wish, others, local)) is GRANTED:
-            own.take(wish, local)
+        own, others = all_counters[index], all_counters[:index] + all_counters[index + 1 :]
+        local = now - own.clock_offset
+        slot_request = SlotRequest(name="key", since=local, per_minute=limit)
+        own.drop_old_requests(local)
+        if (decision := own.decide(slot_request, others, local)) is GRANTED:
+            own.take(slot_request, local)
             granted.append(now)
             assert sum(at > now - 58.999 for at in granted) <= limit
         else:
             assert sum(at > now - 60.001 for at in granted) >= limit
-            assert own.judge(wish, others, local + verdict.wait + 0.001) is GRANTED
+            assert own.decide(slot_request, others, local + decision.wait + 0.001) is GRANTED
 
 
 @pytest.mark.parametrize(
@@ -172,7 +172,7 @@ def test_no_minute_has_more_than_its_limit_whatever_the_clocks_say(limit, arriva
         ("month", "2028-02-01", "2028-03-01"),
     ],
 )
-def test_periods_are_the_calendar_s(per, start, end):
+def test_budget_periods_follow_the_calendar(per, start, end):
     def at(text):
         return datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp()
 

@@ -1,4 +1,4 @@
-"""What a key may ask for, on every way to a model."""
+"""The scopes of a key, on every endpoint that reaches a model."""
 
 import sqlite3
 from contextlib import closing
@@ -45,7 +45,7 @@ def test_a_key_sees_only_its_own_aliases(office, two_models):
 
 
 @pytest.mark.clause("A3")
-def test_another_alias_is_refused_on_every_way_to_a_model(office, two_models):
+def test_another_alias_is_refused_on_every_endpoint_that_reaches_a_model(office, two_models):
     sim, gateway = two_models
     key = bearer(office.key("ann", "--alias", "small/*,GW-MODEL,gw"))
 
@@ -121,7 +121,7 @@ def test_a_pattern_with_a_dot_names_a_namespace(office):
     ],
     ids=["file", "container", "container's file", "mask"],
 )
-def test_a_key_cannot_name_what_the_operator_keeps_at_a_provider(office, fields):
+def test_a_key_cannot_use_the_operators_files_or_containers_at_a_provider(office, fields):
     key = bearer(office.key("ann"))
     sim, gateway = office.site("openai-responses")
 
@@ -146,7 +146,7 @@ def test_a_warm_up_obeys_the_tool_scope(office):
 
 
 @pytest.mark.parametrize("terms", ['{"denied_aliases": ["*"]}', '{"budget": {"tokens": 5, "per": "year"}}'])
-def test_a_later_versions_term_refuses_its_own_key_alone(office, terms):
+def test_a_limit_from_a_newer_version_disables_only_its_own_key(office, terms):
     keys = [bearer(office.key(name)) for name in ("ann", "bob")]
     with closing(sqlite3.connect(office.lab.folder / "data/gateway.sqlite3", isolation_level=None)) as database:
         database.execute("UPDATE keys SET terms = ? WHERE name = 'ann'", [terms])

@@ -64,7 +64,7 @@ def test_workers_share_the_account_through_sqlite(office):
     assert office.data("usage")[0]["requests"] == 30
 
 
-def test_a_newcomer_waits_for_what_a_lone_process_took_without_asking(any_office):
+def test_a_new_process_waits_for_a_slot_that_the_first_process_took_without_a_query(any_office):
     sim, variables = one_at_a_time(any_office, **SHARED)
     first = any_office.lab.gateway(variables, model="gw-model")
     assert first.ask().text == "Hello"
@@ -98,7 +98,7 @@ def test_a_client_that_leaves_the_shared_queue_takes_no_slot_with_it(office):
     assert len(sim.requests) == 7 and sim.peak_in_flight == 1
 
 
-def test_a_queue_that_a_reload_adds_is_shared_with_the_requests_already_under_way(office):
+def test_a_queue_that_a_reload_adds_is_shared_with_the_requests_already_running(office):
     sim, profile = office.lab.profile("openai-chat")
     first = office.lab.gateway(office.variables(profile, **SHARED), model="gw-model")
     second = office.replica(first)
@@ -121,7 +121,7 @@ def test_a_queue_that_a_reload_adds_is_shared_with_the_requests_already_under_wa
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-def test_under_load_across_a_reload_and_a_sigterm_the_log_s_totals_equal_the_simulator_s(office, workers):
+def test_usage_totals_match_the_provider_under_load_with_a_reload_and_a_sigterm(office, workers):
     sim, profile = office.lab.profile("gigachat-v1", concurrency=8, profile={"concurrency": 8})
     billed = []
 

@@ -36,11 +36,11 @@ def plant(office, *rows, retention=None):
         database.transact(usage.append, entries, retention)  # As after a commit whose answer was lost.
 
 
-def test_an_entry_s_fields_are_the_table_s_columns():
+def test_the_fields_of_a_row_are_the_columns_of_the_table():
     assert set(UsageRow.__struct_fields__) == set(table.c.keys())
 
 
-def test_a_row_tells_all_that_is_known_of_a_request(any_office):
+def test_a_row_has_every_known_field_of_a_request(any_office):
     prices = {"input": 2, "output": 10, "cached_input": 0.5}
     sim, gateway = any_office.site("openai-chat", model_keys={"prices": prices})
     sim.script(Reply(calls=[Call("weather", {})], usage=(1000, 200, 400, 50)))
@@ -226,7 +226,7 @@ def test_with_no_log_the_command_says_where_it_looked(office):
     assert office.data("usage") == [] and not (office.lab.folder / "data").exists()
 
 
-def test_a_database_that_is_down_is_told_in_one_line_without_its_password(office):
+def test_a_database_that_is_down_is_reported_in_one_line_without_its_password(office):
     result = office.run("usage", GATEWAY_DATABASE_URL="postgresql://me:PLANTED@127.0.0.1:9/none")
 
     assert result.exit_code == 1 and "PostgreSQL is down" in result.stderr and "PLANTED" not in result.stderr
@@ -268,8 +268,8 @@ def test_behind_a_locked_database_requests_go_on_and_memory_is_bounded(office, m
     assert "2 row(s) of the usage log were lost" in caplog.text
 
 
-def test_strangers_cannot_fill_the_log(office, monkeypatch):
-    monkeypatch.setattr(log, "MAX_STRANGERS", 2)
+def test_unauthenticated_requests_cannot_fill_the_log(office, monkeypatch):
+    monkeypatch.setattr(log, "MAX_UNAUTHENTICATED_ROWS", 2)
     _, gateway = office.site()
 
     for _ in range(9):

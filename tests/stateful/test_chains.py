@@ -64,7 +64,7 @@ def test_a_chain_crosses_routes(lab):
 
 
 @pytest.mark.pitfall(12)
-def test_an_unknown_or_unstored_id_is_never_a_fresh_chat(site):
+def test_an_unknown_or_unstored_id_is_an_error_and_does_not_start_a_new_chat(site):
     sim, gateway = site
     unstored = gateway.ask(store=False).response["id"]
     conversation = gateway.http.post("/conversations").json()["id"]
@@ -81,7 +81,7 @@ def test_an_unstored_turn_may_continue_a_stored_one_and_leaves_nothing(site):
     assert (said(sim), count(gateway, "objects"), count(gateway, "items")) == (["1", "Hello", "2"], 1, 2)
 
 
-def test_a_chain_takes_space_in_proportion_and_loads_in_a_bounded_number_of_queries(site):
+def test_a_chain_takes_linear_space_and_loads_in_a_bounded_number_of_queries(site):
     _, gateway = site
     ids = chain(gateway, *map(str, range(30)))
     assert count(gateway, "items") == 60
@@ -97,7 +97,7 @@ def test_a_chain_takes_space_in_proportion_and_loads_in_a_bounded_number_of_quer
     assert queries_after(ids[0]) == queries_after(ids[-1]) == 5
 
 
-def test_deleting_a_parent_hides_it_and_keeps_the_chain_whole_until_its_last_turn_goes(site):
+def test_deleting_a_parent_hides_it_and_keeps_the_chain_whole_until_its_last_turn_is_deleted(site):
     sim, gateway = site
     first, second = chain(gateway, "1", "2")
     assert gateway.http.delete(f"/responses/{first}").json() == {"id": first, "object": "response", "deleted": True}
@@ -130,7 +130,7 @@ def test_a_parent_deleted_while_its_child_is_answered_leaves_the_child_whole(sit
 
 
 def test_what_has_expired_is_gone_but_does_not_shorten_a_live_chain(site, restart, monkeypatch):
-    monkeypatch.setattr("gateway.store.objects._PURGES_A_TRANSACTION", 2)
+    monkeypatch.setattr("gateway.store.objects._PURGES_PER_TRANSACTION", 2)
     sim, gateway = site
     (lone,), (old, live) = chain(gateway, "0"), chain(gateway, "1", "2")
     sql(gateway, f"UPDATE objects SET expires_at = expires_at - {31 * DAY} WHERE id != :id", id=live)
@@ -160,8 +160,8 @@ def test_to_another_owner_nothing_exists(site):
             assert gateway.http.request(method, path, json=body).json()["error"]["code"] == "not_found"
     assert refusal(gateway.ask(previous_response_id=response)) == NO_PREVIOUS
     assert refusal(gateway.ask(conversation=conversation)) == (404, "not_found", "conversation")
-    archive, item = gateway.app.state.stateful.response_store, answer.output[0]["id"]
-    assert gateway.run(archive.read("a third", lambda store: store.objects.item_places([item]))) == {}
+    response_store, item = gateway.app.state.stateful.response_store, answer.output[0]["id"]
+    assert gateway.run(response_store.read("a third", lambda store: store.objects.locate_items([item]))) == {}
 
 
 def test_input_items_are_paged_in_both_orders_and_have_their_full_form(site):
@@ -214,7 +214,7 @@ def test_a_stream_that_fails_is_stored_and_a_plain_failure_is_not(site):
 
 
 @pytest.mark.clause("S10")
-def test_the_id_of_a_stream_that_its_client_left_resolves(site):
+def test_a_streamed_response_is_stored_after_its_client_disconnects(site):
     sim, gateway = site
     sim.script(Fault.stall())
     with gateway.sdk.responses.create(**gateway.body(), stream=True) as stream:
@@ -243,6 +243,6 @@ def test_tokens_are_counted_with_the_history(lab):
         ({"previous_response_id": "resp_1", "prompt": {"id": "p"}}, "unsupported_semantic", "prompt"),
     ],
 )
-def test_what_needs_no_look_up_is_refused_without_one(lab, fields, code, param):
+def test_an_unsupported_field_is_refused_before_the_history_is_loaded(lab, fields, code, param):
     _, gateway = lab.site("gigachat-v1")
     assert refusal(gateway.ask(**fields)) == (400, code, param)

@@ -54,12 +54,12 @@ def test_items_are_added_paged_fetched_and_deleted(site):
         (user("Hi", colour="red"), "unsupported_semantic", "items[0].colour"),
     ],
 )
-def test_an_item_that_would_end_the_conversation_is_refused(lab, item, code, param):
+def test_an_item_that_would_make_later_turns_fail_is_refused(lab, item, code, param):
     _, gateway = lab.site("gigachat-v1")
     assert refusal(gateway.http.post("/conversations", json={"items": [item]})) == (400, code, param)
 
 
-def test_turns_read_the_conversation_and_join_it_unless_they_fail(site):
+def test_turns_read_the_conversation_and_are_appended_unless_they_fail(site):
     sim, gateway = site
     conversation = gateway.sdk.conversations.create(items=[user("Weather?")]).id
     sim.script(Reply(calls=[Call("weather", {"city": "Omsk"})]), Fault.cut(), "It snows.")
@@ -72,7 +72,7 @@ def test_turns_read_the_conversation_and_join_it_unless_they_fail(site):
     assert [result.text for result in sim.requests[-1].seen.results] == ['{"result":"snow"}']
 
 
-def test_turns_at_once_on_two_replicas_neither_interleave_nor_lose_items(site, restart):
+def test_concurrent_turns_on_two_replicas_neither_interleave_nor_lose_items(site, restart):
     sim, gateway = site
     replicas, conversation = [gateway, restart(gateway)], gateway.sdk.conversations.create().id
     sim.brain = lambda seen: f"to {seen.messages[-1].text}"
@@ -83,7 +83,7 @@ def test_turns_at_once_on_two_replicas_neither_interleave_nor_lose_items(site, r
     assert [answer.rpartition("\n")[2].split()[-1] for answer in written[1::2]] == written[::2]
 
 
-def test_a_response_of_a_conversation_is_continued_from_where_it_stood_even_once_that_is_deleted(site):
+def test_a_response_of_a_conversation_is_continued_with_its_own_history_even_after_the_conversation_is_deleted(site):
     sim, gateway = site
     conversation = gateway.sdk.conversations.create(items=[user("0"), {"role": "assistant", "content": "zero"}]).id
     first = gateway.ask("1", conversation=conversation).response["id"]
@@ -93,7 +93,7 @@ def test_a_response_of_a_conversation_is_continued_from_where_it_stood_even_once
     assert said(sim) == ["0", "zero", "1", "Hello", "2"]
 
 
-def test_a_summary_does_not_stand_for_a_turn_that_it_never_saw(site):
+def test_a_summary_does_not_replace_a_concurrent_turn(site):
     sim, gateway = site
     conversation = gateway.sdk.conversations.create(items=[user("0"), {"role": "assistant", "content": "zero"}]).id
 
@@ -107,7 +107,7 @@ def test_a_summary_does_not_stand_for_a_turn_that_it_never_saw(site):
     assert texts(items_of(gateway, conversation)) == ["0", "zero", "between", "1", "Answer"]
 
 
-def test_an_item_that_would_change_the_tools_is_refused_at_the_door(lab):
+def test_an_item_that_would_change_the_tools_is_refused_when_it_is_added(lab):
     _, gateway = lab.site("gigachat-v1")
     reply = gateway.http.post(
         "/conversations", json={"items": [{"type": "configuration_update", "tools": {"add": []}}]}

@@ -73,7 +73,7 @@ def test_replicas_share_the_key_of_a_stored_request_until_its_response_is_delete
     assert post(gateway).content != content
 
 
-def test_the_claim_of_a_dead_replica_lapses(site, restart):
+def test_the_claim_of_a_dead_replica_expires(site, restart):
     sim, gateway = site
     post(gateway)
     sql(gateway, "UPDATE replays SET reply = NULL, expires_at = 1")
@@ -126,7 +126,7 @@ def test_a_reply_larger_than_the_cache_is_sent_and_not_kept(lab, monkeypatch):
     assert len(sim.requests) == 2
 
 
-def test_unstored_replies_are_kept_under_a_bound(lab, monkeypatch):
+def test_unstored_replies_are_kept_up_to_a_size_limit(lab, monkeypatch):
     monkeypatch.setattr(idempotency, "MAX_BYTES", 5000)
     sim, gateway = lab.site("gigachat-v1")
     for key, calls in (("a", 1), ("b", 2), ("c", 3), ("c", 3), ("a", 4)):

@@ -32,7 +32,7 @@ def test_a_job_is_polled_to_its_end_and_then_continued(site):
     assert said(sim) == ["Hi", "Hello", "next"]
 
 
-def test_a_job_joins_its_conversation_when_it_ends(site):
+def test_a_job_is_appended_to_its_conversation_when_it_ends(site):
     _, gateway = site
     conversation = gateway.sdk.conversations.create().id
     ended(gateway, start(gateway, conversation=conversation))
@@ -116,7 +116,7 @@ def test_a_silent_job_renews_its_lease(lab):
     assert eventually(lambda: sql(gateway, "SELECT alive_until FROM jobs") > first)
 
 
-def test_a_job_that_a_shutdown_cuts_short_has_failed_at_once(site):
+def test_a_shutdown_marks_a_running_job_as_failed_immediately(site):
     sim, gateway = site
     sim.script(Reply("Late", delay=60))
     with Gateway(gateway.variables, **gateway.defaults) as stopping:

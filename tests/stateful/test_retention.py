@@ -1,4 +1,4 @@
-"""Stored data goes when its owner deletes it or at its own expiry, and then it stays gone."""
+"""Stored data is removed when its owner deletes it or when it expires, and is never stored again."""
 
 import json
 import shutil
@@ -67,15 +67,15 @@ def test_a_conversation_outlasts_its_responses(site):
 
 
 def test_a_gateway_with_a_shorter_retention_does_not_delete_the_data_of_another(lab, store_variables, restart):
-    _, usual = lab.site("gigachat-v1", store_variables | USAGE_LOG)
-    lasting = restart(usual, **NO_LIMITS)
-    (kept,), (expired,) = chain(lasting, "1"), chain(usual, "2")
-    for gateway in (lasting, usual):
+    _, default = lab.site("gigachat-v1", store_variables | USAGE_LOG)
+    permanent = restart(default, **NO_LIMITS)
+    (kept,), (expired,) = chain(permanent, "1"), chain(default, "2")
+    for gateway in (permanent, default):
         gateway.run(gateway.app.state.team.usage.flush())
-    eventually(lambda: count(usual, "usage") == 2)
-    age(usual, 100)
-    clean_up(usual)
-    assert (statuses(usual, kept, expired), count(usual, "objects"), old_usage_rows(usual)) == ([200, 404], 1, 1)
+    eventually(lambda: count(default, "usage") == 2)
+    age(default, 100)
+    clean_up(default)
+    assert (statuses(default, kept, expired), count(default, "objects"), old_usage_rows(default)) == ([200, 404], 1, 1)
 
 
 def test_the_gateway_of_launch_removes_nothing(lab):
@@ -84,7 +84,7 @@ def test_the_gateway_of_launch_removes_nothing(lab):
     eventually(lambda: count(gateway, "usage"))
     age(gateway, 100)
     gateway.run(run_cleanup(gateway.app.state.stateful.response_store))
-    gateway.app.state.team.usage._next_pruning = 0
+    gateway.app.state.team.usage._next_prune_at = 0
     gateway.run(gateway.app.state.team.usage._prune())
     assert (count(gateway, "objects"), old_usage_rows(gateway)) == (1, 1)
 
@@ -121,15 +121,15 @@ def released(store_variables, tmp_path):
 def test_a_released_database_opens_whole_and_keeps_the_retention_of_its_gateway(
     released, lab, store_variables, restart
 ):
-    _, lasting = lab.site("gigachat-v1", store_variables | NO_LIMITS | OPERATOR)
-    lasting.run(delete_expired(lasting.app.state.stateful.response_store))
-    lasting.app.state.database.transact(usage.prune, 0, 100)
-    usual = restart(lasting, GATEWAY_RETENTION_DAYS="30")
-    clean_up(usual)
-    assert [usual.http.get(f"/responses/{each['id']}").json() for each in released["responses"]] == released[
+    _, permanent = lab.site("gigachat-v1", store_variables | NO_LIMITS | OPERATOR)
+    permanent.run(delete_expired(permanent.app.state.stateful.response_store))
+    permanent.app.state.database.transact(usage.prune, 0, 100)
+    default = restart(permanent, GATEWAY_RETENTION_DAYS="30")
+    clean_up(default)
+    assert [default.http.get(f"/responses/{each['id']}").json() for each in released["responses"]] == released[
         "responses"
     ]
-    assert (count(usual, "objects"), old_usage_rows(usual)) == (8, len(released["usage"]))
+    assert (count(default, "objects"), old_usage_rows(default)) == (8, len(released["usage"]))
 
 
 @pytest.mark.clause("R10")

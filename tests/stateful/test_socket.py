@@ -61,7 +61,7 @@ def test_a_stored_turn_continues_over_http_and_back(site):
     assert said(sim)[::2] == ["1", "2", "3", "4"]
 
 
-def test_frames_are_answered_in_order_and_name_their_lane(site):
+def test_frames_are_answered_in_order_and_repeat_their_stream_id(site):
     sim, gateway = site
     sim.script(Reply("one", delay=0.05), "two")
     with socket_to(gateway) as socket:
@@ -73,7 +73,7 @@ def test_frames_are_answered_in_order_and_name_their_lane(site):
 
 
 @pytest.mark.clause("A8")
-def test_each_turn_tells_its_own_id_and_rules(site):
+def test_each_turn_reports_its_own_id_and_rules(site):
     with socket_to(site[1]) as socket:
         first, second = (socket.ask(**fields).events[0]["headers"] for fields in ({"client_metadata": {"a": "b"}}, {}))
     assert first["x-gateway-adjusted"] == "client_metadata.ignored"
@@ -108,7 +108,7 @@ def test_an_output_with_no_call_is_repaired_unless_it_continues_a_response(site)
         )
 
 
-def test_a_socket_holds_its_latest_responses_under_a_bound(lab):
+def test_a_socket_keeps_its_latest_responses_up_to_a_limit(lab):
     _, gateway = lab.site("gigachat-v1", {"GATEWAY_MAX_BODY_MB": "1"})
     with socket_to(gateway) as socket:
         for size, turns in ((10, 17), (400_000, 3)):
@@ -131,7 +131,7 @@ def test_closing_the_socket_cancels_the_call_and_those_behind_it(site, reply):
     assert len(sim.requests) == 1
 
 
-def test_frames_past_the_bound_of_the_queue_are_refused(site):
+def test_frames_over_the_queue_limit_are_refused(site):
     sim, gateway = site
     sim.script(Reply("Late", delay=60))
     with socket_to(gateway) as socket:
@@ -141,7 +141,7 @@ def test_frames_past_the_bound_of_the_queue_are_refused(site):
 
 
 @pytest.mark.clause("S13")
-def test_a_silence_is_filled_with_events(lab):
+def test_heartbeat_events_are_sent_while_the_provider_is_silent(lab):
     sim, gateway = lab.site("gigachat-v1", {"GATEWAY_HEARTBEAT_SECONDS": "0.01"})
     sim.script(Fault.stall(after=0))
     with socket_to(gateway) as socket:
@@ -173,7 +173,7 @@ def test_a_get_that_lost_its_upgrade_gets_426(site):
     assert site[1].http.get("/responses").status_code == 426
 
 
-def test_the_sdk_talks_over_it(site):
+def test_the_openai_sdk_works_over_the_socket(site):
     _, gateway = site
     with gateway.sdk.responses.connect() as connection:
         connection.response.create(**gateway.body())

@@ -40,7 +40,7 @@ def leave(gateway, connection):
     assert gateway.http.get("/health").status_code == gateway.http.get("/health").status_code == 200
 
 
-def test_the_id_that_it_saw_still_resolves(site):
+def test_the_response_id_that_the_client_saw_can_be_fetched(site):
     _, gateway, _, lock = site
     connection = gateway.dial(stream=True)
     heard = b""
@@ -52,7 +52,7 @@ def test_the_id_that_it_saw_still_resolves(site):
     assert gateway.sdk.responses.retrieve(found[0].decode()).output_text == "Paid"
 
 
-def test_its_retry_with_the_same_key_pays_nothing_and_repeats_no_turn(site):
+def test_a_retry_with_the_same_key_makes_no_provider_call_and_repeats_no_turn(site):
     sim, gateway, conversation, lock = site
     headers = {"idempotency-key": "once"}
     leave(gateway, gateway.dial(conversation=conversation, headers=headers))

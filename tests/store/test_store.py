@@ -115,7 +115,7 @@ def test_a_newer_database_is_refused_and_left_untouched(store_variables, tmp_pat
 
 
 @pytest.mark.parametrize(("path", "cause"), [("data", "GATEWAY_DATA_DIR"), ("data/gateway.sqlite3", "damaged")])
-def test_a_folder_or_a_file_that_cannot_be_a_database_is_told_and_kept(lab, tmp_path, path, cause):
+def test_a_folder_or_a_file_that_cannot_be_a_database_is_reported_and_left_unchanged(lab, tmp_path, path, cause):
     (tmp_path / path).parent.mkdir(exist_ok=True)
     (tmp_path / path).write_text("Someone's notes. " * 100)
     _, gateway = lab.site("gigachat-v1", KEYED)
@@ -135,7 +135,7 @@ def test_a_locked_file_fails_what_must_be_stored_and_nothing_else(lab):
     assert gateway.ask(previous_response_id=first).text == "Hello"
 
 
-def test_work_in_the_database_does_not_hold_up_the_loop(lab):
+def test_a_query_does_not_block_the_event_loop(lab):
     _, gateway = lab.site("gigachat-v1")
     entered, done = threading.Event(), threading.Event()
     work = gateway.app.state.database.write(lambda connection: (entered.set(), done.wait(30)))
@@ -145,7 +145,7 @@ def test_work_in_the_database_does_not_hold_up_the_loop(lab):
     done.set()
 
 
-def test_of_writes_that_come_together_one_that_raises_is_undone_alone(store_variables):
+def test_in_a_batch_of_writes_only_the_one_that_raises_is_rolled_back(store_variables):
     def add(connection, number):
         connection.execute(text("INSERT INTO numbers VALUES (:number)"), {"number": number})
         return 6 // number

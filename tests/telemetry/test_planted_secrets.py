@@ -1,4 +1,4 @@
-"""Secrets and prompts are planted, every way to fail is taken, and all that comes out is searched for them."""
+"""Secrets and prompts are planted, every kind of failure is triggered, and all output is searched for them."""
 
 import socket
 import textwrap
@@ -72,7 +72,7 @@ def bad_requests(gateway, alias):
 @pytest.mark.clause("E2", "X5")
 @pytest.mark.pitfall(30)
 @pytest.mark.parametrize("route", ROUTES)
-def test_no_failure_shows_a_secret_a_prompt_or_a_providers_words(route, lab, serve, collector):
+def test_no_failure_shows_a_secret_a_prompt_or_a_providers_error_text(route, lab, serve, collector):
     sim, profile = lab.profile(route, profile={"max_retries": 0})
     (model,) = profile["models"]
     profile["models"] += [{**model, "public_alias": alias} for alias in ("bug-before", "bug-after")]

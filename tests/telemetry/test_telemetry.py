@@ -134,7 +134,7 @@ def test_spans_and_metrics_reach_a_collector_and_join_the_callers_trace(lab, ser
     assert all("traceparent" not in request.headers for request in sim.traffic)
 
 
-def test_a_collector_that_never_answers_holds_up_neither_a_request_nor_the_exit(lab, serve):
+def test_a_collector_that_never_answers_delays_neither_a_request_nor_the_exit(lab, serve):
     silent = lab.enter_context(socket.create_server(("127.0.0.1", 0)))
     silent.settimeout(30)
     _, profile = lab.profile("gigachat-v1")

@@ -1,9 +1,9 @@
-"""What one process holds, and whether a request for one more slot is granted. It does no I/O."""
+"""The counters of one process, and the decision on a request for one more slot. This module does no I/O."""
 
 from collections.abc import Sequence
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 MINUTE = 60
 
@@ -16,7 +16,7 @@ class SlotRequest(Struct, frozen=True, kw_only=True):
 
 
 class SlotDecision(Struct, frozen=True):
-    kind: Literal["granted", "full", "too often"]
+    kind: Literal["granted", "full", "rate_limited"]
     wait: float = 0.0
 
 
@@ -24,56 +24,63 @@ GRANTED, FULL = SlotDecision("granted"), SlotDecision("full")
 
 
 class ProcessCounters(Struct):
-    """Its times are by its own process's monotonic clock. Adding `shift` gives the database's."""
+    """Times are by the process's own monotonic clock. Adding `clock_offset` gives the database's time.
 
-    alone: bool = False  # It grants wishes without asking, so its counts may be out of date.
-    shift: float = 0.0
-    held: dict[str, int] = {}
-    begun: dict[str, dict[int, int]] = {}  # Requests, by the second in which they began.
-    waiting: dict[str, list[float]] = {}
+    Replicas of different versions read each other's rows, so the stored field names must not change.
+    """
 
-    def decide(self, wish: SlotRequest, others: Sequence["ProcessCounters"], now: float) -> SlotDecision:
-        if wish.per_minute is not None and (wait := self._wait_for_room(wish.name, wish.per_minute, others, now)):
-            return SlotDecision("too often", wait)
-        if wish.at_once is not None:
-            ahead = self.held.get(wish.name, 0)
+    alone: bool = False  # The process grants slots without a query, so its stored counters may be out of date.
+    clock_offset: float = field(name="shift", default=0.0)
+    slots_in_use: dict[str, int] = field(name="held", default_factory=dict)
+    requests_by_second: dict[str, dict[int, int]] = field(name="begun", default_factory=dict)
+    waiting: dict[str, list[float]] = {}  # The time at which each waiting request arrived.
+
+    def decide(self, slot_request: SlotRequest, others: Sequence["ProcessCounters"], now: float) -> SlotDecision:
+        if slot_request.per_minute is not None and (
+            wait := self._rate_limit_delay(slot_request.name, slot_request.per_minute, others, now)
+        ):
+            return SlotDecision("rate_limited", wait)
+        if slot_request.at_once is not None:
+            ahead = self.slots_in_use.get(slot_request.name, 0)
             for other in others:
-                # Those who have waited longer elsewhere go first.
-                earlier = wish.since + self.shift - other.shift
-                ahead += other.held.get(wish.name, 0) + sum(at < earlier for at in other.waiting.get(wish.name, ()))
-            if ahead >= wish.at_once:
+                # Requests that have waited longer in another process go first.
+                earlier = slot_request.since + self.clock_offset - other.clock_offset
+                ahead += other.slots_in_use.get(slot_request.name, 0) + sum(
+                    at < earlier for at in other.waiting.get(slot_request.name, ())
+                )
+            if ahead >= slot_request.at_once:
                 return FULL
         return GRANTED
 
-    def take(self, wish: SlotRequest, now: float) -> None:
-        if wish.at_once is not None:
-            self.add(wish.name, 1)
-        if wish.per_minute is not None:
-            seconds = self.begun.setdefault(wish.name, {})
+    def take(self, slot_request: SlotRequest, now: float) -> None:
+        if slot_request.at_once is not None:
+            self.add(slot_request.name, 1)
+        if slot_request.per_minute is not None:
+            seconds = self.requests_by_second.setdefault(slot_request.name, {})
             seconds[int(now)] = seconds.get(int(now), 0) + 1
 
     def add(self, name: str, count: int) -> None:
-        if held := self.held.pop(name, 0) + count:
-            self.held[name] = held
+        if slots_in_use := self.slots_in_use.pop(name, 0) + count:
+            self.slots_in_use[name] = slots_in_use
 
-    def forget_before(self, now: float) -> None:
+    def drop_old_requests(self, now: float) -> None:
         recent = {
             name: {second: count for second, count in seconds.items() if second + MINUTE > now}
-            for name, seconds in self.begun.items()
+            for name, seconds in self.requests_by_second.items()
         }
-        self.begun = {name: seconds for name, seconds in recent.items() if seconds}
+        self.requests_by_second = {name: seconds for name, seconds in recent.items() if seconds}
 
-    def _wait_for_room(self, name: str, most: int, others: Sequence["ProcessCounters"], now: float) -> float:
-        tallies = (self, *others)
-        if sum(sum(tally.begun.get(name, {}).values()) for tally in tallies) < most:
+    def _rate_limit_delay(self, name: str, limit: int, others: Sequence["ProcessCounters"], now: float) -> float:
+        all_counters = (self, *others)
+        if sum(sum(counters.requests_by_second.get(name, {}).values()) for counters in all_counters) < limit:
             return 0.0
         ends = [
-            (second + tally.shift - self.shift + MINUTE, count)
-            for tally in tallies
-            for second, count in tally.begun.get(name, {}).items()
+            (second + counters.clock_offset - self.clock_offset + MINUTE, count)
+            for counters in all_counters
+            for second, count in counters.requests_by_second.get(name, {}).items()
         ]
-        # There is room once the latest `most` requests are no longer all within the last minute.
+        # A request is allowed once the latest `limit` requests are no longer all within the last minute.
         for end, count in sorted(ends, reverse=True):
-            if (most := most - count) <= 0:
+            if (limit := limit - count) <= 0:
                 return max(0.0, end - now)
         return 0.0

@@ -1,10 +1,11 @@
-"""`SharedLimits`: limits and slots that hold across all the processes of a gateway.
+"""`SharedLimits`: limits and slots that apply across all the processes of a gateway.
 
-Each process keeps its own tally, and shows it to the others in a meeting, which also renews its lease.
+Each process keeps its own counters. It shares them in a sync: one database transaction, which also renews its lease.
 
-    alone           It grants wishes by itself, with no query. A newcomer waits until it has been noticed.
-    in company      Every wish is settled in a meeting. All the wishes of the moment share one.
-    database down   As if alone.
+    one process         It sets `alone` in its row and grants slots without a query. A process that starts later waits
+                        until the first one clears that flag.
+    several processes   Every slot request is decided in a sync. All pending requests share one sync.
+    database down       Each process acts as if it were the only one.
 
 The slots of a process that dies are free when its lease ends.
 """
@@ -24,135 +25,146 @@ from gateway.core.ids import new_id
 from gateway.store.access_rows import Interval
 from gateway.store.database import Database
 
-_POLL = 0.04  # How often a process looks for a slot that another holds.
+_POLL_INTERVAL = 0.04  # Seconds between two tries to get a slot that another process holds.
 
 
 class SharedLimits:
-    def __init__(self, database: Database, *, expected: bool, lease: float) -> None:
-        """Unless others are `expected`, it meets only to store what was spent."""
-        self.multi_process = expected
+    def __init__(self, database: Database, *, multi_process: bool, lease: float) -> None:
+        """Without `multi_process`, a sync only stores the tokens that keys have spent."""
+        self.multi_process = multi_process
         self.spending = Spending()
         self._database = database
         self._lease = lease
         self._id = new_id("process")
-        self._tally = ProcessCounters(alone=not expected)
+        self._counters = ProcessCounters(alone=not multi_process)
         self._others: list[ProcessCounters] = []
-        self._wishes: dict[asyncio.Future[SlotDecision], tuple[SlotRequest, float]] = {}
-        self._news = asyncio.Event()
+        self._pending: dict[asyncio.Future[SlotDecision], tuple[SlotRequest, float]] = {}
+        self._sync_needed = asyncio.Event()
         self._stopping = False
-        self._outage = DatabaseHealth(
+        self._database_health = DatabaseHealth(
             "This process now enforces limits, budgets and concurrency by itself.", "Limits are shared again."
         )
 
     def held_elsewhere(self, name: str) -> int:
-        return sum(other.held.get(name, 0) for other in self._others)
+        return sum(other.slots_in_use.get(name, 0) for other in self._others)
 
-    async def acquire(self, wish: SlotRequest, max_wait: float) -> SlotDecision:
-        """`max_wait` is how long to wait for a slot that another process holds. A slot must be given back."""
-        if self._tally.alone:
-            return self._grant_alone(wish)
-        answer: asyncio.Future[SlotDecision] = asyncio.get_running_loop().create_future()
-        self._wishes[answer] = wish, wish.since + max_wait
-        self._news.set()
+    async def acquire(self, slot_request: SlotRequest, max_wait: float) -> SlotDecision:
+        """`max_wait` is how long to wait for a slot that another process holds. The caller must release it."""
+        if self._counters.alone:
+            return self._decide_locally(slot_request)
+        future: asyncio.Future[SlotDecision] = asyncio.get_running_loop().create_future()
+        self._pending[future] = slot_request, slot_request.since + max_wait
+        self._sync_needed.set()
         try:
-            return await answer
+            return await future
         except asyncio.CancelledError:
-            if not answer.cancelled() and answer.result() is GRANTED and wish.at_once is not None:
-                self.add(wish.name, -1)
+            if not future.cancelled() and future.result() is GRANTED and slot_request.at_once is not None:
+                self.add(slot_request.name, -1)
             raise
         finally:
-            self._wishes.pop(answer, None)
+            self._pending.pop(future, None)
 
     def add(self, name: str, count: int) -> None:
-        """Counts slots that were taken without asking or, with a negative count, gives them back."""
-        self._tally.add(name, count)
-        self._tell()
+        """Count slots that were taken without `acquire`. A negative count releases slots."""
+        self._counters.add(name, count)
+        self._request_sync()
 
     def spend(self, key_id: str, period: Interval, tokens: int) -> None:
         self.spending.unwritten[key_id, period] += tokens
-        self._tell()
+        self._request_sync()
 
     async def run(self) -> None:
-        """Runs until `stop`, and then takes its leave."""
+        """Sync until `stop` is called, then end this process's lease."""
         while not self._stopping:
-            self._news.clear()
-            self._tally.forget_before(time.monotonic())
-            await self._meet(self._lease)
+            self._sync_needed.clear()
+            self._counters.drop_old_requests(time.monotonic())
+            await self._sync(self._lease)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._news.wait(), _POLL if self._wishes else min(1.0, self._lease / 8))
-        if not self._outage.error:
-            await self._meet(0)
+                await asyncio.wait_for(
+                    self._sync_needed.wait(), _POLL_INTERVAL if self._pending else min(1.0, self._lease / 8)
+                )
+        if not self._database_health.error:
+            await self._sync(0)
 
     def stop(self) -> None:
         self._stopping = True
-        self._news.set()
+        self._sync_needed.set()
 
-    def _tell(self) -> None:
-        if not self._tally.alone:
-            self._news.set()
+    def _request_sync(self) -> None:
+        if not self._counters.alone:
+            self._sync_needed.set()
 
-    def _grant_alone(self, wish: SlotRequest) -> SlotDecision:
+    def _decide_locally(self, slot_request: SlotRequest) -> SlotDecision:
         now = time.monotonic()
-        if (verdict := self._tally.decide(wish, self._others, now)) is GRANTED:
-            self._tally.take(wish, now)
-        return verdict
+        if (decision := self._counters.decide(slot_request, self._others, now)) is GRANTED:
+            self._counters.take(slot_request, now)
+        return decision
 
-    async def _meet(self, lease: float) -> None:
+    async def _sync(self, lease: float) -> None:
         if not (self.multi_process or self.spending.unwritten):
             return
-        answers = list(self._wishes)
-        agenda = SyncRequest(
+        futures = list(self._pending)
+        sync_request = SyncRequest(
             process=self._id,
             lease=lease,
-            tally=msgspec.convert(msgspec.to_builtins(self._tally), ProcessCounters) if self.multi_process else None,
-            wishes=[wish for wish, _ in self._wishes.values()],
+            counters=msgspec.convert(msgspec.to_builtins(self._counters), ProcessCounters)
+            if self.multi_process
+            else None,
+            slot_requests=[slot_request for slot_request, _ in self._pending.values()],
             spending=dict(self.spending.unwritten),
         )
-        with self._outage:
-            self._follow(agenda, answers, await self._database.write(sync_limits, agenda))
-        if self._outage.error:
-            self._tally.alone, self._others = True, []
-        if self._tally.alone:
-            for answer, (wish, _) in self._wishes.items():
-                if not answer.done():
-                    answer.set_result(self._grant_alone(wish))
+        with self._database_health:
+            self._apply_sync(sync_request, futures, await self._database.write(sync_limits, sync_request))
+        if self._database_health.error:
+            self._counters.alone, self._others = True, []
+        if self._counters.alone:
+            for future, (slot_request, _) in self._pending.items():
+                if not future.done():
+                    future.set_result(self._decide_locally(slot_request))
 
-    def _follow(self, agenda: SyncRequest, answers: list[asyncio.Future[SlotDecision]], minutes: SyncResult) -> None:
-        self.spending.unwritten -= Counter(agenda.spending)
-        self.spending.learn(minutes.spent)
-        if agenda.tally is None:
+    def _apply_sync(
+        self, sync_request: SyncRequest, futures: list[asyncio.Future[SlotDecision]], result: SyncResult
+    ) -> None:
+        self.spending.unwritten -= Counter(sync_request.spending)
+        self.spending.merge_stored(result.spent)
+        if sync_request.counters is None:
             return
-        if self._tally.alone and not minutes.alone:
-            self._news.set()  # The newcomer waits to hear what this process really holds.
-        self._tally.alone, self._tally.shift, self._others = minutes.alone, agenda.tally.shift, minutes.others
+        if self._counters.alone and not result.alone:
+            self._sync_needed.set()  # The new process waits for this process's current counters.
+        self._counters.alone, self._counters.clock_offset, self._others = (
+            result.alone,
+            sync_request.counters.clock_offset,
+            result.others,
+        )
         now = time.monotonic()
-        for answer, wish, verdict in zip(answers, agenda.wishes, minutes.verdicts, strict=True):
-            if answer.done():
-                self._news.set()  # Its client has left, and the others have just been told otherwise.
-            elif verdict is GRANTED:
-                self._tally.take(wish, now)
-                answer.set_result(verdict)
-            elif verdict is FULL and now < self._wishes[answer][1]:
+        for future, slot_request, decision in zip(futures, sync_request.slot_requests, result.decisions, strict=True):
+            if future.done():
+                self._sync_needed.set()  # The client has disconnected, so the counters just written are wrong.
+            elif decision is GRANTED:
+                self._counters.take(slot_request, now)
+                future.set_result(decision)
+            elif decision is FULL and now < self._pending[future][1]:
                 continue
-            elif verdict:
-                answer.set_result(verdict)
-                self._news.set()
+            elif decision:
+                future.set_result(decision)
+                self._sync_needed.set()
 
 
 class SharedSlots:
-    """A queue's side of `SharedLimits`."""
+    """Lets a concurrency queue take its slots from `SharedLimits`."""
 
-    def __init__(self, peers: SharedLimits, name: str) -> None:
+    def __init__(self, shared_limits: SharedLimits, name: str) -> None:
         self.name = name
-        self._shared_limits = peers
+        self._shared_limits = shared_limits
 
     async def take(self, slots: int, max_wait: float) -> bool:
-        wish = SlotRequest(name=self.name, since=time.monotonic(), at_once=slots)
-        # Alone, a wish is refused at once: after a reload that lowered the slots, or the end of an outage.
-        while await self._shared_limits.acquire(wish, max_wait) is not GRANTED:
-            if time.monotonic() >= wish.since + max_wait:
+        slot_request = SlotRequest(name=self.name, since=time.monotonic(), at_once=slots)
+        # A single process refuses without waiting, so try again. That happens after a reload that lowered the
+        # number of slots, or around a database outage.
+        while await self._shared_limits.acquire(slot_request, max_wait) is not GRANTED:
+            if time.monotonic() >= slot_request.since + max_wait:
                 return False
-            await asyncio.sleep(_POLL)
+            await asyncio.sleep(_POLL_INTERVAL)
         return True
 
     def add(self, count: int) -> None:

@@ -10,11 +10,11 @@ class Spending:
         self.unwritten: Counter[tuple[str, Interval]] = Counter()  # By a key's id and a period.
         self._stored: dict[str, tuple[int, int]] = {}
 
-    def of(self, key_id: str, period: Interval) -> int:
+    def tokens_spent(self, key_id: str, period: Interval) -> int:
         stored_since, stored = self._stored.get(key_id, (0, 0))
         return (stored if period[0] <= stored_since < period[1] else 0) + self.unwritten[key_id, period]
 
-    def learn(self, stored: dict[str, tuple[int, int]]) -> None:
-        """What the database said. It only ever grows there, so an answer that comes late changes nothing."""
+    def merge_stored(self, stored: dict[str, tuple[int, int]]) -> None:
+        """Take totals read from the database. They only increase there, so an outdated result changes nothing."""
         for key_id, total in stored.items():
             self._stored[key_id] = max(total, self._stored.get(key_id, total))

@@ -1,4 +1,7 @@
-"""A meeting: one transaction in which a process reads the others' tallies, settles its wishes and writes its own."""
+"""Synchronise limits in one transaction.
+
+It reads the other processes' counters, decides the pending slot requests, and writes this process's counters.
+"""
 
 import time
 from typing import TYPE_CHECKING
@@ -15,63 +18,69 @@ if TYPE_CHECKING:
 
 class SyncRequest(Struct, frozen=True, kw_only=True):
     process: str
-    lease: float  # How long the others are to believe this tally. With 0 the process takes its leave.
-    tally: ProcessCounters | None  # A copy. None where there can be no others, and only budgets are kept.
-    wishes: list[SlotRequest]
+    lease: float  # Seconds for which these counters stay valid. It is 0 when the process stops.
+    counters: ProcessCounters | None  # A copy. None if there is only one process: then only spending is stored.
+    slot_requests: list[SlotRequest]
     spending: dict[tuple[str, Interval], int]
 
 
 class SyncResult(Struct, kw_only=True):
     spent: dict[str, tuple[int, int]]
-    verdicts: list[SlotDecision | None]  # None while another process may still be granting wishes by itself.
+    decisions: list[SlotDecision | None]  # None while another process may still be granting slots without a query.
     others: list[ProcessCounters] = []
     alone: bool = True
 
 
-def sync_limits(connection: "Connection", agenda: SyncRequest) -> SyncResult:
+def sync_limits(connection: "Connection", sync_request: SyncRequest) -> SyncResult:
     from gateway.store import keys, processes
 
-    now = processes.lock(connection, agenda.lease) if agenda.tally else 0.0
-    keys.spend(connection, agenda.spending)
-    asked = {wish.name for wish in agenda.wishes if wish.name.startswith("key_")}
-    minutes = SyncResult(spent=keys.spent(connection, asked | {key_id for key_id, _ in agenda.spending}), verdicts=[])
-    if (tally := agenda.tally) is None:
-        return minutes
+    now = processes.lock(connection, sync_request.lease) if sync_request.counters else 0.0
+    keys.spend(connection, sync_request.spending)
+    key_ids = {slot_request.name for slot_request in sync_request.slot_requests if slot_request.name.startswith("key_")}
+    result = SyncResult(
+        spent=keys.spent(connection, key_ids | {key_id for key_id, _ in sync_request.spending}), decisions=[]
+    )
+    if (counters := sync_request.counters) is None:
+        return result
 
-    tally.shift = now - time.monotonic()
+    counters.clock_offset = now - time.monotonic()
     written, written_until = None, 0.0
-    for process, alive_until, text in processes.every(connection):
+    for process, alive_until, text in processes.list_all(connection):
         other = msgspec.json.decode(text, type=ProcessCounters)
-        if process == agenda.process:
+        if process == sync_request.process:
             written, written_until = other, alive_until
         elif alive_until > now:
-            minutes.others.append(other)
-            minutes.alone = False
+            result.others.append(other)
+            result.alone = False
         elif alive_until + MINUTE > now:
             # Its slots are free again, and its requests still count for their minute.
-            minutes.others.append(ProcessCounters(shift=other.shift, begun=other.begun))
+            result.others.append(
+                ProcessCounters(clock_offset=other.clock_offset, requests_by_second=other.requests_by_second)
+            )
         else:
-            processes.forget(connection, process)
+            processes.remove(connection, process)
 
-    minutes.verdicts = _settle(tally, agenda.wishes, minutes.others, now - tally.shift)
-    # One that was alone goes on saying so until it has stopped acting so, which is by its next meeting.
-    tally.alone |= minutes.alone
-    # A wait is many meetings with nothing new to say, and a write costs a flush to the disk.
-    is_fresh = agenda.lease > 0 and written_until > now + agenda.lease * 0.8
-    if not (is_fresh and written and msgspec.structs.replace(written, shift=tally.shift) == tally):
-        processes.put(connection, agenda.process, now + agenda.lease, msgspec.json.encode(tally).decode())
-    return minutes
+    result.decisions = _decide_all(counters, sync_request.slot_requests, result.others, now - counters.clock_offset)
+    # A process that was alone keeps the flag until its next sync, because until then it may grant slots by itself.
+    counters.alone |= result.alone
+    # A waiting request causes many syncs with the same counters. Skip those writes, since each costs a disk flush.
+    is_fresh = sync_request.lease > 0 and written_until > now + sync_request.lease * 0.8
+    if not (is_fresh and written and msgspec.structs.replace(written, clock_offset=counters.clock_offset) == counters):
+        processes.put(
+            connection, sync_request.process, now + sync_request.lease, msgspec.json.encode(counters).decode()
+        )
+    return result
 
 
-def _settle(
-    tally: ProcessCounters, wishes: list[SlotRequest], others: list[ProcessCounters], now: float
+def _decide_all(
+    counters: ProcessCounters, slot_requests: list[SlotRequest], others: list[ProcessCounters], now: float
 ) -> list[SlotDecision | None]:
-    unsure = any(other.alone for other in others)
-    verdicts: list[SlotDecision | None] = []
-    for wish in wishes:
-        verdicts.append(verdict := None if unsure else tally.decide(wish, others, now))
-        if verdict is GRANTED:
-            tally.take(wish, now)
-        elif verdict is None or verdict.kind == "full":
-            tally.waiting.setdefault(wish.name, []).append(wish.since)
-    return verdicts
+    must_wait = any(other.alone for other in others)
+    decisions: list[SlotDecision | None] = []
+    for slot_request in slot_requests:
+        decisions.append(decision := None if must_wait else counters.decide(slot_request, others, now))
+        if decision is GRANTED:
+            counters.take(slot_request, now)
+        elif decision is None or decision.kind == "full":
+            counters.waiting.setdefault(slot_request.name, []).append(slot_request.since)
+    return decisions

@@ -1,6 +1,6 @@
 """`TokenMeter`: the tokens that one request takes from a budget.
 
-Where the provider reported no count, the budget is charged an estimate. Nothing else sees it: it is never usage.
+Where the provider reported no count, the budget is charged an estimate. It is never reported as usage.
 """
 
 import dataclasses

@@ -1,4 +1,4 @@
-"""`UsageLog`: one row a request, gathered in bounded memory and written in batches, off the request's path."""
+"""`UsageLog`: one row per request. Rows are buffered in bounded memory and written in batches in the background."""
 
 import asyncio
 import dataclasses
@@ -22,12 +22,12 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection
 
 MAX_WAITING = 16 * 1024 * 1024  # Bytes of rows that wait for the database, roughly.
-MAX_STRANGERS = 600  # Rows a minute for requests with no known key, so that they cannot fill the disk.
-_FLUSH_EVERY = 1.0
-_PRUNE_EVERY = 3600.0
-_BATCH = 2000
-_ROW = 500  # The bytes of a row, its longer texts aside.
-_UPGRADED = 101  # A WebSocket is no request: each of its turns is.
+MAX_UNAUTHENTICATED_ROWS = 600  # Rows per minute for requests with no known key, so that they cannot fill the disk.
+_FLUSH_INTERVAL = 1.0
+_PRUNE_INTERVAL = 3600.0
+_BATCH_SIZE = 2000
+_ROW_BYTES = 500  # The size of a row without its long texts.
+_SWITCHING_PROTOCOLS = 101  # A WebSocket connection gets no row. Each of its turns gets one.
 _DAY = 24 * 3600
 
 
@@ -36,34 +36,36 @@ class UsageLog:
         self.enabled = Var.GATEWAY_USAGE_LOG.read(environment)
         self._database = database
         self._retention = Var.GATEWAY_USAGE_RETENTION_DAYS.read(environment) * _DAY
-        self._mask = (
+        self._redactor = (
             Redactor(environment) if Var.GATEWAY_USAGE_TOOL_CONTENT.read(environment) and self.enabled else None
         )
         self._content: dict[str, ToolContent] = {}
-        self._handed_on: set[str] = set()  # Requests under way whose row will be that of their job or call.
+        self._parent_ids: set[str] = set()  # Running requests whose job or shared call writes the row for them.
         self._rows: list[UsageRow] = []
-        self._weight = self._lost = 0
-        self._strangers = (0, 0)  # A minute, and their rows in it.
-        self._next_pruning = 0.0
+        self._pending_bytes = self._lost = 0
+        self._unauthenticated = (0, 0)  # The current minute, and the number of such requests in it.
+        self._next_prune_at = 0.0
         self._flushing = asyncio.Lock()
         self._stopping = asyncio.Event()
-        self._outage = DatabaseHealth("Rows of the usage log wait in memory.", "The usage log is written again.")
+        self._database_health = DatabaseHealth(
+            "Rows of the usage log wait in memory.", "The usage log is written again."
+        )
 
     def track(self, context: RequestContext) -> None:
         if self.enabled:
-            context.on_end.append(self._note)
+            context.on_end.append(self._add_row)
             # A job, or a call that retries share, has its request's id and a suffix.
             if parent := context.id.rpartition("-")[0]:
-                self._handed_on.add(parent)
+                self._parent_ids.add(parent)
 
     def track_unauthenticated(self, context: RequestContext) -> None:
         minute = int(time.monotonic() // 60)
-        self._strangers = minute, (self._strangers[1] if minute == self._strangers[0] else 0) + 1
-        if self._strangers[1] <= MAX_STRANGERS:
+        self._unauthenticated = minute, (self._unauthenticated[1] if minute == self._unauthenticated[0] else 0) + 1
+        if self._unauthenticated[1] <= MAX_UNAUTHENTICATED_ROWS:
             self.track(context)
 
     def note_results(self, turn: Turn, context: RequestContext) -> None:
-        if self._mask:
+        if self._redactor:
             self._content.setdefault(context.id, ToolContent()).note_results(turn)
 
     def observe_plan(self, plan: Plan, context: RequestContext) -> Plan:
@@ -71,73 +73,77 @@ class UsageLog:
         return dataclasses.replace(plan, stages=(*plan.stages, content.note_calls)) if content else plan
 
     async def flush(self) -> None:
-        """Writes the rows that are there now. If the database is down, they stay."""
+        """Write the buffered rows. If the database is down, they stay in memory."""
         async with self._flushing:
-            for _ in range(0, len(self._rows), _BATCH):
-                batch = self._rows[:_BATCH]
-                with self._outage:
+            for _ in range(0, len(self._rows), _BATCH_SIZE):
+                batch = self._rows[:_BATCH_SIZE]
+                with self._database_health:
                     await self._database.write(_append, batch, self._retention)
-                if self._outage.error:
+                if self._database_health.error:
                     return
                 del self._rows[: len(batch)]
-                self._weight -= sum(map(_weight, batch))
-                self._report(0)
+                self._pending_bytes -= sum(map(_row_size, batch))
+                self._log_lost_rows(0)
 
-    async def keep_writing(self) -> None:
-        """Runs until `stop`, and then writes the rest."""
+    async def run(self) -> None:
+        """Write rows until `stop` is called, then write the remaining ones."""
         while not self._stopping.is_set():
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._stopping.wait(), _FLUSH_EVERY)
-            # An idle gateway leaves its database alone, so old rows go when new ones come.
+                await asyncio.wait_for(self._stopping.wait(), _FLUSH_INTERVAL)
+            # An idle gateway does not touch its database, so expired rows are deleted only when new ones come.
             if self._rows:
                 await self.flush()
                 await self._prune()
-        if not self._outage.error:
+        if not self._database_health.error:
             await self.flush()
-        self._report(len(self._rows))
+        self._log_lost_rows(len(self._rows))
 
     def stop(self) -> None:
         self._stopping.set()
 
-    def _note(self, context: RequestContext) -> None:
+    def _add_row(self, context: RequestContext) -> None:
         content = self._content.pop(context.id, None)
-        if context.id in self._handed_on or (context.status == _UPGRADED and not context.error):
-            self._handed_on.discard(context.id)
+        if context.id in self._parent_ids or (context.status == _SWITCHING_PROTOCOLS and not context.error):
+            self._parent_ids.discard(context.id)
             return
-        if self._weight >= MAX_WAITING:
+        if self._pending_bytes >= MAX_WAITING:
             if not self._lost:
                 log.error("The usage log cannot be written and its memory is full. New rows are lost.")
             self._lost += 1
             return
-        entry = usage_row(context)
-        if content and self._mask:
-            entry.tool_content = content.as_json(self._mask)
-        self._rows.append(entry)
-        self._weight += _weight(entry)
+        row = usage_row(context)
+        if content and self._redactor:
+            row.tool_content = content.as_json(self._redactor)
+        self._rows.append(row)
+        self._pending_bytes += _row_size(row)
 
     async def _prune(self) -> None:
-        if self._database.settings.sweeps and time.monotonic() >= self._next_pruning and not self._outage.error:
-            with self._outage:
+        if (
+            self._database.settings.delete_expired
+            and time.monotonic() >= self._next_prune_at
+            and not self._database_health.error
+        ):
+            with self._database_health:
                 if not await self._database.write(_prune, self._retention):
-                    self._next_pruning = time.monotonic() + _PRUNE_EVERY
+                    self._next_prune_at = time.monotonic() + _PRUNE_INTERVAL
 
-    def _report(self, unwritten: int) -> None:
+    def _log_lost_rows(self, unwritten: int) -> None:
         if lost := self._lost + unwritten:
-            log.error("%d row(s) of the usage log were lost, because the database could not take them.", lost)
+            log.error("%d row(s) of the usage log were lost, because the database was not available.", lost)
             self._lost = 0
 
 
-def _weight(entry: UsageRow) -> int:
-    return _ROW + len(entry.message or "") + len(entry.tools or "") + len(entry.tool_content or "")
+def _row_size(row: UsageRow) -> int:
+    return _ROW_BYTES + len(row.message or "") + len(row.tools or "") + len(row.tool_content or "")
 
 
-def _append(connection: "Connection", entries: list[UsageRow], retention: float) -> None:
+def _append(connection: "Connection", rows: list[UsageRow], retention: float) -> None:
     from gateway.store import usage
 
-    usage.append(connection, entries, retention)
+    usage.append(connection, rows, retention)
 
 
 def _prune(connection: "Connection", retention: float) -> bool:
     from gateway.store import usage
 
-    return usage.prune(connection, retention, _BATCH)
+    return usage.prune(connection, retention, _BATCH_SIZE)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 # The seconds of one step of a chart, and the number of steps.
 SPANS = {"hour": (60, 60), "day": (1800, 48), "week": (4 * 3600, 42), "month": (86_400, 30)}
-_RECENT = 50
+_RECENT_ROWS = 50
 
 
 def overview(connection: "Connection", span: str, failed: bool) -> dict[str, Any]:
@@ -21,15 +21,15 @@ def overview(connection: "Connection", span: str, failed: bool) -> dict[str, Any
 
     now = time.time()
     step, steps = SPANS[span]
-    wanted = UsageFilter(since=(int(now) // step - steps + 1) * step)
-    recent = usage.latest(connection, replace(wanted, failed=failed), _RECENT)
+    row_filter = UsageFilter(since=(int(now) // step - steps + 1) * step)
+    recent = usage.latest(connection, replace(row_filter, failed=failed), _RECENT_ROWS)
     return {
-        "since": wanted.since,
+        "since": row_filter.since,
         "step": step,
         "steps": steps,
-        "series": usage.totals(connection, wanted, ["time"], step),
-        "by_key": usage.totals(connection, wanted, ["key"]),
-        "recent": [row_as_dict(replace(entry, tool_content=None)) for entry in recent],
+        "series": usage.totals(connection, row_filter, ["time"], step),
+        "by_key": usage.totals(connection, row_filter, ["key"]),
+        "recent": [row_as_dict(replace(row, tool_content=None)) for row in recent],
         "keys": [
             {"name": key.name, "state": key.state(now), "terms": asdict(key.terms), "spent": key.spent_by(now)}
             for key in keys.list_all(connection)

@@ -1,4 +1,4 @@
-"""A request's row in the usage log. Every text in it is cut to a bound."""
+"""A request's row in the usage log. Every text in it has a maximum length."""
 
 import time
 from collections.abc import Iterable
@@ -15,14 +15,14 @@ from gateway.store.access_rows import UsageRow
 _MAX_NAME = 256
 _MAX_MESSAGE = 500
 _MAX_CALLS = 64
-_MAX_TOKENS = 2**40  # A provider may say anything, and a number that fits no column would fail its whole batch.
+_MAX_TOKENS = 2**40  # A provider may report any number, and one too large for its column would fail the whole batch.
 # Anthropic and OpenAI, which report cache writes, bill them as a multiple of the input price.
 _CACHE_WRITE_FACTOR = 1.25
 _HOUR_CACHE_WRITE_FACTOR = 2.0
 
 
 def usage_row(context: RequestContext) -> UsageRow:
-    entry = UsageRow(
+    row = UsageRow(
         at=int(time.time() * 1000),
         id=context.id,
         key=context.key or (OPERATOR if context.caller else None),
@@ -32,33 +32,33 @@ def usage_row(context: RequestContext) -> UsageRow:
         total_ms=int((context.duration or 0) * 1000),
     )
     if selection := context.selection:
-        entry.alias, entry.route = _text(selection.model.alias, _MAX_NAME), selection.profile.id
-        entry.handler, entry.queued_ms = selection.handler.value, int(context.queue_seconds * 1000)
+        row.alias, row.route = _storable_text(selection.model.alias, _MAX_NAME), selection.profile.id
+        row.handler, row.queued_ms = selection.handler.value, int(context.queue_seconds * 1000)
     if usage := context.usage:
-        entry.input_tokens, entry.output_tokens = _count(usage.input), _count(usage.output)
-        entry.cached_tokens, entry.reasoning_tokens = _count(usage.cached), _count(usage.reasoning)
-        if selection and selection.model.prices and None not in (entry.input_tokens, entry.output_tokens):
-            entry.cost = _cost(usage, selection.model.prices, selection)
+        row.input_tokens, row.output_tokens = _valid_count(usage.input), _valid_count(usage.output)
+        row.cached_tokens, row.reasoning_tokens = _valid_count(usage.cached), _valid_count(usage.reasoning)
+        if selection and selection.model.prices and None not in (row.input_tokens, row.output_tokens):
+            row.cost = _cost(usage, selection.model.prices, selection)
     if error := context.error:
-        entry.error, entry.message = error.code.value, _text(error.message, _MAX_MESSAGE)
+        row.error, row.message = error.code.value, _storable_text(error.message, _MAX_MESSAGE)
     if context.first_token is not None:
-        entry.first_token_ms = int(context.first_token * 1000)
+        row.first_token_ms = int(context.first_token * 1000)
     if context.tool_calls:
-        entry.tools = _list(_text(name, _MAX_NAME) for name in context.tool_calls[:_MAX_CALLS])
+        row.tools = _json_list(_storable_text(name, _MAX_NAME) for name in context.tool_calls[:_MAX_CALLS])
     if context.rules:
-        entry.rules = _list(rule.id for rule in context.rules)
-    return entry
+        row.rules = _json_list(rule.id for rule in context.rules)
+    return row
 
 
-def row_as_dict(entry: UsageRow) -> dict[str, object]:
-    """The row as a reader gets it, with its lists as lists."""
-    row = msgspec.structs.asdict(entry)
-    return row | {name: msgspec.json.decode(row[name] or "[]") for name in ("tools", "rules", "tool_content")}
+def row_as_dict(row: UsageRow) -> dict[str, object]:
+    """The row for display, with its JSON columns decoded into lists."""
+    fields = msgspec.structs.asdict(row)
+    return fields | {name: msgspec.json.decode(fields[name] or "[]") for name in ("tools", "rules", "tool_content")}
 
 
 def _cost(usage: Usage, prices: Prices, selection: Selection) -> float:
-    cached = min(_count(usage.cached) or 0, usage.input)
-    written = min(_count(usage.cache_written) or 0, usage.input - cached)
+    cached = min(_valid_count(usage.cached) or 0, usage.input)
+    written = min(_valid_count(usage.cache_written) or 0, usage.input - cached)
     cached_price = prices.input if prices.cached_input is None else prices.cached_input
     factor = _HOUR_CACHE_WRITE_FACTOR if selection.traits.get("cache") == "1h" else _CACHE_WRITE_FACTOR
     written_price = prices.input * factor if prices.cache_write is None else prices.cache_write
@@ -66,15 +66,15 @@ def _cost(usage: Usage, prices: Prices, selection: Selection) -> float:
     return (input_cost + usage.output * prices.output) / 1e6
 
 
-def _count(tokens: int | None) -> int | None:
+def _valid_count(tokens: int | None) -> int | None:
     return tokens if tokens is not None and 0 <= tokens <= _MAX_TOKENS else None
 
 
-def _text(text: str, most: int) -> str:
-    text = text[:most]
-    # PostgreSQL takes no NUL, and neither database half of a surrogate pair.
+def _storable_text(text: str, max_length: int) -> str:
+    text = text[:max_length]
+    # PostgreSQL rejects NUL, and both databases reject half of a surrogate pair.
     return text if text.isprintable() else replace_lone_surrogates(text.replace("\0", "\ufffd"))
 
 
-def _list(names: Iterable[str]) -> str:
+def _json_list(names: Iterable[str]) -> str:
     return msgspec.json.encode(list(names)).decode()

@@ -1,4 +1,4 @@
-"""Tools' arguments and results, for an operator who has asked to keep them. They are masked and cut first."""
+"""Tool arguments and results, if the operator has asked to log them. Secrets are masked, and long texts are cut."""
 
 import re
 from itertools import takewhile
@@ -11,14 +11,14 @@ from gateway.core.turn import Text, ToolCall, ToolResult, Turn
 from gateway.core.unicode import replace_lone_surrogates
 from gateway.core.variables import SECRET_NAMES
 
-_MAX_PARTS = 16  # Of each kind, in one row.
+_MAX_PARTS = 16  # The most calls, and the most results, in one row.
 _MAX_KEPT = 2000
-_MAX_READ = 2 * _MAX_KEPT  # More is masked than kept, so that the cut cannot make a secret look harmless.
+_MAX_READ = 2 * _MAX_KEPT  # More is masked than kept, because a pattern may miss a secret that is cut in half.
 _MASK = "***"
 
 _SECRET_NAME = r"pass(?:word|wd|phrase)|secret|token|credential|(?:api|access|private)[_-]?key|authorization|cookie"
-# In each, the first group stays.
-_SHAPES = (
+# The first group of each pattern is kept, and the rest of the match is masked.
+_SECRET_PATTERNS = (
     r"()-----BEGIN [A-Z ]{0,20}PRIVATE KEY.*",
     r"\b((?:bearer|basic) )[\w.~+/=-]{8,}",
     r"(://[^\s/:@]{0,64}:)[^\s/]{1,256}(?=@)",
@@ -32,23 +32,23 @@ _SHAPES = (
 
 class Redactor:
     def __init__(self, environment: Environment) -> None:
-        named = re.compile(rf"{_SECRET_NAME}|KEY|DATABASE_URL", re.IGNORECASE)
-        names = (name for name in environment.names() if name in SECRET_NAMES or named.search(name))
+        secret_name = re.compile(rf"{_SECRET_NAME}|KEY|DATABASE_URL", re.IGNORECASE)
+        names = (name for name in environment.names() if name in SECRET_NAMES or secret_name.search(name))
         values = (environment.text(name) or "" for name in names)
-        self._known = sorted((value for value in values if len(value) >= 8), key=len, reverse=True)
-        self._shapes = [re.compile(shape, re.IGNORECASE | re.DOTALL) for shape in _SHAPES]
+        self._known_secrets = sorted((value for value in values if len(value) >= 8), key=len, reverse=True)
+        self._patterns = [re.compile(pattern, re.IGNORECASE | re.DOTALL) for pattern in _SECRET_PATTERNS]
 
     def __call__(self, text: str) -> str:
         text = text[:_MAX_READ]
-        for secret in self._known:
+        for secret in self._known_secrets:
             text = text.replace(secret, _MASK)
-        for shape in self._shapes:
-            text = shape.sub(rf"\1{_MASK}", text)
+        for pattern in self._patterns:
+            text = pattern.sub(rf"\1{_MASK}", text)
         return replace_lone_surrogates(text[:_MAX_KEPT])
 
 
 class ToolContent:
-    """The results that one request brought, and the calls that its reply made."""
+    """The new tool results in one request, and the tool calls in its reply."""
 
     def __init__(self) -> None:
         self._results: list[tuple[str, str]] = []
@@ -79,7 +79,7 @@ class ToolContent:
                     self._calls[index] = name, (arguments + fragment)[:_MAX_READ]
         return deltas
 
-    def as_json(self, mask: Redactor) -> str | None:
-        parts = [{"tool": mask(name), "result": mask(text)} for name, text in self._results]
-        parts += [{"tool": mask(name), "arguments": mask(text)} for name, text in self._calls.values()]
+    def as_json(self, redact: Redactor) -> str | None:
+        parts = [{"tool": redact(name), "result": redact(text)} for name, text in self._results]
+        parts += [{"tool": redact(name), "arguments": redact(text)} for name, text in self._calls.values()]
         return msgspec.json.encode(parts).decode() if parts else None

@@ -1,8 +1,8 @@
 """Background jobs.
 
-The store is the only truth about a job. Its process writes events there and renews a lease; readers on any replica
-take events from there alone, so all see one sequence. Whoever cancels a job, or finds its lease run out, writes its
-end, and the process stops when it next finds that.
+A job's state is in the database only. The process that runs it writes its events there and renews a lease. Readers on
+any replica read the events from there, so they all see the same sequence. The process that cancels a job, or finds that
+its lease has expired, writes the final event. The running process sees that at its next write, and stops.
 """
 
 import asyncio
@@ -25,73 +25,78 @@ from gateway.store.records import RESPONSE, StoredObject
 from gateway.store.response_store import OwnerQueries, ResponseStore
 from gateway.telemetry import finish_request
 
-LEASE = 30.0  # Seconds of silence after which a job counts as dead. It also covers replicas' clocks that differ.
+LEASE = 30.0  # Seconds without a write after which a job counts as dead. It also allows for clock skew.
 METHOD, ROUTE = "JOB", "/responses"
 
-_TICK = 1.0  # Between two writes, which is also how long a cancel from another replica takes.
-_STREAM_TICK = 0.05  # The same, for a job that was asked to stream and has something to say.
+_WRITE_INTERVAL = 1.0  # In seconds. A cancel from another replica takes this long to arrive.
+_STREAM_WRITE_INTERVAL = 0.05  # For a job with `stream: true` that has new events.
 
 
 class Jobs:
-    def __init__(self, archive: ResponseStore, heartbeat: float) -> None:
-        self._response_store = archive
+    def __init__(self, response_store: ResponseStore, heartbeat: float) -> None:
+        self._response_store = response_store
         self._heartbeat = heartbeat
         self._running: dict[str, _Job] = {}
 
     async def start(
-        self, step: PendingResponse, source: DeltaSource, writer: Writer, context: RequestContext, *, stream: bool
+        self, pending: PendingResponse, source: DeltaSource, writer: Writer, context: RequestContext, *, stream: bool
     ) -> Json:
-        """Gives the response as it begins. From then on the job answers for `context`."""
+        """Return the initial response. From then on, the job is responsible for finishing `context`."""
         first = writer.start()
         response: Json = first[0]["response"]
 
-        def enter(store: OwnerQueries) -> None:
-            step.store(store, response)
-            store.jobs.add(step.id, LEASE)
-            _add_events(store, step.id, first)
+        def register(store: OwnerQueries) -> None:
+            pending.store(store, response)
+            store.jobs.add(pending.id, LEASE)
+            _add_events(store, pending.id, first)
 
-        await self._response_store.write(context.owner, enter)
-        job = _Job(self._response_store, step, _Started(source, writer, context, stream=stream), self._heartbeat)
-        self._running[step.id] = job
-        job.task.add_done_callback(partial(self._forget, step.id, context))
+        await self._response_store.write(context.owner, register)
+        job = _Job(
+            self._response_store, pending, _StartedReply(source, writer, context, stream=stream), self._heartbeat
+        )
+        self._running[pending.id] = job
+        job.task.add_done_callback(partial(self._on_job_done, pending.id, context))
         return response
 
     async def get(self, owner: str, response_id: str) -> Json:
-        """Any stored response."""
+        """Return a stored response, whether or not it is a background one."""
 
-        def look(store: OwnerQueries) -> Json | None:
+        def read(store: OwnerQueries) -> Json | None:
             found = found_response(store, response_id)
             return None if lease_expired(found) else response_of(store, response_id, found)
 
-        return await self._response_store.read(owner, look) or await self.fail_abandoned(owner, response_id)
+        return await self._response_store.read(owner, read) or await self.fail_abandoned(owner, response_id)
 
     async def cancel(self, owner: str, response_id: str) -> Json:
         def end(store: OwnerQueries) -> Json:
             found = found_response(store, response_id, lock=True)
             if store.jobs.last_event(response_id) is None:
                 raise invalid(
-                    None, "Only a background response can be cancelled. Close the connection to stop another."
+                    None,
+                    "Only a background response can be cancelled. To stop any other response, close its connection.",
                 )
             response = response_of(store, response_id, found)
             return (
-                _end(store, response_id, found, {**response, "status": "cancelled"}) if found.lease_until else response
+                _end_job(store, response_id, found, {**response, "status": "cancelled"})
+                if found.lease_until
+                else response
             )
 
         response = await self._response_store.write(owner, end)
         self.stop(response_id)
         return response
 
-    async def fail_abandoned(self, owner: str, response_id: str, *, at_once: bool = False) -> Json:
-        """Ends a job whose process is gone."""
+    async def fail_abandoned(self, owner: str, response_id: str, *, immediately: bool = False) -> Json:
+        """Mark a job as failed if its process has died."""
 
         def end(store: OwnerQueries) -> Json:
             found = found_response(store, response_id, lock=True)
             response = response_of(store, response_id, found)
-            if lease_expired(found) or (at_once and found.lease_until):
+            if lease_expired(found) or (immediately and found.lease_until):
                 error = GatewayError(
                     ErrorCode.INTERNAL_ERROR, "The gateway stopped before this job ended. Send it again."
                 )
-                return _end(store, response_id, found, as_failed(response, error))
+                return _end_job(store, response_id, found, as_failed(response, error))
             return response
 
         return await self._response_store.write(owner, end)
@@ -106,73 +111,72 @@ class Jobs:
         return job.wrote if (job := self._running.get(response_id)) else None
 
     async def close(self) -> None:
-        left = list(self._running.items())
-        for _, job in left:
+        running = list(self._running.items())
+        for _, job in running:
             job.task.cancel()
-        await asyncio.gather(*(job.task for _, job in left), return_exceptions=True)
-        endings = (self.fail_abandoned(job.owner, response_id, at_once=True) for response_id, job in left)
+        await asyncio.gather(*(job.task for _, job in running), return_exceptions=True)
+        endings = (self.fail_abandoned(job.owner, response_id, immediately=True) for response_id, job in running)
         await asyncio.gather(*endings, return_exceptions=True)
 
-    def _forget(self, response_id: str, context: RequestContext, _: object) -> None:
+    def _on_job_done(self, response_id: str, context: RequestContext, _: object) -> None:
         self._running.pop(response_id).wrote.set()
-        finish_request(
-            context, METHOD, ROUTE, ErrorCode.CLIENT_DISCONNECTED.status
-        )  # If it was cancelled before its first step.
+        # This has an effect only if the task was cancelled before it started.
+        finish_request(context, METHOD, ROUTE, ErrorCode.CLIENT_DISCONNECTED.status)
 
 
-class _Started(Reply):
+class _StartedReply(Reply):
     def start(self) -> list[Json]:
         return []
 
 
 class _Job:
-    def __init__(self, archive: ResponseStore, step: PendingResponse, reply: Reply, heartbeat: float) -> None:
+    def __init__(self, response_store: ResponseStore, pending: PendingResponse, reply: Reply, heartbeat: float) -> None:
         self.owner = reply.context.owner
         self.wrote = asyncio.Event()
-        self._response_store = archive
-        self._step = step
+        self._response_store = response_store
+        self._pending = pending
         self._reply = reply
         self._unwritten: list[Json] = []
         self.task = asyncio.create_task(self._run(heartbeat))
 
     async def _run(self, heartbeat: float) -> None:
         with suppress(GatewayError), record_outcome(self._reply.context, METHOD, ROUTE):
-            answering = asyncio.create_task(self._answer(heartbeat))
+            generating = asyncio.create_task(self._generate(heartbeat))
             try:
-                await self._write_until_done(answering)
+                await self._write_until_done(generating)
             finally:
-                answering.cancel()
-                await asyncio.wait([answering])
+                generating.cancel()
+                await asyncio.wait([generating])
                 await self._reply.close()
 
-    async def _answer(self, heartbeat: float) -> None:
+    async def _generate(self, heartbeat: float) -> None:
         async def collect(events: list[Json]) -> None:
             self._unwritten += events
 
         await collect(await stream_with_heartbeats(self._reply, collect, heartbeat))
 
-    async def _write_until_done(self, answering: asyncio.Task[None]) -> None:
+    async def _write_until_done(self, generating: asyncio.Task[None]) -> None:
         written_at = time.monotonic()
-        while self._unwritten or not answering.done():
-            await asyncio.wait([answering], timeout=_STREAM_TICK if self._reply.stream else _TICK)
-            if not self._unwritten and time.monotonic() - written_at < _TICK:
+        while self._unwritten or not generating.done():
+            await asyncio.wait([generating], timeout=_STREAM_WRITE_INTERVAL if self._reply.stream else _WRITE_INTERVAL)
+            if not self._unwritten and time.monotonic() - written_at < _WRITE_INTERVAL:
                 continue
             batch = self._unwritten[:]
             try:
-                await self._response_store.write(self.owner, self._write, batch, answering.done())
+                await self._response_store.write(self.owner, self._write, batch, generating.done())
             except StoreError:
                 if time.monotonic() - written_at > LEASE:
                     raise
-                await asyncio.sleep(_TICK)
+                await asyncio.sleep(_WRITE_INTERVAL)
                 continue
             del self._unwritten[: len(batch)]
             written_at = time.monotonic()
             self.wrote.set()
             self.wrote = asyncio.Event()
-        answering.result()
+        generating.result()
 
     def _write(self, store: OwnerQueries, batch: list[Json], is_last: bool) -> None:
-        response_id = self._step.id
+        response_id = self._pending.id
         found = store.objects.find(RESPONSE, response_id, lock=True)
         if not (found and found.lease_until):
             raise GatewayError(ErrorCode.CLIENT_DISCONNECTED, "The job was cancelled or deleted.")
@@ -181,7 +185,7 @@ class _Job:
         _add_events(store, response_id, [event for event in batch if event["sequence_number"] > last])
         if is_last:
             store.jobs.remove(response_id)
-            self._step.finish(store, found, batch[-1]["response"])
+            self._pending.finish(store, found, batch[-1]["response"])
         else:
             store.jobs.renew(response_id, LEASE)
 
@@ -196,7 +200,7 @@ def lease_expired(found: StoredObject) -> bool:
     return found.lease_until is not None and found.lease_until < time.time()
 
 
-def _end(store: OwnerQueries, response_id: str, found: StoredObject, response: Json) -> Json:
+def _end_job(store: OwnerQueries, response_id: str, found: StoredObject, response: Json) -> Json:
     store.jobs.remove(response_id)
     store.objects.extend(response_id, found, (), body_of(response))
     _add_events(store, response_id, [terminal_event(response, (store.jobs.last_event(response_id) or 0) + 1)])

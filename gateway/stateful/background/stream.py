@@ -15,25 +15,25 @@ from gateway.stateful.storing import response_of
 from gateway.store.records import StoredObject
 from gateway.store.response_store import OwnerQueries, ResponseStore
 
-_POLL = 0.2  # For a job of another process.
-_PATIENT_POLL = 5.0  # For one of ours, which says when it writes.
+_POLL_INTERVAL = 0.2  # For a job of another process.
+_LOCAL_POLL_INTERVAL = 5.0  # For a job of this process, which also signals each write.
 _TERMINAL = ("response.completed", "response.incomplete", "response.failed")
 
 
 class JobStream:
     def __init__(
         self,
-        archive: ResponseStore,
+        response_store: ResponseStore,
         jobs: Jobs,
         response_id: str,
         response: Json,
         context: RequestContext,
         after: int | None,
     ) -> None:
-        """With no event to start `after`, it is the plain reply: the response as it stands."""
+        """If `after` is None, this is a non-streaming reply with the response's current state."""
         self.stream = after is not None
         self.finished = False
-        self._response_store = archive
+        self._response_store = response_store
         self._jobs = jobs
         self._id = response_id
         self._response = response
@@ -42,21 +42,21 @@ class JobStream:
 
     @classmethod
     async def resume(
-        cls, archive: ResponseStore, jobs: Jobs, response_id: str, context: RequestContext, after: int
+        cls, response_store: ResponseStore, jobs: Jobs, response_id: str, context: RequestContext, after: int
     ) -> "JobStream":
-        def look(store: OwnerQueries) -> Json:
+        def read(store: OwnerQueries) -> Json:
             found = found_response(store, response_id)
             if store.jobs.last_event(response_id) is None:
-                raise invalid("stream", "Only a background response can be streamed again. Leave this out.")
+                raise invalid("stream", "Only a background response can be streamed again. Remove `stream`.")
             return response_of(store, response_id, found)
 
-        return cls(archive, jobs, response_id, await archive.read(context.owner, look), context, after)
+        return cls(response_store, jobs, response_id, await response_store.read(context.owner, read), context, after)
 
     def start(self) -> list[Json]:
         return []
 
     def heartbeat(self) -> list[Json]:
-        return []  # The job's own are in its sequence.
+        return []  # The job's stored events already include heartbeats.
 
     def encode_sse(self, events: list[Json]) -> bytes:
         return ResponseWriter({}).encode_sse(events)
@@ -76,7 +76,7 @@ class JobStream:
 
     async def _read(self) -> list[Json]:
         next_write = self._jobs.next_write(self._id)
-        found, events = await self._response_store.read(self._context.owner, self._look, self._after)
+        found, events = await self._response_store.read(self._context.owner, self._read_events, self._after)
         if events:
             self._after, self.finished = events[-1]["sequence_number"], events[-1]["type"] in _TERMINAL
         elif found.lease_until is None:
@@ -85,12 +85,12 @@ class JobStream:
             await self._jobs.fail_abandoned(self._context.owner, self._id)
         elif next_write:
             with suppress(TimeoutError):
-                await asyncio.wait_for(next_write.wait(), _PATIENT_POLL)
+                await asyncio.wait_for(next_write.wait(), _LOCAL_POLL_INTERVAL)
         else:
-            await asyncio.sleep(_POLL)
+            await asyncio.sleep(_POLL_INTERVAL)
         return events
 
-    def _look(self, store: OwnerQueries, after: int) -> tuple[StoredObject, list[Json]]:
+    def _read_events(self, store: OwnerQueries, after: int) -> tuple[StoredObject, list[Json]]:
         found = found_response(store, self._id)
         events = (event for batch in store.jobs.events_after(self._id, after) for event in msgspec.json.decode(batch))
         return found, [event for event in events if event["sequence_number"] > after]

@@ -1,7 +1,7 @@
 """`Idempotency-Key`: requests with the same key and body share one call, and get the same bytes.
 
-In one process they meet in memory. A request that is stored also claims its key in the database, where other replicas
-and later starts find it. A failure is given to those who wait for it and then forgotten, so a retry can succeed.
+Within one process, the call is shared in memory. A stored request also locks its key in the database, for other
+replicas and for restarts. A failure is sent to the waiting requests, and is not kept, so a retry can succeed.
 """
 
 import asyncio
@@ -22,15 +22,15 @@ from gateway.stateful.idempotency.buffer import BufferedReply, ReplyBuffer
 from gateway.stateful.idempotency.lock import HEADER, LIFETIME, IdempotencyLock, conflict
 from gateway.store.response_store import ResponseStore
 
-MAX_KEY = 255
+MAX_KEY_LENGTH = 255
 MAX_BYTES = 64 * MEGABYTE
 
-_OVERHEAD = 1000  # What an entry weighs, its reply aside.
+_ENTRY_OVERHEAD = 1000  # The size of a cache entry without its reply, in bytes.
 
 
 @dataclass(frozen=True, slots=True)
 class IdempotentRequest:
-    """A request that has a key."""
+    """A request with an `Idempotency-Key` header."""
 
     key: str
     route: str
@@ -42,122 +42,124 @@ class IdempotentRequest:
 
 
 class IdempotentCalls:
-    def __init__(self, archive: ResponseStore, heartbeat: float) -> None:
-        self._response_store = archive
+    def __init__(self, response_store: ResponseStore, heartbeat: float) -> None:
+        self._response_store = response_store
         self._heartbeat = heartbeat
         self._in_flight: dict[bytes, _Call] = {}
-        self._done = TTLCache[bytes, _Done](MAX_BYTES, LIFETIME, getsizeof=lambda done: done.size)
+        self._finished = TTLCache[bytes, _FinishedCall](MAX_BYTES, LIFETIME, getsizeof=lambda finished: finished.size)
         self._tasks: set[asyncio.Task[None]] = set()
 
-    async def join(self, asked: IdempotentRequest, context: RequestContext) -> ReplyStream:
-        if len(asked.key) > MAX_KEY:
-            raise invalid(HEADER, f"It may have up to {MAX_KEY} characters.")
-        key = _digest(context.owner, asked.key.encode())
-        fingerprint = _digest(f"{context.api_mode} {asked.route}", asked.body)
-        self._done.expire()
-        call, done = self._in_flight.get(key), self._done.get(key)
-        if (known := call or done) and known.fingerprint != fingerprint:
+    async def join(self, request: IdempotentRequest, context: RequestContext) -> ReplyStream:
+        if len(request.key) > MAX_KEY_LENGTH:
+            raise invalid(HEADER, f"It may have up to {MAX_KEY_LENGTH} characters.")
+        key = _digest(context.owner, request.key.encode())
+        fingerprint = _digest(f"{context.api_mode} {request.route}", request.body)
+        self._finished.expire()
+        call, finished = self._in_flight.get(key), self._finished.get(key)
+        if (known := call or finished) and known.fingerprint != fingerprint:
             raise conflict()
-        if done and done.recording:
-            playback = BufferedReply(done.recording)
+        if finished and finished.buffer:
+            reply = BufferedReply(finished.buffer)
         else:
-            playback = _Waiter(call or self._start(asked, key, fingerprint, child_context(context, "call")))
+            reply = _Waiter(call or self._start(request, key, fingerprint, child_context(context, "call")))
         try:
-            await playback.begin(context)
+            await reply.begin(context)
         except BaseException:
-            await playback.close()
+            await reply.close()
             raise
-        return playback
+        return reply
 
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def _start(self, asked: IdempotentRequest, key: bytes, fingerprint: bytes, context: RequestContext) -> "_Call":
-        claim = IdempotencyLock(self._response_store, context, key, fingerprint) if asked.stored_as else None
-        call = self._in_flight[key] = _Call(asked, key, fingerprint, context, claim, self._heartbeat, self._settle)
+    def _start(self, request: IdempotentRequest, key: bytes, fingerprint: bytes, context: RequestContext) -> "_Call":
+        lock = IdempotencyLock(self._response_store, context, key, fingerprint) if request.stored_as else None
+        call = self._in_flight[key] = _Call(
+            request, key, fingerprint, context, lock, self._heartbeat, self._on_call_end
+        )
         self._tasks.add(call.task)
         call.task.add_done_callback(self._tasks.discard)
         return call
 
-    def _settle(self, call: "_Call", *, answered: bool) -> None:
+    def _on_call_end(self, call: "_Call", *, succeeded: bool) -> None:
         if self._in_flight.get(call.key) is not call:
             return
         del self._in_flight[call.key]
-        if answered and call.key not in self._done:
-            # A stored reply is played from the store, so that it goes when its response is deleted.
-            recording = None if call.asked.stored_as else call.recording
-            size = _OVERHEAD + sum(map(len, recording.pieces if recording else ()))
-            if size <= self._done.maxsize:  # The cache raises on a larger value.
-                self._done[call.key] = _Done(call.fingerprint, recording, size)
+        if succeeded and call.key not in self._finished:
+            # A stored reply is replayed from the database, so that deleting its response also deletes the reply.
+            buffer = None if call.request.stored_as else call.buffer
+            size = _ENTRY_OVERHEAD + sum(map(len, buffer.chunks if buffer else ()))
+            if size <= self._finished.maxsize:  # The cache raises on a larger value.
+                self._finished[call.key] = _FinishedCall(call.fingerprint, buffer, size)
 
 
 @dataclass(frozen=True, slots=True)
-class _Done:
+class _FinishedCall:
     fingerprint: bytes
-    recording: ReplyBuffer | None
+    buffer: ReplyBuffer | None
     size: int
 
 
 class _Call:
     def __init__(
         self,
-        asked: IdempotentRequest,
+        request: IdempotentRequest,
         key: bytes,
         fingerprint: bytes,
         context: RequestContext,
-        claim: IdempotencyLock | None,
+        lock: IdempotencyLock | None,
         heartbeat: float,
-        settle: Callable[..., None],
+        on_end: Callable[..., None],
     ) -> None:
-        self.asked = asked
+        self.request = request
         self.key = key
         self.fingerprint = fingerprint
-        self.recording = ReplyBuffer(stream=asked.stream)
+        self.buffer = ReplyBuffer(stream=request.stream)
         self.waiters = 0
         self._context = context
-        self._claim = claim
+        self._lock = lock
         self._heartbeat = heartbeat
-        self._settle = settle
+        self._on_call_end = on_end
         self._reply: ReplyStream | None = None
         self.task = asyncio.create_task(self._run())
 
     def leave(self) -> None:
         self.waiters -= 1
-        # A job outlives its connection, and so must the memory of which key started it.
-        # And a reply that is whole is being stored, so a retry must find it and not pay for another.
-        whole = self._reply is not None and self._reply.finished
-        if not (self.waiters or whole or self.recording.ended or self.asked.background):
-            self._settle(self, answered=False)
+        # A background job continues after a disconnect, so its key must be kept too.
+        # A complete reply is being stored, so a retry must find it and not pay for a second call.
+        is_complete = self._reply is not None and self._reply.finished
+        if not (self.waiters or is_complete or self.buffer.ended or self.request.background):
+            self._on_call_end(self, succeeded=False)
             self.task.cancel()
 
     async def _run(self) -> None:
         error: GatewayError | None = client_disconnected()
         try:
-            with record_outcome(self._context, "CALL", self.asked.route):
+            with record_outcome(self._context, "CALL", self.request.route):
                 try:
-                    last = await self._last_piece()
+                    last = await self._send_all_but_last_chunk()
                 finally:
-                    if self._claim:
-                        await self._claim.close()
-                self.recording.add(last)
+                    if self._lock:
+                        await self._lock.close()
+                self.buffer.add(last)
             error = self._context.error
         except GatewayError as refusal:
             error = refusal
         finally:
-            self._settle(self, answered=error is None)
-            self.recording.end(error)
+            self._on_call_end(self, succeeded=error is None)
+            self.buffer.end(error)
 
-    async def _last_piece(self) -> bytes:
-        recording, context = self.recording, self._context
-        if self._claim and (earlier := await self._claim.take(recording)):
+    async def _send_all_but_last_chunk(self) -> bytes:
+        buffer, context = self.buffer, self._context
+        if self._lock and (earlier := await self._lock.acquire(buffer)):
             return earlier
-        reply = self._reply = await self.asked.run(context)
-        recording.rules = context.rules
+        reply = self._reply = await self.request.run(context)
+        buffer.rules = context.rules
 
         async def write(events: list[Json]) -> None:
-            recording.add(reply.encode_sse(events))
+            buffer.add(reply.encode_sse(events))
 
         try:
             if reply.stream:
@@ -166,14 +168,14 @@ class _Call:
                 last = msgspec.json.encode(await reply.collect())
         finally:
             await reply.close()
-        if self._claim and self.asked.stored_as and not context.error:
-            await self._claim.keep(self.asked.stored_as, b"".join([*recording.pieces, last]))
+        if self._lock and self.request.stored_as and not context.error:
+            await self._lock.save_reply(self.request.stored_as, b"".join([*buffer.chunks, last]))
         return last
 
 
 class _Waiter(BufferedReply):
     def __init__(self, call: _Call) -> None:
-        super().__init__(call.recording)
+        super().__init__(call.buffer)
         self._call = call
         call.waiters += 1
 

@@ -1,4 +1,4 @@
-"""An `Idempotency-Key` in the database, where other replicas and later starts find it."""
+"""An `Idempotency-Key` in the database, where other replicas and restarted processes find it."""
 
 import asyncio
 from collections.abc import Callable
@@ -16,20 +16,20 @@ from gateway.store.response_store import OwnerQueries, ResponseStore
 HEADER = "Idempotency-Key"
 LIFETIME = 24 * 3600
 
-_POLL = 0.1
+_POLL_INTERVAL = 0.1
 
 
 class IdempotencyLock:
-    def __init__(self, archive: ResponseStore, context: RequestContext, key: bytes, fingerprint: bytes) -> None:
-        self._response_store = archive
+    def __init__(self, response_store: ResponseStore, context: RequestContext, key: bytes, fingerprint: bytes) -> None:
+        self._response_store = response_store
         self._context = context
         self._key = key
         self._fingerprint = fingerprint
         self._renewing: asyncio.Task[None] | None = None
-        self._may_be_ours = True
+        self._may_hold_key = True
 
-    async def take(self, recording: ReplyBuffer) -> bytes | None:
-        """Waits until the key is ours, or until there is a reply to give."""
+    async def acquire(self, buffer: ReplyBuffer) -> bytes | None:
+        """Wait until this request holds the key and return None, or return the reply that another request saved."""
         while True:
             claim = await self._response_store.write(
                 self._context.owner,
@@ -39,41 +39,41 @@ class IdempotencyLock:
                 self._renewing = asyncio.create_task(self._renew())
                 return None
             if claim and (claim.reply or claim.fingerprint != self._fingerprint):
-                self._may_be_ours = False
+                self._may_hold_key = False
                 if claim.fingerprint != self._fingerprint:
                     raise conflict()
-                recording.rules = tuple(RULES[name] for name in (claim.rules or "").split() if name in RULES)
+                buffer.rules = tuple(RULES[name] for name in (claim.rules or "").split() if name in RULES)
                 return claim.reply
-            await asyncio.sleep(_POLL)
+            await asyncio.sleep(_POLL_INTERVAL)
 
-    async def keep(self, response_id: str, reply: bytes) -> None:
+    async def save_reply(self, response_id: str, reply: bytes) -> None:
         rules = " ".join(rule.id for rule in self._context.rules)
-        # No longer than its response.
+        # The reply is not kept longer than its response.
         lifetime = min(LIFETIME, self._response_store.database.settings.retention or LIFETIME)
 
         def write(store: OwnerQueries) -> None:
             if store.objects.find(RESPONSE, response_id, lock=True):
-                store.replays.keep(self._key, self._context.id, response_id, rules, reply, lifetime)
+                store.replays.save_reply(self._key, self._context.id, response_id, rules, reply, lifetime)
 
-        # The response itself is stored by now, so the client is better off with it than with an error.
+        # The response is already stored, so send it to the client even if this write fails.
         with suppress(StoreError):
             await self._response_store.write(self._context.owner, write)
-            self._may_be_ours = False
+            self._may_hold_key = False
 
     async def close(self) -> None:
         if self._renewing:
             self._renewing.cancel()
-            self._renewing = None  # The cancel's traceback leads back here, which would be a cycle.
-        if self._may_be_ours:
-            await self._try(lambda store: store.replays.release(self._key, self._context.id))
+            self._renewing = None  # The cancelled task's traceback refers to `self`: avoid a reference cycle.
+        if self._may_hold_key:
+            await self._write_ignoring_errors(lambda store: store.replays.release(self._key, self._context.id))
 
     async def _renew(self) -> None:
         while True:
             await asyncio.sleep(LEASE / 3)
-            await self._try(lambda store: store.replays.renew(self._key, self._context.id, LEASE))
+            await self._write_ignoring_errors(lambda store: store.replays.renew(self._key, self._context.id, LEASE))
 
-    async def _try(self, work: Callable[[OwnerQueries], None]) -> None:
-        with suppress(StoreError):  # The claim then lapses.
+    async def _write_ignoring_errors(self, work: Callable[[OwnerQueries], None]) -> None:
+        with suppress(StoreError):  # The claim then expires by itself.
             await self._response_store.write(self._context.owner, work)
 
 

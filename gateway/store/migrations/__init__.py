@@ -1,6 +1,6 @@
-"""The schema, as the steps that built it. Each module here is one step, and they run in the order of their names.
+"""Database migrations. Each module here is one migration, and they run in the order of their names.
 
-To add tables, add a module such as `m002_keys.py`; nothing else needs to know of it:
+To add tables, add a module such as `m005_example.py`. It needs no registration:
 
     metadata = MetaData()
     keys = Table("keys", metadata, Column("id", Text, primary_key=True), ...)
@@ -8,9 +8,9 @@ To add tables, add a module such as `m002_keys.py`; nothing else needs to know o
     def upgrade(connection: Connection) -> None:
         metadata.create_all(connection)
 
-Queries import their tables from that module. Once released, a step is never edited or renamed: to change a table, add a
-step that alters it. No step may rewrite the content of a stored response. The steps that a database lacks run in one
-transaction and under a lock, so two replicas may start together.
+Queries import their tables from that module. Never change or rename a released migration: to change a table, add a
+new one. No migration may rewrite the content of a stored response. The pending migrations run in one transaction and
+under a lock, so two replicas may start together.
 """
 
 import importlib
@@ -27,7 +27,7 @@ def pending(connection: Connection) -> list[str]:
     known = {module.name for module in pkgutil.iter_modules(__path__)}
     applied = set(connection.scalars(select(_applied.c.name))) if inspect(connection).has_table(_applied.name) else ()
     if not known.issuperset(applied):
-        cause = "a newer version of the gateway has changed it. Upgrade this one; the data is untouched."
+        cause = "a newer version of the gateway has changed it. Upgrade this gateway. The data is untouched."
         raise StoreError(cause, permanent=True)
     return sorted(known.difference(applied))
 

@@ -21,9 +21,9 @@ objects = Table(
     Column("id", Text, primary_key=True),
     Column("owner", Text, nullable=False),
     Column("parent_id", Text, ForeignKey("objects.id"), index=True),
-    Column("parent_size", Integer),  # The parent's size when it was read, since a conversation grows on.
+    Column("parent_size", Integer),  # The parent's size when it was read, since a conversation grows later.
     Column("size", Integer, nullable=False),  # The position of its next item.
-    Column("body", LargeBinary),  # Without its items. Null once deleted, while a descendant still needs those.
+    Column("body", LargeBinary),  # Without its items. Null once deleted, while a descendant needs the items.
     Column("touched_at", Double, nullable=False, index=True),
 )
 
@@ -57,7 +57,7 @@ replays = Table(
     Column("expires_at", Double, nullable=False, index=True),
     _part_of_an_object("object_id", primary_key=False),
     Column("rules", Text),
-    Column("reply", LargeBinary),  # As it was sent. Null while the claimant is at work.
+    Column("reply", LargeBinary),  # As it was sent. Null while the request is running.
 )
 
 

@@ -1,4 +1,4 @@
-"""Keys, the usage log, and what each process of a gateway holds."""
+"""Keys, the usage log, and the counters of each process."""
 
 from sqlalchemy import BigInteger, Column, Connection, Double, Index, Integer, MetaData, Table, Text, text
 

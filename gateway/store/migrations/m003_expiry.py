@@ -1,7 +1,7 @@
 """Each object and usage row gets its own expiry, so that a process with other settings cannot shorten it.
 
 The column is null in older rows, and no row is rewritten here. Any command may run a migration, and it may not have the
-settings of the gateway that wrote those rows. A gateway that sweeps fills the column in later.
+settings of the gateway that wrote those rows. A gateway's cleanup task fills the column in later.
 """
 
 from sqlalchemy import BigInteger, Column, Connection, Double, Index, MetaData

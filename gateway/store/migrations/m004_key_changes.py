@@ -1,4 +1,4 @@
-"""Keys whose terms and secret can change."""
+"""Columns for updating a key's limits and rotating its secret."""
 
 from sqlalchemy import BigInteger, Column, Connection, Integer, MetaData, Text, text
 from sqlalchemy.schema import CreateColumn
