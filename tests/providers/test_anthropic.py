@@ -61,6 +61,7 @@ def test_each_model_takes_every_mix_of_effort_sampling_and_forcing(lab, model):
         assert (sim.requests[-1].body.get("thinking"), sim.requests[-1].seen.max_tokens) == (thinking, limit)
     for effort, choice, cap in itertools.product((None, "none", "minimal", "xhigh"), ("auto", "required"), (500, 2000)):
         fields = {"reasoning": {"effort": effort}, "tool_choice": choice, "max_output_tokens": cap}
+        sim.script(Reply(calls=[Call("weather", {"city": "Omsk"})]))
         assert gateway.ask(tools=[WEATHER], temperature=0.5, top_p=0.9, **fields).response, sim.refusals
 
 

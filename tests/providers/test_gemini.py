@@ -38,6 +38,7 @@ def test_each_model_gets_the_thinking_and_the_tools_that_it_takes(lab, model):
     history = [call("eval:1"), output("eval:1", [image()]), said("assistant", "Done.")]
     fields = {"tools": [WEATHER, SEARCH], "text": {"format": {"type": "json_object"}}}
     for effort in ("none", "minimal", "medium", "max"):
+        sim.script(Reply("{}"))
         assert gateway.ask(history, reasoning={"effort": effort}, **fields).response, sim.refusals
     sent = [request.body["generationConfig"].get("thinkingConfig", {}) for request in sim.requests]
     assert [each.get("thinkingLevel", each.get("thinkingBudget")) for each in sent] == MODELS[model]
