@@ -1,4 +1,4 @@
-"""A provider's reply, put through its reader with no server, and folded for a test to look at."""
+"""Runs a provider's reply through its reader, without a server, and collects the deltas for assertions."""
 
 import json
 import random
@@ -80,7 +80,7 @@ class Folded:
 
 
 def fold(reader, body, content_type=SSE, seed=0):
-    """Seed 0 gives the body whole, 1 byte by byte, and any other in pieces of chance sizes."""
+    """Seed 0 gives the body whole, 1 byte by byte, and any other in chunks of random sizes."""
     chance, deltas, at = random.Random(seed), [], 0
     reader.begin(content_type)
     while at < len(body):
@@ -112,6 +112,6 @@ def frames_of(response):
     return whole if isinstance(whole, list) else [whole]
 
 
-def explained(kind, name):
+def recorded_error(kind, name):
     [response] = responses(kind, name)
     return provider_for(ProviderKind(kind)).map_error(ErrorResponse(response["status"], response["body"].encode()))

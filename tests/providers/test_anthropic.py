@@ -1,4 +1,4 @@
-"""What is particular to the Anthropic route, against its simulator."""
+"""Behaviour specific to Anthropic, tested against its simulator."""
 
 import itertools
 import json
@@ -15,7 +15,7 @@ from tests.harness.samples import ANSWER_SCHEMA, CLOCK, WEATHER, call, data_url,
 from tests.harness.snapshots import steady
 from tests.simulators import Call, Code, Reply, Search, Source
 
-HAIKU, BINDING = "claude-haiku-4-5", "claude-opus-5-5"
+HAIKU, SIGNS_PREFIX = "claude-haiku-4-5", "claude-opus-5-5"
 ADAPTIVE = {"type": "adaptive", "display": "summarized"}
 SEARCH = {"type": "web_search"}
 CALLS = Reply("Looking.", reasoning="Надо узнать.", calls=[Call("weather", {"city": "Omsk"}), Call("clock")])
@@ -51,7 +51,7 @@ def chat(gateway, messages=None, **fields):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_each_model_takes_every_mix_of_effort_sampling_and_forcing(lab, model):
+def test_each_model_accepts_every_combination_of_effort_sampling_and_tool_choice(lab, model):
     sim, gateway = lab.site("anthropic", model=model)
     window, limit, off, on = MODELS[model]
     route = gateway.pipeline.routes.all[0]
@@ -74,8 +74,8 @@ def test_a_profile_overrides_a_trait(lab):
 
 
 @pytest.mark.clause("A11")
-def test_bound_thinking_outlives_a_change_of_tool_choice(lab):
-    sim, gateway = lab.site("anthropic", model=BINDING)
+def test_signed_thinking_stays_valid_when_tool_choice_changes(lab):
+    sim, gateway = lab.site("anthropic", model=SIGNS_PREFIX)
     history = [user("Hi")]
     for choice, reply in (
         ("required", CALLS),
@@ -94,8 +94,8 @@ def test_bound_thinking_outlives_a_change_of_tool_choice(lab):
 
 @pytest.mark.clause("A11")
 @pytest.mark.pitfall(8, 34)
-@pytest.mark.parametrize("model", [HAIKU, BINDING])
-def test_later_turns_read_the_cache_and_bring_their_thinking_back(lab, model):
+@pytest.mark.parametrize("model", [HAIKU, SIGNS_PREFIX])
+def test_later_turns_hit_the_cache_and_resend_thinking(lab, model):
     sim, gateway = lab.site("anthropic", model=model, redacts=True)
     fields = {"instructions": "Be brief. " * 600, "tools": [WEATHER, CLOCK], "reasoning": {"effort": "low"}}
     history, cached = [user("Weather?")], []
@@ -104,7 +104,7 @@ def test_later_turns_read_the_cache_and_bring_their_thinking_back(lab, model):
         answer = gateway.stream(history, **fields)
         assert (answer.status, answer.rules) == ("completed", set())
         cached.append(answer.response["usage"]["input_tokens_details"]["cached_tokens"])
-        # The state must do without the summary.
+        # The state must work without the summary.
         history += [{**item, "summary": []} if "summary" in item else item for item in answer.done]
         history += outputs_for(answer.done) or [user("Thanks")]
     assert cached[0] == 0 < cached[1] <= cached[3]
@@ -115,8 +115,8 @@ def test_later_turns_read_the_cache_and_bring_their_thinking_back(lab, model):
 
 
 @pytest.mark.clause("R8")
-def test_thinking_bound_to_another_prefix_is_dropped_once(lab):
-    sim, gateway = lab.site("anthropic", model=BINDING)
+def test_thinking_signed_for_another_prefix_is_dropped_after_one_rejection(lab):
+    sim, gateway = lab.site("anthropic", model=SIGNS_PREFIX)
     sim.script(CALLS)
     first = gateway.ask([user("Hi")], tools=[WEATHER, CLOCK])
     history = [user("Hi"), *first.output, *outputs_for(first.output)]
@@ -127,7 +127,7 @@ def test_thinking_bound_to_another_prefix_is_dropped_once(lab):
 
 
 @pytest.mark.pitfall(8)
-def test_a_chat_client_brings_thinking_back_in_its_call_ids(lab):
+def test_a_chat_client_returns_thinking_in_its_call_ids(lab):
     sim, gateway = lab.site("anthropic", model=HAIKU, redacts=True)
     tools = [{"type": "function", "function": {"name": name}} for name in ("weather", "clock")]
     fields = {"tools": tools, "thinking": {"type": "enabled", "budget_tokens": 2000}}
@@ -154,7 +154,7 @@ def test_a_chat_client_brings_thinking_back_in_its_call_ids(lab):
     ],
     ids=range(6),
 )
-def test_state_that_we_never_packed_is_dropped(lab, payload):
+def test_invalid_state_is_dropped(lab, payload):
     sim, gateway = lab.site("anthropic", model=HAIKU)
     thought, message = gateway.ask(reasoning={"effort": "low"}).output
     thought["encrypted_content"] = encode_state(
@@ -164,7 +164,7 @@ def test_state_that_we_never_packed_is_dropped(lab, payload):
     assert types_in(sim.requests[-1].body["messages"][1]) == ["text"]
 
 
-def test_hosted_steps_are_shown_cited_and_replayed(lab):
+def test_hosted_tool_runs_are_reported_cited_and_resent(lab):
     sim, gateway = lab.site("anthropic")
     tools = [SEARCH, {"type": "code_interpreter", "container": {"type": "auto"}}, {**WEATHER, "name": "web_search"}]
     sim.script(Reply("Ёж 🦔 спит зимой.", search=Search("ёж", [Source(cites="спит")]), code=Code()))
@@ -181,7 +181,7 @@ def test_hosted_steps_are_shown_cited_and_replayed(lab):
     assert not sim.refusals
 
 
-def test_a_paused_turn_goes_on_as_one_reply_with_its_usage_summed(lab):
+def test_a_paused_turn_continues_as_one_reply_with_summed_usage(lab):
     sim, gateway = lab.site("anthropic")
     sim.script(
         Reply("Ищу. ", search=Search(sources=[Source(cites=False)]), finish="pause", usage=(10, 5, 2)),
@@ -199,7 +199,7 @@ def test_a_paused_turn_goes_on_as_one_reply_with_its_usage_summed(lab):
 
 
 @pytest.mark.parametrize(("spent", "requests"), [(1, MAX_CONTINUATIONS + 1), (50, 2)])
-def test_pauses_end_at_a_count_or_at_the_output_limit(lab, spent, requests):
+def test_resuming_stops_at_the_continuation_limit_or_the_output_limit(lab, spent, requests):
     sim, gateway = lab.site("anthropic")
     sim.brain = lambda _: Reply(search=Search(), finish="pause", usage=(1, spent))
     assert gateway.ask(tools=[SEARCH], max_output_tokens=100).status == "incomplete"
@@ -223,7 +223,7 @@ def test_strict_is_passed_on_for_as_many_tools_as_fit(lab):
         {"$ref": "#/$defs/a", "$defs": {"a": {"type": "array", "items": {"$ref": "#/$defs/a"}}}},
     ],
 )
-def test_a_format_that_cannot_be_enforced_is_asked_for_and_comes_without_a_fence(lab, open_ended):
+def test_an_unenforceable_format_is_prompted_and_its_code_fence_is_removed(lab, open_ended):
     sim, gateway = lab.site("anthropic")
     sim.script(Reply(["``", '`json\n{"any"', ": 1}\n`", "``"]))
     answer = gateway.stream(text=as_json(open_ended))
@@ -241,7 +241,7 @@ SCHEMAS = st.recursive(
 
 @pytest.mark.pitfall(17)
 @given(st.dictionaries(st.sampled_from(KEYWORDS), SCHEMAS))
-def test_any_schema_gets_a_root_that_anthropic_takes(given_schema):
+def test_any_schema_gets_a_root_that_anthropic_accepts(given_schema):
     text = json.dumps(given_schema).encode()
     for lowered in (schema.for_tool(text), schema.for_tool_in_standard_keywords(text)):
         root = json.loads(bytes(lowered.schema))
@@ -252,7 +252,7 @@ def test_any_schema_gets_a_root_that_anthropic_takes(given_schema):
     assert held is None or "a b" not in json.loads(bytes(held.schema))
 
 
-def test_stop_sequences_go_up_and_a_blank_one_is_still_obeyed(lab):
+def test_stop_sequences_are_sent_and_the_gateway_applies_a_blank_one(lab):
     sim, gateway = lab.site("anthropic")
     sim.script("one\ntwo")
     assert chat(gateway, stop=["END", "\n"]).json()["choices"][0]["message"]["content"] == "one"

@@ -1,4 +1,4 @@
-"""Anthropic's replies, recorded and made up, through its reader."""
+"""The Anthropic reader, tested with recorded and synthetic replies."""
 
 import json
 from itertools import pairwise
@@ -11,7 +11,7 @@ from gateway.core import delta as d
 from gateway.providers.anthropic.state import unpack_state
 from gateway.providers.normalize.prompt_fallbacks import CodeFenceStripper
 from tests.harness.samples import shared_files
-from tests.providers.native_replies import events, explained, fold, frames_of, reader_for, replayed, responses
+from tests.providers.native_replies import events, fold, frames_of, reader_for, recorded_error, replayed, responses
 
 PELICAN = ("pelican_name_generator", {})
 BERLIN = ("weather", {"latitude": "52.5200", "longitude": "13.4050"})
@@ -53,7 +53,7 @@ def result(id, name, content):
 @pytest.mark.pitfall(23, 24)
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("file", shared_files("recordings/anthropic/[!e]*.json"))
-def test_a_recording_gives_its_text_calls_and_usage_however_it_is_cut(file, seed):
+def test_a_recording_gives_the_same_text_calls_and_usage_for_any_chunking(file, seed):
     for response, (calls, usage) in zip(responses("anthropic", file.stem), RECORDED[file.stem], strict=True):
         reply = replayed("anthropic", response, seed)
         assert reply.text == "".join(deltas_in(response, "text"))
@@ -87,7 +87,7 @@ def test_a_recorded_citation_spans_its_block():
     assert {url for _, url in reply.cited} <= set(step.sources)
 
 
-def test_a_recorded_run_of_code_is_a_step_and_no_call():
+def test_recorded_code_execution_is_a_hosted_run_and_not_a_function_call():
     reply = replayed("anthropic", responses("anthropic", "code_execution")[0])
     assert reply.of(d.HostedToolStart) == [d.HostedToolStart("code_interpreter")]
     assert reply.of(d.HostedToolEnd) == [
@@ -97,8 +97,8 @@ def test_a_recorded_run_of_code_is_a_step_and_no_call():
 
 @pytest.mark.pitfall(27)
 def test_recorded_errors_are_recognised():
-    assert explained("anthropic", "error_context_overflow").code == "context_length_exceeded"
-    assert "reasoning_levels" in explained("anthropic", "error_unsupported_effort").message
+    assert recorded_error("anthropic", "error_context_overflow").code == "context_length_exceeded"
+    assert "reasoning_levels" in recorded_error("anthropic", "error_unsupported_effort").message
 
 
 @pytest.mark.pitfall(29)
@@ -114,11 +114,11 @@ def test_recorded_errors_are_recognised():
         (None, "provider_protocol_error"),
     ],
 )
-def test_each_stop_reason_has_its_ending(reason, end):
+def test_each_stop_reason_maps_to_a_finish_reason_or_error(reason, end):
     assert whole(stop_reason=reason).end == end
 
 
-def test_a_plain_body_is_read_like_a_stream():
+def test_a_non_streaming_body_is_read_like_a_stream():
     reply = whole(
         {"type": "thinking", "thinking": "Hm.", "signature": "c2ln"},
         {"type": "text", "text": "Ёж 🦔 "},
@@ -131,7 +131,7 @@ def test_a_plain_body_is_read_like_a_stream():
     assert (reply.calls, reply.usage) == ([("weather", {"city": "Omsk"})], d.Usage(12, 3, None, 7))
 
 
-def test_steps_that_ran_side_by_side_end_in_the_order_that_they_began():
+def test_parallel_hosted_runs_end_in_the_order_they_started():
     blocks = [
         use("a", "web_fetch", url="https://a.example"),
         use("b", "web_search", query="q"),
@@ -146,12 +146,12 @@ def test_steps_that_ran_side_by_side_end_in_the_order_that_they_began():
     assert reply.kept == [{"steps": blocks, "opens": True}]
 
 
-def test_a_step_without_its_result_fails_and_is_not_kept():
+def test_a_hosted_run_without_a_result_fails_and_is_not_saved():
     reply = whole(use("a", "web_search", query="q"), stop_reason="max_tokens")
     assert (reply.of(d.HostedToolEnd), reply.kept) == ([d.HostedToolEnd(ok=False, queries=("q",))], [])
 
 
-def test_a_step_that_a_pause_divides_ends_in_the_sequel():
+def test_a_hosted_run_split_by_a_pause_ends_in_the_continuation():
     reader = reader_for("anthropic", {"max_tokens": 100})
     call, found = use("a", "web_search", query="q"), result("a", "web_search", [{"url": "https://a.example"}])
     first = {"content": [call], "stop_reason": "pause_turn"}
@@ -169,7 +169,7 @@ def test_a_step_that_a_pause_divides_ends_in_the_sequel():
         {"type": "content_block_start", "index": 0, "content_block": {"type": "tool_use", "id": "a", "name": "f"}},
     ],
 )
-def test_a_block_that_never_began_or_never_ended_breaks_the_reply(frame):
+def test_a_block_without_a_start_or_stop_event_fails_the_reply(frame):
     ending = {"type": "message_delta", "delta": {"stop_reason": "tool_use"}}
     assert fold(reader_for("anthropic"), events(frame, ending)).end == "provider_protocol_error"
 
@@ -183,7 +183,7 @@ def test_an_error_in_mid_stream_keeps_its_cause():
 
 
 @given(st.sampled_from(["{}", "```json\n{}\n```", "\n```\r\n{}\r\n```\n"]), st.sets(st.integers(0, 40)))
-def test_a_fence_comes_off_wherever_the_text_is_cut(frame, cuts):
+def test_a_code_fence_is_removed_for_any_chunking(frame, cuts):
     answer = '{"a": "``` x"\n}'
     text, fence_stripper = frame.replace("{}", answer), CodeFenceStripper([])
     edges = [0, *sorted(cuts), None]

@@ -1,4 +1,4 @@
-"""What is particular to the Gemini route, against its simulator."""
+"""Behaviour specific to Gemini, tested against its simulator."""
 
 import base64
 import json
@@ -33,7 +33,7 @@ def signatures_in(sim, turn):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_each_model_gets_the_thinking_and_the_tools_that_it_takes(lab, model):
+def test_each_model_gets_the_thinking_config_and_tools_that_it_accepts(lab, model):
     sim, gateway = lab.site("gemini", model=model)
     history = [call("eval:1"), output("eval:1", [image()]), said("assistant", "Done.")]
     fields = {"tools": [WEATHER, SEARCH], "text": {"format": {"type": "json_object"}}}
@@ -47,7 +47,7 @@ def test_each_model_gets_the_thinking_and_the_tools_that_it_takes(lab, model):
 
 @pytest.mark.clause("A11")
 @pytest.mark.pitfall(8)
-def test_signatures_go_back_on_the_parts_that_they_came_with(lab):
+def test_signatures_are_resent_on_their_original_parts(lab):
     sim, gateway = lab.site("gemini")
     history = [user("Weather?")]
     for reply in (CALLS, Reply("Snow.", reasoning="So."), "Bye."):
@@ -60,7 +60,7 @@ def test_signatures_go_back_on_the_parts_that_they_came_with(lab):
 
 
 @pytest.mark.pitfall(8)
-def test_a_chat_client_brings_the_signature_back_in_its_call_ids(lab):
+def test_a_chat_client_returns_the_signature_in_its_call_ids(lab):
     sim, gateway = lab.site("gemini")
     tools = [{"type": "function", "function": {"name": name}} for name in ("weather", "clock")]
     fields = {**gateway.defaults, "tools": tools, "seed": 2**32 + 7, "stop": "END"}
@@ -75,7 +75,7 @@ def test_a_chat_client_brings_the_signature_back_in_its_call_ids(lab):
 
 
 @pytest.mark.clause("R8")
-def test_a_refused_signature_gives_way_to_the_stand_in(lab):
+def test_a_rejected_signature_is_replaced_with_the_placeholder(lab):
     sim, gateway = lab.site("gemini")
     sim.script(CALLS)
     first = gateway.ask(tools=TOOLS)
@@ -89,7 +89,7 @@ def test_a_refused_signature_gives_way_to_the_stand_in(lab):
 @pytest.mark.parametrize(
     "payload", [b"\xff", b"{}", b'{"signature":"a b"}', b'{"signature":"c2ln","call":-1}', b'{"steps":[{"text":"x"}]}']
 )
-def test_state_that_we_never_packed_is_dropped(lab, payload):
+def test_invalid_state_is_dropped(lab, payload):
     sim, gateway = lab.site("gemini")
     sim.script(Reply(calls=[Call("clock")]))
     thought, called = gateway.ask(tools=TOOLS).output
@@ -107,7 +107,7 @@ def test_state_that_we_never_packed_is_dropped(lab, payload):
         (None, TOOLS, ["toolCall", "toolResponse", "executableCode", "codeExecutionResult", "text", "functionCall"]),
     ],
 )
-def test_hosted_steps_are_shown_cited_and_replayed(lab, model, functions, replayed):
+def test_hosted_tool_runs_are_reported_cited_and_resent(lab, model, functions, replayed):
     sim, gateway = lab.site("gemini", model=model)
     tools = [SEARCH, {"type": "code_interpreter", "container": {"type": "auto"}}, *functions]
     calls = [Call("clock")] if functions else []
@@ -122,7 +122,7 @@ def test_hosted_steps_are_shown_cited_and_replayed(lab, model, functions, replay
     assert [next(iter(part)) for part in sim.requests[-1].body["contents"][1]["parts"]] == replayed
 
 
-def test_an_image_model_draws(lab):
+def test_an_image_model_generates_an_image(lab):
     sim, gateway = lab.site("gemini", model="gemini-2.5-flash-image")
     sim.script(Reply("Here.", image=png()))
     tools = [{"type": "image_generation", "size": "1536x1024"}]
@@ -132,7 +132,7 @@ def test_an_image_model_draws(lab):
     assert gateway.ask([user("Hi"), *answer.output, user("Again")], tools=tools).status == "completed"
 
 
-def test_a_hosted_tool_is_asked_for_when_forced_and_withheld_when_forbidden(lab):
+def test_a_forced_hosted_tool_is_prompted_and_an_excluded_one_is_not_sent(lab):
     sim, gateway = lab.site("gemini")
     assert gateway.ask(tools=[SEARCH, WEATHER], tool_choice=SEARCH).rules == {"tool_choice.unenforced"}
     assert gateway.ask(tools=[SEARCH, WEATHER], tool_choice="none").rules == set()

@@ -1,4 +1,4 @@
-"""Gemini's replies, recorded and made up, through its reader."""
+"""The Gemini reader, tested with recorded and synthetic replies."""
 
 import pytest
 from hypothesis import given
@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from gateway.core import delta as d
 from tests.harness.samples import shared_files
-from tests.providers.native_replies import events, explained, fold, frames_of, reader_for, replayed, responses
+from tests.providers.native_replies import events, fold, frames_of, reader_for, recorded_error, replayed, responses
 
 PELICAN = ("pelican_name_generator", {})
 # For each exchange: the calls, and the input, output and reasoning tokens.
@@ -40,7 +40,7 @@ def read(*chunks, reader=None):
 @pytest.mark.pitfall(21, 23, 24)
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("file", shared_files("recordings/gemini/[!e]*.json"))
-def test_a_recording_gives_its_text_calls_and_usage_however_it_is_cut(file, seed):
+def test_a_recording_gives_the_same_text_calls_and_usage_for_any_chunking(file, seed):
     for response, (calls, usage) in zip(responses("gemini", file.stem), RECORDED[file.stem], strict=True):
         reply, frames = replayed("gemini", response, seed), frames_of(response)
         parts = [part for frame in frames for part in frame["candidates"][0]["content"].get("parts", ())]
@@ -67,7 +67,7 @@ def test_recorded_grounding_cites_the_text_that_it_quotes():
 
 
 @pytest.mark.clause("S9")
-def test_the_stop_beside_recorded_code_does_not_finish_the_reply():
+def test_stop_during_recorded_code_execution_does_not_finish_the_reply():
     [response] = responses("gemini", "code_execution_two_finish_reasons")
     assert [step.logs for step in replayed("gemini", response).of(d.HostedToolEnd)] == ["121932631112635269\n", "63\n"]
     frames = frames_of(response)
@@ -76,9 +76,9 @@ def test_the_stop_beside_recorded_code_does_not_finish_the_reply():
 
 @pytest.mark.pitfall(28)
 def test_recorded_errors_are_recognised():
-    limited = explained("gemini", "error_429_retry_info")
+    limited = recorded_error("gemini", "error_429_retry_info")
     assert (limited.status, limited.headers()) == (429, {"retry-after": "48"})
-    assert explained("gemini", "error_bad_key_is_400").code == "credential_unavailable"
+    assert recorded_error("gemini", "error_bad_key_is_400").code == "credential_unavailable"
 
 
 @given(*[st.text("aя😀€ ", min_size=least) for least in (0, 1, 0)])
@@ -103,7 +103,7 @@ def test_offsets_in_bytes_become_offsets_in_characters(before, cited, after):
         ("MAX_TOKENS CONTINUATION", "length"),
     ],
 )
-def test_each_finish_reason_has_its_ending(reasons, end):
+def test_each_finish_reason_maps_to_a_finish_reason_or_error(reasons, end):
     assert {read(chunk(finishReason=reason)).end for reason in reasons.split()} == {end}
 
 
@@ -126,14 +126,14 @@ def test_a_signature_in_mid_text_does_not_split_the_message():
     assert [type(delta) for delta in reply.deltas] == [d.TextDelta, d.StateDelta, d.Finish]
 
 
-def test_calls_that_share_an_id_are_told_apart():
+def test_calls_with_the_same_id_get_unique_ids():
     call = {"functionCall": {"id": "same", "name": "f", "args": None}}
     reply = read(chunk(call, call, finishReason="STOP"))
     assert reply.calls == [("f", {})] * 2
     assert len({start.id for start in reply.of(d.CallStart)}) == 2
 
 
-def test_pages_that_were_read_become_steps():
+def test_fetched_urls_become_hosted_runs():
     pages = [
         {"retrievedUrl": f"https://{status}.example", "urlRetrievalStatus": f"URL_RETRIEVAL_STATUS_{status}"}
         for status in ("SUCCESS", "PAYWALL")

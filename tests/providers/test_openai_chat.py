@@ -58,7 +58,7 @@ def body_for(dialect, model, **request):
 
 @pytest.mark.clause("A10", "A11")
 @pytest.mark.pitfall(6, 8)
-def test_a_tool_conversation_keeps_its_reasoning_without_the_text_or_the_process(lab, dialect):
+def test_reasoning_is_resent_from_state_alone_in_a_tool_conversation(lab, dialect):
     sim, profile = lab.profile("openai-chat", profile={"dialect": dialect})
     sim.script(THINKS_AND_CALLS, Reply("It snows.", "Got it."), "Bye.")
     history = [user("Weather and time?")]
@@ -88,7 +88,7 @@ def test_with_no_dialect_a_tool_loop_still_runs(lab, server):
 
 @pytest.mark.clause("A10")
 @pytest.mark.pitfall(7, 9, 10, 11)
-def test_a_history_from_elsewhere_is_accepted(lab, dialect):
+def test_a_history_from_another_provider_is_accepted(lab, dialect):
     sim, gateway = site(lab, dialect)
     answer = gateway.ask(FOREIGN_HISTORY, tools=TOOLS)
     assert not sim.refusals
@@ -120,7 +120,7 @@ def test_a_named_choice_is_forced_or_reported(lab, dialect):
         assert [item["name"] for item in answer.output] == ["clock"]
 
 
-def test_no_call_is_possible_under_none(lab, dialect):
+def test_tool_choice_none_prevents_calls(lab, dialect):
     sim, gateway = site(lab, dialect)
     assert not gateway.ask(tools=TOOLS, tool_choice="none").rules
     seen = sim.requests[-1].seen
@@ -141,7 +141,7 @@ def test_every_option_is_sent_or_reported(lab, dialect):
 
 
 @pytest.mark.pitfall(8)
-def test_a_chat_client_brings_reasoning_back_in_its_call_ids(lab, dialect):
+def test_a_chat_client_returns_reasoning_in_its_call_ids(lab, dialect):
     sim, gateway = site(lab, dialect)
     sim.script(THINKS_AND_CALLS)
     tools = [{"type": "function", "function": {"name": tool["name"]}} for tool in TOOLS]
@@ -154,7 +154,7 @@ def test_a_chat_client_brings_reasoning_back_in_its_call_ids(lab, dialect):
 
 
 @pytest.mark.pitfall(26, 27, 28)
-def test_each_server_fails_in_its_own_words_and_we_in_ours(lab, dialect):
+def test_each_dialects_errors_map_to_gateway_errors(lab, dialect):
     sim, gateway = site(lab, dialect)
     sim.script(Fault.overflow(), Fault.status(429, retry_after=42), Fault.status(402), Fault.error())
     assert gateway.ask().error["code"] == "context_length_exceeded"
@@ -166,7 +166,7 @@ def test_each_server_fails_in_its_own_words_and_we_in_ours(lab, dialect):
 
 
 @pytest.mark.clause("R8")
-def test_a_signature_that_openrouter_refuses_is_dropped_once(lab):
+def test_a_signature_is_dropped_after_openrouter_rejects_it_once(lab):
     sim, gateway = site(lab, "openrouter")
     sim.script(Reply("Hi.", "Hm"))
     history = [user("Hi"), *gateway.ask().output, user("More")]
@@ -176,7 +176,7 @@ def test_a_signature_that_openrouter_refuses_is_dropped_once(lab):
 
 
 @pytest.mark.parametrize("model", DIALECTS["openai"].models)
-def test_each_openai_model_gets_only_what_it_takes(lab, model):
+def test_each_openai_model_gets_only_parameters_that_it_accepts(lab, model):
     sim, gateway = site(lab, "openai", model=model)
     for tools in ([], TOOLS):
         answer = gateway.ask(tools=tools, reasoning={"effort": "high"}, temperature=0.2, max_output_tokens=50)
@@ -187,11 +187,11 @@ def test_each_openai_model_gets_only_what_it_takes(lab, model):
 
 @pytest.mark.clause("A3")
 @pytest.mark.parametrize(
-    ("model", "tools", "cure"),
+    ("model", "tools", "advice"),
     [("gpt-6-astra", TOOLS, "openai_responses"), ("gpt-4o", [{**CLOCK, "name": f"f{n}"} for n in range(129)], "128")],
 )
-def test_tools_that_openai_would_refuse_are_refused_here_with_the_cure(model, tools, cure):
-    with pytest.raises(GatewayError, match=cure):
+def test_tools_that_openai_would_reject_get_an_error_with_advice(model, tools, advice):
+    with pytest.raises(GatewayError, match=advice):
         body_for("openai", model, tools=tools)
 
 
@@ -209,7 +209,7 @@ def file(data, mime, name):
 
 
 @pytest.mark.pitfall(11)
-def test_files_go_up_as_their_own_kinds_of_part(lab):
+def test_each_file_type_is_sent_as_the_matching_content_part(lab):
     sim, gateway = site(lab, "openrouter")
     files = [
         image(),
@@ -224,7 +224,7 @@ def test_files_go_up_as_their_own_kinds_of_part(lab):
 
 
 @pytest.mark.clause("A10")
-def test_a_file_id_of_another_provider_is_refused_only_while_it_can_be_taken_back():
+def test_another_providers_file_id_is_refused_only_in_new_input():
     ours, theirs = ({"type": "input_file", "file_id": name} for name in ("file-abc", "files/abc"))
     body, rules = body_for("openai", "gpt-4o", input=[user(theirs), said("assistant", "So"), user(ours)])
     assert rules == {"media.left_out"}
@@ -233,14 +233,14 @@ def test_a_file_id_of_another_provider_is_refused_only_while_it_can_be_taken_bac
         body_for("openai", "gpt-4o", input=[user(theirs)])
 
 
-def test_open_weights_bring_their_template_to_any_server(lab):
+def test_open_weight_models_get_their_chat_template_traits_on_any_server(lab):
     sim, gateway = site(lab, "vllm", model="mistralai/Devstral-Small")
     assert gateway.ask(FOREIGN_HISTORY, tools=TOOLS).text == "Hello", sim.refusals
     body, _ = body_for("vllm", "google/gemma-3-27b-it", input=FOREIGN_HISTORY[:3])
     assert [message["role"] for message in body["messages"]] == ["user", "assistant"] * 2 + ["user"]
 
 
-def test_a_schema_with_no_type_gets_the_root_that_servers_want():
+def test_a_schema_without_a_root_type_gets_type_object():
     body, _ = body_for(None, "some-model", tools=[{**CLOCK, "parameters": {"properties": {"n": {"const": 1}}}}])
     assert body["tools"][0]["function"]["parameters"] == {"properties": {"n": {"const": 1}}, "type": "object"}
 
@@ -254,12 +254,12 @@ def test_a_profile_overrides_a_trait(lab):
     assert sim.requests[-1].body["max_completion_tokens"] == 500
 
 
-def test_a_trait_with_a_wrong_value_stops_the_start(lab):
+def test_an_invalid_trait_value_is_a_config_error(lab):
     with pytest.raises(ConfigError, match="tool_choice"):
         site(lab, "vllm", model_keys={"traits": {"tool_choice": "sometimes"}})
 
 
-def test_vllm_without_its_flags_is_told_which(lab):
+def test_the_error_names_the_missing_vllm_flags(lab):
     _, gateway = site(lab, "vllm", auto_tools=False)
     assert "--enable-auto-tool-choice" in gateway.ask(tools=TOOLS).error["message"]
 

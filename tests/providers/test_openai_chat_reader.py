@@ -1,4 +1,4 @@
-"""What Chat Completions servers have been known to send, though no recording shows it."""
+"""The Chat Completions reader, tested with known server behaviour that no recording covers."""
 
 import json
 import zlib
@@ -34,7 +34,7 @@ def replayed(answer, selection=ANY_SERVER):
     return upstream_body(plan_for(selection, input=history))["messages"][1]
 
 
-MANNERS = {
+STREAMING_STYLES = {
     "interleaved": [
         piece(0, "a", "f", OMSK[:5]),
         piece(1, "b", "f", ROME[:5]),
@@ -55,9 +55,9 @@ MANNERS = {
 
 
 @pytest.mark.pitfall(20, 21)
-@pytest.mark.parametrize("manner", MANNERS)
-def test_two_calls_come_out_as_two_in_any_manner(manner):
-    calls = read(*MANNERS[manner]).done
+@pytest.mark.parametrize("manner", STREAMING_STYLES)
+def test_two_calls_are_assembled_from_every_streaming_style(manner):
+    calls = read(*STREAMING_STYLES[manner]).done
     assert [(each["name"], each["arguments"]) for each in calls] == [("f", OMSK), ("f", ROME)]
     assert calls[0]["call_id"] != calls[1]["call_id"]
 
@@ -70,7 +70,7 @@ def test_braces_inside_arguments_never_begin_a_call(value, size):
     assert [each["arguments"] for each in read(*pieces).done] == [arguments]
 
 
-def test_an_id_that_the_history_has_is_replaced():
+def test_a_call_id_already_in_the_history_is_replaced():
     history = [user("Hi"), call("call_0"), output("call_0")]
     first, second = read(piece(0, "call_0", "f", OMSK), piece(1, "call_1", "f", ROME), input=history).done
     assert first["call_id"] not in ("call_0", "call_1")
@@ -102,7 +102,7 @@ def test_a_call_that_never_gets_a_name_fails_the_reply():
     assert read(piece(0, "a", None, OMSK)).error["code"] == "provider_protocol_error"
 
 
-def test_a_plain_body_is_read_like_a_stream():
+def test_a_non_streaming_body_is_read_like_a_stream():
     link = {"url": "https://example.com/", "title": "Example", "start_index": 2, "end_index": 6}
     calls = [{"id": name, "function": {"name": "f", "arguments": OMSK}} for name in "ab"]
     message = {"content": "🌨 снег", "reasoning": "Hm", "tool_calls": calls, "annotations": [{"url_citation": link}]}
@@ -118,7 +118,7 @@ def test_a_plain_body_is_read_like_a_stream():
 @pytest.mark.parametrize(
     "body", [{"error": "SECRET"}, {"detail": "SECRET"}, {"object": "error", "message": "SECRET"}], ids=str
 )
-def test_any_shape_of_error_under_a_200_fails_the_reply(body):
+def test_any_error_format_with_status_200_fails_the_reply(body):
     error = replay(ANY_SERVER, [json.dumps(body).encode()], "application/json").error
     assert error["code"] == "provider_failure"
     assert "SECRET" not in error["message"]
@@ -135,19 +135,19 @@ def test_any_shape_of_error_under_a_200_fails_the_reply(body):
         (400, '{"failed_generation":"maximum context length"}', 502, None),
     ],
 )
-def test_an_error_is_told_apart_by_its_text(status, body, ours, delay):
+def test_an_error_is_recognised_by_its_text(status, body, ours, delay):
     error = provider_for(ProviderKind.OPENAI_COMPATIBLE).map_error(ErrorResponse(status, body.encode()))
     assert (error.code, error.status, error.retry_after) == ("provider_failure", ours, delay)
 
 
-def test_think_tags_become_reasoning_and_go_back_as_tags():
+def test_think_tags_become_reasoning_and_are_resent_as_tags():
     answer = read(*({"content": text} for text in ("<thi", "nk>Hm</th", "ink>Use <think>")))
     assert (answer.output[0]["summary"][0]["text"], answer.text) == ("Hm", "Use <think>")
     assert replayed(answer)["content"] == "<think>Hm</think>Use <think>"
 
 
 @pytest.mark.pitfall(8)
-def test_a_signature_that_follows_its_call_is_kept_ahead_of_it():
+def test_a_signature_that_arrives_after_its_call_is_emitted_before_it():
     gemini = selection_for("openai_compatible", "google/gemini-3-pro", dialect="openrouter")
     signature = {"type": "reasoning.encrypted", "data": "c2ln", "id": "a", "index": 0}
     answer = read(piece(0, "a", "f", OMSK), {"reasoning_details": [signature]}, selection=gemini)
@@ -156,7 +156,7 @@ def test_a_signature_that_follows_its_call_is_kept_ahead_of_it():
 
 
 @pytest.mark.pitfall(8)
-def test_signed_blocks_stay_apart_and_a_late_signature_finds_its_block():
+def test_signed_blocks_stay_separate_and_a_late_signature_joins_its_block():
     def block(**fields):
         return {"type": "reasoning.text", **fields}
 
@@ -173,7 +173,7 @@ def test_state_that_clients_have_saved_stays_readable():
     assert unpack_state(signed) == StatePayload(details=[Detail("reasoning.text", signature="s")])
 
 
-def test_long_reasoning_is_kept_small_and_whole():
+def test_long_reasoning_is_compressed_without_loss():
     varied, looping = " ".join(map(str, range(2000))), "wait " * 2000
     assert len(pack_state(StatePayload(text=varied))) < len(varied) / 2
     assert [unpack_state(pack_state(StatePayload(text=text))).text for text in (varied, looping)] == [varied, looping]
@@ -191,7 +191,7 @@ def test_long_reasoning_is_kept_small_and_whole():
     ],
     ids=["empty", "junk", "another field", "no UTF-8", "bomb"],
 )
-def test_state_that_we_did_not_make_is_dropped(payload):
+def test_invalid_state_is_dropped(payload):
     thought = {
         "type": "reasoning",
         "summary": [],

@@ -14,7 +14,7 @@ from tests.harness.samples import outputs_for, read_shared, shared_files, user
 
 
 @dataclass
-class Want:
+class Expected:
     text: str = ""
     usage: tuple | None = None  # Input, output, cached, reasoning.
     calls: dict = field(default_factory=dict)
@@ -24,77 +24,81 @@ class Want:
     error: tuple | None = None  # The code, and a part of the message.
 
 
-OVERFLOW = Want(error=("context_length_exceeded", "context window"))
+OVERFLOW = Expected(error=("context_length_exceeded", "context window"))
 LABELS = {"lookup_harbor_label": "{}", "lookup_orchard_label": "{}"}
 BRITANNICA = "https://www.britannica.com/place/Mount-Columbia?utm_source=openai"
 
-WANTED = {
+EXPECTED = {
     "openai_chat/deepseek_error_context_overflow": [OVERFLOW],
     "openai_chat/deepseek_reasoning_content_tools_followup": [
-        Want("", (343, 92, 256, 47), {"read_file_head": "{}", "read_file_tail": "{}"}, 189),
-        Want("The content of **test.txt** is:\n\n```\nhello world\n```", (480, 63, 384, 48), thought=219),
+        Expected("", (343, 92, 256, 47), {"read_file_head": "{}", "read_file_tail": "{}"}, 189),
+        Expected("The content of **test.txt** is:\n\n```\nhello world\n```", (480, 63, 384, 48), thought=219),
     ],
-    "openai_chat/groq_midstream_error": [Want(thought=412, status="failed", error=("provider_failure", "malformed"))],
+    "openai_chat/groq_midstream_error": [
+        Expected(thought=412, status="failed", error=("provider_failure", "malformed"))
+    ],
     "openai_chat/groq_parallel_tools_null_arguments": [
-        Want("", (359, 35, 0, 0), LABELS),
-        Want(
+        Expected("", (359, 35, 0, 0), LABELS),
+        Expected(
             "The alpha signal marker is crimson-harbor and the beta signal marker is silver-orchard.", (409, 21, 0, 0)
         ),
     ],
     "openai_chat/llamacpp_error_context_overflow": [OVERFLOW],
-    "openai_chat/llamacpp_tool_cut_by_length": [Want("", (165, 20, 164, 0), status="incomplete")],
+    "openai_chat/llamacpp_tool_cut_by_length": [Expected("", (165, 20, 164, 0), status="incomplete")],
     "openai_chat/mistral_parallel_tools_one_chunk": [
-        Want("", (213, 16, 0, 0), LABELS),
-        Want(
+        Expected("", (213, 16, 0, 0), LABELS),
+        Expected(
             "The alpha signal marker is **crimson-harbor** and the beta signal marker is **silver-orchard**.",
             (243, 26, 0, 0),
         ),
     ],
-    "openai_chat/mistral_thinking_content_array": [Want("2 + 2 = 4", (10, 46, 0, 0), thought=60)],
+    "openai_chat/mistral_thinking_content_array": [Expected("2 + 2 = 4", (10, 46, 0, 0), thought=60)],
     "openai_chat/ollama_reasoning_tool_followup": [
-        Want("", (169, 55, 0, 0), {"weather": '{"latitude":"52.5200","longitude":"13.4050"}'}, 81),
-        Want(
+        Expected("", (169, 55, 0, 0), {"weather": '{"latitude":"52.5200","longitude":"13.4050"}'}, 81),
+        Expected(
             "The current weather in Berlin (at\u202f52.5200\u202fN,\u202f13.4050\u202fE) is **15\u202f°C** "
             "with a wind speed of **10\u202fkm/h**.",
             (252, 45, 0, 0),
         ),
     ],
     "openai_chat/openai_parallel_tools": [
-        Want("", (90, 42, 0, 0), {"alpha": '{"value": "red"}', "beta": '{"value": "blue"}'})
+        Expected("", (90, 42, 0, 0), {"alpha": '{"value": "red"}', "beta": '{"value": "blue"}'})
     ],
-    "openai_chat/openai_refusal": [Want("", (49, 12, 0, 0), refusal="I'm very sorry, but I can't assist with that.")],
+    "openai_chat/openai_refusal": [
+        Expected("", (49, 12, 0, 0), refusal="I'm very sorry, but I can't assist with that.")
+    ],
     "openai_chat/openai_tool_then_answer": [
-        Want("", (53, 15, 0, 0), {"get_capital": '{"country":"UK"}'}),
-        Want("The capital of the UK is London.", (78, 9, 0, 0)),
+        Expected("", (53, 15, 0, 0), {"get_capital": '{"country":"UK"}'}),
+        Expected("The capital of the UK is London.", (78, 9, 0, 0)),
     ],
     "openai_chat/openrouter_midstream_error": [
-        Want("", (43, 10, 0, 11), thought=42, status="failed", error=("provider_failure", "HTTP 400"))
+        Expected("", (43, 10, 0, 11), thought=42, status="failed", error=("provider_failure", "HTTP 400"))
     ],
     "openai_chat/openrouter_signed_reasoning_tool_followup": [
-        Want("", (635, 113, 0, 59), {"lookup": '{"value": "cobalt"}'}, 212),
-        Want("DONE", (770, 5, 0, 0)),
+        Expected("", (635, 113, 0, 59), {"lookup": '{"value": "cobalt"}'}, 212),
+        Expected("DONE", (770, 5, 0, 0)),
     ],
-    "openai_chat/vllm_text": [Want("1, 2, 3, 4, 5", (46, 14, 0, 0))],
-    "openai_responses/custom_tool_call": [Want("", (47, 213, 0, 192), {"execute_code": "print(3**3)"})],
+    "openai_chat/vllm_text": [Expected("1, 2, 3, 4, 5", (46, 14, 0, 0))],
+    "openai_responses/custom_tool_call": [Expected("", (47, 213, 0, 192), {"execute_code": "print(3**3)"})],
     "openai_responses/encrypted_reasoning_phase_tool_followup": [
-        Want(
+        Expected(
             "I’ll check the capital lookup tool for “PotatoLand.”",
             (63, 69, 0, 26),
             {"get_capital": '{"country":"PotatoLand"}'},
         ),
-        Want("The capital of PotatoLand is **Potato City**.", (147, 16, 0, 0)),
+        Expected("The capital of PotatoLand is **Potato City**.", (147, 16, 0, 0)),
     ],
     "openai_responses/error_context_overflow": [OVERFLOW],
-    "openai_responses/error_event_then_failed": [Want(status="failed", error=("provider_failure", "quota"))],
+    "openai_responses/error_event_then_failed": [Expected(status="failed", error=("provider_failure", "quota"))],
     "openai_responses/function_call_then_text": [
-        Want("", (255, 16, 0, 0), {"get_capital": '{"country":"France"}'}),
-        Want("The capital of France is Paris.", (278, 9, 0, 0)),
+        Expected("", (255, 16, 0, 0), {"get_capital": '{"country":"France"}'}),
+        Expected("The capital of France is Paris.", (278, 9, 0, 0)),
     ],
-    "openai_responses/incomplete_mid_tool_call": [Want("", (83, 16, 0, 0), status="incomplete")],
-    "openai_responses/reasoning_summary": [Want("114", (38, 40, 0, 33), thought=377)],
-    "openai_responses/refusal": [Want("", (43, 11, 0, 0), refusal="I'm sorry, I can't assist with that.")],
+    "openai_responses/incomplete_mid_tool_call": [Expected("", (83, 16, 0, 0), status="incomplete")],
+    "openai_responses/reasoning_summary": [Expected("114", (38, 40, 0, 33), thought=377)],
+    "openai_responses/refusal": [Expected("", (43, 11, 0, 0), refusal="I'm sorry, I can't assist with that.")],
     "openai_responses/web_search_citation": [
-        Want(
+        Expected(
             "The tallest mountain in Alberta is **Mount Columbia** (3,747 m / 12,294 ft). "
             f"([britannica.com]({BRITANNICA}))",
             (12243, 140, 0, 100),
@@ -118,7 +122,7 @@ def first_answer(name):
     return replay(route_of(name), [exchanges_of(name)[0]["response"]["body"].encode()])
 
 
-def cuts_of(body):
+def chunkings_of(body):
     places = sorted(random.Random(len(body)).sample(range(len(body)), 40))
     return [[body], cut(body, 1), [body[start:end] for start, end in pairwise([0, *places, len(body)])]]
 
@@ -145,15 +149,15 @@ def check(answer, want):
 @pytest.mark.clause("S2", "S12")
 @pytest.mark.pitfall(22, 23, 24, 26, 27)
 @pytest.mark.parametrize("file", shared_files("recordings/openai_*/*.json"))
-def test_a_recording_reads_the_same_however_it_is_cut(file):
+def test_a_recording_reads_the_same_for_any_chunking(file):
     exchanges = read_shared(file)["exchanges"]
     name = f"{file.parent.name}/{file.stem}"
     selection = route_of(name)
-    for exchange, want in zip(exchanges, WANTED[name], strict=True):
+    for exchange, want in zip(exchanges, EXPECTED[name], strict=True):
         response = exchange["response"]
         body = response["body"].encode()
         if response["status"] == 200:
-            for chunks in cuts_of(body):
+            for chunks in chunkings_of(body):
                 answer = replay(selection, chunks, response["content_type"])
                 check(answer, want)
             error = answer.error
@@ -189,14 +193,14 @@ def only(message, keys):
         ("ollama_reasoning_tool_followup", "reasoning"),
     ],
 )
-def test_reasoning_goes_back_as_the_server_was_seen_to_accept_it(name, key):
+def test_reasoning_is_resent_as_in_the_recorded_request(name, key):
     accepted = exchanges_of(f"openai_chat/{name}")[1]["request"]["body"]["messages"]
     theirs = next(message for message in accepted if message["role"] == "assistant")
     assert next_body(f"openai_chat/{name}")["messages"][1][key] == theirs[key]
 
 
 @pytest.mark.pitfall(8)
-def test_signed_fragments_go_back_as_the_one_block_that_openrouter_accepted():
+def test_signed_fragments_are_resent_as_the_one_block_that_openrouter_accepted():
     name = "openai_chat/openrouter_signed_reasoning_tool_followup"
     (theirs,) = exchanges_of(name)[1]["request"]["body"]["messages"][2]["reasoning_details"]
     (ours,) = next_body(name)["messages"][1]["reasoning_details"]
@@ -204,7 +208,7 @@ def test_signed_fragments_go_back_as_the_one_block_that_openrouter_accepted():
 
 
 @pytest.mark.pitfall(8)
-def test_encrypted_reasoning_and_phase_go_back_as_openai_accepted_them():
+def test_encrypted_reasoning_and_phase_are_resent_as_openai_accepted_them():
     name = "openai_responses/encrypted_reasoning_phase_tool_followup"
     keys = "type encrypted_content phase call_id arguments"
     accepted = exchanges_of(name)[1]["request"]["body"]["input"]

@@ -95,7 +95,7 @@ def test_another_server_gets_plain_functions_and_no_hosted_tools():
 
 
 @pytest.mark.clause("A10")
-def test_reasoning_whose_item_is_gone_is_dropped_before_openai_can_refuse_it(site):
+def test_reasoning_without_its_following_item_is_not_sent(site):
     sim, gateway = site
     sim.script(Reply("Looking.", "Hm", [Call("clock")]))
     thought, _, made = gateway.ask(tools=[CLOCK], **THINKING).output
@@ -105,7 +105,7 @@ def test_reasoning_whose_item_is_gone_is_dropped_before_openai_can_refuse_it(sit
 
 @pytest.mark.pitfall(8)
 @pytest.mark.parametrize("text", ["", "Looking."])
-def test_a_chat_client_brings_reasoning_back_to_its_place(site, text):
+def test_reasoning_from_a_chat_client_is_resent_in_its_original_position(site, text):
     sim, gateway = site
     sim.script(Reply(text, "Hm", [Call("clock")]))
     asked = {"model": ALIAS, "tools": [{"type": "function", "function": {"name": "clock"}}], "reasoning_effort": "high"}
@@ -117,7 +117,7 @@ def test_a_chat_client_brings_reasoning_back_to_its_place(site, text):
 
 
 @pytest.mark.clause("R8")
-def test_reasoning_that_the_account_cannot_open_is_dropped_once(lab):
+def test_reasoning_that_openai_cannot_decrypt_is_dropped_after_one_rejection(lab):
     sim, profile = lab.profile("openai-responses")
     gateway = lab.gateway(lab.variables(profile), model=ALIAS)
     sim.script(Reply("Hi.", "Hm"))
@@ -127,7 +127,7 @@ def test_reasoning_that_the_account_cannot_open_is_dropped_once(lab):
     assert [request.status for request in sim.requests] == [200, 400, 200, 200]
 
 
-def test_a_search_is_cited_and_goes_back_behind_its_reasoning(site):
+def test_a_search_is_cited_and_resent_after_its_reasoning(site):
     sim, gateway = site
     sim.script(Reply("🌨 В Омске снег.", "Search.", search=Search("омск", [Source(cites="снег")])))
     first = gateway.stream(tools=HOSTED, **THINKING)
@@ -139,7 +139,7 @@ def test_a_search_is_cited_and_goes_back_behind_its_reasoning(site):
     assert types_sent(sim) == ["message", "reasoning", "web_search_call", "message", "message"]
 
 
-def test_code_and_a_picture_come_out_and_are_retold(site):
+def test_code_runs_and_images_are_returned_and_later_resent_as_text(site):
     sim, gateway = site
     sim.script(Reply("Here.", "Run it.", code=Code(), image=png()))
     first = gateway.stream(tools=HOSTED, **THINKING)
@@ -167,7 +167,7 @@ def test_each_option_of_a_hosted_tool_is_sent_or_reported(site):
 
 @pytest.mark.parametrize("model", OpenAIResponses.models)
 @pytest.mark.parametrize("effort", [None, "none", "max"])
-def test_each_model_gets_only_what_it_takes(lab, model, effort):
+def test_each_model_gets_only_parameters_that_it_accepts(lab, model, effort):
     sim, gateway = lab.site("openai-responses", model=model)
     answer = gateway.ask(reasoning={"effort": effort, "summary": "auto"}, temperature=0.2, text={"verbosity": "low"})
     body = sim.requests[-1].body
@@ -177,7 +177,7 @@ def test_each_model_gets_only_what_it_takes(lab, model, effort):
 
 
 @pytest.mark.pitfall(11)
-def test_files_go_up_from_the_user_and_from_a_tool(site):
+def test_files_from_the_user_and_from_a_tool_are_sent(site):
     sim, gateway = site
     files = [
         image(detail="original"),
@@ -206,7 +206,7 @@ def test_files_go_up_from_the_user_and_from_a_tool(site):
         (True, False),
     ],
 )
-def test_strict_goes_up_only_with_a_schema_that_can_bear_it(answer, strict):
+def test_strict_is_sent_only_with_a_schema_that_openai_accepts(answer, strict):
     schema = {**ANSWER_SCHEMA, "properties": {"answer": answer}}
     plan = plan_for(OPENAI, tools=[{**WEATHER, "parameters": schema, "strict": True}])
     assert upstream_body(plan)["tools"][0]["strict"] is strict
@@ -271,7 +271,7 @@ def message(*parts):
 
 @pytest.mark.pitfall(19)
 @pytest.mark.parametrize("form", ["plain", "final event", "done events"])
-def test_what_was_not_streamed_is_taken_from_the_items(form):
+def test_content_that_was_not_streamed_is_read_from_the_items(form):
     link = {"type": "url_citation", "url": "https://example.com/", "title": "", "start_index": 0, "end_index": 4}
     items = [
         {"type": "reasoning", "summary": [{"text": "One."}, {"text": "Two."}], "encrypted_content": "gAAAA"},
@@ -293,7 +293,7 @@ def test_what_was_not_streamed_is_taken_from_the_items(form):
     assert (answer.text, cited["start_index"], cited["end_index"]) == ("Там снег.", 4, 8)
 
 
-def test_open_reasoning_goes_back_as_text_to_the_server_that_gave_it():
+def test_unencrypted_reasoning_is_resent_as_text_to_the_same_server():
     answer = read(
         event("output_item.added", item={"type": "reasoning", "id": "rs_1", "encrypted_content": ""}),
         event("reasoning_text.delta", item_id="rs_1", delta="Hm"),
@@ -305,7 +305,7 @@ def test_open_reasoning_goes_back_as_text_to_the_server_that_gave_it():
     assert next_input(answer, OTHER)[0] == {"type": "reasoning", "id": "rs_1", "summary": [], "content": content}
 
 
-def test_steps_that_overlap_keep_their_own_results_and_none_is_lost_later():
+def test_overlapping_hosted_runs_keep_their_results_in_later_turns():
     code = {"type": "code_interpreter_call", "status": "completed", "code": "1 + 1"}
     search = {"type": "web_search_call", "status": "completed", "action": {"type": "search", "query": "omsk"}}
     steps = list(enumerate([code, search]))
