@@ -165,6 +165,9 @@ USER_TURN_ADDED = Rule(
 EXTRA_CALLS_DROPPED = Rule(
     "reply.extra_calls_dropped", REPAIR, "parallel_tool_calls is false, so only the model's first call is delivered."
 )
+PREAMBLE_DROPPED = Rule(
+    "reply.preamble_dropped", REPAIR, "The answer must be JSON, so text that came before a hosted tool ran is dropped."
+)
 CODE_FENCE_REMOVED = Rule(
     "reply.code_fence_removed", REPAIR, "The model put its JSON answer in a Markdown code fence, which is removed."
 )

@@ -18,6 +18,7 @@ from gateway.pipeline.postprocess.stop_sequences import StopSequenceFilter
 from gateway.pipeline.postprocess.summary import SummaryCollector, summary_request
 from gateway.pipeline.postprocess.validation import ToolCallValidator
 from gateway.pipeline.postprocess.validation.choice import AllowedCalls, FirstCallOnly
+from gateway.pipeline.postprocess.validation.json_answer import JsonAnswerExtractor
 from gateway.pipeline.postprocess.validation.output_format import OutputFormatCheck
 from gateway.pipeline.rules import BUDGET_AS_EFFORT
 from gateway.providers import provider_for
@@ -132,5 +133,6 @@ def _reply_checks(builder: PlanBuilder, conversation: Conversation, reply_rules:
     if checks_all or choice.mode == "required" or any(function.source.strict for function in conversation.functions):
         yield ToolCallValidator(conversation, builder)
     if output := builder.options.output_format:
-        # The offsets of a hosted tool's citations count the characters of the fence too.
+        if conversation.hosted:
+            yield JsonAnswerExtractor(reply_rules)  # It removes the code fence too, and corrects the citations.
         yield OutputFormatCheck(output, builder, reply_rules, remove_fence=not conversation.hosted)

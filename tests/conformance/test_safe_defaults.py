@@ -6,9 +6,12 @@ import json
 import pytest
 from PIL import Image
 
+from gateway.core.delta import CallStart, TextDelta
 from gateway.pipeline.images import convert
+from gateway.pipeline.postprocess.validation.json_answer import JsonAnswerExtractor
+from tests.harness.chat import chat
 from tests.harness.samples import data_url, pdf, said, user
-from tests.simulators import Call, Reply
+from tests.simulators import Call, Reply, Search
 
 clause = pytest.mark.clause
 UTF8_ROUTES = ["anthropic", "gemini", "openai-chat", "openai-responses"]
@@ -101,3 +104,34 @@ def test_a_strict_schema_enforces_string_formats(lab, name, good, bad):
         tool = {"type": "function", "name": "save", "parameters": schema, "strict": strict}
         assert gateway.stream(tools=[tool]).status == status
         assert gateway.stream(text=json_format(schema, strict)).status == status
+
+
+SEARCH_AS_JSON = {"tools": [{"type": "web_search"}], "text": {"format": {"type": "json_object"}}}
+
+
+@clause("S15")
+def test_text_before_a_search_is_not_part_of_a_json_answer(lab, stream):
+    sim, gateway = lab.site("anthropic")
+    sim.script(*[Reply("I will search.", raw_finish="pause_turn"), Reply('{"a": 1}', search=Search())] * 2)
+    answer = (gateway.stream if stream else gateway.ask)(**SEARCH_AS_JSON)
+    completion = chat(gateway, stream=stream, web_search_options={}, response_format={"type": "json_object"})
+    assert (answer.status, answer.text, completion.text) == ("completed", '{"a": 1}', '{"a": 1}')
+    (citation,) = answer.items("message")[0]["content"][0]["annotations"]
+    assert (citation["start_index"], citation["end_index"]) == (0, len(answer.text))
+    assert (
+        gateway.ask([user("Hi"), *answer.output, user("Thanks")], tools=[{"type": "web_search"}]).status == "completed"
+    )
+
+
+@clause("S15")
+@pytest.mark.parametrize("route", ["gigachat-v2", "anthropic", "gemini", "openai-responses"])
+def test_a_json_answer_after_a_search_loses_its_code_fence(lab, route):
+    sim, gateway = lab.site(route)
+    sim.script(*(Reply(text, search=Search()) for text in (["```json\n", '{"a": 1}', "\n```"], '{"a": 1}', "Prose")))
+    assert [gateway.stream("JSON, please", **SEARCH_AS_JSON).text for _ in range(2)] == ['{"a": 1}'] * 2
+    assert gateway.stream("JSON, please", **SEARCH_AS_JSON).status == "failed"
+
+
+@pytest.mark.parametrize("deltas", [[TextDelta(" "), TextDelta("{")], [TextDelta("Wait."), CallStart(0, "id", "f")]])
+def test_json_and_text_beside_a_call_are_not_held_until_the_end(deltas):
+    assert JsonAnswerExtractor([])(deltas) == deltas
