@@ -1,4 +1,4 @@
-"""The `gateway` command. Each subcommand is a module, imported only when it runs, so that a start stays quick."""
+"""The `gateway` command. Each subcommand is a module that is imported only when it runs, to keep startup fast."""
 
 import importlib
 import pkgutil
@@ -9,8 +9,8 @@ import click
 from gateway.core.errors import ConfigError
 
 
-class _Commands(click.Group):
-    """Every module of `gateway.cli.commands` has a `command`, which goes by the module's name."""
+class _LazyCommands(click.Group):
+    """Every module of `gateway.cli.commands` has a `command`. The module's name is the subcommand's name."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         package = importlib.import_module("gateway.cli.commands")
@@ -34,7 +34,7 @@ class _Commands(click.Group):
             raise click.ClickException(str(error)) from None
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="responses-gateway")
 def main() -> None:
-    """Responses Gateway. With no command, it serves."""
+    """Responses Gateway. Without a command, it runs `serve`."""

@@ -1,4 +1,4 @@
-"""Times on the command line: a date, a date and a time, or a span from now. With no zone, they are in UTC."""
+"""Times on the command line: a date, a date and time, or a duration from now. The default time zone is UTC."""
 
 import re
 import time
@@ -6,42 +6,42 @@ from datetime import UTC, datetime
 
 import click
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
+_SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 
 
 class TimeParam(click.ParamType[float]):
-    """Gives seconds since 1970."""
+    """Converts to a Unix timestamp."""
 
-    name = "when"
+    name = "time"
 
-    def __init__(self, *, ahead: bool) -> None:
-        self._sign = 1 if ahead else -1
+    def __init__(self, *, in_future: bool) -> None:
+        self._sign = 1 if in_future else -1
 
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        if (seconds := _seconds_in(value)) is not None:
+        if (seconds := _parse_duration(value)) is not None:
             return time.time() + self._sign * seconds
         try:
-            moment = datetime.fromisoformat(value.strip())
-            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).astimezone(UTC).timestamp()
+            parsed = datetime.fromisoformat(value.strip())
+            return (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).astimezone(UTC).timestamp()
         except (ValueError, OverflowError):
-            self.fail("give a span such as 30m, 12h, 7d or 2w, or a date such as 2027-01-31 or 2027-01-31T18:00.")
+            self.fail("give a duration such as 30m, 12h, 7d or 2w, or a date such as 2027-01-31 or 2027-01-31T18:00.")
 
 
-class Span(click.ParamType[int]):
-    """Gives a number of seconds."""
+class DurationParam(click.ParamType[int]):
+    """Converts a duration such as `12h` to seconds."""
 
-    name = "span"
+    name = "duration"
 
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        if (seconds := _seconds_in(value)) is None:
-            self.fail("give a span such as 30m, 12h, 7d or 2w.")
+        if (seconds := _parse_duration(value)) is None:
+            self.fail("give a duration such as 30m, 12h, 7d or 2w.")
         return seconds
 
 
-def _seconds_in(text: str) -> int | None:
-    span = re.fullmatch(r"([0-9]{1,5})([smhdw])", text.strip().lower())
-    return int(span[1]) * _SECONDS[span[2]] if span else None
+def _parse_duration(text: str) -> int | None:
+    match = re.fullmatch(r"([0-9]{1,5})([smhdw])", text.strip().lower())
+    return int(match[1]) * _SECONDS_PER_UNIT[match[2]] if match else None
 
 
-def as_text(seconds: float) -> str:
+def format_time(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"

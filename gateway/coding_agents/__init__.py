@@ -1,6 +1,6 @@
-"""The coding agents, and the config that points each at a gateway."""
+"""The coding agents, and the config that connects each to a gateway."""
 
 from gateway.coding_agents.codex import Codex
 from gateway.coding_agents.opencode import OpenCode
 
-CLIENTS = {client.program: client for client in (Codex(), OpenCode())}
+AGENTS = {agent.program: agent for agent in (Codex(), OpenCode())}

@@ -1,4 +1,4 @@
-"""`CodingAgent`: what must be known of a coding agent to point it at a gateway."""
+"""`CodingAgent`: how to configure one coding agent for the gateway."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -13,19 +13,19 @@ from gateway.coding_agents.models import ServedModel
 Table = dict[str, Any]
 WireApi = Literal["chat", "responses", "websocket"]
 
-PROVIDER = "gateway"  # The same for `launch` and `setup`, so that a thread begun with one resumes with the other.
-TITLE = "Responses Gateway"
+PROVIDER_ID = "gateway"  # Shared by `launch` and `setup`, so that either can resume the other's threads.
+PROVIDER_NAME = "Responses Gateway"
 KEY_VARIABLE = "GATEWAY_API_KEY"
 
 
 class GatewayTarget(Struct, frozen=True, kw_only=True):
-    """The gateway, as a client is to see it."""
+    """The facts about the gateway that go into an agent's config."""
 
     url: str
-    keyed: bool
-    wire: WireApi
+    needs_key: bool
+    wire_api: WireApi
     model: str
-    offers: Sequence[ServedModel]
+    models: Sequence[ServedModel]
 
 
 def check_replaceable(name: object, url: object, extra_keys: set[str], target: GatewayTarget) -> None:
@@ -35,11 +35,11 @@ def check_replaceable(name: object, url: object, extra_keys: set[str], target: G
     """
     if urlsplit(str(url))[:2] == urlsplit(target.url)[:2]:
         return
-    if url and name != TITLE:
-        raise ValueError(f"it has your own provider named `{PROVIDER}`, which you need to rename or remove")
+    if url and name != PROVIDER_NAME:
+        raise ValueError(f"it has your own provider named `{PROVIDER_ID}`, which you need to rename or remove")
     if extra_keys:
         raise ValueError(
-            f"its provider `{PROVIDER}` has {', '.join(sorted(extra_keys))} for another URL, "
+            f"its provider `{PROVIDER_ID}` has {', '.join(sorted(extra_keys))} for another URL, "
             f"which you need to remove so that no credential goes to {target.url}"
         )
 
@@ -53,19 +53,19 @@ def nested_table(table: object, *path: str) -> Table:
 
 class CodingAgent(ABC):
     program: str
-    package: str  # On npm.
-    wires: tuple[WireApi, ...]  # The first is the default.
+    package: str  # The npm package.
+    wire_apis: tuple[WireApi, ...]  # The first is the default.
 
     @abstractmethod
     def config_file(self, variables: Mapping[str, str]) -> Path:
-        """Where the user's own settings are, or would be."""
+        """The path of the user's config file, which may not exist yet."""
 
     @abstractmethod
-    def configured(self, text: str, target: GatewayTarget) -> str:
-        """A config file's text with our settings in it, and all else as it was. Raises ValueError on a bad file."""
+    def merge_config(self, text: str, target: GatewayTarget) -> str:
+        """Add our settings to a config file's text, and keep the rest. Raise ValueError if that is not possible."""
 
     @abstractmethod
-    def for_one_run(
+    def launch_overrides(
         self, target: GatewayTarget, arguments: Sequence[str], variables: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
-        """The arguments, and the further variables, that give our settings with no file written."""
+        """The arguments and the extra environment variables that apply our settings without writing a file."""

@@ -1,4 +1,4 @@
-"""Codex. It asks the gateway for the models and their limits, so its config only says where that is."""
+"""Codex. It asks the gateway for the models and their limits, so its config needs only the URL."""
 
 import tomllib
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
@@ -11,8 +11,8 @@ from tomlkit.exceptions import TOMLKitError
 
 from gateway.coding_agents.base import (
     KEY_VARIABLE,
-    PROVIDER,
-    TITLE,
+    PROVIDER_ID,
+    PROVIDER_NAME,
     CodingAgent,
     GatewayTarget,
     Table,
@@ -20,7 +20,7 @@ from gateway.coding_agents.base import (
     nested_table,
 )
 
-_OPTIONAL_KEYS = ("env_key", "supports_websockets")  # Ours too, so they go when they are not wanted.
+_OPTIONAL_KEYS = ("env_key", "supports_websockets")  # We write these, so we remove them when not needed.
 _KEYS_WITHOUT_SECRETS = {
     *("name", "base_url", "model_catalog_url", "wire_api", "capabilities", *_OPTIONAL_KEYS),
     *("request_max_retries", "stream_max_retries", "stream_idle_timeout_ms"),
@@ -30,62 +30,62 @@ _KEYS_WITHOUT_SECRETS = {
 class Codex(CodingAgent):
     program = "codex"
     package = "@openai/codex"
-    wires = ("responses", "websocket")
+    wire_apis = ("responses", "websocket")
 
     def config_file(self, variables: Mapping[str, str]) -> Path:
         return Path(variables.get("CODEX_HOME") or Path.home() / ".codex") / "config.toml"
 
-    def configured(self, text: str, target: GatewayTarget) -> str:
+    def merge_config(self, text: str, target: GatewayTarget) -> str:
         settings, expected = _settings(target), tomllib.loads(text)
-        existing = nested_table(expected, "model_providers", PROVIDER)
+        existing = nested_table(expected, "model_providers", PROVIDER_ID)
         check_replaceable(
             existing.get("name"), existing.get("base_url"), existing.keys() - _KEYS_WITHOUT_SECRETS, target
         )
         _merge(expected, settings, dict)
-        # TOML has many spellings of a table. Among dotted keys, a new [header] would swallow the lines below it.
-        for spelling in (dict, _inline):
+        # Among dotted keys, a new [header] would take in the lines below it. An inline table is used then.
+        for make_table in (dict, _inline_table):
             with suppress(TOMLKitError, ValueError):
                 document = tomlkit.parse(text)
-                _merge(document, settings, spelling)
+                _merge(document, settings, make_table)
                 if tomllib.loads(merged := document.as_string()) == expected:
                     return merged
-        raise ValueError("its model_providers are written in a form that cannot be added to")
+        raise ValueError("its model_providers table is written in a form that this command cannot edit")
 
-    def for_one_run(
+    def launch_overrides(
         self, target: GatewayTarget, arguments: Sequence[str], variables: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
-        return [*_overrides(_settings(target)), *arguments], {}
+        return [*_config_flags(_settings(target)), *arguments], {}
 
 
 def _settings(target: GatewayTarget) -> Table:
-    provider: Table = {"name": TITLE, "base_url": target.url, "model_catalog_url": f"{target.url}/models"}
-    if target.keyed:
+    provider: Table = {"name": PROVIDER_NAME, "base_url": target.url, "model_catalog_url": f"{target.url}/models"}
+    if target.needs_key:
         provider["env_key"] = KEY_VARIABLE
-    if target.wire == "websocket":
+    if target.wire_api == "websocket":
         provider["supports_websockets"] = True
-    return {"model": target.model, "model_provider": PROVIDER, "model_providers": {PROVIDER: provider}}
+    return {"model": target.model, "model_provider": PROVIDER_ID, "model_providers": {PROVIDER_ID: provider}}
 
 
-def _merge(table: MutableMapping[str, Any], settings: Table, spelling: Callable[[Table], Any]) -> None:
+def _merge(table: MutableMapping[str, Any], settings: Table, make_table: Callable[[Table], Any]) -> None:
     for key, value in settings.items():
         if isinstance(value, dict) and isinstance(table.get(key), dict):
-            _merge(table[key], value, spelling)
-            for stale in _OPTIONAL_KEYS if key == PROVIDER else ():
+            _merge(table[key], value, make_table)
+            for stale in _OPTIONAL_KEYS if key == PROVIDER_ID else ():
                 if stale in table[key] and stale not in value:
                     del table[key][stale]
         elif table.get(key) != value:
-            table[key] = spelling(value) if isinstance(value, dict) else value
+            table[key] = make_table(value) if isinstance(value, dict) else value
 
 
-def _inline(settings: Table) -> Any:
+def _inline_table(settings: Table) -> Any:
     table = tomlkit.inline_table()
     table.update(settings)
     return table
 
 
-def _overrides(settings: Table, path: str = "") -> Iterator[str]:
+def _config_flags(settings: Table, path: str = "") -> Iterator[str]:
     for key, value in settings.items():
         if isinstance(value, dict):
-            yield from _overrides(value, f"{path}{key}.")
+            yield from _config_flags(value, f"{path}{key}.")
         else:
             yield f"--config={path}{key}={tomlkit.item(value).as_string()}"

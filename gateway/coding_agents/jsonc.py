@@ -1,7 +1,7 @@
 """JSON with comments and trailing commas, edited in place.
 
-Both are blanked out with spaces. What is left is plain JSON at the same offsets, in which the standard decoder finds
-where each value starts and ends; the edits are then made in the original text.
+Comments and trailing commas are replaced with spaces. The result is plain JSON with the same offsets, so the standard
+decoder can find where each value starts and ends. The edits are then made in the original text.
 """
 
 import json
@@ -12,29 +12,29 @@ from typing import Any
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 _COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*(?s:.*?)\*/)|/\*(?s:.*)")
 _TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*[}}\]])")
-_BETWEEN = re.compile(r"[\s:,]*")
+_SEPARATORS = re.compile(r"[\s:,]*")
 _INDENT = re.compile(r'^([ \t]+)"', re.MULTILINE)
-_WORDS = re.compile(r"\[\n[^][{}]*\]")
+_FLAT_ARRAY = re.compile(r"\[\n[^][{}]*\]")
 _DECODER = json.JSONDecoder()
 
 Edit = tuple[int, int, str]
 
 
 def loads(text: str) -> dict[str, Any]:
-    plain = _blanked(_TRAILING_COMMA, _blanked(_COMMENT, text))
+    plain = _blank_out(_TRAILING_COMMA, _blank_out(_COMMENT, text))
     try:
         value = json.loads(plain) if plain.strip() else {}
     except RecursionError:
-        raise ValueError("it is nested too deep") from None
+        raise ValueError("it is nested too deeply") from None
     if not isinstance(value, dict):
         raise ValueError("it is not a JSON object")
     return value
 
 
 def merged(text: str, settings: dict[str, Any]) -> str:
-    """Objects are merged, and other values replaced. No character is touched that need not be."""
+    """Merge objects and replace other values. The rest of the text does not change."""
     loads(text)
-    if not _blanked(_COMMENT, text).strip():
+    if not _blank_out(_COMMENT, text).strip():
         text = f"{text.rstrip()}\n{{}}\n".lstrip()
     editor = _Editor(text)
     for start, end, new in sorted(editor.edits(editor.plain.index("{"), settings, 1), key=lambda edit: edit[0])[::-1]:
@@ -45,43 +45,43 @@ def merged(text: str, settings: dict[str, Any]) -> str:
 class _Editor:
     def __init__(self, text: str) -> None:
         self._text = text
-        self._uncommented = _blanked(_COMMENT, text)
-        self.plain = _blanked(_TRAILING_COMMA, self._uncommented)
-        self._indent = found[1] if (found := _INDENT.search(self.plain)) else "  "
+        self._uncommented = _blank_out(_COMMENT, text)
+        self.plain = _blank_out(_TRAILING_COMMA, self._uncommented)
+        self._indent = match[1] if (match := _INDENT.search(self.plain)) else "  "
 
-    def edits(self, opening: int, settings: dict[str, Any], depth: int) -> Iterator[Edit]:
-        members, end, at = {}, None, self._next(opening + 1)
-        while self.plain[at] != "}":
-            key, end = _DECODER.raw_decode(self.plain, at)
-            start = self._next(end)
+    def edits(self, open_brace: int, settings: dict[str, Any], depth: int) -> Iterator[Edit]:
+        members, end, position = {}, None, self._skip_separators(open_brace + 1)
+        while self.plain[position] != "}":
+            key, end = _DECODER.raw_decode(self.plain, position)
+            start = self._skip_separators(end)
             value, end = _DECODER.raw_decode(self.plain, start)
-            members[key], at = (value, start, end), self._next(end)
+            members[key], position = (value, start, end), self._skip_separators(end)
 
         added = []
-        for key, wanted in settings.items():
+        for key, new_value in settings.items():
             if key not in members:
-                added.append(f"\n{self._indent * depth}{self._dumps(key, depth)}: {self._dumps(wanted, depth)}")
+                added.append(f"\n{self._indent * depth}{self._dumps(key, depth)}: {self._dumps(new_value, depth)}")
                 continue
             value, start, stop = members[key]
-            if isinstance(wanted, dict) and isinstance(value, dict):
-                yield from self.edits(start, wanted, depth + 1)
-            elif value != wanted:
-                yield start, stop, self._dumps(wanted, depth)
+            if isinstance(new_value, dict) and isinstance(value, dict):
+                yield from self.edits(start, new_value, depth + 1)
+            elif value != new_value:
+                yield start, stop, self._dumps(new_value, depth)
         if added:
-            if end is not None and "," not in self._uncommented[end:at]:
+            if end is not None and "," not in self._uncommented[end:position]:
                 yield end, end, ","
-            # After any comment that follows the last member.
-            yield len(self._text[:at].rstrip()), at, f"{','.join(added)}\n{self._indent * (depth - 1)}"
+            # Insert after any comment that follows the last member.
+            yield len(self._text[:position].rstrip()), position, f"{','.join(added)}\n{self._indent * (depth - 1)}"
 
-    def _next(self, at: int) -> int:
-        return found.end() if (found := _BETWEEN.match(self.plain, at)) else at
+    def _skip_separators(self, position: int) -> int:
+        return match.end() if (match := _SEPARATORS.match(self.plain, position)) else position
 
     def _dumps(self, value: Any, depth: int) -> str:
         text = json.dumps(value, indent=self._indent, ensure_ascii=False)
-        text = _WORDS.sub(lambda words: re.sub(r"\n\s*", "", words[0].replace(",\n", ", \n")), text)
+        text = _FLAT_ARRAY.sub(lambda array: re.sub(r"\n\s*", "", array[0].replace(",\n", ", \n")), text)
         return text.replace("\n", f"\n{self._indent * depth}")
 
 
-def _blanked(pattern: re.Pattern[str], text: str) -> str:
-    """Line breaks stay, so that an error names the right line."""
-    return pattern.sub(lambda found: re.sub(r"[^\n]", " ", found[0]) if found[1] else found[0], text)
+def _blank_out(pattern: re.Pattern[str], text: str) -> str:
+    """Replace the pattern's first group with spaces. Line breaks stay, so that an error names the right line."""
+    return pattern.sub(lambda match: re.sub(r"[^\n]", " ", match[0]) if match[1] else match[0], text)

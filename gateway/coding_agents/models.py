@@ -1,4 +1,4 @@
-"""The models that a gateway offers to a coding agent, and which of them to start on."""
+"""The models that a gateway offers to a coding agent, and the choice of its default model."""
 
 from collections.abc import Iterable, Sequence
 from urllib.parse import urlsplit
@@ -13,7 +13,7 @@ from gateway.core.selection import Selection
 from gateway.core.variables import Var
 from gateway.transport.guard import is_loopback
 
-# An account lists its weakest model first, and this one is the best that every account has.
+# An account lists its weakest model first, so the first is a poor default. This is the best that every account has.
 _GIGACHAT_DEFAULT = "GigaChat-2-Max"
 
 
@@ -44,23 +44,25 @@ class ServedModel(msgspec.Struct, frozen=True, kw_only=True):
         return self.policy.allows(self.capabilities.get(feature, Support.UNSUPPORTED))
 
 
-class _Manifest(msgspec.Struct):
+class _CapabilitiesResponse(msgspec.Struct):
     models: list[ServedModel]
 
 
 def fetch_models(url: str, key: str | None) -> list[ServedModel]:
     headers = {b"authorization": f"Bearer {key}".encode()} if key else {}
-    remote = not is_loopback(urlsplit(url).hostname or "")
+    is_remote = not is_loopback(urlsplit(url).hostname or "")
     try:
-        response = httpx.get(f"{url}/bridge/capabilities", headers=headers, timeout=30, trust_env=remote)
+        response = httpx.get(f"{url}/bridge/capabilities", headers=headers, timeout=30, trust_env=is_remote)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise ConfigError(f"No gateway answers at {url} ({type(error).__name__}). Start it, or check --url.") from None
     if response.status_code in (401, 403):
-        raise ConfigError(f"The gateway at {url} wants a valid key. Put yours in GATEWAY_API_KEY.")
+        raise ConfigError(f"The gateway at {url} requires a valid key. Put yours in GATEWAY_API_KEY.")
     try:
-        listed = msgspec.json.decode(response.content, type=_Manifest).models
+        listed = msgspec.json.decode(response.content, type=_CapabilitiesResponse).models
     except msgspec.DecodeError:
-        raise ConfigError(f"{url} gives no list of models (HTTP {response.status_code}). Check --url.") from None
+        raise ConfigError(
+            f"{url} did not return a list of models (HTTP {response.status_code}). Check --url."
+        ) from None
     return chat_models(listed)
 
 
@@ -68,16 +70,18 @@ def chat_models(models: Iterable[ServedModel]) -> list[ServedModel]:
     return [model for model in models if model.support_status != SupportStatus.BLOCKED and model.can(Feature.CHAT)]
 
 
-def choose_model(offers: Sequence[ServedModel], asked: str | None, environment: Environment) -> str:
-    if not offers:
-        raise ConfigError("The gateway serves no model that can chat. Add one to its profile file.")
+def choose_model(models: Sequence[ServedModel], requested: str | None, environment: Environment) -> str:
+    if not models:
+        raise ConfigError("The gateway serves no chat model. Add one to its profile file.")
     names = [
-        offer.id for offer in sorted(offers, key=lambda offer: (offer.deprecated, not offer.can(Feature.FUNCTIONS)))
+        model.id for model in sorted(models, key=lambda model: (model.deprecated, not model.can(Feature.FUNCTIONS)))
     ]
     if not Var.GATEWAY_CONFIG.read(environment):
-        asked = (
-            asked or Var.GIGACHAT_MODEL.read(environment) or (_GIGACHAT_DEFAULT if _GIGACHAT_DEFAULT in names else None)
+        requested = (
+            requested
+            or Var.GIGACHAT_MODEL.read(environment)
+            or (_GIGACHAT_DEFAULT if _GIGACHAT_DEFAULT in names else None)
         )
-    if asked and asked not in names:
-        raise ConfigError(f"There is no model {asked}. Give --model one of: {', '.join(names)}.")
-    return asked or names[0]
+    if requested and requested not in names:
+        raise ConfigError(f"There is no model {requested}. Give --model one of: {', '.join(names)}.")
+    return requested or names[0]

@@ -1,4 +1,4 @@
-"""OpenCode. It never asks for the models, so its config names each, with its limits."""
+"""OpenCode. It never requests the model list, so its config lists each model with its limits."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,8 +6,8 @@ from pathlib import Path
 from gateway.coding_agents import jsonc
 from gateway.coding_agents.base import (
     KEY_VARIABLE,
-    PROVIDER,
-    TITLE,
+    PROVIDER_ID,
+    PROVIDER_NAME,
     CodingAgent,
     GatewayTarget,
     Table,
@@ -18,10 +18,10 @@ from gateway.coding_agents.models import ServedModel
 from gateway.core.errors import ConfigError
 from gateway.core.profile import Feature
 
-_INLINE = "OPENCODE_CONFIG_CONTENT"  # It is read last, over every file of the user's.
+_INLINE_CONFIG = "OPENCODE_CONFIG_CONTENT"  # OpenCode reads it last, so it overrides the user's files.
 _ADAPTERS = {"chat": "@ai-sdk/openai-compatible", "responses": "@ai-sdk/openai"}
 _MODALITIES = {"text": Feature.CHAT, "image": Feature.IMAGE, "pdf": Feature.DOCUMENT, "audio": Feature.AUDIO}
-_USUAL_OUTPUT_LIMIT = 8192
+_DEFAULT_OUTPUT_LIMIT = 8192
 _OPTIONS_WITHOUT_SECRETS = {"baseURL", "apiKey", "timeout", "chunkTimeout"}  # We replace `apiKey`.
 _BACKGROUND_AGENTS = ("title", "summary", "compaction")
 
@@ -29,55 +29,55 @@ _BACKGROUND_AGENTS = ("title", "summary", "compaction")
 class OpenCode(CodingAgent):
     program = "opencode"
     package = "opencode-ai"
-    wires = ("chat", "responses")
+    wire_apis = ("chat", "responses")
 
     def config_file(self, variables: Mapping[str, str]) -> Path:
-        if named := variables.get("OPENCODE_CONFIG"):
-            return Path(named)
+        if path := variables.get("OPENCODE_CONFIG"):
+            return Path(path)
         folder = Path(variables.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "opencode"
-        # Where there are both, this one wins.
-        commented = folder / "opencode.jsonc"
-        return commented if commented.exists() else folder / "opencode.json"
+        # If both files exist, OpenCode prefers this one.
+        jsonc_file = folder / "opencode.jsonc"
+        return jsonc_file if jsonc_file.exists() else folder / "opencode.json"
 
-    def configured(self, text: str, target: GatewayTarget) -> str:
-        settings, present = _settings(target), jsonc.loads(text)
-        _check_existing_provider(nested_table(present, "provider", PROVIDER), target)
+    def merge_config(self, text: str, target: GatewayTarget) -> str:
+        settings, existing = _settings(target), jsonc.loads(text)
+        _check_existing_provider(nested_table(existing, "provider", PROVIDER_ID), target)
         # OpenCode sends the conversation to these models without asking, so they must not stay at another provider.
-        served = [f"{PROVIDER}/{model.id}" for model in target.offers]
-        if present.get("small_model") != present.get("model") and present.get("small_model") in served:
+        served = [f"{PROVIDER_ID}/{model.id}" for model in target.models]
+        if existing.get("small_model") != existing.get("model") and existing.get("small_model") in served:
             del settings["small_model"]
         for agent in _BACKGROUND_AGENTS:
-            if nested_table(present, "agent", agent).get("model") not in (None, *served):
+            if nested_table(existing, "agent", agent).get("model") not in (None, *served):
                 settings.setdefault("agent", {})[agent] = {"model": settings["model"]}
         # Either list could keep our provider switched off.
-        if isinstance(enabled := present.get("enabled_providers"), list) and PROVIDER not in enabled:
-            settings["enabled_providers"] = [*enabled, PROVIDER]
-        if isinstance(disabled := present.get("disabled_providers"), list):
-            settings["disabled_providers"] = [name for name in disabled if name != PROVIDER]
+        if isinstance(enabled := existing.get("enabled_providers"), list) and PROVIDER_ID not in enabled:
+            settings["enabled_providers"] = [*enabled, PROVIDER_ID]
+        if isinstance(disabled := existing.get("disabled_providers"), list):
+            settings["disabled_providers"] = [name for name in disabled if name != PROVIDER_ID]
         # OpenCode would write this line itself.
-        return jsonc.merged(text, settings if present else {"$schema": "https://opencode.ai/config.json", **settings})
+        return jsonc.merged(text, settings if existing else {"$schema": "https://opencode.ai/config.json", **settings})
 
-    def for_one_run(
+    def launch_overrides(
         self, target: GatewayTarget, arguments: Sequence[str], variables: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
-        settings = _settings(target) | {"enabled_providers": [PROVIDER], "disabled_providers": []}
+        settings = _settings(target) | {"enabled_providers": [PROVIDER_ID], "disabled_providers": []}
         try:
-            return list(arguments), {_INLINE: jsonc.merged(variables.get(_INLINE, ""), settings)}
+            return list(arguments), {_INLINE_CONFIG: jsonc.merged(variables.get(_INLINE_CONFIG, ""), settings)}
         except ValueError as error:
-            raise ConfigError(f"{_INLINE} cannot be added to: {error}. Mend or unset it.") from None
+            raise ConfigError(f"{_INLINE_CONFIG} cannot be edited: {error}. Fix it or unset it.") from None
 
 
 def _settings(target: GatewayTarget) -> Table:
     provider = {
-        "name": TITLE,
-        "npm": _ADAPTERS[target.wire],
-        # An unset variable reads as empty, which suits a gateway with no key.
+        "name": PROVIDER_NAME,
+        "npm": _ADAPTERS[target.wire_api],
+        # An unset variable becomes an empty key, which a gateway without a key accepts.
         "options": {"baseURL": target.url, "apiKey": f"{{env:{KEY_VARIABLE}}}"},
-        "models": {offer.id: _model(offer) for offer in target.offers},
+        "models": {model.id: _model_entry(model) for model in target.models},
     }
-    model = f"{PROVIDER}/{target.model}"
+    model = f"{PROVIDER_ID}/{target.model}"
     # The small model writes titles from the prompts, and the user's files may name one at another provider.
-    return {"model": model, "small_model": model, "provider": {PROVIDER: provider}}
+    return {"model": model, "small_model": model, "provider": {PROVIDER_ID: provider}}
 
 
 def _check_existing_provider(provider: Table, target: GatewayTarget) -> None:
@@ -88,12 +88,15 @@ def _check_existing_provider(provider: Table, target: GatewayTarget) -> None:
     check_replaceable(provider.get("name"), options.get("baseURL"), extra_keys, target)
 
 
-def _model(offer: ServedModel) -> Table:
-    # OpenCode keeps the whole output limit free in the window, and would compact on every turn if that left no room.
-    output = min(offer.output_limit or _USUAL_OUTPUT_LIMIT, offer.context_window // 4)
+def _model_entry(model: ServedModel) -> Table:
+    # OpenCode reserves the whole output limit in the context window. If no room is left, it compacts on every turn.
+    output = min(model.output_limit or _DEFAULT_OUTPUT_LIMIT, model.context_window // 4)
     return {
-        "limit": {"context": offer.context_window, "output": output},
-        "tool_call": offer.can(Feature.FUNCTIONS),
-        "reasoning": offer.can(Feature.REASONING),
-        "modalities": {"input": [name for name, need in _MODALITIES.items() if offer.can(need)], "output": ["text"]},
+        "limit": {"context": model.context_window, "output": output},
+        "tool_call": model.can(Feature.FUNCTIONS),
+        "reasoning": model.can(Feature.REASONING),
+        "modalities": {
+            "input": [name for name, feature in _MODALITIES.items() if model.can(feature)],
+            "output": ["text"],
+        },
     }

@@ -19,13 +19,13 @@ from gateway.transport.guard import is_plain_url
 
 
 def built_in_profile(environment: Environment) -> Profile:
-    account = _account(environment)
-    pass_model = _pass_model(environment)
-    embedder = Var.GATEWAY_EMBEDDINGS_MODEL.read(environment)
+    account = _read_account(environment)
+    pass_model = _read_pass_model(environment)
+    embeddings_model = Var.GATEWAY_EMBEDDINGS_MODEL.read(environment)
     return Profile(
         id="gigachat",
         kind=ProviderKind.GIGACHAT,
-        base_url=_url(environment, Var.GIGACHAT_BASE_URL, provider_for(ProviderKind.GIGACHAT).base_url),
+        base_url=_read_url(environment, Var.GIGACHAT_BASE_URL, provider_for(ProviderKind.GIGACHAT).base_url),
         credential_env=Var.GIGACHAT_CREDENTIALS.name,
         network=NetworkPolicy.TRUSTED,
         tls=Tls(
@@ -40,19 +40,19 @@ def built_in_profile(environment: Environment) -> Profile:
             times=Var.GIGACHAT_MAX_RETRIES.read(environment),
             backoff=Var.GIGACHAT_RETRY_BACKOFF_FACTOR.read(environment),
         ),
-        concurrency=Var.GIGACHAT_MAX_CONNECTIONS.read(environment) or concurrency_of(account.scope),
+        concurrency=Var.GIGACHAT_MAX_CONNECTIONS.read(environment) or default_concurrency(account.scope),
         policy=default_policy(environment),
         dynamic=True,
         default_model=Var.GIGACHAT_MODEL.read(environment),
-        embeddings_model=embedder,
+        embeddings_model=embeddings_model,
         pass_model=pass_model,
-        # Where every other name means the default model, this one must still mean itself.
-        models=() if pass_model else (Model(alias=embedder, upstream=embedder),),
+        # Without `pass_model`, every name maps to the default model. The embeddings model must be an exception.
+        models=() if pass_model else (Model(alias=embeddings_model, upstream=embeddings_model),),
         gigachat=account,
     )
 
 
-def concurrency_of(scope: str) -> int:
+def default_concurrency(scope: str) -> int:
     return 1 if scope == "GIGACHAT_API_PERS" else 10
 
 
@@ -69,10 +69,10 @@ def default_policy(environment: Environment) -> Policy:
 
 
 def auth_url(environment: Environment) -> str:
-    return _url(environment, Var.GIGACHAT_AUTH_URL, Var.GIGACHAT_AUTH_URL.default)
+    return _read_url(environment, Var.GIGACHAT_AUTH_URL, Var.GIGACHAT_AUTH_URL.default)
 
 
-def _account(environment: Environment) -> GigaChatAccount:
+def _read_account(environment: Environment) -> GigaChatAccount:
     return GigaChatAccount(
         auth_url=auth_url(environment),
         scope=Var.GIGACHAT_SCOPE.read(environment),
@@ -92,14 +92,14 @@ def _account(environment: Environment) -> GigaChatAccount:
     )
 
 
-def _pass_model(environment: Environment) -> bool:
-    passed = Var.GATEWAY_PASS_MODEL.read(environment)
-    if not (passed or Var.GIGACHAT_MODEL.read(environment)):
-        raise ConfigError("PASS_MODEL=False makes every name mean GIGACHAT_MODEL, so set that too.")
-    return passed
+def _read_pass_model(environment: Environment) -> bool:
+    pass_model = Var.GATEWAY_PASS_MODEL.read(environment)
+    if not (pass_model or Var.GIGACHAT_MODEL.read(environment)):
+        raise ConfigError("PASS_MODEL=False sends every request to GIGACHAT_MODEL, which is not set. Set it.")
+    return pass_model
 
 
-def _url(environment: Environment, variable: Variable[str, str | None], default: str) -> str:
+def _read_url(environment: Environment, variable: Variable[str, str | None], default: str) -> str:
     url = (variable.read(environment) or default).rstrip("/")
     if not is_plain_url(url):
         raise ConfigError(f"{variable.name} must be a URL such as {default}, with no user, query or fragment.")

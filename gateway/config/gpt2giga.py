@@ -1,4 +1,4 @@
-"""gpt2giga's settings, restated as ours before anything reads them."""
+"""Translates gpt2giga's variables into `GATEWAY_*` variables before anything reads them."""
 
 import math
 
@@ -20,7 +20,7 @@ _RENAMED = {
     "SHUTDOWN_TIMEOUT_SECONDS": "GATEWAY_GRACE_SECONDS",
     "LOG_LEVEL": "GATEWAY_LOG_LEVEL",
 }
-_CORS = {f"CORS_ALLOW_{what}": f"GATEWAY_CORS_{what}" for what in ("ORIGINS", "METHODS", "HEADERS")}
+_CORS = {f"CORS_ALLOW_{kind}": f"GATEWAY_CORS_{kind}" for kind in ("ORIGINS", "METHODS", "HEADERS")}
 _HTTPS = {"HTTPS_CERT_FILE": "GATEWAY_TLS_CERT_FILE", "HTTPS_KEY_FILE": "GATEWAY_TLS_KEY_FILE"}
 # The values of these are converted. Each maps to the setting that is closest in meaning.
 _CONVERTED = {
@@ -33,40 +33,45 @@ _CONVERTED = {
 }
 EQUIVALENTS = {PREFIX + suffix: name for suffix, name in (_RENAMED | _CORS | _HTTPS | _CONVERTED).items()}
 
-# gpt2giga's own limits, in megabytes. Only a lower one was somebody's decision.
+# gpt2giga's default limits, in megabytes. Only a lower value is a restriction that the operator chose.
 _ATTACHMENT_LIMITS = {"AUDIO_FILE": 35, "IMAGE_FILE": 15, "TEXT_FILE": 40, "AUDIO_IMAGE_TOTAL": 80}
 
 
 def translate_variables(environment: Environment) -> dict[str, str]:
-    """The variables of ours that gpt2giga's stand for, less those that are set already."""
+    """Return the `GATEWAY_*` equivalents of gpt2giga's variables, except for those that are already set."""
     if not any(name.startswith(PREFIX) for name in environment.names()):
         return {}
-    _refuse_lost_guards(environment)
+    _reject_unsupported_restrictions(environment)
     _check_values(environment)
-    ours = {name: environment.text(PREFIX + theirs) for theirs, name in _RENAMED.items()}
-    ours |= _key(environment) | _https(environment) | _cors(environment) | {"GATEWAY_ANY_PATH_PREFIX": "true"}
-    if (ours["GATEWAY_LOG_LEVEL"] or "").upper() == "CRITICAL":
-        ours["GATEWAY_LOG_LEVEL"] = "ERROR"
+    translated = {name: environment.text(PREFIX + suffix) for suffix, name in _RENAMED.items()}
+    translated |= (
+        _translate_key(environment)
+        | _translate_https(environment)
+        | _translate_cors(environment)
+        | {"GATEWAY_ANY_PATH_PREFIX": "true"}
+    )
+    if (translated["GATEWAY_LOG_LEVEL"] or "").upper() == "CRITICAL":
+        translated["GATEWAY_LOG_LEVEL"] = "ERROR"
     if environment.flag("GPT2GIGA_ENABLE_REASONING") and not environment.flag("GPT2GIGA_DISABLE_REASONING"):
-        ours["GATEWAY_DEFAULT_EFFORT"] = "high"
+        translated["GATEWAY_DEFAULT_EFFORT"] = "high"
     if size := environment.integer("GPT2GIGA_MAX_REQUEST_BODY_BYTES", 0):
-        ours["GATEWAY_MAX_BODY_MB"] = str(math.ceil(size / MEGABYTE))
-    return {name: value for name, value in ours.items() if value and environment.text(name) is None}
+        translated["GATEWAY_MAX_BODY_MB"] = str(math.ceil(size / MEGABYTE))
+    return {name: value for name, value in translated.items() if value and environment.text(name) is None}
 
 
 def warnings(environment: Environment) -> list[str]:
-    """One for each variable that does not do what it did."""
-    unread = [name for name in environment.names() if name.startswith(PREFIX) and name not in EQUIVALENTS]
-    found = [f"{name} is ignored. docs/from-gpt2giga.md says what takes its place." for name in unread]
+    """One warning for each gpt2giga variable that has no effect here."""
+    ignored = [name for name in environment.names() if name.startswith(PREFIX) and name not in EQUIVALENTS]
+    messages = [f"{name} is ignored. docs/from-gpt2giga.md says what replaces it." for name in ignored]
     if environment.text("GPT2GIGA_API_KEY") and not environment.text("GATEWAY_API_KEY"):
-        found.append("GPT2GIGA_API_KEY is not asked for, since GPT2GIGA_ENABLE_API_KEY_AUTH is false.")
-    return found
+        messages.append("GPT2GIGA_API_KEY is not required from clients, because GPT2GIGA_ENABLE_API_KEY_AUTH is false.")
+    return messages
 
 
 def _check_values(environment: Environment) -> None:
-    """Here, so that an error names the variable that the operator wrote."""
+    """Check before translating, so that an error names the variable that the operator wrote."""
     environment.integer("GPT2GIGA_PORT", 0)
-    environment.integer("GPT2GIGA_DEFAULT_MAX_TOKENS", 1, least=1)
+    environment.integer("GPT2GIGA_DEFAULT_MAX_TOKENS", 1, minimum=1)
     environment.number("GPT2GIGA_SHUTDOWN_TIMEOUT_SECONDS", 0)
     environment.flag("GPT2GIGA_PASS_MODEL")
     environment.flag("GPT2GIGA_DISABLE_REASONING")
@@ -78,53 +83,53 @@ def _is_prod(environment: Environment) -> bool:
     return environment.choice("GPT2GIGA_MODE", ("DEV", "PROD")) == "PROD"
 
 
-def _key(environment: Environment) -> dict[str, str | None]:
-    key, demanded = environment.text("GPT2GIGA_API_KEY"), environment.flag("GPT2GIGA_ENABLE_API_KEY_AUTH")
+def _translate_key(environment: Environment) -> dict[str, str | None]:
+    key, required = environment.text("GPT2GIGA_API_KEY"), environment.flag("GPT2GIGA_ENABLE_API_KEY_AUTH")
     if _is_prod(environment):
-        demanded = True
-    if demanded and not (key or environment.text("GATEWAY_API_KEY")):
-        raise ConfigError("GPT2GIGA_MODE=PROD or GPT2GIGA_ENABLE_API_KEY_AUTH demands a key. Set GATEWAY_API_KEY.")
-    # A key that nobody switched off is asked for: whoever wrote it down believes that it is.
-    return {"GATEWAY_API_KEY": None if demanded is False else key}
+        required = True
+    if required and not (key or environment.text("GATEWAY_API_KEY")):
+        raise ConfigError("GPT2GIGA_MODE=PROD or GPT2GIGA_ENABLE_API_KEY_AUTH requires a key. Set GATEWAY_API_KEY.")
+    # The key is required unless it is explicitly turned off, because an operator who sets a key expects protection.
+    return {"GATEWAY_API_KEY": None if required is False else key}
 
 
-def _https(environment: Environment) -> dict[str, str | None]:
+def _translate_https(environment: Environment) -> dict[str, str | None]:
     if not environment.flag("GPT2GIGA_USE_HTTPS") or environment.text("GATEWAY_TLS_CERT_FILE"):
         return {}
     if not environment.text("GPT2GIGA_HTTPS_CERT_FILE"):
         raise ConfigError("GPT2GIGA_USE_HTTPS is true, so set GPT2GIGA_HTTPS_CERT_FILE and GPT2GIGA_HTTPS_KEY_FILE.")
-    return {name: environment.text(PREFIX + theirs) for theirs, name in _HTTPS.items()}
+    return {name: environment.text(PREFIX + suffix) for suffix, name in _HTTPS.items()}
 
 
-def _cors(environment: Environment) -> dict[str, str | None]:
-    lists = {name: environment.strings(PREFIX + theirs) for theirs, name in _CORS.items()}
+def _translate_cors(environment: Environment) -> dict[str, str | None]:
+    lists = {name: environment.strings(PREFIX + suffix) for suffix, name in _CORS.items()}
     if _is_prod(environment):
         lists["GATEWAY_CORS_ORIGINS"] = tuple(origin for origin in lists["GATEWAY_CORS_ORIGINS"] if origin != "*")
-    return {name: ",".join(words) for name, words in lists.items()}
+    return {name: ",".join(items) for name, items in lists.items()}
 
 
-def _refuse_lost_guards(environment: Environment) -> None:
+def _reject_unsupported_restrictions(environment: Environment) -> None:
     text, flag = environment.text, environment.flag
-    no_feature = "Mark the feature unsupported in a profile's capabilities"
-    own_keys = "Give each client a key from `gateway keys`, so that only you can open /ui"
-    guards = [
+    capabilities_hint = "Mark the feature unsupported in a profile's capabilities"
+    keys_hint = "Give each client a key from `gateway keys`, so that only you can open /ui"
+    restrictions = [
         (
             "PASS_TOKEN",
             flag("GPT2GIGA_PASS_TOKEN"),
-            "Callers would spend your GigaChat account, not theirs. Issue keys",
+            "Callers would use your GigaChat account instead of their own. Create keys with `gateway keys`",
         ),
-        ("ENABLE_IMAGES", flag("GPT2GIGA_ENABLE_IMAGES") is False, no_feature),
-        ("DISABLE_BUILTIN_TOOL_MAPPING", flag("GPT2GIGA_DISABLE_BUILTIN_TOOL_MAPPING"), no_feature),
-        ("LOGS_IP_ALLOWLIST", environment.strings("GPT2GIGA_LOGS_IP_ALLOWLIST"), own_keys),
-        ("ADMIN_API_KEY", text("GPT2GIGA_ADMIN_API_KEY") and flag("GPT2GIGA_ADMIN_API_ENABLED"), own_keys),
+        ("ENABLE_IMAGES", flag("GPT2GIGA_ENABLE_IMAGES") is False, capabilities_hint),
+        ("DISABLE_BUILTIN_TOOL_MAPPING", flag("GPT2GIGA_DISABLE_BUILTIN_TOOL_MAPPING"), capabilities_hint),
+        ("LOGS_IP_ALLOWLIST", environment.strings("GPT2GIGA_LOGS_IP_ALLOWLIST"), keys_hint),
+        ("ADMIN_API_KEY", text("GPT2GIGA_ADMIN_API_KEY") and flag("GPT2GIGA_ADMIN_API_ENABLED"), keys_hint),
     ]
-    for what, megabytes in _ATTACHMENT_LIMITS.items():
-        name, usual = f"MAX_{what}_SIZE_BYTES", megabytes * MEGABYTE
-        guards.append((name, environment.integer(PREFIX + name, usual) < usual, "Set GATEWAY_MAX_BODY_MB"))
-    lost = [
-        f"{PREFIX}{name} guarded something, and does not here. {cure}, then remove the variable."
-        for name, in_force, cure in guards
-        if in_force
+    for kind, megabytes in _ATTACHMENT_LIMITS.items():
+        name, default = f"MAX_{kind}_SIZE_BYTES", megabytes * MEGABYTE
+        restrictions.append((name, environment.integer(PREFIX + name, default) < default, "Set GATEWAY_MAX_BODY_MB"))
+    errors = [
+        f"{PREFIX}{name} is not supported, so its restriction would not be enforced. {hint}, then remove the variable."
+        for name, is_active, hint in restrictions
+        if is_active
     ]
-    if lost:
-        raise ConfigError("\n".join(lost))
+    if errors:
+        raise ConfigError("\n".join(errors))

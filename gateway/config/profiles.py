@@ -1,4 +1,4 @@
-"""Which profiles serve: those of the profile file, or with none the built-in route."""
+"""Loads the profiles from the profile file. Without a file, the only profile is the built-in route."""
 
 from pathlib import Path
 
@@ -12,6 +12,6 @@ def configured_profiles(environment: Environment) -> list[Profile]:
     file = Var.GATEWAY_CONFIG.read(environment)
     if file is None:
         return [built_in_profile(environment)]
-    from gateway.config.profile_file.load import load_profiles  # YAML is slow to import, and most starts need none.
+    from gateway.config.profile_file.load import load_profiles  # YAML is slow to import, and often not needed.
 
     return load_profiles(Path(file), environment)

@@ -35,13 +35,13 @@ def read_settings(environment: Environment) -> Settings:
 def _api_key(environment: Environment) -> str | None:
     key = Var.GATEWAY_API_KEY.read(environment)
     if key and len(key.split()) > 1:
-        raise ConfigError("GATEWAY_API_KEY contains a space, and a key has none. Set it to the key alone.")
+        raise ConfigError("GATEWAY_API_KEY must not contain a space. Set it to the key only.")
     return key
 
 
 def _workers(environment: Environment) -> int:
     if (workers := Var.GATEWAY_WORKERS.read(environment)) > MAX_WORKERS:
-        raise ConfigError(f"GATEWAY_WORKERS may be {MAX_WORKERS} at most. One for each core is enough.")
+        raise ConfigError(f"GATEWAY_WORKERS must be at most {MAX_WORKERS}. One for each core is enough.")
     return workers
 
 

@@ -1,4 +1,4 @@
-"""Environment variables, read as people type them: in any letter case, with stray spaces, or left empty."""
+"""Reads environment variables. Letter case and surrounding spaces are ignored, and an empty value counts as unset."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,15 +6,15 @@ from typing import TypeVar
 
 from gateway.core.errors import ConfigError
 
-Word = TypeVar("Word", bound=str)
+Choice = TypeVar("Choice", bound=str)
 
-_YES = ("true", "1", "yes", "on")
-_NO = ("false", "0", "no", "off")
+_TRUE = ("true", "1", "yes", "on")
+_FALSE = ("false", "0", "no", "off")
 
 
 class Environment:
     def __init__(self, variables: Mapping[str, str]) -> None:
-        # Sorted so that, of two spellings, the one in capitals wins.
+        # If two names differ only in letter case, this order makes the upper-case one win.
         pairs = sorted(variables.items(), reverse=True)
         self._values = {name.upper(): value.strip() for name, value in pairs if value.strip()}
 
@@ -26,36 +26,36 @@ class Environment:
 
     def flag(self, name: str) -> bool | None:
         value = self.text(name)
-        if value is not None and value.lower() not in _YES + _NO:
+        if value is not None and value.lower() not in _TRUE + _FALSE:
             raise ConfigError(f"{name} must be true or false.")
-        return None if value is None else value.lower() in _YES
+        return None if value is None else value.lower() in _TRUE
 
-    def choice(self, name: str, words: Sequence[Word]) -> Word | None:
+    def choice(self, name: str, items: Sequence[Choice]) -> Choice | None:
         if (value := self.text(name)) is None:
             return None
-        for word in words:
-            if word.lower() == value.lower():
-                return word
-        raise ConfigError(f"{name} must be one of {', '.join(words)}.")
+        for item in items:
+            if item.lower() == value.lower():
+                return item
+        raise ConfigError(f"{name} must be one of {', '.join(items)}.")
 
-    def number(self, name: str, default: float, *, least: float = 0) -> float:
+    def number(self, name: str, default: float, *, minimum: float = 0) -> float:
         try:
             number = float(self.text(name) or default)
         except ValueError:
             number = math.nan
-        if not least <= number < math.inf:
-            raise ConfigError(f"{name} must be a number, {least:g} or more, with a point for decimals and no unit.")
+        if not minimum <= number < math.inf:
+            raise ConfigError(f"{name} must be a number, {minimum:g} or more, with a point for decimals and no unit.")
         return number
 
-    def integer(self, name: str, default: int, *, least: int = 0) -> int:
+    def integer(self, name: str, default: int, *, minimum: int = 0) -> int:
         value = self.text(name) or str(default)
-        if not value.isdecimal() or int(value) < least:
-            raise ConfigError(f"{name} must be a whole number, {least} or more.")
+        if not value.isdecimal() or int(value) < minimum:
+            raise ConfigError(f"{name} must be a whole number, {minimum} or more.")
         return int(value)
 
     def strings(self, name: str) -> tuple[str, ...]:
-        """A list with commas, or a JSON array of strings."""
-        words = (
-            word.strip(" \t\"'") for word in (self.text(name) or "").removeprefix("[").removesuffix("]").split(",")
+        """A comma-separated list, or a JSON array of strings."""
+        items = (
+            item.strip(" \t\"'") for item in (self.text(name) or "").removeprefix("[").removesuffix("]").split(",")
         )
-        return tuple(word for word in words if word)
+        return tuple(item for item in items if item)

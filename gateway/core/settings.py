@@ -7,7 +7,8 @@ from gateway.core.variables import Var
 MEGABYTE = 1024 * 1024
 MAX_WORKERS = 256
 
-# A body may not choose a destination, a credential or TLS settings, and no setting makes it look as if it could.
+# A request body may not choose a destination, a credential or TLS settings. These fields are always refused. If they
+# could be ignored, a client would believe that they had been applied.
 # fmt: off
 ROUTING_FIELDS = frozenset({
     "base_url", "api_base", "auth_url", "server_url", "url", "endpoint", "proxy", "api_version",

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Generic, Literal, TypeVar
 
-from gateway.core.environment import Environment, Word
+from gateway.core.environment import Choice, Environment
 from gateway.core.profile import ApiMode, Profile, ProviderKind
 
 T = TypeVar("T", covariant=True)
@@ -28,17 +28,21 @@ FLAG = ValueType("`true`, `false`", lambda environment, name: bool(environment.f
 LIST = ValueType("list", Environment.strings)
 
 
-def integer(least: int) -> ValueType[int]:
-    return ValueType(f"integer ≥ {least}", lambda environment, name: environment.integer(name, least, least=least))
+def integer(minimum: int) -> ValueType[int]:
+    return ValueType(
+        f"integer ≥ {minimum}", lambda environment, name: environment.integer(name, minimum, minimum=minimum)
+    )
 
 
-def number(least: float) -> ValueType[float]:
-    return ValueType(f"number ≥ {least:g}", lambda environment, name: environment.number(name, least, least=least))
+def number(minimum: float) -> ValueType[float]:
+    return ValueType(
+        f"number ≥ {minimum:g}", lambda environment, name: environment.number(name, minimum, minimum=minimum)
+    )
 
 
-def choice(*words: Word) -> ValueType[Word]:
-    description = ", ".join(f"`{word}`" for word in words)
-    return ValueType(description, lambda environment, name: environment.choice(name, words) or words[0])
+def choice(*choices: Choice) -> ValueType[Choice]:
+    description = ", ".join(f"`{item}`" for item in choices)
+    return ValueType(description, lambda environment, name: environment.choice(name, choices) or choices[0])
 
 
 class InProject(StrEnum):
@@ -86,8 +90,8 @@ _Role = Literal["tool", "function"]
 class Var:
     # The listener.
     GATEWAY_HOST = Variable(TEXT, "127.0.0.1", "The address to listen on.", LISTENER)
-    GATEWAY_PORT = Variable(integer(0), 8090, "The port to listen on. 0 takes a free one.", LISTENER)
-    GATEWAY_WORKERS = Variable(integer(1), 1, "How many processes serve.", LISTENER)
+    GATEWAY_PORT = Variable(integer(0), 8090, "The port to listen on. 0 picks a free one.", LISTENER)
+    GATEWAY_WORKERS = Variable(integer(1), 1, "The number of worker processes.", LISTENER)
     GATEWAY_API_KEY = Variable(TEXT, None, "The operator's key, without spaces.", CREDENTIAL, secret=True)
     GATEWAY_ALLOW_NO_KEY = Variable(FLAG, False, "Serve everyone without a key, on any address.", LISTENER)
     GATEWAY_ALLOWED_HOSTS = Variable(LIST, (), "More `Host` names that a gateway without a key accepts.", LISTENER)
@@ -98,12 +102,12 @@ class Var:
     GATEWAY_CORS_METHODS = Variable(LIST, ("*",), "The methods that those pages may use.", LISTENER)
     GATEWAY_CORS_HEADERS = Variable(LIST, ("*",), "The headers that those pages may send.", LISTENER)
     GATEWAY_ANY_PATH_PREFIX = Variable(FLAG, False, "Serve `/api/v1/models` as `/v1/models`, and so on.", LISTENER)
-    # Kubernetes kills at 30 s, and the last events and the usage log need a moment.
+    # Kubernetes kills the process after 30 s. The rest of that time is for the last events and the usage log.
     GATEWAY_GRACE_SECONDS = Variable(number(0), 25.0, "How long requests may continue after SIGTERM.", LISTENER)
-    GATEWAY_CLIENT_TIMEOUT_SECONDS = Variable(number(1), 60.0, "How long a client may stall.", LISTENER)
+    GATEWAY_CLIENT_TIMEOUT_SECONDS = Variable(number(1), 60.0, "The timeout for a stalled client.", LISTENER)
 
     # Requests.
-    GATEWAY_CONFIG = Variable(PATH, None, "A profile file. Without one, the built-in GigaChat route serves.")
+    GATEWAY_CONFIG = Variable(PATH, None, "A profile file. Without one, the built-in GigaChat route is used.")
     GATEWAY_MAX_BODY_MB = Variable(integer(1), 128, "The largest body, WebSocket message or stored history.", ALLOWED)
     GATEWAY_HEARTBEAT_SECONDS = Variable(number(0.01), 15.0, "How often a silent stream sends an event.", ALLOWED)
     GATEWAY_IGNORED_FIELDS = Variable(LIST, (), "Unknown request fields to ignore instead of refusing.")
@@ -122,10 +126,10 @@ class Var:
     GATEWAY_RETENTION_DAYS = Variable(number(0), 30.0, "How long a new stored response is kept. 0 is no limit.")
     GATEWAY_DELETE_EXPIRED = Variable(FLAG, True, "Remove expired responses and usage rows from the database.")
     GATEWAY_LEASE_SECONDS = Variable(number(1), 10.0, "How long a process that died keeps its concurrency slots.")
-    GATEWAY_USAGE_LOG = Variable(FLAG, True, "Write a usage row for each request. Budgets hold without it.")
+    GATEWAY_USAGE_LOG = Variable(FLAG, True, "Write a usage row for each request. Budgets work without it.")
     GATEWAY_USAGE_RETENTION_DAYS = Variable(number(0), 90.0, "How long a new usage row is kept. 0 is no limit.")
     GATEWAY_USAGE_TOOL_CONTENT = Variable(FLAG, False, "Keep tool arguments and results in usage rows, masked.")
-    GATEWAY_LOG_LEVEL = Variable(choice("DEBUG", "INFO", "WARNING", "ERROR"), "INFO", "What is logged.", ALLOWED)
+    GATEWAY_LOG_LEVEL = Variable(choice("DEBUG", "INFO", "WARNING", "ERROR"), "INFO", "The log level.", ALLOWED)
     GATEWAY_LOG_FORMAT = Variable(choice("text", "json"), None, "By default, text on a terminal, else JSON.", ALLOWED)
 
     # The built-in GigaChat route.
@@ -142,7 +146,7 @@ class Var:
     GIGACHAT_KEY_FILE = Variable(PATH, None, "The key of the client certificate.")
     GIGACHAT_KEY_FILE_PASSWORD = Variable(TEXT, None, "The password of that key.", secret=True)
     GIGACHAT_MODEL = Variable(TEXT, None, "The model for a request that names none.", ALLOWED)
-    GIGACHAT_MAX_CONNECTIONS = Variable(integer(1), None, "Requests at once: 1 for a personal scope, else 10.", ALLOWED)
+    GIGACHAT_MAX_CONNECTIONS = Variable(integer(1), None, "Concurrency: 1 for a personal scope, else 10.", ALLOWED)
     GIGACHAT_TIMEOUT = Variable(number(0.01), _PROFILE.timeout, "Seconds of silence before a request fails.", ALLOWED)
     GIGACHAT_MAX_RETRIES = Variable(integer(0), _PROFILE.retries.times, "Retries of a failed request.", ALLOWED)
     GIGACHAT_RETRY_BACKOFF_FACTOR = Variable(
@@ -166,7 +170,7 @@ class Var:
     GATEWAY_GIGACHAT_CONTENT_BESIDE_CALL = Variable[_Content, _Content](
         choice("null", "empty"), _ACCOUNT.content_beside_call, "The content sent beside a past v1 call.", ALLOWED
     )
-    GATEWAY_GIGACHAT_REPLAY_STATE_ID = Variable(FLAG, _ACCOUNT.replay_state_id, "Send state ids back.", ALLOWED)
+    GATEWAY_GIGACHAT_REPLAY_STATE_ID = Variable(FLAG, _ACCOUNT.replay_state_id, "Resend GigaChat's state ids.", ALLOWED)
     GATEWAY_GIGACHAT_RESULT_ROLE = Variable[_Role, _Role](
         choice("tool", "function"), _ACCOUNT.result_role, "The role of a tool result in v2.", ALLOWED
     )

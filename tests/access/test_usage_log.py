@@ -222,7 +222,7 @@ def test_sums_by_key_alias_and_day(any_office):
 
 
 def test_with_no_log_the_command_says_where_it_looked(office):
-    assert "gateway.sqlite3 has no such request" in office.run("usage").stderr
+    assert "gateway.sqlite3 has no matching requests" in office.run("usage").stderr
     assert office.data("usage") == [] and not (office.lab.folder / "data").exists()
 
 

@@ -1,4 +1,4 @@
-"""`gateway launch`, with a script in the client's place."""
+"""`gateway launch`, with a script that replaces the coding agent."""
 
 import json
 import os
@@ -17,8 +17,8 @@ from tests.harness.gateway import eventually
 from tests.harness.samples import ROOT
 from tests.simulators.gigachat import GigaChat
 
-# It tells what it was given, and then for each line of input asks the gateway. It counts Ctrl-C and goes on.
-CLIENT = """
+# Prints its arguments and variables, then sends a request for each input line. It reports Ctrl-C and keeps running.
+FAKE_AGENT = """
 import json, os, signal, sys, urllib.request
 
 signal.signal(signal.SIGINT, lambda *_: os.write(1, b"interrupted\\n"))
@@ -46,7 +46,7 @@ def sim():
 @pytest.fixture
 def launch(tmp_path):
     for name in ("codex", "opencode"):
-        (tmp_path / name).write_text(f"#!{sys.executable}{CLIENT}")
+        (tmp_path / name).write_text(f"#!{sys.executable}{FAKE_AGENT}")
         (tmp_path / name).chmod(0o755)
     started = []
 
@@ -69,19 +69,19 @@ def launch(tmp_path):
             process.kill()
 
 
-def told(process):
+def read_startup_report(process):
     line = process.stdout.readline()
     assert line, process.stderr.read()
     return json.loads(line)
 
 
-def answer_to(process, line):
+def send_line(process, line):
     print(line, file=process.stdin, flush=True)
     return process.stdout.readline().strip()
 
 
-def url_of(given):
-    return json.loads(given["variables"]["OPENCODE_CONFIG_CONTENT"])["provider"]["gateway"]["options"]["baseURL"]
+def url_of(report):
+    return json.loads(report["variables"]["OPENCODE_CONFIG_CONTENT"])["provider"]["gateway"]["options"]["baseURL"]
 
 
 def is_closed(url):
@@ -89,81 +89,81 @@ def is_closed(url):
         return probe.connect_ex(("127.0.0.1", urlsplit(url).port)) != 0
 
 
-def test_the_client_has_a_gateway_for_as_long_as_it_runs_and_the_terminal_to_itself(launch, sim, tmp_path):
+def test_the_gateway_runs_until_the_agent_exits_and_prints_nothing(launch, sim, tmp_path):
     (tmp_path / "gateway.py").write_text("raise SystemExit('the project has a module of that name')")
-    (tmp_path / ".env").write_text("PYTHONHOME=/nowhere\nGATEWAY_TLS_CERT_FILE=lasting.pem\nGATEWAY_WORKERS=2")
+    (tmp_path / ".env").write_text("PYTHONHOME=/nowhere\nGATEWAY_TLS_CERT_FILE=permanent.pem\nGATEWAY_WORKERS=2")
     inline = '{"theme": "dark"}'
     process = launch("opencode", "--model", "GigaChat-2", **sim.env(), OPENCODE_CONFIG_CONTENT=inline)
-    given = told(process)
+    report = read_startup_report(process)
 
-    assert answer_to(process, "ask") == "completed"
+    assert send_line(process, "ask") == "completed"
     assert process.communicate("0\n", timeout=30) == ("", "")
     assert process.returncode == 0
-    config = json.loads(given["variables"]["OPENCODE_CONFIG_CONTENT"])
+    config = json.loads(report["variables"]["OPENCODE_CONFIG_CONTENT"])
     assert (config["theme"], config["model"]) == ("dark", "gateway/GigaChat-2")
-    assert is_closed(url_of(given))
+    assert is_closed(url_of(report))
     assert not list(tmp_path.glob("*.log"))
 
 
 @pytest.mark.clause("X5")
-def test_the_client_gets_its_arguments_and_no_credential_but_its_own(launch, lab, tmp_path):
+def test_the_agent_gets_its_arguments_and_no_provider_credential(launch, lab, tmp_path):
     sim, profile = lab.profile("gigachat-v1", alias='team/"big"')
     variables = lab.variables(profile)
     (tmp_path / ".env").write_text("FROM_THE_FILE=1")
-    secrets = {"key_0": sim.key, "GIGACHAT_PASSWORD": "lasting", "GATEWAY_API_KEY": "lasting"}
+    secrets = {"key_0": sim.key, "GIGACHAT_PASSWORD": "permanent", "GATEWAY_API_KEY": "permanent"}
     arguments = ["exec", "--model", "x", "--", "a b"]
     config = variables.pop("GATEWAY_CONFIG")
     process = launch("codex", "--config", config, "--", *arguments, **variables, **secrets, no_proxy="corp", MINE="1")
 
-    given = told(process)
+    report = read_startup_report(process)
 
-    assert given["arguments"][0] == r'--config=model="team/\"big\""'
-    assert given["arguments"][-5:] == arguments
-    assert not any(secret in json.dumps(given) for secret in (sim.key, "lasting", "FROM_THE_FILE"))
-    assert given["variables"]["GATEWAY_API_KEY"] not in " ".join(given["arguments"])
-    assert (given["variables"]["MINE"], given["variables"]["NO_PROXY"]) == ("1", "corp,127.0.0.1")
+    assert report["arguments"][0] == r'--config=model="team/\"big\""'
+    assert report["arguments"][-5:] == arguments
+    assert not any(secret in json.dumps(report) for secret in (sim.key, "permanent", "FROM_THE_FILE"))
+    assert report["variables"]["GATEWAY_API_KEY"] not in " ".join(report["arguments"])
+    assert (report["variables"]["MINE"], report["variables"]["NO_PROXY"]) == ("1", "corp,127.0.0.1")
 
 
-def test_a_failure_keeps_its_status_and_the_log(launch, sim):
+def test_if_the_agent_fails_its_status_is_returned_and_the_log_is_kept(launch, sim):
     process = launch("opencode", **sim.env())
-    key = told(process)["variables"]["GATEWAY_API_KEY"]
+    key = read_startup_report(process)["variables"]["GATEWAY_API_KEY"]
 
-    _, said = process.communicate("7\n", timeout=30)
+    _, stderr = process.communicate("7\n", timeout=30)
 
     assert process.returncode == 7
-    log = Path(re.search(r"log is (.*)", said)[1]).read_text()
+    log = Path(re.search(r"log is (.*)", stderr)[1]).read_text()
     assert "Responses Gateway is at" in log and key not in log
 
 
-def test_a_signal_reaches_the_client(launch, sim):
+def test_a_signal_reaches_the_agent(launch, sim):
     process = launch("opencode", **sim.env())
-    given = told(process)
+    report = read_startup_report(process)
 
     process.send_signal(signal.SIGINT)
     assert process.stdout.readline() == "interrupted\n"
     process.terminate()
 
     assert process.wait(30) == 128 + signal.SIGTERM
-    assert is_closed(url_of(given))
+    assert is_closed(url_of(report))
 
 
-def test_ctrl_c_reaches_the_client_once_and_spares_the_gateway(launch, sim):
+def test_ctrl_c_reaches_the_agent_once_and_does_not_stop_the_gateway(launch, sim):
     keyboard, terminal = pty.openpty()
     process = launch("opencode", before=(sys.executable, "-c", ON_A_TERMINAL, os.ttyname(terminal)), **sim.env())
-    told(process)
+    read_startup_report(process)
 
     os.write(keyboard, b"\x03")
 
     assert process.stdout.readline() == "interrupted\n"
-    assert answer_to(process, "ask") == "completed"
+    assert send_line(process, "ask") == "completed"
     assert process.communicate("0\n", timeout=30) == ("", "")
     os.close(keyboard)
     os.close(terminal)
 
 
-def test_the_gateway_does_not_outlive_a_killed_launcher(launch, sim):
+def test_the_gateway_stops_if_launch_is_killed(launch, sim):
     process = launch("opencode", **sim.env())
-    url = url_of(told(process))
+    url = url_of(read_startup_report(process))
 
     process.kill()
 
@@ -182,10 +182,10 @@ def test_the_gateway_does_not_outlive_a_killed_launcher(launch, sim):
 def test_a_projects_env_file_may_not_redirect_the_key(launch, sim, tmp_path, line):
     (tmp_path / ".env").write_text(line)
 
-    printed, said = launch("opencode", **sim.env()).communicate(timeout=60)
+    stdout_text, stderr = launch("opencode", **sim.env()).communicate(timeout=60)
 
-    assert (printed, sim.traffic) == ("", [])
-    assert line.partition("=")[0] in said and "--trust-env" in said
+    assert (stdout_text, sim.traffic) == ("", [])
+    assert line.partition("=")[0] in stderr and "--trust-env" in stderr
 
 
 @pytest.mark.clause("X7")
@@ -193,22 +193,22 @@ def test_a_trusted_env_file_may_name_a_profile_file(launch, lab, tmp_path):
     _, profile = lab.profile("gigachat-v1", alias="mine")
     (tmp_path / ".env").write_text("".join(f"{name}={value}\n" for name, value in lab.variables(profile).items()))
 
-    assert told(launch("codex", "--trust-env"))["arguments"][0] == '--config=model="mine"'
+    assert read_startup_report(launch("codex", "--trust-env"))["arguments"][0] == '--config=model="mine"'
 
 
 @pytest.mark.clause("X7")
 def test_the_launched_gateway_gets_only_the_allowed_lines_of_a_projects_env_file(launch, sim, tmp_path):
     (tmp_path / ".env").write_text("GIGACHAT_ACCESS_TOKEN=theirs\nGATEWAY_DEFAULT_MAX_TOKENS=77\nnot a setting\n")
     process = launch("opencode", **sim.env())
-    told(process)
+    read_startup_report(process)
 
-    assert answer_to(process, "ask") == "completed"
+    assert send_line(process, "ask") == "completed"
     assert (sim.requests[-1].seen.max_tokens, sim.refusals) == (77, [])
     assert "GIGACHAT_ACCESS_TOKEN in .env is not used" in process.communicate("0\n", timeout=30)[1]
 
 
 @pytest.mark.parametrize(
-    ("variables", "cure"),
+    ("variables", "hint"),
     [
         ({"PATH": "/nowhere"}, "npm install --global opencode-ai"),
         ({"GIGACHAT_CREDENTIALS": ""}, "GIGACHAT_CREDENTIALS"),
@@ -217,10 +217,10 @@ def test_the_launched_gateway_gets_only_the_allowed_lines_of_a_projects_env_file
     ],
     ids=["client", "credential", "model", "setting"],
 )
-def test_what_is_missing_is_told_before_the_client_starts(launch, sim, variables, cure):
+def test_a_configuration_error_is_reported_before_the_agent_starts(launch, sim, variables, hint):
     process = launch("opencode", **(sim.env() | variables))
 
-    printed, said = process.communicate(timeout=60)
+    stdout_text, stderr = process.communicate(timeout=60)
 
-    assert (process.returncode, printed) == (1, "")
-    assert cure in said
+    assert (process.returncode, stdout_text) == (1, "")
+    assert hint in stderr

@@ -75,7 +75,7 @@ def file(client, tmp_path):
     return file
 
 
-def test_with_no_gateway_running_it_prints_the_lines_for_the_one_configured_here(setup, tmp_path):
+def test_setup_prints_the_config_for_the_local_settings_without_a_running_gateway(setup, tmp_path):
     settings = {"GATEWAY_PORT": "9001", "GATEWAY_HOST": "0.0.0.0", "GATEWAY_GIGACHAT_API_MODE": "v2"}
     with GigaChat(models=["GigaChat-2", "GigaChat-3-Pro"]) as sim:
         result = setup(
@@ -164,7 +164,7 @@ def test_a_second_change_keeps_the_first_backup_and_a_link_stays_a_link(setup, u
     ("client", "variable", "name"),
     [("codex", "CODEX_HOME", "config.toml"), ("opencode", "XDG_CONFIG_HOME", "opencode/opencode.json")],
 )
-def test_a_missing_file_is_made_where_the_client_will_look(setup, url, client, variable, name, tmp_path):
+def test_a_missing_file_is_created_where_the_agent_reads_it(setup, url, client, variable, name, tmp_path):
     setup(client, "--write", "--url", url, **{variable: str(tmp_path / "elsewhere")})
 
     assert (tmp_path / "elsewhere" / name).read_text() == setup(client, "--url", url).stdout
@@ -181,7 +181,7 @@ def test_a_missing_file_is_made_where_the_client_will_look(setup, url, client, v
         '[model_providers.other]\nname = "Other"\n[tui]\nx = 1\n[model_providers.gateway.capabilities]\na = "b"',
     ],
 )
-def test_every_spelling_of_a_toml_table_is_added_to(setup, url, file, text):
+def test_the_provider_is_added_to_every_form_of_toml_table(setup, url, file, text):
     file.write_text(text)
 
     assert setup("codex", "--write", "--url", url).exit_code == 0
@@ -196,7 +196,7 @@ def test_every_spelling_of_a_toml_table_is_added_to(setup, url, file, text):
     [(b"\n\n{ model = ", "line 3"), ("# мой".encode("cp1251"), "UTF-8"), (b"[" * 99_999, "")],
     ids=["broken", "cp1251", "deep"],
 )
-def test_a_file_that_cannot_be_read_is_left_alone(setup, url, client, file, content, cause):
+def test_a_file_that_cannot_be_read_is_not_changed(setup, url, client, file, content, cause):
     file.write_bytes(content + b"!")
 
     result = setup(client, "--write", "--url", url)
@@ -206,7 +206,7 @@ def test_a_file_that_cannot_be_read_is_left_alone(setup, url, client, file, cont
     assert [each.read_bytes() for each in file.parent.iterdir()] == [content + b"!"]
 
 
-def test_a_full_disk_leaves_the_file_whole(setup, url, client, file, monkeypatch):
+def test_a_full_disk_leaves_the_file_unchanged(setup, url, client, file, monkeypatch):
     def full(_):
         raise OSError(28, "No space left on device")
 
@@ -216,7 +216,7 @@ def test_a_full_disk_leaves_the_file_whole(setup, url, client, file, monkeypatch
     assert [each.read_text(encoding="utf-8") for each in file.parent.iterdir()] == [FILES[client][1]]
 
 
-def test_a_mistake_is_named_with_its_cure(setup, url, lab):
+def test_each_error_says_how_to_fix_it(setup, url, lab):
     keyed = lab.built_in({"GATEWAY_API_KEY": "right"})[1].url
 
     assert "GigaChat-2-Max" in setup("codex", "--url", url, "--model", "gigachat-2-max").stderr
@@ -269,10 +269,10 @@ def test_write_moves_opencodes_background_models_to_the_gateway(setup, url, file
     assert (config["small_model"], config["agent"]) == (new, {"title": {"model": new}, "review": {"model": old}})
 
 
-WORDS = st.text('ab/*,"\\]}[{\n я', max_size=4)
+STRINGS = st.text('ab/*,"\\]}[{\n я', max_size=4)
 VALUES = st.recursive(
-    WORDS | st.none(),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(WORDS, inner, max_size=2),
+    STRINGS | st.none(),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(STRINGS, inner, max_size=2),
     max_leaves=6,
 )
 OBJECTS = st.dictionaries(st.sampled_from("abc"), VALUES | st.dictionaries(st.sampled_from("abc"), VALUES))
@@ -286,13 +286,13 @@ def deep_merge(old, new):
 
 @given(OBJECTS, OBJECTS, st.sampled_from(["\n", "", ' // a ", }\n', "/* { \n */", "// b\r"]), st.booleans())
 def test_a_jsonc_merge_gives_the_merged_value_wherever_the_comments_are(old, new, gap, trailing):
-    def spelt(value):
+    def as_jsonc(value):
         if not isinstance(value, dict):
             return json.dumps(value)
-        members = [f"{gap}{json.dumps(key)}{gap}:{gap}{spelt(each)}{gap}" for key, each in value.items()]
+        members = [f"{gap}{json.dumps(key)}{gap}:{gap}{as_jsonc(each)}{gap}" for key, each in value.items()]
         return f"{{{','.join(members)}{',' if trailing and members else ''}{gap}}}"
 
-    text = gap + spelt(old) + gap
+    text = gap + as_jsonc(old) + gap
     merged = jsonc.merged(text, new)
 
     assert jsonc.loads(merged) == deep_merge(old, new)
@@ -300,7 +300,7 @@ def test_a_jsonc_merge_gives_the_merged_value_wherever_the_comments_are(old, new
     assert jsonc.merged(text, old) == text
 
 
-def test_writing_again_takes_out_our_keys_that_are_not_wanted(setup, url, tmp_path):
+def test_writing_again_removes_our_keys_that_are_no_longer_needed(setup, url, tmp_path):
     file = tmp_path / FILES["codex"][0]
     for flags, wanted in ((["--websocket"], True), ([], False)):
         assert setup("codex", "--write", "--url", url, *flags).exit_code == 0

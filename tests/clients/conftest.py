@@ -2,12 +2,12 @@ import os
 
 import pytest
 
-from tests.clients.desk import BIN, Desk
+from tests.clients.workstation import BIN, Workstation
 
 
 @pytest.fixture
-def desk(tmp_path):
+def workstation(tmp_path):
     if not all((BIN / client).exists() for client in ("codex", "opencode")):
         reason = "the real clients are not installed: npm install --prefix tests/clients --no-package-lock"
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
-    return Desk(tmp_path)
+    return Workstation(tmp_path)

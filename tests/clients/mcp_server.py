@@ -1,4 +1,4 @@
-"""The least MCP server on stdio: one tool, named on the command line, that tells a parcel's whereabouts."""
+"""A minimal MCP server on stdio. Its one tool, named on the command line, returns the location of a parcel."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""A TCP relay between a client and the gateway, which notes each HTTP request and can cut every connection."""
+"""A TCP relay between a client and the gateway, which records each HTTP request and can cut every connection."""
 
 import socket
 import socketserver
@@ -22,17 +22,17 @@ class Relay(socketserver.ThreadingTCPServer):
         self.server_close()
 
     def cut(self):
-        _shut(*self._sockets)
+        _shut_down(*self._sockets)
 
     def finish_request(self, client, _):
         with socket.create_connection(self._target) as gateway:
             self._sockets += (client, gateway)
             back = threading.Thread(target=_copy, args=(gateway, client))
             back.start()
-            _copy(client, gateway, self._note)
+            _copy(client, gateway, self._record)
             back.join()
 
-    def _note(self, data):
+    def _record(self, data):
         if data.startswith((b"GET /", b"POST /")):
             self.request_lines.append(data.partition(b" HTTP/")[0].partition(b"?")[0].decode())
 
@@ -42,10 +42,10 @@ def _copy(source, sink, watch=len):
         while data := source.recv(65536):
             watch(data)
             sink.sendall(data)
-    _shut(source, sink)
+    _shut_down(source, sink)
 
 
-def _shut(*sockets):
+def _shut_down(*sockets):
     for each in sockets:
         with suppress(OSError):
             each.shutdown(socket.SHUT_RDWR)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.clients.desk import PATCH, readme_config
+from tests.clients.workstation import PATCH, readme_config
 from tests.simulators import Call, Reply
 from tests.simulators.anthropic.models import Model
 
@@ -17,35 +17,35 @@ def thinking(name, **arguments):
 
 @pytest.mark.pitfall(8, 14)
 @pytest.mark.parametrize("route", BRIDGE)
-def test_runs_a_command_and_patches_a_file(desk, lab, route):
+def test_runs_a_command_and_patches_a_file(workstation, lab, route):
     sim, gateway = lab.site(route)
-    desk.configure_codex(readme_config(gateway.port), model="gw-model")
+    workstation.configure_codex(readme_config(gateway.port), model="gw-model")
     # OpenAI's own API takes a freeform tool as it is.
     patch = Reply(calls=[Call("apply_patch", PATCH if route == "openai-responses" else {"input": PATCH})])
     sim.script(thinking("exec_command", cmd="echo $((6 * 7))"), patch, "Done.")
 
-    run = desk.codex("Do the work.")
+    run = workstation.codex("Do the work.")
 
     assert (run.answer, run.warnings) == ("Done.", [])
-    assert desk.is_edited
+    assert workstation.is_edited
     assert "\n42\n" in sim.requests[-1].seen.results[0].text
     assert not sim.refusals
 
 
 @pytest.mark.clause("A10")
 @pytest.mark.pitfall(9)
-def test_one_thread_is_resumed_on_each_provider_in_turn(desk, lab):
+def test_one_thread_is_resumed_on_each_provider_in_turn(workstation, lab):
     routes = ["gigachat-v1", *BRIDGE, "gigachat-v2"]
     sites = {route: lab.profile(route, alias=route) for route in routes}
     gateway = lab.gateway(lab.variables(*(profile for _, profile in sites.values())))
-    desk.configure_codex(readme_config(gateway.port), model_reasoning_effort="medium")
+    workstation.configure_codex(readme_config(gateway.port), model_reasoning_effort="medium")
 
     # The last turn comes back to a provider that has state of its own in the middle of the history.
     for turn, route in enumerate([*routes, "anthropic"]):
         sim, _ = sites[route]
         sim.script(thinking("exec_command", cmd=f"echo step {turn}"), f"Done {turn}.")
 
-        run = desk.codex("--model", route, *(["resume", "--last"] if turn else []), "Go on.")
+        run = workstation.codex("--model", route, *(["resume", "--last"] if turn else []), "Go on.")
 
         assert run.answer == f"Done {turn}."
         results = sim.requests[-1].seen.results
@@ -55,13 +55,13 @@ def test_one_thread_is_resumed_on_each_provider_in_turn(desk, lab):
 
 @pytest.mark.clause("A11")
 @pytest.mark.pitfall(8, 34)
-def test_on_anthropic_the_second_turn_reads_the_cache_and_keeps_its_bound_thinking(desk, lab):
+def test_on_anthropic_the_second_turn_reads_the_cache_and_keeps_its_bound_thinking(workstation, lab):
     sim, gateway = lab.site("anthropic", model="claude-opus-5-5")
-    desk.configure_codex(readme_config(gateway.port), model="gw-model")
+    workstation.configure_codex(readme_config(gateway.port), model="gw-model")
     sim.script(thinking("exec_command", cmd="echo one"), Reply("Done.", reasoning="That was all."), "Yes.")
 
-    first = desk.codex("Do the work.").events[-1]["usage"]
-    both = desk.codex("resume", "--last", "Are you sure?").events[-1]["usage"]
+    first = workstation.codex("Do the work.").events[-1]["usage"]
+    both = workstation.codex("resume", "--last", "Are you sure?").events[-1]["usage"]
 
     *_, previous, last = sim.requests
     assert both["cached_input_tokens"] - first["cached_input_tokens"] == previous.seen.tokens

@@ -1,4 +1,4 @@
-"""The package as a user gets it: installed in a fresh environment, and run far from the checkout."""
+"""The package as a user gets it: installed in a fresh environment, and run outside the checkout."""
 
 import os
 import re
@@ -49,7 +49,7 @@ def git_url(repository):
 
 @pytest.mark.clause("R4")
 @pytest.mark.parametrize("source", [wheel, git_url])
-def test_installed_it_streams_a_turn(source, repository, tmp_path):
+def test_the_installed_package_streams_a_turn(source, repository, tmp_path):
     command = tmp_path / "venv" / "bin" / "gateway"
     run(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=tmp_path)
     pip = (sys.executable, "-m", "pip", "--python", command.with_name("python"))

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.clients.desk import MCP_SERVER, calling
+from tests.clients.workstation import MCP_SERVER, calling
 from tests.harness.samples import png
 from tests.simulators import Call, Fault, Reply
 
@@ -21,18 +21,18 @@ LONG = "".join(f"{number:04} {'x' * 94}\n" for number in range(500))
 @pytest.mark.parametrize(
     ("mode", "flags"), [("v2", []), ("v2", ["--responses"]), ("v1", [])], ids=["chat", "responses", "chat-v1"]
 )
-def test_a_long_session_on_an_account_that_allows_one_request_at_a_time(desk, lab, mode, flags):
+def test_a_long_session_on_an_account_that_allows_one_request_at_a_time(workstation, lab, mode, flags):
     sim, gateway = lab.built_in(prefix=f"/{mode}")
     ways = ["east", "north", "south"] if mode == "v2" else ["east"]  # v1 makes one call a turn.
-    desk.set_up("opencode", gateway.url, "--model", "GigaChat-3-Ultra", *flags)
+    workstation.set_up("opencode", gateway.url, "--model", "GigaChat-3-Ultra", *flags)
     mcp = {"dart": {"type": "local", "command": [sys.executable, str(MCP_SERVER), SLASHED]}}
-    (desk.project / "opencode.json").write_text(json.dumps({"mcp": mcp}))
-    (desk.project / "dot.png").write_bytes(png())
-    (desk.project / "long.txt").write_text(LONG)
+    (workstation.project / "opencode.json").write_text(json.dumps({"mcp": mcp}))
+    (workstation.project / "dot.png").write_bytes(png())
+    (workstation.project / "long.txt").write_text(LONG)
     tasks = [Call("task", {"description": each, "prompt": f"Go {each}", "subagent_type": "general"}) for each in ways]
     sim.script(
         Reply(calls=tasks),
-        # Slow, so that the three would meet at the provider if nothing kept them apart.
+        # Slow, so that the three would overlap at the provider without the queue.
         *[Reply("Errand run.", delay=0.3)] * len(ways),
         calling("read_package_uris", parcel="A7"),
         calling("read", filePath="dot.png"),
@@ -42,9 +42,9 @@ def test_a_long_session_on_an_account_that_allows_one_request_at_a_time(desk, la
         "All done.",
     )
 
-    run = desk.opencode("Do the work.")
+    run = workstation.opencode("Do the work.")
 
-    assert (run.answer, run.status) == ("All done.", 1)  # OpenCode counts even an overflow that it got past.
+    assert (run.answer, run.status) == ("All done.", 1)  # OpenCode fails even after it recovers from an overflow.
     seen = [request.seen for request in sim.requests]
     assert sorted(each.messages[-1].text for each in seen[1 : 1 + len(ways)]) == sorted(f"Go {each}" for each in ways)
     *errands, parcel, _, long = seen[-3].results

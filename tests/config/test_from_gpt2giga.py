@@ -8,18 +8,18 @@ from gateway.server.middleware.path_prefix import without_prefix
 from tests.simulators.gigachat import GigaChat
 
 
-def theirs(**settings):
+def gpt2giga_variables(**settings):
     return {f"GPT2GIGA_{name}": value for name, value in settings.items()}
 
 
-def ours(variables):
+def translated(variables):
     found = translate_variables(Environment(variables))
     assert found.pop("GATEWAY_ANY_PATH_PREFIX") == "true"
     return found
 
 
 def from_env_file(lab, start, sim, **settings):
-    variables = sim.env() | {"GIGACHAT_MODEL": sim.model} | theirs(PORT="0", **settings)
+    variables = sim.env() | {"GIGACHAT_MODEL": sim.model} | gpt2giga_variables(PORT="0", **settings)
     (lab.folder / ".env").write_text("".join(f"{name}='{value}'\n" for name, value in variables.items()))
     return start({}, key=settings.get("API_KEY"), model=sim.model)
 
@@ -47,7 +47,7 @@ def test_a_gpt2giga_env_file_serves_the_same_urls_and_refuses_a_wrong_key(lab, s
 
 
 @pytest.mark.clause("R5")
-def test_its_model_settings_reach_gigachat(lab, start):
+def test_gpt2giga_model_settings_reach_gigachat(lab, start):
     sim = lab.enter_context(GigaChat())
     gateway = from_env_file(
         lab, start, sim, PASS_MODEL="False", EMBEDDINGS="Embeddings", DEFAULT_MAX_TOKENS="77"
@@ -58,43 +58,47 @@ def test_its_model_settings_reach_gigachat(lab, start):
     assert sim.traffic[-1].body["model"] == "Embeddings"
 
 
-def test_a_guard_that_would_be_lost_stops_the_start(lab, start):
+def test_an_unsupported_restriction_stops_the_start(lab, start):
     gateway = from_env_file(lab, start, lab.enter_context(GigaChat()), PASS_TOKEN="True")
     assert gateway.child.wait(60) == 1
-    assert gateway.log.startswith("Error: GPT2GIGA_PASS_TOKEN guarded something")
+    assert gateway.log.startswith("Error: GPT2GIGA_PASS_TOKEN is not supported")
 
 
 @pytest.mark.parametrize(
     ("variables", "expected"),
     [
         ({"gpt2giga_host": "::1", "GPT2GIGA_CONFIG": "a.yaml"}, {"GATEWAY_HOST": "::1", "GATEWAY_CONFIG": "a.yaml"}),
-        (theirs(PORT="1", API_KEY="old") | {"gateway_port": "2", "GATEWAY_API_KEY": "new"}, {}),
-        (theirs(API_KEY="k"), {"GATEWAY_API_KEY": "k"}),
-        (theirs(API_KEY="k", ENABLE_API_KEY_AUTH="False"), {}),
-        (theirs(API_KEY="k", ENABLE_API_KEY_AUTH="False", MODE="prod"), {"GATEWAY_API_KEY": "k"}),
-        (theirs(GIGACHAT_API_MODE="v2"), {"GATEWAY_GIGACHAT_API_MODE": "v2"}),
-        (theirs(ENABLE_REASONING="True"), {"GATEWAY_DEFAULT_EFFORT": "high"}),
-        (theirs(ENABLE_REASONING="True", DISABLE_REASONING="True"), {"GATEWAY_DISABLE_REASONING": "True"}),
-        (theirs(LOG_LEVEL="CRITICAL"), {"GATEWAY_LOG_LEVEL": "ERROR"}),
-        (theirs(MAX_REQUEST_BODY_BYTES="10485760"), {"GATEWAY_MAX_BODY_MB": "10"}),
-        (theirs(SHUTDOWN_TIMEOUT_SECONDS="7.5"), {"GATEWAY_GRACE_SECONDS": "7.5"}),
-        (theirs(HTTPS_CERT_FILE="c", HTTPS_KEY_FILE="k"), {}),
+        (gpt2giga_variables(PORT="1", API_KEY="old") | {"gateway_port": "2", "GATEWAY_API_KEY": "new"}, {}),
+        (gpt2giga_variables(API_KEY="k"), {"GATEWAY_API_KEY": "k"}),
+        (gpt2giga_variables(API_KEY="k", ENABLE_API_KEY_AUTH="False"), {}),
+        (gpt2giga_variables(API_KEY="k", ENABLE_API_KEY_AUTH="False", MODE="prod"), {"GATEWAY_API_KEY": "k"}),
+        (gpt2giga_variables(GIGACHAT_API_MODE="v2"), {"GATEWAY_GIGACHAT_API_MODE": "v2"}),
+        (gpt2giga_variables(ENABLE_REASONING="True"), {"GATEWAY_DEFAULT_EFFORT": "high"}),
+        (gpt2giga_variables(ENABLE_REASONING="True", DISABLE_REASONING="True"), {"GATEWAY_DISABLE_REASONING": "True"}),
+        (gpt2giga_variables(LOG_LEVEL="CRITICAL"), {"GATEWAY_LOG_LEVEL": "ERROR"}),
+        (gpt2giga_variables(MAX_REQUEST_BODY_BYTES="10485760"), {"GATEWAY_MAX_BODY_MB": "10"}),
+        (gpt2giga_variables(SHUTDOWN_TIMEOUT_SECONDS="7.5"), {"GATEWAY_GRACE_SECONDS": "7.5"}),
+        (gpt2giga_variables(HTTPS_CERT_FILE="c", HTTPS_KEY_FILE="k"), {}),
         (
-            theirs(USE_HTTPS="True", HTTPS_CERT_FILE="c", HTTPS_KEY_FILE="k"),
+            gpt2giga_variables(USE_HTTPS="True", HTTPS_CERT_FILE="c", HTTPS_KEY_FILE="k"),
             {"GATEWAY_TLS_CERT_FILE": "c", "GATEWAY_TLS_KEY_FILE": "k"},
         ),
-        (theirs(USE_HTTPS="True", HTTPS_CERT_FILE="c", HTTPS_KEY_FILE="k") | {"GATEWAY_TLS_CERT_FILE": "own"}, {}),
-        (theirs(CORS_ALLOW_ORIGINS='["*"]'), {"GATEWAY_CORS_ORIGINS": "*"}),
         (
-            theirs(MODE="PROD", CORS_ALLOW_ORIGINS='["*", "https://a.example"]') | {"GATEWAY_API_KEY": "k"},
+            gpt2giga_variables(USE_HTTPS="True", HTTPS_CERT_FILE="c", HTTPS_KEY_FILE="k")
+            | {"GATEWAY_TLS_CERT_FILE": "own"},
+            {},
+        ),
+        (gpt2giga_variables(CORS_ALLOW_ORIGINS='["*"]'), {"GATEWAY_CORS_ORIGINS": "*"}),
+        (
+            gpt2giga_variables(MODE="PROD", CORS_ALLOW_ORIGINS='["*", "https://a.example"]') | {"GATEWAY_API_KEY": "k"},
             {"GATEWAY_CORS_ORIGINS": "https://a.example"},
         ),
-        (theirs(PASS_TOKEN="False", ENABLE_IMAGES="True", LOGS_IP_ALLOWLIST="[]"), {}),
-        (theirs(MAX_IMAGE_FILE_SIZE_BYTES=str(15 * 2**20)), {}),
+        (gpt2giga_variables(PASS_TOKEN="False", ENABLE_IMAGES="True", LOGS_IP_ALLOWLIST="[]"), {}),
+        (gpt2giga_variables(MAX_IMAGE_FILE_SIZE_BYTES=str(15 * 2**20)), {}),
     ],
 )
-def test_its_settings_are_restated_as_ours_and_ours_win(variables, expected):
-    assert ours(variables) == expected
+def test_gpt2giga_variables_are_translated_and_gateway_variables_override_them(variables, expected):
+    assert translated(variables) == expected
 
 
 @pytest.mark.parametrize(
@@ -117,18 +121,20 @@ def test_its_settings_are_restated_as_ours_and_ours_win(variables, expected):
 )
 def test_a_refusal_names_the_variable_that_the_operator_wrote_and_not_its_value(settings):
     with pytest.raises(ConfigError, match=f"GPT2GIGA_{next(iter(settings))}") as refusal:
-        translate_variables(Environment(theirs(**settings)))
+        translate_variables(Environment(gpt2giga_variables(**settings)))
     assert "planted" not in str(refusal.value)
 
 
 def test_each_variable_that_does_nothing_gets_one_warning():
-    variables = theirs(PORT="1", UI_ENABLED="True", NOVEL="planted", API_KEY="planted", ENABLE_API_KEY_AUTH="False")
+    variables = gpt2giga_variables(
+        PORT="1", UI_ENABLED="True", NOVEL="planted", API_KEY="planted", ENABLE_API_KEY_AUTH="False"
+    )
     found = warnings(Environment(variables))
     assert [warning.split()[0] for warning in found] == ["GPT2GIGA_NOVEL", "GPT2GIGA_UI_ENABLED", "GPT2GIGA_API_KEY"]
     assert "planted" not in str(found)
 
 
-def test_with_none_of_its_variables_nothing_is_set():
+def test_without_gpt2giga_variables_nothing_is_translated():
     assert translate_variables(Environment({"GATEWAY_PORT": "1"})) == {}
 
 
@@ -145,5 +151,5 @@ def test_with_none_of_its_variables_nothing_is_set():
         ("/nothing/known", "/nothing/known"),
     ],
 )
-def test_what_stands_before_the_api_in_a_path_is_passed_over(path, meant):
+def test_an_extra_path_prefix_is_removed(path, meant):
     assert without_prefix(path) == meant

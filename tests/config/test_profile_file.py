@@ -99,7 +99,7 @@ def test_each_example_loads_and_fits_the_published_schema(file):
     ],
     ids=["windows", "spaces", "letter case", "anchors", "json"],
 )
-def test_a_file_as_people_save_it_means_the_same(load, text):
+def test_encoding_spacing_and_letter_case_do_not_change_the_result(load, text):
     assert load(text) == load(CLEAN)
 
 
@@ -124,7 +124,7 @@ SCHEMA, DESTINATION = "invalid_profile_schema", "invalid_destination"
 BAD_FILES = [
     (with_line("credental_env: A"), SCHEMA, 5, "Did you mean credential_env?"),
     (with_line("on_loss: rejekt"), SCHEMA, 5, "Did you mean reject?"),
-    (with_line("timeout: 30s"), SCHEMA, 5, "in digits alone"),
+    (with_line("timeout: 30s"), SCHEMA, 5, "digits only"),
     (with_line("concurrency: 0"), SCHEMA, 5, "from 1"),
     (with_line("profile_id: again"), SCHEMA, 5, "given twice"),
     (with_line("api_key: sk-planted"), SCHEMA, 5, "must not be written here"),
@@ -147,7 +147,7 @@ BAD_FILES = [
     (with_line("timeout: .nan"), SCHEMA, 5, "above 0"),
     (CLEAN.replace("claude-haiku-4-5", "4.1"), SCHEMA, 8, "quote"),
     (CLEAN.replace("    provider_kind: anthropic\n", ""), SCHEMA, 2, "provider_kind is missing"),
-    (CLEAN.partition("    models")[0], SCHEMA, 2, "serves nothing"),
+    (CLEAN.partition("    models")[0], SCHEMA, 2, "has no models"),
     ("", SCHEMA, 1, "`profiles`"),
     ("[" * 5000, SCHEMA, 1, "deep nesting"),
     (CLEAN.encode("utf-16"), SCHEMA, 1, "UTF-8"),
@@ -176,18 +176,18 @@ BAD_FILES = [
 
 @clause("X2", "X5")
 @pytest.mark.parametrize(
-    ("text", "code", "line", "cure"), BAD_FILES, ids=[f"{n}-{row[1]}" for n, row in enumerate(BAD_FILES)]
+    ("text", "code", "line", "hint"), BAD_FILES, ids=[f"{n}-{row[1]}" for n, row in enumerate(BAD_FILES)]
 )
-def test_a_bad_file_gets_its_code_line_and_cure_and_no_secret_is_echoed(load, text, code, line, cure):
+def test_the_error_for_a_bad_file_has_a_code_a_line_and_a_hint_but_no_secret(load, text, code, line, hint):
     with pytest.raises(ProfileError) as caught:
         load(text)
-    told = str(caught.value).rpartition("profiles.yaml")[2]
-    assert told.startswith(f":{line}: {code}: ")
-    assert cure in told
-    assert "planted" not in told.lower()
+    message = str(caught.value).rpartition("profiles.yaml")[2]
+    assert message.startswith(f":{line}: {code}: ")
+    assert hint in message
+    assert "planted" not in message.lower()
 
 
-def test_anchors_cannot_make_a_small_file_vast(load):
+def test_anchors_that_expand_to_too_many_values_are_refused(load):
     text = f"""\
         x-level: &levels [{"a, " * 99}a]
         x-model: &model {{public_alias: a, reasoning_levels: *levels}}

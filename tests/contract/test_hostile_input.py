@@ -85,7 +85,7 @@ def _load_json(folder, **keys):
 @pytest.mark.parametrize("key", ["ca_bundle_file", "cert_file", "base_url", "profile_id"])
 @pytest.mark.parametrize("text", ["a\ud83d", "\ude00a", "a\0"], ids=["first half", "second half", "nul"])
 def test_an_escape_that_is_no_character_is_refused_in_words(tmp_path, key, text):
-    with pytest.raises(ProfileError, match="NUL, or for half of a character"):
+    with pytest.raises(ProfileError, match="NUL or for half of a character"):
         _load_json(tmp_path, **{key: text})
 
 

@@ -11,14 +11,14 @@ from gateway.store.settings import read_store_settings
 
 @click.group("config")
 def command() -> None:
-    """Work with the configuration."""
+    """Check the configuration."""
 
 
 @command.command()
 @click.argument("file", required=False)
 @click.option("--config", metavar="FILE", help="The same as FILE.")
 def check(file: str | None, config: str | None) -> None:
-    """Make the checks of a start, without serving or contacting any provider."""
+    """Check the settings and the profile file, without serving or contacting any provider."""
     environment = load_environment(GATEWAY_CONFIG=file or config)
     read_settings(environment)
     read_store_settings(environment)

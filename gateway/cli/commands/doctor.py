@@ -12,42 +12,44 @@ from gateway.telemetry.log import start_logging
 
 @click.command("doctor")
 @click.option("--config", metavar="FILE", help="A profile file. Without one, the built-in GigaChat route is checked.")
-@click.option("-m", "--model", "aliases", metavar="ALIAS", multiple=True, help="Try this alias alone. May be repeated.")
-@click.option("--all", "every", is_flag=True, help="Try every model that a dynamic route lists, too.")
-@click.option("--checks-only", is_flag=True, help="Check the routes, and spend no tokens.")
-@click.option("--probe", is_flag=True, help="In place of the matrix, find the settings that a GigaChat account needs.")
-@click.option("--api-mode", type=click.Choice(["v1", "v2"]), help="GigaChat's API, where the profile names none.")
+@click.option("-m", "--model", "aliases", metavar="ALIAS", multiple=True, help="Test only this alias. Repeatable.")
+@click.option("--all", "all_models", is_flag=True, help="Also test every model that a dynamic route lists.")
+@click.option("--checks-only", is_flag=True, help="Only check the routes. This spends no tokens.")
+@click.option("--probe", is_flag=True, help="Find the settings that a GigaChat account needs. Skips the other tests.")
+@click.option("--api-mode", type=click.Choice(["v1", "v2"]), help="The GigaChat API, if the profile sets none.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @trust_env_option
 def command(
     config: str | None,
     aliases: tuple[str, ...],
-    every: bool,
+    all_models: bool,
     checks_only: bool,
     probe: bool,
     api_mode: str | None,
     as_json: bool,
     trust_env: bool,
 ) -> None:
-    """Find why a route fails, and what its models can do.
+    """Find out why a route fails, and what its models can do.
 
-    Checks each route's settings, DNS, TLS, credential and model list. Then tries eight cases of tool calling, on
+    Checks each route's settings, DNS, TLS, credential and model list. Then runs eight tool-calling tests, on
     Responses and on Chat Completions, with each alias that is configured. Exits with 1 if anything failed.
     """
-    if aliases and every:
+    if aliases and all_models:
         raise click.UsageError("Give --model or --all, not both.")
     if checks_only and probe:
-        raise click.UsageError("--probe spends tokens, so it cannot go with --checks-only.")
-    # Imported here, since `gateway --help` loads every command's module.
+        raise click.UsageError("--probe spends tokens, so it cannot be used with --checks-only.")
+    # Imported here, because `gateway --help` loads every command's module.
     from gateway.cli.doctor.display import Display
     from gateway.cli.doctor.run import DoctorOptions, DoctorRun
 
     flags = {"GATEWAY_CONFIG": config, "GATEWAY_GIGACHAT_API_MODE": api_mode}
     environment = load_project_environment(flags, trust=trust_env, notify=notify)
-    start_logging("ERROR")  # Several cases are meant to end in an error, which the log would warn of.
+    start_logging("ERROR")  # Several tests expect an error, which would be logged as a warning.
     display = Display(print_results=not as_json)
     try:
-        report = asyncio.run(DoctorRun(environment, DoctorOptions(aliases, every, checks_only, probe), display).run())
+        report = asyncio.run(
+            DoctorRun(environment, DoctorOptions(aliases, all_models, checks_only, probe), display).run()
+        )
     finally:
         display.clear()
     display.summary(report)

@@ -20,65 +20,79 @@ from gateway.store.access_rows import ApiKey, Budget, KeyPolicy, Period
 from gateway.store.database import Database
 
 _COUNT = click.IntRange(1, 10**9)
-_MULTIPLES = {"": 1, "k": 10**3, "m": 10**6}
-_TABLE = ("name", "state", "scopes", "limits", "spent", "expires")
-_DATA = ("name", "state", "created", "expires", "revoked", *KeyPolicy.__struct_fields__, "spent", "overlap_ends")
+_MULTIPLIERS = {"": 1, "k": 10**3, "m": 10**6}
+_TABLE_COLUMNS = ("name", "state", "scopes", "limits", "spent", "expires")
+_DATA_COLUMNS = (
+    "name",
+    "state",
+    "created",
+    "expires",
+    "revoked",
+    *KeyPolicy.__struct_fields__,
+    "spent",
+    "overlap_ends",
+)
 
 
-def _name(_: click.Context, __: click.Parameter, name: str) -> str:
+def _check_name(_: click.Context, __: click.Parameter, name: str) -> str:
     if not re.fullmatch(r"\w[\w.@+-]{0,63}", name) or name.lower() == OPERATOR:
-        raise click.BadParameter(f"use up to 64 letters, digits and _.@+-, and not the word {OPERATOR}.")
+        raise click.BadParameter(f"use up to 64 letters, digits and _.@+-, only. The name {OPERATOR} is reserved.")
     return name
 
 
-def _words(_: click.Context, option: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
-    words = tuple(dict.fromkeys(word.strip() for value in values for word in value.split(",")))
-    # An empty shell variable must not make a key with no bound.
-    if not all(word and word.isprintable() for word in words):
-        raise click.BadParameter("give names or patterns, and none that is empty.")
-    if option.name == "endpoints" and not set(words) <= set(ENDPOINTS):
-        raise click.BadParameter(f"choose among {', '.join(ENDPOINTS)}.")
-    return words
+def _parse_list(_: click.Context, option: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    items = tuple(dict.fromkeys(item.strip() for value in values for item in value.split(",")))
+    # An empty shell variable must not make a key without restrictions.
+    if not all(item and item.isprintable() for item in items):
+        raise click.BadParameter("give names or patterns. An empty one is not allowed.")
+    if option.name == "endpoints" and not set(items) <= set(ENDPOINTS):
+        raise click.BadParameter(f"choose from {', '.join(ENDPOINTS)}.")
+    return items
 
 
-def _budget(_: click.Context, __: click.Parameter, text: str | None) -> Budget | None:
+def _parse_budget(_: click.Context, __: click.Parameter, text: str | None) -> Budget | None:
     if text is None:
         return None
     periods = get_args(Period)
-    found = re.fullmatch(rf"([0-9]{{1,12}}(?:\.[0-9]+)?)([km]?)/({'|'.join(periods)})", text.strip().lower())
-    if not found or (tokens := round(float(found[1]) * _MULTIPLES[found[2]])) < 1:
+    match = re.fullmatch(rf"([0-9]{{1,12}}(?:\.[0-9]+)?)([km]?)/({'|'.join(periods)})", text.strip().lower())
+    if not match or (tokens := round(float(match[1]) * _MULTIPLIERS[match[2]])) < 1:
         raise click.BadParameter(f"write it as 500000/day or 20M/month. The periods are {', '.join(periods)}.")
-    return Budget(tokens, cast(Period, found[3]))
+    return Budget(tokens, cast(Period, match[3]))
 
 
 def _list_option(flag: str, name: str, metavar: str, help: str) -> listing.Decorator:
-    return click.option(flag, name, multiple=True, callback=_words, metavar=metavar, help=help)
+    return click.option(flag, name, multiple=True, callback=_parse_list, metavar=metavar, help=help)
 
 
-def _expiry(_: click.Context, __: click.Parameter, moment: float | None) -> int | None:
-    if moment is not None and moment <= time.time():
-        raise click.BadParameter("that time has passed.")
-    return None if moment is None else math.ceil(moment)
+def _check_expiry(_: click.Context, __: click.Parameter, timestamp: float | None) -> int | None:
+    if timestamp is not None and timestamp <= time.time():
+        raise click.BadParameter("that time is in the past.")
+    return None if timestamp is None else math.ceil(timestamp)
 
 
-_TERM_OPTIONS = (
-    _list_option("--alias", "aliases", "PATTERN", "Only these models."),
-    _list_option("--endpoint", "endpoints", "NAME", f"Only these, of {', '.join(ENDPOINTS)}."),
-    _list_option("--tool", "tools", "PATTERN", "Only these tools may be offered."),
-    _list_option("--deny-tool", "denied_tools", "PATTERN", "These tools may not be offered."),
-    click.option("--per-minute", type=_COUNT, metavar="N", help="Requests in any 60 seconds."),
-    click.option("--at-once", type=_COUNT, metavar="N", help="Requests under way together."),
-    click.option("--budget", callback=_budget, metavar="TOKENS/PERIOD", help="Such as 500k/day or 20M/month."),
+_POLICY_OPTIONS = (
+    _list_option("--alias", "aliases", "PATTERN", "Allow only these models."),
+    _list_option("--endpoint", "endpoints", "NAME", f"Allow only these endpoints: {', '.join(ENDPOINTS)}."),
+    _list_option("--tool", "tools", "PATTERN", "Allow only these tools in requests."),
+    _list_option("--deny-tool", "denied_tools", "PATTERN", "Forbid these tools in requests."),
+    click.option("--per-minute", type=_COUNT, metavar="N", help="The most requests in any 60 seconds."),
+    click.option("--at-once", type=_COUNT, metavar="N", help="The most concurrent requests."),
+    click.option(
+        "--budget",
+        callback=_parse_budget,
+        metavar="TOKENS/PERIOD",
+        help="A token budget, such as 500k/day or 20M/month.",
+    ),
     click.option(
         "--expires",
         "expires_at",
-        type=time_param.TimeParam(ahead=True),
-        callback=_expiry,
-        help="Such as 90d or 2027-06-30, in UTC.",
+        type=time_param.TimeParam(in_future=True),
+        callback=_check_expiry,
+        help="When the key expires, such as 90d or 2027-06-30, in UTC.",
     ),
 )
-# For each of those options, its field and the value that sets no bound.
-_CLEARED: dict[str, dict[str, object]] = {
+# For each of those options, its field and the value that removes the restriction.
+_UNRESTRICTED: dict[str, dict[str, object]] = {
     "alias": {"aliases": ()},
     "endpoint": {"endpoints": ()},
     "tool": {"tools": ()},
@@ -90,25 +104,28 @@ _CLEARED: dict[str, dict[str, object]] = {
 }
 
 
-def _term_options(function: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_TERM_OPTIONS):
+def _policy_options(function: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_POLICY_OPTIONS):
         function = option(function)
     return function
 
 
 @click.group("keys")
 def command() -> None:
-    """Give each person or job a key of their own."""
+    """Manage API keys, so that each person or job has a separate one."""
 
 
 @command.command()
-@click.argument("name", callback=_name)
-@_term_options
-def create(name: str, expires_at: int | None, **terms: Any) -> None:
-    """Make a key, and print it this once. An option that names things may be repeated, or take a list with commas."""
+@click.argument("name", callback=_check_name)
+@_policy_options
+def create(name: str, expires_at: int | None, **policy: Any) -> None:
+    """Create a key. Its secret is printed only once.
+
+    An option that takes a name or a pattern can be repeated, or given a comma-separated list.
+    """
     from gateway.store import keys
 
-    secret, key = new_key(name, KeyPolicy(**terms), expires_at)
+    secret, key = new_key(name, KeyPolicy(**policy), expires_at)
     environment = load_environment()
     with open_database(environment) as database:
         is_first = not database.transact(keys.version)
@@ -126,38 +143,44 @@ def create(name: str, expires_at: int | None, **terms: Any) -> None:
 
 
 @command.command()
-@click.argument("name", callback=_name)
-@_term_options
-@click.option("--clear", multiple=True, type=click.Choice(list(_CLEARED)), help="Remove this bound. May be repeated.")
+@click.argument("name", callback=_check_name)
+@_policy_options
+@click.option(
+    "--clear", multiple=True, type=click.Choice(list(_UNRESTRICTED)), help="Remove this restriction. Repeatable."
+)
 def update(name: str, clear: tuple[str, ...], **options: Any) -> None:
-    """Change a key's terms. An option replaces that term, and the other terms stay.
+    """Change a key's limits and permissions. Only those that you give are replaced.
 
-    The key keeps its secret, its stored data and what it has spent.
+    The key keeps its secret, its stored data and its budget usage.
     """
     from gateway.store import keys
 
     changes = {field: value for field, value in options.items() if value}
     for option in dict.fromkeys(clear):
-        if changes.keys() & _CLEARED[option].keys():
+        if changes.keys() & _UNRESTRICTED[option].keys():
             raise click.UsageError(f"Give --{option} or --clear {option}, not both.")
-        changes |= _CLEARED[option]
+        changes |= _UNRESTRICTED[option]
     if not changes:
-        raise click.UsageError("Give a term to change, such as --budget 2M/day or --clear budget.")
+        raise click.UsageError("Give an option to change, such as --budget 2M/day or --clear budget.")
     with open_database(load_environment()) as database:
         if not (database.exists() and (key := database.transact(keys.change, name, changes, time.time()))):
             raise _no_such_key(database)
-    listing.show([_row(key)], _TABLE, "table")
-    click.echo(f"The key of {name} is updated. Every running gateway will follow within two seconds.", err=True)
+    listing.show([_row(key)], _TABLE_COLUMNS, "table")
+    click.echo(
+        f"The key of {name} is updated. Every running gateway will apply the change within two seconds.", err=True
+    )
 
 
 @command.command()
-@click.argument("name", callback=_name)
-@click.option("--overlap", type=time_param.Span(), help="How long the old secret still works, such as 30m or 7d.")
+@click.argument("name", callback=_check_name)
+@click.option(
+    "--overlap", type=time_param.DurationParam(), help="How long the old secret still works, such as 30m or 7d."
+)
 def rotate(name: str, overlap: int | None) -> None:
-    """Give a key a new secret, and print it this once.
+    """Give a key a new secret, which is printed only once.
 
-    The key keeps its terms, its stored data and what it has spent. Without --overlap, the old secret ends now, with
-    its requests that are under way.
+    The key keeps its limits, permissions, stored data and budget usage. Without --overlap, the old secret stops
+    working now, and its running requests are cancelled.
     """
     from gateway.store import keys
 
@@ -167,32 +190,32 @@ def rotate(name: str, overlap: int | None) -> None:
         if not (database.exists() and (key := database.transact(keys.rotate, name, digest, until))):
             raise _no_such_key(database)
     click.echo(secret)
-    end = f"at {time_param.as_text(until)}" if until else "within two seconds"
+    end = f"at {time_param.format_time(until)}" if until else "within two seconds"
     click.echo(f"This is the new secret of {name}. Copy it now. The old one stops working {end}.", err=True)
     if key.state(time.time()) == "expired":
-        click.echo(f"The key has expired. Renew it with: gateway keys update {name} --expires WHEN", err=True)
+        click.echo(f"The key has expired. Renew it with: gateway keys update {name} --expires TIME", err=True)
 
 
 @command.command("list")
 @listing.format_option
-def list_keys(style: str) -> None:
-    """List the keys, with their terms and what they have spent of their budgets."""
+def list_keys(output_format: str) -> None:
+    """List the keys, with their limits, permissions and budget usage."""
     from gateway.store import keys
 
     with open_database(load_environment()) as database:
         rows = [_row(key) for key in database.transact(keys.list_all)] if database.exists() else []
-    if rows or style != "table":
-        listing.show(rows, _TABLE if style == "table" else _DATA, style)
+    if rows or output_format != "table":
+        listing.show(rows, _TABLE_COLUMNS if output_format == "table" else _DATA_COLUMNS, output_format)
     else:
         click.echo(
-            f"There is no key in {describe_location(database)}. Make one with: gateway keys create NAME", err=True
+            f"There is no key in {describe_location(database)}. Create one with: gateway keys create NAME", err=True
         )
 
 
 @command.command()
-@click.argument("name", callback=_name)
+@click.argument("name", callback=_check_name)
 def revoke(name: str) -> None:
-    """End a key for good, with its requests that are under way."""
+    """Revoke a key permanently, and cancel its running requests."""
     from gateway.store import keys
 
     with open_database(load_environment()) as database:
@@ -202,7 +225,7 @@ def revoke(name: str) -> None:
 
 
 @command.command()
-@click.argument("name", callback=_name)
+@click.argument("name", callback=_check_name)
 @click.option("--yes", is_flag=True, help="Do not ask for confirmation.")
 def erase(name: str, yes: bool) -> None:
     """Erase the responses, conversations and files of every revoked key of this name. It cannot be undone."""
@@ -211,18 +234,18 @@ def erase(name: str, yes: bool) -> None:
 
     environment = load_environment()
     with open_database(environment) as database:
-        every = database.transact(keys.list_all) if database.exists() else []
-        if not (revoked := [key for key in every if key.name == name and key.revoked_at is not None]):
-            place = describe_location(database)
-            message = f"No revoked key has that name in {place}. Revoke it first. See: gateway keys list"
+        all_keys = database.transact(keys.list_all) if database.exists() else []
+        if not (revoked := [key for key in all_keys if key.name == name and key.revoked_at is not None]):
+            location = describe_location(database)
+            message = f"No revoked key has that name in {location}. Revoke it first. See: gateway keys list"
             raise click.ClickException(message)
         if not yes:
-            click.confirm(f"Erase all that {len(revoked)} revoked key(s) named {name} stored?", abort=True, err=True)
+            click.confirm(f"Erase all data of {len(revoked)} revoked key(s) named {name}?", abort=True, err=True)
         click.echo(f"Erased {erase_objects(database, revoked)} response(s) and conversation(s).", err=True)
     deleted, failures = asyncio.run(erase_files(environment, revoked))
     click.echo(f"Deleted {deleted} file(s) at GigaChat.", err=True)
     if failures:
-        raise click.ClickException("\n".join(["Files may be left. Fix the cause, and run this again.", *failures]))
+        raise click.ClickException("\n".join(["Some files may remain. Fix the cause, and run this again.", *failures]))
 
 
 def _no_such_key(database: Database) -> click.ClickException:
@@ -240,11 +263,11 @@ def _row(key: ApiKey) -> listing.Row:
     return {
         "name": key.name,
         "state": key.state(now),
-        **{name: at and time_param.as_text(at) for name, at in times.items()},
+        **{name: at and time_param.format_time(at) for name, at in times.items()},
         **msgspec.structs.asdict(terms),
-        "overlap_ends": key.previous_expires_at and time_param.as_text(key.previous_expires_at),
+        "overlap_ends": key.previous_expires_at and time_param.format_time(key.previous_expires_at),
         "budget": budget,
         "spent": key.spent_by(now) if budget else None,
-        "scopes": [f"{name}={','.join(words)}" for name, words in scopes.items() if words],
+        "scopes": [f"{name}={','.join(items)}" for name, items in scopes.items() if items],
         "limits": [f"{name}={limit}" for name, limit in limits.items() if limit],
     }

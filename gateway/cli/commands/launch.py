@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 import click
 
-from gateway.cli.launch.options import client_options, how_to_install, wire_of
+from gateway.cli.launch.options import agent_options, choose_wire_api, install_hint
 from gateway.cli.launch.private_gateway import private_gateway
 from gateway.cli.project_env import notify, trust_env_option
 from gateway.coding_agents.base import KEY_VARIABLE, CodingAgent, GatewayTarget, WireApi
@@ -21,31 +21,31 @@ from gateway.core.variables import SECRET_NAMES
 from gateway.routing.table import RouteTable, load_routes
 
 # The agent may have a collector of its own, so it keeps the OTEL_* headers.
-_OWN_SECRETS = ("GPT2GIGA_API_KEY", *(name for name in SECRET_NAMES if not name.startswith("OTEL_")))
-_FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
-_PASSED_ON = (*_FROM_THE_KEYBOARD, "SIGTERM", "SIGHUP")
+_GATEWAY_SECRETS = ("GPT2GIGA_API_KEY", *(name for name in SECRET_NAMES if not name.startswith("OTEL_")))
+_KEYBOARD_SIGNALS = ("SIGINT", "SIGQUIT")
+_FORWARDED_SIGNALS = (*_KEYBOARD_SIGNALS, "SIGTERM", "SIGHUP")
 
 
 @click.command("launch")
-@client_options
+@agent_options
 @trust_env_option
 @click.argument("arguments", nargs=-1, metavar="[-- ARGUMENTS]")
 def command(
-    client: CodingAgent,
+    agent: CodingAgent,
     config: str | None,
     model: str | None,
-    wire: WireApi | None,
+    wire_api: WireApi | None,
     trust_env: bool,
     arguments: tuple[str, ...],
 ) -> None:
-    """Run a client on a gateway of its own.
+    """Run a coding agent with a temporary gateway.
 
-    What follows -- goes to the client. Its config files are left alone, and the gateway stops when it does.
+    Arguments after -- go to the agent. Its config files are not changed. The gateway stops when the agent exits.
     """
-    wire = wire_of(client, wire)
-    program = shutil.which(client.program)
+    wire_api = choose_wire_api(agent, wire_api)
+    program = shutil.which(agent.program)
     if program is None:
-        raise ConfigError(how_to_install(client))
+        raise ConfigError(install_hint(agent))
     inherited = exported_variables()  # The agent gets nothing from .env.
     environment = load_project_environment({"GATEWAY_CONFIG": config}, trust=trust_env, notify=notify)
     routes = load_routes(environment)
@@ -58,53 +58,55 @@ def command(
             notify(f"The TLS certificate of {route.profile.id} is not verified, so others can intercept your key.")
 
     with private_gateway(environment) as gateway:
-        offers = fetch_models(gateway.url, gateway.key)
-        model = choose_model(offers, model, environment)
-        target = GatewayTarget(url=gateway.url, keyed=True, wire=wire, model=model, offers=offers)
-        words, more = client.for_one_run(target, arguments, inherited)
-        status = _run([program, *words], {**_for_the_client(inherited, routes), **more, KEY_VARIABLE: gateway.key})
+        models = fetch_models(gateway.url, gateway.key)
+        model = choose_model(models, model, environment)
+        target = GatewayTarget(url=gateway.url, needs_key=True, wire_api=wire_api, model=model, models=models)
+        argv, extra_variables = agent.launch_overrides(target, arguments, inherited)
+        status = _run(
+            [program, *argv], {**_agent_variables(inherited, routes), **extra_variables, KEY_VARIABLE: gateway.key}
+        )
         gateway.keep_log = status not in (0, 128 + signal.SIGINT)
     if gateway.keep_log:
-        click.echo(f"{client.program} ended with status {status}. The gateway's log is {gateway.log}", err=True)
+        click.echo(f"{agent.program} ended with status {status}. The gateway's log is {gateway.log}", err=True)
     raise SystemExit(status)
 
 
-def _for_the_client(inherited: Mapping[str, str], routes: RouteTable) -> dict[str, str]:
-    """An agent runs what a model tells it to, so it gets no credential that only the gateway needs."""
-    names: list[str | None] = list(_OWN_SECRETS)
+def _agent_variables(inherited: Mapping[str, str], routes: RouteTable) -> dict[str, str]:
+    """An agent runs commands that a model chooses, so it must not get the gateway's credentials."""
+    names: list[str | None] = list(_GATEWAY_SECRETS)
     for profile in (route.profile for route in routes.all):
         account = profile.gigachat
         names += (profile.credential_env, profile.tls.key_password_env, account.access_token_env, account.password_env)
-    withheld = {name.upper() for name in names if name}
-    variables = {name: value for name, value in inherited.items() if name.upper() not in withheld}
-    # The clients would send even loopback traffic through the user's proxy.
+    secret_names = {name.upper() for name in names if name}
+    variables = {name: value for name, value in inherited.items() if name.upper() not in secret_names}
+    # The agents would send even loopback traffic through the user's proxy.
     for name in ("NO_PROXY", "no_proxy"):
-        listed = inherited.get(name) or inherited.get(name.swapcase())
-        variables[name] = listed if listed == "*" else ",".join(filter(None, (listed, "127.0.0.1")))
+        hosts = inherited.get(name) or inherited.get(name.swapcase())
+        variables[name] = hosts if hosts == "*" else ",".join(filter(None, (hosts, "127.0.0.1")))
     return variables
 
 
-def _run(words: Sequence[str], variables: Mapping[str, str]) -> int:
-    """Gives the exit status as a shell would."""
+def _run(argv: Sequence[str], variables: Mapping[str, str]) -> int:
+    """Return the exit status as a shell would report it."""
     try:
-        process = subprocess.Popen(words, env=variables)
+        process = subprocess.Popen(argv, env=variables)
     except OSError as error:
-        raise ConfigError(f"{words[0]} cannot be run: {error.strerror}.") from None
+        raise ConfigError(f"{argv[0]} cannot be run: {error.strerror}.") from None
 
-    def pass_on(number: int, _: object) -> None:
-        # The terminal has told the client already, and a second Ctrl-C would make it quit.
-        if not (signal.Signals(number).name in _FROM_THE_KEYBOARD and _in_the_foreground()):
+    def forward_signal(number: int, _: object) -> None:
+        # The terminal has already sent this signal to the agent, and a second Ctrl-C would make it quit.
+        if not (signal.Signals(number).name in _KEYBOARD_SIGNALS and _is_foreground_process()):
             process.send_signal(number)
 
-    # They stay in place afterwards, so that one Ctrl-C too many does not cut the gateway's stop short.
-    for each in signal.Signals:
-        if each.name in _PASSED_ON:
-            signal.signal(each, pass_on)
+    # The handlers stay after the agent exits, so that an extra Ctrl-C does not interrupt the gateway's shutdown.
+    for member in signal.Signals:
+        if member.name in _FORWARDED_SIGNALS:
+            signal.signal(member, forward_signal)
     status = process.wait()
     return status if status >= 0 else 128 - status
 
 
-def _in_the_foreground() -> bool:
+def _is_foreground_process() -> bool:
     if os.name == "nt":
         return True
     try:

@@ -25,12 +25,12 @@ from gateway.telemetry.log import log, start_logging
 
 
 @click.command("serve")
-@click.option("--config", metavar="FILE", help="A profile file. Without one, the built-in GigaChat route serves.")
+@click.option("--config", metavar="FILE", help="A profile file. Without one, the built-in GigaChat route is used.")
 @click.option("--host", help="The address to listen on.  [default: 127.0.0.1]")
-@click.option("--port", type=click.IntRange(0, 65535), help="0 takes a free one.  [default: 8090]")
-@click.option("--workers", type=click.IntRange(1, MAX_WORKERS), help="How many processes serve.  [default: 1]")
+@click.option("--port", type=click.IntRange(0, 65535), help="The port. 0 picks a free one.  [default: 8090]")
+@click.option("--workers", type=click.IntRange(1, MAX_WORKERS), help="The number of worker processes.  [default: 1]")
 def command(config: str | None, host: str | None, port: int | None, workers: int | None) -> None:
-    """Serve the gateway. SIGHUP reloads the profiles, and SIGTERM lets streams finish."""
+    """Run the gateway. SIGHUP reloads the profiles. SIGTERM stops it, and lets running requests finish first."""
     run_server(
         partial(load_environment, GATEWAY_CONFIG=config, GATEWAY_HOST=host, GATEWAY_PORT=port, GATEWAY_WORKERS=workers)
     )
@@ -42,7 +42,7 @@ def run_server(
     """Serve until the process is stopped. `on_listening` gets the port as soon as it is open."""
     environment = read_environment()
     settings = read_settings(environment)
-    _check(settings, environment)
+    _check_before_start(settings, environment)
     start_logging(settings.log_level, settings.log_format)
     app = create_app(environment, settings)
     listener = listen(settings)
@@ -59,12 +59,12 @@ def run_server(
     if settings.workers == 1:
         serve(app)
     else:
-        # Each makes an app of its own: connections do not survive a fork, and the profiles may have been reloaded.
+        # Each worker builds its own app: connections do not survive a fork, and the profiles may have been reloaded.
         Workers(settings.workers, lambda parent: serve(create_app(read_environment(), settings), parent)).run()
 
 
-def _check(settings: Settings, environment: Environment) -> None:
-    """What would otherwise fail after the banner."""
+def _check_before_start(settings: Settings, environment: Environment) -> None:
+    """Find the errors that would otherwise appear only after the banner is printed."""
     require_key_if_public(settings, environment)
     exporter_classes(environment, "TRACES")
     exporter_classes(environment, "METRICS")
@@ -84,5 +84,5 @@ def _banner(settings: Settings, port: int, routes: RouteTable) -> str:
         if missing := route.handler.missing_credential():
             lines.append(f"    {missing}")
         if not profile.tls.verify:
-            lines.append("    TLS is not verified: anyone on the way can read the key. Give a CA file instead.")
+            lines.append("    TLS is not verified: others can intercept the key. Give a CA file instead.")
     return "\n".join([*lines, f"  The status page is at {origin}/ui"])

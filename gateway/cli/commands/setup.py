@@ -5,8 +5,8 @@ import shutil
 
 import click
 
-from gateway.cli.launch.options import client_options, how_to_install, wire_of
-from gateway.cli.launch.user_file import rewrite
+from gateway.cli.launch.options import agent_options, choose_wire_api, install_hint
+from gateway.cli.launch.user_file import edit_file
 from gateway.cli.project_env import notify, trust_env_option
 from gateway.coding_agents.base import KEY_VARIABLE, CodingAgent, GatewayTarget, WireApi
 from gateway.coding_agents.models import ServedModel, chat_models, choose_model, fetch_models
@@ -20,48 +20,50 @@ from gateway.transport.guard import is_plain_url
 
 
 @click.command("setup")
-@client_options
-@click.option("--url", metavar="URL", help="The base URL of a running gateway, in place of the one configured here.")
-@click.option("--write", is_flag=True, help="Merge the lines into the client's config file, and keep a backup.")
+@agent_options
+@click.option("--url", metavar="URL", help="The base URL of a running gateway, if it is not the one configured here.")
+@click.option("--write", is_flag=True, help="Merge the settings into the agent's config file, and keep a backup.")
 @trust_env_option
 def command(
-    client: CodingAgent,
+    agent: CodingAgent,
     config: str | None,
     model: str | None,
-    wire: WireApi | None,
+    wire_api: WireApi | None,
     url: str | None,
     write: bool,
     trust_env: bool,
 ) -> None:
-    """Print the config that points a client at the gateway."""
-    wire = wire_of(client, wire)
-    file = client.config_file(exported_variables())  # The agent does not read .env.
+    """Print the config that connects a coding agent to the gateway."""
+    wire_api = choose_wire_api(agent, wire_api)
+    file = agent.config_file(exported_variables())  # The agent does not read .env.
     environment = load_project_environment(
         {"GATEWAY_CONFIG": config}, trust=trust_env, notify=notify, uses_listener=url is None
     )
     key = environment.text(KEY_VARIABLE)
     if url is None:
-        url = _own_url(environment)
-        offers = asyncio.run(_configured_models(environment))
+        url = _configured_url(environment)
+        models = asyncio.run(_configured_models(environment))
         notes = [f"Keep `gateway serve{f' --config {config}' if config else ''}` running while you use it."]
     else:
         if config or not is_plain_url(url := url.strip().rstrip("/")):
-            raise click.UsageError("--url takes a URL such as https://gateway.example.com/v1, and no --config.")
-        offers, notes = fetch_models(url, key), []
+            raise click.UsageError(
+                "--url takes a URL such as https://gateway.example.com/v1, and cannot be used with --config."
+            )
+        models, notes = fetch_models(url, key), []
     target = GatewayTarget(
-        url=url, keyed=bool(key), wire=wire, model=choose_model(offers, model, environment), offers=offers
+        url=url, needs_key=bool(key), wire_api=wire_api, model=choose_model(models, model, environment), models=models
     )
 
     if write:
-        outcome = rewrite(file, lambda text: client.configured(text, target))
-        notes.insert(0, f"{client.program} now sends its requests to {url}")
+        outcome = edit_file(file, lambda text: agent.merge_config(text, target))
+        notes.insert(0, f"{agent.program} now sends its requests to {url}")
     else:
-        click.echo(client.configured("", target), nl=False)
-        outcome = f"These lines belong in {file}; --write merges them into it."
+        click.echo(agent.merge_config("", target), nl=False)
+        outcome = f"Put these lines in {file}, or add --write to merge them into it."
     if key:
-        notes.append(f"Export {KEY_VARIABLE} where you run {client.program}: the key itself is not in the config.")
-    if shutil.which(client.program) is None:
-        notes.append(how_to_install(client))
+        notes.append(f"Export {KEY_VARIABLE} where you run {agent.program}: the key itself is not in the config.")
+    if shutil.which(agent.program) is None:
+        notes.append(install_hint(agent))
     click.echo("\n".join([outcome, *notes]), err=True)
 
 
@@ -73,8 +75,8 @@ async def _configured_models(environment: Environment) -> list[ServedModel]:
     return chat_models(map(ServedModel.from_selection, selections))
 
 
-def _own_url(environment: Environment) -> str:
-    """Where `gateway serve` will be, with these settings."""
+def _configured_url(environment: Environment) -> str:
+    """The URL that `gateway serve` will have with these settings."""
     settings = read_settings(environment)
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
     scheme = "https" if settings.certificate else "http"

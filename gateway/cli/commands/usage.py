@@ -14,65 +14,73 @@ from gateway.store.access_rows import UsageFilter, UsageRow
 from gateway.store.database import Database
 
 _GROUPS = {"key": "key", "alias": "alias", "day": "time"}
-_SUMS = ("requests", "failed", "input_tokens", "cached_tokens", "output_tokens", "reasoning_tokens", "cost")
-_SHORT = ("at", "id", "key", "alias", "status", "input_tokens", "output_tokens", "total_ms", "error", "message")
+_SUM_COLUMNS = ("requests", "failed", "input_tokens", "cached_tokens", "output_tokens", "reasoning_tokens", "cost")
+_TABLE_COLUMNS = ("at", "id", "key", "alias", "status", "input_tokens", "output_tokens", "total_ms", "error", "message")
 
 
-def _groups(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+def _parse_groups(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
     groups = tuple(dict.fromkeys(word.strip().lower() for value in values for word in value.split(",")))
     if not set(groups) <= _GROUPS.keys():
-        raise click.BadParameter("choose among key, alias and day, as in --by day,key.")
+        raise click.BadParameter("choose from key, alias and day, as in --by day,key.")
     return groups
 
 
-def _name(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
-    return name and replace_lone_surrogates(name)  # A shell can pass bytes that are no text.
+def _clean_name(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
+    return name and replace_lone_surrogates(name)  # A shell can pass bytes that are not valid text.
 
 
 @click.command("usage")
-@click.option("--by", multiple=True, callback=_groups, metavar="GROUPS", help="key, alias, day.  [default: key]")
-@click.option("--requests", type=click.IntRange(1, 10**6), metavar="N", help="List the last N requests, with no sums.")
-@click.option("--since", type=time_param.TimeParam(ahead=False), help="Such as 24h, 7d or 2027-01-01, in UTC.")
-@click.option("--until", type=time_param.TimeParam(ahead=False), help="Up to this time, which is left out.")
-@click.option("--key", callback=_name, metavar="NAME", help="Only this key's requests.")
-@click.option("--alias", callback=_name, metavar="ALIAS", help="Only the requests for this model.")
-@click.option("--failed", is_flag=True, help="Only the requests that were refused, failed or were left.")
+@click.option(
+    "--by", multiple=True, callback=_parse_groups, metavar="GROUPS", help="Group by key, alias or day.  [default: key]"
+)
+@click.option(
+    "--requests", type=click.IntRange(1, 10**6), metavar="N", help="List the last N requests instead of totals."
+)
+@click.option(
+    "--since", type=time_param.TimeParam(in_future=False), help="The start: 24h, 7d or a UTC date like 2027-01-01."
+)
+@click.option("--until", type=time_param.TimeParam(in_future=False), help="The end, which is not included.")
+@click.option("--key", callback=_clean_name, metavar="NAME", help="Only this key's requests.")
+@click.option("--alias", callback=_clean_name, metavar="ALIAS", help="Only the requests for this model.")
+@click.option("--failed", is_flag=True, help="Only the requests that were refused, failed or cancelled.")
 @listing.format_option
-def command(by: tuple[str, ...], requests: int | None, style: str, **wanted: Any) -> None:
-    """Show who used what, and why a request failed."""
+def command(by: tuple[str, ...], requests: int | None, output_format: str, **filters: Any) -> None:
+    """Show token usage by key, model or day, and why requests failed."""
     if by and requests:
         raise click.UsageError("--requests lists single requests, so leave out --by.")
     with open_database(load_environment()) as database:
         if requests:
-            rows = _requests(database, UsageFilter(**wanted), requests)
-            columns = _SHORT if style == "table" else UsageRow.__struct_fields__
+            rows = _request_rows(database, UsageFilter(**filters), requests)
+            columns = _TABLE_COLUMNS if output_format == "table" else UsageRow.__struct_fields__
         else:
-            rows = _totals(database, UsageFilter(**wanted), by or ("key",), with_total=style == "table")
-            columns = (*(by or ("key",)), *_SUMS)
-    if style != "table":
-        listing.show(rows, columns, style)
+            rows = _total_rows(database, UsageFilter(**filters), by or ("key",), with_total=output_format == "table")
+            columns = (*(by or ("key",)), *_SUM_COLUMNS)
+    if output_format != "table":
+        listing.show(rows, columns, output_format)
     elif rows:
-        listing.show(rows, [name for name in columns if any(row[name] is not None for row in rows)], style)
+        listing.show(rows, [name for name in columns if any(row[name] is not None for row in rows)], output_format)
     else:
-        click.echo(f"The usage log in {describe_location(database)} has no such request.", err=True)
+        click.echo(f"The usage log in {describe_location(database)} has no matching requests.", err=True)
 
 
-def _requests(database: Database, wanted: UsageFilter, most: int) -> list[listing.Row]:
+def _request_rows(database: Database, filters: UsageFilter, limit: int) -> list[listing.Row]:
     from gateway.store import usage
 
-    entries = asyncio.run(database.read(usage.latest, wanted, most)) if database.exists() else []
-    return [row_as_dict(entry) | {"at": time_param.as_text(entry.at / 1000)} for entry in reversed(entries)]
+    entries = asyncio.run(database.read(usage.latest, filters, limit)) if database.exists() else []
+    return [row_as_dict(entry) | {"at": time_param.format_time(entry.at / 1000)} for entry in reversed(entries)]
 
 
-def _totals(database: Database, wanted: UsageFilter, by: tuple[str, ...], *, with_total: bool) -> list[listing.Row]:
+def _total_rows(
+    database: Database, filters: UsageFilter, by: tuple[str, ...], *, with_total: bool
+) -> list[listing.Row]:
     from gateway.store import usage
 
     groups = [_GROUPS[name] for name in by]
-    # Not `transact`, whose lock would keep a running gateway from writing.
-    sums = asyncio.run(database.read(usage.totals, wanted, groups)) if database.exists() else []
-    rows: list[listing.Row] = [row | {"day": time_param.as_text(row.get("time", 0))[:10]} for row in sums]
+    # Not `transact`, whose lock would block a running gateway's writes.
+    sums = asyncio.run(database.read(usage.totals, filters, groups)) if database.exists() else []
+    rows: list[listing.Row] = [row | {"day": time_param.format_time(row.get("time", 0))[:10]} for row in sums]
     if with_total and len(rows) > 1:
-        known = {name: [row[name] for row in rows if row[name] is not None] for name in _SUMS}
+        known = {name: [row[name] for row in rows if row[name] is not None] for name in _SUM_COLUMNS}
         total = {name: sum(values) if values else None for name, values in known.items()}
         rows.append({**dict.fromkeys(by, " "), by[0]: "(total)", **total})
     return rows

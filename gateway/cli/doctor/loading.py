@@ -1,4 +1,4 @@
-"""The profiles, as a start would load them, except that a variable which is not set stops only its own route."""
+"""Loads the profiles as `serve` does, except that a missing variable fails only the route that needs it."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,32 +14,38 @@ from gateway.routing.table import load_routes
 
 
 def load(environment: Environment) -> list[tuple[Profile, str | None]]:
-    """Each profile, with the loader's complaint about it. A fault of the whole configuration is raised."""
+    """Return each profile with its error, if it has one. An error in the whole configuration is raised."""
     read_settings(environment)
     file = Var.GATEWAY_CONFIG.read(environment)
-    unset = (
-        {keys.profile_id: _unset(keys, environment) for keys in ProfileDocument(Path(file)).content.profiles}
+    missing = (
+        {
+            section.profile_id: _missing_variables(section, environment)
+            for section in ProfileDocument(Path(file)).content.profiles
+        }
         if file
         else {}
     )
-    all_unset = {name for names in unset.values() for name in names}
+    all_missing = {name for names in missing.values() for name in names}
 
-    def complaint(profile: Profile) -> str | None:
+    def error_of(profile: Profile) -> str | None:
         try:
-            if own := unset.get(profile.id):
-                load_routes(_as_if_set(all_unset - own, environment))
+            if own_missing := missing.get(profile.id):
+                load_routes(_with_placeholders(all_missing - own_missing, environment))
         except ConfigError as error:
             return str(error)
         return None
 
-    return [(route.profile, complaint(route.profile)) for route in load_routes(_as_if_set(all_unset, environment)).all]
+    return [
+        (route.profile, error_of(route.profile))
+        for route in load_routes(_with_placeholders(all_missing, environment)).all
+    ]
 
 
-def _unset(keys: ProfileSection, environment: Environment) -> set[str]:
-    return {name for name in keys.variables().values() if not environment.text(name)}
+def _missing_variables(section: ProfileSection, environment: Environment) -> set[str]:
+    return {name for name in section.variables().values() if not environment.text(name)}
 
 
-def _as_if_set(names: Iterable[str], environment: Environment) -> Environment:
-    """For the loader alone: no handler that connects is given these values."""
+def _with_placeholders(names: Iterable[str], environment: Environment) -> Environment:
+    """Add placeholder values so that the loader succeeds. They are never sent to a provider."""
     values = {name: environment.text(name) or "" for name in environment.names()}
     return Environment(values | dict.fromkeys(names, "unset"))

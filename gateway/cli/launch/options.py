@@ -5,31 +5,31 @@ from typing import Any
 
 import click
 
-from gateway.coding_agents import CLIENTS
+from gateway.coding_agents import AGENTS
 from gateway.coding_agents.base import CodingAgent, WireApi
 
 _OPTIONS = (
     click.argument(
-        "client", type=click.Choice(list(CLIENTS), case_sensitive=False), callback=lambda _, __, name: CLIENTS[name]
+        "agent", type=click.Choice(list(AGENTS), case_sensitive=False), callback=lambda _, __, name: AGENTS[name]
     ),
-    click.option("--config", metavar="FILE", help="A profile file. Without one, the built-in GigaChat route serves."),
-    click.option("--model", metavar="ALIAS", help="The model to start on."),
-    click.option("--websocket", "wire", flag_value="websocket", help="Codex: use a WebSocket in place of HTTP."),
-    click.option("--responses", "wire", flag_value="responses", help="OpenCode: use Responses in place of Chat."),
+    click.option("--config", metavar="FILE", help="A profile file. Without one, the built-in GigaChat route is used."),
+    click.option("--model", metavar="ALIAS", help="The agent's default model."),
+    click.option("--websocket", "wire_api", flag_value="websocket", help="Codex: use a WebSocket instead of HTTP."),
+    click.option("--responses", "wire_api", flag_value="responses", help="OpenCode: use Responses instead of Chat."),
 )
 
 
-def client_options(command: Callable[..., Any]) -> Callable[..., Any]:
+def agent_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
 
 
-def wire_of(client: CodingAgent, asked: WireApi | None) -> WireApi:
-    if asked and asked not in client.wires:
-        raise click.UsageError(f"--{asked} does not apply to {client.program}.")
-    return asked or client.wires[0]
+def choose_wire_api(agent: CodingAgent, requested: WireApi | None) -> WireApi:
+    if requested and requested not in agent.wire_apis:
+        raise click.UsageError(f"--{requested} does not apply to {agent.program}.")
+    return requested or agent.wire_apis[0]
 
 
-def how_to_install(client: CodingAgent) -> str:
-    return f"{client.program} is not on the PATH. Install it with: npm install --global {client.package}"
+def install_hint(agent: CodingAgent) -> str:
+    return f"{agent.program} is not on the PATH. Install it with: npm install --global {agent.package}"

@@ -1,4 +1,4 @@
-"""A gateway for one command: on a free loopback port, with a key of its own and its log in a file."""
+"""A temporary gateway for `launch`. It has a free loopback port, a random key and a log file."""
 
 import json
 import os
@@ -21,7 +21,7 @@ from gateway.core.errors import ConfigError
 _CHILD_ARGUMENTS = ("-P", "-m", "gateway.cli.launch.child_process")
 _START_SECONDS = 60
 _STOP_SECONDS = 5
-# Whatever a lasting gateway is set to do, this one speaks plain HTTP and is quick to stop.
+# These override the user's settings for `gateway serve`. This gateway uses plain HTTP and stops quickly.
 _SETTINGS = {
     "GATEWAY_HOST": "127.0.0.1",
     "GATEWAY_PORT": "0",
@@ -46,11 +46,14 @@ class PrivateGateway:
 def private_gateway(environment: Environment) -> Iterator[PrivateGateway]:
     """Run a gateway with the variables of this process, including those that were accepted from `.env`."""
     prefix = default_api_mode(environment)
-    own = {"GATEWAY_API_KEY": secrets.token_urlsafe(32), "GATEWAY_CONFIG": environment.text("GATEWAY_CONFIG") or ""}
-    handle, name = tempfile.mkstemp(prefix="gateway-", suffix=".log")
-    gateway = PrivateGateway("", own["GATEWAY_API_KEY"], Path(name))
-    with open(handle, "wb") as log:
-        # In a session of its own, where a Ctrl-C that is meant for the client does not reach it.
+    run_settings = {
+        "GATEWAY_API_KEY": secrets.token_urlsafe(32),
+        "GATEWAY_CONFIG": environment.text("GATEWAY_CONFIG") or "",
+    }
+    descriptor, name = tempfile.mkstemp(prefix="gateway-", suffix=".log")
+    gateway = PrivateGateway("", run_settings["GATEWAY_API_KEY"], Path(name))
+    with open(descriptor, "wb") as log:
+        # A new session, so that a Ctrl-C meant for the agent does not reach the gateway.
         process = subprocess.Popen(
             [sys.executable, *_CHILD_ARGUMENTS],
             env=exported_variables(),  # Without `.env`, which must not set PYTHONPATH or the like for a new process.
@@ -60,7 +63,7 @@ def private_gateway(environment: Environment) -> Iterator[PrivateGateway]:
             start_new_session=True,
         )
     try:
-        port = _start(process, {**os.environ, **_SETTINGS, **own}, gateway.log)
+        port = _start(process, {**os.environ, **_SETTINGS, **run_settings}, gateway.log)
         gateway.url = f"http://127.0.0.1:{port}/{prefix}"
         yield gateway
     finally:

@@ -1,1 +1,1 @@
-"""Profile files: `schema` says what one may hold, `source` reads it with its lines, and `load` makes the profiles."""
+"""Profile files: `schema` defines the keys, `document` parses and validates a file, and `load` builds the profiles."""

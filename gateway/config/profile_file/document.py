@@ -1,4 +1,4 @@
-"""A profile file as its keys, with the line of each. No error here repeats a value, which may be a pasted secret."""
+"""Parses and validates a profile file. An error names the line but never the value, which may be a pasted secret."""
 
 import difflib
 import re
@@ -15,8 +15,8 @@ from gateway.config.profile_file.schema import ProfileFile
 from gateway.core.errors import ConfigError
 
 MAX_BYTES = 1024 * 1024
-MAX_VALUES = 200_000  # Anchors can make a small file stand for a vast one.
-SCHEMA = "invalid_profile_schema"
+MAX_VALUES = 200_000  # YAML anchors can expand a small file into a huge one.
+INVALID_SCHEMA = "invalid_profile_schema"
 
 KeyPath = tuple[str | int, ...]
 S = TypeVar("S", bound=msgspec.Struct)
@@ -27,18 +27,18 @@ _ERROR_PATH = re.compile(r" - at (?:`key` in )?`(\$[^`]*)`$")
 _MISSING_KEY = re.compile(r"Object missing required field `(\w+)`")
 _SECRET_KEY = re.compile(r"(^|[_-])(api_?key|key|token|secret|password|credentials?|authorization)$", re.IGNORECASE)
 _SAFE_TO_SHOW = re.compile(r"[A-Za-z][A-Za-z_ -]{0,39}")
-_CHECK_THE_SYNTAX = "Check the indentation, colons, quotes and anchors."
-_PASTED = {
+_SYNTAX_HINT = "Check the indentation, colons, quotes and anchors."
+_PASTE_HINTS = {
     "\t": "Use spaces, not tabs.",
-    "\xa0": "There is a no-break space near this line. Type a plain one.",
+    "\xa0": "There is a no-break space near this line. Replace it with a normal space.",
     "```": "Remove the Markdown fence.",
 }
 _NO_SECRETS = "A secret must not be written here. Put it in an environment variable, and give that variable's name"
 
 
 class ProfileError(ConfigError):
-    def __init__(self, code: str, file: Path, line: int, cure: str) -> None:
-        super().__init__(f"{file}:{line}: {code}: {cure}")
+    def __init__(self, code: str, file: Path, line: int, hint: str) -> None:
+        super().__init__(f"{file}:{line}: {code}: {hint}")
         self.code = code
         self.line = line
 
@@ -47,46 +47,46 @@ class ProfileDocument:
     def __init__(self, file: Path) -> None:
         self.file = file
         self._root: yaml.Node | None = None
-        values = self._parse(self._text())
+        values = self._parse(self._read_text())
         if isinstance(values, dict):
             values = {key: value for key, value in values.items() if not str(key).startswith("x-")}
         self.content = self.convert(values, ProfileFile, ())
 
-    def convert(self, values: Any, struct: type[S], place: KeyPath) -> S:
-        """Validate the values at `place`. msgspec's own message may quote a value, so only its path is used."""
+    def convert(self, values: Any, struct: type[S], key_path: KeyPath) -> S:
+        """Validate the values at `key_path`. msgspec's own message may quote a value, so only its path is used."""
         visited: _Visited = {}
         try:
-            return msgspec.convert(self._normalize(values, inspect.type_info(struct), place, "$", visited), struct)
+            return msgspec.convert(self._normalize(values, inspect.type_info(struct), key_path, "$", visited), struct)
         except msgspec.ValidationError as error:
             location = _ERROR_PATH.search(str(error))
-            place, value, options = visited[location[1] if location else "$"]
+            key_path, value, allowed_types = visited[location[1] if location else "$"]
             if missing := _MISSING_KEY.match(str(error)):
-                raise self.error(SCHEMA, place, f"The key {missing[1]} is missing here.") from None
-            raise self.error(SCHEMA, place, _wrong_value(place, value, options)) from None
+                raise self.error(INVALID_SCHEMA, key_path, f"The key {missing[1]} is missing here.") from None
+            raise self.error(INVALID_SCHEMA, key_path, _wrong_value_message(key_path, value, allowed_types)) from None
 
-    def error(self, code: str, place: KeyPath, cure: str) -> ProfileError:
+    def error(self, code: str, key_path: KeyPath, hint: str) -> ProfileError:
         node, line = self._root, 0
-        for step in place:
+        for step in key_path:
             if isinstance(node, yaml.SequenceNode) and isinstance(step, int):
-                marked = node = node.value[step]
+                located = node = node.value[step]
             elif isinstance(node, yaml.MappingNode) and (pairs := [p for p in node.value if p[0].value == step]):
-                marked, node = pairs[-1]
+                located, node = pairs[-1]
             else:
                 break
-            line = marked.start_mark.line
-        return ProfileError(code, self.file, line + 1, cure)
+            line = located.start_mark.line
+        return ProfileError(code, self.file, line + 1, hint)
 
-    def _text(self) -> str:
+    def _read_text(self) -> str:
         try:
-            with self.file.open(encoding="utf-8-sig") as opened:
-                text = opened.read(MAX_BYTES + 1)
+            with self.file.open(encoding="utf-8-sig") as stream:
+                text = stream.read(MAX_BYTES + 1)
         except OSError as error:
             raise ConfigError(f"The profile file {self.file} cannot be read: {error.strerror}.") from None
         except UnicodeDecodeError:
-            raise self.error(SCHEMA, (), "The file is not UTF-8 text. Save it in that encoding.") from None
+            raise self.error(INVALID_SCHEMA, (), "The file is not UTF-8 text. Save it in that encoding.") from None
         if len(text) > MAX_BYTES:
-            raise self.error(SCHEMA, (), "The file is larger than 1 MB.")
-        # YAML refuses a tab at the end of a line, and JSON, which is otherwise YAML, may be indented with them.
+            raise self.error(INVALID_SCHEMA, (), "The file is larger than 1 MB.")
+        # PyYAML rejects tabs at the end of a line. It also rejects tabs as indentation, which JSON files may use.
         lines = [line.rstrip(" \t") for line in text.split("\n")]
         return "\n".join(lines).expandtabs() if text.lstrip().startswith("{") else "\n".join(lines)
 
@@ -95,129 +95,143 @@ class ProfileDocument:
             loader = yaml.SafeLoader(text)
             self._root = loader.get_single_node()
             if self._count_values(self._root, {}) > MAX_VALUES:
-                raise self.error(SCHEMA, (), f"The file's anchors stand for more than {MAX_VALUES} values.")
+                raise self.error(INVALID_SCHEMA, (), f"The file's anchors expand to more than {MAX_VALUES} values.")
             return loader.construct_document(self._root) if self._root else None
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line if error.problem_mark else 0
-            near = "\n".join(text.split("\n")[max(line - 1, 0) : line + 2])
-            cure = next((cure for sign, cure in _PASTED.items() if sign in near), _CHECK_THE_SYNTAX)
-            raise ProfileError(SCHEMA, self.file, line + 1, f"This is not valid YAML. {cure}") from None
+            nearby_lines = "\n".join(text.split("\n")[max(line - 1, 0) : line + 2])
+            hint = next((hint for marker, hint in _PASTE_HINTS.items() if marker in nearby_lines), _SYNTAX_HINT)
+            raise ProfileError(INVALID_SCHEMA, self.file, line + 1, f"This is not valid YAML. {hint}") from None
         except (yaml.YAMLError, RecursionError, ValueError, LookupError, AttributeError, TypeError, OverflowError):
-            # PyYAML trusts a value to fit its tag, and fails in any way at all on one that does not.
-            cure = (
+            # PyYAML can raise almost any exception for a value that does not match its tag.
+            hint = (
                 "This is not valid YAML: it has a control character, an impossible date, "
                 "a value that does not fit its !!tag, or very deep nesting."
             )
-            raise self.error(SCHEMA, (), cure) from None
+            raise self.error(INVALID_SCHEMA, (), hint) from None
 
     def _count_values(self, node: yaml.Node | None, counts: dict[int, int]) -> int:
-        """With every anchor spelt out, as PyYAML spells out a `<<`. It refuses a repeated key, which PyYAML drops."""
+        """Count the values after anchors are expanded. Also reject a repeated key, which PyYAML would drop."""
         if not isinstance(node, yaml.CollectionNode) or id(node) in counts:
             return counts.get(id(node), 1)
-        counts[id(node)] = MAX_VALUES  # For one that holds itself.
+        counts[id(node)] = MAX_VALUES  # A node that contains itself exceeds the limit.
         keys, count = set(), 1
         for child in node.value:
             if isinstance(node, yaml.MappingNode):
                 key, child = child
                 if isinstance(key, yaml.ScalarNode) and key.value in keys:
-                    cure = f"The key {_shown(key.value)} is given twice. Remove one."
-                    raise ProfileError(SCHEMA, self.file, key.start_mark.line + 1, cure)
+                    hint = f"The key {_safe_key_name(key.value)} is given twice. Remove one."
+                    raise ProfileError(INVALID_SCHEMA, self.file, key.start_mark.line + 1, hint)
                 keys.add(key.value if isinstance(key, yaml.ScalarNode) else None)
             count += self._count_values(child, counts)
         counts[id(node)] = count
         return count
 
-    def _normalize(self, value: Any, shape: inspect.Type, place: KeyPath, path: str, visited: _Visited) -> Any:
-        """Strip spaces and correct letter case. `path` is `place` in the notation of msgspec's errors."""
-        options = _options(shape)
-        visited[path] = place, value, options
+    def _normalize(
+        self, value: Any, expected_type: inspect.Type, key_path: KeyPath, error_path: str, visited: _Visited
+    ) -> Any:
+        """Strip spaces and correct letter case. `error_path` is `key_path` in the notation of msgspec's errors."""
+        allowed_types = _allowed_types(expected_type)
+        visited[error_path] = key_path, value, allowed_types
         if isinstance(value, str):
-            value = self._characters(value, place).strip()
-            return next((word for option in options for word in _words(option) if word.lower() == value.lower()), value)
-        match options[0], value:
+            value = self._join_surrogates(value, key_path).strip()
+            return next(
+                (
+                    choice
+                    for allowed in allowed_types
+                    for choice in _choices(allowed)
+                    if choice.lower() == value.lower()
+                ),
+                value,
+            )
+        match allowed_types[0], value:
             case inspect.StructType(fields=fields), dict():
                 types = {field.name: field.type for field in fields}
                 return {
-                    name: self._normalize(value[key], types[name], (*place, key), f"{path}.{name}", visited)
-                    for name, key in self._key_names(value, types, place).items()
+                    name: self._normalize(value[key], types[name], (*key_path, key), f"{error_path}.{name}", visited)
+                    for name, key in self._key_names(value, types, key_path).items()
                     if value[key] is not None
                 }
             case inspect.DictType(key_type=key_type, value_type=value_type), dict():
                 # msgspec's path does not name the key of a dict, so such an error points at the dict itself.
-                visited[f"{path}[...]"] = place, None, _options(value_type)
-                if names := _words(key_type):
+                visited[f"{error_path}[...]"] = key_path, None, _allowed_types(value_type)
+                if names := _choices(key_type):
                     return {
-                        name: self._normalize(value[key], value_type, (*place, key), f"{path}[{name}]", visited)
-                        for name, key in self._key_names(value, names, place).items()
+                        name: self._normalize(
+                            value[key], value_type, (*key_path, key), f"{error_path}[{name}]", visited
+                        )
+                        for name, key in self._key_names(value, names, key_path).items()
                     }
             case inspect.ListType(item_type=item_type), list():
                 return [
-                    self._normalize(item, item_type, (*place, index), f"{path}[{index}]", visited)
+                    self._normalize(item, item_type, (*key_path, index), f"{error_path}[{index}]", visited)
                     for index, item in enumerate(value)
                 ]
         return value
 
-    def _characters(self, value: str, place: KeyPath) -> str:
-        """JSON escapes an emoji as two halves, which PyYAML leaves apart. No path or header holds a half, or a NUL."""
+    def _join_surrogates(self, value: str, key_path: KeyPath) -> str:
+        """Join surrogate pairs, which PyYAML leaves apart. NUL and lone surrogates are invalid in paths and headers."""
         if "\0" not in value:
             with suppress(UnicodeDecodeError):
                 return value.encode("utf-16", "surrogatepass").decode("utf-16")
-        raise self.error(SCHEMA, place, "An escape here stands for NUL, or for half of a character. Remove it.")
+        raise self.error(
+            INVALID_SCHEMA, key_path, "This value has an escape for NUL or for half of a character. Remove it."
+        )
 
-    def _key_names(self, keys: Iterable[Any], known: Collection[str], place: KeyPath) -> dict[str, Any]:
+    def _key_names(self, keys: Iterable[Any], known: Collection[str], key_path: KeyPath) -> dict[str, Any]:
         """Map each key's normal name to the key as it is written. An unknown or repeated key is an error."""
         names = {}
         for key in keys:
             name = str(key).strip().lower()
             if name in names:
-                cure = f"The key {name} is given twice. Remove one."
+                hint = f"The key {name} is given twice. Remove one."
             elif name in known:
                 names[name] = key
                 continue
             elif _SECRET_KEY.search(name):
-                cure = f"{_NO_SECRETS} as credential_env."
+                hint = f"{_NO_SECRETS} as credential_env."
             else:
-                cure = f"Unknown key {_shown(key)}.{suggestion(name, known)}"
-            raise self.error(SCHEMA, (*place, key), cure)
+                hint = f"Unknown key {_safe_key_name(key)}.{suggestion(name, known)}"
+            raise self.error(INVALID_SCHEMA, (*key_path, key), hint)
         return names
 
 
-def _wrong_value(place: KeyPath, value: object, options: list[inspect.Type]) -> str:
-    key = next((step for step in reversed(place) if isinstance(step, str)), None)
+def _wrong_value_message(key_path: KeyPath, value: object, allowed_types: list[inspect.Type]) -> str:
+    key = next((step for step in reversed(key_path) if isinstance(step, str)), None)
     if key is None:
-        return "The file must hold the key `profiles`, with a list under it."
+        return "The file must have the key `profiles`, with a list under it."
     if key.endswith("_env"):
         return f"{_NO_SECRETS}, in capitals, as {key}."
-    expected = " or ".join(filter(None, map(_described, options)))
-    words = [word for option in options for word in _words(option)]
-    return f"At {_shown(key)}: expected {expected}.{suggestion(value, words)}"
+    expected = " or ".join(filter(None, map(_describe_type, allowed_types)))
+    choices = [choice for allowed in allowed_types for choice in _choices(allowed)]
+    return f"At {_safe_key_name(key)}: expected {expected}.{suggestion(value, choices)}"
 
 
-def suggestion(typed: object, words: Iterable[str]) -> str:
-    close = difflib.get_close_matches(str(typed)[:100], list(words), 1) if isinstance(typed, str) else []
+def suggestion(typed: object, choices: Iterable[str]) -> str:
+    close = difflib.get_close_matches(str(typed)[:100], list(choices), 1) if isinstance(typed, str) else []
     return f" Did you mean {close[0]}?" if close else ""
 
 
-def _options(shape: inspect.Type) -> list[inspect.Type]:
-    if isinstance(shape, inspect.Metadata):
-        return _options(shape.type)
+def _allowed_types(expected_type: inspect.Type) -> list[inspect.Type]:
+    if isinstance(expected_type, inspect.Metadata):
+        return _allowed_types(expected_type.type)
     return (
-        [each for option in shape.types for each in _options(option)]
-        if isinstance(shape, inspect.UnionType)
-        else [shape]
+        [each for allowed in expected_type.types for each in _allowed_types(allowed)]
+        if isinstance(expected_type, inspect.UnionType)
+        else [expected_type]
     )
 
 
-def _words(shape: inspect.Type) -> list[str]:
-    if isinstance(shape, inspect.EnumType):
-        return [member.value for member in shape.cls]
-    return list(map(str, shape.values)) if isinstance(shape, inspect.LiteralType) else []
+def _choices(expected_type: inspect.Type) -> list[str]:
+    if isinstance(expected_type, inspect.EnumType):
+        return [member.value for member in expected_type.cls]
+    return list(map(str, expected_type.values)) if isinstance(expected_type, inspect.LiteralType) else []
 
 
-def _described(shape: inspect.Type) -> str:
-    match shape:
+def _describe_type(expected_type: inspect.Type) -> str:
+    match expected_type:
         case inspect.EnumType() | inspect.LiteralType():
-            return f"one of {', '.join(_words(shape))}"
+            return f"one of {', '.join(_choices(expected_type))}"
         case inspect.StrType(pattern=pattern):
             if "A-Za-z" in (pattern or ""):
                 return "a name of plain Latin letters, digits, `.`, `_` and `-`"
@@ -225,15 +239,21 @@ def _described(shape: inspect.Type) -> str:
         case inspect.BoolType():
             return "true or false"
         case inspect.IntType() | inspect.FloatType():
-            least = f" from {shape.ge:g}" if shape.ge is not None else " above 0" if shape.gt is not None else ""
-            most = f" up to {shape.le:g}" if shape.le is not None else ""
-            return f"a {'whole ' * isinstance(shape, inspect.IntType)}number{least}{most}, in digits alone"
+            lower = (
+                f" from {expected_type.ge:g}"
+                if expected_type.ge is not None
+                else " above 0"
+                if expected_type.gt is not None
+                else ""
+            )
+            upper = f" up to {expected_type.le:g}" if expected_type.le is not None else ""
+            return f"a {'whole ' * isinstance(expected_type, inspect.IntType)}number{lower}{upper}, in digits only"
         case inspect.ListType():
-            return "a list that is not empty" if shape.min_length else "a list"
+            return "a list that is not empty" if expected_type.min_length else "a list"
         case inspect.StructType() | inspect.DictType():
             return "keys with values"
     return ""
 
 
-def _shown(key: object) -> str:
+def _safe_key_name(key: object) -> str:
     return str(key) if _SAFE_TO_SHOW.fullmatch(str(key)) else "on this line"

@@ -1,4 +1,4 @@
-"""From a file's keys to `Profile` values, with the checks that take more than one key."""
+"""Builds `Profile` values from a validated file, and makes the checks that involve several keys."""
 
 import re
 from pathlib import Path
@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gateway.config.built_in import concurrency_of, default_api_mode, default_policy
+from gateway.config.built_in import default_api_mode, default_concurrency, default_policy
 from gateway.config.ignored import ACCOUNT_DEFAULTS
-from gateway.config.profile_file.document import SCHEMA, KeyPath, ProfileDocument, ProfileError, suggestion
+from gateway.config.profile_file.document import INVALID_SCHEMA, KeyPath, ProfileDocument, ProfileError, suggestion
 from gateway.config.profile_file.schema import GIGACHAT_ONLY, ModelSection, ProfileSection, SharedOptions
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
@@ -37,120 +37,130 @@ from gateway.transport.tls import tls_context
 S = TypeVar("S", bound=Struct)
 
 _NAMED_NETWORKS = {"loopback-development": NetworkPolicy.LOOPBACK, "private-network": NetworkPolicy.PRIVATE}
-# A name that no generated key would look like, and that is therefore safe to repeat.
+# A name of this form cannot be a generated secret, so an error may show it.
 _PLAIN_NAME = re.compile(r"[A-Z0-9]{0,16}(_[A-Z0-9]{0,16})*")
 
 
 def load_profiles(file: Path, environment: Environment) -> list[Profile]:
-    source = ProfileDocument(file)
-    _refuse_duplicates(source)
+    document = ProfileDocument(file)
+    _reject_duplicates(document)
     return [
-        _Builder(source, ("profiles", index), keys, environment).profile()
-        for index, keys in enumerate(source.content.profiles)
+        _ProfileBuilder(document, ("profiles", index), section, environment).profile()
+        for index, section in enumerate(document.content.profiles)
     ]
 
 
-def _refuse_duplicates(source: ProfileDocument) -> None:
+def _reject_duplicates(document: ProfileDocument) -> None:
     ids, aliases = set(), set()
-    for index, profile in enumerate(source.content.profiles):
+    for index, profile in enumerate(document.content.profiles):
         if profile.profile_id in ids:
-            cure = "An earlier profile has this id. Rename one."
-            raise source.error("duplicate_profile_id", ("profiles", index, "profile_id"), cure)
+            hint = "An earlier profile has this id. Rename one."
+            raise document.error("duplicate_profile_id", ("profiles", index, "profile_id"), hint)
         ids.add(profile.profile_id)
         for position, model in enumerate(profile.models):
             if model.public_alias in aliases:
-                place = ("profiles", index, "models", position, "public_alias")
-                raise source.error("duplicate_model_alias", place, "An earlier model has this alias. Rename one.")
+                key_path = ("profiles", index, "models", position, "public_alias")
+                raise document.error("duplicate_model_alias", key_path, "An earlier model has this alias. Rename one.")
             aliases.add(model.public_alias)
-    dynamic = [index for index, profile in enumerate(source.content.profiles) if profile.model_inventory == "dynamic"]
+    dynamic = [index for index, profile in enumerate(document.content.profiles) if profile.model_inventory == "dynamic"]
     if len(dynamic) > 1:
-        cure = "Two dynamic profiles would claim the same names. Give this one's models aliases instead."
-        raise source.error("duplicate_model_alias", ("profiles", dynamic[1], "model_inventory"), cure)
+        hint = "Only one profile can be dynamic, or their model names would clash. List this profile's models."
+        raise document.error("duplicate_model_alias", ("profiles", dynamic[1], "model_inventory"), hint)
 
 
-class _Builder:
-    def __init__(self, source: ProfileDocument, place: KeyPath, keys: ProfileSection, environment: Environment) -> None:
-        self._source = source
-        self._place = place
-        self._keys = keys
+class _ProfileBuilder:
+    def __init__(
+        self, document: ProfileDocument, key_path: KeyPath, section: ProfileSection, environment: Environment
+    ) -> None:
+        self._document = document
+        self._key_path = key_path
+        self._section = section
         self._environment = environment
-        self._provider = provider_for(keys.provider_kind)
-        self._is_gigachat = keys.provider_kind is ProviderKind.GIGACHAT
+        self._provider = provider_for(section.provider_kind)
+        self._is_gigachat = section.provider_kind is ProviderKind.GIGACHAT
         self._inherited: dict[str, str] = {}  # The variable that gave each key its value, for error messages.
 
     def profile(self) -> Profile:
-        keys = self._keys
-        self._check_keys_fit_the_kind()
-        if self._is_gigachat and keys.credential_env == Var.GIGACHAT_CREDENTIALS.name:
+        section = self._section
+        self._check_keys_for_provider()
+        if self._is_gigachat and section.credential_env == Var.GIGACHAT_CREDENTIALS.name:
             self._inherit_account_defaults()
         network = self._network()
-        base_url = keys.base_url or self._provider.dialects.get(keys.dialect or "", self._provider.base_url)
+        base_url = section.base_url or self._provider.dialects.get(section.dialect or "", self._provider.base_url)
         account = self._account(network) if self._is_gigachat else GigaChatAccount()
-        policy = _policy(keys, default_policy(self._environment))
+        policy = _policy(section, default_policy(self._environment))
         profile = Profile(
-            id=keys.profile_id,
-            kind=keys.provider_kind,
-            base_url=self._destination("base_url", base_url, network),
-            dialect=keys.dialect,
-            credential_env=keys.credential_env,
+            id=section.profile_id,
+            kind=section.provider_kind,
+            base_url=self._checked_url("base_url", base_url, network),
+            dialect=section.dialect,
+            credential_env=section.credential_env,
             network=network,
             tls=self._tls(),
-            retries=_with(Retries(), times=keys.max_retries, backoff=keys.retry_backoff),
-            concurrency=keys.concurrency or (concurrency_of(account.scope) if self._is_gigachat else None),
+            retries=_override(Retries(), times=section.max_retries, backoff=section.retry_backoff),
+            concurrency=section.concurrency or (default_concurrency(account.scope) if self._is_gigachat else None),
             policy=policy,
-            models=tuple(self._model(model, index, policy) for index, model in enumerate(keys.models) if model.enabled),
-            dynamic=keys.model_inventory == "dynamic",
-            default_model=keys.default_model,
+            models=tuple(
+                self._model(model, index, policy) for index, model in enumerate(section.models) if model.enabled
+            ),
+            dynamic=section.model_inventory == "dynamic",
+            default_model=section.default_model,
             gigachat=account,
         )
-        if keys.default_model and not (
-            profile.dynamic or keys.default_model in [model.alias for model in profile.models]
+        if section.default_model and not (
+            profile.dynamic or section.default_model in [model.alias for model in profile.models]
         ):
-            raise self._error(SCHEMA, "default_model must be one of this profile's aliases.", "default_model")
+            raise self._error(INVALID_SCHEMA, "default_model must be one of this profile's aliases.", "default_model")
         self._check_variables()
-        return _with(profile, timeout=keys.timeout)
+        return _override(profile, timeout=section.timeout)
 
-    def _check_keys_fit_the_kind(self) -> None:
-        keys, dialects = self._keys, self._provider.dialects
+    def _check_keys_for_provider(self) -> None:
+        section, dialects = self._section, self._provider.dialects
         if not self._is_gigachat:
             for key in GIGACHAT_ONLY:
-                if getattr(keys, key) is not None:
-                    raise self._error(SCHEMA, f"Only a gigachat profile takes {key}. Remove it.", key)
-            if keys.model_inventory == "dynamic":
-                raise self._error(SCHEMA, "Only a gigachat profile can be dynamic. List the models.", "model_inventory")
-        if keys.dialect:
-            keys.dialect = keys.dialect.lower()
-            if keys.dialect not in dialects:
+                if getattr(section, key) is not None:
+                    raise self._error(INVALID_SCHEMA, f"Only a gigachat profile takes {key}. Remove it.", key)
+            if section.model_inventory == "dynamic":
+                raise self._error(
+                    INVALID_SCHEMA, "Only a gigachat profile can be dynamic. List the models.", "model_inventory"
+                )
+        if section.dialect:
+            section.dialect = section.dialect.lower()
+            if section.dialect not in dialects:
                 known = f"Use one of {', '.join(dialects)}." if dialects else "This provider_kind has none."
-                raise self._error(SCHEMA, f"Unknown dialect. {known}{suggestion(keys.dialect, dialects)}", "dialect")
-        if not (keys.models or keys.model_inventory == "dynamic"):
-            also = ", or set model_inventory: dynamic" if self._is_gigachat else ""
-            raise self._error(SCHEMA, f"The profile serves nothing. List its models{also}.")
+                raise self._error(
+                    INVALID_SCHEMA, f"Unknown dialect. {known}{suggestion(section.dialect, dialects)}", "dialect"
+                )
+        if not (section.models or section.model_inventory == "dynamic"):
+            alternative = ", or set model_inventory: dynamic" if self._is_gigachat else ""
+            raise self._error(INVALID_SCHEMA, f"The profile has no models. List them{alternative}.")
 
     def _inherit_account_defaults(self) -> None:
         """These variables describe the account whose key is in GIGACHAT_CREDENTIALS."""
         for key, variable in ACCOUNT_DEFAULTS.items():
-            if getattr(self._keys, key) is None and variable.is_set(self._environment):
+            if getattr(self._section, key) is None and variable.is_set(self._environment):
                 value = str(variable.read(self._environment))
                 # A path in a variable is relative to the working folder, not to the profile file.
-                setattr(self._keys, key, str(Path(value).expanduser().absolute()) if key.endswith("_file") else value)
+                setattr(
+                    self._section, key, str(Path(value).expanduser().absolute()) if key.endswith("_file") else value
+                )
                 self._inherited[key] = variable.name
 
     def _network(self) -> NetworkPolicy:
-        keys = self._keys
-        if keys.tls_policy_ref not in (None, "system-default"):
-            cure = "The only TLS policy is system-default. For a private CA, give ca_bundle_file."
-            raise self._error("invalid_policy_reference", cure, "tls_policy_ref")
-        name = (keys.network_policy_ref or "public").lower()
+        section = self._section
+        if section.tls_policy_ref not in (None, "system-default"):
+            hint = "The only TLS policy is system-default. For a private CA, give ca_bundle_file."
+            raise self._error("invalid_policy_reference", hint, "tls_policy_ref")
+        name = (section.network_policy_ref or "public").lower()
         network = NetworkPolicy.PUBLIC if name.partition("-")[0] == "public" else _NAMED_NETWORKS.get(name)
-        if network is None or (network is NetworkPolicy.PRIVATE and keys.allow_loopback):
-            cure = "Use one of public-*, loopback-development and private-network; the last without allow_loopback."
-            raise self._error("invalid_policy_reference", cure, "network_policy_ref")
-        return NetworkPolicy.LOOPBACK if keys.allow_loopback else network
+        if network is None or (network is NetworkPolicy.PRIVATE and section.allow_loopback):
+            hint = "Use public-*, loopback-development or private-network. Do not combine the last with allow_loopback."
+            raise self._error("invalid_policy_reference", hint, "network_policy_ref")
+        return NetworkPolicy.LOOPBACK if section.allow_loopback else network
 
-    def _destination(self, key: str, url: str | None, network: NetworkPolicy) -> str:
+    def _checked_url(self, key: str, url: str | None, network: NetworkPolicy) -> str:
         if not url:
-            raise self._error("invalid_destination", f"This server has no address of its own. Give {key}.")
+            raise self._error("invalid_destination", f"This provider has no default URL. Set {key}.")
         if not is_plain_url(url):
             raise self._error(
                 "invalid_destination", f"{key} must be an http(s) URL with no user, query or fragment.", key
@@ -159,93 +169,98 @@ class _Builder:
         host = parts.hostname or ""
         address = literal_address("127.0.0.1" if host == "localhost" else host)
         if address and not permits(NetworkPolicy.TRUSTED, address):
-            cure = "Link-local and cloud metadata addresses are refused under every policy."
+            hint = "Link-local and cloud metadata addresses are refused under every policy."
         elif is_loopback(host) and network is not NetworkPolicy.LOOPBACK:
-            cure = "This is a loopback address. If that is meant, add allow_loopback: true."
+            hint = "This is a loopback address. If you intend that, add allow_loopback: true."
         elif network is NetworkPolicy.LOOPBACK and not is_loopback(host):
-            cure = f"A loopback profile must name this machine in {key}. Give it, or remove allow_loopback."
+            hint = f"A loopback profile must name this machine in {key}. Give it, or remove allow_loopback."
         elif address and not permits(network, address):
-            cure = "This is a private address. If that is meant, add network_policy_ref: private-network."
+            hint = "This is a private address. If you intend that, add network_policy_ref: private-network."
         elif network is NetworkPolicy.PUBLIC and parts.scheme != "https":
-            cure = "A public destination must use https. For your own network, add network_policy_ref: private-network."
+            hint = "A public destination must use https. For your own network, add network_policy_ref: private-network."
         else:
             return url.rstrip("/")
-        raise self._error("invalid_destination", cure, key)
+        raise self._error("invalid_destination", hint, key)
 
     def _account(self, network: NetworkPolicy) -> GigaChatAccount:
-        keys = self._keys
-        given = {key: getattr(keys, key) for key in GIGACHAT_ONLY}
-        account = _with(GigaChatAccount(default_api_mode=default_api_mode(self._environment)), **given)
-        if keys.credential_env or keys.auth_url:
-            return replace(account, auth_url=self._destination("auth_url", account.auth_url, network))
-        if not (keys.access_token_env or (keys.user_env and keys.password_env) or keys.cert_file):
-            cure = "Give credential_env, access_token_env, user_env with password_env, or cert_file."
-            raise self._error("credential_unavailable", cure)
+        section = self._section
+        given = {key: getattr(section, key) for key in GIGACHAT_ONLY}
+        account = _override(GigaChatAccount(default_api_mode=default_api_mode(self._environment)), **given)
+        if section.credential_env or section.auth_url:
+            return replace(account, auth_url=self._checked_url("auth_url", account.auth_url, network))
+        if not (section.access_token_env or (section.user_env and section.password_env) or section.cert_file):
+            hint = "Give credential_env, access_token_env, user_env with password_env, or cert_file."
+            raise self._error("credential_unavailable", hint)
         return account
 
     def _tls(self) -> Tls:
-        keys = self._keys
+        section = self._section
 
-        def beside_the_file(name: str | None) -> str | None:
-            return name and str(self._source.file.parent / Path(name).expanduser())
+        def resolve_path(name: str | None) -> str | None:
+            return name and str(self._document.file.parent / Path(name).expanduser())
 
         tls = Tls(
-            ca_file=beside_the_file(keys.ca_bundle_file),
-            cert_file=beside_the_file(keys.cert_file),
-            key_file=beside_the_file(keys.key_file),
-            key_password_env=keys.key_password_env,
+            ca_file=resolve_path(section.ca_bundle_file),
+            cert_file=resolve_path(section.cert_file),
+            key_file=resolve_path(section.key_file),
+            key_password_env=section.key_password_env,
         )
         for key, part in (("ca_bundle_file", Tls(ca_file=tls.ca_file)), ("cert_file", tls)):
-            if getattr(keys, key):
+            if getattr(section, key):
                 try:
                     tls_context(part, self._environment.text(tls.key_password_env))
                 except ConfigError as error:
                     raise self._error("credential_unavailable", str(error), key) from None
         return tls
 
-    def _model(self, keys: ModelSection, index: int, policy: Policy) -> Model:
-        checked = self._source.convert(keys.traits, self._provider.traits, (*self._place, "models", index, "traits"))
+    def _model(self, section: ModelSection, index: int, policy: Policy) -> Model:
+        checked = self._document.convert(
+            section.traits, self._provider.traits, (*self._key_path, "models", index, "traits")
+        )
         # Only the traits that the file gives, so that the others keep the values that are known for the model.
-        given = [key.strip().lower() for key, value in keys.traits.items() if value is not None]
+        given = [key.strip().lower() for key, value in section.traits.items() if value is not None]
         traits = {name: getattr(checked, name) for name in given}
-        by_flag = {True: Support.SUPPORTED, False: Support.UNSUPPORTED}
-        capabilities = {name: by_flag[can] if isinstance(can, bool) else can for name, can in keys.capabilities.items()}
-        levels, prices = keys.reasoning_levels, keys.prices
+        support_of_flag = {True: Support.SUPPORTED, False: Support.UNSUPPORTED}
+        capabilities = {
+            name: support_of_flag[support] if isinstance(support, bool) else support
+            for name, support in section.capabilities.items()
+        }
+        levels, prices = section.reasoning_levels, section.prices
         return Model(
-            alias=keys.public_alias,
-            upstream=keys.upstream_model or keys.public_alias,
+            alias=section.public_alias,
+            upstream=section.upstream_model or section.public_alias,
             facts=ModelInfo(
-                context_window=keys.context_window,
-                output_limit=keys.output_limit,
+                context_window=section.context_window,
+                output_limit=section.output_limit,
                 reasoning_levels=None if levels is None else tuple(map(str.lower, levels)),
                 capabilities=MappingProxyType(capabilities),
                 traits=MappingProxyType(traits),
             ),
-            policy=_policy(keys, policy),
-            timeout=keys.timeout,
-            concurrency=keys.concurrency,
+            policy=_policy(section, policy),
+            timeout=section.timeout,
+            concurrency=section.concurrency,
             prices=Prices(prices.input, prices.output, prices.cached_input, prices.cache_write) if prices else None,
-            status=SupportStatus(keys.support_status),
-            deprecated=keys.deprecated,
+            status=SupportStatus(section.support_status),
+            deprecated=section.deprecated,
         )
 
     def _check_variables(self) -> None:
-        for key, name in self._keys.variables().items():
+        for key, name in self._section.variables().items():
             if not self._environment.text(name):
                 shown = name if _PLAIN_NAME.fullmatch(name) else "named here"
                 raise self._error(
                     "credential_unavailable", f"The variable {shown} is not set. Set it, or add it to .env.", key
                 )
 
-    def _error(self, code: str, cure: str, *place: str) -> ProfileError:
-        if place and place[0] in self._inherited:
-            cure += f" This profile takes {place[0]} from {self._inherited[place[0]]}."
-        return self._source.error(code, (*self._place, *place), cure)
+    def _error(self, code: str, hint: str, *key_path: str) -> ProfileError:
+        if key_path and key_path[0] in self._inherited:
+            hint += f" This profile takes {key_path[0]} from {self._inherited[key_path[0]]}."
+        return self._document.error(code, (*self._key_path, *key_path), hint)
 
 
-def _policy(keys: SharedOptions, inherited: Policy) -> Policy:
-    return _with(inherited, **{name: getattr(keys, name) for name in Policy.__struct_fields__})
+def _policy(section: SharedOptions, inherited: Policy) -> Policy:
+    return _override(inherited, **{name: getattr(section, name) for name in Policy.__struct_fields__})
 
 
-def _with(defaults: S, **given: object) -> S:
+def _override(defaults: S, **given: object) -> S:
     return replace(defaults, **{name: value for name, value in given.items() if value is not None})

@@ -1,4 +1,4 @@
-"""The keys of a profile file. It is a superset of gpt2giga's, with defaults. The JSON Schema is written from this."""
+"""The keys of a profile file. They include all of gpt2giga's keys. The JSON Schema is generated from this file."""
 
 from typing import Annotated, Literal
 
@@ -19,7 +19,7 @@ class Section(Struct, kw_only=True, forbid_unknown_fields=True):
 
 
 class SharedOptions(Section, kw_only=True):
-    """On a profile these hold for all its models. `concurrency` there is the whole account's."""
+    """On a profile, these apply to all its models, and `concurrency` limits the whole account."""
 
     timeout: Seconds | None = None
     concurrency: Count | None = None
@@ -30,7 +30,7 @@ class SharedOptions(Section, kw_only=True):
 
 
 class PriceSection(Section, kw_only=True):
-    """For a million tokens, in any one currency."""
+    """Prices per million tokens. Use the same currency for all models."""
 
     input: Price
     output: Price
@@ -96,7 +96,7 @@ class ProfileSection(GigaChatSection, kw_only=True):
 
 
 class ProfileFile(Section, kw_only=True):
-    """A Responses Gateway profile file. Top-level keys that begin with `x-` are free, to hold YAML anchors."""
+    """A Responses Gateway profile file. Top-level keys that begin with `x-` are ignored. Use them for anchors."""
 
     schema_version: Literal["gateway.profiles.v1", "gpt2giga.provider-profiles.v1", "gpt2giga.provider-profiles.v2"] = (
         "gateway.profiles.v1"

@@ -77,7 +77,7 @@ async def status(request: Request) -> JsonResponse:
 
 async def clients(request: Request) -> JsonResponse:
     """`origin` is where the browser found the gateway, which behind a proxy only the browser knows."""
-    from gateway.coding_agents import CLIENTS
+    from gateway.coding_agents import AGENTS
     from gateway.coding_agents.base import KEY_VARIABLE, GatewayTarget
     from gateway.coding_agents.models import ServedModel, chat_models, choose_model
 
@@ -93,9 +93,9 @@ async def clients(request: Request) -> JsonResponse:
         except ConfigError:
             model = offers[0].id  # The page may be older than a reload, and it shows which model it got.
         body |= {"model": model, "models": [offer.id for offer in offers]}
-        for name, client in CLIENTS.items():
-            target = GatewayTarget(url=url, keyed=keyed, wire=client.wires[0], model=model, offers=offers)
-            body["configs"][name] = client.configured("", target)
+        for name, client in AGENTS.items():
+            target = GatewayTarget(url=url, needs_key=keyed, wire_api=client.wire_apis[0], model=model, models=offers)
+            body["configs"][name] = client.merge_config("", target)
     return JsonResponse(body, headers=_HEADERS)
 
 

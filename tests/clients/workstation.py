@@ -20,7 +20,7 @@ MCP_SERVER = Path(__file__).with_name("mcp_server.py")
 QUIET_CODEX = {
     "check_for_update_on_startup": False,
     "approval_policy": "never",
-    # Should our settings ever fail to reach Codex, its default provider is on loopback too.
+    # Codex's default provider is on loopback too, in case our settings are not applied.
     "openai_base_url": "http://127.0.0.1:9/v1",
     "chatgpt_base_url": "http://127.0.0.1:9/",
     "analytics": {"enabled": False},
@@ -41,7 +41,7 @@ QUIET_OPENCODE_CONFIG = """\
   "enabled_providers": ["none"],
 }
 """
-# Codex's own sandbox needs user namespaces, which many containers lack. All that it runs here is scripted.
+# Codex's own sandbox needs user namespaces, which many containers lack. Every command here is scripted.
 EXEC = ("exec", "--json", "--skip-git-repo-check", "--sandbox", "danger-full-access")
 RUN = ("run", "--format", "json", "--title", "Test")
 
@@ -49,7 +49,7 @@ BEFORE, AFTER = 'print("Hi")\n', 'print("Привет\\t!")\n'
 PATCH = f"*** Begin Patch\n*** Update File: app.py\n@@\n-{BEFORE}+{AFTER}*** End Patch\n"
 
 
-class Desk:
+class Workstation:
     def __init__(self, folder):
         self.home, self.project = folder / "home", folder / "project"
         self.codex_config = self.home / ".codex" / "config.toml"
@@ -58,7 +58,7 @@ class Desk:
         self.app = self.project / "app.py"
         self.app.write_text(BEFORE)
         self.configure_codex("")
-        # Should our settings ever fail to reach OpenCode, it has no provider of its own to fall back on.
+        # OpenCode has no other provider to fall back on, in case our settings are not applied.
         self.opencode_config = self.home / ".config" / "opencode" / "opencode.jsonc"
         self.opencode_config.parent.mkdir(parents=True)
         self.opencode_config.write_text(QUIET_OPENCODE_CONFIG)
@@ -71,7 +71,7 @@ class Desk:
         self.codex_config.write_text(tomlkit.dumps(_merged(tomlkit.parse(text).unwrap(), QUIET_CODEX, more)))
 
     def run(self, *command, variables=None, seconds=120):
-        """Runs it to its end, and then ends whatever it left behind."""
+        """Run the command until it exits, then kill any child processes that remain."""
         path = os.pathsep.join([str(BIN), os.environ["PATH"]])
         variables = {"HOME": str(self.home), "PATH": path, **QUIET_OPENCODE, **(variables or {})}
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -101,7 +101,7 @@ class Desk:
 
 
 class CodexRun:
-    """What `codex exec --json` told of a turn that succeeded."""
+    """The output of `codex exec --json` for a successful turn."""
 
     def __init__(self, process):
         assert process.returncode == 0, process.stdout + process.stderr
@@ -123,7 +123,7 @@ class CodexRun:
 
 
 class OpenCodeRun:
-    """What `opencode run --format json` told."""
+    """The output of `opencode run --format json`."""
 
     def __init__(self, process):
         self.status, self.said = process.returncode, process.stdout + process.stderr
