@@ -1,4 +1,4 @@
-"""`gateway`, with a look inside: on SIGUSR1 it writes what it holds to `probe.json`."""
+"""The `gateway` command with a probe: on SIGUSR1 it writes its resource usage to `probe.json`."""
 
 import asyncio
 import gc
@@ -37,7 +37,7 @@ class Probe:
         self._ticked, self._stall = time.thread_time(), 0.0
 
     def _tick(self):
-        """The longest that the loop has worked without a turn. It is processor time, so other programs add nothing."""
+        """Track the longest time that the event loop was blocked. It is CPU time, so other programs add nothing."""
         now = time.thread_time()
         self._stall, self._ticked = max(self._stall, now - (self._ticked or now)), now
         asyncio.get_running_loop().call_later(TICK, self._tick)

@@ -1,4 +1,4 @@
-"""Mixed traffic on a real process, where a tenth of the requests meet a fault. Afterwards it holds what it held."""
+"""Sends mixed traffic to a real process, with a fault in a tenth of the requests, and checks that nothing leaks."""
 
 import json
 import random
@@ -22,7 +22,7 @@ from tests.simulators import Call, Fault, Reply
 SECONDS, QUICK_SECONDS = 600, 8
 RATE = 16  # Requests a second.
 CLIENTS = 24
-TIMEOUT = 3  # The gateway's, for a provider and for a client.
+TIMEOUT = 3  # The gateway's timeout, both for providers and for clients.
 SETTLE_SECONDS = 60  # An idle connection to a provider is kept for a while.
 LISTENER = 1  # The one socket of an idle gateway.
 MORE_MEMORY, MORE_OBJECTS = 32 * MB, 5000  # Bounded caches fill, and an allocator keeps some of what was freed.
@@ -55,10 +55,10 @@ def run(options):
         traffic = Traffic(site, options.seed)
         traffic.warm_up()
         before = site.probe()
-        traffic.flow(seconds // 2)
+        traffic.send_for(seconds // 2)
         # The allocator keeps freed memory for reuse, so only growth after the first half shows a leak.
         halfway = site.probe()
-        traffic.flow(seconds - seconds // 2)
+        traffic.send_for(seconds - seconds // 2)
         site.http.close()
         deadline = time.monotonic() + SETTLE_SECONDS
         while (after := site.probe())["sockets"] > LISTENER and time.monotonic() < deadline:
@@ -95,54 +95,54 @@ class Traffic:
             sim.brain = lambda seen: REPLIES[re.findall(r"play:(\w+)", repr(seen))[-1]]
 
     def warm_up(self):
-        """Every path once, so that what is loaded on first use is not taken for a leak."""
+        """Use every code path once, so that lazy loading is not mistaken for a leak."""
         routes = list(self._site.sims)
-        plays = [(route, form, "call") for route in routes for form in FORMS]
-        plays += [(route, FORMS[number], play) for number, route in enumerate(routes) for play in FAULTS]
+        scenarios = [(route, form, "call") for route in routes for form in FORMS]
+        scenarios += [(route, FORMS[number], scenario) for number, route in enumerate(routes) for scenario in FAULTS]
         with ThreadPoolExecutor(CLIENTS) as clients:
-            for play in plays:
-                clients.submit(self._try, *play)
+            for scenario in scenarios:
+                clients.submit(self._try, *scenario)
         self._site.total("gateway_requests_active")
         self.sent.clear()
 
-    def flow(self, seconds):
-        chance, routes, began = self._random, list(self._site.sims), time.monotonic()
+    def send_for(self, seconds):
+        rng, routes, began = self._random, list(self._site.sims), time.monotonic()
         with ThreadPoolExecutor(CLIENTS) as clients:
             for number in range(seconds * RATE):
                 time.sleep(max(0, began + number / RATE - time.monotonic()))
-                play = chance.choice(FAULTS if chance.random() < 0.1 else ("text", "call"))
-                route = chance.choice([each for each in routes if play != "expired" or "gigachat" in each])
-                clients.submit(self._try, route, chance.choice(FORMS), play)
+                scenario = rng.choice(FAULTS if rng.random() < 0.1 else ("text", "call"))
+                route = rng.choice([each for each in routes if scenario != "expired" or "gigachat" in each])
+                clients.submit(self._try, route, rng.choice(FORMS), scenario)
                 self._site.forget_traffic()
 
-    def _try(self, route, form, play):
-        self.sent[play] += 1
+    def _try(self, route, form, scenario):
+        self.sent[scenario] += 1
         try:
-            if play in ("hangs_up", "stops_reading"):
-                self._walk_away(route, form, play)
-            elif play == "expired" and "gigachat" in route:
-                # One at a time: a token that expires twice within one request is rightly an error.
+            if scenario in ("hangs_up", "stops_reading"):
+                self._abandon_request(route, form, scenario)
+            elif scenario == "expired" and "gigachat" in route:
+                # One at a time: a token that expires twice within one request is an expected error.
                 with self._expiring:
                     self._site.sims[route].expire_tokens()
-                    self._converse(route, form, play)
+                    self._send_and_check(route, form, scenario)
                     time.sleep(1)
             else:
-                self._converse(route, form, play)
+                self._send_and_check(route, form, scenario)
         except Exception as fault:
             line = traceback.extract_tb(fault.__traceback__)[-1].line
-            self.findings[f"{play}, {form} on {route}: {fault!r:.200} at `{line}`"] += 1
+            self.findings[f"{scenario}, {form} on {route}: {fault!r:.200} at `{line}`"] += 1
 
-    def _converse(self, route, form, play):
-        """The harness judges each reply, and a stream must have exactly one terminal event."""
+    def _send_and_check(self, route, form, scenario):
+        """The harness validates each reply, and a stream must have exactly one terminal event."""
         site, fields = self._site, _fields(route, form)
         if form == "socket":
-            answer = self._over_socket({"type": "response.create", "input": f"play:{play}", **fields})
+            answer = self._over_socket({"type": "response.create", "input": f"play:{scenario}", **fields})
         else:
-            answer = (chat if "chat" in form else type(site).ask)(site, f"play:{play}", **fields)
-        if play in CODES:
-            assert answer.error["code"] == CODES[play], answer.error
+            answer = (chat if "chat" in form else type(site).ask)(site, f"play:{scenario}", **fields)
+        if scenario in CODES:
+            assert answer.error["code"] == CODES[scenario], answer.error
             return
-        assert answer.text == "".join(REPLIES[play].pieces)
+        assert answer.text == "".join(REPLIES[scenario].pieces)
         if fields.get("store"):
             outputs = [*samples.outputs_for(answer.output), samples.said("user", "play:text")]
             assert site.ask(outputs, previous_response_id=answer.response["id"], **fields).status == "completed"
@@ -157,14 +157,14 @@ class Traffic:
                 events.append(json.loads(peer.recv(30)))
         return Answer(None, events[0] if events[0]["type"] == "error" else judge_stream(events), events)
 
-    def _walk_away(self, route, form, play):
+    def _abandon_request(self, route, form, scenario):
         path, field = ("/chat/completions", "messages") if "chat" in form else ("/responses", "input")
-        body = json.dumps({field: [samples.said("user", f"play:{play}")], **_fields(route, form)}).encode()
+        body = json.dumps({field: [samples.said("user", f"play:{scenario}")], **_fields(route, form)}).encode()
         with socket.socket() as client:
             client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
             client.connect(("127.0.0.1", self._site.port))
             client.sendall(self._site.head(path, len(body)) + body)
-            time.sleep(self._random.random() / 2 if play == "hangs_up" else TIMEOUT + 2)
+            time.sleep(self._random.random() / 2 if scenario == "hangs_up" else TIMEOUT + 2)
 
 
 def _fields(route, form):

@@ -1,4 +1,4 @@
-"""Coverage-guided fuzzing of the parsers that we wrote. Each target runs in a child of its own, and opens no socket."""
+"""Coverage-guided fuzzing of our own parsers. Each target runs in its own child process, and opens no socket."""
 
 import multiprocessing
 import os
@@ -19,11 +19,11 @@ HANG_SECONDS = 20
 
 
 def run(options):
-    kept = Path(tempfile.mkdtemp(prefix="fuzz-"))
+    output_folder = Path(tempfile.mkdtemp(prefix="fuzz-"))
     for name, target in targets().items():
         if not options.wants(name):
             continue
-        folder = kept / name
+        folder = output_folder / name
         bound = f"-runs={QUICK_RUNS}" if options.quick else f"-max_total_time={options.seconds or SECONDS}"
         child = multiprocessing.get_context("fork").Process(
             target=_fuzz, args=(target, folder, [bound, f"-seed={options.seed}"])
@@ -49,20 +49,20 @@ def _fuzz(target, folder, flags):
     def check(data):
         try:
             target.check(data)
-        except Exception as fault:
-            _keep(data, fault)
+        except Exception as error:
+            _save_failure(data, error)
 
     limits = [f"-timeout={HANG_SECONDS}", "-rss_limit_mb=2048", "-max_len=32768", "-print_final_stats=1"]
     atheris.Setup(["fuzz", "corpus", *limits, *flags], check, custom_mutator=target.mutate)
     atheris.Fuzz()
 
 
-def _keep(data, fault):
-    """The shortest input for each place that fails. The run goes on, so that one fault does not hide the next."""
-    frames = traceback.extract_tb(fault.__traceback__)
+def _save_failure(data, error):
+    """Save the shortest input for each failing line. The run continues, so that one bug does not hide the next."""
+    frames = traceback.extract_tb(error.__traceback__)
     last = next(frame for frame in reversed(frames) if "site-packages" not in frame.filename)
-    place = f"{type(fault).__name__} at {Path(last.filename).name}:{last.lineno}."
+    place = f"{type(error).__name__} at {Path(last.filename).name}:{last.lineno}."
     file = Path(f"{zlib.crc32(place.encode()):08x}.input")
     if not file.exists() or len(data) < file.stat().st_size:
         file.write_bytes(data)
-        file.with_suffix(".trace").write_text(f"{place}\n{''.join(traceback.format_exception(fault))}")
+        file.with_suffix(".trace").write_text(f"{place}\n{''.join(traceback.format_exception(error))}")

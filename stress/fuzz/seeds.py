@@ -81,7 +81,7 @@ _THINK = {"input": "Hi", "reasoning": {"effort": "high", "summary": "auto"}}
 _CALLS = [Call("weather", {"city": "Omsk"}), Call("apply_patch", {"input": "a"}), Call("tool_search", {"query": "a"})]
 _SEARCH = Search(sources=(Source(cites="snows"), Source("https://example.com/b")))
 
-# Each with a request that it could answer.
+# Each reply is paired with a request that it could answer.
 REPLIES = [
     (Reply(["It ", "snows."], reasoning=["Hm", "."]), _THINK),
     (Reply("So", reasoning="Hm", calls=_CALLS), {**_THINK, "tools": TOOLS}),

@@ -1,4 +1,4 @@
-"""What is fuzzed, and what must hold of it. An input is three bytes of choices, and then JSON as a rule."""
+"""The fuzz targets and their assertions. An input is three bytes of options, usually followed by JSON."""
 
 import json
 import re
@@ -15,6 +15,7 @@ from gateway.core import envelope
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError, GatewayError
 from gateway.core.plan import UpstreamRequest
+from gateway.core.profile import Feature
 from gateway.pipeline.admission import build_plan
 from gateway.pipeline.postprocess.validation.schemas import BoundedSchemaValidator, UncheckableError
 from gateway.providers import provider_for
@@ -22,7 +23,7 @@ from gateway.providers.errors import ErrorResponse
 from gateway.providers.sse import SSEDecoder
 from stress.fuzz import seeds
 from stress.fuzz.mutator import HEAD, Mutator
-from stress.passage import DECODERS, WAYS, Passage
+from stress.offline import ALL_ROUTES, DECODERS, OfflineRequest
 from tests.harness import samples
 from tests.harness.chat import chunks_of, judge_chunks
 from tests.harness.gateway import events_of
@@ -30,7 +31,7 @@ from tests.harness.judge import judge_stream
 from tests.harness.offline import cut
 
 _HI = samples.said("user", "Hi")
-_ASKING = (
+_REQUESTS = (
     ("responses", {"input": "Hi", "tools": seeds.TOOLS}),
     ("chat", {"messages": [_HI], "tools": seeds.CHAT_TOOLS, "stream_options": {"include_usage": True}}),
     ("responses", {"input": "Hi", "tools": [{"type": "web_search"}]}),
@@ -46,7 +47,7 @@ class Target(NamedTuple):
 
 
 def targets():
-    streams = {way: list(_streams(way)) for way in WAYS}
+    streams = {route: list(_streams(route)) for route in ALL_ROUTES}
     found = {
         "responses": _target(_request("responses"), _inputs(seeds.RESPONSES), "protocols.responses"),
         "chat": _target(_request("chat"), _inputs(seeds.CHAT), "protocols.chat"),
@@ -54,18 +55,18 @@ def targets():
             _schema, _inputs(seeds.SCHEMAS), "providers.normalize.subschemas", "providers.gemini.schema"
         ),
         "sse": Target(_sse, [b"\x03data: a\r\n\r\nevent: b\ndata: c\ndata:d\n\n: e\rid: 1\r\r"]),
-        "profiles": _target(_profiles, _inputs(seeds.PROFILES), "routing.profile_file", "core.profile"),
+        "profiles": _target(_profiles, _inputs(seeds.PROFILES), "config.profile_file", "core.profile"),
         "yaml": Target(_profiles, [bytes(HEAD) + seeds.YAML]),
         "envelopes": _target(_envelope, list(_payloads(streams)), *(f"{it}.state" for it in _by_package())),
     }
-    for package, ways in _by_package().items():
+    for package, routes in _by_package().items():
         inputs = [
-            _input(number, frames, asking)
-            for number, way in enumerate(ways)
-            for frames in streams[way]
-            for asking in (0, 1)
+            _input(number, frames, request_number)
+            for number, route in enumerate(routes)
+            for frames in streams[route]
+            for request_number in (0, 1)
         ]
-        found[f"read-{package.removeprefix('providers.')}"] = _target(_reader(ways), inputs, package)
+        found[f"read-{package.removeprefix('providers.')}"] = _target(_reader(routes), inputs, package)
     return found
 
 
@@ -73,8 +74,8 @@ def _request(protocol):
     def check(data):
         with suppress(GatewayError):
             turn = DECODERS[protocol](data[HEAD:], frozenset({"ignored"})).turn
-            for way in WAYS:
-                _refused_or_sent(turn, way.checking if data[0] % 2 else way.selection)
+            for route in ALL_ROUTES:
+                _refused_or_sent(turn, route.validating_selection if data[0] % 2 else route.selection)
 
     return check
 
@@ -87,10 +88,10 @@ def _refused_or_sent(turn, selection):
         msgspec.json.encode(error.body())
 
 
-def _must_be_json(outbound: UpstreamRequest):
-    """Parts of a body are spliced in as they came, so that it encodes says little."""
+def _must_be_json(upstream_request: UpstreamRequest):
+    """Parts of a body are inserted as raw bytes, so successful encoding does not prove that it is valid JSON."""
     with suppress(RecursionError):
-        json.loads(msgspec.json.encode(outbound.body, enc_hook=lambda upload: "file-id"))
+        json.loads(msgspec.json.encode(upstream_request.body, enc_hook=lambda upload: "file-id"))
 
 
 def _schema(data):
@@ -103,33 +104,33 @@ def _schema(data):
 
 
 def _sse(data):
-    """The frames are the same however the bytes were cut."""
+    """The frames are the same however the bytes are split into chunks."""
 
     def frames(chunks):
-        framer = SSEDecoder()
-        return [frame for chunk in chunks for frame in framer.feed(chunk)] + framer.end()
+        decoder = SSEDecoder()
+        return [frame for chunk in chunks for frame in decoder.feed(chunk)] + decoder.end()
 
     assert not data or frames(cut(data[1:], data[0] % 9 + 1)) == frames([data[1:]])
 
 
-def _reader(ways):
+def _reader(routes):
     def check(data):
-        route, asking, manner = data[:HEAD].ljust(HEAD)
-        way, (protocol, body) = ways[route % len(ways)], _ASKING[asking % len(_ASKING)]
-        chunks, content_type = _chunks(data[HEAD:], manner % 8)
-        selection = way.checking if manner & 8 else way.selection
-        passage = Passage(selection, protocol, json.dumps({**body, "stream": True}).encode())
-        stream = passage.answer(chunks, content_type)
-        if passage.continuation:
-            _must_be_json(passage.continuation)
+        route_number, request_number, mode = data[:HEAD].ljust(HEAD)
+        route, (protocol, body) = routes[route_number % len(routes)], _REQUESTS[request_number % len(_REQUESTS)]
+        chunks, content_type = _chunks(data[HEAD:], mode % 8)
+        selection = route.validating_selection if mode & 8 else route.selection
+        request = OfflineRequest(selection, protocol, json.dumps({**body, "stream": True}).encode())
+        stream = request.answer(chunks, content_type)
+        if request.continuation:
+            _must_be_json(request.continuation)
         else:
-            _feed_back(way, protocol, stream)
-        _small_replies(provider_for(selection.profile.kind), chunks[-1] if chunks else b"")
+            _check_accepted_as_input(route, protocol, stream)
+        _check_non_streaming_readers(provider_for(selection.profile.kind), chunks[-1] if chunks else b"")
 
     return check
 
 
-def _chunks(data, manner):
+def _chunks(data, mode):
     try:
         pairs = [
             (str(event), value if isinstance(value, str) else json.dumps(value)) for event, value in json.loads(data)
@@ -137,24 +138,24 @@ def _chunks(data, manner):
         frames = [f"event: {event}\ndata: {text}\n\n".encode(errors="surrogatepass") for event, text in pairs]
     except (ValueError, TypeError, RecursionError):
         return [data], "text/event-stream"
-    if manner == 7 and pairs:
+    if mode == 7 and pairs:
         return [pairs[-1][1].encode(errors="surrogatepass")], "application/json"
-    return [b"".join(frames)] if manner % 2 else frames, "text/event-stream"
+    return [b"".join(frames)] if mode % 2 else frames, "text/event-stream"
 
 
-def _feed_back(way, protocol, stream):
-    """Whatever was emitted is in order, and is accepted back on its own route and on another."""
+def _check_accepted_as_input(route, protocol, stream):
+    """The emitted events are in a valid order, and their items are accepted as input on this route and on another."""
     if protocol == "responses":
         items = judge_stream(events_of(stream))["output"]
         body = {"input": [_HI, *items, *samples.outputs_for(items), _HI]}
     else:
         body = {"messages": [_HI, judge_chunks(chunks_of(stream))["choices"][0]["message"], _HI]}
     turn = DECODERS[protocol](json.dumps(body).encode(), frozenset()).turn
-    for each in (way, WAYS[len(stream) % len(WAYS)]):
+    for each in (route, ALL_ROUTES[len(stream) % len(ALL_ROUTES)]):
         _must_be_json(build_plan(turn, each.selection).upstream_request)
 
 
-def _small_replies(provider, chunk):
+def _check_non_streaming_readers(provider, chunk):
     body = chunk.rpartition(b"data: ")[2]
     msgspec.json.encode(provider.map_error(ErrorResponse(400, body)).body())
     for read in (provider.read_models, provider.read_count, provider.read_embeddings):
@@ -163,13 +164,13 @@ def _small_replies(provider, chunk):
 
 
 def _envelope(data):
-    """Anyone can compute an origin and a checksum, so a payload is as hostile as the rest of a request."""
-    route, form, _ = data[:HEAD].ljust(HEAD)
-    way, payload = WAYS[route % len(WAYS)], data[HEAD:]
+    """Anyone can compute an origin and a checksum, so a payload is untrusted like the rest of a request."""
+    route_number, form, _ = data[:HEAD].ljust(HEAD)
+    route, payload = ALL_ROUTES[route_number % len(ALL_ROUTES)], data[HEAD:]
     with suppress(ValueError, RecursionError):
         if isinstance(value := json.loads(payload), str):
             payload = value.encode("latin-1")
-    state = envelope.ProviderState(way.selection.origin, zlib.compress(payload) if form % 4 == 3 else payload)
+    state = envelope.ProviderState(route.selection.origin, zlib.compress(payload) if form % 4 == 3 else payload)
     assert envelope.decode_state(envelope.encode_state(state)) == state
     envelope.decode_summary(envelope.PREFIX + payload.decode(errors="replace"))
 
@@ -177,13 +178,13 @@ def _envelope(data):
     thought = {"type": "reasoning", "summary": [], "encrypted_content": envelope.encode_state(state)}
     items = [{"type": "web_search_call"}, thought, samples.said("assistant", "So"), samples.call(call_id)]
     bodies = [("responses", {"input": [_HI, *items, samples.output(call_id)], "tools": [{"type": "web_search"}]})]
-    carried = msgspec.msgpack.encode([call_id, form - 9, [[route - 9, "Hm", [state.origin, state.payload]]]])
-    for packed in (carried, payload):
+    packed_id = msgspec.msgpack.encode([call_id, form - 9, [[route_number - 9, "Hm", [state.origin, state.payload]]]])
+    for packed in (packed_id, payload):
         chat_id = envelope.encode_call_id(envelope.ProviderState(b"chat", zlib.compress(packed)))
         calls = [{"id": chat_id, "function": {"name": "weather"}}]
         bodies.append(("chat", {"messages": [_HI, {"role": "assistant", "content": "So", "tool_calls": calls}]}))
     for protocol, body in bodies:
-        _must_be_json(Passage(way.selection, protocol, json.dumps(body).encode()).plan.upstream_request)
+        _must_be_json(OfflineRequest(route.selection, protocol, json.dumps(body).encode()).plan.upstream_request)
 
 
 def _profiles(data):
@@ -197,8 +198,8 @@ def _target(check, inputs, *packages):
     return Target(check, inputs, Mutator(packages, inputs))
 
 
-def _input(route, value, choice=0):
-    return bytes([route, choice, 0]) + json.dumps(value).encode()
+def _input(route_number, value, choice=0):
+    return bytes([route_number, choice, 0]) + json.dumps(value).encode()
 
 
 def _inputs(values):
@@ -206,29 +207,31 @@ def _inputs(values):
 
 
 def _by_package():
-    ways = {}
-    for way in WAYS:
-        package = type(provider_for(way.selection.profile.kind)).__module__.removeprefix("gateway.")
-        ways.setdefault(package, []).append(way)
-    return ways
+    routes = {}
+    for route in ALL_ROUTES:
+        package = type(provider_for(route.selection.profile.kind)).__module__.removeprefix("gateway.")
+        routes.setdefault(package, []).append(route)
+    return routes
 
 
-def _streams(way):
-    """As pairs of an event's name and its data."""
+def _streams(route):
+    """The route's sample streams, as pairs of event name and data."""
     for reply, body in seeds.REPLIES:
-        if all(step in way.simulator().hosts for step in reply.hosted):
-            pairs = SSEDecoder().feed(b"".join(way.frames(reply, body)))
+        # A request for one of these tools is refused on a route that cannot run it.
+        needed = {tool["type"] for tool in body.get("tools", ())} & {Feature.CODE_INTERPRETER, Feature.IMAGE_GENERATION}
+        if all(map(route.selection.can, needed)) and all(step in route.simulator().hosts for step in reply.hosted):
+            pairs = SSEDecoder().feed(b"".join(route.frames(reply, body)))
             yield [(name.decode(), json.loads(data) if data[:1] == b"{" else data.decode()) for name, data in pairs]
 
 
 def _payloads(streams):
-    """The state that the readers really keep: as JSON where it is that, and else as a string of its bytes."""
-    for number, way in enumerate(WAYS):
-        for frames in streams[way]:
-            passage = Passage(way.selection, "responses", json.dumps(_ASKING[0][1]).encode())
-            stream = passage.answer(*_chunks(json.dumps(frames), 0))
-            for sealed in sorted(set(re.findall(r"gw1_[\w-]+", stream.decode()))):
-                payload = envelope.decode_state(sealed).payload
+    """The state payloads that the readers really emit: as JSON if they are JSON, otherwise as a string of bytes."""
+    for number, route in enumerate(ALL_ROUTES):
+        for frames in streams[route]:
+            request = OfflineRequest(route.selection, "responses", json.dumps(_REQUESTS[0][1]).encode())
+            stream = request.answer(*_chunks(json.dumps(frames), 0))
+            for encoded in sorted(set(re.findall(r"gw1_[\w-]+", stream.decode()))):
+                payload = envelope.decode_state(encoded).payload
                 try:
                     yield _input(number, json.loads(payload))
                 except ValueError:

@@ -1,11 +1,11 @@
-"""How time and memory grow with the job, and what one process can hold."""
+"""How time and memory grow with the input size, and how much load one process can handle."""
 
-from stress.growth import holding, proportion
+from stress.growth import capacity, scaling
 
 
 def run(options):
-    yield from proportion.check(options)
+    yield from scaling.check(options)
     if options.wants("large request"):
-        yield from holding.large_request(options)
+        yield from capacity.large_request(options)
     if options.wants("many streams"):
-        yield from holding.many_streams(options)
+        yield from capacity.many_streams(options)

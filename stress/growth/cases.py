@@ -1,4 +1,4 @@
-"""Requests and replies of any size. At the size 1 each is as agents usually send it, or an awkward shape as large."""
+"""Requests and replies of any size. At size 1, each is as large as what agents usually send."""
 
 import json
 
@@ -45,7 +45,7 @@ def _one_field(n):
     }
 
 
-# Each gives a Responses body.
+# Each function takes a size and returns a Responses body.
 REQUESTS = {
     "history": lambda size: {"input": [s.said(("user", "assistant")[n % 2], _LINE) for n in _many(size, 200)]},
     "one role throughout": lambda size: {"input": [s.said("user", _LINE) for _ in _many(size, 200)]},
@@ -99,7 +99,7 @@ def _cited(count):
     return Reply([f"Идёт снег {n}. " for n in range(count)], search=Search(sources=sources))
 
 
-# Each gives a Responses body, and what the model answers.
+# Each function takes a size and returns a Responses body and the model's reply.
 REPLIES = {
     "frames": lambda size: ({"input": [_HI]}, Reply(["word "] * round(size * 2000))),
     "blank frames": lambda size: ({"input": [_HI]}, Reply([" " * 50] * round(size * 1000) + ["."])),
@@ -114,7 +114,7 @@ REPLIES = {
 
 
 def as_chat(body):
-    """The same request in Chat Completions, or None if that has no words for it."""
+    """The same request in Chat Completions, or None if that API cannot express it."""
     tools = body.get("tools", [])
     if any(each["type"] == "namespace" for each in tools):
         return None

@@ -1,11 +1,11 @@
-"""Each limit, tried just under and far over. A trial runs in a child, under a cap on memory and on processor time."""
+"""Tests each limit from just under and from far over. A trial runs in a child process with memory and CPU limits."""
 
 import multiprocessing
 import os
 import resource
 import sys
 
-from stress.limits import of_files, of_memory, of_replies, of_requests, of_time
+from stress.limits import attachments, memory, replies, requests, timeouts
 
 MEMORY = 2 * 2**30
 SECONDS = 120
@@ -13,7 +13,7 @@ WALL_SECONDS = 700
 
 
 def run(options):
-    kinds = [of_requests, of_files, of_replies, of_memory, *([] if options.quick else [of_time])]
+    kinds = [requests, attachments, replies, memory, *([] if options.quick else [timeouts])]
     trials = {trial.__name__.replace("_", " "): trial for kind in kinds for trial in kind.TRIALS}
     for name in filter(options.wants, trials):
         child = multiprocessing.get_context("fork").Process(target=_capped, args=(name, trials[name], options.quick))
@@ -22,7 +22,7 @@ def run(options):
         child.kill()
         child.join()
         if child.exitcode:
-            yield f"{name}: it failed, or passed a cap"
+            yield f"{name}: it failed, or exceeded its memory or time limit"
 
 
 def _capped(name, trial, quick):

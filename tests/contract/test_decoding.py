@@ -1,4 +1,4 @@
-"""Bad input gets a quick refusal that names its place, and odd but good input gets through."""
+"""Invalid input is refused quickly with the path of the field. Unusual but valid input is accepted."""
 
 import gzip
 import json
@@ -82,7 +82,7 @@ REFUSALS = [
 @pytest.mark.parametrize(
     ("fields", "code", "param"), REFUSALS, ids=[f"{n}-{row[2][:30]}" for n, row in enumerate(REFUSALS)]
 )
-def test_a_refusal_names_its_field_before_any_contact(site, fields, code, param):
+def test_a_refusal_names_its_field_and_no_provider_is_called(site, fields, code, param):
     sim, gateway = site
     answer = gateway.ask(**fields)
     assert (answer.http.status_code, answer.error["code"], answer.error["param"]) == (400, code, param)
@@ -92,7 +92,7 @@ def test_a_refusal_names_its_field_before_any_contact(site, fields, code, param)
 
 
 @clause("A3")
-def test_a_refusal_comes_before_the_credential_is_missed(lab):
+def test_an_unsupported_field_is_reported_before_a_missing_credential(lab):
     gateway = lab.gateway(
         {"GIGACHAT_BASE_URL": "http://127.0.0.1:9/v1", "GIGACHAT_AUTH_URL": "http://127.0.0.1:9"}, model="m"
     )
@@ -103,7 +103,7 @@ def test_a_refusal_comes_before_the_credential_is_missed(lab):
 
 
 @clause("A5")
-def test_a_body_cannot_choose_where_it_goes(lab, site):
+def test_a_body_cannot_set_a_destination_or_a_credential(lab, site):
     sim, gateway = site
     for name in sorted(ROUTING_FIELDS):
         error = gateway.ask(input=[{**user("a"), name: "x"}]).error
@@ -126,7 +126,7 @@ def test_a_body_cannot_choose_where_it_goes(lab, site):
 
 @clause("A7")
 @pitfall(1)
-def test_the_operator_can_declare_a_new_field_at_any_depth(lab, site):
+def test_the_operator_can_ignore_an_unknown_field_at_any_depth(lab, site):
     body = {"input": [{**user("a"), "novelty": 1, "name": "x"}, call("a"), output("a")], "tools": [WEATHER]}
     assert "GATEWAY_IGNORED_FIELDS" in site[1].ask(**body).error["message"]
     sim, gateway = lab.site("gigachat-v1", {"GATEWAY_IGNORED_FIELDS": "novelty, name"})
@@ -135,7 +135,7 @@ def test_the_operator_can_declare_a_new_field_at_any_depth(lab, site):
 
 
 @clause("A7", "A4")
-def test_null_is_absence_except_inside_data(site):
+def test_null_means_absent_except_in_free_form_data(site):
     sim, gateway = site
     schema = {"type": "object", "properties": {"a": {"default": None, "novelty": 1}}}
     text = {"format": {"type": "json_schema", "schema": schema, "strict": None}}
@@ -147,7 +147,7 @@ def test_null_is_absence_except_inside_data(site):
 
 @clause("A7", "A10")
 @pitfall(2)
-def test_what_the_sdk_dumps_is_taken_back(site):
+def test_items_dumped_by_the_sdk_are_accepted_as_input(site):
     sim, gateway = site
     sim.script(Reply("Looking.", reasoning="Hm.", calls=[Call("weather", {"city": "Omsk"})]))
     first = gateway.sdk.responses.parse(model="gw-model", input="Hi", tools=[{**WEATHER, "strict": True}])
@@ -172,7 +172,7 @@ def test_what_the_sdk_dumps_is_taken_back(site):
     ],
     ids=range(10),
 )
-def test_a_broken_body_gets_its_cause(site, body, cause):
+def test_the_error_for_an_invalid_body_names_the_cause(site, body, cause):
     answer = post(site[1], body)
     assert (answer.http.status_code, answer.error["code"]) == (400, "invalid_request")
     assert cause in answer.error["message"]
@@ -187,7 +187,7 @@ def test_a_schema_at_the_depth_limit_is_served(site):
     ("written", "read"),
     [(r"a\ud83d", "a\ufffd"), (r"\ude00\ud83d\ude00", "\ufffd😀"), (r"\\ud83d \uD83D\n", "\\ud83d \ufffd\n")],
 )
-def test_half_an_emoji_does_not_end_a_conversation(site, written, read):
+def test_a_lone_surrogate_is_replaced_and_not_refused(site, written, read):
     sim, gateway = site
     assert (
         post(gateway, f'\ufeff{{\r\n\t"model": "gw-model", "input": "{written}"\r\n}}\r\n'.encode()).status
@@ -198,7 +198,7 @@ def test_half_an_emoji_does_not_end_a_conversation(site, written, read):
 
 @pitfall(3)
 @pytest.mark.parametrize(("coding", "pack"), [("gzip", gzip.compress), (" ZSTD", zstd.compress)])
-def test_a_packed_body_is_read_under_the_cap(site, coding, pack):
+def test_the_size_limit_applies_after_decompression(site, coding, pack):
     _, gateway = site
     headers = {"content-encoding": coding.strip()}
     body = json.dumps(gateway.body()).encode()
@@ -210,7 +210,7 @@ def test_a_packed_body_is_read_under_the_cap(site, coding, pack):
 
 
 @pitfall(3)
-def test_an_unknown_coding_and_a_large_body_have_their_statuses(site):
+def test_an_unknown_encoding_gets_415_and_a_large_body_gets_413(site):
     _, gateway = site
     assert post(gateway, b"{}", **{"content-encoding": "br"}).http.status_code == 415
     for body in (bytes(2**20 + 1), iter([bytes(2**19)] * 3)):

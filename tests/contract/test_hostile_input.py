@@ -1,4 +1,4 @@
-"""What the fuzzers and the growth checks have found. See docs/stress.md."""
+"""Regression tests for bugs that the fuzzers and the growth checks found. See docs/stress.md."""
 
 import json
 
@@ -11,32 +11,32 @@ from gateway.core import delta as d
 from gateway.core.environment import Environment
 from gateway.protocols.chat.writer import ChatWriter
 from gateway.providers import reader
-from gateway.providers.gigachat.schema import MAX_EXPANSION, MAX_EXPANSION_IN_ALL, reduce_schemas
+from gateway.providers.gigachat.schema import MAX_EXPANSION, MAX_REQUEST_EXPANSION, reduce_schemas
 from gateway.providers.sse import SSEDecoder
 from stress.growth.cases import ref_bomb
-from stress.growth.proportion import ALLOWED, growth, pairs, steps
-from stress.passage import MAIN_WAYS, Passage
+from stress.growth.scaling import ALLOWED, growth, pairs, steps
+from stress.offline import MAIN_ROUTES, OfflineRequest
 from tests.harness.offline import cut, replay
 from tests.harness.samples import WEATHER
 from tests.simulators import Call, Reply
 
-WAYS = {way.name: way for way in MAIN_WAYS}
+ROUTES_BY_NAME = {each.name: each for each in MAIN_ROUTES}
 
 
 @pytest.mark.parametrize("size", range(1, 12))
-def test_a_spare_blank_line_changes_no_frame_however_the_bytes_are_cut(size):
+def test_an_extra_blank_line_changes_no_frame_at_any_chunk_size(size):
     framer = SSEDecoder()
     frames = [frame for chunk in cut(b"lost\n\n\nstart\n\n\n", size) for frame in framer.feed(chunk)]
     assert frames + framer.end() == [(b"", b"lost"), (b"", b"start")]
 
 
 @pytest.mark.pitfall(20)
-@pytest.mark.parametrize("route", [name for name in WAYS if name != "gigachat-v1"])
-def test_calls_that_the_provider_gave_one_id_get_one_each(route):
+@pytest.mark.parametrize("route", [name for name in ROUTES_BY_NAME if name != "gigachat-v1"])
+def test_calls_with_a_duplicate_provider_id_get_unique_ids(route):
     same = "bdd18a2a-7a8e-4dba-8968-33a8d3711232"
     reply = Reply(calls=[Call("weather", {"city": city}, same) for city in ("Omsk", "Tomsk")])
-    frames = WAYS[route].frames(reply, {"input": "Hi", "tools": [WEATHER]})
-    calls = replay(WAYS[route].selection, frames, tools=[WEATHER]).items("function_call")
+    frames = ROUTES_BY_NAME[route].frames(reply, {"input": "Hi", "tools": [WEATHER]})
+    calls = replay(ROUTES_BY_NAME[route].selection, frames, tools=[WEATHER]).items("function_call")
     assert len({call["call_id"] for call in calls}) == 2
 
 
@@ -52,10 +52,10 @@ def test_a_citation_stays_inside_the_text(given, span):
 
 @pytest.mark.clause("A10")
 @pytest.mark.parametrize("kind", ["function", "custom"])
-def test_a_name_that_the_model_made_up_is_accepted_back_at_any_length(kind):
+def test_a_tool_name_invented_by_the_model_is_accepted_as_input_at_any_length(kind):
     past = {"role": "assistant", "tool_calls": [{"id": "a", "type": kind, kind: {"name": "x" * 2000}}]}
-    for way in MAIN_WAYS:
-        assert b"x" * 65 not in Passage(way.selection, "chat", json.dumps({"messages": [past]}).encode()).sent
+    for each in MAIN_ROUTES:
+        assert b"x" * 65 not in OfflineRequest(each.selection, "chat", json.dumps({"messages": [past]}).encode()).sent
 
 
 _MERGES = "\n".join(f"x-{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}" for n in range(60))
@@ -70,7 +70,7 @@ _MERGES = "\n".join(f"x-{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}" for n in rang
     ],
     ids=["bool", "timestamp", "int", "float", "merges", "cycle"],
 )
-def test_yaml_that_its_library_cannot_take_is_refused_in_words(tmp_path, text, why):
+def test_yaml_that_breaks_the_parser_gets_a_clear_error(tmp_path, text, why):
     (tmp_path / "profiles.yaml").write_text(text)
     with pytest.raises(ProfileError, match=why):
         load_profiles(tmp_path / "profiles.yaml", Environment({}))
@@ -84,12 +84,12 @@ def _load_json(folder, **keys):
 
 @pytest.mark.parametrize("key", ["ca_bundle_file", "cert_file", "base_url", "profile_id"])
 @pytest.mark.parametrize("text", ["a\ud83d", "\ude00a", "a\0"], ids=["first half", "second half", "nul"])
-def test_an_escape_that_is_no_character_is_refused_in_words(tmp_path, key, text):
+def test_an_invalid_unicode_escape_gets_a_clear_error(tmp_path, key, text):
     with pytest.raises(ProfileError, match="NUL or for half of a character"):
         _load_json(tmp_path, **{key: text})
 
 
-def test_a_character_that_json_escapes_in_two_halves_is_one_character(tmp_path):
+def test_an_escaped_surrogate_pair_is_one_character(tmp_path):
     trustme.CA().cert_pem.write_to_path(tmp_path / "🔑.pem")
     [profile] = _load_json(tmp_path, ca_bundle_file="🔑.pem", credential_env="KEY")
     assert profile.tls.ca_file == str(tmp_path / "🔑.pem")
@@ -98,7 +98,7 @@ def test_a_character_that_json_escapes_in_two_halves_is_one_character(tmp_path):
 def test_the_references_of_all_tools_share_one_budget():
     bombs = [json.dumps(ref_bomb(number)).encode() for number in range(100)]
     reduced = [schema for schema, _ in reduce_schemas(bombs)]
-    assert sum(map(len, reduced)) < MAX_EXPANSION_IN_ALL + MAX_EXPANSION
+    assert sum(map(len, reduced)) < MAX_REQUEST_EXPANSION + MAX_EXPANSION
     assert b"Follows the schema #/$defs/d0." in reduced[-1]
 
 
@@ -111,22 +111,22 @@ def test_the_references_of_all_tools_share_one_budget():
         ("one ref many times", "anthropic"),
     ],
 )
-def test_work_grows_in_proportion(case, route):
-    _, small, large = pairs(case, WAYS[route], (0.1, 1))[0]
+def test_work_grows_linearly_with_the_input(case, route):
+    _, small, large = pairs(case, ROUTES_BY_NAME[route], (0.1, 1))[0]
     assert growth(steps, small, large)[0] < ALLOWED["steps"]
 
 
 @pytest.mark.clause("S9")
 @pytest.mark.parametrize(("limit", "why"), [("MAX_STREAM", "it is longer"), ("MAX_PARTS", "more than 100 parts")])
-def test_a_reply_without_end_is_ended(monkeypatch, limit, why):
+def test_an_endless_reply_fails_at_the_limit(monkeypatch, limit, why):
     monkeypatch.setattr(reader, limit, 100)
-    way = WAYS["anthropic"]
-    frames = way.frames(Reply(calls=[Call("weather")] * 200), {"input": "Hi", "tools": [WEATHER]})
-    error = replay(way.selection, frames, tools=[WEATHER]).error
+    each = ROUTES_BY_NAME["anthropic"]
+    frames = each.frames(Reply(calls=[Call("weather")] * 200), {"input": "Hi", "tools": [WEATHER]})
+    error = replay(each.selection, frames, tools=[WEATHER]).error
     assert (error["code"], why in error["message"]) == ("provider_protocol_error", True)
 
 
 def test_text_in_many_frames_is_one_part(monkeypatch):
     monkeypatch.setattr(reader, "MAX_PARTS", 5)
-    way = WAYS["anthropic"]
-    assert replay(way.selection, way.frames(Reply(["a"] * 200), {"input": "Hi"})).text == "a" * 200
+    each = ROUTES_BY_NAME["anthropic"]
+    assert replay(each.selection, each.frames(Reply(["a"] * 200), {"input": "Hi"})).text == "a" * 200

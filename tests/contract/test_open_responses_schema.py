@@ -1,4 +1,4 @@
-"""Replies and events against the Open Responses document, where it is as wide as OpenAI."""
+"""Validates replies and events against the Open Responses schema, for the features that it shares with OpenAI."""
 
 import functools
 

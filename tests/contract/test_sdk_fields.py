@@ -1,6 +1,6 @@
-"""Every field of the pinned SDK's request types is run, ignored under a rule, or refused by name.
+"""Every field of the pinned SDK's request types is supported, ignored under a rule, or refused by name.
 
-The walk builds the smallest request that holds each field, once with it and once without, and admits both.
+For each field, the test builds the smallest request with it and without it, and compares the two plans.
 """
 
 import copy
@@ -18,19 +18,30 @@ from gateway.protocols.responses.decode import decode
 from tests.harness.offline import selection_for, upstream_body
 from tests.harness.samples import data_url, png
 
-# These label what the model once wrote, and ask for nothing now.
-LABELS = {"id", "status", "phase", "caller", "async", "call_id", "annotations", "logprobs", "execution", "container_id"}
-LABELS_OF = {
+# These only describe earlier output of the model, and do not affect the answer.
+METADATA = {
+    "id",
+    "status",
+    "phase",
+    "caller",
+    "async",
+    "call_id",
+    "annotations",
+    "logprobs",
+    "execution",
+    "container_id",
+}
+METADATA_BY_TYPE = {
     "function_call_output": {"namespace"},
     "reasoning": {"content"},  # Read when there is no summary.
     "input_file": {"filename"},  # Read when the data does not say its type.
     "input_audio": {"format"},
 }
-# The store runs these before admission, and tests/stateful holds it to that.
+# These are handled before admission. tests/stateful covers them.
 STATEFUL = {"store", "previous_response_id", "conversation", "background", "truncation", "context_management"}
 
-# The walk's value for each of these asks for what happens anyway, or only names its object.
-NO_WISH = {
+# For these fields, the generated value equals the default behaviour, or is only a name.
+NO_EFFECT = {
     "None: parallel_tool_calls",
     "audio/pcm: input.0.content.0.format.sample_rate",
     "function: tools.0.tools.0.parameters",
@@ -48,7 +59,7 @@ VALUES = {
     "arguments": "{}",
 }
 # The SDK's types leave these to the server: one of several optional fields must be there.
-NEEDS = {"input_image": "image_url", "input_file": "file_data"}
+REQUIRED_FIELD = {"input_image": "image_url", "input_file": "file_data"}
 
 
 def bare(hint):
@@ -73,7 +84,11 @@ def smallest(hint, name=""):
         hints = te.get_type_hints(hint, include_extras=True)
         wanted = [key for key, each in hints.items() if key == "type" or te.get_origin(each) is te.Required]
         value = {key: smallest(hints[key], key) for key in wanted}
-        return value | ({NEEDS[value["type"]]: VALUES[NEEDS[value["type"]]]} if value.get("type") in NEEDS else {})
+        return value | (
+            {REQUIRED_FIELD[value["type"]]: VALUES[REQUIRED_FIELD[value["type"]]]}
+            if value.get("type") in REQUIRED_FIELD
+            else {}
+        )
     if origin is te.Literal:
         return arguments[0 if name == "type" else -1]
     if origin is dict and name == "tools":
@@ -86,14 +101,16 @@ def smallest(hint, name=""):
 
 
 def variants(hint, name, seen):
-    """Each is a value, and the path within it of the field that it shows."""
+    """Yields pairs: a value, and the path of the field under test inside that value."""
     for option in alternatives(hint):
         if te.is_typeddict(option):
             if option in seen:
                 continue
             base = smallest(option)
             for key, child in te.get_type_hints(option, include_extras=True).items():
-                others = {k: v for k, v in base.items() if not (key.startswith("file_") and k in NEEDS.values())}
+                others = {
+                    k: v for k, v in base.items() if not (key.startswith("file_") and k in REQUIRED_FIELD.values())
+                }
                 for value, path in variants(child, key, seen | {option}):
                     yield {**others, key: value}, (key, *path)
         elif te.get_origin(option) not in (None, dict, te.Literal) and name not in VALUES:
@@ -124,23 +141,23 @@ def outcome(body, selection):
 
 
 def without(body, path):
-    body = holder = copy.deepcopy(body)
+    body = parent = copy.deepcopy(body)
     for step in path[:-1]:
-        holder = holder[step]
-    kind = holder.get("type")
-    del holder[path[-1]]
+        parent = parent[step]
+    kind = parent.get("type")
+    del parent[path[-1]]
     return body, kind
 
 
 @pytest.mark.clause("A1", "A2", "A7")
-def test_every_field_is_run_ignored_under_a_rule_or_refused_by_name():
+def test_every_field_is_supported_ignored_under_a_rule_or_refused_by_name():
     selection = selection_for("gigachat", "GigaChat-3-Ultra", api_mode="v2")
     unknown, silent, count = set(), set(), 0
     for body, path in variants(ResponseCreateParamsStreaming, "", frozenset()):
         count += 1
         body = {key: value for key, value in body.items() if key == path[0]}
         if path[0] == "context_management":
-            body["context_management"][0]["type"] = "compaction"  # The SDK calls it any string.
+            body["context_management"][0]["type"] = "compaction"  # The SDK's type allows any string.
         if path[0] in ("tool_choice", "parallel_tool_calls"):
             body["tools"] = [{"type": "function", "name": name} for name in "xy"]
         result = outcome(body, selection)
@@ -151,9 +168,9 @@ def test_every_field_is_run_ignored_under_a_rule_or_refused_by_name():
                 unknown.add(f"{name} ({result.message})")
             assert result.code in (ErrorCode.UNSUPPORTED_SEMANTIC, ErrorCode.INVALID_REQUEST)
         elif not result[2] and result == outcome(shorter, selection):
-            is_label = path[0] == "input" and (LABELS | LABELS_OF.get(kind, set())) & set(path)
-            if not (is_label or path[-1] == "type" or path[0] in STATEFUL):
+            is_metadata = path[0] == "input" and (METADATA | METADATA_BY_TYPE.get(kind, set())) & set(path)
+            if not (is_metadata or path[-1] == "type" or path[0] in STATEFUL):
                 silent.add(name)
     assert count > 1000
     assert sorted(unknown) == [], "\n".join(sorted(unknown))
-    assert sorted(silent) == sorted(NO_WISH), "\n".join(sorted(silent))
+    assert sorted(silent) == sorted(NO_EFFECT), "\n".join(sorted(silent))

@@ -19,7 +19,7 @@ STATES = st.builds(ProviderState, st.binary(min_size=4, max_size=4), st.binary()
 
 
 @pytest.mark.clause("A10", "R10")
-def test_envelopes_that_clients_have_saved_still_open():
+def test_envelopes_that_clients_have_saved_stay_readable():
     """These literals are the released format. Add to them, and never change one."""
     assert decode_state("gw1_AQIDBHyfev1zdGF0ZQ") == ProviderState(ORIGIN, b"state")
     assert decode_summary("gw1_AAAAAMnA95LQnNGLINGH0LjQvdC40LvQuCDQv9Cw0YDRgdC10YAu") == "Мы чинили парсер."
@@ -38,12 +38,12 @@ def test_envelopes_that_clients_have_saved_still_open():
 
 
 @given(STATES)
-def test_state_comes_back_whole(state):
+def test_state_survives_encoding_and_decoding(state):
     assert decode_state(encode_state(state)) == state
 
 
 @given(STATES, st.data())
-def test_damage_is_never_taken_for_other_state(state, data):
+def test_a_damaged_envelope_never_decodes_to_different_state(state, data):
     sealed = encode_state(state)
     place = data.draw(st.integers(0, len(sealed) - 1))
     for damaged in (sealed[:place], sealed[:place] + data.draw(st.characters()) + sealed[place + 1 :]):
@@ -51,7 +51,7 @@ def test_damage_is_never_taken_for_other_state(state, data):
 
 
 @given(st.text())
-def test_only_a_summary_opens_as_one(text):
+def test_only_a_summary_envelope_decodes_as_a_summary(text):
     assert decode_summary(encode_summary(text)) == text
     assert decode_summary(text) is decode_summary(encode_state(ProviderState(ORIGIN, text.encode()))) is None
 
@@ -61,7 +61,7 @@ IDS = st.none() | st.uuids().map(str) | st.uuids().map(lambda uuid: uuid.hex.upp
 
 @pytest.mark.clause("G7")
 @given(IDS, IDS)
-def test_gigachats_ids_come_back_as_they_were_spelt(state_id, call_id):
+def test_gigachat_ids_keep_their_exact_spelling(state_id, call_id):
     state = decode_call_id(call_id_for(ORIGIN, state_id, call_id))
     assert ids_in(state and state.payload) == (state_id, call_id)
     assert call_id_for(ORIGIN, state_id, None) != call_id_for(ORIGIN, state_id, None)

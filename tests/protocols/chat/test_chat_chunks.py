@@ -26,7 +26,7 @@ SIGNED, REDACTED = ProviderState(b"orig", b"signature"), ProviderState(b"orig", 
 
 
 def written(*deltas, legacy_functions=False):
-    """The stream is judged, and must equal the plain reply."""
+    """Validates the stream, and checks that it equals the non-streaming reply."""
     writer = ChatWriter("m", include_usage=True, legacy_functions=legacy_functions)
     chunks = chunks_of(writer.encode_sse([*writer.start(), *writer.heartbeat(), *writer.write(list(deltas))]))
     completion = judge_chunks(chunks)
@@ -83,7 +83,7 @@ def test_chunk_sequence(snapshot, name):
 
 
 @pytest.mark.pitfall(25)
-def test_a_silence_is_filled_with_comments(lab):
+def test_keep_alive_comments_are_sent_while_the_provider_is_silent(lab):
     sim, gateway = lab.site("gigachat-v1", {"GATEWAY_HEARTBEAT_SECONDS": "0.01"})
     sim.script(Fault.stall())
     body = {"model": "gw-model", "messages": [{"role": "user", "content": "Hi"}], "stream": True}
@@ -91,7 +91,7 @@ def test_a_silence_is_filled_with_comments(lab):
         assert ": keep-alive" in reply.iter_lines()
 
 
-def test_arguments_stream_as_they_come_short_of_the_last_brace():
+def test_arguments_stream_immediately_except_for_the_last_brace():
     writer = ChatWriter("m", include_usage=False, legacy_functions=False)
 
     def sent(*deltas):
@@ -107,7 +107,7 @@ def test_arguments_stream_as_they_come_short_of_the_last_brace():
 @pytest.mark.clause("S12")
 @pytest.mark.pitfall(22)
 @given(st.sampled_from(['{"a": {"b": "}"}} ', " {}", ""]), st.lists(st.integers(0, 20)), st.booleans())
-def test_a_call_that_never_ends_never_parses(arguments, cuts, fails):
+def test_the_arguments_of_an_unfinished_call_are_never_valid_json(arguments, cuts, fails):
     edges = [0, *sorted(cuts), 20]
     fragments = [arguments[start:end] for start, end in pairwise(edges)]
     ending = d.Failure(protocol_error("cut")) if fails else d.Finish(d.FinishReason.LENGTH)
@@ -115,7 +115,7 @@ def test_a_call_that_never_ends_never_parses(arguments, cuts, fails):
     assert written(*called(0, "a", *fragments), d.CallEnd(0), STOP).calls[0]["function"]["arguments"] == arguments
 
 
-def test_the_older_form_shows_the_first_call_alone():
+def test_legacy_functions_return_only_the_first_call():
     answer = written(
         *called(0, "a", "{}"), *called(1, "b", '{"b":1}'), d.CallEnd(0), d.CallEnd(1), STOP, legacy_functions=True
     )
@@ -161,7 +161,7 @@ steps = st.lists(st.builds(Thought, st.text(max_size=8), states), max_size=2)
 @pytest.mark.clause("A10")
 @pytest.mark.pitfall(8)
 @given(steps, st.none() | words, st.lists(st.tuples(steps, st.none() | states), min_size=1, max_size=3))
-def test_thoughts_and_state_come_back_in_place(opening, text, calls):
+def test_thoughts_and_state_come_back_in_their_original_order(opening, text, calls):
     parts = [*opening, *([Text(text)] if text else [])]
     for index, (thoughts, state) in enumerate(calls):
         state = state and ProviderState(state.origin, state.payload + bytes([index]))
@@ -210,22 +210,22 @@ def test_ids_that_clients_have_saved_stay_readable():
 
 
 @pytest.mark.parametrize(("content", "texts"), [(None, []), ("Ok", ["Ok"]), ("Смотрю. Ещё.", ["Смотрю.", " Ещё."])])
-def test_text_that_the_client_edited_is_kept_whole(content, texts):
+def test_text_that_the_client_edited_is_not_lost(content, texts):
     parts = replayed(with_call(SAVED, content))
     assert [part.text for part in parts if isinstance(part, Text)] == texts
     assert isinstance(parts[-1], ToolCall)
 
 
-def test_an_id_that_was_cut_is_a_call_with_foreign_state():
+def test_a_truncated_id_gives_a_call_with_unreadable_state():
     assert replayed(with_call(SAVED[:40])) == [ToolCall(CallKind.FUNCTION, SAVED[:40], "f", "", None, UNREADABLE_STATE)]
 
 
 @given(st.binary(max_size=30), st.booleans())
-def test_a_forged_id_carries_nothing(payload, compressed):
+def test_a_forged_id_unpacks_to_nothing(payload, compressed):
     assert unpack(encode_call_id(ProviderState(b"chat", zlib.compress(payload) if compressed else payload))) is None
 
 
-def test_an_id_never_unpacks_out_of_proportion_and_ours_always_unpack():
+def test_decompression_of_an_id_is_limited_but_our_own_ids_always_unpack():
     monotonous = PackedCallId("a", 0, [PackedThought(0, "x" * 100_000, (b"orig", b""))])
     assert unpack(pack(monotonous)) == monotonous
     assert unpack(encode_call_id(ProviderState(b"chat", zlib.compress(msgspec.msgpack.encode(monotonous))))) is None

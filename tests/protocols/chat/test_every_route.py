@@ -1,4 +1,4 @@
-"""The same Chat request gets the same envelope from every provider."""
+"""The same Chat request gets a reply of the same shape from every provider."""
 
 import pytest
 
@@ -18,7 +18,7 @@ def standard_fields(message):
 
 @pytest.mark.clause("S1", "S2", "S6", "R5")
 @pytest.mark.pitfall(23)
-def test_text_comes_with_its_usage_under_the_alias(lab, route, stream):
+def test_a_text_reply_has_usage_and_the_model_alias(lab, route, stream):
     sim, gateway = lab.site(route)
     sim.script(Reply(["При", "вет\u2028", " 🌍"], usage=(100, 7, 60), cut_bytes=7))
     answer = chat(gateway, [said("developer", "Be brief."), said("user", "Hi")], stream=stream)
@@ -39,7 +39,7 @@ def test_usage_is_streamed_only_when_asked_for(lab, route):
 
 @pytest.mark.clause("A10")
 @pytest.mark.pitfall(8, 20, 21)
-def test_a_tool_loop_goes_on_at_another_replica_with_only_the_standard_fields(lab, route, stream):
+def test_a_tool_loop_continues_on_another_replica_with_only_the_standard_fields(lab, route, stream):
     sim, profile = lab.profile(route)
     replicas = [lab.gateway(lab.variables(profile), model=ALIAS) for _ in range(2)]
     sim.script(
@@ -62,7 +62,7 @@ def test_a_tool_loop_goes_on_at_another_replica_with_only_the_standard_fields(la
 
 
 @pytest.mark.clause("R1", "A11")
-def test_no_provider_learns_which_protocol_the_client_spoke(lab, route):
+def test_the_provider_request_does_not_depend_on_the_client_protocol(lab, route):
     sim, gateway = lab.site(route)
     sim.script(Reply(calls=[OMSK]))
     message = chat(gateway, tools=TOOLS).message
@@ -86,7 +86,7 @@ def test_no_provider_learns_which_protocol_the_client_spoke(lab, route):
 
 @pytest.mark.pitfall(6, 20)
 @pytest.mark.parametrize("route", [route for route in ROUTES if route != "gigachat-v1"])
-def test_parallel_calls_stay_apart_and_are_answered(lab, route, stream):
+def test_parallel_calls_stay_separate_and_get_their_results(lab, route, stream):
     sim, gateway = lab.site(route)
     sim.script(Reply(calls=[OMSK, TOMSK, Call("clock")]))
     answer = chat(gateway, tools=TOOLS, stream=stream)
@@ -97,7 +97,7 @@ def test_parallel_calls_stay_apart_and_are_answered(lab, route, stream):
 
 @pytest.mark.clause("A10")
 @pytest.mark.pitfall(9)
-def test_a_history_from_one_route_is_taken_by_every_other(lab, route):
+def test_a_history_from_one_route_is_accepted_by_every_other(lab, route):
     sites = {name: lab.profile(name, alias=name) for name in ROUTES}
     gateway = lab.gateway(lab.variables(*(profile for _, profile in sites.values())))
     sites[route][0].script(Reply("Looking.", reasoning="Hm.", calls=[OMSK]))
@@ -128,7 +128,7 @@ def test_a_name_that_providers_refuse_makes_the_round_trip(lab, route):
 
 @pytest.mark.pitfall(22, 29)
 @pytest.mark.parametrize("finish", ["length", "content_filter"])
-def test_a_reply_that_was_cut_short_says_why(lab, route, finish):
+def test_an_incomplete_reply_has_its_finish_reason(lab, route, finish):
     sim, gateway = lab.site(route)
     sim.script(Reply("So far", finish=finish))
     assert chat(gateway, stream=True).finish == finish
@@ -159,18 +159,18 @@ def test_a_broken_stream_ends_with_an_error_and_no_call_to_run(lab, route, fault
 
 @pytest.mark.clause("S11")
 @pytest.mark.pitfall(27, 28)
-def test_an_overflow_has_a_real_status_even_on_a_stream(lab, route):
+def test_a_context_overflow_gets_an_http_error_even_when_streaming(lab, route):
     sim, gateway = lab.site(route)
     sim.script(Fault.overflow())
     answer = chat(gateway, stream=True)
     assert (answer.http.status_code, answer.error["code"]) == (400, "context_length_exceeded")
 
 
-def test_stop_is_sent_or_else_applied_here(lab, route):
+def test_stop_is_sent_to_the_provider_or_applied_by_the_gateway(lab, route):
     sim, gateway = lab.site(route)
     sim.script(Reply(["One, t", "wo, EN", "D three"], usage=(5, 9), pace=0.002))
     answer = chat(gateway, stop="END", stream=True)
-    # A simulator says all of its script, whatever it is asked to stop at.
+    # A simulator ignores `stop` and sends its whole scripted reply.
     left_to_the_provider = route in ("openai-chat", "gemini")
     assert answer.text == ("One, two, END three" if left_to_the_provider else "One, two, ")
     assert (b"END" in sim.requests[0].raw) == (left_to_the_provider or route == "anthropic")

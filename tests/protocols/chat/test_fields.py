@@ -1,4 +1,4 @@
-"""Each field of a Chat request is run, ignored under a rule, or refused by name."""
+"""Each field of a Chat request is supported, ignored under a rule, or refused by name."""
 
 import base64
 import json
@@ -19,7 +19,7 @@ from tests.simulators import Call, Reply
 TOOLS = [chat_tool(WEATHER), chat_tool(CLOCK)]
 HI = [said("user", "Hi")]
 PDF = b"%PDF-1.4\n%%EOF\n"
-MARK = {"type": "ephemeral"}
+CACHE_CONTROL = {"type": "ephemeral"}
 
 
 def decoded(**fields):
@@ -27,7 +27,7 @@ def decoded(**fields):
 
 
 def sdk_paths(kind, path=""):
-    """Every field, with the `role` or `type` of each object on the way to it."""
+    """Every field, with the `role` or `type` of each object in its path."""
     if not is_typeddict(kind):
         return {found for inner in get_args(kind) for found in sdk_paths(inner, path)}
     hints = get_type_hints(kind)
@@ -60,9 +60,9 @@ def our_paths(info, path=""):
 def test_every_field_of_the_sdks_types_is_known():
     theirs = sdk_paths(CompletionCreateParamsStreaming)
     assert ".messages<user>.content<image_url>.image_url.detail" in theirs
-    refused_whole = (".audio.", ".moderation.", ".messages<assistant>.audio.")
+    refused_prefixes = (".audio.", ".moderation.", ".messages<assistant>.audio.")
     unknown = theirs - our_paths(inspect.type_info(wire.Request))
-    assert [path for path in unknown if not path.startswith(refused_whole)] == []
+    assert [path for path in unknown if not path.startswith(refused_prefixes)] == []
 
 
 SAMPLES = {
@@ -101,7 +101,7 @@ SAMPLES = {
     "user": "u",
     "safety_identifier": "u",
     "service_tier": "flex",
-    "cache_control": MARK,
+    "cache_control": CACHE_CONTROL,
     "prompt_cache_key": "k",
     "prompt_cache_retention": "24h",
     "prompt_cache_options": {"mode": "explicit"},
@@ -121,20 +121,20 @@ def test_a_field_reaches_admission_and_its_null_does_not(name):
 def test_on_every_route_a_field_changes_the_request_or_is_reported(lab, route):
     sim, gateway = lab.site(route)
     sim.brain = lambda seen: Reply("{}")  # The answer must be JSON when `response_format` asks for it.
-    ours = {"model", "stream", "stream_options", "stop"}
+    handled_by_gateway = {"model", "stream", "stream_options", "stop"}
     refused = {"n", "logprobs", "top_logprobs", "modalities", "audio", "moderation"}
-    so_already = {"parallel_tool_calls"} if route == "gigachat-v1" else set()  # It never makes two calls.
-    for name in sorted(SAMPLES.keys() - ours - refused - so_already):
-        beside = {"tools": TOOLS} if name in ("tool_choice", "function_call", "parallel_tool_calls") else {}
-        without, answer = chat(gateway, **beside), chat(gateway, **beside, **{name: SAMPLES[name]})
+    already_default = {"parallel_tool_calls"} if route == "gigachat-v1" else set()  # It never makes two calls.
+    for name in sorted(SAMPLES.keys() - handled_by_gateway - refused - already_default):
+        other_fields = {"tools": TOOLS} if name in ("tool_choice", "function_call", "parallel_tool_calls") else {}
+        without, answer = chat(gateway, **other_fields), chat(gateway, **other_fields, **{name: SAMPLES[name]})
         assert answer.http.status_code == 200, (name, answer.error)
         before, after = ((request.body, request.headers.get("x-session-id")) for request in sim.requests[-2:])
         assert answer.rules - without.rules or after != before, name
 
 
-def test_values_that_ask_for_nothing_need_no_rule():
-    idle = {"n": 1, "modalities": ["text"], "logprobs": False, "store": False, "stop": [""], "logit_bias": {}}
-    assert decoded(**idle, presence_penalty=0, tools=[], response_format={"type": "text"}) == decoded()
+def test_default_values_need_no_rule():
+    defaults = {"n": 1, "modalities": ["text"], "logprobs": False, "store": False, "stop": [""], "logit_bias": {}}
+    assert decoded(**defaults, presence_penalty=0, tools=[], response_format={"type": "text"}) == decoded()
 
 
 @pytest.mark.clause("A3", "A4", "A5", "E1")
@@ -182,21 +182,23 @@ def test_a_refusal_names_the_field_and_reaches_no_provider(lab, fields, code, pa
 
 @pytest.mark.clause("R6")
 @pytest.mark.parametrize(("prefix", "api"), [("", "v1"), ("/v1", "v1"), ("/v2", "v2")])
-def test_it_answers_bare_and_under_each_prefix(lab, prefix, api):
+def test_the_endpoint_works_with_each_path_prefix_and_with_none(lab, prefix, api):
     sim, gateway = lab.built_in(prefix=prefix)
     assert chat(gateway).text == "Hello"
     assert f"/{api}/" in sim.requests[0].path
 
 
-def test_the_smaller_of_the_two_output_limits_holds():
+def test_the_smaller_of_the_two_output_limits_applies():
     assert decoded(max_tokens=5, max_completion_tokens=9).turn.options.max_output_tokens == 5
 
 
-def test_a_cache_mark_is_reported_wherever_it_stands():
-    call = {"id": "a", "function": {"name": "clock"}, "cache_control": MARK}
+def test_cache_control_is_reported_at_every_position():
+    call = {"id": "a", "function": {"name": "clock"}, "cache_control": CACHE_CONTROL}
     part = {"type": "text", "text": "Hi", "prompt_cache_breakpoint": {"mode": "explicit"}}
-    messages = [{**said("user", [part]), "cache_control": MARK}, {"role": "assistant", "tool_calls": [call]}]
-    unsupported_fields = decoded(messages=messages, tools=[{**TOOLS[0], "cache_control": MARK}]).turn.unsupported_fields
+    messages = [{**said("user", [part]), "cache_control": CACHE_CONTROL}, {"role": "assistant", "tool_calls": [call]}]
+    unsupported_fields = decoded(
+        messages=messages, tools=[{**TOOLS[0], "cache_control": CACHE_CONTROL}]
+    ).turn.unsupported_fields
     assert [field.rule_or_reason.id for field in unsupported_fields] == ["cache_hint.ignored"] * 4
 
 
@@ -221,7 +223,7 @@ def test_attachments_arrive_as_files(lab):
 
 
 @pytest.mark.pitfall(14)
-def test_a_custom_tool_gets_raw_text_and_takes_it_back(lab):
+def test_a_custom_tool_call_has_raw_text_and_is_accepted_as_input(lab):
     sim, gateway = lab.site("gigachat-v1")
     grammar = {"type": "grammar", "grammar": {"syntax": "regex", "definition": "SELECT .+"}}
     tools = [{"type": "custom", "custom": {"name": "sql", "format": grammar}}]
@@ -233,7 +235,7 @@ def test_a_custom_tool_gets_raw_text_and_takes_it_back(lab):
     assert sim.requests[1].seen.calls == [Call("sql", {"input": "SELECT 1"})]
 
 
-def test_the_older_functions_get_the_older_reply(lab, route, stream):
+def test_legacy_functions_get_a_function_call_reply(lab, route, stream):
     sim, gateway = lab.site(route)
     functions = [tool["function"] for tool in TOOLS]
     sim.script(Reply(calls=[Call("weather", {"city": "Omsk"})]))

@@ -34,7 +34,7 @@ def streamed(sdk, **fields):
 @pytest.mark.clause("A7", "A10")
 @pytest.mark.filterwarnings("ignore:Pydantic serializer warnings")  # The SDK's own `parsed` field raises them.
 @pytest.mark.parametrize("feed", [lambda it: it, lambda it: it.model_dump()], ids=["object", "model_dump"])
-def test_what_the_sdk_parsed_is_taken_back(lab, route, stream, feed):
+def test_a_reply_parsed_by_the_sdk_is_accepted_as_input(lab, route, stream, feed):
     sim, gateway = lab.site(route)
 
     def ask(**fields):
@@ -72,7 +72,7 @@ def test_a_failure_in_mid_stream_raises_with_our_message(lab):
 
 @pytest.mark.clause("A7", "A10")
 @pytest.mark.parametrize("model", [agents.OpenAIChatCompletionsModel, agents.OpenAIResponsesModel])
-def test_an_agent_calls_its_tool_and_goes_on_to_another_turn(lab, route, stream, model):
+def test_an_agent_calls_its_tool_and_continues_with_another_turn(lab, route, stream, model):
     sim, gateway = lab.site(route)
     sim.script(Reply("Looking.", reasoning="Hm.", calls=[OMSK]), "It snows.")
     asked = []

@@ -1,4 +1,4 @@
-"""The state machine refuses each way of breaking the order."""
+"""The state machine rejects every kind of wrong event order."""
 
 import pytest
 
@@ -63,7 +63,7 @@ def test_a_legal_stream_is_numbered_from_zero(script):
         "created +compaction output_item.done@0 output_item.done@0",
     ],
 )
-def test_the_last_event_is_refused(script):
+def test_an_event_out_of_order_is_rejected(script):
     play(script.rpartition(" ")[0])
     with pytest.raises(OrderError):
         play(script)

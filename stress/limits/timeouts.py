@@ -1,4 +1,4 @@
-"""The limits on time, as shipped. The waits overlap, and the longest takes ten minutes, so the quick form has none."""
+"""The default timeouts. The waits run in parallel and the longest takes ten minutes, so `--quick` skips them."""
 
 import asyncio
 import socket
@@ -13,14 +13,14 @@ from gateway.transport.fetch import MAX_SECONDS
 from gateway.transport.http import CONNECT_TIMEOUT, HttpTransport
 from gateway.transport.retry import MAX_DELAY
 from gateway.transport.tls import default_context
-from stress.limits.of_files import fetch
-from stress.limits.refusing import refused
+from stress.limits.attachments import fetch
+from stress.limits.expect import refused
 from stress.site import SMALL_BODY, serving
 from tests.harness.gateway import answer_of
 from tests.harness.web import Web
 from tests.simulators import Fault, Reply
 
-_TIMEOUT = 280  # A route's, by default.
+_TIMEOUT = 280  # A route's default timeout.
 _UNDER = 0.9
 _SLACK = 5  # Seconds by which a refusal may be late.
 

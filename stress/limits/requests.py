@@ -1,4 +1,4 @@
-"""The limits on what a client or an operator may hand us."""
+"""The limits on input from a client or an operator."""
 
 import asyncio
 import gzip
@@ -22,26 +22,26 @@ from gateway.protocols.embeddings import MAX_INPUTS
 from gateway.protocols.strict import MAX_DEPTH
 from gateway.protocols.value_limit import MAX_VALUES
 from gateway.providers.gigachat.schema import MAX_DEPTH as SCHEMA_DEPTH
-from gateway.providers.gigachat.schema import MAX_EXPANSION, MAX_EXPANSION_IN_ALL
+from gateway.providers.gigachat.schema import MAX_EXPANSION, MAX_REQUEST_EXPANSION
 from gateway.routing.table import MAX_ALIAS
 from gateway.server.body import zstd
 from gateway.server.process.connections import MAX_HEADER_BYTES
 from gateway.stateful.idempotency.calls import MAX_KEY_LENGTH
 from gateway.transport.concurrency import MAX_WAITING, ConcurrencyLimiter
 from stress.growth.cases import ref_bomb, tool
-from stress.limits.refusing import refused
-from stress.passage import MAIN_WAYS, Passage, way_named
+from stress.limits.expect import refused
+from stress.offline import MAIN_ROUTES, OfflineRequest, route_named
 from stress.site import MB, SMALL_BODY, serving
 from tests.harness import samples as s
 from tests.harness.sites import Lab
 
 
-def _send(way, protocol="responses", **body):
-    return Passage(way.selection, protocol, json.dumps(body).encode())
+def _send(route, protocol="responses", **body):
+    return OfflineRequest(route.selection, protocol, json.dumps(body).encode())
 
 
 def bodies(quick):
-    """Plain and packed. A compression bomb is many members in a row, 64 GB in all."""
+    """Plain and compressed bodies. The compression bomb is many concatenated members, 64 GB in total."""
     limit = 4 * MB if quick else Settings().max_body
     with serving({"GATEWAY_MAX_BODY_MB": str(limit // MB)}) as site:
         for coding, pack in (("identity", bytes), ("gzip", gzip.compress), ("zstd", zstd.compress)):
@@ -82,7 +82,7 @@ def json_values(quick):
         assert site.probe()["memory"] < 500 * MB
 
 
-def small_things(quick):
+def small_limits(quick):
     """Headers, an idempotency key, a page, the inputs of an embedding and the pictures to convert."""
     with serving() as site:
         for size, answers in ((MAX_HEADER_BYTES - 1024, (b"200",)), (100 * MAX_HEADER_BYTES, (b"431", b""))):
@@ -116,30 +116,30 @@ def nesting(quick):
         ('{"anyOf":[{},', "]}", 2),
         ('{"allOf":[', "]}", 2),
     )
-    for way in MAIN_WAYS:
+    for route in MAIN_ROUTES:
         for opening, closing, levels in shapes:
             for protocol, template in (
                 ("responses", '{"input":"Hi","tools":[{"type":"function","name":"f","strict":true,"parameters":%s}]}'),
                 ("chat", '{"messages":[{"role":"user","content":"Hi"}],"functions":[{"name":"f","parameters":%s}]}'),
             ):
-                Passage(
-                    way.selection, protocol, (template % nested(opening, closing, (MAX_DEPTH - 1) // levels)).encode()
+                OfflineRequest(
+                    route.selection, protocol, (template % nested(opening, closing, (MAX_DEPTH - 1) // levels)).encode()
                 )
                 for depth in (MAX_DEPTH, 450, 100_000):
                     with refused("nested too deeply"):
-                        Passage(way.selection, protocol, (template % nested(opening, closing, depth)).encode())
-        # What a model wrote is never refused. The depths around Python's own limit are the ones that break things.
+                        OfflineRequest(route.selection, protocol, (template % nested(opening, closing, depth)).encode())
+        # What a model wrote is never refused. Depths near Python's recursion limit are the most likely to fail.
         for depth in (*range(900, 1001, 1 if not quick else 7), 100_000):
             deep = nested('{"a":', "}", depth)
-            _send(way, input=[s.user("Hi"), s.call("a", arguments=deep), s.output("a", deep)])
+            _send(route, input=[s.user("Hi"), s.call("a", arguments=deep), s.output("a", deep)])
 
 
 def reference_bombs(quick):
     count = 100 if quick else 2000
-    for way in MAIN_WAYS:
-        for tools, room in ((1, MAX_EXPANSION), (128 if "chat" in way.name else count, MAX_EXPANSION_IN_ALL)):
+    for route in MAIN_ROUTES:
+        for tools, allowance in ((1, MAX_EXPANSION), (128 if "chat" in route.name else count, MAX_REQUEST_EXPANSION)):
             declared = [tool(f"f{number}", ref_bomb(number, 30)) | {"strict": True} for number in range(tools)]
-            assert len(_send(way, input="Hi", tools=declared).sent) < 3 * len(json.dumps(declared)) + 2 * room
+            assert len(_send(route, input="Hi", tools=declared).sent) < 3 * len(json.dumps(declared)) + 2 * allowance
 
 
 def long_descriptions(quick):
@@ -149,16 +149,16 @@ def long_descriptions(quick):
         "description": "x" * 4 * MB,
         "tools": [tool(f"f{n}") for n in range(128)],
     }
-    for way in MAIN_WAYS:
-        assert len(_send(way, input="Hi", tools=[space]).sent) < 5 * MB
+    for route in MAIN_ROUTES:
+        assert len(_send(route, input="Hi", tools=[space]).sent) < 5 * MB
 
 
 def names_and_stops(quick):
-    way, hi = MAIN_WAYS[0], [s.said("user", "Hi")]
-    _send(way, "chat", messages=hi, functions=[{"name": "f" * 1024}], stop=["s" * 256] * 16)
+    route, hi = MAIN_ROUTES[0], [s.said("user", "Hi")]
+    _send(route, "chat", messages=hi, functions=[{"name": "f" * 1024}], stop=["s" * 256] * 16)
     for fields in ({"functions": [{"name": "f" * MB}]}, {"stop": "s" * MB}, {"stop": ["s"] * MB}):
         with refused("length <="):
-            _send(way, "chat", messages=hi, **fields)
+            _send(route, "chat", messages=hi, **fields)
 
 
 def model_names(quick):
@@ -169,23 +169,23 @@ def model_names(quick):
 
 
 def deep_schemas(quick):
-    """GigaChat's, whose deeper keys are told in words."""
-    for levels, told in ((SCHEMA_DEPTH, False), (MAX_DEPTH // 2 - 1, True)):
+    """On GigaChat, keys below the depth limit are described in text."""
+    for levels, described in ((SCHEMA_DEPTH, False), (MAX_DEPTH // 2 - 1, True)):
         schema = {"type": "string"}
         for _ in range(levels):
             schema = {"type": "object", "properties": {"a": schema}}
-        assert (b"Its keys" in _send(MAIN_WAYS[0], input="Hi", tools=[tool("f", schema)]).sent) == told
+        assert (b"Its keys" in _send(MAIN_ROUTES[0], input="Hi", tools=[tool("f", schema)]).sent) == described
 
 
 def strict_tools(quick):
-    """Anthropic enforces only so many tools, optional fields and unions."""
-    way = way_named("anthropic")
+    """Anthropic enforces a limited number of strict tools, optional fields and unions."""
+    route = route_named("anthropic")
     text, either = {"type": "string"}, {"anyOf": [{"type": "string"}, {"type": "integer"}]}
     for field, required, fit in ((text, ["a", "b"], 20), (text, [], 24 // 2), (either, ["a", "b"], 16 // 2)):
         schema = {"type": "object", "properties": {"a": field, "b": field}, "required": required}
         for count in (fit, 100 * fit):
             tools = [tool(f"f{n}", schema | {"additionalProperties": False}) | {"strict": True} for n in range(count)]
-            assert _send(way, input="Hi", tools=tools).sent.count(b'"strict":true') == fit
+            assert _send(route, input="Hi", tools=tools).sent.count(b'"strict":true') == fit
 
 
 def workers(quick):
@@ -211,7 +211,7 @@ def profile_files(quick):
 
 
 def queue(quick):
-    async def crowd():
+    async def overfill():
         slots = ConcurrencyLimiter(1)
 
         async def visit():
@@ -224,10 +224,10 @@ def queue(quick):
         assert {error.status for error in outcomes if error} == {429}
         assert (slots.running, slots.waiting) == (0, 0)
 
-    asyncio.run(crowd())
+    asyncio.run(overfill())
 
 
 TRIALS = (
-    *(bodies, json_values, small_things, nesting, reference_bombs, long_descriptions, names_and_stops),
+    *(bodies, json_values, small_limits, nesting, reference_bombs, long_descriptions, names_and_stops),
     *(model_names, deep_schemas, strict_tools, workers, profile_files, queue),
 )

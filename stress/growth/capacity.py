@@ -1,4 +1,4 @@
-"""What one real process can hold: a very large request, and very many streams."""
+"""The capacity of one real process: a very large request, and very many streams."""
 
 import asyncio
 import json
@@ -43,14 +43,14 @@ def many_streams(options):
         site.stream(model="openai-chat", store=False)
         sim.brain = lambda seen: Reply(["word "] * seconds, pace=1)
         before = site.probe()
-        during, whole = asyncio.run(_hold(site, count))
+        during, completed = asyncio.run(_open_streams(site, count))
         each = (during["memory"] - before["memory"]) / count
         print(f"{sim.peak_in_flight} streams at once, {each / 1024:.0f} KB each, {during['memory'] / MB:.0f} MB in all")
-        if whole < count or not (options.quick or sim.peak_in_flight == count):
-            yield f"of {count} streams {sim.peak_in_flight} were open at once, and {whole} came whole"
+        if completed < count or not (options.quick or sim.peak_in_flight == count):
+            yield f"of {count} streams {sim.peak_in_flight} were open at once, and {completed} completed"
 
 
-async def _hold(site, count):
+async def _open_streams(site, count):
     body = json.dumps({"model": "openai-chat", "input": "Hi", "stream": True, "store": False}).encode()
     begun = asyncio.Semaphore(0)
 

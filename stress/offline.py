@@ -1,4 +1,4 @@
-"""One request's way through the decoder, admission, a simulator, the reader and the writer, with no socket."""
+"""Runs a request through the decoder, admission, a simulator, the reader and the writer, without a socket."""
 
 import functools
 import itertools
@@ -21,8 +21,8 @@ DECODERS = {"responses": responses.decode, "chat": chat.decode}
 DIALECTS = ("deepseek", "mistral", "openrouter", "vllm")
 
 
-class Way:
-    """A route, with a simulator that is never served."""
+class OfflineRoute:
+    """A route whose simulator is called directly, not over HTTP."""
 
     def __init__(self, route, dialect=None):
         kind = ROUTES[route]
@@ -37,22 +37,22 @@ class Way:
             dialect=dialect,
         )
         model = self.selection.model
-        self.checking = replace(
+        self.validating_selection = replace(
             self.selection, model=replace(model, policy=replace(model.policy, validate_tool_calls=True))
         )
 
     def frames(self, reply, body):
         """What the provider would stream to this Responses request."""
-        passage = Passage(self.selection, "responses", json.dumps(body).encode())
-        url, sim = urlsplit(passage.plan.upstream_request.url), self.simulator()
-        exchange = Exchange("POST", url.path, dict(parse_qsl(url.query)), passage.plan.upstream_request.headers)
-        exchange.raw, exchange.body = passage.sent, json.loads(passage.sent)
+        request = OfflineRequest(self.selection, "responses", json.dumps(body).encode())
+        url, sim = urlsplit(request.plan.upstream_request.url), self.simulator()
+        exchange = Exchange("POST", url.path, dict(parse_qsl(url.query)), request.plan.upstream_request.headers)
+        exchange.raw, exchange.body = request.sent, json.loads(request.sent)
         exchange.seen = sim.read(exchange)
         stream = sim.write(exchange, reply.fitted(exchange.seen))
         return [encode(frame) for frame in (*stream.content, *stream.ending)]
 
 
-class Passage:
+class OfflineRequest:
     def __init__(self, selection, protocol, body):
         self.request = DECODERS[protocol](body, frozenset())
         self.plan = build_plan(self.request.turn, selection)
@@ -63,7 +63,7 @@ class Passage:
         return b"".join(self.stream(chunks, content_type))
 
     def stream(self, chunks, content_type):
-        """The writes to the client, if the provider's body came in these chunks. They stop short at a sequel."""
+        """The bytes sent to the client for these chunks from the provider. Stops if the reply needs a continuation."""
         reader, writer = self.plan.reader, self.request.writer("gw-model")
         reader.begin(content_type)
         yield writer.encode_sse(writer.start())
@@ -78,9 +78,9 @@ class Passage:
         assert self.continuation, "the reply has no end"
 
 
-MAIN_WAYS = [Way(route) for route in ROUTES]
-WAYS = [*MAIN_WAYS, *(Way("openai-chat", dialect) for dialect in DIALECTS)]
+MAIN_ROUTES = [OfflineRoute(route) for route in ROUTES]
+ALL_ROUTES = [*MAIN_ROUTES, *(OfflineRoute("openai-chat", dialect) for dialect in DIALECTS)]
 
 
-def way_named(name):
-    return next(way for way in MAIN_WAYS if way.name == name)
+def route_named(name):
+    return next(route for route in MAIN_ROUTES if route.name == name)

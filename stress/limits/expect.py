@@ -1,4 +1,4 @@
-"""What the trials expect of input that is over a limit."""
+"""The expected error for input that is over a limit."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""The limits on attachments: those that come in a request, and those that it names."""
+"""The limits on attachments: those inside a request, and those fetched from a URL."""
 
 import asyncio
 import json
@@ -11,53 +11,53 @@ from gateway.pipeline.attachments import MAX_FILE, MAX_TOTAL, resolve_attachment
 from gateway.pipeline.images import MAX_PIXELS, convert
 from gateway.providers import provider_for
 from gateway.transport.fetch import MAX_REDIRECTS, Fetcher
-from stress.limits.refusing import refused
-from stress.passage import MAIN_WAYS, Passage
+from stress.limits.expect import refused
+from stress.offline import MAIN_ROUTES, OfflineRequest
 from tests.harness import samples as s
 from tests.harness.web import Web
 
 
-def _shown(way, *parts):
+def _send(route, *parts):
     # The limits are the provider's, and the route's own model may not take every kind of file.
-    selection = replace(way.selection, capabilities=dict.fromkeys(Feature, Support.SUPPORTED))
-    return Passage(selection, "responses", json.dumps({"input": [s.user(*parts)]}).encode())
+    selection = replace(route.selection, capabilities=dict.fromkeys(Feature, Support.SUPPORTED))
+    return OfflineRequest(selection, "responses", json.dumps({"input": [s.user(*parts)]}).encode())
 
 
-def _accepted(way):
-    return provider_for(way.selection.profile.kind).media(way.selection)
+def _accepted(route):
+    return provider_for(route.selection.profile.kind).media(route.selection)
 
 
-def _crowded(passage):
-    return "media.crowded_out" in {rule.id for rule in passage.plan.rules}
+def _dropped_old_attachments(request):
+    return "media.crowded_out" in {rule.id for rule in request.plan.rules}
 
 
 def fetch(*urls):
-    """As a request's newest message would have them fetched, with loopback standing for the public internet."""
-    passage = _shown(MAIN_WAYS[0], *({"type": "input_image", "image_url": url} for url in urls))
+    """Fetch the URLs as attachments of the newest message. Loopback is used in place of the public internet."""
+    request = _send(MAIN_ROUTES[0], *({"type": "input_image", "image_url": url} for url in urls))
     return asyncio.run(
-        resolve_attachments(passage.request.turn, passage.plan.pending_downloads, Fetcher(NetworkPolicy.LOOPBACK), None)
+        resolve_attachments(request.request.turn, request.plan.pending_downloads, Fetcher(NetworkPolicy.LOOPBACK), None)
     )
 
 
 def file_sizes(quick):
-    for way in MAIN_WAYS[1:2] if quick else MAIN_WAYS:
-        types = _accepted(way).types
+    for route in MAIN_ROUTES[1:2] if quick else MAIN_ROUTES:
+        types = _accepted(route).types
         for mime in types.keys() & ({"image/png"} if quick else {"image/png", "audio/wav", "application/pdf"}):
-            _shown(way, s.image(bytes(types[mime]), mime))
+            _send(route, s.image(bytes(types[mime]), mime))
             with refused("larger than"):
-                _shown(way, s.image(bytes(3 * types[mime]), mime))
+                _send(route, s.image(bytes(3 * types[mime]), mime))
 
 
 def many_files(quick):
-    for way in MAIN_WAYS:
-        accepted, dot = _accepted(way), s.image()
-        assert not _crowded(_shown(way, *[dot] * accepted.max_images))
-        assert _crowded(_shown(way, *[dot] * 20 * accepted.max_images))
+    for route in MAIN_ROUTES:
+        accepted, dot = _accepted(route), s.image()
+        assert not _dropped_old_attachments(_send(route, *[dot] * accepted.max_images))
+        assert _dropped_old_attachments(_send(route, *[dot] * 20 * accepted.max_images))
         if not quick:
             tenth = s.image(bytes(accepted.max_total // 10))
-            assert not _crowded(_shown(way, *[tenth] * 10))
+            assert not _dropped_old_attachments(_send(route, *[tenth] * 10))
             quarter = s.image(bytes(accepted.max_total // 4), "application/pdf")
-            assert _crowded(_shown(way, *[quarter] * 8))
+            assert _dropped_old_attachments(_send(route, *[quarter] * 8))
 
 
 def pixels(quick):

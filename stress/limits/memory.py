@@ -1,4 +1,4 @@
-"""The limits on what the gateway keeps: stored histories, what a process remembers, and the usage log's rows."""
+"""The limits on what the gateway keeps: stored histories, in-memory caches, and the usage log's rows."""
 
 import asyncio
 import json
@@ -22,7 +22,7 @@ _ROUTE = "openai-chat"
 
 
 def stored_history(quick):
-    """A conversation grows with no request that is too large."""
+    """A conversation grows past the limit although no single request is too large."""
     limit = 4 * MB if quick else Settings().max_body
     quarter = {"items": [s.said("user", "x" * (limit // 4 - 1024))]}
     with serving({"GATEWAY_MAX_BODY_MB": str(limit // MB)}, window=10**9) as site:
@@ -34,7 +34,7 @@ def stored_history(quick):
 
 
 def one_socket(quick):
-    """It remembers 16 responses, and 64 frames may wait on it."""
+    """A WebSocket keeps 16 responses, and up to 64 frames may wait in its queue."""
     with serving() as site, socket_to(site, additional_headers={"authorization": f"Bearer {site.key}"}) as socket:
         ids = [socket.ask(model=_ROUTE).response["id"] for _ in range(40 if quick else 400)]
         assert socket.ask(model=_ROUTE, previous_response_id=ids[-17])["error"]["code"] == "previous_response_not_found"
@@ -63,44 +63,44 @@ def idempotent_replies(quick):
         sim = site.sims[_ROUTE]
         sim.brain = lambda _: Reply("x" * (8 * MB - 16 * 1024))
 
-        def is_asked_anew(key):
+        def reaches_provider(key):
             site.forget_traffic()
             body = site.body(model=_ROUTE, store=False)
             assert site.http.post("/responses", json=body, headers={"idempotency-key": str(key)}).status_code == 200
             return bool(sim.requests)
 
         fit = MAX_BYTES // (8 * MB)
-        assert all(map(is_asked_anew, range(fit)))
-        assert not is_asked_anew(0)
+        assert all(map(reaches_provider, range(fit)))
+        assert not reaches_provider(0)
         full = site.probe()["memory"]
-        assert all(map(is_asked_anew, range(fit, fit * (2 if quick else 10))))
-        assert is_asked_anew(0)
+        assert all(map(reaches_provider, range(fit, fit * (2 if quick else 10))))
+        assert reaches_provider(0)
         assert site.probe()["memory"] < full + 2 * MAX_BYTES
 
 
 def usage_rows(quick):
-    """No flush comes until they have all ended, as when the database is down."""
+    """The log is not flushed until all requests have ended, as when the database is down."""
 
-    async def rows_of(count, follow):
+    async def rows_of(count, track):
         with tempfile.TemporaryDirectory() as folder:
             environment = Environment({"GATEWAY_DATA_DIR": folder})
             database = Database(read_store_settings(environment))
             log, minute = UsageLog(database, environment), time.monotonic()
             with mock.patch("time.monotonic", lambda: minute):
                 for _ in range(count):
-                    follow(log, context := RequestContext())
-                    for note in context.on_end:
-                        note(context)
+                    track(log, context := RequestContext())
+                    for callback in context.on_end:
+                        callback(context)
             await log.flush()
             try:
                 return await database.read(lambda db: db.exec_driver_sql("SELECT count(*) FROM usage").scalar())
             finally:
                 await asyncio.to_thread(database.close)
 
-    room = MAX_WAITING // 500 + 1  # A row with no long text weighs 500 bytes.
-    for follow, most in ((UsageLog.track, room), (UsageLog.track_unauthenticated, MAX_UNAUTHENTICATED_ROWS)):
+    capacity = MAX_WAITING // 500 + 1  # A row with no long text counts as 500 bytes.
+    for track, most in ((UsageLog.track, capacity), (UsageLog.track_unauthenticated, MAX_UNAUTHENTICATED_ROWS)):
         for count in (most, most * (2 if quick else 20)):
-            assert asyncio.run(rows_of(count, follow)) == most
+            assert asyncio.run(rows_of(count, track)) == most
 
 
 TRIALS = (stored_history, one_socket, idempotent_replies, usage_rows)
