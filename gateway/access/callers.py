@@ -12,6 +12,7 @@ from gateway.access.limits.shared import SharedLimits
 from gateway.access.limits.token_meter import TokenMeter
 from gateway.access.scopes import Scopes
 from gateway.access.usage.log import UsageLog
+from gateway.core.caller import CallerPolicy
 from gateway.core.context import RequestContext
 from gateway.core.embeddings import EmbeddingRequest
 from gateway.core.errors import ErrorCode, GatewayError
@@ -25,7 +26,7 @@ _HANDOVER = 0.5
 _LONGEST_BUDGET_DELAY = 10
 
 
-class Caller:
+class Caller(CallerPolicy):
     """As it stands it is the operator, who may do everything."""
 
     name: str | None = None
@@ -40,17 +41,11 @@ class Caller:
     def check(self) -> None:
         """Raises if this caller may no longer call."""
 
-    def check_path(self, path: str) -> None:
-        return None
-
-    def can_use_model(self, alias: str) -> bool:
-        return True
+    def check_scope(self, scope: str) -> None:
+        """Raises if this caller may not use the endpoints of this scope."""
 
     def check_model(self, alias: str) -> None:
         self.check()
-
-    def check_tools_and_files(self, turn: Turn) -> None:
-        return None
 
     async def check_limits(self, turn: Turn | None, context: RequestContext) -> None:
         if turn:
@@ -58,9 +53,6 @@ class Caller:
 
     def observe_plan(self, plan: Plan, context: RequestContext) -> Plan:
         return self._usage.observe_plan(plan, context)
-
-    def note_embedded(self, wanted: EmbeddingRequest, context: RequestContext) -> None:
-        return None
 
 
 class AnonymousCaller(Caller):
@@ -110,8 +102,8 @@ class KeyCaller(Caller):
         if not self.key.accepts(self._digest, now):
             raise inactive_key("replaced")
 
-    def check_path(self, path: str) -> None:
-        self._scopes.check_path(path)
+    def check_scope(self, scope: str) -> None:
+        self._scopes.check_endpoint(scope)
 
     def can_use_model(self, alias: str) -> bool:
         return self._scopes.has_alias(alias)
@@ -123,6 +115,13 @@ class KeyCaller(Caller):
     def check_tools_and_files(self, turn: Turn) -> None:
         self._scopes.check_tools(turn)
         refuse_account_files(turn)
+
+    def precheck_limits(self) -> None:
+        self._check_budget()
+        policy = self.key.terms
+        slot = SlotRequest(name=self.key.id, since=0, at_once=policy.at_once, per_minute=policy.per_minute)
+        if (decision := self._shared_limits.preview(slot)) is not GRANTED:
+            raise self._over_limit(decision)
 
     async def check_limits(self, turn: Turn | None, context: RequestContext) -> None:
         if turn:
@@ -139,9 +138,9 @@ class KeyCaller(Caller):
             plan = meter.watch(plan)
         return super().observe_plan(self._scopes.with_call_check(plan), context)
 
-    def note_embedded(self, wanted: EmbeddingRequest, context: RequestContext) -> None:
+    def note_embedded(self, request: EmbeddingRequest, context: RequestContext) -> None:
         if meter := self._admitted.get(context.id):
-            meter.embedded = wanted
+            meter.embedded = request
 
     async def _count(self, context: RequestContext, *, spends: bool) -> None:
         terms = self.key.terms

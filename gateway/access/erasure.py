@@ -45,7 +45,7 @@ async def erase_files(environment: Environment, keys: Sequence[ApiKey]) -> tuple
 async def _erase_route_files(
     profile: Profile, environment: Environment, keys: Sequence[ApiKey]
 ) -> tuple[int, list[str]]:
-    handler = NativeGigaChat(profile, environment)
+    handler = NativeGigaChat(profile, environment, None)
     deleted, errors = 0, []
     try:
         for key in keys:

@@ -13,14 +13,14 @@ from gateway.pipeline.postprocess.validation.checks import Check
 from gateway.pipeline.postprocess.validation.choice import AllowedCalls
 from gateway.store.access_rows import KeyPolicy
 
-# An endpoint goes by the first step of its paths. A path that begins with none of these is the operator's alone.
-ENDPOINTS = ("responses", "chat", "embeddings", "files", "conversations")
-_FOR_EVERY_KEY = ("models", "bridge")  # No client starts without its list of models.
+# Every endpoint has a scope: one that `keys create --endpoint` can name, or one of these two.
+EVERY_KEY = "every key"
+OPERATOR_ONLY = "operator only"
 
 
 class Scopes:
     def __init__(self, terms: KeyPolicy) -> None:
-        self._endpoints = frozenset((*(terms.endpoints or ENDPOINTS), *_FOR_EVERY_KEY))
+        self._endpoints = frozenset(terms.endpoints)  # Empty means all.
         self._aliases = _any_of(terms.aliases) if terms.aliases else None
         self._limits_tools = bool(terms.tools or terms.denied_tools)
         # Or `read_*` would let in every tool of a namespace called `read_db`.
@@ -31,13 +31,11 @@ class Scopes:
     def has_alias(self, alias: str) -> bool:
         return self._aliases is None or bool(self._aliases.match(alias))
 
-    def check_path(self, path: str) -> None:
-        root = path[1:].partition("/")[0]
-        if root in self._endpoints:
-            return
-        if root in ENDPOINTS:
-            raise _denied(f"This key may not use the {root} endpoint. Ask the operator for one that may.")
-        raise _denied("This is for the operator alone. Send the value of GATEWAY_API_KEY.")
+    def check_endpoint(self, scope: str) -> None:
+        if scope == OPERATOR_ONLY:
+            raise _denied("Only the operator may use this endpoint. Send the value of GATEWAY_API_KEY.")
+        if self._endpoints and scope != EVERY_KEY and scope not in self._endpoints:
+            raise _denied(f"This key may not use the {scope} endpoint. Ask the operator for one that may.")
 
     def check_alias(self, alias: str) -> None:
         if not self.has_alias(alias):

@@ -1,6 +1,6 @@
-"""`CallerPolicy`: what a caller may do, as the pipeline asks it. `gateway.access` answers."""
+"""`CallerPolicy`: what the pipeline asks about the caller. This class allows everything, and `access/` restricts it."""
 
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from gateway.core.context import RequestContext
@@ -9,26 +9,31 @@ if TYPE_CHECKING:
     from gateway.core.turn import Turn
 
 
-class CallerPolicy(Protocol):
+class CallerPolicy:
     def attach(self, context: "RequestContext") -> None:
-        """Makes a new request this caller's: its owner, its key, its grant and its row in the usage log."""
+        """Sets the request's owner and key, and logs its usage when it ends."""
 
-    def check_path(self, path: str) -> None:
-        """Raises unless the key has this path's endpoint in its scope."""
-
-    def can_use_model(self, alias: str) -> bool: ...
+    def can_use_model(self, alias: str) -> bool:
+        return True
 
     def check_model(self, alias: str) -> None:
-        """Raises unless the key still holds, and has this alias in its scope."""
+        """Raises if the key is no longer valid, or may not use this alias."""
 
     def check_tools_and_files(self, turn: "Turn") -> None:
-        """Raises unless the turn's tools are in scope, and the files that it names can be the caller's."""
+        """Raises if the key may not offer one of the turn's tools, or may not use a file that the turn names."""
+
+    def precheck_limits(self) -> None:
+        """Raises if the key is already past a limit. It counts nothing, and runs before the body is decoded."""
 
     async def check_limits(self, turn: "Turn | None", context: "RequestContext") -> None:
-        """Checks the turn, and raises unless the limits leave room. A request counts once."""
+        """Checks the turn's tools and files, then counts the request against the key's limits, once."""
 
     def observe_plan(self, plan: "Plan", context: "RequestContext") -> "Plan":
-        """The plan, with what counts tokens for a budget and, if the operator asked for that, notes calls."""
+        """Returns the plan with additions that count tokens for a budget, and check or log tool calls."""
+        return plan
 
-    def note_embedded(self, wanted: "EmbeddingRequest", context: "RequestContext") -> None:
+    def note_embedded(self, request: "EmbeddingRequest", context: "RequestContext") -> None:
         """The provider has embedded these inputs. They count against a budget even if it reports no tokens."""
+
+
+UNIDENTIFIED = CallerPolicy()  # Until a request is authenticated, and for the paths that need no key.

@@ -1,10 +1,11 @@
-"""`RequestContext`: what is known of one request, gathered on its way and logged at its end. It holds no content."""
+"""`RequestContext`: what is known about one request. It is logged when the request ends, and holds no content."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from gateway.core.caller import CallerPolicy
+from gateway.core.attempts import Attempts
+from gateway.core.caller import UNIDENTIFIED, CallerPolicy
 from gateway.core.cancel_scope import CancelScope
 from gateway.core.delta import FinishReason, Usage
 from gateway.core.errors import GatewayError
@@ -18,29 +19,29 @@ OPERATOR = "operator"
 
 @dataclass(slots=True)
 class RequestContext:
-    api_mode: ApiMode | None = None  # The path's prefix.
-    owner: str = OPERATOR  # Whose stored objects it may see.
+    api_mode: ApiMode | None = None  # Chosen by the path's prefix.
+    owner: str = OPERATOR  # Whose stored objects the request may see.
     key: str | None = None  # The name of the caller's key.
-    caller: CallerPolicy | None = None  # What the caller may do.
-    traceparent: str | None = None  # The caller's trace, in the headers of W3C Trace Context.
+    caller: CallerPolicy = UNIDENTIFIED
+    traceparent: str | None = None  # The caller's W3C Trace Context headers.
     tracestate: str | None = None
     id: str = field(default_factory=lambda: new_id("req"))
     started: float = field(default_factory=time.monotonic)
-    cancel_scope: CancelScope = field(
-        default_factory=CancelScope
-    )  # Pulled when the gateway cannot wait for it any longer.
-    model: str = "other"  # The upstream model, if the operator or the provider named it, and not the caller alone.
+    cancel_scope: CancelScope = field(default_factory=CancelScope)  # Cancelled by a shutdown, or by a revoked key.
+    # The upstream model, for metrics. It is set only if the operator or the provider knows the name.
+    model: str = "other"
+    attempts: Attempts = field(default_factory=Attempts)
     rules: tuple[Rule, ...] = ()
-    omitted: frozenset[str] = frozenset()  # As in the `Plan`.
+    omitted: frozenset[str] = frozenset()  # See `Plan.omitted`.
     queue_seconds: float = 0.0
     first_token: float | None = None
     tool_calls: list[str] = field(default_factory=list)
-    usage: Usage | None = None
+    usage: Usage | None = None  # The sum over all of the request's calls to the model.
     finish: FinishReason | None = None
     error: GatewayError | None = None
-    # These four are known at the end, where `gateway.telemetry.record` sets them and then runs `on_end`, once.
+    # `finish_request` sets the next four fields, and then runs `on_end` once.
     method: str = ""
-    route: str = ""  # The pattern that matched, since a path is the caller's text.
+    route: str = ""  # The path pattern that matched. The path itself is the caller's text, and is not logged.
     status: int = 0
     duration: float | None = None
     on_end: list[Callable[["RequestContext"], None]] = field(default_factory=list)
@@ -55,6 +56,10 @@ class RequestContext:
             raise RuntimeError("a request has one selection")
         self._selection = selection
         return selection
+
+    def add_rules(self, rules: Iterable[Rule]) -> None:
+        """A request may call the model several times, and reports the rules of all its calls."""
+        self.rules = tuple({rule.id: rule for rule in (*self.rules, *rules)}.values())
 
     def elapsed(self) -> float:
         return time.monotonic() - self.started

@@ -6,6 +6,7 @@ Every reply ends with exactly one `Finish` or one `Failure`.
 from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from gateway.core.envelope import ProviderState
 from gateway.core.errors import GatewayError
@@ -97,6 +98,11 @@ class Usage(Struct, frozen=True):
     cached: int | None = None
     cache_written: int | None = None
     reasoning: int | None = None
+
+    def __add__(self, other: "Usage") -> "Usage":
+        details = zip(astuple(self)[2:], astuple(other)[2:], strict=True)
+        sums = (None if ours is None and theirs is None else (ours or 0) + (theirs or 0) for ours, theirs in details)
+        return Usage(self.input + other.input, self.output + other.output, *sums)
 
 
 class FinishReason(StrEnum):

@@ -8,7 +8,7 @@ It never quotes a prompt, a secret or a provider's body.
 """
 
 import math
-from enum import Enum, StrEnum, auto
+from enum import StrEnum, auto
 from typing import Any, Self
 
 
@@ -77,13 +77,21 @@ class ErrorCode(StrEnum):
     # fmt: on
 
 
-class Recovery(Enum):
-    """What may cure a provider's refusal, before the client has had a byte."""
+class Recovery(StrEnum):
+    """Why a failed call to a provider is repeated, in the order in which these are tried.
 
-    WAIT = auto()
-    NEW_TOKEN = auto()
+    A call is repeated only before the client has received a byte. `Attempts` limits the retries of all kinds together.
+    """
+
+    # The handler sends the same request again (`transport/retry.py`).
+    NEW_TOKEN = auto()  # Once, after a 401, if the credential can be renewed.
+    RENEW_UPLOADS = auto()  # Once, if the provider may have deleted a file that we uploaded earlier.
+    WAIT = auto()  # Up to `max_retries` times: no connection, 429, 502, 503 or 529.
+    # The pipeline builds a new plan without the rejected part of the history (`routing/rejected_parts.py`).
     DROP_STATE = auto()
-    REUPLOAD_FILES = auto()  # Upload them again or, failing that, go on without the earlier ones.
+    REUPLOAD_FILES = auto()
+    # A stage shortens or divides a history that exceeds the context window (`pipeline/stages/`).
+    SHORTEN_HISTORY = auto()
 
 
 _TYPE_BY_STATUS = {400: "invalid_request_error", 429: "rate_limit_error"}
@@ -107,6 +115,7 @@ class GatewayError(Exception):
         self.status = status or code.status
         self.retry_after = retry_after
         self.recovery = recovery
+        self.provider_status: int | None = None  # The HTTP status of the provider's reply, if that is the cause.
 
     def body(self) -> dict[str, Any]:
         kind = _TYPE_BY_STATUS.get(self.status, self.code.type)

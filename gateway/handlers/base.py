@@ -1,138 +1,158 @@
-"""`Handler`: one profile's connections and queue, and the way from a plan to an accepted request."""
+"""`Handler`: sends one profile's requests. It waits for a concurrency slot, authenticates, sends and retries."""
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any
 
-import httpx
 import msgspec
 
+from gateway.core.attempts import Attempts
 from gateway.core.context import RequestContext
 from gateway.core.environment import Environment
-from gateway.core.errors import ErrorCode, GatewayError
+from gateway.core.errors import ErrorCode, GatewayError, Recovery
 from gateway.core.plan import Plan, UpstreamRequest
-from gateway.core.profile import Profile
+from gateway.core.profile import Model, Profile
 from gateway.core.selection import HandlerKind
+from gateway.handlers.auth.base import UpstreamAuth
+from gateway.handlers.error_response import read_error_response
 from gateway.handlers.stream import UpstreamStream
 from gateway.providers import provider_for
-from gateway.providers.errors import ErrorResponse
+from gateway.transport.base import Transport, UpstreamResponse, WrapTransport, read_body
 from gateway.transport.concurrency import ConcurrencyLimiter
-from gateway.transport.http import HttpTransport, read_body
+from gateway.transport.http import HttpTransport
 from gateway.transport.retry import with_retries
 from gateway.transport.tls import tls_context
 
-JSON = {"content-type": "application/json"}
-_MAX_ERROR_BODY = 64 * 1024
+_JSON = {"content-type": "application/json"}
 
 
 class Handler(ABC):
     kind: HandlerKind
-    trust_hint = "If it uses a private CA, give that as the profile's ca_bundle_file."
+    trust_hint = "If it uses a private CA, set the profile's ca_bundle_file to that CA's certificate."
 
-    def __init__(self, profile: Profile, environment: Environment) -> None:
+    def __init__(self, profile: Profile, environment: Environment, wrap_transport: WrapTransport | None) -> None:
         self.profile = profile
         self.provider = provider_for(profile.kind)
         self.queue = ConcurrencyLimiter(profile.concurrency) if profile.concurrency else None
         self.model_queues = {
             model.alias: ConcurrencyLimiter(model.concurrency) for model in profile.models if model.concurrency
         }
-        self._environment = environment
-        self._new_exchange: Callable[..., UpstreamStream] = UpstreamStream
+        self._create_stream: Callable[..., UpstreamStream] = UpstreamStream
         self._tls = tls_context(profile.tls, environment.text(profile.tls.key_password_env))
-        self._upstreams: list[HttpTransport] = []
-        self._api = self._connect(profile.base_url)
+        self._wrap_transport = wrap_transport
+        self._transports: list[Transport] = []
+        self._api = self._create_transport(profile.base_url)
+        self.auth = self._create_auth(environment)
 
     @abstractmethod
-    def missing_credential(self) -> str | None:
-        """What to set, if the profile has no credential."""
-
-    @abstractmethod
-    async def request(
-        self, method: str, url: str, headers: Mapping[str, str], content: bytes | None, timeout: float | None = None
-    ) -> httpx.Response:
-        """One attempt, with the credential. It gives an accepted request, or raises."""
+    def _create_auth(self, environment: Environment) -> UpstreamAuth: ...
 
     async def open(self, plan: Plan, context: RequestContext) -> UpstreamStream:
-        """Returns once the provider has accepted the request. The exchange must then be closed."""
+        """Returns when the provider has accepted the request. The stream must then be closed."""
         model = plan.selection.model
-        send = partial(self._send_with_retries, timeout=model.timeout)
-        held: list[ConcurrencyLimiter] = []
+        send = partial(self._post_with_retries, model, context.attempts)
+        slots = await self._acquire_slots(model, context)
         try:
-            waited = time.monotonic()
-            # The model's queue comes first, so that waiting in it holds none of the account's slots.
-            for queue in (self.model_queues.get(model.alias), self.queue):
-                if queue:
-                    await queue.acquire()
-                    held.append(queue)
-            context.queue_seconds += time.monotonic() - waited
             response = await send(plan.upstream_request)
-            return self._new_exchange(plan, response, context, send=send, leave=partial(_leave, held))
+            return self._create_stream(plan, response, context, send=send, release_slots=partial(_release, slots))
         except BaseException:
-            _leave(held)
+            _release(slots)
             raise
 
+    async def post(self, request: UpstreamRequest, model: Model, context: RequestContext) -> bytes:
+        """Like `open`, for a reply that is read whole: a token count or embeddings."""
+        send = partial(self._post_with_retries, model, context.attempts, request)
+        with context.cancel_scope:
+            return await self._read_whole(send, model, context)
+
     async def call(self, method: str, url: str, headers: Mapping[str, str], content: bytes | None = None) -> bytes:
-        """A small request, whose reply is read whole. It takes its turn in the queue like any other."""
-        if self.queue:
-            await self.queue.acquire()
-        try:
-            attempt = partial(self.request, method, url, headers, content)
-            return await read_body(await with_retries(attempt, self.profile.retries))
-        finally:
-            if self.queue:
-                self.queue.release()
+        """A request that reaches no model, such as one for a file. It too takes one of the account's slots."""
+        send = partial(self.request, method, url, headers, content)
+        return await self._read_whole(partial(with_retries, send, self.profile.retries, Attempts()), None, None)
 
     async def list_models(self) -> list[str]:
         """The names of the models that the account can use."""
         return self.provider.read_models(await self.call("GET", self.provider.models_url(self.profile), {}))
 
-    async def close(self) -> None:
-        for upstream in self._upstreams:
-            await upstream.close()
-
-    async def _send_with_retries(self, outbound: UpstreamRequest, timeout: float | None) -> httpx.Response:
-        return await with_retries(partial(self._send, outbound, timeout), self.profile.retries)
-
-    async def _send(
-        self, outbound: UpstreamRequest, timeout: float | None, file_id: Callable[[Any], str] | None = None
-    ) -> httpx.Response:
-        content = msgspec.json.encode(outbound.body, enc_hook=file_id)
-        return await self.request("POST", outbound.url, {**JSON, **outbound.headers}, content, timeout)
-
-    async def _attempt(
-        self, method: str, url: str, headers: Mapping[str, str], content: bytes | None, timeout: float | None
-    ) -> httpx.Response:
+    async def request(
+        self, method: str, url: str, headers: Mapping[str, str], content: bytes | None, timeout: float | None = None
+    ) -> UpstreamResponse:
+        """One authenticated attempt, with no slot and no retry. Raises unless the status is 200."""
+        credential = await self.auth.headers()
+        headers = {**self.provider.headers, **credential, **headers}
         response = await self._api.send(method, url, headers, content, timeout=timeout or self.profile.timeout)
         if response.status_code != 200:
-            raise self.provider.map_error(await read_error_response(response))
+            raise await self._error_for(response, credential)
         return response
 
-    def _connect(self, url: str) -> HttpTransport:
-        title, network = self.provider.display_name, self.profile.network
-        self._upstreams.append(
-            HttpTransport(url, name=title, network=network, tls=self._tls, trust_hint=self.trust_hint)
-        )
-        return self._upstreams[-1]
+    async def close(self) -> None:
+        self.auth.close()
+        for transport in self._transports:
+            await transport.close()
+
+    async def _acquire_slots(self, model: Model | None, context: RequestContext | None) -> list[ConcurrencyLimiter]:
+        started, slots = time.monotonic(), []
+        try:
+            # The model's queue comes first, so that a request that waits there holds none of the account's slots.
+            for queue in (self.model_queues.get(model.alias) if model else None, self.queue):
+                if queue:
+                    await queue.acquire()
+                    slots.append(queue)
+        except BaseException:
+            _release(slots)
+            raise
+        if context:
+            context.queue_seconds += time.monotonic() - started
+        return slots
+
+    async def _read_whole(
+        self, send: Callable[[], Awaitable[UpstreamResponse]], model: Model | None, context: RequestContext | None
+    ) -> bytes:
+        slots = await self._acquire_slots(model, context)
+        try:
+            return await read_body(await send())
+        finally:
+            _release(slots)
+
+    async def _post_with_retries(self, model: Model, attempts: Attempts, request: UpstreamRequest) -> UpstreamResponse:
+        async def attempt() -> UpstreamResponse:
+            started = time.monotonic()
+            try:
+                response = await self._post_once(request, model.timeout)
+            except GatewayError as error:
+                attempts.record(request.url, time.monotonic() - started, error.provider_status, error.code)
+                raise
+            attempts.record(request.url, time.monotonic() - started, response.status_code, None)
+            return response
+
+        return await with_retries(attempt, self.profile.retries, attempts)
+
+    async def _post_once(
+        self, request: UpstreamRequest, timeout: float | None, file_id_of: Callable[[Any], str] | None = None
+    ) -> UpstreamResponse:
+        content = msgspec.json.encode(request.body, enc_hook=file_id_of)
+        return await self.request("POST", request.url, {**_JSON, **request.headers}, content, timeout)
+
+    async def _error_for(self, response: UpstreamResponse, credential: Mapping[str, str]) -> GatewayError:
+        error = self.provider.map_error(await read_error_response(response))
+        error.provider_status = response.status_code
+        if response.status_code == 401 and self.auth.invalidate(credential):
+            error.recovery = Recovery.NEW_TOKEN
+        if error.code is ErrorCode.CREDENTIAL_UNAVAILABLE:
+            error.message = f"{error.message.removesuffix('.')}. {self.auth.describe()}"
+        return error
+
+    def _create_transport(self, url: str) -> Transport:
+        name, network = self.provider.display_name, self.profile.network
+        transport: Transport = HttpTransport(url, name=name, network=network, tls=self._tls, trust_hint=self.trust_hint)
+        if self._wrap_transport:
+            transport = self._wrap_transport(self.profile, transport)
+        self._transports.append(transport)
+        return transport
 
 
-def _leave(queues: list[ConcurrencyLimiter]) -> None:
-    while queues:
-        queues.pop().release()
-
-
-async def read_error_response(response: httpx.Response) -> ErrorResponse:
-    try:
-        body = await read_body(response, _MAX_ERROR_BODY)
-    except GatewayError:
-        body = b""  # The status still tells most of it.
-    return ErrorResponse(response.status_code, body, response.headers)
-
-
-def header_secret(environment: Environment, name: str | None) -> str | None:
-    secret = environment.text(name)
-    if secret and not (secret.isascii() and secret.isprintable()):
-        message = f"{name} holds a line break or a character outside ASCII. Paste the key again, on one line."
-        raise GatewayError(ErrorCode.CREDENTIAL_UNAVAILABLE, message)
-    return secret
+def _release(slots: list[ConcurrencyLimiter]) -> None:
+    while slots:
+        slots.pop().release()

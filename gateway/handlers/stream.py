@@ -3,34 +3,34 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-import httpx
-
 from gateway.core.context import RequestContext
 from gateway.core.delta import CallStart, Delta, Failure, Finish, Usage
 from gateway.core.errors import GatewayError
 from gateway.core.plan import Plan, UpstreamRequest
-from gateway.transport.http import NETWORK_ERRORS, at_eof, content_type, map_read_error, read_some, release
+from gateway.transport.base import UpstreamResponse
 
-GRACE = 0.5  # How long the end of the body may lag behind the terminal marker.
+GRACE = 0.5  # Seconds to wait for the end of the body after the provider's end marker.
 
 
 class UpstreamStream:
     def __init__(
         self,
         plan: Plan,
-        response: httpx.Response,
+        response: UpstreamResponse,
         context: RequestContext,
         *,
-        send: Callable[[UpstreamRequest], Awaitable[httpx.Response]],
-        leave: Callable[[], None],
+        send: Callable[[UpstreamRequest], Awaitable[UpstreamResponse]],
+        release_slots: Callable[[], None],
     ) -> None:
+        """`send` posts a continuation, for a provider that pauses in the middle of an answer."""
         self.finished = False
         self._reader = plan.reader
         self._stages = plan.stages
         self._reply_rules = plan.reply_rules
         self._context = context
+        self._earlier_usage = context.usage  # Of this request's earlier calls, such as the one for a summary.
         self._send = send
-        self._leave: Callable[[], None] | None = leave
+        self._release_slots: Callable[[], None] | None = release_slots
         self._continuation: UpstreamRequest | None = None
         self._begin(response)
 
@@ -43,69 +43,66 @@ class UpstreamStream:
         if deltas:
             for stage in self._stages:
                 deltas = stage(deltas)
-            self._note(deltas)
+            self._update_context(deltas)
         if self._reply_rules:
-            self._context.rules = tuple(dict.fromkeys((*self._context.rules, *self._reply_rules)))
+            self._context.add_rules(self._reply_rules)
             self._reply_rules.clear()
         if self.finished:
-            # The slot is free for the next request while a slow client still reads this one.
+            # The next request can take the slot while a slow client still reads this reply.
             await self.close()
         return deltas
 
     async def close(self) -> None:
-        leave, self._leave = self._leave, None
-        if leave:
+        release_slots, self._release_slots = self._release_slots, None
+        if release_slots:
             try:
-                await release(self._response)
+                await self._response.close()
             finally:
-                leave()
+                release_slots()
 
-    def _begin(self, response: httpx.Response) -> None:
+    def _begin(self, response: UpstreamResponse) -> None:
         self._response = response
         self._deadline: float | None = None
-        self._reader.begin(content_type(response))
+        self._reader.begin(response.headers.get("content-type", ""))
 
     async def _next(self) -> list[Delta]:
         if self._continuation:
-            sequel, self._continuation = self._continuation, None
-            await release(self._response)
+            request, self._continuation = self._continuation, None
+            await self._response.close()
             with self._context.cancel_scope:
-                self._begin(await self._send(sequel))
-        try:
-            if self._reader.saw_end_marker:
-                chunk = await self._read_tail()
-            else:
-                with self._context.cancel_scope:
-                    chunk = await read_some(self._response)
-        except NETWORK_ERRORS as error:
-            raise map_read_error(error) from None
+                self._begin(await self._send(request))
+        if self._reader.saw_end_marker:
+            chunk = await self._read_after_end_marker()
+        else:
+            with self._context.cancel_scope:
+                chunk = await self._response.read_chunk()
         deltas = self._reader.feed(chunk) if chunk else []
-        # A body's end mostly comes with its last frame. Taking them together saves a round, and a write to the client.
-        if chunk and (not at_eof(self._response) or (deltas and isinstance(deltas[-1], Failure))):
+        # The end of a body usually arrives with its last frame. Handling both now saves a write to the client.
+        if chunk and (not self._response.at_eof or (deltas and isinstance(deltas[-1], Failure))):
             return deltas
         deltas += self._reader.end()
         self._continuation = self._reader.continuation()
         return deltas
 
-    async def _read_tail(self) -> bytes:
-        """The reply is whole by now, unless more follows. So a cut or a silence here loses nothing."""
+    async def _read_after_end_marker(self) -> bytes:
+        """The reply is complete unless more data follows, so a timeout or a broken connection here is no failure."""
         self._deadline = self._deadline or asyncio.get_running_loop().time() + GRACE
         try:
             async with asyncio.timeout_at(self._deadline):
-                return await read_some(self._response)
-        except NETWORK_ERRORS:
+                return await self._response.read_chunk()
+        except (TimeoutError, GatewayError):
             return b""
 
-    def _note(self, deltas: list[Delta]) -> None:
+    def _update_context(self, deltas: list[Delta]) -> None:
         context = self._context
         if context.first_token is None:
             context.first_token = context.elapsed()
-        for delta in deltas:
+        for index, delta in enumerate(deltas):
             match delta:
                 case CallStart():
                     context.tool_calls.append(delta.name)
                 case Usage():
-                    context.usage = delta
+                    deltas[index] = context.usage = self._earlier_usage + delta if self._earlier_usage else delta
                 case Finish(reason):
                     context.finish, self.finished = reason, True
                 case Failure(error):

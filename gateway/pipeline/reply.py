@@ -6,13 +6,12 @@ from typing import Any, Protocol
 
 from gateway.core.context import RequestContext
 from gateway.core.delta import Delta, Failure
-from gateway.core.errors import internal_error
 from gateway.protocols.base import Json, Writer
-from gateway.telemetry.log import log_fault
+from gateway.telemetry.log import as_gateway_error
 
 
 class DeltaSource(Protocol):
-    """Where a reply's deltas come from: as a rule, an `Exchange`."""
+    """Where a reply's deltas come from: usually an `UpstreamStream`."""
 
     @property
     def finished(self) -> bool: ...
@@ -23,7 +22,7 @@ class DeltaSource(Protocol):
 
 
 class ReplyStream(Protocol):
-    """All that the server needs of a reply: a `Reply`, or the echo of one that runs elsewhere."""
+    """What the server needs to send a reply: a `Reply`, or a reader of one that runs in another task."""
 
     stream: bool
     finished: bool
@@ -47,7 +46,7 @@ class Reply:
         self.context = context
         self.stream = stream
         self.finished = False
-        self._source = source
+        self.source = source
 
     def start(self) -> list[Json]:
         return self.writer.start()
@@ -55,12 +54,11 @@ class Reply:
     async def read(self) -> list[Json]:
         """The events of one read from the provider, which may be none. Call it until `finished`."""
         try:
-            events = self.writer.write(await self._source.read())
-            self.finished = self._source.finished
-        except Exception as fault:
-            # A fault of ours, too, ends the stream with its one terminal event.
-            log_fault(self.context, fault)
-            self.finished, self.context.error = True, internal_error()
+            events = self.writer.write(await self.source.read())
+            self.finished = self.source.finished
+        except Exception as exception:
+            # Even after a bug in the gateway, the stream must end with its one terminal event.
+            self.finished, self.context.error = True, as_gateway_error(exception, self.context)
             events = self.writer.write([Failure(self.context.error)])
         return events
 
@@ -71,7 +69,7 @@ class Reply:
         return self.writer.encode_sse(events)
 
     async def collect(self) -> Json:
-        """The plain reply. No byte has left yet, so a failure is raised and gets a real status."""
+        """The non-streaming body. No byte has been sent yet, so a failure is raised and gets its own HTTP status."""
         self.start()
         while not self.finished:
             await self.read()
@@ -80,41 +78,41 @@ class Reply:
         return self.writer.collect()
 
     async def close(self) -> None:
-        await self._source.close()
+        await self.source.close()
 
 
 async def stream_with_heartbeats(
     reply: ReplyStream, write: Callable[[list[Json]], Awaitable[None]], heartbeat: float
 ) -> list[Json]:
-    """Writes the events of every read but the last, and gives those. A silence is filled with heartbeats."""
+    """Writes the events of every read except the last, which it returns. During a silence it writes heartbeats."""
     loop = asyncio.get_running_loop()
-    turn = asyncio.Lock()  # It is fair, so events leave in the order in which they were numbered.
+    lock = asyncio.Lock()  # It is fair, so events are sent in the order in which they were numbered.
     wrote_at = loop.time()
 
-    async def write_in_turn(events: list[Json]) -> None:
+    async def write_in_order(events: list[Json]) -> None:
         nonlocal wrote_at
-        await turn.acquire()  # `async with` would be two more coroutines for each frame.
+        await lock.acquire()  # `async with` would be two more coroutines for each frame.
         try:
             await write(events)
         finally:
-            turn.release()
+            lock.release()
         wrote_at = loop.time()
 
-    async def beat() -> None:
+    async def send_heartbeats() -> None:
         # A task of its own, because a timeout on the read would cancel the read.
         while True:
             await asyncio.sleep(wrote_at + heartbeat - loop.time())
             if loop.time() - wrote_at >= heartbeat - 0.001:
-                await write_in_turn(reply.heartbeat())
+                await write_in_order(reply.heartbeat())
 
-    beater = loop.create_task(beat())
+    heartbeat_task = loop.create_task(send_heartbeats())
     try:
         events = reply.start()
         while not reply.finished:
             if events:
-                await write_in_turn(events)
+                await write_in_order(events)
             events = await reply.read()
-        async with turn:
+        async with lock:
             return events
     finally:
-        beater.cancel()
+        heartbeat_task.cancel()

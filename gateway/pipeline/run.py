@@ -1,74 +1,82 @@
-"""The one way from a request to a model: decode, route, model, capabilities, admission, handler."""
+"""The steps of a request. Every endpoint that reaches a model runs them."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import partial
-from typing import TypeVar
 
 from gateway.core.context import RequestContext
 from gateway.core.errors import GatewayError
+from gateway.core.plan import Plan
 from gateway.core.selection import Selection
-from gateway.core.settings import Settings
 from gateway.core.turn import Turn
 from gateway.handlers.stream import UpstreamStream
 from gateway.pipeline.admission import build_plan
 from gateway.pipeline.attachments import resolve_attachments
 from gateway.pipeline.reply import Reply
+from gateway.pipeline.stages.base import CallModel, RequestStage
 from gateway.protocols.base import Decoded
-from gateway.routing.rejected_parts import Attempts
+from gateway.routing.rejected_parts import RejectionRecovery
 from gateway.routing.route import Route
-from gateway.routing.shelves import first_shelf
 from gateway.routing.table import RouteTable
 from gateway.transport.fetch import Fetcher
 
-D = TypeVar("D")
-
 
 class Pipeline:
-    def __init__(self, settings: Settings, routes: RouteTable) -> None:
-        self.settings = settings
+    def __init__(self, routes: RouteTable) -> None:
         self.routes = routes
         self.fetcher = Fetcher()
 
-    def decode(self, decode: Callable[[bytes, frozenset[str]], D], body: bytes) -> D:
-        return decode(body, self.settings.ignored_fields)  # 1. Decode, losing nothing.
+    async def run(self, request: Decoded, context: RequestContext, stages: Sequence[RequestStage] = ()) -> Reply:
+        """Returns when the provider has accepted the request. The reply must then be closed.
 
-    async def run(self, request: Decoded, context: RequestContext) -> Reply:
-        """Returns once the provider has accepted the request. The reply must then be closed."""
+        `stages` wrap the call to the model, and the first is the outermost.
+        """
         route, selection = self.select(request.turn.model, context)
-        exchange = await self.open(request.turn, route, selection, context)
-        return Reply(exchange, request.writer(selection.model.alias, context.omitted), context, stream=request.stream)
+        call: CallModel = partial(self._call_model, route, selection, context)
+        for stage in reversed(stages):
+            call = partial(stage, call, context)
+        source = await call(request.turn)
+        return Reply(source, request.writer(selection.model.alias, context.omitted), context, stream=request.stream)
 
     def select(self, model: str | None, context: RequestContext) -> tuple[Route, Selection]:
-        route, alias = self.routes.resolve(model)  # 2. The route, and 3. the model.
-        selection = context.select(route.select(alias, context.api_mode))  # 4. What they can do.
-        if context.caller:
-            context.caller.check_model(alias)
+        """Chooses the route and the model. They never change for this request."""
+        route, alias = self.routes.resolve(model)
+        selection = context.select(route.select(alias, context.api_mode))
+        context.caller.check_model(alias)
         self.routes.track(route, context)
         return route, selection
 
-    async def open(self, turn: Turn, route: Route, selection: Selection, context: RequestContext) -> UpstreamStream:
-        if context.caller:
-            await context.caller.check_limits(turn, context)
-        attempts = Attempts(route.refusals, selection, context.owner)
+    async def _call_model(
+        self, route: Route, selection: Selection, context: RequestContext, turn: Turn
+    ) -> UpstreamStream:
+        await context.caller.check_limits(turn, context)
+        recovery = RejectionRecovery(route.rejected_parts, selection, context)
         while True:
-            sent = attempts.prepare(turn)
-            plan = build_plan(sent, selection)  # 5. Admit or refuse.
+            sent = recovery.without_rejected_parts(turn)
+            plan = build_plan(sent, selection)  # Admission: it raises if the route cannot serve the turn.
             if plan.pending_downloads:
-                files = partial(first_shelf, self.routes, context)
-                with context.cancel_scope:
-                    turn = await resolve_attachments(turn, plan.pending_downloads, self.fetcher, files)
+                turn = await self._download(turn, plan, context)
                 continue
-            context.rules, context.omitted = plan.rules, plan.omitted
-            if context.caller:
-                plan = context.caller.observe_plan(plan, context)
             try:
                 with context.cancel_scope:
-                    exchange = await route.handler.open(plan, context)  # 6. The one handler.
+                    stream = await route.handler.open(context.caller.observe_plan(plan, context), context)
             except GatewayError as error:
-                if attempts.retry_after_refusal(error, sent):
+                if recovery.retry_after_rejection(error, sent):
                     continue
+                report_plan(plan, context)
                 raise
-            if not attempts.retry_after_acceptance():
-                context.on_end.append(partial(attempts.learn_from, sent))
-                return exchange
-            await exchange.close()
+            if not recovery.retry_after_acceptance():
+                report_plan(plan, context)
+                context.on_end.append(partial(recovery.learn_from_stream, sent))
+                return stream
+            await stream.close()
+
+    async def _download(self, turn: Turn, plan: Plan, context: RequestContext) -> Turn:
+        with context.cancel_scope:
+            find_files = partial(self.routes.file_store, context)
+            return await resolve_attachments(turn, plan.pending_downloads, self.fetcher, find_files)
+
+
+def report_plan(plan: Plan, context: RequestContext) -> None:
+    """Records what the plan ignored or left out, for the reply and the log."""
+    context.add_rules(plan.rules)
+    context.omitted = plan.omitted

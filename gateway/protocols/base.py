@@ -1,16 +1,20 @@
-"""All that the pipeline and the server know of a protocol."""
+"""`InboundProtocol`: an API that clients speak, as the server and the pipeline see it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
+from msgspec import Struct
+
 from gateway.core.delta import Delta
+from gateway.core.errors import GatewayError
+from gateway.core.profile import ApiMode
 from gateway.core.turn import Turn
 
 Json = dict[str, Any]
 
 
 class Writer(Protocol):
-    """Each method gives the events that follow from it, in the order in which they must be sent."""
+    """Turns deltas into the protocol's events. Each method returns its events in the order in which to send them."""
 
     def start(self) -> list[Json]: ...
 
@@ -18,14 +22,15 @@ class Writer(Protocol):
 
     def heartbeat(self) -> list[Json]: ...
 
-    def encode_sse(self, events: list[Json]) -> bytes:
-        """The events as server-sent events."""
+    def encode_sse(self, events: list[Json]) -> bytes: ...
 
     def collect(self) -> Json:
-        """The plain reply, once the last delta is written."""
+        """The body of a non-streaming reply. Call it after the last delta is written."""
 
 
 class Decoded(Protocol):
+    """A valid request of some protocol."""
+
     @property
     def turn(self) -> Turn: ...
 
@@ -33,8 +38,22 @@ class Decoded(Protocol):
     def stream(self) -> bool: ...
 
     def writer(self, alias: str, omitted: frozenset[str] = frozenset()) -> Writer:
-        """`omitted` are the paths that the plan does not send, and that the reply must not echo."""
+        """`omitted` has the paths of what the plan does not send. The reply must not echo those."""
 
 
-# From a body, and the names of the fields that the operator has declared ignored.
-Decode = Callable[[bytes, frozenset[str]], Decoded]
+class InboundRequest(Struct, frozen=True):
+    body: bytes
+    params: Mapping[str, str]  # From the path.
+    headers: Mapping[str, str]
+    ignored_fields: frozenset[str]  # The operator's GATEWAY_IGNORED_FIELDS.
+
+
+Decode = Callable[[InboundRequest], Decoded]
+
+
+class InboundProtocol(Struct, frozen=True, kw_only=True):
+    scope: str  # Its name in `keys create --endpoint`.
+    endpoints: Mapping[str, Decode]  # The path patterns that generate a reply on POST, without a prefix.
+    prefixes: Mapping[str, ApiMode | None]  # What may come before a path, and the GigaChat API that each selects.
+    credentials: Callable[[Mapping[bytes, bytes], bytes], Sequence[bytes]]  # Finds keys in the headers and the query.
+    encode_error: Callable[[GatewayError], tuple[int, Json]]  # Returns the HTTP status and the body.

@@ -66,6 +66,9 @@ class Provider(ABC):
     known_models: Sequence[KnownModel]
     traits: type[Struct]  # The model traits that a profile may override, and their allowed values.
     names: NameRules
+    headers: Mapping[str, str] = {}  # Sent with every request.
+    key_header = "authorization"  # The header that carries the API key, and the text before the key.
+    key_prefix = "Bearer "
     error_patterns: Sequence[ErrorPattern] = ()
 
     @abstractmethod
@@ -89,10 +92,6 @@ class Provider(ABC):
     def replays_hosted_runs(self, state: bytes) -> bool:
         """Whether this state includes the turn's earlier hosted tool runs, so that they need not be sent as text."""
         return False
-
-    def headers(self, credential: str | None) -> dict[str, str]:
-        """What every request to this provider carries."""
-        return {"authorization": f"Bearer {credential}"} if credential else {}
 
     def map_error(self, response: ErrorResponse) -> GatewayError:
         return match_error(self.display_name, response, self.error_patterns)

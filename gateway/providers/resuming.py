@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from gateway.core.delta import FinishReason, Usage
 from gateway.core.plan import UpstreamRequest
@@ -32,11 +32,7 @@ class ResumingReader(Reader):
 
     def count(self, usage: Usage) -> None:
         """Sets the usage of the current request. The usage of the earlier requests is added to it."""
-        if self._earlier_usage:
-            pairs = zip(astuple(self._earlier_usage), astuple(usage), strict=True)
-            sums: list[Any] = [now if before is None else before + (now or 0) for before, now in pairs]
-            usage = Usage(*sums)
-        self.usage = usage
+        self.usage = self._earlier_usage + usage if self._earlier_usage else usage
 
     def resume(self, changes: dict[str, Any]) -> None:
         """Repeats the request with these fields changed. After too many repeats, the answer ends as incomplete."""

@@ -53,34 +53,38 @@ class RejectedParts:
             self._expiry.put(mark, self.clock() + seconds)
 
 
-class Attempts:
+class RejectionRecovery:
     """Decides what each attempt at a request leaves out, and records what the provider rejected."""
 
-    def __init__(self, refusals: RejectedParts, selection: Selection, owner: str) -> None:
-        self._refusals = refusals
+    def __init__(self, rejected: RejectedParts, selection: Selection, context: RequestContext) -> None:
+        self._rejected = rejected
         self._selection = selection
-        self._owner = owner
+        self._owner = context.owner
+        self._attempts = context.attempts
         self._states: set[PartHash] = set()
         self._search: FaultSearch | None = None
 
-    def prepare(self, turn: Turn) -> Turn:
+    def without_rejected_parts(self, turn: Turn) -> Turn:
         """The turn without what was refused before, and without what this attempt leaves out."""
-        refusals = self._refusals
-        if not (refusals or self._states or self._search):
+        rejected = self._rejected
+        if not (rejected or self._states or self._search):
             return turn
-        if states := {mark for mark in self._state_marks(turn) if mark in self._states or mark in refusals}:
-            turn = without_state(turn, None if refusals.drop_all_state else states)
+        if states := {mark for mark in self._state_marks(turn) if mark in self._states or mark in rejected}:
+            turn = without_state(turn, None if rejected.drop_all_state else states)
             turn = replace(
                 turn, unsupported_fields=[*turn.unsupported_fields, UnsupportedField(None, rules.REFUSED_STATE)]
             )
         omitted = self._search.omitted() if self._search else ()
         marks = self._content_marks(turn)
-        return _without(turn, {part for part, mark in marks.items() if mark in omitted or mark in refusals})
+        return _without(turn, {part for part, mark in marks.items() if mark in omitted or mark in rejected})
 
-    def retry_after_refusal(self, error: GatewayError, sent: Turn) -> bool:
-        """Whether another attempt can succeed."""
-        if error.recovery not in (Recovery.DROP_STATE, Recovery.REUPLOAD_FILES):
+    def retry_after_rejection(self, error: GatewayError, sent: Turn) -> bool:
+        """Whether to try again without some parts. If so, the retry has been counted."""
+        if error.recovery not in (Recovery.DROP_STATE, Recovery.RENEW_UPLOADS, Recovery.REUPLOAD_FILES):
             return False
+        return self._choose_parts_to_omit(error, sent) and self._attempts.start_retry(error.recovery)
+
+    def _choose_parts_to_omit(self, error: GatewayError, sent: Turn) -> bool:
         if error.recovery is Recovery.DROP_STATE and (states := set(self._state_marks(sent)) - self._states):
             self._states |= states
             return True
@@ -95,23 +99,23 @@ class Attempts:
 
     def retry_after_acceptance(self) -> bool:
         """Whether the accepted attempt left out something that the provider may take."""
-        self._refusals.remember(self._states)
+        self._rejected.remember(self._states)
         if self._search is None:
             return False
-        self._refusals.remember(self._search.faulty, CONTENT_TTL)
-        return self._search.accepted()
+        self._rejected.remember(self._search.faulty, CONTENT_TTL)
+        return self._search.accepted() and self._attempts.start_retry(Recovery.REUPLOAD_FILES)
 
-    def learn_from(self, sent: Turn, ended: RequestContext) -> None:
+    def learn_from_stream(self, sent: Turn, ended: RequestContext) -> None:
         """Some servers refuse state under a 200. That is too late for this request, and in time for its retry."""
         if not (ended.error and ended.error.recovery is Recovery.DROP_STATE):
             return
         if states := set(self._state_marks(sent)):
-            self._refusals.remember(states)
+            self._rejected.remember(states)
         else:
             summaries = (
                 mark for part, mark in self._content_marks(sent).items() if isinstance(part, CompactionSummary)
             )
-            self._refusals.remember(summaries, CONTENT_TTL)
+            self._rejected.remember(summaries, CONTENT_TTL)
 
     def _state_marks(self, turn: Turn) -> Iterator[PartHash]:
         for message in turn.messages:

@@ -17,6 +17,7 @@ from gateway.handlers.native_gigachat import NativeGigaChat
 from gateway.handlers.normalized_bridge import NormalizedBridge
 from gateway.routing.rejected_parts import RejectedParts
 from gateway.telemetry.log import log
+from gateway.transport.base import WrapTransport
 from gateway.transport.concurrency import ConcurrencyLimiter
 
 REFRESH_EVERY = 600.0
@@ -25,12 +26,14 @@ _FALLBACK_WINDOW = 128_000
 
 
 class Route:
-    def __init__(self, profile: Profile, environment: Environment, revision: str) -> None:
+    def __init__(
+        self, profile: Profile, environment: Environment, revision: str, wrap_transport: WrapTransport | None
+    ) -> None:
         native = profile.kind is ProviderKind.GIGACHAT
         self.profile = profile
-        self.handler: Handler = (NativeGigaChat if native else NormalizedBridge)(profile, environment)
+        self.handler: Handler = (NativeGigaChat if native else NormalizedBridge)(profile, environment, wrap_transport)
         # A state id that GigaChat refused once would be followed by more, so such a conversation sends none again.
-        self.refusals = RejectedParts(drop_all_state=native)
+        self.rejected_parts = RejectedParts(drop_all_state=native)
         self.upstream_models: list[str] | None = None  # The provider's own list, as last seen.
         self.asked_for_list = asyncio.Event()
         self.in_flight: dict[int, RequestContext] = {}  # By identity: a background job shares its request's id.
@@ -62,7 +65,11 @@ class Route:
     def track(self, context: RequestContext) -> None:
         self.in_flight[id(context)] = context
         context.on_end.append(self._let_go)
-        if (selection := context.selection) and self._vouches_for(selection.model):
+        if (
+            (selection := context.selection)
+            and selection.profile is self.profile
+            and self._vouches_for(selection.model)
+        ):
             context.model = selection.model.upstream
 
     def matches_config(self, profile: Profile, environment: Environment) -> bool:
@@ -84,7 +91,7 @@ class Route:
             self.upstream_models = old.upstream_models
 
     async def keep_list_fresh(self) -> None:
-        while not self.handler.missing_credential():
+        while not self.handler.auth.missing():
             try:
                 self.upstream_models = await self.handler.list_models() or self.upstream_models
                 pause = REFRESH_EVERY

@@ -12,8 +12,11 @@ from gateway.core.environment import Environment
 from gateway.core.errors import ErrorCode, GatewayError, invalid
 from gateway.core.profile import ApiMode, Profile
 from gateway.core.selection import Selection
+from gateway.handlers.native_gigachat import NativeGigaChat
+from gateway.handlers.native_gigachat.files import FileStore
 from gateway.routing.route import Route
 from gateway.telemetry.metrics import Gauges
+from gateway.transport.base import WrapTransport
 
 MAX_ALIAS = 256
 _FIRST_LIST_WAIT = 3.0  # Codex gives its catalogue five seconds.
@@ -21,13 +24,16 @@ _RETIREMENT_CHECK = 0.25
 
 
 class RouteTable:
-    def __init__(self, profiles: Sequence[Profile], environment: Environment) -> None:
+    def __init__(
+        self, profiles: Sequence[Profile], environment: Environment, wrap_transport: WrapTransport | None = None
+    ) -> None:
         self.draining = False
+        self._wrap_transport = wrap_transport
         self.on_serve: list[Callable[[Route], None]] = []  # Told of every route that a reload puts in service.
         self._refreshers: dict[Route, asyncio.Task[None]] = {}
         self._retiring: dict[Route, asyncio.Task[None]] = {}
         revision = _revision_of(profiles)
-        self._serve([Route(profile, environment, revision) for profile in profiles], revision)
+        self._serve([Route(profile, environment, revision, self._wrap_transport) for profile in profiles], revision)
 
     def resolve(self, name: str | None) -> tuple[Route, str]:
         """The route, and the alias on it. Names match exactly, and no model ever stands in for another."""
@@ -60,6 +66,18 @@ class RouteTable:
             raise _stopping("takes no new requests")
         route.track(context)
 
+    def file_store(self, context: RequestContext) -> tuple[FileStore, bool] | None:
+        """The caller's files on the first GigaChat route, and whether that is the route that the request selected."""
+        route = next((route for route in self.all if isinstance(route.handler, NativeGigaChat)), None)
+        if route is None:
+            return None
+        if not any(map(context.caller.can_use_model, route.aliases())):
+            message = "Files are kept on a GigaChat route, and this key may use none of its models. Ask the operator."
+            raise GatewayError(ErrorCode.PERMISSION_DENIED, message)
+        route.track(context)  # So that a reload does not close the route's connections during this request.
+        is_selected = context.selection is not None and context.selection.profile.id == route.profile.id
+        return FileStore(f"{route.profile.base_url}/files", route.handler.call, context.owner), is_selected
+
     def in_flight(self) -> list[RequestContext]:
         return [context for route in (*self.all, *self._retiring) for context in route.in_flight.values()]
 
@@ -83,7 +101,7 @@ class RouteTable:
         revision = _revision_of(profiles)
         routes = [
             next((route for route in self.all if route.matches_config(profile, environment)), None)
-            or Route(profile, environment, revision)
+            or Route(profile, environment, revision, self._wrap_transport)
             for profile in profiles
         ]
         leaving = [route for route in self.all if route not in routes]

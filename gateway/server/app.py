@@ -1,52 +1,59 @@
-"""The Starlette app."""
+"""The ASGI app: the services, the middleware and the endpoints, put together."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from types import SimpleNamespace
 
-from starlette.applications import Starlette
-from starlette.types import ASGIApp
+from starlette.exceptions import HTTPException
+from starlette.routing import Router
+from starlette.types import Receive, Scope, Send
 
 from gateway.access import AccessControl
-from gateway.config.settings import read_settings
 from gateway.core.environment import Environment
 from gateway.core.settings import Settings
 from gateway.pipeline.run import Pipeline
-from gateway.routing.table import load_routes
-from gateway.server.endpoints import all_routes
-from gateway.server.middleware import build_middleware
+from gateway.routing.table import RouteTable
+from gateway.server.endpoint_table import EndpointTable
+from gateway.server.endpoints import ENDPOINTS
+from gateway.server.middleware import add_middleware
+from gateway.server.services import Services
 from gateway.stateful.responses import ResponsesService
 from gateway.store.database import Database
 from gateway.store.settings import read_store_settings
 
 
-class _App(Starlette):
-    def build_middleware_stack(self) -> ASGIApp:
-        # Ours alone. `Frame` answers every error, and Starlette's two layers for that would be passed by every event.
-        app: ASGIApp = self.router
-        for layer, args, kwargs in reversed(self.user_middleware):
-            app = layer(app, *args, **kwargs)
-        return app
+class App:
+    """It uses Starlette's parts and not its `Starlette` class, whose two error layers would wrap every event."""
 
+    def __init__(self, environment: Environment, settings: Settings, routes: RouteTable) -> None:
+        pipeline, database = Pipeline(routes), Database(read_store_settings(environment))
+        self.services = Services(
+            settings=settings,
+            pipeline=pipeline,
+            database=database,
+            responses=ResponsesService(settings, pipeline, database),
+            access=AccessControl(settings, environment, database, routes),
+        )
+        self.endpoints = EndpointTable(ENDPOINTS)
+        self._handle = add_middleware(_call_endpoint, self.services, self.endpoints)
+        self._lifespan = Router(lifespan=lambda _: self.running())
 
-def create_app(environment: Environment, settings: Settings | None = None) -> Starlette:
-    settings = settings or read_settings(environment)
-    pipeline = Pipeline(settings, load_routes(environment))
-    database = Database(read_store_settings(environment))
-    stateful = ResponsesService(pipeline, database)
-    team = AccessControl(settings, environment, database, pipeline.routes)
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["app"], scope["services"] = self, self.services
+        await (self._lifespan if scope["type"] == "lifespan" else self._handle)(scope, receive, send)
 
     @asynccontextmanager
-    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+    async def running(self) -> AsyncIterator[None]:
+        """Runs the services' background tasks, and closes their connections at the end."""
+        services = self.services
         try:
-            async with team.running(), pipeline.routes.running(), stateful.running():
+            async with services.access.running(), services.pipeline.routes.running(), services.responses.running():
                 yield
         finally:
-            await asyncio.to_thread(database.close)
+            await asyncio.to_thread(services.database.close)
 
-    app = _App(routes=all_routes(), middleware=build_middleware(settings), lifespan=lifespan)
-    app.router.redirect_slashes = False
-    # Starlette's own holder finds an attribute only after an exception, and a request asks for several.
-    app.state = SimpleNamespace(pipeline=pipeline, database=database, stateful=stateful, team=team)  # type: ignore[assignment]
-    return app
+
+async def _call_endpoint(scope: Scope, receive: Receive, send: Send) -> None:
+    if "route" not in scope:
+        raise HTTPException(404)
+    await scope["route"].handle(scope, receive, send)

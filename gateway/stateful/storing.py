@@ -7,17 +7,16 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
-from gateway.core.context import RequestContext
 from gateway.core.delta import Failure
-from gateway.core.errors import GatewayError, client_disconnected, internal_error
-from gateway.pipeline.reply import DeltaSource, Reply
-from gateway.protocols.base import Json, Writer
+from gateway.core.errors import GatewayError, client_disconnected
+from gateway.pipeline.reply import Reply
+from gateway.protocols.base import Json
 from gateway.protocols.responses.stored_items import as_failed, terminal_event
 from gateway.protocols.responses.wire.items import Compaction
 from gateway.stateful.history import History, HistoryItem, outputs_of
 from gateway.store.records import CONVERSATION, NewResponse, StoredObject
 from gateway.store.response_store import OwnerQueries
-from gateway.telemetry.log import log_fault
+from gateway.telemetry.log import as_gateway_error
 
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
@@ -66,16 +65,8 @@ def response_of(store: OwnerQueries, response_id: str, found: StoredObject) -> J
 class StoringReply(Reply):
     """Delays its last events until `keep` has stored the response. If storing fails, the response fails."""
 
-    def __init__(
-        self,
-        source: DeltaSource,
-        writer: Writer,
-        context: RequestContext,
-        keep: Callable[[Json], Awaitable[None]],
-        *,
-        stream: bool,
-    ) -> None:
-        super().__init__(source, writer, context, stream=stream)
+    def __init__(self, reply: Reply, keep: Callable[[Json], Awaitable[None]]) -> None:
+        super().__init__(reply.source, reply.writer, reply.context, stream=reply.stream)
         self._save = keep
         self._id_was_sent = False
         self._saving: asyncio.Future[None] | None = None
@@ -94,9 +85,7 @@ class StoringReply(Reply):
                 # Store it even if the client disconnects now: the client has the id, and the provider has been paid.
                 await asyncio.shield(self._saving)
             except Exception as fault:
-                if not isinstance(fault, GatewayError):
-                    log_fault(self.context, fault)
-                error = self.context.error = fault if isinstance(fault, GatewayError) else internal_error()
+                error = self.context.error = as_gateway_error(fault, self.context)
                 events[-1] = terminal_event(
                     {**as_failed(last["response"], error), "store": False}, last["sequence_number"]
                 )

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from gateway.core.context import RequestContext
+from gateway.core.errors import GatewayError, internal_error
 
 log = logging.getLogger("gateway")
 
@@ -58,6 +59,14 @@ def log_request(context: RequestContext) -> None:
     if _handler and log.isEnabledFor(level):
         # The line goes straight to the handler, because a `LogRecord` would double its cost.
         _handler.write(logging.getLevelName(level), _fields(context))
+
+
+def as_gateway_error(exception: Exception, context: RequestContext) -> GatewayError:
+    """Any other exception is a bug. It is logged, and the client gets `internal_error`."""
+    if isinstance(exception, GatewayError):
+        return exception
+    log_fault(context, exception)
+    return internal_error()
 
 
 def log_fault(context: RequestContext, fault: BaseException) -> None:

@@ -9,12 +9,14 @@ from aiohttp.abc import AbstractResolver
 
 from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.profile import NetworkPolicy
+from gateway.transport.base import read_body
 from gateway.transport.guard import is_plain_url
-from gateway.transport.http import HttpTransport, read_body, release
+from gateway.transport.http import HttpTransport
 from gateway.transport.tls import default_context
 
 MAX_SECONDS = 20.0
 MAX_REDIRECTS = 3
+_REDIRECTS = (301, 302, 303, 307, 308)
 
 
 class FetchError(Exception):
@@ -62,8 +64,8 @@ class Fetcher:
         try:
             response = await host.send_raw("GET", address, {"accept": "*/*"}, None, timeout=2 * self._seconds)
             if response.status_code != 200:
-                await release(response)
-                if response.has_redirect_location:
+                await response.close()
+                if response.status_code in _REDIRECTS and "location" in response.headers:
                     return str(address.join(response.headers["location"]))
                 raise FetchError(f"the host answered {response.status_code}")
             body = await read_body(response, limit)

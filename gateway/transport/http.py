@@ -1,6 +1,6 @@
-"""`HttpTransport`: pooled HTTP to one host, with the network's failures told in our own words.
+"""`HttpTransport`: pooled HTTP connections to one host. It maps network failures to `GatewayError`.
 
-It calls the transport directly. httpx's client would add cookies, redirects and default headers, and none is wanted.
+It calls httpx's transport directly. An httpx client would add cookies, redirects and default headers.
 """
 
 import asyncio
@@ -13,8 +13,8 @@ from typing import cast
 
 import aiohttp
 import httpx
-from aiohttp.abc import AbstractResolver
-from aiohttp.connector import Connection
+from aiohttp.abc import AbstractResolver, AbstractStreamWriter
+from aiohttp.http import StreamWriter
 from httpx_aiohttp import AiohttpTransport
 from httpx_aiohttp.transport import AiohttpResponseStream
 
@@ -23,39 +23,75 @@ from gateway.core.profile import NetworkPolicy
 from gateway.transport.guard import GuardedResolver, check_address, is_loopback, literal_address
 
 CONNECT_TIMEOUT = 10.0
-MAX_REPLY = 128 * 1024 * 1024  # Of a body that is read whole.
-_SENT_AT_ONCE = 64 * 1024  # A body up to this size fits the buffers on its way, so sending it cannot stall.
+_SMALL_BODY = 64 * 1024  # A body up to this size fits in the socket's buffers, so sending it cannot stall.
 
-# What the HTTP stack raises: httpx-aiohttp passes some of aiohttp's errors on as they are.
-NETWORK_ERRORS = (httpx.TransportError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+# httpx-aiohttp lets some of aiohttp's errors through unchanged.
+_NETWORK_ERRORS = (httpx.TransportError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
-_parsed = functools.lru_cache(maxsize=256)(httpx.URL)
+_parse_url = functools.lru_cache(maxsize=256)(httpx.URL)
 
 
-class _Response(aiohttp.ClientResponse):
-    async def start(self, connection: Connection) -> aiohttp.ClientResponse:
-        transport, protocol = connection.transport, connection.protocol
+class HttpResponse:
+    """Reads from aiohttp's buffer. httpx's iterator splits a read into pieces, and loses the data before a reset."""
 
-        def drop_what_is_unsent() -> None:
-            # A close waits to send it, so a host that has stopped reading would hold the socket and the body for good.
-            if transport and transport.get_write_buffer_size():
-                transport.abort()
+    __slots__ = ("_content", "_stream", "_timeout", "headers", "status_code")
 
-        def stop_counting_silence() -> None:
-            # aiohttp starts counting anew after a pause, even if the body ended meanwhile. The time would run out
-            # in the pool, and the next request on this connection would fail at once.
-            if protocol is not None:
-                protocol.read_timeout = None
-                protocol.start_timeout()
+    def __init__(self, response: httpx.Response, timeout: float) -> None:
+        self._stream = cast(AiohttpResponseStream, response.stream)
+        self._content = self._stream._aiohttp_response.content
+        self._timeout = timeout
+        self.status_code = response.status_code
+        self.headers: Mapping[str, str] = self._stream._aiohttp_response.headers
 
-        connection.add_callback(drop_what_is_unsent)
-        connection.add_callback(stop_counting_silence)
+    @property
+    def at_eof(self) -> bool:
+        return self._content.at_eof()
+
+    async def read_chunk(self) -> bytes:
+        content = self._content
         try:
-            return await super().start(connection)
+            if (chunk := content.read_nowait()) or content.at_eof():
+                return chunk
+            async with asyncio.timeout(self._timeout):
+                return await content.readany()
+        except _NETWORK_ERRORS as error:
+            if isinstance(error, TimeoutError):
+                raise _timed_out() from None
+            # The bytes that arrived before the failure come first. The next read raises again.
+            content.set_exception(None)  # type: ignore[arg-type]
+            chunk = content.read_nowait()
+            content.set_exception(ConnectionResetError())
+            if chunk:
+                return chunk
+            raise protocol_error("the connection was cut") from None
+
+    async def close(self) -> None:
+        await self._stream.aclose()
+
+
+class _LargeBody(aiohttp.Payload, httpx.AsyncByteStream):
+    """Aborts the connection if sending is interrupted. A normal close would wait for a host that no longer reads."""
+
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)
+        self._size = len(content)
+        self._socket: asyncio.Transport | None = None
+
+    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
+        return bytes(self._value).decode(encoding, errors)
+
+    async def write(self, writer: AbstractStreamWriter) -> None:
+        self._socket = cast(StreamWriter, writer).transport
+        try:
+            await writer.write(self._value)
+            await writer.drain()
         except BaseException:
-            if transport:
-                transport.abort()  # Over TLS, the write buffer does not show all that is unsent.
+            self.abort()
             raise
+
+    def abort(self) -> None:
+        if self._socket:
+            self._socket.abort()
 
 
 class HttpTransport:
@@ -70,6 +106,7 @@ class HttpTransport:
         resolver: Callable[[], AbstractResolver] = aiohttp.ThreadedResolver,
         direct: bool = False,
     ) -> None:
+        """`trust_hint` is the advice for an untrusted certificate. `direct` ignores the proxy variables."""
         address = httpx.URL(url)
         self._name = f"{name} at {address.host}"
         self._trust_hint = trust_hint
@@ -81,51 +118,52 @@ class HttpTransport:
             # Behind a proxy the only name resolved here is the proxy's, which the operator chose.
             guard = GuardedResolver(NetworkPolicy.TRUSTED if proxy else network, resolver())
             connector = aiohttp.TCPConnector(limit=0, ssl=tls, resolver=guard)
-            no_cookies = aiohttp.DummyCookieJar()
-            return aiohttp.ClientSession(connector=connector, cookie_jar=no_cookies, response_class=_Response)
+            return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
 
         self._transport = AiohttpTransport(verify=tls, proxy=proxy, client=session)
 
     async def send(
         self, method: str, url: str, headers: Mapping[str, str], content: bytes | None, *, timeout: float
-    ) -> httpx.Response:
-        """Returns once the headers have come. `timeout` is the longest silence, from then on too."""
-        response = await self.send_raw(method, _parsed(url), headers, content, timeout=timeout)
+    ) -> HttpResponse:
+        response = await self.send_raw(method, _parse_url(url), headers, content, timeout=timeout)
         if 300 <= response.status_code < 400:
-            await release(response)
+            await response.close()
             message = f"{self._name} answered with a redirect, which is never followed. Configure the final URL."
             raise GatewayError(ErrorCode.DESTINATION_MISMATCH, message)
         return response
 
     async def send_raw(
         self, method: str, url: httpx.URL, headers: Mapping[str, str], content: bytes | None, *, timeout: float
-    ) -> httpx.Response:
-        """Like `send`, but a redirect is the caller's to judge."""
+    ) -> HttpResponse:
+        """Like `send`, but it returns a redirect instead of raising."""
         if self._literal:
             check_address(self._network, self._literal)
-        connect = min(CONNECT_TIMEOUT, timeout)
+        large_body = _LargeBody(content) if content and len(content) > _SMALL_BODY else None
         request = httpx.Request(
             method,
             url,
             headers={"user-agent": "responses-gateway", **headers},
-            # Given `content`, httpx would work out Host and Content-Length, and aiohttp does that anyway.
-            stream=httpx.ByteStream(content or b""),
-            extensions={"timeout": {"connect": connect, "read": timeout}},
+            # With `content=`, httpx would compute Host and Content-Length, which aiohttp does anyway.
+            stream=large_body or httpx.ByteStream(content or b""),
+            extensions={"timeout": {"connect": min(CONNECT_TIMEOUT, timeout / 2)}},
         )
-        request.headers.encoding = "ascii"  # As httpx has just encoded them. Untold, it decodes each one to find out.
+        request.headers.encoding = "ascii"  # Otherwise httpx decodes each header to detect the encoding.
+        if not large_body:
+            request.read()
         try:
-            if len(request.read()) <= _SENT_AT_ONCE:
-                return await self._transport.handle_async_request(request)
-            # aiohttp counts silence only once the body is sent, and a host that has stopped reading never lets it be.
-            async with asyncio.timeout(connect + timeout):
-                return await self._transport.handle_async_request(request)
-        except NETWORK_ERRORS as error:
-            raise self._unreachable(error) from None
+            async with asyncio.timeout(timeout):
+                return HttpResponse(await self._transport.handle_async_request(request), timeout)
+        except BaseException as error:
+            if large_body:
+                large_body.abort()
+            if isinstance(error, _NETWORK_ERRORS):
+                raise self._map_send_error(error) from None
+            raise
 
     async def close(self) -> None:
         await self._transport.aclose()
 
-    def _unreachable(self, error: Exception) -> GatewayError:
+    def _map_send_error(self, error: Exception) -> GatewayError:
         cause = error.__cause__ or error
         if isinstance(cause, aiohttp.ClientConnectorCertificateError):
             why = getattr(cause.certificate_error, "verify_message", "unverified")
@@ -133,14 +171,16 @@ class HttpTransport:
             message = f"The TLS certificate of {self._name} is not trusted ({why}). {hint}"
             return GatewayError(ErrorCode.PROVIDER_FAILURE, message.strip(), status=424)
         if isinstance(cause, ssl.SSLError) or isinstance(cause.__cause__, ssl.SSLError):
-            message = f"TLS with {self._name} failed. Check that it speaks HTTPS, and if it wants a client certificate."
+            message = (
+                f"TLS with {self._name} failed. Check that the server uses HTTPS, "
+                "and whether it requires a client certificate."
+            )
             return GatewayError(ErrorCode.PROVIDER_FAILURE, message, status=424)
         if isinstance(error, httpx.ConnectTimeout):
-            return GatewayError(
-                ErrorCode.PROVIDER_TIMEOUT, f"Connecting to {self._name} timed out.", recovery=Recovery.WAIT
-            )
+            message = f"Connecting to {self._name} timed out. Check the URL, the network and any proxy."
+            return GatewayError(ErrorCode.PROVIDER_TIMEOUT, message, recovery=Recovery.WAIT)
         if isinstance(error, httpx.TimeoutException | TimeoutError):
-            return _too_slow()
+            return _timed_out()
         if isinstance(cause, aiohttp.ClientResponseError) and not isinstance(error, httpx.ProxyError):
             return protocol_error("it is not HTTP")
         why = "its name does not resolve" if isinstance(cause, aiohttp.ClientConnectorDNSError) else "no connection"
@@ -148,67 +188,9 @@ class HttpTransport:
         return GatewayError(ErrorCode.PROVIDER_FAILURE, message, recovery=Recovery.WAIT)
 
 
-async def read_some(response: httpx.Response) -> bytes:
-    """All that has arrived, or nothing at the body's end. What arrived before a failure is given before it is raised.
-
-    The transport's own iterator gives neither: it cuts a read into small pieces, and drops what came with a reset.
-    """
-    content = _beneath(response).content
-    try:
-        return await content.readany()
-    except NETWORK_ERRORS as error:
-        content.set_exception(None)  # type: ignore[arg-type]
-        rest = content.read_nowait()
-        content.set_exception(error)
-        if rest:
-            return rest
-        raise
-
-
-def at_eof(response: httpx.Response) -> bool:
-    """Its body has ended, and all of it has been read."""
-    return _beneath(response).content.at_eof()
-
-
-def content_type(response: httpx.Response) -> str:
-    return _beneath(response).headers.get("content-type", "")  # httpx would first decode every other header.
-
-
-def _beneath(response: httpx.Response) -> aiohttp.ClientResponse:
-    stream: AiohttpResponseStream = response.stream  # type: ignore[assignment]
-    return stream._aiohttp_response
-
-
-async def release(response: httpx.Response) -> None:
-    """Gives the connection back, or closes it if the body was not read to its end."""
-    await cast(httpx.AsyncByteStream, response.stream).aclose()
-
-
-async def read_body(response: httpx.Response, limit: int = MAX_REPLY) -> bytes:
-    """Stops just past `limit`, so a caller that minds can tell by the length."""
-    body = bytearray()
-    try:
-        while chunk := await read_some(response):
-            body += chunk
-            if len(body) > limit:
-                break
-    except NETWORK_ERRORS as error:
-        raise map_read_error(error) from None
-    finally:
-        await release(response)
-    return bytes(body)
-
-
-def map_read_error(error: Exception) -> GatewayError:
-    """For a failure in the middle of a body."""
-    timed_out = isinstance(error, httpx.TimeoutException | TimeoutError)
-    return _too_slow() if timed_out else protocol_error("the connection was cut")
-
-
-def _too_slow() -> GatewayError:
-    return GatewayError(
-        ErrorCode.PROVIDER_TIMEOUT, "The provider was silent for longer than the route's timeout. Try again."
-    )
+def _timed_out() -> GatewayError:
+    message = "The provider sent nothing for longer than the route's timeout. Try again, or raise the timeout."
+    return GatewayError(ErrorCode.PROVIDER_TIMEOUT, message)
 
 
 def proxy_for(url: httpx.URL) -> httpx.Proxy | None:

@@ -1,44 +1,51 @@
-"""Repeating a request after a failure that waiting may cure."""
+"""Sends the same request again, after a failure that `Recovery` says can be fixed without changing it."""
 
-import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 import tenacity
 
+from gateway.core.attempts import Attempts
 from gateway.core.errors import GatewayError, Recovery
 from gateway.core.profile import Retries
 
 T = TypeVar("T")
 
-MAX_DELAY = 10.0  # A longer wait is the client's to decide on: it gets the delay in `Retry-After`.
+MAX_DELAY = 10.0  # The client decides about a longer wait. It gets the delay in `Retry-After`.
 
 
-async def with_retries(attempt: Callable[[], Awaitable[T]], retries: Retries) -> T:
-    # The first attempt goes bare, since setting tenacity up costs a good part of a small request.
+async def with_retries(send: Callable[[], Awaitable[T]], retries: Retries, attempts: Attempts) -> T:
+    # tenacity is set up only after a failure, because that costs a large part of a small request's time.
     try:
-        return await attempt()
+        return await send()
     except GatewayError as error:
-        if not (retries.times and _curable(error)):
-            raise
-        await asyncio.sleep(error.retry_after or retries.backoff)
-
-    backoff = tenacity.wait_exponential_jitter(2 * retries.backoff, MAX_DELAY, jitter=retries.backoff)
-
-    def delay(state: tenacity.RetryCallState) -> float:
-        error = state.outcome and state.outcome.exception()
-        return (isinstance(error, GatewayError) and error.retry_after) or backoff(state)
-
-    async for again in tenacity.AsyncRetrying(
-        retry=tenacity.retry_if_exception(_curable),
-        stop=tenacity.stop_after_attempt(retries.times),
-        wait=delay,
-        reraise=True,
-    ):
-        with again:
-            result = await attempt()
+        failures = [error]
+    policy = _RetryPolicy(retries, attempts)
+    retrying = tenacity.AsyncRetrying(retry=tenacity.retry_if_exception(policy.allows), wait=policy.delay, reraise=True)
+    async for attempt in retrying:
+        with attempt:
+            if failures:
+                raise failures.pop()  # The policy judges the first failure like any other.
+            result = await send()
     return result
 
 
-def _curable(error: BaseException) -> bool:
-    return isinstance(error, GatewayError) and error.recovery is Recovery.WAIT and (error.retry_after or 0) <= MAX_DELAY
+class _RetryPolicy:
+    def __init__(self, retries: Retries, attempts: Attempts) -> None:
+        self._remaining = Counter({Recovery.NEW_TOKEN: 1, Recovery.RENEW_UPLOADS: 1, Recovery.WAIT: retries.times})
+        self._backoff = tenacity.wait_exponential_jitter(retries.backoff, MAX_DELAY, jitter=retries.backoff)
+        self._attempts = attempts
+        attempts.max_retries = max(attempts.max_retries, retries.times)
+
+    def allows(self, error: BaseException) -> bool:
+        if not (isinstance(error, GatewayError) and error.recovery and self._remaining[error.recovery]):
+            return False
+        self._remaining[error.recovery] -= 1
+        return (error.retry_after or 0) <= MAX_DELAY and self._attempts.start_retry(error.recovery)
+
+    def delay(self, state: tenacity.RetryCallState) -> float:
+        error = state.outcome and state.outcome.exception()
+        if isinstance(error, GatewayError) and error.recovery is Recovery.WAIT:
+            return error.retry_after or self._backoff(state)
+        return 0

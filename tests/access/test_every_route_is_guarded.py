@@ -15,7 +15,7 @@ PRIVATE = "what only Ann knows"
 
 
 def calls_of(gateway):
-    for route in gateway.app.routes:
+    for route in gateway.app.endpoints.routes:
         if not OPEN.fullmatch(route.path):
             for method in ["WS"] if isinstance(route, WebSocketRoute) else sorted(route.methods):
                 yield method, route.path

@@ -23,7 +23,7 @@ def rotated(office, *options):
 def update(office, gateway, *options):
     """Returns when the gateway has read the change."""
     office.output("keys", "update", "ann", *options)
-    gateway.run(gateway.app.state.team.key_cache.refresh())
+    gateway.run(gateway.app.services.access.key_cache.refresh())
 
 
 def spent(office):
@@ -102,7 +102,7 @@ def test_a_slot_is_given_back_after_its_limit_was_removed(office):
 
     update(office, gateway, "--clear=at-once")
     gateway.http.post(f"/responses/{job}/cancel", headers=key)
-    eventually(lambda: not gateway.app.state.pipeline.routes.in_flight())
+    eventually(lambda: not gateway.app.services.pipeline.routes.in_flight())
     update(office, gateway, "--at-once=1")
 
     assert gateway.ask(headers=key).text == "Hello"

@@ -91,13 +91,13 @@ def test_a_known_key_with_limits_costs_no_query(any_office):
     assert gateway.ask(headers=bearer(key), store=False).text == "Hello"
 
     async def keep_the_database_waiting():
-        gateway.app.state.database._opening.acquire()
+        gateway.app.services.database._opening.acquire()
 
     gateway.run(keep_the_database_waiting())
     try:
         assert [gateway.ask(headers=bearer(key), store=False).text for _ in range(5)] == ["Hello"] * 5
     finally:
-        gateway.app.state.database._opening.release()
+        gateway.app.services.database._opening.release()
 
 
 def test_a_wrong_key_without_the_gateways_prefix_costs_no_query(office):
@@ -229,10 +229,13 @@ def test_an_idle_gateway_loads_no_database_library_and_makes_no_file(tmp_path):
     script = f"""
 import asyncio, sys
 from gateway.core.environment import Environment
-from gateway.server.app import create_app
+from gateway.config.settings import read_settings
+from gateway.routing.table import load_routes
+from gateway.server.app import App
 
 async def main():
-    team = create_app(Environment({{"GATEWAY_DATA_DIR": {str(tmp_path / "data")!r}}})).state.team
+    environment = Environment({{"GATEWAY_DATA_DIR": {str(tmp_path / "data")!r}}})
+    team = App(environment, read_settings(environment), load_routes(environment)).services.access
     async with team.running():
         assert await team.authenticate([]) is team.keyless
     print("sqlalchemy" in sys.modules)

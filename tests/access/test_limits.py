@@ -138,7 +138,7 @@ def test_while_the_database_is_down_each_process_enforces_the_limits_by_itself(o
     server.start()
     eventually(lambda: office.data("keys", "list")[0]["spent"] == 240)
     # Each process finds the database again in its own time.
-    eventually(lambda: not any(each.app.state.team.shared_limits._counters.alone for each in (first, second)))
+    eventually(lambda: not any(each.app.services.access.shared_limits._counters.alone for each in (first, second)))
     assert refusal(second.ask(headers=key)) == LIMITED
     office.rows(second, 1)
     assert sum(row["input_tokens"] or 0 for row in office.rows(first, 7)) == 160

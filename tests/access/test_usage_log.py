@@ -261,7 +261,7 @@ def test_behind_a_locked_database_requests_go_on_and_memory_is_bounded(office, m
     locker.execute("BEGIN IMMEDIATE")
 
     assert [gateway.ask(store=False).text for _ in range(5)] == ["Hello"] * 5
-    gateway.run(gateway.app.state.team.usage.flush())
+    gateway.run(gateway.app.services.access.usage.flush())
     locker.close()
 
     assert len(office.rows(gateway, 3)) == 3

@@ -4,7 +4,9 @@ import pytest
 from gateway.config.gpt2giga import translate_variables, warnings
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
-from gateway.server.middleware.path_prefix import without_prefix
+from gateway.server.endpoint_table import EndpointTable
+from gateway.server.endpoints import ENDPOINTS
+from gateway.server.middleware.path_prefix import PathPrefixMiddleware
 from tests.simulators.gigachat import GigaChat
 
 
@@ -152,4 +154,4 @@ def test_without_gpt2giga_variables_nothing_is_translated():
     ],
 )
 def test_an_extra_path_prefix_is_removed(path, meant):
-    assert without_prefix(path) == meant
+    assert PathPrefixMiddleware(None, EndpointTable(ENDPOINTS)).without_extra_prefix(path) == meant

@@ -136,7 +136,7 @@ def test_only_the_refused_picture_is_left_out(sim, gateway):
 
 @pytest.mark.parametrize("route", ["anthropic"])
 def test_a_refused_picture_is_tried_again_later(sim, gateway):
-    refusals, history = gateway.pipeline.routes.all[0].refusals, [user(image(BAD)), SPOKE, user("And?")]
+    refusals, history = gateway.pipeline.routes.all[0].rejected_parts, [user(image(BAD)), SPOKE, user("And?")]
     refusals.clock = lambda: 0
     sim.script(Fault.status(400))
     assert gateway.ask(history).rules == gateway.ask(history).rules == {"media.left_out"}

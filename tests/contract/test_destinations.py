@@ -11,7 +11,7 @@ from gateway.core.profile import NetworkPolicy
 from gateway.core.settings import Settings
 from gateway.server.process.listener import require_key_if_public
 from gateway.transport.guard import GuardedResolver, literal_address, permits
-from gateway.transport.http import HttpTransport, release
+from gateway.transport.http import HttpTransport
 from gateway.transport.tls import default_context
 from tests.harness.web import FakeResolver
 from tests.simulators.gigachat import GigaChat
@@ -66,7 +66,7 @@ def test_the_address_is_checked_before_a_credential_is_sent(lab, host):
             response = await upstream.send(
                 "GET", url, {"authorization": f"Bearer {sim.issue_token()}"}, None, timeout=9
             )
-            await release(response)
+            await response.close()
             return response.status_code
         except GatewayError as error:
             return error.code

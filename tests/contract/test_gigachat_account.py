@@ -57,7 +57,7 @@ def test_a_token_is_renewed_five_minutes_early_and_outlasts_an_outage(lab, monke
         shifted = SimpleNamespace(time=lambda: now + seconds, monotonic=lambda: now + seconds)
         monkeypatch.setattr("gateway.handlers.auth.gigachat.time", shifted)
         assert gateway.ask().status == "completed"
-        eventually(lambda: not gateway.pipeline.routes.all[0].handler._tokens._renewal)
+        eventually(lambda: not gateway.pipeline.routes.all[0].handler.auth._renewal)
         return sim.oauth_calls
 
     assert calls_after(24 * 60) == 1

@@ -13,7 +13,8 @@ import uvloop
 
 from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.profile import NetworkPolicy
-from gateway.transport.http import HttpTransport, read_body
+from gateway.transport.base import read_body
+from gateway.transport.http import HttpTransport
 from gateway.transport.tls import default_context
 
 TIMEOUT = 0.5

@@ -11,7 +11,8 @@ import uvloop
 
 from gateway.core.errors import GatewayError
 from gateway.core.profile import NetworkPolicy
-from gateway.transport.http import HttpTransport, read_body
+from gateway.transport.base import read_body
+from gateway.transport.http import HttpTransport
 
 LARGE = 32 * 1024 * 1024  # More than the kernel's buffers hold.
 REFUSAL = b"HTTP/1.1 413 Too Large\r\ncontent-length: 2\r\n\r\n{}"

@@ -13,8 +13,10 @@ import openai
 import uvicorn
 import uvloop
 
+from gateway.config.settings import read_settings
 from gateway.core.environment import Environment
-from gateway.server.app import create_app
+from gateway.routing.table import load_routes
+from gateway.server.app import App
 from tests.harness.judge import judge_response, judge_stream
 
 
@@ -62,12 +64,17 @@ class Answer:
         return [item for item in self.output if item["type"] in types]
 
 
+def create_app(variables):
+    environment = Environment(variables)
+    return App(environment, read_settings(environment), load_routes(environment))
+
+
 class Gateway:
     """Its environment is only what it is given. `defaults` go into every request that does not say otherwise."""
 
     def __init__(self, variables, *, prefix="/v1", **defaults):
         self.variables, self.defaults = variables, defaults
-        self.app = create_app(Environment(variables))
+        self.app = create_app(variables)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self.origin = f"http://127.0.0.1:{self.port}"
@@ -110,7 +117,7 @@ class Gateway:
 
     @property
     def pipeline(self):
-        return self.app.state.pipeline
+        return self.app.services.pipeline
 
     @cached_property
     def sdk(self):

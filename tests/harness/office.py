@@ -37,7 +37,7 @@ class Office:
         """The usage log, once that many requests have ended."""
 
         def look():
-            gateway.run(gateway.app.state.team.usage.flush())
+            gateway.run(gateway.app.services.access.usage.flush())
             rows = self.data("usage", "--requests", "10000")
             return len(rows) >= count and rows
 
@@ -77,7 +77,7 @@ def function(name):
 @contextmanager
 def statements_of(gateway):
     """The SQL that a gateway runs meanwhile."""
-    statements, engine = [], gateway.app.state.database._opened().engine
+    statements, engine = [], gateway.app.services.database._opened().engine
 
     def note(connection, cursor, statement, *_):
         statements.append(statement)

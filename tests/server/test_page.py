@@ -27,7 +27,7 @@ def test_the_static_files_need_no_key_and_name_no_other_host(office):
 
     assert page.url.path == "/ui" and page.headers["content-type"] == "text/html; charset=utf-8"
     assert "default-src 'none'" in (policy := page.headers["content-security-policy"]) and "unsafe" not in policy
-    for route in gateway.app.routes:
+    for route in gateway.app.endpoints.routes:
         if re.fullmatch(r"/ui(/\w+\.\w+)?", route.path):
             file = httpx.get(gateway.origin + route.path, trust_env=False)
             assert file.status_code == 200

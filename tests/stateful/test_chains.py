@@ -86,7 +86,7 @@ def test_a_chain_takes_linear_space_and_loads_in_a_bounded_number_of_queries(sit
     ids = chain(gateway, *map(str, range(30)))
     assert count(gateway, "items") == 60
     statements = []
-    engine = gateway.app.state.database.transact(lambda connection: connection.engine)
+    engine = gateway.app.services.database.transact(lambda connection: connection.engine)
     event.listen(engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
 
     def queries_after(previous):
@@ -136,12 +136,12 @@ def test_what_has_expired_is_gone_but_does_not_shorten_a_live_chain(site, restar
     sql(gateway, f"UPDATE objects SET expires_at = expires_at - {31 * DAY} WHERE id != :id", id=live)
     assert restart(gateway, GATEWAY_RETENTION_DAYS="0").http.get(f"/responses/{lone}").status_code == 404
     assert [gateway.http.get(f"/responses/{each}").status_code for each in (lone, old, live)] == [404, 404, 200]
-    gateway.run(delete_expired(gateway.app.state.stateful.response_store))
+    gateway.run(delete_expired(gateway.app.services.responses.response_store))
     assert count(gateway, "objects") == 2
     chain(gateway, *"345", after=live)
     assert said(sim)[:4] == ["1", "Hello", "2", "Hello"]
     sql(gateway, f"UPDATE objects SET expires_at = expires_at - {31 * DAY}")
-    gateway.run(delete_expired(gateway.app.state.stateful.response_store))
+    gateway.run(delete_expired(gateway.app.services.responses.response_store))
     assert (count(gateway, "objects"), count(gateway, "items")) == (0, 0)
 
 
@@ -160,7 +160,7 @@ def test_to_another_owner_nothing_exists(site):
             assert gateway.http.request(method, path, json=body).json()["error"]["code"] == "not_found"
     assert refusal(gateway.ask(previous_response_id=response)) == NO_PREVIOUS
     assert refusal(gateway.ask(conversation=conversation)) == (404, "not_found", "conversation")
-    response_store, item = gateway.app.state.stateful.response_store, answer.output[0]["id"]
+    response_store, item = gateway.app.services.responses.response_store, answer.output[0]["id"]
     assert gateway.run(response_store.read("a third", lambda store: store.objects.locate_items([item]))) == {}
 
 

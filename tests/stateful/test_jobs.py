@@ -100,7 +100,7 @@ def test_a_job_whose_lease_has_run_out_ends_as_failed(site, read):
     sim, gateway = site
     sim.script(Reply("Late", delay=60))
     job = start(gateway)
-    gateway.loop.call_soon_threadsafe(gateway.app.state.stateful.jobs.stop, job)  # As a death does: with no last word.
+    gateway.loop.call_soon_threadsafe(gateway.app.services.responses.jobs.stop, job)  # As if the process had died.
     eventually(lambda: not gateway.pipeline.routes.in_flight())
     assert gateway.http.get(f"/responses/{job}").json()["status"] == "in_progress"
     sql(gateway, "UPDATE jobs SET alive_until = alive_until - 31")

@@ -33,15 +33,15 @@ def user(content, **fields):
 
 
 def age(gateway, days):
-    gateway.run(gateway.app.state.team.usage.flush())
+    gateway.run(gateway.app.services.access.usage.flush())
     seconds, milliseconds = days * DAY, days * DAY * 1000
     sql(gateway, f"UPDATE objects SET touched_at = touched_at - {seconds}, expires_at = expires_at - {seconds}")
     sql(gateway, f"UPDATE usage SET at = at - {milliseconds}, expires_at = expires_at - {milliseconds}")
 
 
 def clean_up(gateway):
-    gateway.run(delete_expired(gateway.app.state.stateful.response_store))
-    gateway.app.state.database.transact(usage.prune, 90 * DAY, 100)
+    gateway.run(delete_expired(gateway.app.services.responses.response_store))
+    gateway.app.services.database.transact(usage.prune, 90 * DAY, 100)
 
 
 def statuses(gateway, *ids):
@@ -71,7 +71,7 @@ def test_a_gateway_with_a_shorter_retention_does_not_delete_the_data_of_another(
     permanent = restart(default, **NO_LIMITS)
     (kept,), (expired,) = chain(permanent, "1"), chain(default, "2")
     for gateway in (permanent, default):
-        gateway.run(gateway.app.state.team.usage.flush())
+        gateway.run(gateway.app.services.access.usage.flush())
     eventually(lambda: count(default, "usage") == 2)
     age(default, 100)
     clean_up(default)
@@ -83,9 +83,9 @@ def test_the_gateway_of_launch_removes_nothing(lab):
     gateway.ask()
     eventually(lambda: count(gateway, "usage"))
     age(gateway, 100)
-    gateway.run(run_cleanup(gateway.app.state.stateful.response_store))
-    gateway.app.state.team.usage._next_prune_at = 0
-    gateway.run(gateway.app.state.team.usage._prune())
+    gateway.run(run_cleanup(gateway.app.services.responses.response_store))
+    gateway.app.services.access.usage._next_prune_at = 0
+    gateway.run(gateway.app.services.access.usage._prune())
     assert (count(gateway, "objects"), old_usage_rows(gateway)) == (1, 1)
 
 
@@ -122,8 +122,8 @@ def test_a_released_database_opens_whole_and_keeps_the_retention_of_its_gateway(
     released, lab, store_variables, restart
 ):
     _, permanent = lab.site("gigachat-v1", store_variables | NO_LIMITS | OPERATOR)
-    permanent.run(delete_expired(permanent.app.state.stateful.response_store))
-    permanent.app.state.database.transact(usage.prune, 0, 100)
+    permanent.run(delete_expired(permanent.app.services.responses.response_store))
+    permanent.app.services.database.transact(usage.prune, 0, 100)
     default = restart(permanent, GATEWAY_RETENTION_DAYS="30")
     clean_up(default)
     assert [default.http.get(f"/responses/{each['id']}").json() for each in released["responses"]] == released[
@@ -176,13 +176,13 @@ def test_deleted_text_is_in_no_file_while_the_gateway_runs(lab, what):
         ids = chain(gateway, "secret text", "2")
         if what == "expired":
             age(gateway, 31)
-            gateway.run(delete_expired(gateway.app.state.stateful.response_store))
+            gateway.run(delete_expired(gateway.app.services.responses.response_store))
         else:
             assert [gateway.http.delete(f"/responses/{each}").status_code for each in ids] == [200, 200]
     else:
         conversation = gateway.sdk.conversations.create(items=[user("secret text", id="msg_1")]).id
         gateway.http.delete(f"/conversations/{conversation}{'/items/msg_1' if what == 'item' else ''}")
-    on_disk = b"".join(file.read_bytes() for file in gateway.app.state.database.settings.folder.iterdir())
+    on_disk = b"".join(file.read_bytes() for file in gateway.app.services.database.settings.folder.iterdir())
     assert b"kept text" in on_disk and b"secret text" not in on_disk
 
 
@@ -207,7 +207,7 @@ def test_what_is_deleted_from_a_conversation_during_a_turn_is_not_stored_again(s
 def test_a_response_deleted_while_it_streams_is_not_stored(site, restart, deleter, answer, afterwards):
     sim, gateway = site
     other = restart(gateway) if deleter == "replica" else gateway
-    stateful, stored = gateway.app.state.stateful, threading.Event()
+    stateful, stored = gateway.app.services.responses, threading.Event()
     store = stateful._store
 
     async def store_and_tell(*arguments):

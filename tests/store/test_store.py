@@ -40,7 +40,7 @@ def database_at(variables):
 
 
 def file_of(gateway):
-    return gateway.app.state.database.settings.file
+    return gateway.app.services.database.settings.file
 
 
 def assert_only_storing_fails(gateway, cause):
@@ -77,7 +77,8 @@ def test_what_is_unstored_or_deleted_is_not_on_disk(lab):
 
 def test_the_start_does_not_load_the_database_library():
     program = (
-        "import sys, gateway.server.app as a; a.create_app(a.Environment({})); sys.exit('sqlalchemy' in sys.modules)"
+        "import sys, gateway.cli.commands.serve as s; e = s.Environment({});"
+        "s.App(e, s.read_settings(e), s.load_routes(e)); sys.exit('sqlalchemy' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=False).returncode == 0
 
@@ -138,7 +139,7 @@ def test_a_locked_file_fails_what_must_be_stored_and_nothing_else(lab):
 def test_a_query_does_not_block_the_event_loop(lab):
     _, gateway = lab.site("gigachat-v1")
     entered, done = threading.Event(), threading.Event()
-    work = gateway.app.state.database.write(lambda connection: (entered.set(), done.wait(30)))
+    work = gateway.app.services.database.write(lambda connection: (entered.set(), done.wait(30)))
     working = asyncio.run_coroutine_threadsafe(work, gateway.loop)
     entered.wait(30)
     assert gateway.ask(store=False).text == "Hello" and not working.done()

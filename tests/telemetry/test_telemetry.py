@@ -177,8 +177,5 @@ def test_an_exporter_that_is_unknown_or_not_installed_is_named(monkeypatch):
 
 
 def test_a_start_imports_no_library_of_telemetry():
-    program = (
-        "import sys, gateway.cli.commands.serve, gateway.server.endpoints as endpoints; endpoints.all_routes();"
-        "print(*{'opentelemetry', 'prometheus_client'} & set(sys.modules))"
-    )
+    program = "import sys, gateway.cli.commands.serve;print(*{'opentelemetry', 'prometheus_client'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True).strip() == ""

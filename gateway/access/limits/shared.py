@@ -64,6 +64,10 @@ class SharedLimits:
         finally:
             self._pending.pop(future, None)
 
+    def preview(self, request: SlotRequest) -> SlotDecision:
+        """The decision by this process's own counts. It takes no slot, and a grant promises nothing."""
+        return self._counters.decide(request, (), time.monotonic())
+
     def add(self, name: str, count: int) -> None:
         """Count slots that were taken without `acquire`. A negative count releases slots."""
         self._counters.add(name, count)

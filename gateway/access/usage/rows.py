@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import msgspec
 
+from gateway.core.caller import UNIDENTIFIED
 from gateway.core.context import OPERATOR, RequestContext
 from gateway.core.delta import Usage
 from gateway.core.profile import Prices
@@ -25,7 +26,7 @@ def usage_row(context: RequestContext) -> UsageRow:
     row = UsageRow(
         at=int(time.time() * 1000),
         id=context.id,
-        key=context.key or (OPERATOR if context.caller else None),
+        key=context.key or (None if context.caller is UNIDENTIFIED else OPERATOR),
         endpoint=f"{context.method} {context.route}",
         status=context.status,
         finish=context.finish and context.finish.value,

@@ -28,7 +28,7 @@ def check(file: str | None, config: str | None) -> None:
     for route in routes:
         profile = route.profile
         click.echo(f"{profile.id}: {profile.kind} at {profile.base_url}")
-        if missing := route.handler.missing_credential():
+        if missing := route.handler.auth.missing():
             raise click.ClickException(missing)
         for model in profile.models:
             selection = route.select(model.alias, None)

@@ -12,10 +12,10 @@ import msgspec
 
 from gateway.access.commands import describe_location, open_database
 from gateway.access.keys import new_key, new_secret
-from gateway.access.scopes import ENDPOINTS
 from gateway.cli import listing, time_param
 from gateway.config.env_file import load_environment
 from gateway.core.context import OPERATOR
+from gateway.server.protocols import KEY_SCOPES
 from gateway.store.access_rows import ApiKey, Budget, KeyPolicy, Period
 from gateway.store.database import Database
 
@@ -45,8 +45,8 @@ def _parse_list(_: click.Context, option: click.Parameter, values: tuple[str, ..
     # An empty shell variable must not make a key without restrictions.
     if not all(item and item.isprintable() for item in items):
         raise click.BadParameter("give names or patterns. An empty one is not allowed.")
-    if option.name == "endpoints" and not set(items) <= set(ENDPOINTS):
-        raise click.BadParameter(f"choose from {', '.join(ENDPOINTS)}.")
+    if option.name == "endpoints" and not set(items) <= set(KEY_SCOPES):
+        raise click.BadParameter(f"choose from {', '.join(KEY_SCOPES)}.")
     return items
 
 
@@ -72,7 +72,7 @@ def _check_expiry(_: click.Context, __: click.Parameter, timestamp: float | None
 
 _POLICY_OPTIONS = (
     _list_option("--alias", "aliases", "PATTERN", "Allow only these models."),
-    _list_option("--endpoint", "endpoints", "NAME", f"Allow only these endpoints: {', '.join(ENDPOINTS)}."),
+    _list_option("--endpoint", "endpoints", "NAME", f"Allow only these endpoints: {', '.join(KEY_SCOPES)}."),
     _list_option("--tool", "tools", "PATTERN", "Allow only these tools in requests."),
     _list_option("--deny-tool", "denied_tools", "PATTERN", "Forbid these tools in requests."),
     click.option("--per-minute", type=_COUNT, metavar="N", help="The most requests in any 60 seconds."),

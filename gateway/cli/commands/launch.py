@@ -52,7 +52,7 @@ def command(
     for warning in ignored_settings(environment, [route.profile for route in routes.all]):
         notify(warning)
     for route in routes.all:
-        if missing := route.handler.missing_credential():
+        if missing := route.handler.auth.missing():
             raise ConfigError(missing)
         if not route.profile.tls.verify:
             notify(f"The TLS certificate of {route.profile.id} is not verified, so others can intercept your key.")

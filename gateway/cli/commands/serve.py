@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import partial
 
 import click
-from starlette.applications import Starlette
 
 from gateway.config.env_file import load_environment
 from gateway.config.ignored import ignored_settings
@@ -13,8 +12,8 @@ from gateway.config.settings import read_settings
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.settings import MAX_WORKERS, Settings
-from gateway.routing.table import RouteTable
-from gateway.server.app import create_app
+from gateway.routing.table import RouteTable, load_routes
+from gateway.server.app import App
 from gateway.server.process import signals
 from gateway.server.process.listener import listen, require_key_if_public, tls_context
 from gateway.server.process.server import Server
@@ -44,15 +43,19 @@ def run_server(
     settings = read_settings(environment)
     _check_before_start(settings, environment)
     start_logging(settings.log_level, settings.log_format)
-    app = create_app(environment, settings)
+
+    def create_app(environment: Environment) -> App:
+        return App(environment, settings, load_routes(environment))
+
+    app = create_app(environment)
     listener = listen(settings)
     signals.block()
-    click.echo(_banner(settings, listener.getsockname()[1], app.state.pipeline.routes), err=True)
-    for warning in ignored_settings(environment, [route.profile for route in app.state.pipeline.routes.all]):
+    click.echo(_banner(settings, listener.getsockname()[1], app.services.pipeline.routes), err=True)
+    for warning in ignored_settings(environment, [route.profile for route in app.services.pipeline.routes.all]):
         log.warning("%s", warning)
     on_listening(listener.getsockname()[1])
 
-    def serve(app: Starlette, parent: int | None = None) -> None:
+    def serve(app: App, parent: int | None = None) -> None:
         with exporting(environment):
             Server(app, settings, read_environment, parent).run([listener])
 
@@ -60,7 +63,7 @@ def run_server(
         serve(app)
     else:
         # Each worker builds its own app: connections do not survive a fork, and the profiles may have been reloaded.
-        Workers(settings.workers, lambda parent: serve(create_app(read_environment(), settings), parent)).run()
+        Workers(settings.workers, lambda parent: serve(create_app(read_environment()), parent)).run()
 
 
 def _check_before_start(settings: Settings, environment: Environment) -> None:
@@ -81,7 +84,7 @@ def _banner(settings: Settings, port: int, routes: RouteTable) -> str:
     for route in routes.all:
         profile = route.profile
         lines.append(f"  {profile.id}: {profile.base_url}")
-        if missing := route.handler.missing_credential():
+        if missing := route.handler.auth.missing():
             lines.append(f"    {missing}")
         if not profile.tls.verify:
             lines.append("    TLS is not verified: others can intercept the key. Give a CA file instead.")

@@ -15,7 +15,7 @@ from gateway.core.profile import Feature, NetworkPolicy, ProviderKind, SupportSt
 from gateway.core.variables import Var
 from gateway.routing.route import Route
 from gateway.transport.guard import GuardedResolver, check_address, literal_address
-from gateway.transport.http import HttpTransport, proxy_for, release
+from gateway.transport.http import HttpTransport, proxy_for
 from gateway.transport.tls import tls_context
 
 MODEL_LIST = "model list"
@@ -62,7 +62,7 @@ class _RouteChecks:
             self._urls[f"{provider_name}'s token service"] = httpx.URL(profile.gigachat.auth_url)
 
     async def settings(self) -> str:
-        if problem := self._config_error or self._route.handler.missing_credential():
+        if problem := self._config_error or self._route.handler.auth.missing():
             raise CheckEnded(Verdict.FAIL, problem)
         source = Var.GATEWAY_CONFIG.read(self._environment) or "the GIGACHAT_* variables"
         scope = f", scope {self._profile.gigachat.scope}" if len(self._urls) > 1 else ""
@@ -141,7 +141,8 @@ class _RouteChecks:
             str(url), name=name, network=profile.network, tls=context, trust_hint=self._route.handler.trust_hint
         )
         try:
-            await release(await upstream.send_raw("HEAD", url, {}, None, timeout=profile.timeout))
+            response = await upstream.send_raw("HEAD", url, {}, None, timeout=profile.timeout)
+            await response.close()
         except GatewayError as error:
             if proxy := proxy_for(url):
                 error.message += f" The connection goes through the proxy at {proxy.url.netloc.decode()}."

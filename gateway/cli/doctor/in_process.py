@@ -2,7 +2,7 @@
 
 import dataclasses
 import secrets
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from tempfile import TemporaryDirectory
 
@@ -12,18 +12,20 @@ from msgspec.structs import replace
 
 from gateway.cli.doctor.client import CheckReply, CheckRequest, Client
 from gateway.cli.doctor.report import RequestCounts
+from gateway.config.settings import read_settings
 from gateway.core.context import RequestContext
 from gateway.core.environment import Environment
 from gateway.core.errors import GatewayError
 from gateway.core.plan import DeltaStage, Plan
 from gateway.core.profile import Model, Profile
 from gateway.core.selection import Selection
+from gateway.handlers.auth.base import UpstreamAuth
 from gateway.handlers.base import Handler
 from gateway.handlers.stream import UpstreamStream
 from gateway.pipeline.run import Pipeline
 from gateway.routing.route import Route
 from gateway.routing.table import RouteTable
-from gateway.server.app import create_app
+from gateway.server.app import App
 
 
 class ModelUnderTest(Struct, frozen=True):
@@ -75,12 +77,12 @@ async def start_gateway(environment: Environment, counts: RequestCounts) -> Asyn
         # The app gets none of the operator's variables, so it does not need their key or touch their database.
         # It has a key of its own, because an app with no key accepts only connections from a real local socket.
         key = secrets.token_hex()
-        app = create_app(Environment({"GATEWAY_DATA_DIR": folder, "GATEWAY_API_KEY": key}))
-        app.state.pipeline.routes = RouteTable([], environment)
+        own = Environment({"GATEWAY_DATA_DIR": folder, "GATEWAY_API_KEY": key})
+        app = App(own, read_settings(own), RouteTable([], environment))
         http = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost", trust_env=False)
         http.headers["authorization"] = f"Bearer {key}"
-        async with app.router.lifespan_context(app), http:
-            yield InProcessGateway(app.state.pipeline, http, environment, counts)
+        async with app.running(), http:
+            yield InProcessGateway(app.services.pipeline, http, environment, counts)
 
 
 class _Tap(Handler):
@@ -93,13 +95,8 @@ class _Tap(Handler):
         self._first = (first,) if first else ()
         self._mend = mend
 
-    def missing_credential(self) -> str | None:
-        return self._handler.missing_credential()
-
-    async def request(
-        self, method: str, url: str, headers: Mapping[str, str], content: bytes | None, timeout: float | None = None
-    ) -> httpx.Response:
-        return await self._handler.request(method, url, headers, content, timeout)
+    def _create_auth(self, environment: Environment) -> UpstreamAuth:
+        return self._handler.auth
 
     async def open(self, plan: Plan, context: RequestContext) -> UpstreamStream:
         self._counts.sent += 1

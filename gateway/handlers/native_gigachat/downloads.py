@@ -4,18 +4,17 @@ import base64
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-import httpx
 from msgspec.structs import replace
 
 from gateway.core.delta import Delta, HostedToolEnd
 from gateway.core.errors import GatewayError
 from gateway.handlers.stream import UpstreamStream
 from gateway.telemetry.log import log
-from gateway.transport.http import read_body
+from gateway.transport.base import UpstreamResponse, read_body
 
 
 class DownloadingStream(UpstreamStream):
-    def __init__(self, *args: Any, download: Callable[[str], Awaitable[httpx.Response]], **kwargs: Any) -> None:
+    def __init__(self, *args: Any, download: Callable[[str], Awaitable[UpstreamResponse]], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._download = download
 

@@ -13,9 +13,9 @@ from gateway.core.errors import ErrorCode, GatewayError, Recovery
 from gateway.core.lru import LRUCache
 from gateway.core.plan import Upload
 from gateway.providers.reader import parse_reply
-from gateway.transport.http import read_body
+from gateway.transport.base import UpstreamResponse, read_body
 
-Request = Callable[[str, str, Mapping[str, str], bytes | None], Awaitable[httpx.Response]]
+Request = Callable[[str, str, Mapping[str, str], bytes | None], Awaitable[UpstreamResponse]]
 
 FILENAME_PREFIX = "gateway-"  # Begins the name of a file that is not the operator's own. `shelf` tells how.
 _REMEMBERED = 10_000

@@ -1,5 +1,7 @@
 """Anthropic's Messages API."""
 
+from types import MappingProxyType
+
 from gateway.core.errors import unsupported
 from gateway.core.plan import UpstreamRequest
 from gateway.core.profile import Profile
@@ -21,6 +23,8 @@ _TOKEN_COUNT_FIELDS = ("model", "system", "messages", "tools", "tool_choice", "t
 class Anthropic(Provider):
     display_name = DISPLAY_NAME
     base_url = "https://api.anthropic.com/v1"
+    headers = MappingProxyType({"anthropic-version": "2023-06-01"})
+    key_header, key_prefix = "x-api-key", ""
     known_models = KNOWN_MODELS
     traits = Traits
     names = NAMES
@@ -38,9 +42,6 @@ class Anthropic(Provider):
 
     def hosted(self, selection: Selection) -> HostedRules:
         return HOSTED_RULES
-
-    def headers(self, credential: str | None) -> dict[str, str]:
-        return {"anthropic-version": "2023-06-01", **({"x-api-key": credential} if credential else {})}
 
     def models_url(self, profile: Profile) -> str:
         return api_url(profile, "models?limit=1000")

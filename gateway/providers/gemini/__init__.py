@@ -26,6 +26,7 @@ _USABLE_METHODS = frozenset({"generateContent", "embedContent"})
 class Gemini(Provider):
     display_name = errors.DISPLAY_NAME
     base_url = "https://generativelanguage.googleapis.com/v1beta"
+    key_header, key_prefix = "x-goog-api-key", ""
     known_models = KNOWN_MODELS
     traits = Traits
     names = NAMES
@@ -42,9 +43,6 @@ class Gemini(Provider):
 
     def hosted(self, selection: Selection) -> HostedRules:
         return HOSTED_RULES
-
-    def headers(self, credential: str | None) -> dict[str, str]:
-        return {"x-goog-api-key": credential} if credential else {}
 
     def models_url(self, profile: Profile) -> str:
         return api_url(profile, "models?pageSize=1000")

@@ -18,7 +18,6 @@ ERROR_PATTERNS = (
         (),
         _CREDENTIAL,
         "rejected the access token. If you set the token yourself, it has expired: set a new one.",
-        recovery=Recovery.NEW_TOKEN,
     ),
     # This comes first because the error quotes the tool result, which may contain any of the substrings below.
     bad_request(

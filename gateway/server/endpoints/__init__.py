@@ -1,12 +1,29 @@
-"""One module for each group of paths. Each has its `ROUTES`, without the `/v1` or `/v2`."""
+"""One module for each group of paths, and the key scope that each group requires."""
 
-import importlib
-import pkgutil
+from gateway.access.scopes import EVERY_KEY, OPERATOR_ONLY
+from gateway.server.endpoint_table import Endpoint
+from gateway.server.endpoints import (
+    bridge,
+    conversations,
+    embeddings,
+    files,
+    generate,
+    input_tokens,
+    models,
+    operations,
+    responses,
+    ui,
+    websocket,
+)
 
-from starlette.routing import BaseRoute
-
-
-def all_routes() -> list[BaseRoute]:
-    # Routes are tried in order, so the busiest come first.
-    names = sorted((module.name for module in pkgutil.iter_modules(__path__)), key=lambda name: name != "responses")
-    return [route for name in names for route in importlib.import_module(f"{__name__}.{name}").ROUTES]
+# They are tried in order, so the busiest come first.
+ENDPOINTS = [
+    *generate.ENDPOINTS,
+    *(Endpoint(route, "responses") for route in (*input_tokens.ROUTES, *responses.ROUTES)),
+    *(Endpoint(route, "responses") for route in websocket.ROUTES),
+    *(Endpoint(route, "embeddings") for route in embeddings.ROUTES),
+    *(Endpoint(route, "conversations") for route in conversations.ROUTES),
+    *(Endpoint(route, "files") for route in files.ROUTES),
+    *(Endpoint(route, EVERY_KEY) for route in (*models.ROUTES, *bridge.ROUTES)),  # No client starts without these.
+    *(Endpoint(route, OPERATOR_ONLY) for route in (*operations.ROUTES, *ui.ROUTES)),
+]

@@ -5,9 +5,9 @@ from starlette.routing import Route
 
 from gateway.core.selection import Selection
 from gateway.protocols.base import Json
-from gateway.server.app_state import pipeline_of
 from gateway.server.endpoints.models import find, visible
 from gateway.server.json_response import JsonResponse
+from gateway.server.services import services_of
 
 
 async def list_routes(request: Request) -> JsonResponse:
@@ -21,7 +21,7 @@ async def list_capabilities(request: Request) -> JsonResponse:
 
 
 def _manifest(request: Request, models: list[Json]) -> JsonResponse:
-    return JsonResponse({"config_revision": pipeline_of(request).routes.revision, "models": models})
+    return JsonResponse({"config_revision": services_of(request).pipeline.routes.revision, "models": models})
 
 
 def _route(selection: Selection) -> Json:

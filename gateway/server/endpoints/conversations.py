@@ -10,10 +10,10 @@ from gateway.core.rules import DECLARED_FIELD, USER
 from gateway.protocols.responses.stored_items import ITEMS
 from gateway.protocols.responses.wire.request import ConversationUpdate, NewConversation
 from gateway.protocols.strict import StrictDecoder, StrictStruct
-from gateway.server.app_state import context_of, pipeline_of, stateful_of
 from gateway.server.body import read_body
 from gateway.server.json_response import JsonResponse
 from gateway.server.pagination import page_of
+from gateway.server.services import context_of, services_of
 from gateway.stateful import crud
 from gateway.store.response_store import OwnerQueries
 
@@ -28,7 +28,9 @@ async def create(request: Request) -> JsonResponse:
     new = await _body(request, _NEW)
     if new.safety_identifier:
         context_of(request).rules += (USER,)
-    return await _write(request, crud.create_conversation, new.items or (), new.metadata, stateful_of(request).limit)
+    return await _write(
+        request, crud.create_conversation, new.items or (), new.metadata, services_of(request).responses.limit
+    )
 
 
 async def retrieve(request: Request) -> JsonResponse:
@@ -46,7 +48,7 @@ async def delete(request: Request) -> JsonResponse:
 
 async def add_items(request: Request) -> JsonResponse:
     items = (await _body(request, ITEMS)).items
-    return await _write(request, crud.add_items, request.path_params["id"], items, stateful_of(request).limit)
+    return await _write(request, crud.add_items, request.path_params["id"], items, services_of(request).responses.limit)
 
 
 async def list_items(request: Request) -> JsonResponse:
@@ -62,7 +64,7 @@ async def delete_item(request: Request) -> JsonResponse:
 
 
 async def _body(request: Request, decoder: StrictDecoder[W]) -> W:
-    settings = pipeline_of(request).settings
+    settings = services_of(request).settings
     body, declared = decoder.decode(await read_body(request, settings.max_body) or b"{}", settings.ignored_fields)
     if declared:
         context_of(request).rules += (DECLARED_FIELD,)
@@ -73,7 +75,7 @@ async def _read(
     request: Request, work: Callable[Concatenate[OwnerQueries, P], object], *args: P.args, **kwargs: P.kwargs
 ) -> JsonResponse:
     return JsonResponse(
-        await stateful_of(request).response_store.read(context_of(request).owner, work, *args, **kwargs)
+        await services_of(request).responses.response_store.read(context_of(request).owner, work, *args, **kwargs)
     )
 
 
@@ -81,7 +83,7 @@ async def _write(
     request: Request, work: Callable[Concatenate[OwnerQueries, P], object], *args: P.args, **kwargs: P.kwargs
 ) -> JsonResponse:
     return JsonResponse(
-        await stateful_of(request).response_store.write(context_of(request).owner, work, *args, **kwargs)
+        await services_of(request).responses.response_store.write(context_of(request).owner, work, *args, **kwargs)
     )
 
 

@@ -7,21 +7,21 @@ from gateway.core import rules
 from gateway.core.turn import UnsupportedField
 from gateway.pipeline.count_and_embed import embed
 from gateway.protocols.embeddings import REQUEST, embedding_request, encode_reply
-from gateway.server.app_state import context_of, pipeline_of
 from gateway.server.body import read_body
 from gateway.server.disconnect import cancel_on_disconnect
 from gateway.server.json_response import JsonResponse
+from gateway.server.services import context_of, services_of
 
 
 async def create(request: Request) -> JsonResponse:
-    pipeline = pipeline_of(request)
-    asked, asides = REQUEST.decode(
-        await read_body(request, pipeline.settings.max_body), pipeline.settings.ignored_fields
-    )
-    if asked.user:
-        asides.append(UnsupportedField("user", rules.USER))
-    work = embed(pipeline, asked.model, embedding_request(asked), asides, context_of(request))
-    return JsonResponse(encode_reply(asked, *await cancel_on_disconnect(request.receive, work)))
+    services, context = services_of(request), context_of(request)
+    context.caller.precheck_limits()
+    body = await read_body(request, services.settings.max_body)
+    decoded, unsupported_fields = REQUEST.decode(body, services.settings.ignored_fields)
+    if decoded.user:
+        unsupported_fields.append(UnsupportedField("user", rules.USER))
+    work = embed(services.pipeline, decoded.model, embedding_request(decoded), unsupported_fields, context)
+    return JsonResponse(encode_reply(decoded, *await cancel_on_disconnect(request.receive, work)))
 
 
 ROUTES = [Route("/embeddings", create, methods=["POST"])]

@@ -13,17 +13,16 @@ from gateway.handlers.native_gigachat.files import FileStore, StoredFile
 from gateway.protocols.base import Json
 from gateway.providers.gigachat.attachments import MEDIA
 from gateway.providers.normalize.media import check_size, mime_type_of, size_limit
-from gateway.routing.shelves import first_shelf
-from gateway.server.app_state import context_of, pipeline_of
 from gateway.server.body import read_body
 from gateway.server.json_response import JsonResponse
+from gateway.server.services import context_of, services_of
 
-# GigaChat keeps files for one purpose, which is to be attached. All of these mean that.
+# GigaChat keeps files only to attach them to messages. Each of these purposes means that.
 _PURPOSES = ("user_data", "assistants", "vision", "general")
 
 
 async def upload(request: Request) -> JsonResponse:
-    shelf, form = await _shelf(request), await _form(request)
+    store, form = await _file_store(request), await _read_form(request)
     try:
         for name in form.keys() - {"file", "purpose"}:
             raise unsupported(
@@ -37,7 +36,7 @@ async def upload(request: Request) -> JsonResponse:
     finally:
         await form.close()
     check_size(data, size_limit(mime, MEDIA, "file"), "file")
-    return JsonResponse(_described(await shelf.add(file.filename or "file", mime, data)))
+    return JsonResponse(_file_object(await store.add(file.filename or "file", mime, data)))
 
 
 async def list_files(request: Request) -> JsonResponse:
@@ -47,7 +46,7 @@ async def list_files(request: Request) -> JsonResponse:
         raise invalid("limit", "Give a number from 1 to 10000.")
     if order not in ("asc", "desc"):
         raise invalid("order", "Give asc or desc.")
-    files = await (await _shelf(request)).files() if query.get("purpose", "user_data") in _PURPOSES else []
+    files = await (await _file_store(request)).files() if query.get("purpose", "user_data") in _PURPOSES else []
     files.sort(key=lambda file: (file.created_at, file.id), reverse=order == "desc")
     ids = [file.id for file in files]
     if after and after not in ids:
@@ -56,40 +55,41 @@ async def list_files(request: Request) -> JsonResponse:
     page = files[start : start + int(limit)]
     edges = {"first_id": page[0].id if page else None, "last_id": page[-1].id if page else None}
     more = start + len(page) < len(files)
-    return JsonResponse({"object": "list", "data": list(map(_described, page)), **edges, "has_more": more})
+    return JsonResponse({"object": "list", "data": list(map(_file_object, page)), **edges, "has_more": more})
 
 
 async def describe(request: Request) -> JsonResponse:
-    shelf = await _shelf(request)
-    return JsonResponse(_described(await shelf.find(request.path_params["id"])))
+    store = await _file_store(request)
+    return JsonResponse(_file_object(await store.find(request.path_params["id"])))
 
 
 async def download(request: Request) -> Response:
-    shelf = await _shelf(request)
-    content = await shelf.content(await shelf.find(request.path_params["id"]))
-    # Never under its own type: a browser would run a stranger's file as a page of ours.
+    store = await _file_store(request)
+    content = await store.content(await store.find(request.path_params["id"]))
+    # Never with its own type, because a browser would run an uploaded HTML file as a page of the gateway.
     return Response(content, media_type="application/octet-stream", headers={"x-content-type-options": "nosniff"})
 
 
 async def delete(request: Request) -> JsonResponse:
-    shelf = await _shelf(request)
-    file = await shelf.find(request.path_params["id"])
-    await shelf.delete(file)
+    store = await _file_store(request)
+    file = await store.find(request.path_params["id"])
+    await store.delete(file)
     return JsonResponse({"id": file.id, "object": "file", "deleted": True})
 
 
-async def _shelf(request: Request) -> FileStore:
+async def _file_store(request: Request) -> FileStore:
     context = context_of(request)
-    found = first_shelf(pipeline_of(request).routes, context)
+    found = services_of(request).pipeline.routes.file_store(context)
     if found is None:
-        raise unsupported(None, "Files are kept at GigaChat, and no route leads there. Send the file as a data URL.")
-    if context.caller:
-        await context.caller.check_limits(None, context)
+        raise unsupported(
+            None, "Files are kept at GigaChat, and no GigaChat route is configured. Send the file as a data URL."
+        )
+    await context.caller.check_limits(None, context)
     return found[0]
 
 
-async def _form(request: Request) -> FormData:
-    body = await read_body(request, pipeline_of(request).settings.max_body)
+async def _read_form(request: Request) -> FormData:
+    body = await read_body(request, services_of(request).settings.max_body)
 
     async def stream() -> AsyncGenerator[bytes, None]:
         yield body
@@ -100,7 +100,7 @@ async def _form(request: Request) -> FormData:
         raise invalid(None, "The body must be multipart/form-data with one file.") from None
 
 
-def _described(file: StoredFile) -> Json:
+def _file_object(file: StoredFile) -> Json:
     return {
         "id": file.id,
         "object": "file",

@@ -1,15 +1,47 @@
-"""`/chat/completions`."""
+"""The endpoint that generates a reply, for every protocol."""
 
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+import msgspec
 from starlette.requests import Request
-from starlette.responses import Response
 from starlette.routing import Route
 
-from gateway.protocols.chat.decode import decode
-from gateway.server.streaming import relay
+from gateway.core.context import RequestContext
+from gateway.pipeline.reply import ReplyStream
+from gateway.protocols.base import Decode, InboundRequest
+from gateway.protocols.responses.decode import ResponsesRequest
+from gateway.server.body import read_body
+from gateway.server.endpoint_table import Endpoint
+from gateway.server.protocols import PROTOCOLS
+from gateway.server.services import context_of, services_of
+from gateway.server.streaming import ReplyResponse
+from gateway.stateful.responses import needs_service
 
 
-async def create(request: Request) -> Response:
-    return await relay(request, decode)
+async def generate(decode: Decode, request: Request) -> ReplyResponse:
+    services, context = services_of(request), context_of(request)
+    settings, idempotency_key = services.settings, request.headers.get("idempotency-key")
+    if not idempotency_key:  # With a key, the request may only repeat one that was already admitted.
+        context.caller.precheck_limits()
+    body = await read_body(request, settings.max_body)
+    decoded = decode(InboundRequest(body, request.path_params, request.headers, settings.ignored_fields))
+
+    run: Callable[[RequestContext], Awaitable[ReplyStream]]
+    if isinstance(decoded, ResponsesRequest) and needs_service(decoded):
+        run = partial(services.responses.run, decoded)
+    else:
+        run = partial(services.pipeline.run, decoded)
+    if idempotency_key:
+        # The parameters are added only if there are any, so that stored fingerprints still match.
+        content = msgspec.json.encode(request.path_params) + body if request.path_params else body
+        pattern = request.scope["route"].path
+        run = partial(services.responses.run_once, idempotency_key, pattern, content, decoded, run)
+    return ReplyResponse(run(context), settings.heartbeat)
 
 
-ROUTES = [Route("/chat/completions", create, methods=["POST"])]
+ENDPOINTS = [
+    Endpoint(Route(path, partial(generate, decode), methods=["POST"]), protocol.scope, protocol)
+    for protocol in PROTOCOLS
+    for path, decode in protocol.endpoints.items()
+]

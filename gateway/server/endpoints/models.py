@@ -7,8 +7,8 @@ from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.profile import SupportStatus
 from gateway.core.selection import Selection
 from gateway.protocols.catalogue import catalogue, openai_entry
-from gateway.server.app_state import context_of, pipeline_of
 from gateway.server.json_response import JsonResponse
+from gateway.server.services import context_of, services_of
 
 
 async def list_models(request: Request) -> JsonResponse:
@@ -22,8 +22,8 @@ async def get_model(request: Request) -> JsonResponse:
 async def visible(request: Request) -> list[Selection]:
     """One selection for each alias that this caller may know of."""
     context = context_of(request)
-    selections = await pipeline_of(request).routes.selections(context.api_mode)
-    return [each for each in selections if context.caller is None or context.caller.can_use_model(each.model.alias)]
+    selections = await services_of(request).pipeline.routes.selections(context.api_mode)
+    return [each for each in selections if context.caller.can_use_model(each.model.alias)]
 
 
 async def find(request: Request, alias: str) -> Selection:

@@ -4,8 +4,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from gateway.server.app_state import pipeline_of
 from gateway.server.json_response import JsonResponse
+from gateway.server.services import services_of
 from gateway.telemetry.metrics import metrics
 
 
@@ -14,7 +14,7 @@ async def health(request: Request) -> JsonResponse:
 
 
 async def ready(request: Request) -> JsonResponse:
-    routes = pipeline_of(request).routes
+    routes = services_of(request).pipeline.routes
     status = "draining" if routes.draining else "ready"
     body = {"ready": not routes.draining, "status": status, "config_revision": routes.revision}
     return JsonResponse(body, 503 if routes.draining else 200)
@@ -23,7 +23,9 @@ async def ready(request: Request) -> JsonResponse:
 async def scrape(request: Request) -> Response:
     from gateway.telemetry.prometheus import CONTENT_TYPE, exposition  # Most starts are never scraped.
 
-    return Response(exposition(metrics.snapshots(pipeline_of(request).routes.gauges())), media_type=CONTENT_TYPE)
+    return Response(
+        exposition(metrics.snapshots(services_of(request).pipeline.routes.gauges())), media_type=CONTENT_TYPE
+    )
 
 
 ROUTES = [

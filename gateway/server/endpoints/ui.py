@@ -14,9 +14,9 @@ from gateway.core.errors import ConfigError, invalid
 from gateway.core.selection import Selection
 from gateway.protocols.base import Json
 from gateway.routing.route import Route as ProviderRoute
-from gateway.server.app_state import pipeline_of
 from gateway.server.endpoints.models import visible
 from gateway.server.json_response import JsonResponse
+from gateway.server.services import services_of
 from gateway.store.errors import StoreError
 from gateway.transport.guard import is_plain_url
 
@@ -52,12 +52,12 @@ async def without_slash(request: Request) -> Response:
 
 
 async def status(request: Request) -> JsonResponse:
-    team: AccessControl = request.app.state.team
-    database, routes = request.app.state.database, pipeline_of(request).routes
+    access = services_of(request).access
+    database, routes = services_of(request).database, services_of(request).pipeline.routes
     if (span := request.query_params.get("span", "day")) not in SPANS:
         raise invalid("span", f"Give one of {', '.join(SPANS)}.")
     usage = trouble = None
-    await team.usage.flush()
+    await access.usage.flush()
     try:
         if database.exists():
             usage = await database.read(overview, span, "failed" in request.query_params)
@@ -67,8 +67,8 @@ async def status(request: Request) -> JsonResponse:
     body = {
         "revision": routes.revision,
         "draining": routes.draining,
-        "routes": [_route(route, selections, team) for route in routes.all],
-        "logging": team.usage.enabled,
+        "routes": [_route(route, selections, access) for route in routes.all],
+        "logging": access.usage.enabled,
         "usage": usage,
         "trouble": trouble,
     }
@@ -81,15 +81,15 @@ async def clients(request: Request) -> JsonResponse:
     from gateway.coding_agents.base import KEY_VARIABLE, GatewayTarget
     from gateway.coding_agents.models import ServedModel, chat_models, choose_model
 
-    team: AccessControl = request.app.state.team
+    access = services_of(request).access
     if not is_plain_url(origin := request.query_params.get("origin", "")):
         raise invalid("origin", "Give the gateway's URL, such as https://gateway.example.com.")
     offers = chat_models(map(ServedModel.from_selection, await visible(request)))
-    url, keyed = f"{origin}/{default_api_mode(team.environment)}", not team.is_open()
+    url, keyed = f"{origin}/{default_api_mode(access.environment)}", not access.is_open()
     body: Json = {"url": url, "variable": KEY_VARIABLE if keyed else None, "models": [], "configs": {}}
     if offers:
         try:
-            model = choose_model(offers, request.query_params.get("model"), team.environment)
+            model = choose_model(offers, request.query_params.get("model"), access.environment)
         except ConfigError:
             model = offers[0].id  # The page may be older than a reload, and it shows which model it got.
         body |= {"model": model, "models": [offer.id for offer in offers]}
@@ -99,18 +99,18 @@ async def clients(request: Request) -> JsonResponse:
     return JsonResponse(body, headers=_HEADERS)
 
 
-def _route(route: ProviderRoute, selections: list[Selection], team: AccessControl) -> Json:
+def _route(route: ProviderRoute, selections: list[Selection], access: AccessControl) -> Json:
     profile, queue = route.profile, route.handler.queue
     return {
         "id": profile.id,
         "kind": profile.kind,
         "handler": route.handler.kind,
-        "missing": route.handler.missing_credential(),
+        "missing": route.handler.auth.missing(),
         "under_way": len(route.in_flight),
         "queue": queue
         and {
             "slots": queue.slots,
-            "running": queue.running + team.shared_limits.held_elsewhere(account_of(route)),
+            "running": queue.running + access.shared_limits.held_elsewhere(account_of(route)),
             "waiting": queue.waiting,
         },
         "models": [_model(each, route) for each in selections if each.profile.id == profile.id],

@@ -1,4 +1,4 @@
-"""`/responses` as a WebSocket: a frame is a request, and its events come back one a frame, one response at a time."""
+"""`/responses` as a WebSocket: each frame is a request. They are answered in order, with one event in each frame."""
 
 import asyncio
 from contextlib import suppress
@@ -15,17 +15,19 @@ from gateway.pipeline.reply import stream_with_heartbeats
 from gateway.protocols.base import Json
 from gateway.protocols.responses.decode import decode_frame
 from gateway.protocols.responses.wire.request import SocketRequest
-from gateway.server.app_state import context_of, pipeline_of, stateful_of
+from gateway.server.reply_headers import reply_headers
+from gateway.server.services import context_of, services_of
 from gateway.stateful.socket_history import SocketHistory
 
 _MAX_WAITING = 64  # Frames behind the one that is being answered.
+_SMALL_FRAME = 1024 * 1024
 
 
 class WebSocketSession:
     def __init__(self, socket: WebSocket) -> None:
         self._socket = socket
-        self._pipeline = pipeline_of(socket)
-        self._held = SocketHistory(self._pipeline.settings.max_body)
+        self._services = services_of(socket)
+        self._history = SocketHistory(self._services.settings.max_body)
         self._waiting: asyncio.Queue[bytes] = asyncio.Queue()
         self._waiting_bytes = 0
 
@@ -39,10 +41,10 @@ class WebSocketSession:
             await asyncio.wait([answering])
 
     async def _listen(self) -> None:
-        """It never stops reading, or it would not learn of a close."""
+        """Reads without pause, so that it notices when the client closes the socket."""
         while (message := await self._socket.receive())["type"] != "websocket.disconnect":
             frame = message.get("bytes") or (message.get("text") or "").encode()
-            if self._waiting.qsize() >= _MAX_WAITING or self._waiting_bytes > self._pipeline.settings.max_body:
+            if self._waiting.qsize() >= _MAX_WAITING or self._waiting_bytes > self._services.settings.max_body:
                 error = GatewayError(
                     ErrorCode.RATE_LIMIT_EXCEEDED, "Too many requests wait on this socket. Send it later."
                 )
@@ -56,53 +58,54 @@ class WebSocketSession:
         while True:
             frame = await self._waiting.get()
             self._waiting_bytes -= len(frame)
-            with suppress(GatewayError):  # The client has gone, which the listener is about to find.
+            with suppress(GatewayError):  # The client has disconnected, and `_listen` will notice.
                 await self._answer(frame)
 
     async def _answer(self, frame: bytes) -> None:
         context = child_context(context_of(self._socket))
-        lane = previous = None
+        stream_id = previous = None
 
         async def write(events: list[Json]) -> None:
             if events and events[0]["type"] == "response.created":
-                events[0]["headers"] = _headers(context)
-            await self._send(events, lane)
+                events[0]["headers"] = reply_headers(context)
+            await self._send(events, stream_id)
 
         try:
             with record_outcome(context, "WS", "/responses"):
-                request = self._pipeline.decode(decode_frame, frame)
+                if len(frame) > _SMALL_FRAME:  # A small frame is decoded first, so that the error has its stream_id.
+                    context.caller.precheck_limits()
+                request = decode_frame(frame, self._services.settings.ignored_fields)
                 assert isinstance(request.request, SocketRequest)
-                lane, previous = request.request.stream_id, request.request.previous_response_id
-                reply = await stateful_of(self._socket).run(request, context, self._held)
+                stream_id, previous = request.request.stream_id, request.request.previous_response_id
+                reply = await self._services.responses.run(request, context, self._history)
                 try:
-                    await write(await stream_with_heartbeats(reply, write, self._pipeline.settings.heartbeat))
+                    await write(await stream_with_heartbeats(reply, write, self._services.settings.heartbeat))
                 finally:
                     await reply.close()
         except GatewayError as error:
             drop_tracebacks(error)  # It was raised again after the request's end, which gave it a new traceback.
-            await self._send([_error_event(error, context)], lane)
+            await self._send([_error_event(error, context)], stream_id)
             if error.code is ErrorCode.INVALID_API_KEY:
                 await self._socket.close(status.WS_1008_POLICY_VIOLATION)
         if context.error:
-            self._held.forget(previous)  # As Open Responses asks: after a failure the client starts afresh.
+            self._history.forget(previous)  # Open Responses requires a new chain after a failure.
 
-    async def _send(self, events: list[Json], lane: str | None) -> None:
+    async def _send(self, events: list[Json], stream_id: str | None) -> None:
         try:
             for event in events:
-                text = msgspec.json.encode(event if lane is None else {**event, "stream_id": lane}).decode()
+                text = msgspec.json.encode(event if stream_id is None else {**event, "stream_id": stream_id}).decode()
                 await self._socket.send_text(text)
         except (WebSocketDisconnect, RuntimeError):
             raise client_disconnected() from None
 
 
 def _error_event(error: GatewayError, context: RequestContext) -> Json:
-    return {"type": "error", "status": error.status, **error.body(), "headers": _headers(context) | error.headers()}
-
-
-def _headers(context: RequestContext) -> dict[str, str]:
-    """What an HTTP reply would have said in its headers."""
-    adjusted = ", ".join([rule.id for rule in context.rules])
-    return {"x-request-id": context.id, **({"x-gateway-adjusted": adjusted} if adjusted else {})}
+    return {
+        "type": "error",
+        "status": error.status,
+        **error.body(),
+        "headers": reply_headers(context) | error.headers(),
+    }
 
 
 async def connect(socket: WebSocket) -> None:

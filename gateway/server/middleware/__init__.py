@@ -1,21 +1,25 @@
-"""What a request passes through on its way to an endpoint, from the outside in."""
+"""The middleware, in order."""
 
-from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp
 
-from gateway.core.settings import Settings
+from gateway.server.endpoint_table import EndpointTable
 from gateway.server.middleware.auth import AuthMiddleware
 from gateway.server.middleware.path_prefix import PathPrefixMiddleware
 from gateway.server.middleware.request_context import RequestContextMiddleware
+from gateway.server.services import Services
 
-_OUR_HEADERS = ("x-request-id", "x-gateway-adjusted", "retry-after")
+_EXPOSED_HEADERS = ("x-request-id", "x-gateway-adjusted", "retry-after")
 
 
-def build_middleware(settings: Settings) -> list[Middleware]:
-    outer = []
-    if cors := settings.cors:
-        # Outside the frame, so that a page can read errors too.
-        outer.append(Middleware(CORSMiddleware, cors.origins, cors.methods, cors.headers, expose_headers=_OUR_HEADERS))
+def add_middleware(app: ASGIApp, services: Services, endpoints: EndpointTable) -> ASGIApp:
+    """Wraps the app from the inside out, so a request passes the last of these first."""
+    settings = services.settings
+    app = AuthMiddleware(app, settings, services.access)
+    app = RequestContextMiddleware(app, endpoints)
     if settings.any_path_prefix:
-        outer.append(Middleware(PathPrefixMiddleware))
-    return [*outer, Middleware(RequestContextMiddleware), Middleware(AuthMiddleware, settings)]
+        app = PathPrefixMiddleware(app, endpoints)
+    if cors := settings.cors:
+        # Outermost, so that a web page can read errors too.
+        app = CORSMiddleware(app, cors.origins, cors.methods, cors.headers, expose_headers=_EXPOSED_HEADERS)
+    return app

@@ -1,9 +1,8 @@
-"""Who may call. With keys, those who have one. Without any, programs of the gateway's own user, and no web page."""
+"""Identifies the caller by a key. A gateway with no keys accepts only its own user's programs, and no web page."""
 
 import sys
 from urllib.parse import urlsplit
 
-from starlette.routing import Match
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.access import AccessControl
@@ -11,46 +10,68 @@ from gateway.access.callers import Caller
 from gateway.core.context import RequestContext
 from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.settings import Settings
+from gateway.server.endpoint_table import Endpoint
 from gateway.server.endpoints.ui import PAGE_FILES
 from gateway.server.middleware.local_users import LocalUsers
+from gateway.server.protocols import DEFAULT_PROTOCOL
 from gateway.transport.guard import is_loopback, literal_address
 
 # A browser cannot send a key for the page's files. They are the same on every gateway, and the page asks for the key.
 OPEN_PATHS = frozenset({"/health", "/ping", "/ready", "/ui/", *PAGE_FILES})
-# What watches the gateway would fill the usage log with itself.
-_WATCHING = frozenset({"/metrics", "/ui/status", "/ui/clients"})
+# Monitoring polls these paths, and would fill the usage log.
+_MONITORING_PATHS = frozenset({"/metrics", "/ui/status", "/ui/clients"})
 _PROXY_HEADERS = (b"forwarded", b"x-forwarded-for", b"x-real-ip", b"via")
 
 
 class AuthMiddleware:
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+    def __init__(self, app: ASGIApp, settings: Settings, access: AccessControl) -> None:
         self._app = app
+        self._access = access
         self._allowed_hosts = settings.allowed_hosts
         self._allow_no_key = settings.allow_no_key
         self._exposed = not is_loopback(settings.host)
         self._local_users = LocalUsers() if sys.platform == "linux" and not settings.allow_no_key else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "lifespan" and scope["path"] not in OPEN_PATHS:
-            team: AccessControl = scope["app"].state.team
-            context: RequestContext = scope["context"]
-            headers = dict(scope["headers"])
-            scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-            offered = (token.strip() if scheme.lower() == b"bearer" else b"", headers.get(b"x-api-key", b""))
-            try:
-                caller = team.authenticate_cached(offered) or await team.authenticate(offered)
-                if caller is team.keyless:
-                    self._check_user(scope)
-                    self._check_no_web_page(headers)
-                    self._check_no_proxy(headers)
-            except GatewayError:
-                _find_route(scope)
-                # The page begins with no key, to learn whether it needs one.
-                if any(offered) or scope["path"] not in _WATCHING:
-                    team.usage.track_unauthenticated(context)
-                raise
-            _let_in(caller, scope, context)
+        if scope["path"] not in OPEN_PATHS:
+            endpoint: Endpoint | None = scope["gateway_endpoint"]
+            caller = await self._authenticate(scope, endpoint)
+            self._authorize(caller, scope, endpoint)
         await self._app(scope, receive, send)
+
+    async def _authenticate(self, scope: Scope, endpoint: Endpoint | None) -> Caller:
+        access, headers = self._access, dict(scope["headers"])
+        secrets = (endpoint.protocol if endpoint else DEFAULT_PROTOCOL).credentials(headers, scope["query_string"])
+        try:
+            caller = access.authenticate_cached(secrets) or await access.authenticate(secrets)
+            if caller is access.keyless:
+                self._check_user(scope)
+                self._check_no_web_page(headers)
+                self._check_no_proxy(headers)
+        except GatewayError:
+            # The status page first asks with no key, to learn whether it needs one. That is no failure.
+            if any(secrets) or scope["path"] not in _MONITORING_PATHS:
+                access.usage.track_unauthenticated(scope["context"])
+            raise
+        return caller
+
+    def _authorize(self, caller: Caller, scope: Scope, endpoint: Endpoint | None) -> None:
+        context: RequestContext = scope["context"]
+        try:
+            caller.check()
+        except GatewayError:
+            # A revoked key may have leaked, so its usage rows are limited like those of an unknown caller.
+            context.key = caller.name
+            self._access.usage.track_unauthenticated(context)
+            raise
+        try:
+            if endpoint:  # Otherwise the answer is 404, which explains a wrong base URL better than 403.
+                caller.check_scope(endpoint.key_scope)
+        except GatewayError:
+            caller.attach(context)
+            raise
+        if scope["path"] not in _MONITORING_PATHS:
+            caller.attach(context)
 
     def _check_user(self, scope: Scope) -> None:
         if self._local_users is None:
@@ -59,7 +80,7 @@ class AuthMiddleware:
         try:
             if client and server and self._local_users.is_trusted(client, server):
                 return
-            cause = "this connection is not known to be theirs"
+            cause = "this connection belongs to neither"
         except OSError as error:
             cause = f"the system did not tell who made this connection ({error.strerror})"
         raise GatewayError(
@@ -69,13 +90,15 @@ class AuthMiddleware:
         )
 
     def _check_no_web_page(self, headers: dict[bytes, bytes]) -> None:
-        # A page can post to loopback, or point its own name at it. The first shows in Origin, the second in Host.
+        # A web page can post to loopback, which shows in Origin, or point its DNS name there, which shows in Host.
         host = headers.get(b"host", b"localhost").decode("latin-1")
         origin = headers.get(b"origin")
-        if not self._is_ours(_hostname(f"//{host}")):
-            raise _foreign("Host", "Use localhost, list the name in GATEWAY_ALLOWED_HOSTS, or set GATEWAY_API_KEY.")
+        if not self._is_own_host(_hostname(f"//{host}")):
+            raise _foreign_header(
+                "Host", "Use localhost, list the name in GATEWAY_ALLOWED_HOSTS, or set GATEWAY_API_KEY."
+            )
         if origin is not None and origin.decode("latin-1").partition("://")[2] != host:
-            raise _foreign("Origin", "Set GATEWAY_API_KEY to serve a web page.")
+            raise _foreign_header("Origin", "Set GATEWAY_API_KEY to serve a web page.")
 
     def _check_no_proxy(self, headers: dict[bytes, bytes]) -> None:
         # A proxy may run as root or as the gateway's own user. If the keys were lost, it would let everyone in.
@@ -88,41 +111,13 @@ class AuthMiddleware:
                 "`gateway keys list`. Otherwise set GATEWAY_API_KEY, or GATEWAY_ALLOW_NO_KEY=true to admit everyone.",
             )
 
-    def _is_ours(self, hostname: str) -> bool:
+    def _is_own_host(self, hostname: str) -> bool:
         # An address, unlike a name, cannot be pointed here by someone else.
         return (
             is_loopback(hostname)
             or hostname in self._allowed_hosts
             or bool(self._exposed and literal_address(hostname))
         )
-
-
-def _let_in(caller: Caller, scope: Scope, context: RequestContext) -> None:
-    try:
-        caller.check()
-        caller.check_path(scope["path"])
-    except GatewayError as refusal:
-        if refusal.code is ErrorCode.INVALID_API_KEY:
-            # A key that leaked is the one that gets revoked, so its rows are rationed like a stranger's.
-            context.key = caller.name
-            scope["app"].state.team.usage.track_unauthenticated(context)
-        else:
-            caller.attach(context)
-        # A wrong base URL is better told by the router's 404.
-        if _find_route(scope) or refusal.code is not ErrorCode.PERMISSION_DENIED:
-            raise
-    else:
-        if scope["path"] not in _WATCHING:
-            caller.attach(context)
-
-
-def _find_route(scope: Scope) -> bool:
-    """A refused request never meets the router, and the logs want its route all the same."""
-    for route in scope["app"].routes:
-        if route.matches(scope)[0] is not Match.NONE:
-            scope["route"] = route
-            return True
-    return False
 
 
 def _hostname(url: str) -> str:
@@ -132,5 +127,7 @@ def _hostname(url: str) -> str:
         return ""
 
 
-def _foreign(header: str, cure: str) -> GatewayError:
-    return GatewayError(ErrorCode.PERMISSION_DENIED, f"A gateway with no key refuses a foreign {header} header. {cure}")
+def _foreign_header(header: str, advice: str) -> GatewayError:
+    return GatewayError(
+        ErrorCode.PERMISSION_DENIED, f"A gateway with no key refuses a foreign {header} header. {advice}"
+    )

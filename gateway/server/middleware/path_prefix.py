@@ -1,29 +1,29 @@
-"""Base URLs such as `/api/v1` and `/v1/v1`, which gpt2giga takes and its users' clients therefore have."""
-
-import re
+"""Removes extra path segments from base URLs such as `/api/v1` and `/v1/v1`, which gpt2giga accepts."""
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from gateway.server.endpoint_table import EndpointTable
+
 _VERSIONS = ("v1", "v2")
-# The gateway's own roots are among them, or `/conversations/models` would be taken for `/models`.
-_ROOT = re.compile(r"v[12]|responses|chat|embeddings|models|files|conversations|bridge|health|ping|ready|metrics|ui")
 
 
 class PathPrefixMiddleware:
-    def __init__(self, app: ASGIApp) -> None:
+    def __init__(self, app: ASGIApp, endpoints: EndpointTable) -> None:
         self._app = app
+        # The first segment of every path. Without them all, `/conversations/models` would be read as `/models`.
+        self._roots = frozenset({*_VERSIONS, *(route.path.split("/")[1] for route in endpoints.routes)})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "lifespan":
-            scope["path"] = without_prefix(scope["path"])
+        scope["path"] = self.without_extra_prefix(scope["path"])
         await self._app(scope, receive, send)
 
-
-def without_prefix(path: str) -> str:
-    steps = path.split("/")
-    start = next((index for index, step in enumerate(steps) if _ROOT.fullmatch(step)), None)
-    if start is None:
-        return path
-    rest = next((index for index in range(start + 1, len(steps)) if steps[index] not in (*_VERSIONS, "")), len(steps))
-    # Of several versions, the first is the one that the operator wrote. The client added the others.
-    return "/" + "/".join([steps[start], *steps[rest if steps[start] in _VERSIONS else start + 1 :]])
+    def without_extra_prefix(self, path: str) -> str:
+        segments = path.split("/")
+        start = next((index for index, segment in enumerate(segments) if segment in self._roots), None)
+        if start is None:
+            return path
+        rest = start + 1
+        # If there are several versions, the operator wrote the first, and the client added the others.
+        while segments[start] in _VERSIONS and rest < len(segments) and segments[rest] in (*_VERSIONS, ""):
+            rest += 1
+        return "/" + "/".join([segments[start], *segments[rest:]])

@@ -1,4 +1,4 @@
-"""What every request gets, whatever its route: a context, an id, errors in one shape, and a line in the log."""
+"""Creates a request's context and finds its endpoint. At the end it writes any error, and logs the request."""
 
 from collections.abc import Awaitable
 
@@ -8,37 +8,38 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gateway.core.context import RequestContext
-from gateway.core.errors import ErrorCode, GatewayError, client_disconnected, internal_error
-from gateway.core.profile import ApiMode
+from gateway.core.errors import ErrorCode, GatewayError, client_disconnected
+from gateway.protocols.base import InboundProtocol
+from gateway.server.endpoint_table import EndpointTable
 from gateway.server.json_response import JsonResponse
+from gateway.server.protocols import DEFAULT_PROTOCOL
+from gateway.server.reply_headers import reply_headers
 from gateway.telemetry import exports, finish_request
-from gateway.telemetry.log import log_fault
+from gateway.telemetry.log import as_gateway_error
 
-_PREFIXES: dict[str, ApiMode] = {"/v1/": "v1", "/v2/": "v2"}
 _METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"})
-_STARTS = frozenset({"http.response.start", "websocket.http.response.start", "websocket.accept"})
+_START_MESSAGES = frozenset({"http.response.start", "websocket.http.response.start", "websocket.accept"})
 
 
 class RequestContextMiddleware:
-    def __init__(self, app: ASGIApp) -> None:
+    def __init__(self, app: ASGIApp, endpoints: EndpointTable) -> None:
         self._app = app
+        self._endpoints = endpoints
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan":
-            return await self._app(scope, receive, send)
-        # Every route answers bare and under both prefixes, so the prefix is noted and taken off here.
-        context = scope["context"] = RequestContext(_PREFIXES.get(scope["path"][:4]))
-        if context.api_mode:
-            scope["path"] = scope["path"][3:]
+        endpoint, api_mode = self._endpoints.match(scope)
+        context = scope["context"] = RequestContext(api_mode)
+        scope["gateway_endpoint"] = endpoint
         if exports:
             _join_trace(context, scope)
         status = 0
 
         def send_with_headers(message: Message) -> Awaitable[None]:
             nonlocal status
-            if message["type"] in _STARTS:
+            if message["type"] in _START_MESSAGES:
                 status = message.get("status", 101)
-                message["headers"] = [*message.get("headers", ()), *_headers(context)]
+                ours = [(name.encode(), value.encode()) for name, value in reply_headers(context).items()]
+                message["headers"] = [*message.get("headers", ()), *ours]
             return send(message)
 
         try:
@@ -46,45 +47,35 @@ class RequestContextMiddleware:
         except ClientDisconnect:
             context.error = client_disconnected()
             status = context.error.status
-        except Exception as fault:
-            error = context.error = _error_for(fault, context)
+        except Exception as exception:
+            context.error = _to_error(exception, context)
             if not status:
                 # On a WebSocket that is not yet accepted, Starlette sends this as a denial response.
-                await _refusal(error)(scope, receive, send_with_headers)
+                response = _error_response(context.error, endpoint.protocol if endpoint else DEFAULT_PROTOCOL)
+                await response(scope, receive, send_with_headers)
         finally:
             method = scope.get("method", "GET")
-            finish_request(
-                context, method if method in _METHODS else "_OTHER", getattr(scope.get("route"), "path", "-"), status
-            )
-        return None
+            pattern = endpoint.route.path if endpoint else "-"
+            finish_request(context, method if method in _METHODS else "_OTHER", pattern, status)
 
 
-def _error_for(fault: Exception, context: RequestContext) -> GatewayError:
-    match fault:
-        case GatewayError():
-            return fault
+def _to_error(exception: Exception, context: RequestContext) -> GatewayError:
+    match exception:
         case HTTPException(status_code=405):
-            return GatewayError(ErrorCode.NOT_FOUND, "This path does not take that method.", status=405)
+            return GatewayError(ErrorCode.NOT_FOUND, "This path does not accept that HTTP method.", status=405)
         case HTTPException():
-            message = "There is no such route. A client's base URL ends with the port, /v1 or /v2."
+            message = "There is no such endpoint. Check the client's base URL: it must end with the port, /v1 or /v2."
             return GatewayError(ErrorCode.NOT_FOUND, message)
-    log_fault(context, fault)
-    return internal_error()
+    return as_gateway_error(exception, context)
 
 
-def _refusal(error: GatewayError) -> JsonResponse:
-    # A 503 comes from a process that is stopping, so the retry must not come down the same connection.
+def _error_response(error: GatewayError, protocol: InboundProtocol) -> JsonResponse:
+    status, body = protocol.encode_error(error)
+    # A 503 may come from a process that is stopping, so the retry must not use the same connection.
     closing = {"connection": "close"} if error.status == 503 else {}
-    return JsonResponse(error.body(), error.status, error.headers() | closing)
+    return JsonResponse(body, status, error.headers() | closing)
 
 
 def _join_trace(context: RequestContext, scope: Scope) -> None:
     headers = Headers(scope=scope)
     context.traceparent, context.tracestate = headers.get("traceparent"), headers.get("tracestate")
-
-
-def _headers(context: RequestContext) -> list[tuple[bytes, bytes]]:
-    headers = [(b"x-request-id", context.id.encode())]
-    if context.rules:
-        headers.append((b"x-gateway-adjusted", ", ".join([rule.id for rule in context.rules]).encode()))
-    return headers

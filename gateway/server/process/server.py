@@ -11,13 +11,13 @@ from types import FrameType
 from typing import Any
 
 import uvicorn
-from starlette.applications import Starlette
 
 from gateway.config.profiles import configured_profiles
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.settings import Settings
 from gateway.routing.table import RouteTable
+from gateway.server.app import App
 from gateway.server.process import resources, signals
 from gateway.server.process.connections import Connection, StalledClientMonitor, websocket_protocol
 from gateway.server.process.listener import BACKLOG, tls_context
@@ -33,7 +33,7 @@ _SHUTDOWN_STEP_TIMEOUT = 2  # Seconds for each shutdown step after the grace per
 class Server(uvicorn.Server):
     def __init__(
         self,
-        app: Starlette,
+        app: App,
         settings: Settings,
         read_environment: Callable[[], Environment],
         parent_pid: int | None = None,
@@ -58,7 +58,7 @@ class Server(uvicorn.Server):
             proxy_headers=False,
         )
         super().__init__(config)
-        self._routes: RouteTable = app.state.pipeline.routes
+        self._routes: RouteTable = app.services.pipeline.routes
         self._settings = settings
         self._read_environment = read_environment
         self._parent_pid = parent_pid

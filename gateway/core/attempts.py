@@ -1,0 +1,37 @@
+"""The record of one request's calls to its provider, and the limit on its retries."""
+
+from msgspec import Struct
+
+from gateway.core.errors import ErrorCode, Recovery
+
+MAX_RETRIES = 24  # For one request, whatever their causes. A profile's larger `max_retries` raises it.
+
+
+class Attempt(Struct, frozen=True):
+    url: str
+    cause: Recovery | None  # Why the call was repeated. None if it is not a retry.
+    seconds: float  # Until the provider accepted or refused it.
+    status: int | None  # The provider's HTTP status, if it answered.
+    error: ErrorCode | None
+
+
+class Attempts:
+    __slots__ = ("_cause", "_retries", "made", "max_retries")
+
+    def __init__(self) -> None:
+        self.made: list[Attempt] = []
+        self.max_retries = MAX_RETRIES
+        self._retries = 0
+        self._cause: Recovery | None = None
+
+    def start_retry(self, cause: Recovery) -> bool:
+        """Counts a retry, and returns True. At the limit it returns False, and the call must not be repeated."""
+        if self._retries >= self.max_retries:
+            return False
+        self._retries += 1
+        self._cause = cause
+        return True
+
+    def record(self, url: str, seconds: float, status: int | None, error: ErrorCode | None) -> None:
+        self.made.append(Attempt(url, self._cause, seconds, status, error))
+        self._cause = None

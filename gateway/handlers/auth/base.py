@@ -1,0 +1,32 @@
+"""`UpstreamAuth`: how a handler proves its identity to a provider."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from gateway.core.environment import Environment
+from gateway.core.errors import ErrorCode, GatewayError
+
+
+class UpstreamAuth(Protocol):
+    def missing(self) -> str | None:
+        """If there is no credential, a message that says what the operator must set."""
+
+    async def headers(self) -> Mapping[str, str]:
+        """Called for every attempt, because a token can expire between two. Never called during admission."""
+
+    def invalidate(self, sent: Mapping[str, str]) -> bool:
+        """The provider answered 401 to these headers. Returns whether a new credential is available for a retry."""
+
+    def describe(self) -> str:
+        """A sentence that names the profile and the source of its credential, for an error message."""
+
+    def close(self) -> None: ...
+
+
+def read_header_secret(environment: Environment, name: str | None) -> str | None:
+    """The variable's value. Raises if it cannot be sent in an HTTP header."""
+    secret = environment.text(name)
+    if secret and not (secret.isascii() and secret.isprintable()):
+        message = f"{name} contains a line break or a character outside ASCII. Paste the key again, on one line."
+        raise GatewayError(ErrorCode.CREDENTIAL_UNAVAILABLE, message)
+    return secret

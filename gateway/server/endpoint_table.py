@@ -1,0 +1,52 @@
+"""`EndpointTable`: finds a request's endpoint before authentication, which needs its protocol and its key scope."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+from starlette.routing import Match, Route, WebSocketRoute
+from starlette.types import Scope
+
+from gateway.core.profile import ApiMode
+from gateway.protocols.base import InboundProtocol
+from gateway.server.protocols import DEFAULT_PROTOCOL
+
+
+class Endpoint(Struct, frozen=True):
+    route: Route | WebSocketRoute  # Its path has no prefix.
+    key_scope: str  # One of `KEY_SCOPES`, or `EVERY_KEY` or `OPERATOR_ONLY`.
+    protocol: InboundProtocol = DEFAULT_PROTOCOL
+
+
+class EndpointTable:
+    def __init__(self, endpoints: Sequence[Endpoint]) -> None:
+        self.routes = [endpoint.route for endpoint in endpoints]
+        self._endpoints = endpoints
+        prefixes = {prefix for endpoint in endpoints for prefix in endpoint.protocol.prefixes}
+        self._prefixes = sorted(prefixes, key=len, reverse=True)
+
+    def match(self, scope: Scope) -> tuple[Endpoint | None, ApiMode | None]:
+        """Returns the endpoint and the API mode that the prefix selects. It removes the prefix from the scope's path.
+
+        If only the method is wrong, the endpoint is still returned, and its route answers 405.
+        """
+        path = scope["path"]
+        for prefix in self._prefixes:
+            if path.startswith(prefix) and path.startswith("/", len(prefix)):
+                scope["path"] = path[len(prefix) :]
+                if endpoint := self._find(scope, prefix):
+                    scope["route"] = endpoint.route
+                    return endpoint, endpoint.protocol.prefixes[prefix]
+        scope["path"] = path
+        return None, None
+
+    def _find(self, scope: Scope, prefix: str) -> Endpoint | None:
+        wrong_method = None
+        for endpoint in self._endpoints:
+            if prefix in endpoint.protocol.prefixes:
+                match, child_scope = endpoint.route.matches(scope)
+                if match is Match.FULL:
+                    scope.update(child_scope)
+                    return endpoint
+                if match is Match.PARTIAL:
+                    wrong_method = wrong_method or endpoint
+        return wrong_method

@@ -1,0 +1,31 @@
+"""`Services`: the long-lived parts of the gateway that endpoints use."""
+
+from dataclasses import dataclass
+
+from starlette.requests import HTTPConnection
+
+from gateway.access import AccessControl
+from gateway.core.context import RequestContext
+from gateway.core.settings import Settings
+from gateway.pipeline.run import Pipeline
+from gateway.stateful.responses import ResponsesService
+from gateway.store.database import Database
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    settings: Settings
+    pipeline: Pipeline
+    database: Database
+    responses: ResponsesService
+    access: AccessControl
+
+
+def services_of(connection: HTTPConnection) -> Services:
+    services: Services = connection.scope["services"]
+    return services
+
+
+def context_of(connection: HTTPConnection) -> RequestContext:
+    context: RequestContext = connection.scope["context"]
+    return context
