@@ -66,7 +66,7 @@ def test_a_wrong_key_is_reported_and_never_printed(lab, doctor, route):
     _, profile = lab.profile(route)
     variables = {**lab.variables(profile), profile["credential_env"]: WRONG_KEY}
     run, shown = doctor(variables), doctor(variables, text=True)
-    assert_stops_at(run, "credential", "refuses", "key")
+    assert_stops_at(run, "credential", "rejected", "key")
     assert WRONG_KEY not in run.out + run.err + shown.out + shown.err
 
 
