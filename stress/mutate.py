@@ -20,7 +20,7 @@ from cosmic_ray.plugins import get_operator, operator_names
 
 ROOT = Path(__file__).parents[1]
 QUICK_MUTANTS = 25
-SECONDS = 60  # A mutant that runs longer has hung, which a test run would notice too.
+SECONDS = 300  # A mutant that runs longer has hung, which a test run would notice too.
 
 _ADMISSION = ("pipeline/test_build_plan.py", "providers/test_tool_set.py")
 TESTS = {
