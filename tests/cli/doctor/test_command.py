@@ -67,7 +67,7 @@ def test_piped_output_is_a_plain_table_after_the_request_count(doctor, sim):
     lines = run.out.splitlines()
     assert "  6  two parallel calls        unsupported  unsupported" in lines
     assert "  7  a forced named tool       ERROR        ERROR" in lines
-    assert "  (7) Provider error: GigaChat " in run.out
+    assert "  (7) Provider error: GigaChat failed with an internal error. Try again." in run.out
     assert lines[-1] == "2 failed. Cases: 12 pass, 2 error, 2 unsupported. Requests to models: 16."
     assert run.out.index("will send up to 16") < run.out.index("text only")
     assert "[1/16] GigaChat-2: text only, on Responses\n" in run.err
