@@ -52,7 +52,7 @@ G5: "Arguments are sent to GigaChat as an object, and returned to the client as 
 G6: "On v1, a message with a call has null content and is followed by the call's result. When functions are offered, the history never ends with an assistant message."
 G7: "A state id is sent back with its call. If GigaChat refuses it, the request is repeated without state ids, and later turns send none."
 G8: "A reasoning effort is sent as a field if the model has one, but never on v1 together with functions. Otherwise it is a line of the system message."
-G9: "An attachment is uploaded once and attached by id."
+G9: "An attachment is uploaded once and attached by id. The gateway deletes its uploads when they are no longer used. It never deletes a file that a user or another program uploaded."
 G10: "Requests above the account's concurrency limit wait in a queue. The queue keeps their order and has a size limit."
 G11: "TLS certificates are verified. A custom CA applies only to its own route."
 

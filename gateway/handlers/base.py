@@ -49,6 +49,9 @@ class Handler(ABC):
     @abstractmethod
     def _create_auth(self, environment: Environment) -> UpstreamAuth: ...
 
+    def start(self) -> None:  # noqa: B027
+        """Starts the handler's background work, if it has any. A second call does nothing."""
+
     async def open(self, plan: Plan, context: RequestContext) -> UpstreamStream:
         """Returns when the provider has accepted the request. The stream must then be closed."""
         model = plan.selection.model

@@ -109,11 +109,11 @@ class RouteTable:
         for route in leaving:
             self._retiring[route] = asyncio.create_task(self._retire(route))
         self._serve(routes, revision)
-        self._refresh_lists()
+        self._start_background_tasks()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        self._refresh_lists()
+        self._start_background_tasks()
         try:
             yield
         finally:
@@ -134,7 +134,9 @@ class RouteTable:
             for tell in self.on_serve:
                 tell(route)
 
-    def _refresh_lists(self) -> None:
+    def _start_background_tasks(self) -> None:
+        for route in self.all:
+            route.handler.start()
         for route in self._dynamic:
             if route not in self._refreshers:
                 self._refreshers[route] = asyncio.create_task(route.keep_list_fresh())

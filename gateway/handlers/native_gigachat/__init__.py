@@ -3,18 +3,20 @@
 from collections.abc import Callable
 from functools import partial
 from typing import Any
-from urllib.parse import quote
 
 from gateway.core.attempts import Attempts
+from gateway.core.context import RequestContext
 from gateway.core.environment import Environment
 from gateway.core.errors import GatewayError, Recovery
-from gateway.core.plan import UpstreamRequest
+from gateway.core.plan import Plan, UpstreamRequest
 from gateway.core.profile import Profile
 from gateway.core.selection import HandlerKind
 from gateway.handlers.auth.gigachat import GigaChatAuth
 from gateway.handlers.base import Handler
+from gateway.handlers.native_gigachat.cleanup import FileCleaner
 from gateway.handlers.native_gigachat.downloads import DownloadingStream
 from gateway.handlers.native_gigachat.uploads import UploadCache
+from gateway.handlers.stream import UpstreamStream
 from gateway.providers.gigachat.errors import TRUST_HINT
 from gateway.transport.base import UpstreamResponse, WrapTransport
 from gateway.transport.retry import with_retries
@@ -27,14 +29,29 @@ class NativeGigaChat(Handler):
     def __init__(self, profile: Profile, environment: Environment, wrap_transport: WrapTransport | None) -> None:
         super().__init__(profile, environment, wrap_transport)
         self._uploads = UploadCache(f"{profile.base_url}/files", self.request)
-        self._create_stream = partial(DownloadingStream, download=self._download)
+        self.cleaner = FileCleaner(self, self._uploads)
+        self._create_stream = partial(
+            DownloadingStream, get_file=self._get_file, delete_later=self.cleaner.delete_later
+        )
+
+    def start(self) -> None:
+        self.cleaner.start()
+
+    async def open(self, plan: Plan, context: RequestContext) -> UpstreamStream:
+        if uploads := plan.upstream_request.uploads:
+            context.on_end.append(lambda _: self._uploads.release(uploads))
+        return await super().open(plan, context)
+
+    async def close(self) -> None:
+        await self.cleaner.close()
+        await super().close()
 
     def _create_auth(self, environment: Environment) -> GigaChatAuth:
         oauth = self._create_transport(self.profile.gigachat.auth_url)
         return GigaChatAuth(self.profile, environment, api=self._api, oauth=oauth)
 
-    async def _download(self, file_id: str) -> UpstreamResponse:
-        url = f"{self.profile.base_url}/files/{quote(file_id, safe='')}/content"
+    async def _get_file(self, path: str) -> UpstreamResponse:
+        url = f"{self.profile.base_url}/files/{path}"
         return await with_retries(partial(self.request, "GET", url, {}, None), self.profile.retries, Attempts())
 
     async def _post_once(

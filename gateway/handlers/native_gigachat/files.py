@@ -36,7 +36,7 @@ class StoredFile(Struct, frozen=True):
         return "image" if "image" in self.modalities else "audio" if "audio" in self.modalities else "document"
 
 
-class _Listing(Struct):
+class FileList(Struct):
     data: list[StoredFile] | None = None
 
 
@@ -52,7 +52,7 @@ class FileStore:
         return replace(parse_reply(await self._call("POST", self._url, *form), StoredFile), filename=name)
 
     async def files(self) -> list[StoredFile]:
-        listing = parse_reply(await self._call("GET", self._url, {}, None), _Listing)
+        listing = parse_reply(await self._call("GET", self._url, {}, None), FileList)
         return [own for file in listing.data or () if (own := self._if_own(file))]
 
     async def find(self, file_id: str) -> StoredFile:

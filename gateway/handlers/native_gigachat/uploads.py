@@ -1,8 +1,10 @@
-"""Files at GigaChat. An agent resends its attachments on every turn, so each is known by its content and sent once."""
+"""Uploads attachments to GigaChat. An agent resends them on every turn, so each is identified by its content."""
 
 import asyncio
 import hashlib
 import mimetypes
+import re
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from weakref import WeakValueDictionary
 
@@ -10,54 +12,92 @@ import httpx
 from msgspec import Struct
 
 from gateway.core.errors import ErrorCode, GatewayError, Recovery
-from gateway.core.lru import LRUCache
 from gateway.core.plan import Upload
 from gateway.providers.reader import parse_reply
 from gateway.transport.base import UpstreamResponse, read_body
 
 Request = Callable[[str, str, Mapping[str, str], bytes | None], Awaitable[UpstreamResponse]]
 
-FILENAME_PREFIX = "gateway-"  # Begins the name of a file that is not the operator's own. `shelf` tells how.
-_REMEMBERED = 10_000
+FILENAME_PREFIX = "gateway-"  # Starts the name of every file that is not the operator's own. See `files.py`.
+UPLOAD_NAME = re.compile(rf"{FILENAME_PREFIX}attached-[0-9a-f]{{16}}\.[\w.+-]+")
+
+MAX_IDLE = 15 * 60  # Seconds after its last request for which an upload is kept.
+# An older upload is sent again. So any process can tell from a file's age alone that no other process uses it.
+MAX_REUSE_AGE = 2 * 3600
 
 
 class UploadedIds(Struct):
     ids: dict[Upload, str]
-    remembered: dict[bytes, str]  # Those that were not sent just now, which GigaChat may have forgotten.
+    remembered: dict[bytes, str]  # By digest: those that an earlier request uploaded. GigaChat may no longer have them.
 
 
-class _Stored(Struct):
+class _UploadReply(Struct):
     id: str
+
+
+class _File(Struct):
+    id: str
+    uploaded_at: float
+    used_at: float
 
 
 class UploadCache:
     def __init__(self, url: str, request: Request) -> None:
+        self.clock: Callable[[], float] = time.time  # Unlike the monotonic clock, it runs while a laptop sleeps.
         self._url = url
         self._request = request
-        self._ids: LRUCache[bytes, str] = LRUCache(_REMEMBERED)
+        self._current: dict[bytes, _File] = {}  # By digest.
+        self._replaced: list[_File] = []  # No new request gets these, but a running one may still use them.
+        self._in_use: dict[Upload, _File] = {}
         self._locks: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
 
     async def ensure(self, uploads: Sequence[Upload]) -> UploadedIds:
-        """One after another, since they share the request's one slot at the account."""
+        """Uploads what is missing. The files then count as in use until `release`."""
         files = UploadedIds({}, {})
         sent = set()
+        # One at a time, because they share the request's one concurrency slot.
         for upload in uploads:
             digest = await asyncio.to_thread(_digest, upload)
             async with self._locks.setdefault(digest, asyncio.Lock()):
-                if (file_id := self._ids.get(digest)) is None:
+                file = self._current.get(digest)
+                if file is None or self.clock() - file.uploaded_at > MAX_REUSE_AGE:
+                    self._stop_reusing(digest)
                     file_id = await self._send(upload, digest)
-                    self._ids.put(digest, file_id)
+                    file = self._current[digest] = _File(file_id, self.clock(), self.clock())
                     sent.add(digest)
                 elif digest not in sent:
-                    files.remembered[digest] = file_id
-            files.ids[upload] = file_id
+                    files.remembered[digest] = file.id
+                self._in_use[upload] = file
+            files.ids[upload] = file.id
         return files
+
+    def release(self, uploads: Sequence[Upload]) -> None:
+        for upload in uploads:
+            if file := self._in_use.pop(upload, None):
+                file.used_at = self.clock()
 
     def forget(self, files: UploadedIds) -> None:
         for digest, file_id in files.remembered.items():
-            # A parallel request may have sent it again already.
-            if self._ids.get(digest) == file_id:
-                self._ids.discard(digest)
+            # A parallel request may have uploaded it again already.
+            if (file := self._current.get(digest)) and file.id == file_id:
+                self._stop_reusing(digest)
+
+    def ids_in_use(self) -> set[str]:
+        return {file.id for file in self._in_use.values()}
+
+    def take_unused(self, idle_seconds: float) -> list[str]:
+        """Removes the files that no request has used for that long, and returns their ids to be deleted."""
+        in_use, now = self.ids_in_use(), self.clock()
+        for digest, file in list(self._current.items()):
+            if file.id not in in_use and now - file.used_at >= idle_seconds:
+                self._stop_reusing(digest)
+        unused = [file.id for file in self._replaced if file.id not in in_use]
+        self._replaced = [file for file in self._replaced if file.id in in_use]
+        return unused
+
+    def _stop_reusing(self, digest: bytes) -> None:
+        if file := self._current.pop(digest, None):
+            self._replaced.append(file)
 
     async def _send(self, upload: Upload, digest: bytes) -> str:
         extension = mimetypes.guess_extension(upload.mime) or f".{upload.mime.rpartition('/')[2].removeprefix('x-')}"
@@ -67,15 +107,17 @@ class UploadCache:
         except GatewayError as error:
             if error.status not in (400, 402):
                 raise
-            message = "GigaChat refuses to take an attachment: its type or its size, or the plan has no files."
+            message = (
+                "GigaChat refuses to take an attachment. Check its type and size, and that your plan includes files."
+            )
             raise GatewayError(
                 ErrorCode.PROVIDER_FAILURE, message, status=error.status, recovery=Recovery.REUPLOAD_FILES
             ) from None
-        return parse_reply(await read_body(response), _Stored).id
+        return parse_reply(await read_body(response), _UploadReply).id
 
 
 def upload_form(name: str, mime: str, data: bytes) -> tuple[dict[str, str], bytes]:
-    """The headers and the body that put a file at GigaChat."""
+    """The headers and the body of an upload request."""
     form = httpx.Request("POST", "/", data={"purpose": "general"}, files={"file": (name, data, mime)})
     return {"content-type": form.headers["content-type"]}, form.read()
 
