@@ -17,17 +17,18 @@ from tests.harness import samples as s
 from tests.harness.web import Web
 
 
-def _send(route, *parts):
+def _send(route, *parts, later=()):
     # The limits are the provider's, and the route's own model may not take every kind of file.
     selection = replace(route.selection, capabilities=dict.fromkeys(Feature, Support.SUPPORTED))
-    return OfflineRequest(selection, "responses", json.dumps({"input": [s.user(*parts)]}).encode())
+    return OfflineRequest(selection, "responses", json.dumps({"input": [s.user(*parts), *later]}).encode())
 
 
 def _accepted(route):
     return provider_for(route.selection.profile.kind).media(route.selection)
 
 
-def _dropped_old_attachments(request):
+def _drops_old_attachments(route, *parts):
+    request = _send(route, *parts, later=[s.said("assistant", "I see."), s.user("Go on.")])
     return "media.crowded_out" in {rule.id for rule in request.plan.rules}
 
 
@@ -51,13 +52,15 @@ def file_sizes(quick):
 def many_files(quick):
     for route in MAIN_ROUTES:
         accepted, dot = _accepted(route), s.image()
-        assert not _dropped_old_attachments(_send(route, *[dot] * accepted.max_images))
-        assert _dropped_old_attachments(_send(route, *[dot] * 20 * accepted.max_images))
+        assert not _drops_old_attachments(route, *[dot] * accepted.max_images)
+        assert _drops_old_attachments(route, *[dot] * 20 * accepted.max_images)
+        with refused("do not fit in one request"):
+            _send(route, *[dot] * (accepted.max_images + 1))
         if not quick:
             tenth = s.image(bytes(accepted.max_total // 10))
-            assert not _dropped_old_attachments(_send(route, *[tenth] * 10))
+            assert not _drops_old_attachments(route, *[tenth] * 10)
             quarter = s.image(bytes(accepted.max_total // 4), "application/pdf")
-            assert _dropped_old_attachments(_send(route, *[quarter] * 8))
+            assert _drops_old_attachments(route, *[quarter] * 8)
 
 
 def pixels(quick):

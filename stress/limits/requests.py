@@ -98,7 +98,7 @@ def small_limits(quick):
             )
         items = f"/responses/{site.ask(model='gemini', store=True).response['id']}/input_items"
         assert [site.http.get(items, params={"limit": limit}).status_code for limit in (100, 10**30)] == [200, 400]
-        for count, too_many in ((MAX_INPUTS, False), (1000 * MAX_INPUTS, True)):
+        for count, too_many in ((MAX_INPUTS, False), (100 * MAX_INPUTS, True)):
             reply = site.http.post("/embeddings", json={"model": "gemini", "input": ["a"] * count})
             assert (f"to {MAX_INPUTS} inputs" in reply.text) == too_many
         picture = s.image(s.picture("BMP"), "image/bmp")
@@ -156,7 +156,7 @@ def long_descriptions(quick):
 def names_and_stops(quick):
     route, hi = MAIN_ROUTES[0], [s.said("user", "Hi")]
     _send(route, "chat", messages=hi, functions=[{"name": "f" * 1024}], stop=["s" * 256] * 16)
-    for fields in ({"functions": [{"name": "f" * MB}]}, {"stop": "s" * MB}, {"stop": ["s"] * MB}):
+    for fields in ({"functions": [{"name": "f" * MB}]}, {"stop": "s" * MB}, {"stop": ["s"] * 100_000}):
         with refused("length <="):
             _send(route, "chat", messages=hi, **fields)
 
@@ -206,7 +206,7 @@ def profile_files(quick):
         load_profiles(file, environment)
         for text in (usual.ljust(100 * MAX_BYTES, "#"), *bombs, "- " * 100_000):
             file.write_text(text)
-            with refused("larger than|anchors stand|deep nesting"):
+            with refused("larger than|anchors expand|deep nesting"):
                 load_profiles(file, environment)
 
 
