@@ -68,4 +68,4 @@ def selection_for(kind: str, model: str, variant: str | None = None) -> Selectio
     profile = Profile(
         id="test", kind=ProviderKind(kind), base_url="http://127.0.0.1:9/v1", dialect=dialect, models=models
     )
-    return Route(profile, Environment({}), "test").select("gw-model", api_mode)
+    return Route(profile, Environment({}), "test", None).select("gw-model", api_mode)
