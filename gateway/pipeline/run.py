@@ -1,6 +1,6 @@
 """The steps of a request. Every endpoint that reaches a model runs them."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from gateway.core.context import RequestContext
@@ -19,10 +19,18 @@ from gateway.routing.route import Route
 from gateway.routing.table import RouteTable
 from gateway.transport.fetch import Fetcher
 
+# Sends a plan to the provider. `gateway doctor` passes its own, which observes the calls.
+SendPlan = Callable[[Route, Plan, RequestContext], Awaitable[UpstreamStream]]
+
+
+def send_to_route(route: Route, plan: Plan, context: RequestContext) -> Awaitable[UpstreamStream]:
+    return route.handler.open(plan, context)
+
 
 class Pipeline:
-    def __init__(self, routes: RouteTable) -> None:
+    def __init__(self, routes: RouteTable, send_plan: SendPlan = send_to_route) -> None:
         self.routes = routes
+        self._send_plan = send_plan
         self.fetcher = Fetcher()
 
     async def run(self, request: Decoded, context: RequestContext, stages: Sequence[RequestStage] = ()) -> Reply:
@@ -58,7 +66,7 @@ class Pipeline:
                 continue
             try:
                 with context.cancel_scope:
-                    stream = await route.handler.open(context.caller.observe_plan(plan, context), context)
+                    stream = await self._send_plan(route, context.caller.observe_plan(plan, context), context)
             except GatewayError as error:
                 if recovery.retry_after_rejection(error, sent):
                     continue

@@ -11,7 +11,7 @@ from starlette.types import Receive, Scope, Send
 from gateway.access import AccessControl
 from gateway.core.environment import Environment
 from gateway.core.settings import Settings
-from gateway.pipeline.run import Pipeline
+from gateway.pipeline.run import Pipeline, SendPlan, send_to_route
 from gateway.routing.table import RouteTable
 from gateway.server.endpoint_table import EndpointTable
 from gateway.server.endpoints import ENDPOINTS
@@ -25,8 +25,10 @@ from gateway.store.settings import read_store_settings
 class App:
     """It uses Starlette's parts and not its `Starlette` class, whose two error layers would wrap every event."""
 
-    def __init__(self, environment: Environment, settings: Settings, routes: RouteTable) -> None:
-        pipeline, database = Pipeline(routes), Database(read_store_settings(environment))
+    def __init__(
+        self, environment: Environment, settings: Settings, routes: RouteTable, *, send_plan: SendPlan = send_to_route
+    ) -> None:
+        pipeline, database = Pipeline(routes, send_plan), Database(read_store_settings(environment))
         self.services = Services(
             settings=settings,
             pipeline=pipeline,

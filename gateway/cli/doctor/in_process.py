@@ -1,4 +1,4 @@
-"""`InProcessGateway`: the real app, in this process and on no socket, serving one alias at a time."""
+"""`InProcessGateway`: the real app, run inside the doctor's process without a socket. It serves one alias at a time."""
 
 import dataclasses
 import secrets
@@ -19,22 +19,20 @@ from gateway.core.errors import GatewayError
 from gateway.core.plan import DeltaStage, Plan
 from gateway.core.profile import Model, Profile
 from gateway.core.selection import Selection
-from gateway.handlers.auth.base import UpstreamAuth
 from gateway.handlers.base import Handler
 from gateway.handlers.stream import UpstreamStream
-from gateway.pipeline.run import Pipeline
 from gateway.routing.route import Route
 from gateway.routing.table import RouteTable
 from gateway.server.app import App
 
 
 class ModelUnderTest(Struct, frozen=True):
-    """An alias under trial. Its profile and model may differ from the route's, whose connections and token it uses."""
+    """An alias to test. `profile` and `model` may differ from the configured ones, to try other settings."""
 
-    route: Route
+    route: Route  # The configured route. Requests use its connections and its token.
     profile: Profile
     model: Model
-    selection: Selection  # As the operator has it.
+    selection: Selection  # As configured.
 
     @classmethod
     def of(cls, route: Route, alias: str) -> "ModelUnderTest":
@@ -43,14 +41,30 @@ class ModelUnderTest(Struct, frozen=True):
         return cls(route, route.profile, replace(selection.model, policy=policy), selection)
 
 
+class _SendOptions(Struct, frozen=True):
+    handler: Handler
+    first_stage: DeltaStage | None
+    recover: bool
+
+
 class InProcessGateway:
-    def __init__(
-        self, pipeline: Pipeline, http: httpx.AsyncClient, environment: Environment, counts: RequestCounts
-    ) -> None:
-        self._pipeline = pipeline
-        self._http = http
+    _options: _SendOptions  # For the current request. The doctor sends one request at a time.
+
+    def __init__(self, environment: Environment, counts: RequestCounts, data_dir: str) -> None:
         self._environment = environment
         self._counts = counts
+        self._routes = RouteTable([], environment)
+        # The app gets none of the operator's variables, so it does not need their key or touch their database.
+        # It has a key of its own, because an app with no key accepts only connections from a real local socket.
+        key = secrets.token_hex()
+        app_environment = Environment({"GATEWAY_DATA_DIR": data_dir, "GATEWAY_API_KEY": key})
+        self.app = App(app_environment, read_settings(app_environment), self._routes, send_plan=self._send_plan)
+        self.http = httpx.AsyncClient(
+            transport=httpx.ASGITransport(self.app),
+            base_url="http://localhost",
+            headers={"authorization": f"Bearer {key}"},
+            trust_env=False,
+        )
 
     async def send(
         self,
@@ -58,54 +72,39 @@ class InProcessGateway:
         client: Client,
         request: CheckRequest,
         *,
-        first: DeltaStage | None = None,
-        mend: bool = True,
+        first_stage: DeltaStage | None = None,
+        recover: bool = True,
     ) -> CheckReply:
-        """`first` runs ahead of the gateway's own stages. Without `mend`, refused state is not dropped and retried."""
+        """`first_stage` runs before the gateway's own stages.
+
+        If `recover` is false, a request whose state the provider rejects is not sent again without that state.
+        """
         alias, profile = target.model.alias, replace(target.profile, models=(target.model,), dynamic=False)
-        routes = self._pipeline.routes = RouteTable([profile], self._environment)
-        routes.all[0].handler = _Tap(target.route.handler, self._counts, first, mend)
-        request = replace(
-            request, max_tokens=min(request.max_tokens, target.selection.output_limit or request.max_tokens)
-        )
-        return client.read(alias, request, await self._http.post(client.path, json=client.body(alias, request)))
+        # An unchanged route would remember what the provider rejected, and one case would affect the next.
+        self._routes.replace([], self._environment)
+        self._routes.replace([profile], self._environment)
+        self._options = _SendOptions(target.route.handler, first_stage, recover)
+        max_tokens = min(request.max_tokens, target.selection.output_limit or request.max_tokens)
+        body = client.body(alias, replace(request, max_tokens=max_tokens))
+        return client.read(alias, request, await self.http.post(client.path, json=body))
+
+    async def _send_plan(self, route: Route, plan: Plan, context: RequestContext) -> UpstreamStream:
+        """Sends through the configured route and not through `route`, so that the whole run needs only one token."""
+        options = self._options
+        if options.first_stage:
+            plan = dataclasses.replace(plan, stages=(options.first_stage, *plan.stages))
+        self._counts.sent += 1
+        try:
+            return await options.handler.open(plan, context)
+        except GatewayError as error:
+            if not options.recover:
+                error.recovery = None
+            raise
 
 
 @asynccontextmanager
 async def start_gateway(environment: Environment, counts: RequestCounts) -> AsyncIterator[InProcessGateway]:
-    with TemporaryDirectory() as folder:
-        # The app gets none of the operator's variables, so it does not need their key or touch their database.
-        # It has a key of its own, because an app with no key accepts only connections from a real local socket.
-        key = secrets.token_hex()
-        own = Environment({"GATEWAY_DATA_DIR": folder, "GATEWAY_API_KEY": key})
-        app = App(own, read_settings(own), RouteTable([], environment))
-        http = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost", trust_env=False)
-        http.headers["authorization"] = f"Bearer {key}"
-        async with app.running(), http:
-            yield InProcessGateway(app.services.pipeline, http, environment, counts)
-
-
-class _Tap(Handler):
-    """Stands before a route's handler, and counts what is sent through it."""
-
-    def __init__(self, handler: Handler, counts: RequestCounts, first: DeltaStage | None, mend: bool) -> None:
-        self.kind, self.profile, self.provider, self.queue = handler.kind, handler.profile, handler.provider, None
-        self._handler = handler
-        self._counts = counts
-        self._first = (first,) if first else ()
-        self._mend = mend
-
-    def _create_auth(self, environment: Environment) -> UpstreamAuth:
-        return self._handler.auth
-
-    async def open(self, plan: Plan, context: RequestContext) -> UpstreamStream:
-        self._counts.sent += 1
-        try:
-            return await self._handler.open(dataclasses.replace(plan, stages=(*self._first, *plan.stages)), context)
-        except GatewayError as error:
-            if not self._mend:
-                error.recovery = None
-            raise
-
-    async def close(self) -> None:
-        """The handler is its own route's to close."""
+    with TemporaryDirectory() as data_dir:
+        gateway = InProcessGateway(environment, counts, data_dir)
+        async with gateway.app.running(), gateway.http:
+            yield gateway

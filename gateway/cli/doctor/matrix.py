@@ -56,9 +56,9 @@ class _Session:
         self.rules: dict[str, None] = {}  # The ids of the rules applied in the current case.
         self._send = partial(gateway.send, target, client)
 
-    async def send(self, request: CheckRequest, first: CallRecorder | None = None) -> CheckReply:
+    async def send(self, request: CheckRequest, first_stage: CallRecorder | None = None) -> CheckReply:
         """Return the reply, which may hold an error of the model. Any other error ends the case."""
-        reply = await self._send(request, first=first)
+        reply = await self._send(request, first_stage=first_stage)
         self.failed_permanently = is_permanent(reply)
         self.rules |= dict.fromkeys(reply.rules)
         if check := None if reply.incomplete else next(filter(None, map(failed_check, reply.calls)), None):

@@ -140,7 +140,7 @@ class Prober:
             model=replace(target.model, facts=info, policy=Policy()),
         )
         try:
-            reply = await self._gateway.send(variant, _CLIENT, request, mend=False)
+            reply = await self._gateway.send(variant, _CLIENT, request, recover=False)
         except CheckEnded as ended:
             result.failed, result.detail = True, ended.detail
             return result, CheckReply()
