@@ -67,7 +67,7 @@ def test_with_a_broken_database_the_routes_still_show(office):
 
     status = gateway.http.get("/ui/status").json()
 
-    assert "damaged" in status["trouble"] and status["routes"][0]["models"][0]["alias"] == "gw-model"
+    assert "damaged" in status["database_error"] and status["routes"][0]["models"][0]["alias"] == "gw-model"
 
 
 @pytest.fixture

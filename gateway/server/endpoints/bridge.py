@@ -11,20 +11,20 @@ from gateway.server.services import services_of
 
 
 async def list_routes(request: Request) -> JsonResponse:
-    return _manifest(request, [_route(selection) for selection in await visible(request)])
+    return _list_response(request, [_route_info(selection) for selection in await visible(request)])
 
 
 async def list_capabilities(request: Request) -> JsonResponse:
     alias = request.query_params.get("model")
     selections = [await find(request, alias)] if alias else await visible(request)
-    return _manifest(request, [_route(selection) | _capabilities(selection) for selection in selections])
+    return _list_response(request, [_route_info(selection) | _capabilities(selection) for selection in selections])
 
 
-def _manifest(request: Request, models: list[Json]) -> JsonResponse:
+def _list_response(request: Request, models: list[Json]) -> JsonResponse:
     return JsonResponse({"config_revision": services_of(request).pipeline.routes.revision, "models": models})
 
 
-def _route(selection: Selection) -> Json:
+def _route_info(selection: Selection) -> Json:
     return {
         "id": selection.model.alias,
         "provider_profile_id": selection.profile.id,

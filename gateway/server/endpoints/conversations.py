@@ -18,18 +18,18 @@ from gateway.stateful import crud
 from gateway.store.response_store import OwnerQueries
 
 P = ParamSpec("P")
-W = TypeVar("W", bound=StrictStruct)
+BodyT = TypeVar("BodyT", bound=StrictStruct)
 
-_NEW = StrictDecoder(NewConversation)
-_UPDATE = StrictDecoder(ConversationUpdate)
+_CREATE_DECODER = StrictDecoder(NewConversation)
+_UPDATE_DECODER = StrictDecoder(ConversationUpdate)
 
 
 async def create(request: Request) -> JsonResponse:
-    new = await _body(request, _NEW)
-    if new.safety_identifier:
+    body = await _decode_body(request, _CREATE_DECODER)
+    if body.safety_identifier:
         context_of(request).rules += (USER,)
     return await _write(
-        request, crud.create_conversation, new.items or (), new.metadata, services_of(request).responses.limit
+        request, crud.create_conversation, body.items or (), body.metadata, services_of(request).responses.limit
     )
 
 
@@ -38,7 +38,7 @@ async def retrieve(request: Request) -> JsonResponse:
 
 
 async def update(request: Request) -> JsonResponse:
-    metadata = (await _body(request, _UPDATE)).metadata
+    metadata = (await _decode_body(request, _UPDATE_DECODER)).metadata
     return await _write(request, crud.update_conversation, request.path_params["id"], metadata)
 
 
@@ -47,7 +47,7 @@ async def delete(request: Request) -> JsonResponse:
 
 
 async def add_items(request: Request) -> JsonResponse:
-    items = (await _body(request, ITEMS)).items
+    items = (await _decode_body(request, ITEMS)).items
     return await _write(request, crud.add_items, request.path_params["id"], items, services_of(request).responses.limit)
 
 
@@ -63,27 +63,29 @@ async def delete_item(request: Request) -> JsonResponse:
     return await _write(request, crud.delete_item, request.path_params["id"], request.path_params["item"])
 
 
-async def _body(request: Request, decoder: StrictDecoder[W]) -> W:
+async def _decode_body(request: Request, decoder: StrictDecoder[BodyT]) -> BodyT:
     settings = services_of(request).settings
-    body, declared = decoder.decode(await read_body(request, settings.max_body) or b"{}", settings.ignored_fields)
-    if declared:
+    body, has_ignored_fields = decoder.decode(
+        await read_body(request, settings.max_body) or b"{}", settings.ignored_fields
+    )
+    if has_ignored_fields:
         context_of(request).rules += (DECLARED_FIELD,)
     return body
 
 
 async def _read(
-    request: Request, work: Callable[Concatenate[OwnerQueries, P], object], *args: P.args, **kwargs: P.kwargs
+    request: Request, query: Callable[Concatenate[OwnerQueries, P], object], *args: P.args, **kwargs: P.kwargs
 ) -> JsonResponse:
     return JsonResponse(
-        await services_of(request).responses.response_store.read(context_of(request).owner, work, *args, **kwargs)
+        await services_of(request).responses.response_store.read(context_of(request).owner, query, *args, **kwargs)
     )
 
 
 async def _write(
-    request: Request, work: Callable[Concatenate[OwnerQueries, P], object], *args: P.args, **kwargs: P.kwargs
+    request: Request, query: Callable[Concatenate[OwnerQueries, P], object], *args: P.args, **kwargs: P.kwargs
 ) -> JsonResponse:
     return JsonResponse(
-        await services_of(request).responses.response_store.write(context_of(request).owner, work, *args, **kwargs)
+        await services_of(request).responses.response_store.write(context_of(request).owner, query, *args, **kwargs)
     )
 
 

@@ -1,4 +1,4 @@
-"""What an operator's tools ask."""
+"""Endpoints for monitoring: `/health`, `/ping`, `/ready` and `/metrics`."""
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -20,8 +20,8 @@ async def ready(request: Request) -> JsonResponse:
     return JsonResponse(body, 503 if routes.draining else 200)
 
 
-async def scrape(request: Request) -> Response:
-    from gateway.telemetry.prometheus import CONTENT_TYPE, exposition  # Most starts are never scraped.
+async def prometheus_metrics(request: Request) -> Response:
+    from gateway.telemetry.prometheus import CONTENT_TYPE, exposition  # Most processes never need it.
 
     return Response(
         exposition(metrics.snapshots(services_of(request).pipeline.routes.gauges())), media_type=CONTENT_TYPE
@@ -32,5 +32,5 @@ ROUTES = [
     Route("/health", health),
     Route("/ping", health, methods=["GET", "POST"]),
     Route("/ready", ready),
-    Route("/metrics", scrape),
+    Route("/metrics", prometheus_metrics),
 ]

@@ -1,4 +1,4 @@
-"""`/ui`: the status page. Its files are the same for everyone, and what fills it is the operator's alone."""
+"""`/ui`: the status page. Anyone may fetch its static files, but only the operator may fetch its data."""
 
 from functools import cache
 from importlib.resources import files
@@ -29,25 +29,25 @@ PAGE_FILES = {
     "/ui/sections.js": ("sections.js", "text/javascript"),
     "/ui/icon.svg": ("icon.svg", "image/svg+xml"),
 }
-# With trusted types and no policy, the browser itself refuses to read any string as markup.
-_POLICY = (
+# Trusted Types are required and no policy is allowed, so the browser refuses to parse any string as HTML.
+_CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
     "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 )
 _HEADERS = {
-    "content-security-policy": _POLICY,
+    "content-security-policy": _CONTENT_SECURITY_POLICY,
     "x-content-type-options": "nosniff",
     "referrer-policy": "no-referrer",
     "cache-control": "no-store",
 }
 
 
-async def static(request: Request) -> Response:
+async def static_file(request: Request) -> Response:
     name, media_type = PAGE_FILES[request.scope["route"].path]
-    return Response(_read(name), media_type=media_type, headers=_HEADERS)
+    return Response(_read_file(name), media_type=media_type, headers=_HEADERS)
 
 
-async def without_slash(request: Request) -> Response:
+async def redirect_trailing_slash(request: Request) -> Response:
     return RedirectResponse("../ui")  # Relative, like all the page's links, so that a proxy may put it under a path.
 
 
@@ -56,27 +56,27 @@ async def status(request: Request) -> JsonResponse:
     database, routes = services_of(request).database, services_of(request).pipeline.routes
     if (span := request.query_params.get("span", "day")) not in SPANS:
         raise invalid("span", f"Give one of {', '.join(SPANS)}.")
-    usage = trouble = None
+    usage = database_error = None
     await access.usage.flush()
     try:
         if database.exists():
             usage = await database.read(overview, span, "failed" in request.query_params)
     except StoreError as error:
-        trouble = error.message
+        database_error = error.message
     selections = await visible(request)
     body = {
         "revision": routes.revision,
         "draining": routes.draining,
-        "routes": [_route(route, selections, access) for route in routes.all],
+        "routes": [_route_status(route, selections, access) for route in routes.all],
         "logging": access.usage.enabled,
         "usage": usage,
-        "trouble": trouble,
+        "database_error": database_error,
     }
     return JsonResponse(body, headers=_HEADERS)
 
 
 async def clients(request: Request) -> JsonResponse:
-    """`origin` is where the browser found the gateway, which behind a proxy only the browser knows."""
+    """Config for each coding agent. The page sends `origin`, because behind a proxy only the browser knows the URL."""
     from gateway.coding_agents import AGENTS
     from gateway.coding_agents.base import KEY_VARIABLE, GatewayTarget
     from gateway.coding_agents.models import ServedModel, chat_models, choose_model
@@ -84,40 +84,42 @@ async def clients(request: Request) -> JsonResponse:
     access = services_of(request).access
     if not is_plain_url(origin := request.query_params.get("origin", "")):
         raise invalid("origin", "Give the gateway's URL, such as https://gateway.example.com.")
-    offers = chat_models(map(ServedModel.from_selection, await visible(request)))
-    url, keyed = f"{origin}/{default_api_mode(access.environment)}", not access.is_open()
-    body: Json = {"url": url, "variable": KEY_VARIABLE if keyed else None, "models": [], "configs": {}}
-    if offers:
+    models = chat_models(map(ServedModel.from_selection, await visible(request)))
+    url, needs_key = f"{origin}/{default_api_mode(access.environment)}", not access.is_open()
+    body: Json = {"url": url, "variable": KEY_VARIABLE if needs_key else None, "models": [], "configs": {}}
+    if models:
         try:
-            model = choose_model(offers, request.query_params.get("model"), access.environment)
+            model = choose_model(models, request.query_params.get("model"), access.environment)
         except ConfigError:
-            model = offers[0].id  # The page may be older than a reload, and it shows which model it got.
-        body |= {"model": model, "models": [offer.id for offer in offers]}
-        for name, client in AGENTS.items():
-            target = GatewayTarget(url=url, needs_key=keyed, wire_api=client.wire_apis[0], model=model, models=offers)
-            body["configs"][name] = client.merge_config("", target)
+            model = models[0].id  # A reload may have removed the requested model. The page shows the one used.
+        body |= {"model": model, "models": [each.id for each in models]}
+        for name, agent in AGENTS.items():
+            target = GatewayTarget(
+                url=url, needs_key=needs_key, wire_api=agent.wire_apis[0], model=model, models=models
+            )
+            body["configs"][name] = agent.merge_config("", target)
     return JsonResponse(body, headers=_HEADERS)
 
 
-def _route(route: ProviderRoute, selections: list[Selection], access: AccessControl) -> Json:
+def _route_status(route: ProviderRoute, selections: list[Selection], access: AccessControl) -> Json:
     profile, queue = route.profile, route.handler.queue
     return {
         "id": profile.id,
         "kind": profile.kind,
         "handler": route.handler.kind,
-        "missing": route.handler.auth.missing(),
-        "under_way": len(route.in_flight),
+        "credential_error": route.handler.auth.missing(),
+        "in_flight": len(route.in_flight),
         "queue": queue
         and {
             "slots": queue.slots,
             "running": queue.running + access.shared_limits.held_elsewhere(account_of(route)),
             "waiting": queue.waiting,
         },
-        "models": [_model(each, route) for each in selections if each.profile.id == profile.id],
+        "models": [_model_status(each, route) for each in selections if each.profile.id == profile.id],
     }
 
 
-def _model(selection: Selection, route: ProviderRoute) -> Json:
+def _model_status(selection: Selection, route: ProviderRoute) -> Json:
     queue = route.handler.model_queues.get(selection.model.alias)
     return {
         "alias": selection.model.alias,
@@ -130,13 +132,13 @@ def _model(selection: Selection, route: ProviderRoute) -> Json:
 
 
 @cache
-def _read(name: str) -> bytes:
+def _read_file(name: str) -> bytes:
     return (files("gateway.server") / "page" / name).read_bytes()
 
 
 ROUTES = [
-    *(Route(path, static) for path in PAGE_FILES),
-    Route("/ui/", without_slash),
+    *(Route(path, static_file) for path in PAGE_FILES),
+    Route("/ui/", redirect_trailing_slash),
     Route("/ui/status", status),
     Route("/ui/clients", clients),
 ]

@@ -48,7 +48,7 @@ function show(status, clients, failed) {
   [main.hidden, byId("login").hidden, byId("forget").hidden] = [false, true, !sessionStorage.getItem(KEY_STORAGE_NAME)];
   byId("state").replaceChildren(status.draining ? chip("stopping", "warn") : chip("serving", "good"));
   byId("revision").textContent = `revision ${status.revision}`;
-  notice(status.trouble ?? (status.logging ? "" : "The usage log is off: GATEWAY_USAGE_LOG is false."));
+  notice(status.database_error ?? (status.logging ? "" : "The usage log is off: GATEWAY_USAGE_LOG is false."));
   usage = status.usage;
   drawCharts();
   renderSection("totals", sections.totals, usage?.by_key ?? []);

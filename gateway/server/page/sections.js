@@ -64,11 +64,11 @@ export function routes(all) {
   ];
   return all.map((route) => {
     const title = element("div", "line", element("h3", "", route.id), chip(route.kind), chip(route.handler));
-    const load = route.queue ? queue(route.queue) : element("span", "quiet", `${route.under_way} running, no concurrency limit`);
+    const load = route.queue ? queue(route.queue) : element("span", "quiet", `${route.in_flight} running, no concurrency limit`);
     return element(
       "div",
       "card flush",
-      element("div", "heading", title, load, route.missing && element("p", "bad", route.missing)),
+      element("div", "heading", title, load, route.credential_error && element("p", "bad", route.credential_error)),
       route.models.length ? table(columns, route.models) : empty("This route has no models."),
     );
   });
