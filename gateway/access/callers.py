@@ -1,4 +1,4 @@
-"""Who is calling: the operator, or the holder of a key. Each is the `Grant` that the pipeline asks."""
+"""Who is calling: the operator, or the user of a created key. Each is a `CallerPolicy` for the pipeline."""
 
 import math
 import time
@@ -20,14 +20,14 @@ from gateway.core.plan import Plan
 from gateway.core.turn import Turn
 from gateway.store.access_rows import ApiKey, Interval
 
-# A client may send its next request before the process that served the last one has told the others.
-_HANDOVER = 0.5
-# Codex and OpenCode would sleep for all of a true delay, and Codex would not say why.
-_LONGEST_BUDGET_DELAY = 10
+# A client may send its next request before the process that served the last one has synced the released slot.
+_SLOT_WAIT_SECONDS = 0.5
+# Codex and OpenCode would sleep for the whole real delay, and Codex would not show the reason.
+_MAX_BUDGET_RETRY_AFTER = 10
 
 
 class Caller(CallerPolicy):
-    """As it stands it is the operator, who may do everything."""
+    """The operator, who may do everything. Subclasses add restrictions."""
 
     name: str | None = None
 
@@ -56,11 +56,11 @@ class Caller(CallerPolicy):
 
 
 class AnonymousCaller(Caller):
-    """The operator of a gateway that has no key. Its WebSocket may outlive the making of the first."""
+    """The operator of a gateway that has no key. Its WebSocket may still be open when the first key is created."""
 
-    def __init__(self, usage: UsageLog, keyring: KeyCache) -> None:
+    def __init__(self, usage: UsageLog, key_cache: KeyCache) -> None:
         super().__init__(usage)
-        self._key_cache = keyring
+        self._key_cache = key_cache
 
     def check(self) -> None:
         if self._key_cache.has_keys:
@@ -68,7 +68,7 @@ class AnonymousCaller(Caller):
 
 
 class KeyCaller(Caller):
-    """One who has a secret of a created key, and may do what the key's terms allow."""
+    """A caller with the secret of a created key. The key's scopes and limits apply."""
 
     def __init__(self, key: ApiKey, digest: str, usage: UsageLog, shared_limits: SharedLimits) -> None:
         super().__init__(usage)
@@ -77,7 +77,7 @@ class KeyCaller(Caller):
         self._digest = digest
         self._scopes = Scopes(key.terms)
         self._shared_limits = shared_limits
-        self._admitted: dict[str, TokenMeter] = {}  # By the id of a request under way.
+        self._meters: dict[str, TokenMeter] = {}  # For each running request, by its id.
         self._period = (0, 0)
 
     def update(self, key: ApiKey) -> None:
@@ -86,7 +86,7 @@ class KeyCaller(Caller):
         self.key = key
 
     def interruption(self) -> GatewayError | None:
-        """The error that ends this holder's requests under way, if any. An expiry lets them finish."""
+        """The error that stops this caller's running requests, if any. After an expiry they may finish."""
         if self.key.revoked_at is not None:
             return inactive_key("revoked")
         return None if self._digest in self.key.digests else inactive_key("replaced")
@@ -126,42 +126,42 @@ class KeyCaller(Caller):
     async def check_limits(self, turn: Turn | None, context: RequestContext) -> None:
         if turn:
             self.check_tools_and_files(turn)
-        terms = self.key.terms
-        if (terms.per_minute or terms.at_once or terms.budget) and context.id not in self._admitted:
-            await self._count(context, spends=turn is not None)
-        if meter := self._admitted.get(context.id):
+        policy = self.key.terms
+        if (policy.per_minute or policy.at_once or policy.budget) and context.id not in self._meters:
+            await self._acquire_slot(context, uses_tokens=turn is not None)
+        if meter := self._meters.get(context.id):
             meter.turn = turn
         await super().check_limits(turn, context)
 
     def observe_plan(self, plan: Plan, context: RequestContext) -> Plan:
-        if self.key.terms.budget and (meter := self._admitted.get(context.id)):
+        if self.key.terms.budget and (meter := self._meters.get(context.id)):
             plan = meter.watch(plan)
         return super().observe_plan(self._scopes.with_call_check(plan), context)
 
     def note_embedded(self, request: EmbeddingRequest, context: RequestContext) -> None:
-        if meter := self._admitted.get(context.id):
+        if meter := self._meters.get(context.id):
             meter.embedded = request
 
-    async def _count(self, context: RequestContext, *, spends: bool) -> None:
-        terms = self.key.terms
-        if spends:
+    async def _acquire_slot(self, context: RequestContext, *, uses_tokens: bool) -> None:
+        policy = self.key.terms
+        if uses_tokens:
             self._check_budget()
         slot_request = SlotRequest(
-            name=self.key.id, since=time.monotonic(), at_once=terms.at_once, per_minute=terms.per_minute
+            name=self.key.id, since=time.monotonic(), at_once=policy.at_once, per_minute=policy.per_minute
         )
         with context.cancel_scope:
-            decision = await self._shared_limits.acquire(slot_request, _HANDOVER)
+            decision = await self._shared_limits.acquire(slot_request, _SLOT_WAIT_SECONDS)
             if decision is GRANTED:
-                self._admitted[context.id] = TokenMeter()
-                context.on_end.append(partial(self._settle, slot_request))
+                self._meters[context.id] = TokenMeter()
+                context.on_end.append(partial(self._release_slot_and_charge, slot_request))
         if decision is not GRANTED:
             raise self._over_limit(decision)
-        if spends:
-            self._check_budget()  # Asking has brought news of what the others spent.
+        if uses_tokens:
+            self._check_budget()  # `acquire` has also loaded what the other processes spent.
 
-    def _settle(self, slot_request: SlotRequest, context: RequestContext) -> None:
-        meter = self._admitted.pop(context.id)
-        if slot_request.at_once:  # The key's terms may have changed since the slot was taken.
+    def _release_slot_and_charge(self, slot_request: SlotRequest, context: RequestContext) -> None:
+        meter = self._meters.pop(context.id)
+        if slot_request.at_once:  # The key's limits may have changed since the slot was taken.
             self._shared_limits.add(self.key.id, -1)
         if self.key.terms.budget and (tokens := meter.tokens(context.usage)):
             self._shared_limits.spend(self.key.id, self._current_period(), min(tokens, 2**40))
@@ -176,7 +176,7 @@ class KeyCaller(Caller):
                 f"This key has spent its budget of {budget.tokens:,} tokens for the {budget.per}. "
                 f"It is renewed at {datetime.fromtimestamp(end, UTC):%Y-%m-%d %H:%M} UTC."
             )
-            delay = min(end - time.time(), _LONGEST_BUDGET_DELAY)
+            delay = min(end - time.time(), _MAX_BUDGET_RETRY_AFTER)
             raise GatewayError(ErrorCode.RATE_LIMIT_EXCEEDED, message, retry_after=delay)
 
     def _current_period(self) -> Interval:
@@ -186,8 +186,8 @@ class KeyCaller(Caller):
         return self._period
 
     def _over_limit(self, decision: SlotDecision) -> GatewayError:
-        terms, delay = self.key.terms, math.ceil(decision.wait) or 2
-        limit = f"{terms.at_once} request(s) at once" if decision.kind == "full" else f"{terms.per_minute} a minute"
+        policy, delay = self.key.terms, math.ceil(decision.wait) or 2
+        limit = f"{policy.at_once} request(s) at once" if decision.kind == "full" else f"{policy.per_minute} a minute"
         message = f"This key is at its limit of {limit}. Please try again in {delay}s."
         return GatewayError(ErrorCode.RATE_LIMIT_EXCEEDED, message, retry_after=delay)
 

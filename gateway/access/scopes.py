@@ -19,14 +19,14 @@ OPERATOR_ONLY = "operator only"
 
 
 class Scopes:
-    def __init__(self, terms: KeyPolicy) -> None:
-        self._endpoints = frozenset(terms.endpoints)  # Empty means all.
-        self._aliases = _any_of(terms.aliases) if terms.aliases else None
-        self._limits_tools = bool(terms.tools or terms.denied_tools)
-        # Or `read_*` would let in every tool of a namespace called `read_db`.
-        self._bare = _any_of(tuple(each for each in terms.tools or ("*",) if "." not in each), re.IGNORECASE)
-        self._dotted = _any_of(tuple(each for each in terms.tools if "." in each), re.IGNORECASE)
-        self._denied = _any_of(terms.denied_tools, re.IGNORECASE)
+    def __init__(self, policy: KeyPolicy) -> None:
+        self._endpoints = frozenset(policy.endpoints)  # Empty means all.
+        self._aliases = _any_of(policy.aliases) if policy.aliases else None
+        self._limits_tools = bool(policy.tools or policy.denied_tools)
+        # A pattern without a dot matches only the tool's name. Otherwise `read_*` would allow a namespace `read_db`.
+        self._name_patterns = _any_of(tuple(each for each in policy.tools or ("*",) if "." not in each), re.IGNORECASE)
+        self._namespace_patterns = _any_of(tuple(each for each in policy.tools if "." in each), re.IGNORECASE)
+        self._denied_patterns = _any_of(policy.denied_tools, re.IGNORECASE)
 
     def has_alias(self, alias: str) -> bool:
         return self._aliases is None or bool(self._aliases.match(alias))
@@ -35,32 +35,36 @@ class Scopes:
         if scope == OPERATOR_ONLY:
             raise _denied("Only the operator may use this endpoint. Send the value of GATEWAY_API_KEY.")
         if self._endpoints and scope != EVERY_KEY and scope not in self._endpoints:
-            raise _denied(f"This key may not use the {scope} endpoint. Ask the operator for one that may.")
+            raise _denied(f"This key may not use the {scope} endpoint. Ask the operator for access.")
 
     def check_alias(self, alias: str) -> None:
         if not self.has_alias(alias):
-            raise _denied("This key may not use that model. GET /models lists those that it may.", "model")
+            raise _denied("This key may not use that model. GET /models lists the allowed models.", "model")
 
     def check_tools(self, turn: Turn) -> None:
         if self._limits_tools:
-            for tool in _offered(turn):
-                if not self._has_tool(tool):
-                    raise _denied(f"{tool.path}: This key may not offer that tool. Leave it out.", tool.path)
+            for tool in _offered_tools(turn):
+                if not self._allows_tool(tool):
+                    raise _denied(
+                        f"{tool.path}: This key may not use that tool. Remove it from the request.", tool.path
+                    )
 
     def with_call_check(self, plan: Plan) -> Plan:
         """A model can call a tool that was not offered, if it knows the name from the history or the prompt."""
         if not self._limits_tools:
             return plan
-        stage = AllowedCalls(self._has_tool, Check.UNKNOWN_TOOL, "it called a tool that this key may not use")
+        stage = AllowedCalls(self._allows_tool, Check.UNKNOWN_TOOL, "it called a tool that this key may not use")
         return dataclasses.replace(plan, stages=(*plan.stages, stage))
 
-    def _has_tool(self, tool: Tool | HostedTool | CallStart) -> bool:
-        full = f"{tool.namespace}.{tool.name}" if not isinstance(tool, HostedTool) and tool.namespace else tool.name
-        allowed = self._bare.match(tool.name) or self._dotted.match(full)
-        return bool(allowed) and not (self._denied.match(tool.name) or self._denied.match(full))
+    def _allows_tool(self, tool: Tool | HostedTool | CallStart) -> bool:
+        full_name = (
+            f"{tool.namespace}.{tool.name}" if not isinstance(tool, HostedTool) and tool.namespace else tool.name
+        )
+        allowed = self._name_patterns.match(tool.name) or self._namespace_patterns.match(full_name)
+        return bool(allowed) and not (self._denied_patterns.match(tool.name) or self._denied_patterns.match(full_name))
 
 
-def _offered(turn: Turn) -> Iterator[Tool | HostedTool]:
+def _offered_tools(turn: Turn) -> Iterator[Tool | HostedTool]:
     yield from turn.tools
     for message in turn.messages:
         for part in message.parts:

@@ -92,12 +92,12 @@ def test_to_another_owner_a_stored_object_does_not_exist(office):
         url = re.sub(r"{item.*?}", item, path.replace("{id}", ids[path.split("/")[1]]))
         return http.request(method, url, headers=headers, json=bodies.get(path) if method == "POST" else None)
 
-    for stranger in (bob, bearer(OPERATOR_KEY)):
+    for other_owner in (bob, bearer(OPERATOR_KEY)):
         for method, path in named:
-            assert call(method, path, stranger).status_code == 404, (method, path)
+            assert call(method, path, other_owner).status_code == 404, (method, path)
         for method, path in set(calls_of(gateway)) - set(named):
             if method == "GET":
-                shown = http.get(filled(path), headers=stranger).text
+                shown = http.get(filled(path), headers=other_owner).text
                 assert not any(mark in shown for mark in (PRIVATE, *ids.values())), path
         for fields in (
             {"previous_response_id": ids["responses"]},
@@ -106,7 +106,7 @@ def test_to_another_owner_a_stored_object_does_not_exist(office):
             {"input": [{"role": "user", "content": [{"type": "input_file", "file_id": ids["files"]}]}]},
         ):
             for path in ("/responses", "/responses/input_tokens"):
-                reply = http.post(path, json={"model": ALIAS, "input": "Hi", **fields}, headers=stranger)
+                reply = http.post(path, json={"model": ALIAS, "input": "Hi", **fields}, headers=other_owner)
                 assert reply.status_code in (400, 404), (path, fields)
     for method, path in named:
         if method == "GET":

@@ -91,13 +91,13 @@ def test_a_known_key_with_limits_costs_no_query(any_office):
     assert gateway.ask(headers=bearer(key), store=False).text == "Hello"
 
     async def keep_the_database_waiting():
-        gateway.app.services.database._opening.acquire()
+        gateway.app.services.database._open_lock.acquire()
 
     gateway.run(keep_the_database_waiting())
     try:
         assert [gateway.ask(headers=bearer(key), store=False).text for _ in range(5)] == ["Hello"] * 5
     finally:
-        gateway.app.services.database._opening.release()
+        gateway.app.services.database._open_lock.release()
 
 
 def test_a_wrong_key_without_the_gateways_prefix_costs_no_query(office):

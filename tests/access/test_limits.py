@@ -17,7 +17,7 @@ from tests.simulators import Fault, Reply
 from tests.stateful.helpers import ended, socket_to
 
 LIMITED = (429, "rate_limit_exceeded")
-SHARED = {"GATEWAY_WORKERS": "2", "GATEWAY_LEASE_SECONDS": "4"}  # Two gateways with it are as two workers are.
+SHARED = {"GATEWAY_WORKERS": "2", "GATEWAY_LEASE_SECONDS": "4"}  # Two such gateways act like two workers.
 
 
 @pytest.fixture(params=["one process", "two workers", "two replicas"])
@@ -30,7 +30,7 @@ def pair(request, office):
 
 
 def hold(gateway, key):
-    """A request that stays under way until its block ends, if the simulator stalls."""
+    """A request that keeps running until the `with` block ends, if the simulator stalls."""
     return gateway.http.stream("POST", "/responses", json=gateway.body(stream=True), headers=key)
 
 
@@ -83,7 +83,7 @@ def test_a_new_period_renews_the_budget(office, monkeypatch):
     key = bearer(office.key("ann", "--budget=50/hour"))
     sim.brain = lambda seen: Reply("Hello", usage=(40, 20))
 
-    # These periods are long past, so each request asks anew which one it is in.
+    # These periods are long past, so each request computes its period again.
     for start in (3600, 7200):
         monkeypatch.setattr(Budget, "period", lambda self, now, start=start: (start, start + 3600))
         assert [gateway.ask(headers=key).http.status_code for _ in range(2)] == [200, 429]
@@ -137,7 +137,7 @@ def test_while_the_database_is_down_each_process_enforces_the_limits_by_itself(o
 
     server.start()
     eventually(lambda: office.data("keys", "list")[0]["spent"] == 240)
-    # Each process finds the database again in its own time.
+    # Each process reconnects to the database at a different moment.
     eventually(lambda: not any(each.app.services.access.shared_limits._counters.alone for each in (first, second)))
     assert refusal(second.ask(headers=key)) == LIMITED
     office.rows(second, 1)

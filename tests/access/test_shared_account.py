@@ -20,7 +20,7 @@ SHARED = {"GATEWAY_WORKERS": "2", "GATEWAY_LEASE_SECONDS": "4"}
 
 
 def one_at_a_time(office, **variables):
-    """The simulator would take ten, so that an excess shows as a peak and is not hidden by a retry."""
+    """The simulator allows ten requests, so that too many show as a peak and are not hidden by a retry."""
     sim, profile = office.lab.profile("gigachat-v1", concurrency=10, profile={"concurrency": 1})
     sim.brain = lambda seen: Reply(["Hel", "lo"], pace=0.01)
     return sim, office.variables(profile, **variables)
@@ -140,7 +140,7 @@ def test_usage_totals_match_the_provider_under_load_with_a_reload_and_a_sigterm(
             try:
                 reply = gateway.stream(headers=keys[number % 2])
             except (httpx.ConnectError, httpx.ReadError, httpx.RemoteProtocolError):
-                break  # The process has gone. Had it cut a stream, the counts below would differ.
+                break  # The process has exited. If it had cut a stream, the counts below would differ.
             if reply.http.status_code == 503:
                 break
             statuses.append(reply.status)

@@ -27,9 +27,9 @@ DAY = 86_400
 
 
 def plant(office, *rows, retention=None):
-    usual = {"key": "ann", "endpoint": "POST /responses", "status": 200, "finish": "stop", "total_ms": 1}
+    defaults = {"key": "ann", "endpoint": "POST /responses", "status": 200, "finish": "stop", "total_ms": 1}
     entries = [
-        UsageRow(**{**usual, "id": f"req_{n}", **row, "at": int(row["at"] * 1000)}) for n, row in enumerate(rows)
+        UsageRow(**{**defaults, "id": f"req_{n}", **row, "at": int(row["at"] * 1000)}) for n, row in enumerate(rows)
     ]
     with open_database(Environment(office.store)) as database:
         database.transact(usage.append, entries, retention)

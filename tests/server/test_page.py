@@ -122,7 +122,7 @@ def test_an_operator_finds_a_scope_and_a_budget_on_the_page_and_hostile_names_st
     enter_key(browser, OPERATOR_KEY)
 
     recent = eventually(lambda: text_of(browser, "recent"))
-    for expected in ("1,200 → 34", "service_tier.ignored", "budget of 100 tokens", "may not offer that tool"):
+    for expected in ("1,200 → 34", "service_tier.ignored", "budget of 100 tokens", "may not use that tool"):
         assert expected in recent
     assert HOSTILE_TOOL[:44] in recent and "denied tool <b>*" in text_of(browser, "keys")
     assert all(HOSTILE_ALIAS in text_of(browser, id) for id in ("recent", "routes", "clients", "model"))

@@ -66,7 +66,7 @@ class Socket:
         self.connection.send(json.dumps({"type": "response.create", **self._gateway.body(input, **fields)}))
 
     def receive(self):
-        """The judged answer to one frame, or its error event."""
+        """The validated answer to one frame, or its error event."""
         events = []
         while not events or events[-1]["type"] not in (*TERMINAL, "error"):
             events.append(json.loads(self.connection.recv(timeout=30)))

@@ -62,7 +62,7 @@ def add_keys(office, sim, gateway):
 
 def main():
     target = ROOT / "tests" / "fixtures" / "stored" / version("responses-gateway")
-    target.mkdir(parents=True)  # One that exists is never made again.
+    target.mkdir(parents=True)  # This fails if the fixture exists: never replace one.
     with tempfile.TemporaryDirectory() as folder:
         with Lab(Path(folder)) as lab:
             office = Office(lab, cli)

@@ -36,7 +36,7 @@ def under_way(gateway):
 def leave(gateway, connection):
     eventually(lambda: [context for context in under_way(gateway) if context.finish])
     connection.close()
-    # A whole round trip later, the gateway has seen the hang-up.
+    # A whole round trip later, the gateway has noticed the disconnect.
     assert gateway.http.get("/health").status_code == gateway.http.get("/health").status_code == 200
 
 

@@ -202,7 +202,7 @@ def test_a_database_that_goes_away_fails_what_must_be_stored_until_it_is_back(la
 
 
 def talk(gateway, client, seen, turns):
-    """Goes on with a chain until the gateway dies, and notes each response whose end it saw."""
+    """Continue a chain until the gateway dies, and record each response that was completed."""
     previous = None
     with suppress(httpx.TransportError):
         for _ in range(turns):

@@ -87,13 +87,13 @@ def test_no_failure_shows_a_secret_a_prompt_or_a_providers_error_text(route, lab
 
     replies = list(bad_requests(gateway, model["public_alias"]))
     assert [(reply.url.path, reply.request.content[:200]) for reply in replies if reply.is_success] == []
-    told = [f"{reply.headers.raw} {reply.text}" for reply in replies]
+    reply_texts = [f"{reply.headers.raw} {reply.text}" for reply in replies]
 
     def fail(**fields):
         for stream in (False, True):
             answer = gateway.ask(PROMPT, instructions=PROMPT, tools=TOOLS, stream=stream, **fields)
             assert answer.error
-            told.append(f"{answer.http.headers.raw} {answer.error}")
+            reply_texts.append(f"{answer.http.headers.raw} {answer.error}")
 
     for fault in faults(sim):
         sim.brain = lambda seen, fault=fault: Reply.of(fault)
@@ -103,7 +103,7 @@ def test_no_failure_shows_a_secret_a_prompt_or_a_providers_error_text(route, lab
         fail(model=alias)
     with socket.create_connection(("127.0.0.1", gateway.port)) as garbled:
         garbled.sendall(f"{PROMPT} {WRONG_KEY}\r\n\r\n".encode())
-        told.append(garbled.recv(4096).decode())
+        reply_texts.append(garbled.recv(4096).decode())
     with gateway.http.stream("POST", "/responses", json=gateway.body(PROMPT, stream=True)) as abandoned:
         assert abandoned.status_code == 200
     eventually(lambda: "client_disconnected" in gateway.log)
@@ -121,5 +121,10 @@ def test_no_failure_shows_a_secret_a_prompt_or_a_providers_error_text(route, lab
         assert all(code in text for text in (gateway.log, scraped, exported))
     assert "ValueError" in gateway.log
     sent = {request.headers.get("authorization", "").partition(" ")[2] for request in sim.traffic} - {""}
-    for place, text in {"replies": "\n".join(told), "log": gateway.log, "metrics": scraped, "OTLP": exported}.items():
+    for place, text in {
+        "replies": "\n".join(reply_texts),
+        "log": gateway.log,
+        "metrics": scraped,
+        "OTLP": exported,
+    }.items():
         assert [secret for secret in ("planted", sim.key, *sent) if secret in text] == [], place

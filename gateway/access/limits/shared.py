@@ -65,7 +65,7 @@ class SharedLimits:
             self._pending.pop(future, None)
 
     def preview(self, request: SlotRequest) -> SlotDecision:
-        """The decision by this process's own counts. It takes no slot, and a grant promises nothing."""
+        """Decide by this process's counters only. It takes no slot, so a later `acquire` may still refuse."""
         return self._counters.decide(request, (), time.monotonic())
 
     def add(self, name: str, count: int) -> None:
