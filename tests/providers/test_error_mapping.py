@@ -166,3 +166,8 @@ def test_a_permanent_failure_has_no_retry_after():
 def test_error_responses_and_patterns_are_immutable(value):
     with pytest.raises(AttributeError):
         value.status = 200
+
+
+@pytest.mark.parametrize("status", [404, 405])
+def test_a_missing_endpoint_points_to_the_base_url(status):
+    assert "Check the base URL" in mapped(status).message
