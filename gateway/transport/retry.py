@@ -23,11 +23,15 @@ async def with_retries(send: Callable[[], Awaitable[T]], retries: Retries, attem
         failures = [error]
     policy = _RetryPolicy(retries, attempts)
     retrying = tenacity.AsyncRetrying(retry=tenacity.retry_if_exception(policy.allows), wait=policy.delay, reraise=True)
-    async for attempt in retrying:
-        with attempt:
-            if failures:
-                raise failures.pop()  # The policy judges the first failure like any other.
-            result = await send()
+    try:
+        async for attempt in retrying:
+            with attempt:
+                if failures:
+                    raise failures.pop()  # The policy judges the first failure like any other.
+                result = await send()
+    finally:
+        # tenacity's objects form a reference cycle, which would keep the last error and so the request's body.
+        attempt.retry_state.outcome = None
     return result
 
 

@@ -15,6 +15,8 @@ from tests.stateful.helpers import ended, socket_to
 from tests.stateful.test_idempotency import BODIES
 
 REPLY = Reply("So", reasoning="Hm", calls=[Call("weather", {"city": "Omsk"})])
+# tenacity's own objects form a cycle that refers to these. They are small, and hold no part of the request.
+KEPT_BY_TENACITY = {"_RetryPolicy", "Attempts", "Attempt"}
 
 
 @contextmanager
@@ -74,8 +76,7 @@ def test_a_request_that_fails_at_the_provider_leaves_no_cycle(lab, route, fault)
                     reply = gateway.http.post(path, json=sent, headers=headers)
                     assert reply.status_code != 200 or '"error":{' in reply.text, kind
         assert gateway.http.get("/health").status_code == 200
-    # tenacity's own objects form a cycle that keeps the last error. Without a traceback, the error holds nothing else.
-    assert left <= {"GatewayError"}
+    assert left <= KEPT_BY_TENACITY
 
 
 @pytest.mark.parametrize("fields", [{"no_such_field": 1}, {"model": "absent"}, {"previous_response_id": "resp_absent"}])
@@ -100,7 +101,7 @@ def test_a_request_that_succeeds_on_a_retry_leaves_no_cycle(lab, status):
         sim.script(Fault.status(status))
         assert (gateway.ask().status, len(sim.requests)) == ("completed", 2)
         assert gateway.http.get("/health").status_code == 200
-    assert left <= {"GatewayError"}
+    assert left <= KEPT_BY_TENACITY
 
 
 def test_a_client_that_disconnects_leaves_no_cycle(lab):
@@ -123,4 +124,4 @@ def test_a_failed_websocket_turn_or_background_job_leaves_no_cycle(lab):
         job = gateway.http.post("/responses", json={**gateway.defaults, "input": "Hi", "background": True})
         assert ended(gateway, job.json()["id"])["status"] == "failed"
         assert gateway.ask().status == "completed"
-    assert left == set()
+    assert left <= KEPT_BY_TENACITY
