@@ -98,7 +98,9 @@ def test_a_bad_frame_or_a_refusal_is_an_error_event_and_the_socket_goes_on(lab):
 def test_an_output_with_no_call_is_repaired_unless_it_continues_a_response(site):
     orphan = result_of({"call_id": "call_none"})
     with socket_to(site[1]) as socket:
-        first = socket.ask([orphan]).response["id"]
+        assert socket.ask([orphan])["status"] == 400  # With no earlier model turn, the history is missing.
+        history = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+        first = socket.ask([*history, orphan]).response["id"]
         goal = {"type": "function_call_output", "name": "goal_objective", "output": "Ship it."}
         second = socket.ask([goal], previous_response_id=first).response["id"]
         assert error_of(socket.ask([orphan], previous_response_id=second)) == (

@@ -18,7 +18,7 @@ BUGGY = textwrap.dedent("""
     import asyncio, os
     from gateway.cli import main
     from gateway.handlers.base import Handler
-    from gateway.handlers.stream import Exchange
+    from gateway.handlers.stream import UpstreamStream
 
     def failing(method, alias):
         async def fail(*quoted):
@@ -33,7 +33,7 @@ BUGGY = textwrap.dedent("""
         return run
 
     Handler.open = failing(Handler.open, "bug-before")
-    Exchange.read = failing(Exchange.read, "bug-after")
+    UpstreamStream.read = failing(UpstreamStream.read, "bug-after")
     main()
 """)
 
