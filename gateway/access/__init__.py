@@ -43,7 +43,7 @@ class AccessControl:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         if self.shared_limits.multi_process:
-            self._routes.on_serve.append(self._share_queues)
+            self._routes.route_listeners.append(self._share_queues)
             for route in self._routes.all:
                 self._share_queues(route)
         key_refresh = asyncio.create_task(

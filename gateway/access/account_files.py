@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from gateway.core.errors import ErrorCode, GatewayError
-from gateway.core.turn import HostedTool, Media, ToolResult, Turn
+from gateway.core.turn import HostedTool, Media, Turn
+from gateway.core.turn_parts import all_parts
 from gateway.providers.normalize.media import is_gateway_file_id
 
 
@@ -22,9 +23,7 @@ def _paths(turn: Turn) -> Iterator[str]:
                 yield f"{tool.path}.container"
             case HostedTool(options={"input_image_mask": {"file_id": str()}}):
                 yield f"{tool.path}.input_image_mask"
-    for message in turn.messages:
-        for part in message.parts:
-            for each in part.content if isinstance(part, ToolResult) else (part,):
-                # The owner of a file of `/files` is checked when it is looked up.
-                if isinstance(each, Media) and each.file_id and not is_gateway_file_id(each.file_id):
-                    yield each.path
+    for part in all_parts(turn):
+        # The owner of a file of `/files` is checked when it is looked up.
+        if isinstance(part, Media) and part.file_id and not is_gateway_file_id(part.file_id):
+            yield part.path

@@ -85,11 +85,11 @@ class Recovery(StrEnum):
 
     # The handler sends the same request again (`transport/retry.py`).
     NEW_TOKEN = auto()  # Once, after a 401, if the credential can be renewed.
-    RENEW_UPLOADS = auto()  # Once, if the provider may have deleted a file that we uploaded earlier.
+    REUPLOAD_FILES = auto()  # Once, if the provider may have deleted a file that we uploaded earlier.
     WAIT = auto()  # Up to `max_retries` times: no connection, 429, 502, 503 or 529.
     # The pipeline builds a new plan without the rejected part of the history (`routing/rejected_parts.py`).
     DROP_STATE = auto()
-    REUPLOAD_FILES = auto()
+    DROP_ATTACHMENTS = auto()  # An attachment may be the cause, so the request continues without earlier ones.
     # A stage shortens or divides a history that exceeds the context window (`pipeline/stages/`).
     SHORTEN_HISTORY = auto()
 

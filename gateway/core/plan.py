@@ -1,4 +1,4 @@
-"""`Plan`: all that admission decided, with no I/O. A handler has only to carry it out."""
+"""`Plan`: everything that admission decided, with no I/O. A handler executes it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from gateway.core.turn import Media
 
 
 class Upload:
-    """Stands in a body for a file's id, which is known only once the file is at the provider."""
+    """A placeholder for a file id in a request body. The id is known only after the upload."""
 
     __slots__ = ("data", "mime")
 
@@ -23,7 +23,7 @@ class Upload:
 
 
 class UpstreamRequest(Struct, frozen=True):
-    """A request to a provider, short of its credential."""
+    """A request to a provider, without its credential."""
 
     url: str
     body: dict[str, Any]
@@ -32,11 +32,11 @@ class UpstreamRequest(Struct, frozen=True):
 
 
 class ReplyReader(Protocol):
-    """Turns the body of one accepted request into deltas. It reports a fault as a `Failure`, and does not raise."""
+    """Turns the body of one accepted request into deltas. It reports an error as a `Failure`, and does not raise."""
 
     @property
     def saw_end_marker(self) -> bool:
-        """The provider's terminal marker has come, so only the end of the body should follow."""
+        """The provider's end marker has arrived, so only the end of the body should follow."""
 
     def begin(self, content_type: str) -> None: ...
 
@@ -45,7 +45,7 @@ class ReplyReader(Protocol):
     def end(self) -> list[Delta]: ...
 
     def continuation(self) -> UpstreamRequest | None:
-        """After an `end` that did not finish the reply: the request that goes on with it."""
+        """After an `end` that did not finish the reply: the request that continues the reply."""
 
 
 DeltaStage = Callable[[list[Delta]], list[Delta]]

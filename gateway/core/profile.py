@@ -95,7 +95,7 @@ class Prices(Struct, frozen=True):
 class Model(Struct, frozen=True, kw_only=True):
     alias: str
     upstream: str
-    facts: ModelInfo = ModelInfo()
+    info: ModelInfo = ModelInfo()
     policy: Policy = Policy()
     timeout: float | None = None
     concurrency: int | None = None

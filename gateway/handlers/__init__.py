@@ -1,1 +1,1 @@
-"""The two handlers, which carry a plan out: `native_gigachat`, and `normalized_bridge` for every other provider."""
+"""The two handlers, which execute a plan: `native_gigachat`, and `normalized_bridge` for every other provider."""

@@ -9,7 +9,7 @@ from gateway.core.errors import GatewayError
 from gateway.core.plan import Plan, UpstreamRequest
 from gateway.transport.base import UpstreamResponse
 
-GRACE = 0.5  # Seconds to wait for the end of the body after the provider's end marker.
+END_OF_BODY_WAIT = 0.5  # Seconds to wait for the end of the body after the provider's end marker.
 
 
 class UpstreamStream:
@@ -86,7 +86,7 @@ class UpstreamStream:
 
     async def _read_after_end_marker(self) -> bytes:
         """The reply is complete unless more data follows, so a timeout or a broken connection here is no failure."""
-        self._deadline = self._deadline or asyncio.get_running_loop().time() + GRACE
+        self._deadline = self._deadline or asyncio.get_running_loop().time() + END_OF_BODY_WAIT
         try:
             async with asyncio.timeout_at(self._deadline):
                 return await self._response.read_chunk()

@@ -24,7 +24,7 @@ class KnownModel(Struct, frozen=True):
     """A row in a table of known models. All matching rows apply, and a later row overrides an earlier one."""
 
     pattern: str  # A glob, or a name as the provider spells it. Letter case does not matter.
-    facts: ModelInfo
+    info: ModelInfo
     variant: str | None = None  # Only for this API mode or dialect.
 
     def matches(self, profile: Profile, model: str, api_mode: ApiMode | None) -> bool:

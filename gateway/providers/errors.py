@@ -47,7 +47,7 @@ def bad_request(message: str, *substrings: str, recovery: Recovery | None = None
 
 
 def bad_file(message: str, *substrings: str) -> ErrorPattern:
-    return bad_request(message, *substrings, recovery=Recovery.REUPLOAD_FILES)
+    return bad_request(message, *substrings, recovery=Recovery.DROP_ATTACHMENTS)
 
 
 def no_such_model(*substrings: str) -> ErrorPattern:
@@ -56,7 +56,7 @@ def no_such_model(*substrings: str) -> ErrorPattern:
 
 
 _FAILURE = ErrorCode.PROVIDER_FAILURE
-_REUPLOAD = Recovery.REUPLOAD_FILES  # Providers report a bad or expired file in too many ways to list.
+_DROP_ATTACHMENTS = Recovery.DROP_ATTACHMENTS  # Providers report a bad or expired file in too many ways to list.
 _BY_STATUS = (
     ErrorPattern(
         (401, 403),
@@ -77,7 +77,7 @@ _BY_STATUS = (
         _FAILURE,
         "did not find this endpoint or model. Check the base URL and the model name.",
         400,
-        _REUPLOAD,
+        _DROP_ATTACHMENTS,
     ),
     ErrorPattern((408, 504), (), ErrorCode.PROVIDER_TIMEOUT, "timed out. Try again."),
     context_overflow(statuses=(413,)),
@@ -89,7 +89,7 @@ _BY_STATUS = (
         _FAILURE,
         "rejected the request with an error that the gateway does not recognise. Check the request's parameters.",
         400,
-        _REUPLOAD,
+        _DROP_ATTACHMENTS,
     ),
     ErrorPattern((), (), _FAILURE, "failed with an internal error. Try again."),
 )

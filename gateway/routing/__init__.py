@@ -1,1 +1,1 @@
-"""Where a request goes and what of it can go there: profiles, routes, selection and admission."""
+"""Maps a model name to a route, reloads the routes, and remembers what each provider has rejected."""

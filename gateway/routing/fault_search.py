@@ -1,10 +1,10 @@
-"""Finding which parts of a request a provider refuses, when its error does not say. It does no I/O.
+"""Finds which parts of a request a provider refuses, when its error does not say. It does no I/O.
 
 The first attempt leaves out every suspect. If that is accepted, the suspects go back in by halves, the newer half
 first. A half that is accepted stays in, and one that is refused is halved again, down to a single suspect.
 """
 
-MAX_ATTEMPTS = 16  # That put suspects back. Those still untested are then left out, of this request only.
+MAX_ATTEMPTS = 16  # Attempts that put suspects back. After them, untested suspects are left out of this request only.
 
 
 class FaultSearch:
@@ -22,7 +22,7 @@ class FaultSearch:
         return self.faulty.union(*self._untested)
 
     def refused(self) -> bool:
-        """Records that the current attempt was refused. Returns whether there is another."""
+        """Records that the current attempt was refused. Returns whether to make another attempt."""
         if not self._testing:
             return False  # No suspect was added, so the cause is something else.
         self._narrow()
@@ -30,7 +30,7 @@ class FaultSearch:
         return True
 
     def accepted(self) -> bool:
-        """Records that the current attempt was accepted. Returns whether there is another."""
+        """Records that the current attempt was accepted. Returns whether to make another attempt."""
         self._advance()
         return bool(self._testing)
 

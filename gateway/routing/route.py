@@ -1,4 +1,4 @@
-"""`Route`: a profile at work. It knows the profile's models and what each can do, and has its one handler."""
+"""`Route`: a profile that is being served, with its models, their capabilities and its handler."""
 
 import asyncio
 import functools
@@ -20,8 +20,8 @@ from gateway.telemetry.log import log
 from gateway.transport.base import WrapTransport
 from gateway.transport.concurrency import ConcurrencyLimiter
 
-REFRESH_EVERY = 600.0
-RETRY_EVERY = 30.0
+REFRESH_INTERVAL = 600.0
+RETRY_INTERVAL = 30.0
 _FALLBACK_WINDOW = 128_000
 
 
@@ -32,22 +32,22 @@ class Route:
         native = profile.kind is ProviderKind.GIGACHAT
         self.profile = profile
         self.handler: Handler = (NativeGigaChat if native else NormalizedBridge)(profile, environment, wrap_transport)
-        # A state id that GigaChat refused once would be followed by more, so such a conversation sends none again.
+        # After GigaChat rejects one state id it would reject more, so that conversation is then sent with no state.
         self.rejected_parts = RejectedParts(drop_all_state=native)
         self.upstream_models: list[str] | None = None  # The provider's own list, as last seen.
-        self.asked_for_list = asyncio.Event()
+        self.model_list_attempted = asyncio.Event()  # Set after the first try, even if it failed.
         self.in_flight: dict[int, RequestContext] = {}  # By identity: a background job shares its request's id.
         self._revision = revision
-        self._secrets = _secrets(profile, environment)
+        self._credential_values = _credential_values(profile, environment)
         self._models = {model.alias: model for model in profile.models}
-        self._selection = functools.lru_cache(maxsize=256)(self._select)
+        self._cached_select = functools.lru_cache(maxsize=256)(self._build_selection)
 
     def aliases(self) -> list[str]:
         if not self.profile.dynamic:
             return list(self._models)
         default = [self.profile.default_model] if self.profile.default_model else []
         if self.upstream_models is None:
-            # A client that starts before the list is in still gets the facts of the models that we know.
+            # A client that starts before the list has arrived still gets the models that the gateway knows.
             known = [row.pattern for row in self.handler.provider.known_models if "*" not in row.pattern]
             return list(dict.fromkeys([*self._models, *default, *known]))
         return list(
@@ -56,62 +56,65 @@ class Route:
             )
         )
 
-    def lists(self, alias: str) -> bool:
+    def has_upstream_model(self, alias: str) -> bool:
         return self.profile.dynamic and alias in (self.upstream_models or ())
 
     def select(self, alias: str, prefix: ApiMode | None) -> Selection:
-        return self._selection(alias, prefix)
+        return self._cached_select(alias, prefix)
 
     def track(self, context: RequestContext) -> None:
         self.in_flight[id(context)] = context
-        context.on_end.append(self._let_go)
+        context.on_end.append(self._untrack)
         if (
             (selection := context.selection)
             and selection.profile is self.profile
-            and self._vouches_for(selection.model)
+            and self._is_known_model(selection.model)
         ):
             context.model = selection.model.upstream
 
     def matches_config(self, profile: Profile, environment: Environment) -> bool:
-        return profile == self.profile and _secrets(profile, environment) == self._secrets
+        return profile == self.profile and _credential_values(profile, environment) == self._credential_values
 
     def set_revision(self, revision: str) -> None:
         self._revision = revision
-        self._selection.cache_clear()
+        self._cached_select.cache_clear()
 
     def take_over_queues(self, old: "Route") -> None:
         """Takes over the queues of a route to the same account, so that the requests of both count together."""
         handler, requests = self.handler, list(old.in_flight.values())
         if handler.queue:
-            handler.queue = _continued(old.handler.queue, handler.queue, requests)
+            handler.queue = _queue_after_reload(old.handler.queue, handler.queue, requests)
         for alias, queue in handler.model_queues.items():
-            its_own = [each for each in requests if each.selection and each.selection.model.alias == alias]
-            handler.model_queues[alias] = _continued(old.handler.model_queues.get(alias), queue, its_own)
+            alias_requests = [each for each in requests if each.selection and each.selection.model.alias == alias]
+            handler.model_queues[alias] = _queue_after_reload(
+                old.handler.model_queues.get(alias), queue, alias_requests
+            )
         if self.profile.dynamic:
             self.upstream_models = old.upstream_models
 
-    async def keep_list_fresh(self) -> None:
+    async def refresh_model_list(self) -> None:
         while not self.handler.auth.missing():
             try:
                 self.upstream_models = await self.handler.list_models() or self.upstream_models
-                pause = REFRESH_EVERY
+                delay = REFRESH_INTERVAL
             except GatewayError as error:
                 log.warning("The models of %s could not be listed: %s", self.profile.id, error.message)
-                pause = RETRY_EVERY
-            self.asked_for_list.set()
-            await asyncio.sleep(pause)
-        self.asked_for_list.set()
+                delay = RETRY_INTERVAL
+            self.model_list_attempted.set()
+            await asyncio.sleep(delay)
+        self.model_list_attempted.set()
 
-    def _let_go(self, context: RequestContext) -> None:
+    def _untrack(self, context: RequestContext) -> None:
         self.in_flight.pop(id(context), None)
 
-    def _vouches_for(self, model: Model) -> bool:
+    def _is_known_model(self, model: Model) -> bool:
+        """Only a known name goes into logs and metrics, because a client can send any text as the model."""
         name = model.upstream
         if model.alias in self._models or name == self.profile.default_model or name in (self.upstream_models or ()):
             return True
         return any(row.pattern == name for row in self.handler.provider.known_models)
 
-    def _select(self, alias: str, prefix: ApiMode | None) -> Selection:
+    def _build_selection(self, alias: str, prefix: ApiMode | None) -> Selection:
         profile = self.profile
         upstream = alias if profile.pass_model else profile.default_model or alias
         model = self._models.get(alias) or Model(alias=alias, upstream=upstream, policy=profile.policy)
@@ -119,7 +122,9 @@ class Route:
         if profile.kind is ProviderKind.GIGACHAT:
             api_mode = profile.gigachat.api_mode or prefix or profile.gigachat.default_api_mode
         known = self.handler.provider.known_models
-        facts = _merged([row.facts for row in known if row.matches(profile, model.upstream, api_mode)] + [model.facts])
+        info = _merge_model_info(
+            [row.info for row in known if row.matches(profile, model.upstream, api_mode)] + [model.info]
+        )
         return Selection(
             profile=profile,
             model=model,
@@ -127,20 +132,20 @@ class Route:
             handler=self.handler.kind,
             revision=self._revision,
             origin=origin_of(profile.id, profile.base_url, model.upstream, api_mode or ""),
-            context_window=facts.context_window or _FALLBACK_WINDOW,
-            output_limit=facts.output_limit,
-            reasoning_levels=facts.reasoning_levels or (),
-            capabilities=facts.capabilities,
-            traits=facts.traits,
-            typed_traits=msgspec.convert(facts.traits, self.handler.provider.traits),
+            context_window=info.context_window or _FALLBACK_WINDOW,
+            output_limit=info.output_limit,
+            reasoning_levels=info.reasoning_levels or (),
+            capabilities=info.capabilities,
+            traits=info.traits,
+            typed_traits=msgspec.convert(info.traits, self.handler.provider.traits),
         )
 
 
-def _secrets(profile: Profile, environment: Environment) -> list[str | None]:
+def _credential_values(profile: Profile, environment: Environment) -> list[str | None]:
     return [environment.text(name) for name in profile.credential_variables()]
 
 
-def _continued(
+def _queue_after_reload(
     old: ConcurrencyLimiter | None, new: ConcurrencyLimiter, requests: list[RequestContext]
 ) -> ConcurrencyLimiter:
     if old:
@@ -152,15 +157,15 @@ def _continued(
     return new
 
 
-def _merged(layers: list[ModelInfo]) -> ModelInfo:
+def _merge_model_info(layers: list[ModelInfo]) -> ModelInfo:
     window = limit = levels = None
     capabilities = dict.fromkeys(Feature, Support.UNSUPPORTED) | {Feature.CHAT: Support.SUPPORTED}
     traits: dict[str, Trait] = {}
-    for facts in layers:
-        window, limit = facts.context_window or window, facts.output_limit or limit
-        levels = levels if facts.reasoning_levels is None else facts.reasoning_levels
-        capabilities |= facts.capabilities
-        traits |= facts.traits
+    for info in layers:
+        window, limit = info.context_window or window, info.output_limit or limit
+        levels = levels if info.reasoning_levels is None else info.reasoning_levels
+        capabilities |= info.capabilities
+        traits |= info.traits
     return ModelInfo(
         context_window=window,
         output_limit=limit,

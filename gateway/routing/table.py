@@ -1,4 +1,4 @@
-"""`RouteTable`: the routes that serve now, which of them a name means, and the requests that are on them."""
+"""`RouteTable`: holds the current routes, finds the route for a model name, and tracks running requests."""
 
 import asyncio
 import hashlib
@@ -19,8 +19,8 @@ from gateway.telemetry.metrics import Gauges
 from gateway.transport.base import WrapTransport
 
 MAX_ALIAS = 256
-_FIRST_LIST_WAIT = 3.0  # Codex gives its catalogue five seconds.
-_RETIREMENT_CHECK = 0.25
+_FIRST_LIST_WAIT = 3.0  # Codex waits five seconds for the list of models.
+_IDLE_CHECK_INTERVAL = 0.25
 
 
 class RouteTable:
@@ -29,20 +29,26 @@ class RouteTable:
     ) -> None:
         self.draining = False
         self._wrap_transport = wrap_transport
-        self.on_serve: list[Callable[[Route], None]] = []  # Told of every route that a reload puts in service.
+        self.route_listeners: list[Callable[[Route], None]] = []  # After a reload, each is called for every route.
         self._refreshers: dict[Route, asyncio.Task[None]] = {}
-        self._retiring: dict[Route, asyncio.Task[None]] = {}
+        self._closing: dict[Route, asyncio.Task[None]] = {}
         revision = _revision_of(profiles)
-        self._serve([Route(profile, environment, revision, self._wrap_transport) for profile in profiles], revision)
+        self._set_routes(
+            [Route(profile, environment, revision, self._wrap_transport) for profile in profiles], revision
+        )
 
     def resolve(self, name: str | None) -> tuple[Route, str]:
-        """The route, and the alias on it. Names match exactly, and no model ever stands in for another."""
+        """Returns the route and the alias. Names must match exactly, and there is no fallback to another model."""
         alias = name or next((route.profile.default_model for route in self.all if route.profile.default_model), None)
         if not alias:
-            raise invalid("model", "Name a model, or set GIGACHAT_MODEL. GET /models lists the names.")
-        route = self._declared.get(alias) or next((route for route in self._dynamic if route.lists(alias)), None)
+            raise invalid(
+                "model", "The request names no model. Send one, or set GIGACHAT_MODEL. GET /models lists the names."
+            )
+        route = self._declared.get(alias) or next(
+            (route for route in self._dynamic if route.has_upstream_model(alias)), None
+        )
         if route is None and len(alias) <= MAX_ALIAS:
-            # With no list to go by, the provider judges the name.
+            # If there is no list of models, the provider checks the name.
             route = next(
                 (each for each in self._dynamic if each.upstream_models is None or not each.profile.pass_model), None
             )
@@ -52,18 +58,18 @@ class RouteTable:
         return route, alias
 
     async def selections(self, prefix: ApiMode | None) -> list[Selection]:
-        """One for each alias that is served."""
+        """Returns one selection for each alias that is served."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_FIRST_LIST_WAIT):
                 for route in self._dynamic:
-                    await route.asked_for_list.wait()
+                    await route.model_list_attempted.wait()
         aliases = dict.fromkeys(alias for route in self.all for alias in route.aliases())
         return [self.resolve(alias)[0].select(alias, prefix) for alias in aliases]
 
     def track(self, route: Route, context: RequestContext) -> None:
-        """From here to its `record`, a request keeps its route open through a reload, and a shutdown waits for it."""
+        """Until the request ends, a reload keeps its route open, and a shutdown waits for it."""
         if self.draining:
-            raise _stopping("takes no new requests")
+            raise _shutdown_error("takes no new requests")
         route.track(context)
 
     def file_store(self, context: RequestContext) -> tuple[FileStore, bool] | None:
@@ -79,36 +85,36 @@ class RouteTable:
         return FileStore(f"{route.profile.base_url}/files", route.handler.call, context.owner), is_selected
 
     def in_flight(self) -> list[RequestContext]:
-        return [context for route in (*self.all, *self._retiring) for context in route.in_flight.values()]
+        return [context for route in (*self.all, *self._closing) for context in route.in_flight.values()]
 
     def gauges(self) -> Gauges:
         gauges: Gauges = []
-        for route in (*self.all, *self._retiring):
+        for route in (*self.all, *self._closing):
             labels = (("gateway.profile", route.profile.id),)
             gauges.append(("gateway.requests.active", labels, len(route.in_flight)))
-            # A route that retires has handed its queue on.
-            if (queue := route.handler.queue) and route not in self._retiring:
+            # After a reload, the queue of an old route belongs to its replacement.
+            if (queue := route.handler.queue) and route not in self._closing:
                 gauges.append(("gateway.queue.running", labels, queue.running))
                 gauges.append(("gateway.queue.waiting", labels, queue.waiting))
         return gauges
 
     def interrupt(self) -> None:
         for context in self.in_flight():
-            context.cancel_scope.cancel(_stopping("could not wait for the end of this reply"))
+            context.cancel_scope.cancel(_shutdown_error("could not wait for the end of this reply"))
 
     def replace(self, profiles: Sequence[Profile], environment: Environment) -> None:
-        """Serves these profiles from now on, while it is `running`. If it raises, nothing has changed."""
+        """Serves these profiles from now on. Call it inside `running`. If it raises, nothing has changed."""
         revision = _revision_of(profiles)
         routes = [
             next((route for route in self.all if route.matches_config(profile, environment)), None)
             or Route(profile, environment, revision, self._wrap_transport)
             for profile in profiles
         ]
-        leaving = [route for route in self.all if route not in routes]
-        _hand_over([*leaving, *reversed(self._retiring)], [route for route in routes if route not in self.all])
-        for route in leaving:
-            self._retiring[route] = asyncio.create_task(self._retire(route))
-        self._serve(routes, revision)
+        removed = [route for route in self.all if route not in routes]
+        _transfer_queues([*removed, *reversed(self._closing)], [route for route in routes if route not in self.all])
+        for route in removed:
+            self._closing[route] = asyncio.create_task(self._close_when_idle(route))
+        self._set_routes(routes, revision)
         self._start_background_tasks()
 
     @asynccontextmanager
@@ -117,58 +123,58 @@ class RouteTable:
         try:
             yield
         finally:
-            tasks = [*self._refreshers.values(), *self._retiring.values()]
+            tasks = [*self._refreshers.values(), *self._closing.values()]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-            for route in (*self.all, *self._retiring):
+            for route in (*self.all, *self._closing):
                 await route.handler.close()
 
-    def _serve(self, routes: list[Route], revision: str) -> None:
+    def _set_routes(self, routes: list[Route], revision: str) -> None:
         self.all = routes
         self.revision = revision
         self._declared = {model.alias: route for route in routes for model in route.profile.models}
         self._dynamic = [route for route in routes if route.profile.dynamic]
         for route in routes:
             route.set_revision(revision)
-            for tell in self.on_serve:
-                tell(route)
+            for listener in self.route_listeners:
+                listener(route)
 
     def _start_background_tasks(self) -> None:
         for route in self.all:
             route.handler.start()
         for route in self._dynamic:
             if route not in self._refreshers:
-                self._refreshers[route] = asyncio.create_task(route.keep_list_fresh())
+                self._refreshers[route] = asyncio.create_task(route.refresh_model_list())
 
-    async def _retire(self, route: Route) -> None:
+    async def _close_when_idle(self, route: Route) -> None:
         if refresher := self._refreshers.pop(route, None):
             refresher.cancel()
         while True:
-            await asyncio.sleep(_RETIREMENT_CHECK)
+            await asyncio.sleep(_IDLE_CHECK_INTERVAL)
             if not route.in_flight:
                 break
         await route.handler.close()
-        del self._retiring[route]
+        del self._closing[route]
 
 
 def _revision_of(profiles: Sequence[Profile]) -> str:
     return hashlib.sha256(repr(profiles).encode()).hexdigest()[:12]
 
 
-def _hand_over(old: list[Route], new: list[Route]) -> None:
-    """An account is known by its address and credential or, where those were edited, by its profile's id."""
+def _transfer_queues(old: list[Route], new: list[Route]) -> None:
+    """Matches old and new routes by URL and credential or, if those were edited, by the profile id."""
     for fields in (("id", "base_url", "credential_env"), ("base_url", "credential_env"), ("id",)):
-        mark = attrgetter(*fields)
+        identity = attrgetter(*fields)
         for route in list(new):
-            if former := next((each for each in old if mark(each.profile) == mark(route.profile)), None):
-                route.take_over_queues(former)
-                old = [each for each in old if each.profile.id != former.profile.id]
+            if old_route := next((each for each in old if identity(each.profile) == identity(route.profile)), None):
+                route.take_over_queues(old_route)
+                old = [each for each in old if each.profile.id != old_route.profile.id]
                 new.remove(route)
 
 
-def _stopping(what: str) -> GatewayError:
-    message = f"The gateway is shutting down, and {what}. Please try again in 1s."
+def _shutdown_error(consequence: str) -> GatewayError:
+    message = f"The gateway is shutting down, and {consequence}. Please try again in 1s."
     return GatewayError(ErrorCode.INTERNAL_ERROR, message, status=503, retry_after=1)
 
 

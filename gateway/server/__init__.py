@@ -1,1 +1,1 @@
-"""The HTTP side: the app, its endpoints, who may call them, and the plumbing of bodies and streams."""
+"""The HTTP server: the app, its endpoints, authentication, request bodies and streamed replies."""

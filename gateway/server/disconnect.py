@@ -1,4 +1,4 @@
-"""Stopping the work when the client hangs up. Left alone, an endpoint would run on and the provider would bill."""
+"""Cancels the work when the client disconnects. Otherwise it would continue, and the provider would charge for it."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -14,20 +14,20 @@ async def cancel_on_disconnect(receive: Receive, work: Awaitable[T]) -> T:
     """Call it once the body is read. Raises `ClientDisconnect` after the work has cleaned up."""
     task = asyncio.current_task()
     assert task is not None
-    left = False
+    disconnected = False
 
     async def watch() -> None:
-        nonlocal left
+        nonlocal disconnected
         while (await receive())["type"] != "http.disconnect":
             pass
-        left = True
+        disconnected = True
         task.cancel()
 
     watcher = asyncio.create_task(watch())
     try:
         return await work
     except asyncio.CancelledError:
-        if left and not task.uncancel():
+        if disconnected and not task.uncancel():
             raise ClientDisconnect from None
         raise
     finally:

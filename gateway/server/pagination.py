@@ -1,22 +1,20 @@
-"""What the endpoints of the stateful API have in common."""
+"""Reads the query parameters of the endpoints that return a list."""
 
 from starlette.requests import Request
 
 from gateway.core.errors import invalid
 from gateway.stateful.crud import Page
 
-_MAX_PAGE = 100
 
-
-def page_of(request: Request) -> Page:
+def read_page(request: Request, *, default_limit: int = 20, max_limit: int = 100) -> Page:
     order = request.query_params.get("order", "desc")
     if order not in ("asc", "desc"):
         raise invalid("order", "It must be asc or desc.")
-    limit = number_in(request, "limit", 20, range(1, _MAX_PAGE + 1))
+    limit = read_integer(request, "limit", default_limit, range(1, max_limit + 1))
     return Page(request.query_params.get("after") or None, limit, newest_first=order == "desc")
 
 
-def number_in(request: Request, name: str, default: int, allowed: range) -> int:
+def read_integer(request: Request, name: str, default: int, allowed: range) -> int:
     try:
         number = int(request.query_params.get(name, default))
     except ValueError:

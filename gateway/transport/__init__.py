@@ -1,1 +1,1 @@
-"""HTTP to providers: pooled connections, the destination guard, SSE framing, retries and the queue."""
+"""HTTP to providers: pooled connections, the destination guard, TLS, retries and concurrency limits."""

@@ -1,4 +1,4 @@
-"""Fetching a URL that a request names: from public addresses only, with no credential, and under limits."""
+"""Downloads a URL from a request: only from public addresses, with no credential, and within size and time limits."""
 
 import asyncio
 from collections.abc import Callable
@@ -20,7 +20,7 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 
 
 class FetchError(Exception):
-    """Its text says why, and holds nothing of the URL or of what it served."""
+    """The message gives the cause. It never contains the URL or the downloaded content."""
 
 
 class Fetcher:
@@ -35,14 +35,14 @@ class Fetcher:
         self._seconds = seconds
 
     async def fetch(self, url: str, limit: int) -> tuple[str, bytes]:
-        """The content type and the bytes."""
+        """Returns the content type and the body."""
         try:
             async with asyncio.timeout(self._seconds):
                 for _ in range(MAX_REDIRECTS + 1):
-                    found = await self._get(url, limit)
-                    if not isinstance(found, str):
-                        return found
-                    url = found
+                    result = await self._get(url, limit)
+                    if not isinstance(result, str):
+                        return result
+                    url = result
         except TimeoutError:
             raise FetchError(f"it took longer than {self._seconds:g} s") from None
         except (httpx.InvalidURL, ValueError):
@@ -53,7 +53,7 @@ class Fetcher:
         raise FetchError(f"it redirects more than {MAX_REDIRECTS} times")
 
     async def _get(self, url: str, limit: int) -> tuple[str, bytes] | str:
-        """What the URL serves, or the one that it redirects to. Each hop meets the guard afresh."""
+        """Returns the content type and the body, or the URL of a redirect. The guard checks every redirect."""
         address = httpx.URL(url)
         if not is_plain_url(str(address.copy_with(query=None, fragment=None))):
             raise FetchError("it is not an http or https URL without a password")
@@ -72,5 +72,5 @@ class Fetcher:
         finally:
             await host.close()
         if len(body) > limit:
-            raise FetchError(f"it is larger than the {limit // 2**20} MB that it may take")
+            raise FetchError(f"it is larger than the limit of {limit // 2**20} MB")
         return response.headers.get("content-type", "").partition(";")[0].strip().lower(), body

@@ -1,7 +1,7 @@
 """The destination guard: which addresses a connection may be opened to.
 
-The guard is the connector's resolver, so the addresses that it checks are the very ones connected to, and a name
-cannot answer one way for the check and another for the connection.
+The guard is the connector's resolver, so the addresses that it checks are the ones that are connected to. A DNS name
+cannot resolve to one address for the check and to another for the connection.
 """
 
 import socket
@@ -23,7 +23,7 @@ _NAT64 = ip_network("64:ff9b::/96")
 
 
 def permits(network: NetworkPolicy, address: Address) -> bool:
-    address = _unwrapped(address)
+    address = _embedded_ipv4(address)
     if address.is_link_local or address.is_multicast or address in _METADATA:
         return False
     match network:
@@ -38,7 +38,7 @@ def permits(network: NetworkPolicy, address: Address) -> bool:
 
 
 def literal_address(host: str) -> Address | None:
-    """The address that a host spells out. Such a host never meets a resolver, so it is checked beforehand."""
+    """The host as an IP address, if it is one. Such a host skips the resolver, so it needs its own check."""
     try:
         return ip_address(host)
     except ValueError:
@@ -50,7 +50,7 @@ def literal_address(host: str) -> Address | None:
 
 def is_loopback(host: str) -> bool:
     address = literal_address(host)
-    return host.lower() == "localhost" or (address is not None and _unwrapped(address).is_loopback)
+    return host.lower() == "localhost" or (address is not None and _embedded_ipv4(address).is_loopback)
 
 
 def is_plain_url(url: str) -> bool:
@@ -90,8 +90,8 @@ class GuardedResolver(AbstractResolver):
         await self._resolver.close()
 
 
-def _unwrapped(address: Address) -> Address:
-    """The IPv4 address that an IPv6 one stands for, if any."""
+def _embedded_ipv4(address: Address) -> Address:
+    """The IPv4 address that is embedded in an IPv6 address, or else the address itself."""
     if isinstance(address, IPv4Address):
         return address
     if address in _NAT64:

@@ -27,7 +27,7 @@ async def with_retries(send: Callable[[], Awaitable[T]], retries: Retries, attem
         async for attempt in retrying:
             with attempt:
                 if failures:
-                    raise failures.pop()  # The policy judges the first failure like any other.
+                    raise failures.pop()  # The policy handles the first failure like any other.
                 result = await send()
     finally:
         # tenacity's objects form a reference cycle, which would keep the last error and so the request's body.
@@ -37,7 +37,7 @@ async def with_retries(send: Callable[[], Awaitable[T]], retries: Retries, attem
 
 class _RetryPolicy:
     def __init__(self, retries: Retries, attempts: Attempts) -> None:
-        self._remaining = Counter({Recovery.NEW_TOKEN: 1, Recovery.RENEW_UPLOADS: 1, Recovery.WAIT: retries.times})
+        self._remaining = Counter({Recovery.NEW_TOKEN: 1, Recovery.REUPLOAD_FILES: 1, Recovery.WAIT: retries.times})
         self._backoff = tenacity.wait_exponential_jitter(retries.backoff, MAX_DELAY, jitter=retries.backoff)
         self._attempts = attempts
         attempts.max_retries = max(attempts.max_retries, retries.times)

@@ -103,7 +103,7 @@ def _queueing(site):
         await served
         await late
 
-    with _EndsAfter(MAX_WAIT), refused("no turn came"):
+    with _EndsAfter(MAX_WAIT), refused("in the queue"):
         asyncio.run(wait_behind_one())
 
 

@@ -31,7 +31,7 @@ def compact(gateway, input, **fields):
 
 
 @pytest.mark.clause("A10")
-def test_a_compaction_keeps_instructions_and_opens_on_another_route(lab, route):
+def test_a_compaction_keeps_instructions_and_works_on_another_route(lab, route):
     sim, gateway = lab.site(route)
     (root,) = chain(gateway, [RULE, ask("My name is Ann.")])
     sim.script(Reply("She is Ann.", usage=(30, 4)))
@@ -49,7 +49,7 @@ def test_a_compaction_keeps_instructions_and_opens_on_another_route(lab, route):
 @pytest.mark.parametrize(
     "reply", [Reply("Half", finish="length"), Reply(" "), Fault.cut()], ids=["cut", "blank", "lost"]
 )
-def test_half_a_summary_is_an_error_and_replaces_nothing(lab, reply):
+def test_an_incomplete_summary_is_an_error_and_replaces_nothing(lab, reply):
     sim, gateway = lab.site("gigachat-v1")
     sim.script(reply, reply)
     assert compact(gateway, turns(1)).status_code == 502
@@ -58,7 +58,7 @@ def test_half_a_summary_is_an_error_and_replaces_nothing(lab, reply):
 
 
 @pytest.mark.parametrize("field", ["stream", "store", "background"])
-def test_a_compaction_is_one_plain_reply(lab, field):
+def test_a_compaction_is_never_streamed(lab, field):
     assert refusal(compact(lab.site("gigachat-v1")[1], "Hi", **{field: True})) == (400, "invalid_request", field)
 
 
@@ -97,7 +97,7 @@ def test_what_a_client_put_before_its_own_compaction_stays_in_a_chain(lab):
     assert "kept" in sim.requests[-1].seen.text
 
 
-def test_a_chain_goes_on_from_a_compaction_trigger(lab):
+def test_a_chain_continues_after_a_compaction_trigger(lab):
     sim, gateway = lab.site("gigachat-v1")
     sim.script("The gist.")
     chain(gateway, [*turns(1), {"type": "compaction_trigger"}], "next")
@@ -129,7 +129,7 @@ def test_one_long_turn_keeps_its_task_and_loses_its_oldest_steps(lab):
     assert len(seen.calls) == len(seen.results) < 8
 
 
-def test_an_overflow_told_after_the_headers_is_truncated_too(lab, monkeypatch):
+def test_an_overflow_reported_after_the_headers_is_truncated_too(lab, monkeypatch):
     sim, gateway = lab.site("openai-responses")
     monkeypatch.setattr("tests.simulators.openai_responses.writer.SERVER_ERROR", sim.overflow(10**6).message)
     sim.script(Fault.error(after=2))
@@ -159,7 +159,7 @@ def test_a_chain_that_passed_the_size_limit_goes_on_from_its_compaction(lab):
 
 
 @pytest.mark.clause("A8")
-def test_a_summary_in_the_input_does_not_stand_for_the_stored_chain(lab):
+def test_a_summary_in_the_input_does_not_replace_the_stored_chain(lab):
     sim, gateway = lab.site("openai-chat")
     summary = gateway.http.post("/responses/compact", json=gateway.body("Another topic")).json()["output"]
     chain = gateway.ask("My name is Ann").response["id"]

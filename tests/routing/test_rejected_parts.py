@@ -12,7 +12,7 @@ from tests.harness.samples import image, said, user
 
 @settings(derandomize=True, max_examples=100)
 @given(st.lists(st.booleans(), min_size=1, max_size=40).filter(any))
-def test_the_search_ends_accepted_and_blames_only_what_is_at_fault(is_bad):
+def test_the_search_ends_with_an_accepted_attempt_and_finds_only_faulty_parts(is_bad):
     bad = {index for index, each in enumerate(is_bad) if each}
     search, attempts = FaultSearch(list(range(len(is_bad)))), 1
     while search.accepted() if bad <= search.omitted() else search.refused():
@@ -28,7 +28,7 @@ def test_a_refusal_is_remembered_only_for_its_own_key():
     turn = decoded({"input": [user(image()), said("assistant", "I see."), user("And?")]}).turn
     attempts = Attempts(refusals, selection, "ann")
     assert attempts.retry_after_refusal(
-        GatewayError(ErrorCode.PROVIDER_FAILURE, "No", recovery=Recovery.REUPLOAD_FILES), turn
+        GatewayError(ErrorCode.PROVIDER_FAILURE, "No", recovery=Recovery.DROP_ATTACHMENTS), turn
     )
     assert not attempts.retry_after_acceptance()
     assert Attempts(refusals, selection, "ann").prepare(turn) != turn

@@ -73,10 +73,10 @@ def test_a_removed_route_is_closed_once_its_last_request_has_ended(lab):
     _, other = lab.profile("gigachat-v2", alias="other")
     gateway = lab.gateway(lab.variables(removed), model="gw-model")
     routes = gateway.pipeline.routes
-    handler, under_way_at_close = routes.all[0].handler, []
+    handler, running_at_close = routes.all[0].handler, []
 
     async def close(inner=handler.close):
-        under_way_at_close.append(len(routes.in_flight()))
+        running_at_close.append(len(routes.in_flight()))
         await inner()
 
     handler.close = close
@@ -87,25 +87,25 @@ def test_a_removed_route_is_closed_once_its_last_request_has_ended(lab):
         reload(lab, gateway, other)
         assert gateway.ask().error["code"] == "unknown_model_alias"
         assert old.result().text == "word " * 30
-    assert eventually(lambda: under_way_at_close) == [0]
+    assert eventually(lambda: running_at_close) == [0]
 
 
-def test_a_brake_ends_nested_waits_once_and_leaves_other_cancels_alone():
-    async def wait(brake):
+def test_a_cancel_scope_ends_nested_waits_once_and_ignores_other_cancellations():
+    async def wait(scope):
         try:
-            with brake, brake:
+            with scope, scope:
                 await asyncio.Event().wait()
         except GatewayError:
             await asyncio.sleep(0)
             return asyncio.current_task().cancelling()
 
-    async def scene():
-        brakes = [CancelScope(), CancelScope(), CancelScope()]
-        pulled, cancelled, both = tasks = [asyncio.create_task(wait(brake)) for brake in brakes]
+    async def scenario():
+        scopes = [CancelScope(), CancelScope(), CancelScope()]
+        interrupted, cancelled, both = tasks = [asyncio.create_task(wait(scope)) for scope in scopes]
         await asyncio.sleep(0)
-        brakes[0].cancel(internal_error()), brakes[0].cancel(internal_error()), cancelled.cancel()
-        brakes[2].cancel(internal_error()), both.cancel()
+        scopes[0].cancel(internal_error()), scopes[0].cancel(internal_error()), cancelled.cancel()
+        scopes[2].cancel(internal_error()), both.cancel()
         await asyncio.wait(tasks)
-        return pulled.result(), cancelled.cancelled(), both.cancelled(), await wait(brakes[0])
+        return interrupted.result(), cancelled.cancelled(), both.cancelled(), await wait(scopes[0])
 
-    assert asyncio.run(scene()) == (0, True, True, 0)
+    assert asyncio.run(scenario()) == (0, True, True, 0)

@@ -128,7 +128,7 @@ class Prober:
         self._progress(f"{result.alias}: {label}")
         # Use the safest format for everything except the one thing under test.
         safe = ModelInfo(traits={"schemas": "reduced"}, capabilities={Feature.PARALLEL_CALLS: Support.UNSUPPORTED})
-        configured = target.model.facts
+        configured = target.model.info
         info = replace(
             configured,
             traits={**configured.traits, **safe.traits, **info.traits},
@@ -137,7 +137,7 @@ class Prober:
         variant = replace(
             target,
             profile=replace(target.profile, gigachat=replace(target.profile.gigachat, **switches)),
-            model=replace(target.model, facts=info, policy=Policy()),
+            model=replace(target.model, info=info, policy=Policy()),
         )
         try:
             reply = await self._gateway.send(variant, _CLIENT, request, recover=False)

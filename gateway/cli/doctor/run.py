@@ -72,7 +72,7 @@ class DoctorRun:
             if (
                 route.upstream_models
                 and route.profile.pass_model
-                and not (route.lists(alias) or _declares(route.profile, alias))
+                and not (route.has_upstream_model(alias) or _declares(route.profile, alias))
             ):
                 raise _no_such_alias(alias, route.aliases())
         return targets

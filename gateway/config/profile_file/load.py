@@ -229,7 +229,7 @@ class _ProfileBuilder:
         return Model(
             alias=section.public_alias,
             upstream=section.upstream_model or section.public_alias,
-            facts=ModelInfo(
+            info=ModelInfo(
                 context_window=section.context_window,
                 output_limit=section.output_limit,
                 reasoning_levels=None if levels is None else tuple(map(str.lower, levels)),

@@ -101,8 +101,8 @@ class GigaChatAuth:
             self._save_token(await self._request_token())
         except GatewayError as error:
             # For a temporary error, the retry policy already waits between attempts.
-            is_paced = error.recovery and not self._token
-            self._failure = None if is_paced else (error, time.monotonic() + _PAUSE_AFTER_FAILURE)
+            retry_will_wait = error.recovery and not self._token
+            self._failure = None if retry_will_wait else (error, time.monotonic() + _PAUSE_AFTER_FAILURE)
             return error
         finally:
             self._renewal = None

@@ -63,7 +63,7 @@ class NativeGigaChat(Handler):
         try:
             return await super()._post_once(request, timeout, files.ids.__getitem__)
         except GatewayError as error:
-            if error.recovery is Recovery.REUPLOAD_FILES and files.remembered:
+            if error.recovery is Recovery.DROP_ATTACHMENTS and files.remembered:
                 self._uploads.forget(files)  # GigaChat may have deleted an earlier upload.
-                error.recovery = Recovery.RENEW_UPLOADS
+                error.recovery = Recovery.REUPLOAD_FILES
             raise

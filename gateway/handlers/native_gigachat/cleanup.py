@@ -1,4 +1,4 @@
-"""Deletes the files that the gateway has put at GigaChat, in the background. Users' files are never deleted here."""
+"""Deletes the files that the gateway has uploaded to GigaChat, in the background. Users' files are never deleted here."""
 
 import asyncio
 from collections import deque
@@ -60,7 +60,7 @@ class FileCleaner:
         try:
             files = parse_reply(await self._call("GET", self._url), FileList).data or []
         except (GatewayError, TimeoutError) as error:
-            # A plan without files has nothing to delete.
+            # An account whose tariff has no files has nothing to delete.
             if not (isinstance(error, GatewayError) and error.status in (400, 402)):
                 self._warn("list the files", error)
             return

@@ -1,7 +1,7 @@
-"""The files that callers put at GigaChat themselves, through `/files`.
+"""The files that callers upload to GigaChat through `/files`.
 
-One account holds everyone's files, so each name there begins with a mark of its owner. To any other owner the file
-does not exist. The operator's files have no mark, and so include those that were put there by other means.
+One account holds everyone's files, so each file name begins with a prefix that identifies its owner. Other owners
+cannot see the file. The operator's files have no prefix, so they include the files that other programs uploaded.
 """
 
 import re
@@ -21,7 +21,7 @@ from gateway.providers.reader import parse_reply
 
 Call = Callable[[str, str, Mapping[str, str], bytes | None], Awaitable[bytes]]
 
-_MARKED = re.compile(rf"{FILENAME_PREFIX}\w+-")
+_OWNER_PREFIX = re.compile(rf"{FILENAME_PREFIX}\w+-")
 
 
 class StoredFile(Struct, frozen=True):
@@ -44,26 +44,26 @@ class FileStore:
     def __init__(self, url: str, call: Call, owner: str) -> None:
         self._url = url
         self._call = call
-        self._mark = "" if owner == OPERATOR else f"{FILENAME_PREFIX}{sha256(owner.encode()).hexdigest()[:16]}-"
+        self._owner_prefix = "" if owner == OPERATOR else f"{FILENAME_PREFIX}{sha256(owner.encode()).hexdigest()[:16]}-"
 
     async def add(self, name: str, mime: str, data: bytes) -> StoredFile:
-        name = f"_{name}" if _MARKED.match(name) else name  # Or it would pass for someone else's.
-        form = upload_form(self._mark + name, gigachat_mime_type(mime), data)
+        name = f"_{name}" if _OWNER_PREFIX.match(name) else name  # Otherwise it would look like another's file.
+        form = upload_form(self._owner_prefix + name, gigachat_mime_type(mime), data)
         return replace(parse_reply(await self._call("POST", self._url, *form), StoredFile), filename=name)
 
     async def files(self) -> list[StoredFile]:
         listing = parse_reply(await self._call("GET", self._url, {}, None), FileList)
-        return [own for file in listing.data or () if (own := self._if_own(file))]
+        return [own for file in listing.data or () if (own := self._if_owned(file))]
 
     async def find(self, file_id: str) -> StoredFile:
         try:
-            # The id goes into a path, so it must have the shape of one of GigaChat's.
+            # The id goes into a path, so it must have the format of a GigaChat file id.
             body = await self._call("GET", f"{self._url}/{file_id}", {}, None) if is_gateway_file_id(file_id) else None
         except GatewayError as error:
             if error.status != 400:
                 raise
             body = None
-        if body is None or not (file := self._if_own(parse_reply(body, StoredFile))):
+        if body is None or not (file := self._if_owned(parse_reply(body, StoredFile))):
             raise GatewayError(ErrorCode.NOT_FOUND, "There is no file with that id.")
         return replace(file, id=file_id)
 
@@ -73,7 +73,7 @@ class FileStore:
     async def delete(self, file: StoredFile) -> None:
         await self._call("POST", f"{self._url}/{file.id}/delete", {}, None)
 
-    def _if_own(self, file: StoredFile) -> StoredFile | None:
-        marked = _MARKED.match(file.filename)
-        is_own = (marked[0] if marked else "") == self._mark
-        return replace(file, filename=file.filename.removeprefix(self._mark)) if is_own else None
+    def _if_owned(self, file: StoredFile) -> StoredFile | None:
+        prefix = _OWNER_PREFIX.match(file.filename)
+        is_own = (prefix[0] if prefix else "") == self._owner_prefix
+        return replace(file, filename=file.filename.removeprefix(self._owner_prefix)) if is_own else None

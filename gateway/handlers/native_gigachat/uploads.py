@@ -111,7 +111,7 @@ class UploadCache:
                 "GigaChat refuses to take an attachment. Check its type and size, and that your plan includes files."
             )
             raise GatewayError(
-                ErrorCode.PROVIDER_FAILURE, message, status=error.status, recovery=Recovery.REUPLOAD_FILES
+                ErrorCode.PROVIDER_FAILURE, message, status=error.status, recovery=Recovery.DROP_ATTACHMENTS
             ) from None
         return parse_reply(await read_body(response), _UploadReply).id
 

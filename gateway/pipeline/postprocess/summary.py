@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from gateway.core.delta import CompactionDelta, Delta, Failure, Finish, FinishReason, TextDelta, Usage
 from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.turn import Message, Text, ToolChoice, Turn
-from gateway.routing.rejected_parts import without_state
+from gateway.core.turn_parts import without_state
 
 _REQUEST = """\
 The conversation above is about to be replaced by a summary, and you will go on with nothing but that summary. Write \

@@ -1,4 +1,4 @@
-"""What the stages share that react to a history which exceeds the model's context window."""
+"""Helpers for the stages that handle an overflow: a history that exceeds the model's context window."""
 
 from gateway.core.context import RequestContext
 from gateway.core.delta import Failure

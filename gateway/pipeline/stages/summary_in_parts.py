@@ -52,10 +52,10 @@ async def read_summary(source: DeltaSource, context: RequestContext) -> str:
     raise context.error or GatewayError(ErrorCode.PROVIDER_FAILURE, message)
 
 
-async def _summarise_parts(call: CallModel, context: RequestContext, turn: Turn, too_heavy: float) -> DeltaSource:
+async def _summarise_parts(call: CallModel, context: RequestContext, turn: Turn, overflow_weight: float) -> DeltaSource:
     """Reads the summary of every part except the last, and returns the open reply for the last."""
     parts = HistoryParts(turn.messages)
-    part_weight = max(too_heavy - parts.instructions_weight, too_heavy / 10) * _PART_SHARE
+    part_weight = max(overflow_weight - parts.instructions_weight, overflow_weight / 10) * _PART_SHARE
     options = replace(turn.options, max_output_tokens=None)
     overflows, parts_left = 0, MAX_PARTS
     while overflows < overflow.MAX_OVERFLOWS and not parts.all_taken:

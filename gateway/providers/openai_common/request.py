@@ -84,7 +84,7 @@ def max_output_tokens(builder: PlanBuilder, minimum: int = 1) -> int | None:
     """The client's limit, or else the profile's. None leaves the limit to the server."""
     requested = builder.options.max_output_tokens
     if requested is None:
-        return builder.selection.model.facts.output_limit
+        return builder.selection.model.info.output_limit
     limit = max(minimum, min(requested, builder.selection.output_limit or requested))
     if limit != requested:
         builder.apply(openai_rules.OUTPUT_CAP, "max_output_tokens")

@@ -5,18 +5,18 @@ from starlette.routing import Route
 
 from gateway.core.selection import Selection
 from gateway.protocols.base import Json
-from gateway.server.endpoints.models import find, visible
+from gateway.server.endpoints.models import find_selection, visible_selections
 from gateway.server.json_response import JsonResponse
 from gateway.server.services import services_of
 
 
 async def list_routes(request: Request) -> JsonResponse:
-    return _list_response(request, [_route_info(selection) for selection in await visible(request)])
+    return _list_response(request, [_route_info(selection) for selection in await visible_selections(request)])
 
 
 async def list_capabilities(request: Request) -> JsonResponse:
     alias = request.query_params.get("model")
-    selections = [await find(request, alias)] if alias else await visible(request)
+    selections = [await find_selection(request, alias)] if alias else await visible_selections(request)
     return _list_response(request, [_route_info(selection) | _capabilities(selection) for selection in selections])
 
 

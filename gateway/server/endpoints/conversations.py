@@ -12,7 +12,7 @@ from gateway.protocols.responses.wire.request import ConversationUpdate, NewConv
 from gateway.protocols.strict import StrictDecoder, StrictStruct
 from gateway.server.body import read_body
 from gateway.server.json_response import JsonResponse
-from gateway.server.pagination import page_of
+from gateway.server.pagination import read_page
 from gateway.server.services import context_of, services_of
 from gateway.stateful import crud
 from gateway.store.response_store import OwnerQueries
@@ -52,7 +52,7 @@ async def add_items(request: Request) -> JsonResponse:
 
 
 async def list_items(request: Request) -> JsonResponse:
-    return await _read(request, crud.list_items, request.path_params["id"], page_of(request))
+    return await _read(request, crud.list_items, request.path_params["id"], read_page(request))
 
 
 async def retrieve_item(request: Request) -> JsonResponse:

@@ -1,4 +1,4 @@
-"""`/files`, kept at the first GigaChat route."""
+"""`/files`. The files are stored in the account of the first GigaChat route."""
 
 from collections.abc import AsyncGenerator
 
@@ -15,10 +15,12 @@ from gateway.providers.gigachat.attachments import MEDIA
 from gateway.providers.normalize.media import check_size, mime_type_of, size_limit
 from gateway.server.body import read_body
 from gateway.server.json_response import JsonResponse
+from gateway.server.pagination import read_page
 from gateway.server.services import context_of, services_of
 
 # GigaChat keeps files only to attach them to messages. Each of these purposes means that.
 _PURPOSES = ("user_data", "assistants", "vision", "general")
+_MAX_PAGE = 10_000
 
 
 async def upload(request: Request) -> JsonResponse:
@@ -40,25 +42,21 @@ async def upload(request: Request) -> JsonResponse:
 
 
 async def list_files(request: Request) -> JsonResponse:
-    query = request.query_params
-    limit, order, after = query.get("limit", "10000"), query.get("order", "desc"), query.get("after")
-    if not (limit.isdecimal() and len(limit) < 6 and 1 <= int(limit) <= 10_000):
-        raise invalid("limit", "Give a number from 1 to 10000.")
-    if order not in ("asc", "desc"):
-        raise invalid("order", "Give asc or desc.")
-    files = await (await _file_store(request)).files() if query.get("purpose", "user_data") in _PURPOSES else []
-    files.sort(key=lambda file: (file.created_at, file.id), reverse=order == "desc")
+    page = read_page(request, default_limit=_MAX_PAGE, max_limit=_MAX_PAGE)
+    purpose = request.query_params.get("purpose", "user_data")
+    files = await (await _file_store(request)).files() if purpose in _PURPOSES else []
+    files.sort(key=lambda file: (file.created_at, file.id), reverse=page.newest_first)
     ids = [file.id for file in files]
-    if after and after not in ids:
-        raise invalid("after", "There is no file with that id.")
-    start = ids.index(after) + 1 if after else 0
-    page = files[start : start + int(limit)]
-    edges = {"first_id": page[0].id if page else None, "last_id": page[-1].id if page else None}
-    more = start + len(page) < len(files)
-    return JsonResponse({"object": "list", "data": list(map(_file_object, page)), **edges, "has_more": more})
+    if page.after and page.after not in ids:
+        raise invalid("after", "There is no file with that id. Use the last_id of the previous page.")
+    start = ids.index(page.after) + 1 if page.after else 0
+    listed = files[start : start + page.limit]
+    edges = {"first_id": listed[0].id if listed else None, "last_id": listed[-1].id if listed else None}
+    has_more = start + len(listed) < len(files)
+    return JsonResponse({"object": "list", "data": list(map(_file_object, listed)), **edges, "has_more": has_more})
 
 
-async def describe(request: Request) -> JsonResponse:
+async def retrieve(request: Request) -> JsonResponse:
     store = await _file_store(request)
     return JsonResponse(_file_object(await store.find(request.path_params["id"])))
 
@@ -115,7 +113,7 @@ def _file_object(file: StoredFile) -> Json:
 ROUTES = [
     Route("/files", upload, methods=["POST"]),
     Route("/files", list_files),
-    Route("/files/{id}", describe),
+    Route("/files/{id}", retrieve),
     Route("/files/{id}", delete, methods=["DELETE"]),
     Route("/files/{id}/content", download),
 ]

@@ -12,22 +12,24 @@ from gateway.server.services import context_of, services_of
 
 
 async def list_models(request: Request) -> JsonResponse:
-    return JsonResponse(catalogue(each for each in await visible(request) if each.status is not SupportStatus.BLOCKED))
+    return JsonResponse(
+        catalogue(each for each in await visible_selections(request) if each.status is not SupportStatus.BLOCKED)
+    )
 
 
 async def get_model(request: Request) -> JsonResponse:
-    return JsonResponse(openai_entry(await find(request, request.path_params["alias"])))
+    return JsonResponse(openai_entry(await find_selection(request, request.path_params["alias"])))
 
 
-async def visible(request: Request) -> list[Selection]:
-    """One selection for each alias that this caller may know of."""
+async def visible_selections(request: Request) -> list[Selection]:
+    """One selection for each alias that this caller may use."""
     context = context_of(request)
     selections = await services_of(request).pipeline.routes.selections(context.api_mode)
     return [each for each in selections if context.caller.can_use_model(each.model.alias)]
 
 
-async def find(request: Request, alias: str) -> Selection:
-    for selection in await visible(request):
+async def find_selection(request: Request, alias: str) -> Selection:
+    for selection in await visible_selections(request):
         if selection.model.alias == alias:
             return selection
     message = "There is no model of that name. GET /models lists them."

@@ -6,7 +6,7 @@ from starlette.routing import Route
 
 from gateway.core.errors import ErrorCode, GatewayError, invalid
 from gateway.server.json_response import JsonResponse
-from gateway.server.pagination import number_in, page_of
+from gateway.server.pagination import read_integer, read_page
 from gateway.server.services import context_of, services_of
 from gateway.server.streaming import ReplyResponse
 from gateway.stateful import crud
@@ -25,7 +25,7 @@ async def retrieve(request: Request) -> Response:
         return JsonResponse(await service.jobs.get(context.owner, response_id))
     if stream != "true":
         raise invalid("stream", "It must be true or false.")
-    after = number_in(request, "starting_after", -1, range(-1, 2**31))
+    after = read_integer(request, "starting_after", -1, range(-1, 2**31))
     events = JobStream.resume(service.response_store, service.jobs, response_id, context, after)
     return ReplyResponse(events, services_of(request).settings.heartbeat)
 
@@ -44,7 +44,7 @@ async def cancel(request: Request) -> Response:
 
 async def input_items(request: Request) -> Response:
     service, owner, response_id = services_of(request).responses, context_of(request).owner, request.path_params["id"]
-    page = page_of(request)
+    page = read_page(request)
     return JsonResponse(await service.response_store.read(owner, crud.input_items, response_id, page, service.limit))
 
 

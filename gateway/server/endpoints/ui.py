@@ -14,7 +14,7 @@ from gateway.core.errors import ConfigError, invalid
 from gateway.core.selection import Selection
 from gateway.protocols.base import Json
 from gateway.routing.route import Route as ProviderRoute
-from gateway.server.endpoints.models import visible
+from gateway.server.endpoints.models import visible_selections
 from gateway.server.json_response import JsonResponse
 from gateway.server.services import services_of
 from gateway.store.errors import StoreError
@@ -63,7 +63,7 @@ async def status(request: Request) -> JsonResponse:
             usage = await database.read(overview, span, "failed" in request.query_params)
     except StoreError as error:
         database_error = error.message
-    selections = await visible(request)
+    selections = await visible_selections(request)
     body = {
         "revision": routes.revision,
         "draining": routes.draining,
@@ -84,7 +84,7 @@ async def clients(request: Request) -> JsonResponse:
     access = services_of(request).access
     if not is_plain_url(origin := request.query_params.get("origin", "")):
         raise invalid("origin", "Give the gateway's URL, such as https://gateway.example.com.")
-    models = chat_models(map(ServedModel.from_selection, await visible(request)))
+    models = chat_models(map(ServedModel.from_selection, await visible_selections(request)))
     url, needs_key = f"{origin}/{default_api_mode(access.environment)}", not access.is_open()
     body: Json = {"url": url, "variable": KEY_VARIABLE if needs_key else None, "models": [], "configs": {}}
     if models:

@@ -19,7 +19,7 @@ from gateway.server.reply_headers import reply_headers
 from gateway.server.services import context_of, services_of
 from gateway.stateful.socket_history import SocketHistory
 
-_MAX_WAITING = 64  # Frames behind the one that is being answered.
+_MAX_WAITING = 64  # Frames that wait while one is being answered.
 _SMALL_FRAME = 1024 * 1024
 
 
@@ -46,7 +46,8 @@ class WebSocketSession:
             frame = message.get("bytes") or (message.get("text") or "").encode()
             if self._waiting.qsize() >= _MAX_WAITING or self._waiting_bytes > self._services.settings.max_body:
                 error = GatewayError(
-                    ErrorCode.RATE_LIMIT_EXCEEDED, "Too many requests wait on this socket. Send it later."
+                    ErrorCode.RATE_LIMIT_EXCEEDED,
+                    "Too many requests are waiting on this WebSocket. Send this one later.",
                 )
                 with suppress(GatewayError):
                     await self._send([_error_event(error, context_of(self._socket))], None)

@@ -41,13 +41,13 @@ def test_each_policy_permits_its_own_addresses(addresses, networks):
 
 @clause("X2")
 @pytest.mark.parametrize("host", ["127.1", "0x7f000001", "2130706433", "0177.0.0.1"])
-def test_an_address_in_disguise_is_seen_through(host):
+def test_other_spellings_of_an_address_are_recognised(host):
     assert literal_address(host) == ip_address("127.0.0.1")
 
 
 @clause("X2")
 @pytest.mark.parametrize("addresses", [["10.0.0.1"], ["93.184.216.34", "169.254.169.254"]])
-def test_one_bad_address_spoils_a_name(addresses):
+def test_a_name_is_refused_if_any_of_its_addresses_is_forbidden(addresses):
     with pytest.raises(GatewayError) as error:
         asyncio.run(GuardedResolver(PUBLIC, FakeResolver(*addresses)).resolve("provider.invalid"))
     assert (error.value.code, error.value.status) == ("destination_mismatch", 424)
@@ -78,7 +78,7 @@ def test_the_address_is_checked_before_a_credential_is_sent(lab, host):
 
 
 @clause("R8", "E2")
-def test_a_dead_host_is_named(lab):
+def test_the_error_names_an_unreachable_host(lab):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         _, gateway = lab.site("anthropic", profile={"base_url": f"http://127.0.0.1:{unheard.getsockname()[1]}/v1"})
@@ -88,7 +88,7 @@ def test_a_dead_host_is_named(lab):
 
 
 @clause("X4")
-def test_an_open_address_needs_a_key_or_so_many_words():
+def test_a_public_listener_needs_a_key_or_allow_no_key():
     assert Settings().host == "127.0.0.1"
     for host in ("0.0.0.0", "::", "gateway.invalid"):
         with pytest.raises(ConfigError, match="GATEWAY_ALLOW_NO_KEY"):
@@ -109,7 +109,7 @@ def test_without_a_key_no_web_page_can_spend_tokens(lab):
 
 
 @clause("X4")
-def test_with_a_key_only_its_holder_is_served(lab):
+def test_with_a_key_set_only_requests_that_send_it_are_served(lab):
     _, gateway = lab.built_in({"GATEWAY_API_KEY": "secret"})
     for wrong in ("", "Bearer secre", "Bearer secrets", "Basic secret", "secret"):
         answer = gateway.ask(headers={"authorization": wrong})

@@ -49,7 +49,7 @@ def test_an_expired_token_is_renewed_once_for_all(lab):
 
 
 @clause("G1")
-def test_a_token_is_renewed_five_minutes_early_and_outlasts_an_outage(lab, monkeypatch):
+def test_a_token_is_renewed_five_minutes_early_and_is_still_used_during_an_outage(lab, monkeypatch):
     sim, gateway = lab.built_in()
     now = time.time()
 
@@ -67,7 +67,7 @@ def test_a_token_is_renewed_five_minutes_early_and_outlasts_an_outage(lab, monke
 
 
 @clause("G1")
-def test_a_silent_token_service_does_not_hold_up_a_good_token(lab):
+def test_a_silent_token_service_does_not_delay_a_request_with_a_valid_token(lab):
     sim, gateway = lab.built_in({"GIGACHAT_TOKEN_EXPIRY_BUFFER_MS": str(1799_000)})
     sim.disturb("/oauth", Reply(delay=600))
     eventually(lambda: gateway.ask().status == "completed" and sim.oauth_calls == 2)
@@ -101,7 +101,7 @@ def test_each_kind_of_credential_works(lab, way):
         ({"GIGACHAT_CREDENTIALS": "", "GIGACHAT_ACCESS_TOKEN": "cGxhbnRl"}, "expired"),
     ],
 )
-def test_a_wrong_credential_is_told_with_its_cure(lab, variables, cure):
+def test_the_error_for_a_wrong_credential_says_how_to_fix_it(lab, variables, cure):
     sim, gateway = lab.built_in(variables)
     for answer in at_once(gateway, 12):
         assert (answer.http.status_code, answer.error["code"]) == (424, "credential_unavailable")

@@ -38,7 +38,7 @@ def test_each_route_publishes_its_handler_and_status(lab, route):
 
 
 @clause("R3")
-def test_a_selection_is_frozen_all_the_way_down_and_made_once():
+def test_a_selection_is_deeply_immutable_and_made_once():
     selection = selection_for("gigachat", "GigaChat-2-Max")
     assert selection.handler is HandlerKind.NATIVE_GIGACHAT
     for holder, name in ((selection, "api_mode"), (selection.profile, "base_url"), (selection.model.policy, "on_loss")):
@@ -102,7 +102,7 @@ def test_only_some_failures_are_retried_and_only_so_often(lab, status, attempts)
 
 
 @clause("R9")
-def test_with_no_list_the_provider_judges_the_name(lab):
+def test_with_no_model_list_the_provider_checks_the_name(lab):
     sim = lab.enter_context(GigaChat(models=["Newest"]))
     sim.disturb("/models", Fault.status(500))
     gateway = lab.gateway(sim.env())
@@ -113,8 +113,8 @@ def test_with_no_list_the_provider_judges_the_name(lab):
 
 
 @clause("R9")
-def test_the_list_is_refreshed_and_the_last_one_outlives_an_outage(lab, monkeypatch):
-    monkeypatch.setattr("gateway.routing.route.REFRESH_EVERY", 0.01)
+def test_the_model_list_is_refreshed_and_the_last_one_is_kept_during_an_outage(lab, monkeypatch):
+    monkeypatch.setattr("gateway.routing.route.REFRESH_INTERVAL", 0.01)
     sim, gateway = lab.built_in()
     sim.models = [*sim.models, "GigaChat-4"]
     eventually(lambda: gateway.http.get("/models/GigaChat-4").status_code == 200)
@@ -156,7 +156,7 @@ def test_one_list_serves_openai_and_codex(lab):
 @pytest.mark.parametrize(
     ("method", "path", "status"), [("GET", "/nowhere", 404), ("PUT", "/models", 405), ("GET", "/v1/models", 404)]
 )
-def test_a_wrong_route_gets_the_usual_error(lab, method, path, status):
+def test_an_unknown_endpoint_gets_the_usual_error(lab, method, path, status):
     reply = lab.built_in()[1].http.request(method, path)
     assert (reply.status_code, reply.json()["error"]["code"]) == (status, "not_found")
     assert reply.headers["x-request-id"].startswith("req_")

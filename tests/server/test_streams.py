@@ -13,7 +13,7 @@ clause, pitfall = pytest.mark.clause, pytest.mark.pitfall
 
 @clause("S13")
 @pitfall(25)
-def test_a_silence_is_filled_with_real_events(lab):
+def test_heartbeats_are_real_events(lab):
     sim, gateway = lab.built_in({"GATEWAY_HEARTBEAT_SECONDS": "0.02"})
     sim.script(Reply("So", fault=Fault.stall()))
     with gateway.http.stream("POST", "/responses", json=gateway.body(stream=True)) as reply:
@@ -42,7 +42,7 @@ def test_a_silent_provider_times_out(lab):
 @clause("S9")
 @pitfall(26)
 @pytest.mark.parametrize("fault", [Fault.stall(after=99), Fault.cut(after=99)], ids=["open", "cut"])
-def test_a_whole_answer_counts_however_its_body_ends(lab, mode, fault):
+def test_a_complete_answer_succeeds_however_its_body_ends(lab, mode, fault):
     sim, gateway = lab.built_in(prefix=f"/{mode}")
     sim.script(Reply("Whole", fault=fault))
     answer = gateway.stream()
@@ -55,7 +55,7 @@ def test_a_whole_answer_counts_however_its_body_ends(lab, mode, fault):
 @pytest.mark.parametrize(
     "reply", [Reply("So", fault=Fault.stall()), Reply("So", delay=60)], ids=["in the body", "before it"]
 )
-def test_a_hang_up_closes_the_upstream_and_frees_the_slot(lab, mode, stream, reply, request_log, record_property):
+def test_a_disconnect_closes_the_upstream_and_frees_the_slot(lab, mode, stream, reply, request_log, record_property):
     sim, gateway = lab.built_in(prefix=f"/{mode}")
     sim.script(reply, "Next")
     with gateway.dial(stream=stream):
@@ -69,7 +69,7 @@ def test_a_hang_up_closes_the_upstream_and_frees_the_slot(lab, mode, stream, rep
 
 @clause("S10", "G10")
 @pitfall(31)
-def test_a_hang_up_in_the_queue_never_reaches_the_provider(lab):
+def test_a_request_that_disconnects_in_the_queue_never_reaches_the_provider(lab):
     sim, gateway = lab.built_in()
     queue = gateway.pipeline.routes.all[0].handler.queue
     sim.script(Reply("So", fault=Fault.stall()))
@@ -83,7 +83,7 @@ def test_a_hang_up_in_the_queue_never_reaches_the_provider(lab):
 
 
 @clause("S7", "S8", "X5")
-def test_a_fault_of_ours_still_ends_the_stream_once_and_logs_no_content(lab, monkeypatch, caplog, request_log):
+def test_a_gateway_bug_still_ends_the_stream_once_and_logs_no_content(lab, monkeypatch, caplog, request_log):
     def broken(self, text, offset):
         raise KeyError(text)
 

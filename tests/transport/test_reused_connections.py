@@ -22,7 +22,7 @@ TIMEOUT = 0.5
 
 # Each body ends just past the point where aiohttp pauses for a slow reader, by its bytes or by its chunks.
 @pytest.mark.parametrize(("size", "count"), [(530_000, 1), (65536, 9), (1, 20_000)])
-def test_time_spent_in_the_pool_is_no_silence_and_the_next_silence_still_counts(size, count):
+def test_idle_time_in_the_pool_does_not_count_towards_the_read_timeout(size, count):
     chunks = b"%x\r\n%s\r\n" % (size, b"x" * size) * count
     connections = []
 

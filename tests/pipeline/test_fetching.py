@@ -31,7 +31,7 @@ def at(url):
     return {"type": "input_image", "image_url": url}
 
 
-def test_as_shipped_it_fetches_from_no_private_address(lab, web):
+def test_by_default_nothing_is_fetched_from_a_private_address(lab, web):
     sim, gateway = lab.site("gigachat-v1")
     for host in ("127.0.0.1", "localhost", "127.1", "[::ffff:127.0.0.1]"):
         assert "not public" in gateway.ask([user(at(web.url.replace("127.0.0.1", host) + "/a.png"))]).error["message"]
@@ -72,7 +72,7 @@ def test_a_bad_url_is_refused_when_new_and_noted_when_old(site, web, url, why):
     assert "media.left_out" in gateway.ask([shown, said("assistant", "I see."), user("Never mind")]).rules
 
 
-def test_a_slow_body_is_given_up(site, web):
+def test_a_slow_download_times_out(site, web):
     _, gateway = site
     gateway.pipeline.fetcher = Fetcher(NetworkPolicy.LOOPBACK, seconds=0.2)
     assert "longer than 0.2 s" in gateway.ask([user(at(f"{web.url}/slow"))]).error["message"]
