@@ -21,7 +21,7 @@ def web(lab):
 
 @pytest.fixture
 def site(lab):
-    """Its fetcher takes loopback for the public internet, and every name for a private address."""
+    """Its fetcher treats loopback as public, and resolves every name to a private address."""
     sim, gateway = lab.site("gigachat-v1")
     gateway.pipeline.fetcher = Fetcher(NetworkPolicy.LOOPBACK, lambda: FakeResolver("10.0.0.1"), seconds=20)
     return sim, gateway

@@ -1,4 +1,4 @@
-"""Route first, then handler."""
+"""How a request gets its route, and the route its handler."""
 
 import pytest
 

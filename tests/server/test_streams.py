@@ -1,4 +1,4 @@
-"""What a stream does in time: silences, hang-ups, and faults of our own."""
+"""Heartbeats, timeouts, client disconnects and gateway bugs during a stream."""
 
 import time
 

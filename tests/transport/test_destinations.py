@@ -1,4 +1,4 @@
-"""Where requests may go, and who may send them. The guard meets only fake resolvers and opens no socket but ours."""
+"""Where requests may go, and who may send them. Tests use fake resolvers and only their own sockets."""
 
 import asyncio
 import socket

@@ -1,4 +1,4 @@
-"""A provider that stops reading a request is as silent as one that does not answer it."""
+"""The timeout also applies when a provider stops reading the request."""
 
 import asyncio
 import ssl

@@ -1,4 +1,4 @@
-"""Deletes the files that the gateway has uploaded to GigaChat, in the background. Users' files are never deleted here."""
+"""Deletes the gateway's own uploads from GigaChat, in the background. Users' files are never deleted here."""
 
 import asyncio
 from collections import deque
