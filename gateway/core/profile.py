@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from enum import StrEnum
 from types import MappingProxyType
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -95,6 +95,7 @@ class Prices(Struct, frozen=True):
 class Model(Struct, frozen=True, kw_only=True):
     alias: str
     upstream: str
+    behaves_like: str | None = None  # The known model that this one is, if the provider gives it another name.
     info: ModelInfo = ModelInfo()
     policy: Policy = Policy()
     timeout: float | None = None
@@ -102,6 +103,15 @@ class Model(Struct, frozen=True, kw_only=True):
     prices: Prices | None = None
     status: SupportStatus = SupportStatus.STABLE  # The highest status that the operator allows.
     deprecated: bool = False
+    extra_body: Mapping[str, Any] = MappingProxyType({})  # Merged over the profile's.
+
+
+class ExtraHeader(Struct, frozen=True):
+    """A header for every request to the provider's API. Its value is `text`, and then the secret in `variable`."""
+
+    name: str  # In lower case.
+    text: str
+    variable: str | None = None
 
 
 class Tls(Struct, frozen=True, kw_only=True):
@@ -154,10 +164,13 @@ class Profile(Struct, frozen=True, kw_only=True):
     default_model: str | None = None
     embeddings_model: str | None = None  # The default model of `/embeddings`.
     pass_model: bool = True  # If false, every model name selects the default model.
+    extra_body: Mapping[str, Any] = MappingProxyType({})  # Merged into the body of every generation request.
+    extra_headers: tuple[ExtraHeader, ...] = ()
     gigachat: GigaChatAccount = GigaChatAccount()
 
     def credential_variables(self) -> list[str]:
         """The names of the variables that hold this profile's secrets."""
         account = self.gigachat
         names = (self.credential_env, account.access_token_env, account.user_env, account.password_env)
-        return [name for name in (*names, self.tls.key_password_env) if name]
+        in_headers = (header.variable for header in self.extra_headers)
+        return [name for name in (*names, self.tls.key_password_env, *in_headers) if name]

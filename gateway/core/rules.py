@@ -61,6 +61,9 @@ REASONING_CONTEXT = Rule(
     "reasoning.context_ignored", BOOKKEEPING, "The provider decides which past reasoning it reads."
 )
 MODEL_REPLACED = Rule("model.replaced", BOOKKEEPING, "With GATEWAY_PASS_MODEL=false, every name means GIGACHAT_MODEL.")
+FIXED_BY_PROFILE = Rule(
+    "field.fixed_by_profile", BOOKKEEPING, "The profile's extra_body sets this field, so its value is used."
+)
 EFFORT_ROUNDED = Rule(
     "reasoning.effort_rounded", LOSS, "The model does not support that reasoning effort, so the nearest one is used."
 )

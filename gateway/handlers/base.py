@@ -15,7 +15,7 @@ from gateway.core.errors import ErrorCode, GatewayError, Recovery
 from gateway.core.plan import Plan, UpstreamRequest
 from gateway.core.profile import Model, Profile
 from gateway.core.selection import HandlerKind
-from gateway.handlers.auth.base import UpstreamAuth
+from gateway.handlers.auth.base import UpstreamAuth, read_extra_headers
 from gateway.handlers.error_response import read_error_response
 from gateway.handlers.stream import UpstreamStream
 from gateway.providers import provider_for
@@ -41,6 +41,7 @@ class Handler(ABC):
         }
         self._create_stream: Callable[..., UpstreamStream] = UpstreamStream
         self._tls = tls_context(profile.tls, environment.text(profile.tls.key_password_env))
+        self._environment = environment
         self._wrap_transport = wrap_transport
         self._transports: list[Transport] = []
         self._api = self._create_transport(profile.base_url)
@@ -84,7 +85,8 @@ class Handler(ABC):
     ) -> UpstreamResponse:
         """One authenticated attempt, with no slot and no retry. Raises unless the status is 200."""
         credential = await self.auth.headers()
-        headers = {**self.provider.headers, **credential, **headers}
+        extra = read_extra_headers(self.profile, self._environment)
+        headers = {**self.provider.headers, **credential, **headers, **extra}
         response = await self._api.send(method, url, headers, content, timeout=timeout or self.profile.timeout)
         if response.status_code != 200:
             raise await self._error_for(response, credential)

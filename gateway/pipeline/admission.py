@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from gateway.core import rules
+from gateway.core.conversation_key import conversation_key
 from gateway.core.errors import unsupported
-from gateway.core.plan import DeltaStage, Plan
+from gateway.core.json_merge import merged
+from gateway.core.plan import DeltaStage, Plan, UpstreamRequest
 from gateway.core.profile import Feature
 from gateway.core.rules import Rule
 from gateway.core.selection import Selection
@@ -60,7 +62,7 @@ def build_plan(turn: Turn, selection: Selection) -> Plan:
         builder, provider.names, provider.media(selection), provider.hosted(selection), provider.replays_hosted_runs
     )
     _check_output_format(builder, conversation)
-    upstream_request = provider.encode(conversation, builder)
+    upstream_request = _with_extra_body(provider.encode(conversation, builder), builder)
     reader = provider.reader(selection, upstream_request)
     stages = _stages(builder, conversation, supported, reader.applied_rules)
     return Plan(
@@ -73,6 +75,24 @@ def build_plan(turn: Turn, selection: Selection) -> Plan:
         frozenset(builder.omitted),
         reader.applied_rules,
     )
+
+
+def with_cache_key(turn: Turn, selection: Selection, owner: str) -> Turn:
+    """Gives the conversation a cache key, if the route takes one and the client sent none."""
+    if turn.options.cache_key or "cache_key" not in provider_for(selection.profile.kind).options(selection):
+        return turn
+    return replace(turn, options=replace(turn.options, cache_key=conversation_key(owner, turn)))
+
+
+def _with_extra_body(request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
+    profile, model = builder.selection.profile, builder.selection.model
+    if not (profile.extra_body or model.extra_body):
+        return request
+    extra = merged(profile.extra_body, model.extra_body)
+    body = merged(request.body, extra)
+    if body != merged(extra, request.body):
+        builder.apply(rules.FIXED_BY_PROFILE)
+    return replace(request, body=body)
 
 
 def _check_fields_and_model(builder: PlanBuilder) -> None:

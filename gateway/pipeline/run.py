@@ -9,7 +9,7 @@ from gateway.core.plan import Plan
 from gateway.core.selection import Selection
 from gateway.core.turn import Turn
 from gateway.handlers.stream import UpstreamStream
-from gateway.pipeline.admission import build_plan
+from gateway.pipeline.admission import build_plan, with_cache_key
 from gateway.pipeline.attachments import resolve_attachments
 from gateway.pipeline.reply import Reply
 from gateway.pipeline.stages.base import CallModel, RequestStage
@@ -57,6 +57,7 @@ class Pipeline:
         self, route: Route, selection: Selection, context: RequestContext, turn: Turn
     ) -> UpstreamStream:
         await context.caller.check_limits(turn, context)
+        turn = with_cache_key(turn, selection, context.owner)
         recovery = RejectionRecovery(route.rejected_parts, selection, context)
         while True:
             sent = recovery.without_rejected_parts(turn)

@@ -30,6 +30,11 @@ class KnownModel(Struct, frozen=True):
     def matches(self, profile: Profile, model: str, api_mode: ApiMode | None) -> bool:
         return self.variant in (None, api_mode, profile.dialect) and fnmatchcase(model.lower(), self.pattern.lower())
 
+    def describes(self, model: str) -> bool:
+        """Whether the row is about this model or its vendor, and not about any model at all."""
+        pattern = f"{self.variant}-*" if self.pattern == "*" and self.variant else self.pattern
+        return pattern != "*" and fnmatchcase(model.lower(), pattern.lower())
+
 
 class _ListedModel(Struct):
     id: str

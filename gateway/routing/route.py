@@ -123,7 +123,8 @@ class Route:
             api_mode = profile.gigachat.api_mode or prefix or profile.gigachat.default_api_mode
         known = self.handler.provider.known_models
         info = _merge_model_info(
-            [row.info for row in known if row.matches(profile, model.upstream, api_mode)] + [model.info]
+            [row.info for row in known if row.matches(profile, model.behaves_like or model.upstream, api_mode)]
+            + [model.info]
         )
         return Selection(
             profile=profile,

@@ -59,7 +59,9 @@ class ProfileDocument:
             return msgspec.convert(self._normalize(values, inspect.type_info(struct), key_path, "$", visited), struct)
         except msgspec.ValidationError as error:
             location = _ERROR_PATH.search(str(error))
-            key_path, value, allowed_types = visited[location[1] if location else "$"]
+            # Inside a dict with free keys, the nearest known place is the dict's value.
+            error_path = "".join((location[1] if location else "$").partition("[...]")[:2])
+            key_path, value, allowed_types = visited[error_path]
             if missing := _MISSING_KEY.match(str(error)):
                 raise self.error(INVALID_SCHEMA, key_path, f"The key {missing[1]} is missing here.") from None
             raise self.error(INVALID_SCHEMA, key_path, _wrong_value_message(key_path, value, allowed_types)) from None
@@ -200,6 +202,8 @@ def _wrong_value_message(key_path: KeyPath, value: object, allowed_types: list[i
     key = next((step for step in reversed(key_path) if isinstance(step, str)), None)
     if key is None:
         return "The file must have the key `profiles`, with a list under it."
+    if key == "extra_headers":
+        return "At extra_headers: expected header names, each with text or with {env: VARIABLE} as its value."
     if key.endswith("_env"):
         return f"{_NO_SECRETS}, in capitals, as {key}."
     expected = " or ".join(filter(None, map(_describe_type, allowed_types)))

@@ -12,10 +12,12 @@ from msgspec.structs import replace
 from gateway.config.built_in import default_api_mode, default_concurrency, default_policy
 from gateway.config.ignored import ACCOUNT_DEFAULTS
 from gateway.config.profile_file.document import INVALID_SCHEMA, KeyPath, ProfileDocument, ProfileError, suggestion
+from gateway.config.profile_file.extras import read_extra_body, read_extra_headers
 from gateway.config.profile_file.schema import GIGACHAT_ONLY, ModelSection, ProfileSection, SharedOptions
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.profile import (
+    ExtraHeader,
     GigaChatAccount,
     Model,
     ModelInfo,
@@ -105,6 +107,8 @@ class _ProfileBuilder:
             ),
             dynamic=section.model_inventory == "dynamic",
             default_model=section.default_model,
+            extra_body=read_extra_body(section.extra_body, self._document, (*self._key_path, "extra_body")),
+            extra_headers=self._extra_headers(),
             gigachat=account,
         )
         if section.default_model and not (
@@ -213,6 +217,24 @@ class _ProfileBuilder:
                     raise self._error("credential_unavailable", str(error), key) from None
         return tls
 
+    def _extra_headers(self) -> tuple[ExtraHeader, ...]:
+        section = self._section
+        has_credential = section.credential_env or section.access_token_env or section.user_env
+        credential_header = self._provider.key_header if has_credential else None
+        key_path = (*self._key_path, "extra_headers")
+        return read_extra_headers(section.extra_headers, credential_header, self._document, key_path)
+
+    def _known_model(self, name: str, index: int) -> str:
+        variants = {row.variant for row in self._provider.known_models if row.describes(name)}
+        if variants & {None, "v1", "v2", self._section.dialect}:
+            return name
+        hint = (
+            f"behaves_like names a model of another dialect. Set dialect: {min(map(str, variants))} in the profile."
+            if variants
+            else "behaves_like names a model that this provider_kind does not know. Use the vendor's own name for it."
+        )
+        raise self._document.error(INVALID_SCHEMA, (*self._key_path, "models", index, "behaves_like"), hint)
+
     def _model(self, section: ModelSection, index: int, policy: Policy) -> Model:
         checked = self._document.convert(
             section.traits, self._provider.traits, (*self._key_path, "models", index, "traits")
@@ -229,6 +251,7 @@ class _ProfileBuilder:
         return Model(
             alias=section.public_alias,
             upstream=section.upstream_model or section.public_alias,
+            behaves_like=section.behaves_like and self._known_model(section.behaves_like, index),
             info=ModelInfo(
                 context_window=section.context_window,
                 output_limit=section.output_limit,
@@ -242,15 +265,17 @@ class _ProfileBuilder:
             prices=Prices(prices.input, prices.output, prices.cached_input, prices.cache_write) if prices else None,
             status=SupportStatus(section.support_status),
             deprecated=section.deprecated,
+            extra_body=read_extra_body(
+                section.extra_body, self._document, (*self._key_path, "models", index, "extra_body")
+            ),
         )
 
     def _check_variables(self) -> None:
         for key, name in self._section.variables().items():
             if not self._environment.text(name):
                 shown = name if _PLAIN_NAME.fullmatch(name) else "named here"
-                raise self._error(
-                    "credential_unavailable", f"The variable {shown} is not set. Set it, or add it to .env.", key
-                )
+                hint = f"The variable {shown} is not set. Set it, or add it to .env."
+                raise self._error("credential_unavailable", hint, *key.split(".", 1))
 
     def _error(self, code: str, hint: str, *key_path: str) -> ProfileError:
         if key_path and key_path[0] in self._inherited:

@@ -1,6 +1,6 @@
 """The keys of a profile file. They include all of gpt2giga's keys. The JSON Schema is generated from this file."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -27,6 +27,14 @@ class SharedOptions(Section, kw_only=True):
     on_unknown: Literal["attempt", "reject"] | None = None
     validate_tool_calls: bool | None = None
     max_calls: Count | None = None
+    extra_body: dict[str, Any] = {}
+
+
+class SecretHeader(Section, kw_only=True):
+    """A header whose value is in a variable. `scheme`, such as `Bearer`, is written before the value."""
+
+    env: Variable
+    scheme: Name | None = None
 
 
 class PriceSection(Section, kw_only=True):
@@ -43,6 +51,7 @@ class ModelSection(SharedOptions, kw_only=True):
 
     public_alias: Name
     upstream_model: Name | None = None
+    behaves_like: Name | None = None
     context_window: Count | None = None
     output_limit: Count | None = None
     reasoning_levels: list[Name] | None = None
@@ -87,12 +96,17 @@ class ProfileSection(GigaChatSection, kw_only=True):
     max_retries: Annotated[int, Meta(ge=0, le=10)] | None = None
     retry_backoff: Seconds | None = None
     default_model: Name | None = None
+    extra_headers: dict[str, str | int | bool | SecretHeader] = {}
     models: list[ModelSection] = []
 
     def variables(self) -> dict[str, str]:
         """The variable names that this profile gives, by profile key."""
         keys = ("credential_env", "access_token_env", "user_env", "password_env", "key_password_env")
-        return {key: name for key in keys if (name := getattr(self, key))}
+        return {key: name for key in keys if (name := getattr(self, key))} | {
+            f"extra_headers.{header}": value.env
+            for header, value in self.extra_headers.items()
+            if isinstance(value, SecretHeader)
+        }
 
 
 class ProfileFile(Section, kw_only=True):

@@ -12,6 +12,7 @@ class ApiKeyAuth:
     def __init__(self, profile: Profile, environment: Environment, header: str, prefix: str) -> None:
         self._profile_id = profile.id
         self._variable = profile.credential_env
+        self._header_variables = [header.variable for header in profile.extra_headers if header.variable]
         self._environment = environment
         self._header = header
         self._prefix = prefix
@@ -32,6 +33,8 @@ class ApiKeyAuth:
         return False
 
     def describe(self) -> str:
+        if self._variable is None and self._header_variables:
+            return f"The profile {self._profile_id} reads its key from {', '.join(self._header_variables)}."
         if self._variable is None:
             return f"The profile {self._profile_id} sends no key. Name the key's variable in credential_env."
         return f"The profile {self._profile_id} reads its key from {self._variable}."

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from gateway.core.environment import Environment
 from gateway.core.errors import ErrorCode, GatewayError
+from gateway.core.profile import Profile
 
 
 class UpstreamAuth(Protocol):
@@ -30,3 +31,11 @@ def read_header_secret(environment: Environment, name: str | None) -> str | None
         message = f"{name} contains a line break or a character outside ASCII. Paste the key again, on one line."
         raise GatewayError(ErrorCode.CREDENTIAL_UNAVAILABLE, message)
     return secret
+
+
+def read_extra_headers(profile: Profile, environment: Environment) -> dict[str, str]:
+    """The profile's `extra_headers`, with their secrets."""
+    return {
+        header.name: header.text + (read_header_secret(environment, header.variable) or "")
+        for header in profile.extra_headers
+    }

@@ -50,6 +50,11 @@ CASES = {
         lambda request: request.seen.model == "GigaChat-2-Pro",
         built_in={"GATEWAY_PASS_MODEL": "False", "GIGACHAT_MODEL": "GigaChat-2-Pro"},
     ),
+    "field.fixed_by_profile": Case(
+        {"temperature": 1},
+        lambda request: request.body["temperature"] == 0.25,
+        site={"profile": {"extra_body": {"temperature": 0.25}}},
+    ),
     "hosted_tool.ignored": Case(
         {"tools": [{"type": "web_search"}]},
         lambda request: "functions" not in request.body and "web search is not available" in request.seen.text,
