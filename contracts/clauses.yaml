@@ -7,7 +7,7 @@ R4: "Without a profile file, the gateway uses the built-in GigaChat route."
 R5: "A model alias must match exactly, and the reply names that alias. No other model is used in its place, unless the operator sets `GATEWAY_PASS_MODEL=false`. A rule reports that case."
 R6: "Every path works without a prefix, under `/v1` and under `/v2`. On GigaChat the prefix chooses the API version, unless the profile sets `api_mode`."
 R7: "GigaChat routes have the status `stable`, and other routes have `technical_preview`. A profile can lower a status but cannot raise it."
-R8: "A retry uses the same route and model, and happens only before the client has received a byte. The number of retries is limited. The causes are a failed connection, status 429, 502, 503 or 529, an expired token, provider state that was refused, an upload that the provider no longer has, an earlier attachment that was refused, and a context overflow in a compaction or under `truncation: auto`."
+R8: "A retry uses the same route and model, and happens only before the client has received a byte. One limit applies to all the retries of a request together, whatever their causes. The causes are a failed connection, status 429, 502, 503 or 529, an expired token, provider state that was refused, an upload that the provider no longer has, an earlier attachment that was refused, and a context overflow in a compaction or under `truncation: auto`."
 R9: "The built-in route serves the models in GigaChat's latest list. If there is no list, the name is sent to GigaChat unchecked. A request that names no model uses `GIGACHAT_MODEL`."
 R10: "An upgrade or a rollback does not rewrite stored responses or profile files."
 
