@@ -84,7 +84,9 @@ class RejectionRecovery:
         """Whether to try again without some parts. If so, the retry has been counted."""
         if error.recovery not in (Recovery.DROP_STATE, Recovery.REUPLOAD_FILES, Recovery.DROP_ATTACHMENTS):
             return False
-        return self._choose_parts_to_omit(error, sent) and self._attempts.start_retry(error.recovery)
+        # An error that still says REUPLOAD_FILES here means that uploading the files again did not help.
+        cause = Recovery.DROP_STATE if error.recovery is Recovery.DROP_STATE else Recovery.DROP_ATTACHMENTS
+        return self._choose_parts_to_omit(error, sent) and self._attempts.start_retry(cause)
 
     def _choose_parts_to_omit(self, error: GatewayError, sent: Turn) -> bool:
         if error.recovery is Recovery.DROP_STATE and (states := set(self._state_hashes(sent)) - self._states):

@@ -15,7 +15,7 @@ from gateway.routing.table import RouteTable
 from gateway.server.app import App
 from tests.harness.gateway import eventually
 from tests.harness.office import bearer
-from tests.harness.samples import WEATHER, result_of
+from tests.harness.samples import WEATHER
 from tests.routing.test_reload import reload
 from tests.simulators import Fault, Reply
 from tests.simulators.replies import Call
@@ -122,10 +122,11 @@ def test_a_files_request_finishes_after_a_reload_removes_its_route(lab, hold, mo
 def test_one_limit_bounds_the_retries_of_all_causes_and_each_attempt_is_recorded(lab, monkeypatch, max_retries):
     monkeypatch.setattr("gateway.core.attempts.MAX_RETRIES", max_retries)
     sim, gateway = lab.site("gigachat-v1", profile={"max_retries": 1})
-    sim.script(Reply(Call("weather", {"city": "Omsk"})))
+    sim.script(Reply(calls=[Call("weather", {"city": "Omsk"})]))
     first = gateway.ask(tools=[WEATHER], store=False)
+    result = {"type": "function_call_output", "call_id": first.output[-1]["call_id"], "output": "cold"}
     earlier = [{"role": role, "content": "word " * 200} for role in ("user", "assistant") * 6]
-    history = [*earlier, {"role": "user", "content": "Hi"}, *first.output, result_of(first.output[-1], "cold")]
+    history = [*earlier, {"role": "user", "content": "Hi"}, *first.output, result]
     calls, sent_before = spy_on_run(gateway), len(sim.requests)
     refused_state = Fault.status(422, "function calls count does not match")
     sim.script(Fault.status(401), Fault.status(503), refused_state, Fault.overflow(), Fault.status(503))

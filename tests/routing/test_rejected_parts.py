@@ -1,11 +1,13 @@
 """Finding and remembering the attachments that a provider refuses."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gateway.core.context import RequestContext
 from gateway.core.errors import ErrorCode, GatewayError, Recovery
 from gateway.routing.fault_search import MAX_ATTEMPTS, FaultSearch
-from gateway.routing.rejected_parts import Attempts, RejectedParts
+from gateway.routing.rejected_parts import RejectedParts, RejectionRecovery
 from tests.harness.offline import decoded, selection_for
 from tests.harness.samples import image, said, user
 
@@ -23,13 +25,15 @@ def test_the_search_ends_with_an_accepted_attempt_and_finds_only_faulty_parts(is
         assert search.omitted() == bad
 
 
-def test_a_refusal_is_remembered_only_for_its_own_key():
-    refusals, selection = RejectedParts(drop_all_state=False), selection_for("anthropic", "claude-sonnet-4-6")
+@pytest.mark.parametrize("advice", [Recovery.DROP_ATTACHMENTS, Recovery.REUPLOAD_FILES])
+def test_a_rejected_attachment_is_remembered_only_for_its_own_key(advice):
+    rejected, selection = RejectedParts(drop_all_state=False), selection_for("anthropic", "claude-sonnet-4-6")
     turn = decoded({"input": [user(image()), said("assistant", "I see."), user("And?")]}).turn
-    attempts = Attempts(refusals, selection, "ann")
-    assert attempts.retry_after_refusal(
-        GatewayError(ErrorCode.PROVIDER_FAILURE, "No", recovery=Recovery.DROP_ATTACHMENTS), turn
-    )
-    assert not attempts.retry_after_acceptance()
-    assert Attempts(refusals, selection, "ann").prepare(turn) != turn
-    assert Attempts(refusals, selection, "bob").prepare(turn) == turn
+    ann, bob = RequestContext(None, "ann"), RequestContext(None, "bob")
+    recovery = RejectionRecovery(rejected, selection, ann)
+    assert recovery.retry_after_rejection(GatewayError(ErrorCode.PROVIDER_FAILURE, "No", recovery=advice), turn)
+    ann.attempts.record("url", 0, 200, None)
+    assert ann.attempts.made[-1].cause is Recovery.DROP_ATTACHMENTS
+    assert not recovery.retry_after_acceptance()
+    assert RejectionRecovery(rejected, selection, ann).without_rejected_parts(turn) != turn
+    assert RejectionRecovery(rejected, selection, bob).without_rejected_parts(turn) == turn
