@@ -113,6 +113,7 @@ class FinishReason(StrEnum):
 
 class Finish(Struct, frozen=True):
     reason: FinishReason
+    stop_sequence: str | None = None  # The sequence that ended the text, if that is known.
 
 
 class Failure(Struct, frozen=True):

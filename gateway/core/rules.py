@@ -33,6 +33,11 @@ LOSS, BOOKKEEPING, REPAIR = Effect
 # Fields
 
 DECLARED_FIELD = Rule("field.declared_ignored", BOOKKEEPING, "The operator listed the field in GATEWAY_IGNORED_FIELDS.")
+UNKNOWN_FIELD = Rule(
+    "field.unknown_ignored",
+    LOSS,
+    "The gateway does not know this field of a Messages or Gemini request, and logs its name.",
+)
 CLIENT_METADATA = Rule(
     "client_metadata.ignored",
     BOOKKEEPING,
@@ -49,6 +54,7 @@ CACHE_HINT = Rule("cache_hint.ignored", BOOKKEEPING, "The provider or the gatewa
 STREAM_OPTIONS = Rule("stream_options.ignored", BOOKKEEPING, "The gateway never pads events, and their order is fixed.")
 INCLUDE = Rule("include.ignored", BOOKKEEPING, "The route cannot provide this extra output.")
 SEED = Rule("seed.ignored", LOSS, "The route does not accept a seed.")
+TOP_K = Rule("top_k.ignored", LOSS, "The route has no top-k sampling.")
 PENALTY = Rule("penalty.ignored", LOSS, "The route has no presence or frequency penalty.")
 LOGIT_BIAS = Rule("logit_bias.ignored", LOSS, "Token ids are valid only for the tokenizer that they came from.")
 VERBOSITY = Rule("verbosity.ignored", LOSS, "The route has no setting for the length of an answer.")

@@ -36,6 +36,7 @@ class Tool(Struct, frozen=True):
     grammar: Grammar | None = None
     namespace: str | None = None
     namespace_description: str = ""
+    deferred: bool = False  # The model sees it only after a tool result has it in `discovered_tools`.
 
 
 class HostedTool(Struct, frozen=True):
@@ -86,6 +87,7 @@ class ToolResult(Struct, frozen=True):
     name: str | None = None
     discovered_tools: list[Tool] | None = None  # What a tool search found.
     id_field: str | None = None  # The public field that holds `call_id`, if the client gave one.
+    is_error: bool = False  # The tool failed, and the content says why.
 
 
 class Thought(Struct, frozen=True):
@@ -145,6 +147,7 @@ class Options(Struct, kw_only=True, frozen=True):
 
     temperature: float | None = None
     top_p: float | None = None
+    top_k: int | None = None
     max_output_tokens: int | None = None
     output_format: OutputFormat | None = None
     parallel_calls: bool | None = None

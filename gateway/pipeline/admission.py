@@ -35,6 +35,7 @@ _RULE_IF_UNSUPPORTED: dict[str, Rule] = {
     "reasoning_summary": rules.REASONING_SUMMARY,
     "verbosity": rules.VERBOSITY,
     "seed": rules.SEED,
+    "top_k": rules.TOP_K,
     "presence_penalty": rules.PENALTY,
     "frequency_penalty": rules.PENALTY,
     "logit_bias": rules.LOGIT_BIAS,

@@ -4,7 +4,7 @@ from gateway.core import rules
 from gateway.core.context import RequestContext
 from gateway.core.delta import Usage
 from gateway.core.embeddings import EmbeddingRequest, Embeddings
-from gateway.core.errors import protocol_error, unsupported
+from gateway.core.errors import ErrorCode, GatewayError, protocol_error
 from gateway.core.profile import Feature
 from gateway.core.turn import Turn, UnsupportedField
 from gateway.pipeline.admission import build_plan
@@ -13,17 +13,18 @@ from gateway.providers.plan_builder import PlanBuilder
 from gateway.routing.rejected_parts import RejectionRecovery
 
 
-async def count_tokens(pipeline: Pipeline, turn: Turn, context: RequestContext) -> int:
+async def count_tokens(
+    pipeline: Pipeline, turn: Turn, context: RequestContext, *, unsupported_status: int = 400
+) -> int:
+    """`unsupported_status` is the HTTP status for a route that cannot count."""
     route, selection = pipeline.select(turn.model, context)
     await context.caller.check_limits(turn, context)
     if not selection.can(Feature.TOKEN_COUNT):
         message = "This route cannot count tokens, and the gateway never estimates them. Choose another model."
-        raise unsupported("model", message)
+        raise GatewayError(ErrorCode.UNSUPPORTED_SEMANTIC, f"model: {message}", "model", status=unsupported_status)
     recovery = RejectionRecovery(route.rejected_parts, selection, context)
-    plan = build_plan(recovery.without_rejected_parts(turn), selection)
-    if plan.pending_downloads:
-        message = "To be counted, an attachment must be a data URL, of a type that the route accepts."
-        raise unsupported(plan.pending_downloads[0].path, message)
+    while (plan := build_plan(recovery.without_rejected_parts(turn), selection)).pending_downloads:
+        turn = await pipeline.download(turn, plan, context)
     builder, provider = PlanBuilder(turn, selection), route.handler.provider
     request = provider.count_request(plan.upstream_request, builder)
     context.add_rules((*plan.rules, *builder.rules.values()))

@@ -63,7 +63,7 @@ class Pipeline:
             sent = recovery.without_rejected_parts(turn)
             plan = build_plan(sent, selection)  # Admission: it raises if the route cannot serve the turn.
             if plan.pending_downloads:
-                turn = await self._download(turn, plan, context)
+                turn = await self.download(turn, plan, context)
                 continue
             try:
                 with context.cancel_scope:
@@ -79,7 +79,7 @@ class Pipeline:
                 return stream
             await stream.close()
 
-    async def _download(self, turn: Turn, plan: Plan, context: RequestContext) -> Turn:
+    async def download(self, turn: Turn, plan: Plan, context: RequestContext) -> Turn:
         with context.cancel_scope:
             find_files = partial(self.routes.file_store, context)
             return await resolve_attachments(turn, plan.pending_downloads, self.fetcher, find_files)

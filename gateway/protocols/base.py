@@ -8,6 +8,7 @@ from msgspec import Struct
 from gateway.core.delta import Delta
 from gateway.core.errors import GatewayError
 from gateway.core.profile import ApiMode
+from gateway.core.selection import Selection
 from gateway.core.turn import Turn
 
 Json = dict[str, Any]
@@ -51,9 +52,28 @@ class InboundRequest(Struct, frozen=True):
 Decode = Callable[[InboundRequest], Decoded]
 
 
+class TokenCounting(Struct, frozen=True, kw_only=True):
+    """A protocol's endpoint that counts input tokens. It answers 404 if the route cannot count them."""
+
+    path: str
+    decode: Callable[[InboundRequest], Turn]
+    encode: Callable[[int], Json]
+
+
+class ModelListing(Struct, frozen=True, kw_only=True):
+    """A protocol's own format for `GET /models` and `GET /models/{alias}`. All protocols share these two paths."""
+
+    is_requested: Callable[[str, Mapping[bytes, bytes], bytes], bool]  # Takes the prefix, the headers and the query.
+    encode_list: Callable[[Sequence[Selection], Mapping[str, str]], Json]  # Takes the query's parameters too.
+    encode_model: Callable[[Selection], Json]
+
+
 class InboundProtocol(Struct, frozen=True, kw_only=True):
     scope: str  # Its name in `keys create --endpoint`.
     endpoints: Mapping[str, Decode]  # The path patterns that generate a reply on POST, without a prefix.
     prefixes: Mapping[str, ApiMode | None]  # What may come before a path, and the GigaChat API that each selects.
     credentials: Callable[[Mapping[bytes, bytes], bytes], Sequence[bytes]]  # Finds keys in the headers and the query.
     encode_error: Callable[[GatewayError], tuple[int, Json]]  # Returns the HTTP status and the body.
+    error_headers: Callable[[GatewayError], dict[str, str]] = GatewayError.headers
+    token_counting: TokenCounting | None = None
+    model_listing: ModelListing | None = None

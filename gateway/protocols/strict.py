@@ -7,6 +7,7 @@ JSON, normalized, and converted to the same structs. Both paths give the same re
 import codecs
 import functools
 import re
+from collections.abc import Callable
 from typing import Any, ClassVar, Generic, TypeVar
 
 import msgspec
@@ -24,6 +25,7 @@ MAX_DEPTH = 100  # The nesting limit for free-form JSON, such as a schema.
 _ESCAPES = re.compile(r"\\ud[89ab]\w\w\\ud[c-f]\w\w|\\[^u]|(\\ud[89a-f]\w\w)", re.IGNORECASE)
 _ERROR_WITH_PATH = re.compile(r"(.*?)(?: - at `\$\.?([^`]*)`)?", re.DOTALL)
 _UNPRINTABLE = re.compile(r"[^\w$-]", re.ASCII)
+_ROUTING_NAMES = frozenset(name.replace("_", "") for name in ROUTING_FIELDS)  # Matches `baseUrl` and `base_url`.
 
 
 class StrictStruct(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -36,6 +38,8 @@ W = TypeVar("W", bound=StrictStruct)
 
 
 class StrictDecoder(Generic[W]):
+    accepts_python_names: ClassVar[bool] = False  # Whether a renamed field, such as `topK`, may be spelled `top_k`.
+
     def __init__(self, wire: type[W]) -> None:
         self._wire = wire
         self._decoder = msgspec.json.Decoder(wire)
@@ -50,18 +54,35 @@ class StrictDecoder(Generic[W]):
     def convert(self, value: Any, ignored: frozenset[str]) -> tuple[W, list[UnsupportedField]]:
         """Convert parsed JSON to the wire struct. This changes `value` in place."""
         unsupported_fields: list[UnsupportedField] = []
-        self._shape.normalize(value, "", ignored, unsupported_fields)
+
+        def on_unknown(parent: str, key: str) -> None:
+            if key in ignored:
+                unsupported_fields.append(UnsupportedField(_join_path(parent, key), rules.DECLARED_FIELD))
+                return
+            path = _join_path(parent, _UNPRINTABLE.sub("?", key[:64]))
+            if key.lower().replace("_", "") in _ROUTING_NAMES:
+                raise unsupported(
+                    path, "A request cannot choose a destination, a credential or TLS settings. Remove it."
+                )
+            unsupported_fields.append(self._unknown_field(path))
+
+        self._shape.normalize(value, "", on_unknown)
         try:
             return msgspec.convert(value, self._wire), unsupported_fields
         except msgspec.ValidationError as error:
             raise _validation_error(str(error)) from None
+
+    def _unknown_field(self, path: str) -> UnsupportedField:
+        raise unsupported(
+            path, "Unknown field. Remove it or, if it is harmless, add its name to GATEWAY_IGNORED_FIELDS."
+        )
 
     def _decode_fast(self, body: bytes) -> W:
         return self._decoder.decode(body)
 
     @functools.cached_property
     def _shape(self) -> "_Shape":
-        return _Shape(inspect.type_info(self._wire))
+        return _Shape(inspect.type_info(self._wire), self.accepts_python_names)
 
 
 def parse_json(body: bytes) -> Any:
@@ -110,39 +131,50 @@ def _is_within_depth_limit(data: Any) -> bool:
 class _Shape:
     """The structs and the lists of structs that are allowed at one position in a body."""
 
-    def __init__(self, info: inspect.Type) -> None:
+    def __init__(self, info: inspect.Type, python_names: bool) -> None:
         options = info.types if isinstance(info, inspect.UnionType) else (info,)
         structs = [option for option in options if isinstance(option, inspect.StructType)]
         self._item = next(
-            (_Shape(option.item_type) for option in options if isinstance(option, inspect.ListType)), None
+            (_Shape(option.item_type, python_names) for option in options if isinstance(option, inspect.ListType)), None
         )
         self._tag_field = structs[0].tag_field if structs else None
         self._implied = {key: struct.tag for struct in structs if (key := getattr(struct.cls, "implied_by", None))}
         self._fields = {
-            struct.tag: {field.encode_name: _Shape(field.type) for field in struct.fields}
+            struct.tag: {field.encode_name: _Shape(field.type, python_names) for field in struct.fields}
             for struct in structs
             if struct.forbid_unknown_fields
         }
+        self._renamed = {
+            field.name: field.encode_name
+            for struct in structs
+            for field in struct.fields
+            if python_names and field.name != field.encode_name
+        }
 
-    def normalize(
-        self, value: Any, path: str, ignored: frozenset[str], unsupported_fields: list[UnsupportedField]
-    ) -> None:
-        """Drops nulls and ignored fields, fills in implied tags, and refuses unknown fields."""
+    def normalize(self, value: Any, path: str, on_unknown: Callable[[str, str], None]) -> None:
+        """Drops nulls and fills in implied tags. An unknown field is dropped too, unless `on_unknown` raises."""
         if isinstance(value, list) and self._item:
             for index, item in enumerate(value):
-                self._item.normalize(item, f"{path}[{index}]", ignored, unsupported_fields)
+                self._item.normalize(item, f"{path}[{index}]", on_unknown)
         elif isinstance(value, dict) and (fields := self._fields_of(value)) is not None:
+            if self._renamed:
+                self._rename_keys(value, path)
             for key, child in list(value.items()):
                 if child is None:
                     del value[key]
                 elif key in fields:
                     if isinstance(child, dict | list):
-                        fields[key].normalize(child, _join_path(path, key), ignored, unsupported_fields)
+                        fields[key].normalize(child, _join_path(path, key), on_unknown)
                 elif key != self._tag_field:
-                    if key not in ignored:
-                        raise _unknown_field(path, key)
+                    on_unknown(path, key)
                     del value[key]
-                    unsupported_fields.append(UnsupportedField(_join_path(path, key), rules.DECLARED_FIELD))
+
+    def _rename_keys(self, value: dict[str, Any], path: str) -> None:
+        for key in [key for key in value if key in self._renamed and value[key] is not None]:
+            name = self._renamed[key]
+            if value.get(name) is not None:
+                raise invalid(_join_path(path, key), f"This field is also given as {name}. Send only one of the two.")
+            value[name] = value.pop(key)
 
     def _fields_of(self, value: dict[str, Any]) -> "dict[str, _Shape] | None":
         if self._tag_field is None:
@@ -157,13 +189,6 @@ class _Shape:
                 return None
             value[self._tag_field] = tag
         return self._fields.get(tag) if isinstance(tag, str) else None
-
-
-def _unknown_field(parent: str, key: str) -> GatewayError:
-    path = _join_path(parent, _UNPRINTABLE.sub("?", key[:64]))
-    if key.lower() in ROUTING_FIELDS:
-        return unsupported(path, "A request cannot choose a destination, a credential or TLS settings. Remove it.")
-    return unsupported(path, "Unknown field. Remove it or, if it is harmless, add its name to GATEWAY_IGNORED_FIELDS.")
 
 
 def _validation_error(error: str) -> GatewayError:

@@ -41,6 +41,7 @@ class Reader(ABC):
         self.selection = selection
         self.usage: Usage | None = None
         self.outcome: FinishReason | GatewayError | None = None  # How the provider said that the reply ended.
+        self.stop_sequence: str | None = None  # Set it if the provider says which one ended the reply.
         self.saw_end_marker = False  # After the provider's end marker, any further frame is an error.
         self.applied_rules: list[Rule] = []  # Append a rule here to report it. This list is `Plan.reply_rules`.
         self._sse = SSEDecoder()
@@ -96,7 +97,7 @@ class Reader(ABC):
             deltas.extend(self.flush())
             self._count_parts(deltas)
             if isinstance(self.outcome, FinishReason):
-                deltas += self._ending(Finish(self.outcome))
+                deltas += self._ending(Finish(self.outcome, self.stop_sequence))
             elif self.outcome or not self.continuation():
                 raise self.outcome or protocol_error("it ended before the provider said that it had finished")
         except _READ_ERRORS as error:

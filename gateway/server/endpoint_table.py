@@ -1,6 +1,6 @@
 """`EndpointTable`: finds a request's endpoint before authentication, which needs its protocol and its key scope."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 from starlette.routing import Match, Route, WebSocketRoute
@@ -15,6 +15,8 @@ class Endpoint(Struct, frozen=True):
     route: Route | WebSocketRoute  # Its path has no prefix.
     key_scope: str  # One of `KEY_SCOPES`, or `EVERY_KEY` or `OPERATOR_ONLY`.
     protocol: InboundProtocol = DEFAULT_PROTOCOL
+    # For a path that several protocols share: whether a request is for this one. See `ModelListing.is_requested`.
+    accepts: Callable[[str, Mapping[bytes, bytes], bytes], bool] | None = None
 
 
 class EndpointTable:
@@ -44,9 +46,12 @@ class EndpointTable:
         for endpoint in self._endpoints:
             if prefix in endpoint.protocol.prefixes:
                 match, child_scope = endpoint.route.matches(scope)
+                if match is Match.NONE or (
+                    endpoint.accepts and not endpoint.accepts(prefix, dict(scope["headers"]), scope["query_string"])
+                ):
+                    continue
                 if match is Match.FULL:
                     scope.update(child_scope)
                     return endpoint
-                if match is Match.PARTIAL:
-                    wrong_method = wrong_method or endpoint
+                wrong_method = wrong_method or endpoint
         return wrong_method

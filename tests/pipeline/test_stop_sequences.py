@@ -25,7 +25,8 @@ def test_the_cut_does_not_depend_on_chunk_boundaries(pieces, sequences):
     for letter in "".join(pieces):
         expected += letter
         if ends := [sequence for sequence in sequences if expected.endswith(sequence)]:
-            expected, ending = expected.removesuffix(max(ends, key=len)), STOP
+            found = max(ends, key=len)
+            expected, ending = expected.removesuffix(found), Finish(FinishReason.STOP, found)
             break
     stage = StopSequenceFilter(tuple(sequences))
     *texts, last = [passed for delta in [*map(TextDelta, pieces), LENGTH] for passed in stage([delta])]
@@ -40,7 +41,8 @@ def test_only_what_may_start_a_sequence_is_held():
 
 def test_only_usage_is_kept_after_the_stop():
     after = [CallStart(0, "a", "f"), ArgumentsDelta(0, "{}"), Usage(1, 2), Failure(protocol_error("cut"))]
-    assert StopSequenceFilter(("END",))([TextDelta("a END b"), *after]) == [TextDelta("a "), Usage(1, 2), STOP]
+    passed = StopSequenceFilter(("END",))([TextDelta("a END b"), *after])
+    assert passed == [TextDelta("a "), Usage(1, 2), Finish(FinishReason.STOP, "END")]
 
 
 def test_a_call_that_started_before_the_stop_keeps_its_finish_reason():

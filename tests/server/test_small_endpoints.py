@@ -6,7 +6,8 @@ import pytest
 
 from gateway.providers.gemini import PROVIDER as GEMINI
 from tests.harness.gateway import rules_of
-from tests.harness.samples import WEATHER, image, user
+from tests.harness.samples import WEATHER, call, image, output, picture, user
+from tests.simulators.wire import count_tokens
 
 EMBEDDERS = [
     ("gigachat-v1", "Embeddings"),
@@ -75,15 +76,19 @@ def test_the_providers_own_count_covers_tools_and_history(lab, route):
 
 
 @pytest.mark.clause("S2")
-@pytest.mark.parametrize(
-    ("route", "fields", "param"),
-    [
-        ("openai-chat", {}, "model"),
-        ("gigachat-v2", {"tools": [WEATHER]}, "tools"),
-        ("gigachat-v1", {"input": [user(image())]}, "input[0]"),
-    ],
-)
-def test_what_cannot_be_counted_is_refused_and_never_estimated(lab, route, fields, param):
-    sim, gateway = lab.site(route)
-    error = gateway.http.post("/responses/input_tokens", json=gateway.body(**fields)).json()["error"]
-    assert (error["code"], error["param"], sim.traffic) == ("unsupported_semantic", param, [])
+def test_gigachat_counts_tools_and_calls_as_text_and_leaves_out_attachments(lab, mode):
+    sim, gateway = lab.site(f"gigachat-{mode}")
+    history = [user("Hi", image(picture("WEBP"), "image/webp")), call("a"), output("a", "snow")]
+    counted = gateway.http.post("/responses/input_tokens", json=gateway.body(history, tools=[WEATHER]))
+    texts = sim.traffic[-1].body["input"]
+    assert [any(word in text for text in texts) for word in ("Hi", "Omsk", "snow", "Tells the weather")] == [True] * 4
+    assert counted.json()["input_tokens"] == sum(map(count_tokens, texts))
+    assert {"gigachat.text_counted", "gigachat.files_not_counted"} <= rules_of(counted)
+    assert not any("files" in request.path for request in sim.traffic)
+
+
+@pytest.mark.clause("S2")
+def test_a_route_that_cannot_count_refuses_and_never_estimates(lab):
+    sim, gateway = lab.site("openai-chat")
+    error = gateway.http.post("/responses/input_tokens", json=gateway.body()).json()["error"]
+    assert (error["code"], error["param"], sim.traffic) == ("unsupported_semantic", "model", [])

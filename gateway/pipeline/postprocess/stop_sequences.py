@@ -20,7 +20,7 @@ class StopSequenceFilter:
     def __init__(self, sequences: tuple[str, ...]) -> None:
         self._sequences = sequences
         self._held = ""  # The end of the text, while it may be the start of a sequence.
-        self._stopped = False
+        self._stopped_by: str | None = None
         self._calls: set[int] = set()  # The calls that started before the stop sequence.
 
     def __call__(self, deltas: list[Delta]) -> list[Delta]:
@@ -28,7 +28,7 @@ class StopSequenceFilter:
         for delta in deltas:
             if isinstance(delta, Usage | Citation):
                 passed.append(delta)
-            elif self._stopped:
+            elif self._stopped_by is not None:
                 passed += self._after_the_stop(delta)
             elif isinstance(delta, TextDelta):
                 if text := self._before_the_stop(self._held + delta.text):
@@ -44,8 +44,9 @@ class StopSequenceFilter:
         # The sequence that ends first wins, so the cut does not depend on how the text was divided.
         found = [(at + len(sequence), at) for sequence in self._sequences if (at := text.find(sequence)) >= 0]
         if found:
-            self._stopped = True
-            return text[: min(found)[1]]
+            end, start = min(found)
+            self._stopped_by = text[start:end]
+            return text[:start]
         safe = min(_start_of_prefix(text, sequence) for sequence in self._sequences)
         self._held = text[safe:]
         return text[:safe]
@@ -55,8 +56,8 @@ class StopSequenceFilter:
             case ArgumentsDelta(index) if index in self._calls:
                 return [delta]
             # The text is complete. A call may not be, so if there is one, the provider's finish reason is kept.
-            case Finish(FinishReason.LENGTH) | Failure() if not self._calls:
-                return [Finish(FinishReason.STOP)]
+            case Finish(FinishReason.STOP | FinishReason.LENGTH) | Failure() if not self._calls:
+                return [Finish(FinishReason.STOP, self._stopped_by)]
             case Finish() | Failure():
                 return [delta]
         return []

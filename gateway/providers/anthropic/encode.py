@@ -23,7 +23,7 @@ Json = dict[str, Any]
 
 # `stop` is left out so that the gateway also applies stop sequences. Anthropic rejects one that is only whitespace.
 OPTIONS = frozenset(
-    {"temperature", "top_p", "max_output_tokens", "output_format", "parallel_calls", "effort"}
+    {"temperature", "top_p", "top_k", "max_output_tokens", "output_format", "parallel_calls", "effort"}
     | {"max_tool_calls", "service_tier", "user"}
 )
 _CACHE_CONTROL = {"5m": {"type": "ephemeral"}, "1h": {"type": "ephemeral", "ttl": "1h"}}
@@ -38,7 +38,8 @@ def api_url(profile: Profile, path: str) -> str:
 def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
     selection, output_format = builder.selection, builder.options.output_format
     conversation.end_with_user(builder)
-    messages = Messages(conversation.turns, builder)
+    deferred = tools.deferred_names(conversation, builder)
+    messages = Messages(conversation.turns, deferred, builder)
     limit = output_limit(builder, anthropic_rules.OUTPUT_CAPPED) or selection.output_limit
     assert limit, "KNOWN_MODELS gives every model an output limit"
     body: Json = {"model": selection.model.upstream, "stream": True, "max_tokens": limit}
@@ -56,7 +57,7 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
     elif output_format:
         builder.apply(anthropic_rules.FORMAT_AS_TEXT, "output_format")
         system.append(json_prompt(output_format))
-    if tool_definitions := tools.functions(conversation.functions, builder, output) + tools.hosted(
+    if tool_definitions := tools.functions(conversation.functions, deferred, builder, output) + tools.hosted(
         conversation.hosted, builder
     ):
         body |= {"tools": tool_definitions, "tool_choice": tools.tool_choice(conversation, builder, forced=forced)}
@@ -78,7 +79,8 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
         # Two cache breakpoints: one at the end of the conversation, and one after the tools and the system prompt,
         # which all conversations of an agent share.
         body["cache_control"] = cache_control
-        for last_block in body.get("system", tool_definitions)[-1:]:
+        loaded_tools = [tool for tool in tool_definitions if "defer_loading" not in tool]
+        for last_block in body.get("system", loaded_tools)[-1:]:
             last_block["cache_control"] = cache_control
     body["messages"] = messages.items
     return (PromptedJsonRequest if output_format and not output else UpstreamRequest)(

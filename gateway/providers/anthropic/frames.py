@@ -29,6 +29,7 @@ class RawDelta(Struct):
     signature: str | None = None
     citation: dict[str, Any] | None = None
     stop_reason: str | None = None
+    stop_sequence: str | None = None
 
 
 class OutputDetails(Struct):
@@ -50,6 +51,7 @@ class Error(Struct):
 class Message(Struct):
     content: list[Block] = []
     stop_reason: str | None = None
+    stop_sequence: str | None = None
     usage: RawUsage | None = None
     error: Error | None = None
 

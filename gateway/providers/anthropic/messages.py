@@ -16,6 +16,7 @@ from gateway.providers.normalize.conversation import (
     Attachment,
     CallWithResult,
     Content,
+    FoundTools,
     ModelTurn,
     Reasoning,
     UserTurn,
@@ -30,10 +31,11 @@ _CALL_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 
 class Messages:
-    def __init__(self, turns: list[UserTurn | ModelTurn], builder: PlanBuilder) -> None:
+    def __init__(self, turns: list[UserTurn | ModelTurn], deferred_tools: set[str], builder: PlanBuilder) -> None:
         self.items: list[Json | InjectedMessage] = []
         self.loop_began_with_thinking: bool | None = None  # None if no tool loop is in progress.
         self._builder = builder
+        self._deferred_tools = deferred_tools
         self._hosted_call_ids: set[str] = set()
         for turn in turns:
             if isinstance(turn, UserTurn):
@@ -42,7 +44,7 @@ class Messages:
                 continue
             self._add_assistant(turn)
             if turn.calls:
-                self.items.append({"role": "user", "content": [self._tool_result(call) for call in turn.calls]})
+                self.items.append({"role": "user", "content": self._tool_results(turn.calls)})
 
     def _add_assistant(self, turn: ModelTurn) -> None:
         injected_text: str | None = None
@@ -83,11 +85,21 @@ class Messages:
         self._hosted_call_ids |= replay.hosted_call_ids
         return replay
 
-    def _tool_result(self, call: CallWithResult) -> Json:
-        result: Json = {"type": "tool_result", "tool_use_id": legal_call_id(call.id, _CALL_ID)}
-        if content := self._content(call.result):
-            result["content"] = content
-        return result
+    def _tool_results(self, calls: list[CallWithResult]) -> list[Json]:
+        results: list[Json] = []
+        other_content: list[Json] = []  # A result that has tool references cannot have anything else.
+        for call in calls:
+            result: Json = {"type": "tool_result", "tool_use_id": legal_call_id(call.id, _CALL_ID)}
+            parts = call.without_failure_note
+            if parts and isinstance(found := parts[-1], FoundTools) and self._deferred_tools & set(found.names):
+                result["content"] = [{"type": "tool_reference", "tool_name": name} for name in found.names]
+                other_content += self._content(parts[:-1])
+            elif content := self._content(parts):
+                result["content"] = content
+            if call.failed:
+                result["is_error"] = True
+            results.append(result)
+        return results + other_content
 
     def _content(self, parts: list[Content]) -> list[Json]:
         return [

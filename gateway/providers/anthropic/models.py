@@ -22,6 +22,7 @@ class Traits(Struct):
     forced_calls: bool = True
     enforces_schemas: bool = False
     standard_keywords_only: bool = False
+    deferred_tools: bool = False  # It accepts `defer_loading` and `tool_reference`.
     cache: Literal["5m", "1h", "none"] = "5m"
 
 
@@ -51,6 +52,7 @@ _NEWEST = ModelInfo(
         "sampling": "none",
         "forced_calls": False,
         "enforces_schemas": True,
+        "deferred_tools": True,
         "standard_keywords_only": True,
     },
 )
@@ -68,7 +70,7 @@ _UP_TO_4_5 = ModelInfo(
     reasoning_levels=_BUDGET_EFFORTS,
     traits={"thinking": "budget", "sampling": "one"},
 )
-_UP_TO_4_0 = ModelInfo(traits={"enforces_schemas": False})
+_UP_TO_4_0 = ModelInfo(traits={"enforces_schemas": False, "deferred_tools": False})
 _OPUS_4_0_AND_1 = ModelInfo(output_limit=32_000)
 
 

@@ -89,6 +89,7 @@ class MessagesReader(ResumingReader):
             case "message_start" if frame.message and frame.message.usage:
                 self._raw_usage = frame.message.usage
             case "message_delta":
+                self.stop_sequence = self.stop_sequence or (frame.delta.stop_sequence if frame.delta else None)
                 self._on_message_delta(frame.delta.stop_reason if frame.delta else None, frame.usage)
             case "message_stop":
                 self.saw_end_marker = True
@@ -103,6 +104,7 @@ class MessagesReader(ResumingReader):
         for block in message.content:
             yield from self._start_block(0, block)
             yield from self._stop_block(self._open_blocks.pop(0))
+        self.stop_sequence = message.stop_sequence
         self._on_message_delta(message.stop_reason, message.usage)
 
     def flush(self) -> Iterator[Delta]:

@@ -70,4 +70,9 @@ def sampling(builder: PlanBuilder, *, thinks: bool) -> Json:
             builder.apply(rules.SAMPLING, name)
         else:
             fields[name] = value
+    if (top_k := builder.options.top_k) is not None:
+        if accepted == "none":
+            builder.apply(rules.SAMPLING, "top_k")
+        else:
+            fields["top_k"] = top_k
     return fields

@@ -27,7 +27,18 @@ HOSTED_RULES = HostedRules(
 _MAX_STRICT_TOOLS = 20
 
 
-def functions(offered: list[Function], builder: PlanBuilder, output: schema.ReducedSchema | None) -> list[Json]:
+def deferred_names(conversation: Conversation, builder: PlanBuilder) -> set[str]:
+    """The functions that are sent with `defer_loading`. They are not part of the prefix that is cached and signed."""
+    if not builder.selection.traits_as(Traits).deferred_tools:
+        return set()
+    names = {function.name for function in conversation.functions if function.source.deferred}
+    names.discard(conversation.choice.function)
+    return names if len(names) < len(conversation.functions) else set()  # At least one tool must be loaded.
+
+
+def functions(
+    offered: list[Function], deferred: set[str], builder: PlanBuilder, output: schema.ReducedSchema | None
+) -> list[Json]:
     """Function definitions. Tools keep `strict`, in order, while they and the output schema fit Anthropic's limits."""
     traits = builder.selection.traits_as(Traits)
     reduce_schema = schema.for_tool_in_standard_keywords if traits.standard_keywords_only else schema.for_tool
@@ -37,6 +48,8 @@ def functions(offered: list[Function], builder: PlanBuilder, output: schema.Redu
     for function in offered:
         reduced = reduce_schema(function.schema)
         tool: Json = {"name": function.name, "description": function.description, "input_schema": reduced.schema}
+        if function.name in deferred:
+            tool["defer_loading"] = True
         tools.append(tool)
         if reduced.weakened:
             builder.apply(anthropic_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")

@@ -20,6 +20,7 @@ from gateway.providers.normalize.conversation import (
     UserTurn,
     attachments_of,
     legal_call_id,
+    text_of,
 )
 from gateway.providers.normalize.labels import with_file_names
 from gateway.providers.plan_builder import PlanBuilder
@@ -87,7 +88,8 @@ def _function_responses(calls: list[CallWithResult], builder: PlanBuilder) -> It
     file_parts: list[Json] = []
     for call in calls:
         # Send the output as a string. In parsed JSON, Gemini would treat a `$ref` key as a reference to a file.
-        response: Json = {"id": legal_call_id(call.id, _CALL_ID), "name": call.name, "response": {"output": call.text}}
+        key, text = "error" if call.failed else "output", text_of(call.without_failure_note)
+        response: Json = {"id": legal_call_id(call.id, _CALL_ID), "name": call.name, "response": {key: text}}
         names: list[str] = []  # The names of the files inside the response, in order.
         for file in attachments_of(call.result):
             if builder.selection.traits_as(Traits).media_in_results and file.mime in RESULT_TYPES:
@@ -95,7 +97,7 @@ def _function_responses(calls: list[CallWithResult], builder: PlanBuilder) -> It
                 if name := file.source.filename:
                     names.append(name)
             else:
-                response["response"]["output"] = call.text or "The file follows in the next turn."
+                response["response"][key] = text or "The file follows in the next turn."
                 parts = with_file_names([Text(f"The file that {call.name} returned:"), file])
                 file_parts += (_part(part, builder) for part in parts)
         if names:

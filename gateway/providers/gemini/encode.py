@@ -23,7 +23,7 @@ from gateway.providers.plan_builder import PlanBuilder
 Json = dict[str, Any]
 
 _OPTIONS = frozenset(
-    {"temperature", "top_p", "max_output_tokens", "output_format", "parallel_calls", "effort"}
+    {"temperature", "top_p", "top_k", "max_output_tokens", "output_format", "parallel_calls", "effort"}
     | {"stop", "seed", "service_tier"}
 )
 
@@ -140,6 +140,7 @@ def _generation_config(builder: PlanBuilder) -> Json:
     config = {
         "temperature": options.temperature,
         "topP": options.top_p,
+        "topK": options.top_k,
         "maxOutputTokens": output_limit(builder, gemini_rules.OUTPUT_CAPPED),
         "stopSequences": options.stop or None,
         # Gemini's seed has 32 bits and OpenAI's has 64. A fixed mapping keeps results reproducible.

@@ -4,17 +4,17 @@ from gateway.core.embeddings import EmbeddingRequest
 from gateway.core.errors import unsupported
 from gateway.core.plan import UpstreamRequest
 from gateway.core.selection import Selection
-from gateway.core.turn import Text
 from gateway.providers.base import Provider
 from gateway.providers.gigachat import encode_v1, encode_v2
 from gateway.providers.gigachat.attachments import MEDIA
+from gateway.providers.gigachat.counting import count_request
 from gateway.providers.gigachat.errors import DISPLAY_NAME, ERROR_PATTERNS
 from gateway.providers.gigachat.frames import TokenCount
 from gateway.providers.gigachat.hosted import V1_NAMES, V2_NAMES
 from gateway.providers.gigachat.models import KNOWN_MODELS, NAMES, Traits
 from gateway.providers.gigachat.read import ReducedSchemaRequest, V1Reader, V2Reader
 from gateway.providers.gigachat.request import OPTIONS, Request
-from gateway.providers.gigachat.rules import SCHEMA_REDUCED, TEXT_COUNTED
+from gateway.providers.gigachat.rules import SCHEMA_REDUCED
 from gateway.providers.gigachat.state import hosted_run_state_id
 from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.normalize.hosted_options import HostedRules
@@ -64,24 +64,7 @@ class GigaChat(Provider):
     def replays_hosted_runs(self, state: bytes) -> bool:
         return hosted_run_state_id(state) is not None
 
-    def count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
-        """GigaChat counts only plain text. A request with tools or files is refused."""
-        turn, reason = (
-            builder.turn,
-            "GigaChat counts tokens only in plain text, and the gateway never estimates. Remove this field.",
-        )
-        if turn.tools or turn.options.output_format:
-            raise unsupported("tools" if turn.tools else turn.path_of("output_format"), reason)
-        for message in turn.messages:
-            if not all(isinstance(part, Text) for part in message.parts):
-                raise unsupported(message.path, reason)
-        builder.apply(TEXT_COUNTED, "messages")
-        contents = [message["content"] for message in upstream_request.body["messages"]]
-        texts = [content if isinstance(content, str) else content[0]["text"] for content in contents]
-        return UpstreamRequest(
-            f"{builder.selection.profile.base_url}/tokens/count",
-            {"model": upstream_request.body["model"], "input": texts},
-        )
+    count_request = staticmethod(count_request)
 
     def read_count(self, body: bytes) -> int:
         return sum(text.tokens for text in parse_reply(body, list[TokenCount]))

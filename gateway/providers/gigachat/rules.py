@@ -17,5 +17,8 @@ REASONING_OFF = Rule("gigachat.reasoning_off", LOSS, "The operator set GATEWAY_D
 TEXT_COUNTED = Rule(
     "gigachat.text_counted",
     LOSS,
-    "GigaChat counts only the text of the messages, not the few formatting tokens around them.",
+    "GigaChat counts messages and tools as plain text, without the formatting tokens around them.",
+)
+FILES_NOT_COUNTED = Rule(
+    "gigachat.files_not_counted", LOSS, "GigaChat cannot count the tokens of an attachment, so the count leaves it out."
 )

@@ -28,6 +28,16 @@ class Attachment(Struct, frozen=True):
 Content = Text | Attachment
 
 
+class FailureNote(Text, frozen=True):
+    """The first part of a failed tool's result. A provider that has a field for this sends the field instead."""
+
+
+class FoundTools(Text, frozen=True, kw_only=True):
+    """The text that names the tools that a tool search found. A provider that defers tools sends references instead."""
+
+    names: list[str]
+
+
 class Reasoning(Struct, frozen=True):
     """Earlier reasoning.
 
@@ -51,6 +61,16 @@ class CallWithResult(Struct):
     @property
     def text(self) -> str:
         return text_of(self.result)
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.result) and isinstance(self.result[0], FailureNote)
+
+    @property
+    def without_failure_note(self) -> list[Content]:
+        """The note stays if it is the whole result, because providers reject an empty error."""
+        has_text = self.failed and any(not isinstance(part, Text) or part.text.strip() for part in self.result[1:])
+        return self.result[1:] if has_text else self.result
 
 
 class UserTurn(Struct):

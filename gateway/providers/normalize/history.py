@@ -30,6 +30,8 @@ from gateway.providers.normalize.conversation import (
     CallWithResult,
     Content,
     Conversation,
+    FailureNote,
+    FoundTools,
     ModelTurn,
     Reasoning,
     UserTurn,
@@ -49,6 +51,7 @@ _NO_CALL = (
 _SUMMARY = "The earlier part of this conversation was replaced by this summary:\n\n"
 _AUTHOR_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # What OpenAI takes in `name`.
 
+_FAILED = FailureNote("[The tool call failed.]")
 _LOST_SUMMARY = Text(
     "[The earlier part of this conversation was summarised elsewhere, and the summary cannot be read here. "
     "Tell the user that you lack the earlier part, and ask for what you need from it. Do not guess what it said.]"
@@ -227,7 +230,10 @@ class _History:
         content = self._content(result.content)
         if result.discovered_tools is not None:
             found = [self._tool_set.add(tool, found=True) for tool in result.discovered_tools]
-            content = [Text(f"You can now call: {', '.join(found)}." if found else "No tool was found.")]
+            text = f"You can now call: {', '.join(found)}." if found else "No tool was found."
+            content.append(FoundTools(text, names=found))
+        if result.is_error:
+            content.insert(0, _FAILED)
         calls = self._unanswered.get(result.call_id) if result.call_id is not None else None
         if not calls:
             if result.id_field and self._builder.new_input.is_first_turn:

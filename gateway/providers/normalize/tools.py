@@ -53,10 +53,13 @@ class ToolSet:
         self._names = ToolNameMap(name_rules)
         self._functions: dict[Key, Function] = {}
         self._called: set[Key] = set()
+        self._not_loaded: dict[Key, Tool] = {}  # Deferred tools, on a route that cannot hide a tool from the model.
         self._hosted: dict[str, HostedTool] = {}
         for tool in builder.turn.tools:
             if isinstance(tool, HostedTool):
                 self._declare_hosted(tool)
+            elif tool.deferred and not (builder.selection.traits.get("deferred_tools") or self._is_chosen(tool)):
+                self._not_loaded[key_of(tool.namespace, tool.name, tool.kind)] = tool
             else:
                 self._declare(tool)
 
@@ -76,6 +79,8 @@ class ToolSet:
         key = key_of(call.namespace, call.name, call.kind)
         name = self._names[key]
         self._called.add(key)
+        if key in self._not_loaded and key not in self._functions:
+            self.add(self._not_loaded[key], found=True)
         if name not in self.by_name:
             self.by_name[name] = Tool(call.kind, call.name, "", namespace=call.namespace)
         return name
@@ -115,6 +120,9 @@ class ToolSet:
             case [HostedTool(name)] if choice.mode == "required":
                 return functions, usable, Choice("required", hosted=name)
         return functions, usable, Choice(choice.mode)
+
+    def _is_chosen(self, tool: Tool) -> bool:
+        return ToolName(tool.name, tool.namespace) in (self._builder.turn.choice.only or ())
 
     def _declare(self, tool: Tool) -> None:
         earlier = self._functions.get(key_of(tool.namespace, tool.name, tool.kind))

@@ -19,11 +19,13 @@ from gateway.server.endpoints import (
 # They are tried in order, so the busiest come first.
 ENDPOINTS = [
     *generate.ENDPOINTS,
+    *input_tokens.PROTOCOL_ENDPOINTS,
     *(Endpoint(route, "responses") for route in (*input_tokens.ROUTES, *responses.ROUTES)),
     *(Endpoint(route, "responses") for route in websocket.ROUTES),
     *(Endpoint(route, "embeddings") for route in embeddings.ROUTES),
     *(Endpoint(route, "conversations") for route in conversations.ROUTES),
     *(Endpoint(route, "files") for route in files.ROUTES),
+    *models.PROTOCOL_ENDPOINTS,  # Before the default format, which accepts every request.
     *(Endpoint(route, EVERY_KEY) for route in (*models.ROUTES, *bridge.ROUTES)),  # No client starts without these.
     *(Endpoint(route, OPERATOR_ONLY) for route in (*operations.ROUTES, *ui.ROUTES)),
 ]

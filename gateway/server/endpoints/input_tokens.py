@@ -1,13 +1,18 @@
-"""`/responses/input_tokens`."""
+"""`/responses/input_tokens`, and the endpoints of other protocols that count tokens."""
+
+from functools import partial
 
 from starlette.requests import Request
 from starlette.routing import Route
 
 from gateway.pipeline.count_and_embed import count_tokens
+from gateway.protocols.base import InboundRequest, TokenCounting
 from gateway.protocols.responses.decode import decode
 from gateway.server.body import read_body
 from gateway.server.disconnect import cancel_on_disconnect
+from gateway.server.endpoint_table import Endpoint
 from gateway.server.json_response import JsonResponse
+from gateway.server.protocols import PROTOCOLS
 from gateway.server.services import context_of, services_of
 
 
@@ -20,4 +25,19 @@ async def count(request: Request) -> JsonResponse:
     return JsonResponse({"object": "response.input_tokens", "input_tokens": tokens})
 
 
+async def count_as(counting: TokenCounting, request: Request) -> JsonResponse:
+    services, context = services_of(request), context_of(request)
+    context.caller.precheck_limits()
+    body = await read_body(request, services.settings.max_body)
+    turn = counting.decode(InboundRequest(body, request.path_params, request.headers, services.settings.ignored_fields))
+    # After a 404, Claude Code and Gemini CLI count by themselves.
+    work = count_tokens(services.pipeline, turn, context, unsupported_status=404)
+    return JsonResponse(counting.encode(await cancel_on_disconnect(request.receive, work)))
+
+
 ROUTES = [Route("/responses/input_tokens", count, methods=["POST"])]
+PROTOCOL_ENDPOINTS = [
+    Endpoint(Route(counting.path, partial(count_as, counting), methods=["POST"]), protocol.scope, protocol)
+    for protocol in PROTOCOLS
+    if (counting := protocol.token_counting)
+]

@@ -1,24 +1,40 @@
-"""`/models`."""
+"""`/models`, in OpenAI's format and in the format of each protocol that has its own."""
+
+from functools import partial
 
 from starlette.requests import Request
 from starlette.routing import Route
 
+from gateway.access.scopes import EVERY_KEY
 from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.profile import SupportStatus
 from gateway.core.selection import Selection
+from gateway.protocols.base import ModelListing
 from gateway.protocols.catalogue import catalogue, openai_entry
+from gateway.server.endpoint_table import Endpoint
 from gateway.server.json_response import JsonResponse
+from gateway.server.protocols import PROTOCOLS
 from gateway.server.services import context_of, services_of
 
 
 async def list_models(request: Request) -> JsonResponse:
-    return JsonResponse(
-        catalogue(each for each in await visible_selections(request) if each.status is not SupportStatus.BLOCKED)
-    )
+    return JsonResponse(catalogue(await _listed(request)))
 
 
 async def get_model(request: Request) -> JsonResponse:
     return JsonResponse(openai_entry(await find_selection(request, request.path_params["alias"])))
+
+
+async def list_models_as(listing: ModelListing, request: Request) -> JsonResponse:
+    return JsonResponse(listing.encode_list(await _listed(request), request.query_params))
+
+
+async def get_model_as(listing: ModelListing, request: Request) -> JsonResponse:
+    return JsonResponse(listing.encode_model(await find_selection(request, request.path_params["alias"])))
+
+
+async def _listed(request: Request) -> list[Selection]:
+    return [each for each in await visible_selections(request) if each.status is not SupportStatus.BLOCKED]
 
 
 async def visible_selections(request: Request) -> list[Selection]:
@@ -37,3 +53,9 @@ async def find_selection(request: Request, alias: str) -> Selection:
 
 
 ROUTES = [Route("/models", list_models), Route("/models/{alias:path}", get_model)]
+PROTOCOL_ENDPOINTS = [
+    Endpoint(Route(path, partial(handle, listing), methods=["GET"]), EVERY_KEY, protocol, listing.is_requested)
+    for protocol in PROTOCOLS
+    if (listing := protocol.model_listing)
+    for path, handle in (("/models", list_models_as), ("/models/{alias:path}", get_model_as))
+]

@@ -73,7 +73,7 @@ def _error_response(error: GatewayError, protocol: InboundProtocol) -> JsonRespo
     status, body = protocol.encode_error(error)
     # A 503 may come from a process that is stopping, so the retry must not use the same connection.
     closing = {"connection": "close"} if error.status == 503 else {}
-    return JsonResponse(body, status, error.headers() | closing)
+    return JsonResponse(body, status, protocol.error_headers(error) | closing)
 
 
 def _join_trace(context: RequestContext, scope: Scope) -> None:

@@ -2,7 +2,7 @@
 
 from tests.contract.rule_cases import Case, lacks, says
 from tests.contract.rule_cases.common import with_a_state_id
-from tests.harness.samples import WEATHER
+from tests.harness.samples import WEATHER, image, user
 
 BOUNDED = {**WEATHER, "parameters": {"type": "object", "properties": {"days": {"type": "integer", "maximum": 7}}}}
 
@@ -13,6 +13,11 @@ CASES = {
         built_in={"GATEWAY_DISABLE_REASONING": "1"},
     ),
     "gigachat.text_counted": Case({}, lambda request: request.body["input"] == ["Hi"], path="/responses/input_tokens"),
+    "gigachat.files_not_counted": Case(
+        {"input": [user("Hi", image())]},
+        lambda request: request.body["input"] == ["Hi"],
+        path="/responses/input_tokens",
+    ),
     "gigachat.schema_reduced": Case(
         {"tools": [BOUNDED]},
         lambda request: (

@@ -27,8 +27,9 @@ class Entry(NamedTuple):
 
 
 def lay_out(body):
-    """The prompt in the order that it is read: tools, system, messages."""
-    placed = [(f"tools.{index}", "tools", tool) for index, tool in enumerate(body.get("tools") or ())]
+    """The prompt in the order that it is read: tools, system, messages. A deferred tool is not a part of it."""
+    tools = [(index, tool) for index, tool in enumerate(body.get("tools") or ()) if not tool.get("defer_loading")]
+    placed = [(f"tools.{index}", "tools", tool) for index, tool in tools]
     placed += [(f"system.{index}", "top", block) for index, block in enumerate(blocks_of(body.get("system")))]
     for index, message in enumerate(body["messages"]):
         for position, block in enumerate(blocks_of(message["content"])):

@@ -26,13 +26,14 @@ CONTENT = Tagged(
     image={"source!": IMAGE_SOURCE, **MARK},
     document={"source!": DOCUMENT_SOURCE, "title": str, "context": str, "citations": dict, **MARK},
 )
+RESULT_CONTENT = Tagged(CONTENT, tool_reference={"tool_name!": str, **MARK})
 USE = {"id!": str, "name!": str, "input!": dict, "caller": dict, **MARK}
 HOSTED_RESULT = {"tool_use_id!": str, "content!": (dict, [dict]), "caller": dict, **MARK}
 HOSTED_RESULTS = tuple(f"{name}_tool_result" for name in (*HOSTED, "bash_code_execution"))
 BLOCK = Tagged(
     CONTENT,
     tool_use=USE,
-    tool_result={"tool_use_id!": str, "content": (str, [CONTENT]), "is_error": bool, **MARK},
+    tool_result={"tool_use_id!": str, "content": (str, [RESULT_CONTENT]), "is_error": bool, **MARK},
     thinking={"thinking!": str, "signature!": str},
     redacted_thinking={"data!": str},
     server_tool_use=USE,
@@ -105,9 +106,18 @@ def of_type(blocks, *types):
     return [block for block in blocks if block["type"] in types]
 
 
+def referenced_tools(body):
+    results = [block for each in body["messages"] for block in of_type(blocks_of(each["content"]), "tool_result")]
+    return [
+        block["tool_name"] for each in results for block in of_type(blocks_of(each.get("content")), "tool_reference")
+    ]
+
+
 def read(body):
     tools, config = body.get("tools") or (), body.get("output_config") or {}
     choice = body.get("tool_choice") or {"type": "auto"}
+    found = referenced_tools(body)
+    tools = [tool for tool in tools if not tool.get("defer_loading") or tool["name"] in found]
     seen = Seen(
         body["model"],
         system=_text(blocks_of(body.get("system")), "\n"),

@@ -5,7 +5,7 @@ import re
 from ..exchange import require
 from ..schemas import COMBINATORS, resolve, walk
 from ..shapes import check
-from .reader import FUNCTION, HOSTED_RESULTS, HOSTED_TOOL, blocks_of, is_function, of_type
+from .reader import FUNCTION, HOSTED_RESULTS, HOSTED_TOOL, blocks_of, is_function, of_type, referenced_tools
 
 CALL_ID, HOSTED_CALL_ID = "^[a-zA-Z0-9_-]+$", "^srvtoolu_[a-zA-Z0-9_]+$"
 TOOL_NAME, PROPERTY_NAME = "^[a-zA-Z0-9_-]{1,128}$", "^[a-zA-Z0-9_.-]{1,64}$"
@@ -59,6 +59,8 @@ def _check_block(block, role, at):
         case "tool_result":
             content = block.get("content")
             require(content or not block.get("is_error"), f"{at}: content cannot be empty if `is_error` is true")
+            kinds = {inner["type"] for inner in blocks_of(content)}
+            require("tool_reference" not in kinds or len(kinds) == 1, f"{at}: tool references cannot be mixed")
             _check_text(content if isinstance(content, list) else [], at)
 
 
@@ -97,6 +99,12 @@ def check_tools(body):
     require(len(set(names)) == len(names), "tools: Tool names must be unique.")
     require(names or choice.get("type") != "any", "tool_choice.any may only be specified while providing tools")
     require(choice.get("name") in (None, *names), f"Tool '{choice.get('name')}' not found in provided tools")
+    loaded = [tool for tool in tools if not tool.get("defer_loading")]
+    require(loaded or not tools, "At least one tool must have defer_loading=false. All tools cannot be deferred.")
+    marked = any(tool.get("defer_loading") and tool.get("cache_control") for tool in tools)
+    require(not marked, "A tool cannot have both defer_loading=true and cache_control.")
+    for name in referenced_tools(body):
+        require(name in names, f"Tool reference '{name}' not found in available tools")
     _check_strict([tool["input_schema"] for tool in tools if tool.get("strict")])
 
 
