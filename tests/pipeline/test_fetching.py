@@ -55,7 +55,7 @@ def test_a_fetch_follows_a_redirect_converts_and_carries_no_credential(site, web
         ("{web}/moved?to=http://private.invalid/a.png", "not public"),
         ("{web}/moved?to=file:///planted", "not an http"),
         ("{web}/moved", "redirects more than 3"),
-        ("{web}/endless", "larger than the 40 MB"),
+        ("{web}/endless", "larger than the limit of 40 MB"),
         ("{web}/page", "only these file types"),
         ("{web}/planted", "answered 404"),
         ("http://user:planted@private.invalid/", "without a password"),
