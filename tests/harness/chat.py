@@ -65,11 +65,13 @@ class ChatAnswer:
         return steady("\n".join(lines) + "\n")
 
 
-def chat(gateway, messages="Hi", **fields):
+def chat(gateway, messages="Hi", *, headers=None, **fields):
     messages = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
     if fields.get("stream"):
         fields.setdefault("stream_options", {"include_usage": True})
-    http = gateway.http.post("/chat/completions", json={**gateway.defaults, "messages": messages, **fields})
+    http = gateway.http.post(
+        "/chat/completions", json={**gateway.defaults, "messages": messages, **fields}, headers=headers
+    )
     if http.status_code != 200:
         assert set(http.json()["error"]) == {"message", "type", "param", "code"}
         return ChatAnswer(http)

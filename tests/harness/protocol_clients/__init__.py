@@ -1,0 +1,6 @@
+"""One test client for each inbound protocol. A protocol that is listed here gets `test_every_protocol.py`."""
+
+from tests.harness.protocol_clients.chat import ChatClient
+from tests.harness.protocol_clients.responses import ResponsesClient
+
+CLIENTS = {"responses": ResponsesClient, "chat": ChatClient}
