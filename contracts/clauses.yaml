@@ -40,7 +40,7 @@ S13: "Deltas, `done` events and the final object agree, and `sequence_number` co
 S15: "If the provider does not enforce what a request demands of the reply, the gateway checks it. A call to a tool that `tool_choice` or the key excludes never reaches the client. A reply that breaks a `strict` schema, a JSON format or a required call is never `completed`. Tools without `strict` are not checked."
 
 E1: "An error has OpenAI's format. `param` is the path of the field, if that is known."
-E2: "An error message says what is wrong and what to do. It contains no user content, no secret and no text from the provider's response."
+E2: "An error message says what is wrong and what to do. It contains no user content, no secret and no text from the provider's response. If the provider gave a reason, the message says how the operator can read it."
 E3: "Error codes do not change between releases."
 E4: "A failure that a retry cannot fix has a 4xx status. A 429 always has `Retry-After`."
 
@@ -61,5 +61,6 @@ X2: "A profile's destination must be public HTTPS, unless the profile allows loo
 X3: "A URL in a request is passed on if the provider accepts URLs. Otherwise the gateway fetches it: only from public addresses, with no credential, and with limits on size and time."
 X4: "The server listens on loopback. On other addresses it needs a key, or `GATEWAY_ALLOW_NO_KEY=true`. Without a key it refuses a foreign `Host` or `Origin`, and the other users of the machine."
 X5: "By default, no log, trace, metric or page contains a secret, a prompt or a reply."
+X6: "For a failed request, the gateway keeps a short copy of the provider's error for a few days, without credentials and without what it quotes from the messages. Only the operator can read it, and one setting turns it off. Whole requests and replies are written to files only while the operator has turned capture on. No credential is ever kept."
 X7: "`launch`, `setup` and `doctor` take only a list of harmless settings from a project's `.env`, unless you trust the file with `--trust-env`. An untrusted file cannot change where your key or prompts go, or how they are protected."
 X8: "Stored data is deleted only by its owner, or at the expiry time that was set when it was written. A conversation does not expire."

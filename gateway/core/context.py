@@ -1,4 +1,4 @@
-"""`RequestContext`: what is known about one request. It is logged when the request ends, and holds no content."""
+"""`RequestContext`: what is known about one request. It is logged when the request ends, without any content."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -10,6 +10,7 @@ from gateway.core.cancel_scope import CancelScope
 from gateway.core.delta import FinishReason, Usage
 from gateway.core.errors import GatewayError
 from gateway.core.ids import new_id
+from gateway.core.plan import Plan
 from gateway.core.profile import ApiMode
 from gateway.core.rules import Rule
 from gateway.core.selection import Selection
@@ -39,6 +40,8 @@ class RequestContext:
     usage: Usage | None = None  # The sum over all of the request's calls to the model.
     finish: FinishReason | None = None
     error: GatewayError | None = None
+    plan: Plan | None = None  # The last one, to explain a failure. Cleared when the request ends.
+    keep_failure: Callable[["RequestContext"], None] | None = None  # Called at the end, if there is an error.
     # `finish_request` sets the next four fields, and then runs `on_end` once.
     method: str = ""
     route: str = ""  # The path pattern that matched. The path itself is the caller's text, and is not logged.
@@ -60,6 +63,22 @@ class RequestContext:
     def add_rules(self, rules: Iterable[Rule]) -> None:
         """A request may call the model several times, and reports the rules of all its calls."""
         self.rules = tuple({rule.id: rule for rule in (*self.rules, *rules)}.values())
+
+    @property
+    def client_id(self) -> str:
+        """The id that the client got in `x-request-id`. That of a job or of a shared call has a suffix too."""
+        return self.id.partition("-")[0]
+
+    @property
+    def explain_hint(self) -> str:
+        who = "give this id to the gateway's operator, who can run" if self.key else "run"
+        return f" To see what the provider said, {who}: gateway explain {self.client_id}"
+
+    def with_explain_hint(self, error: GatewayError) -> GatewayError:
+        """A client never gets the provider's own text, so its error says how the operator can read it."""
+        if not (self.keep_failure and error.provider_body) or "gateway explain req_" in error.message:
+            return error
+        return error.with_message(error.message + self.explain_hint)
 
     def elapsed(self) -> float:
         return time.monotonic() - self.started

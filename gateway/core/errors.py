@@ -116,6 +116,13 @@ class GatewayError(Exception):
         self.retry_after = retry_after
         self.recovery = recovery
         self.provider_status: int | None = None  # The HTTP status of the provider's reply, if that is the cause.
+        self.provider_body: bytes | None = None  # Only for the operator. It may quote a prompt or a credential.
+
+    def with_message(self, message: str) -> "GatewayError":
+        """A copy, because several requests may share one error."""
+        error = GatewayError(self.code, message)
+        vars(error).update(vars(self), message=message)
+        return error
 
     def body(self) -> dict[str, Any]:
         kind = _TYPE_BY_STATUS.get(self.status, self.code.type)

@@ -1,6 +1,9 @@
 """Ids that the gateway generates."""
 
 import os
+import re
+
+REQUEST_ID = re.compile(r"req_[0-9a-f]{32}")
 
 
 def new_id(prefix: str) -> str:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from gateway.core.delta import Delta
 from gateway.core.rules import Rule
 from gateway.core.selection import Selection
-from gateway.core.turn import Media
+from gateway.core.turn import Media, Tool, Turn
 
 
 class Upload:
@@ -61,3 +61,5 @@ class Plan:
     pending_downloads: tuple[Media, ...]  # Attachments to fetch, look up or convert. The plan is then made again.
     omitted: frozenset[str]  # The public paths of the hosted tools, and of their options, that are not sent.
     reply_rules: list[Rule]  # The reader and the stages append each rule that they apply to the reply.
+    turn: Turn  # What the plan was made from.
+    tools_by_name: Mapping[str, Tool]  # The client's tools, by their names at the provider.

@@ -129,6 +129,7 @@ class Var:
     GATEWAY_USAGE_LOG = Variable(FLAG, True, "Write a usage row for each request. Budgets work without it.")
     GATEWAY_USAGE_RETENTION_DAYS = Variable(number(0), 90.0, "How long a new usage row is kept. 0 is no limit.")
     GATEWAY_USAGE_TOOL_CONTENT = Variable(FLAG, False, "Keep tool arguments and results in usage rows, masked.")
+    GATEWAY_FAILURE_RETENTION_DAYS = Variable(number(0), 3.0, "How long `gateway explain` has a failure. 0 keeps none.")
     GATEWAY_LOG_LEVEL = Variable(choice("DEBUG", "INFO", "WARNING", "ERROR"), "INFO", "The log level.", ALLOWED)
     GATEWAY_LOG_FORMAT = Variable(choice("text", "json"), None, "By default, text on a terminal, else JSON.", ALLOWED)
 

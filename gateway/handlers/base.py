@@ -14,6 +14,7 @@ from gateway.core.environment import Environment
 from gateway.core.errors import ErrorCode, GatewayError, Recovery
 from gateway.core.plan import Plan, UpstreamRequest
 from gateway.core.profile import Model, Profile
+from gateway.core.secrets import register_secret
 from gateway.core.selection import HandlerKind
 from gateway.handlers.auth.base import UpstreamAuth, read_extra_headers
 from gateway.handlers.error_response import read_error_response
@@ -46,6 +47,9 @@ class Handler(ABC):
         self._transports: list[Transport] = []
         self._api = self._create_transport(profile.base_url)
         self.auth = self._create_auth(environment)
+        for name in profile.credential_variables():
+            if name != profile.gigachat.user_env:
+                register_secret(environment.text(name))
 
     @abstractmethod
     def _create_auth(self, environment: Environment) -> UpstreamAuth: ...
@@ -127,11 +131,12 @@ class Handler(ABC):
             try:
                 response = await self._post_once(request, model.timeout)
             except GatewayError as error:
-                attempts.record(request.url, time.monotonic() - started, error.provider_status, error.code)
+                attempts.record(request.url, time.monotonic() - started, error.provider_status, error)
                 raise
             attempts.record(request.url, time.monotonic() - started, response.status_code, None)
             return response
 
+        attempts.bodies.append(request.body)
         return await with_retries(attempt, self.profile.retries, attempts)
 
     async def _post_once(

@@ -106,4 +106,5 @@ class UpstreamStream:
                 case Finish(reason):
                     context.finish, self.finished = reason, True
                 case Failure(error):
-                    context.error, self.finished = error, True
+                    context.error, self.finished = context.with_explain_hint(error), True
+                    deltas[index] = Failure(context.error)

@@ -75,6 +75,8 @@ def build_plan(turn: Turn, selection: Selection) -> Plan:
         tuple(builder.pending_downloads),
         frozenset(builder.omitted),
         reader.applied_rules,
+        turn,
+        conversation.tools_by_name,
     )
 
 

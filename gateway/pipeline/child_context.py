@@ -15,6 +15,7 @@ def child_context(context: RequestContext, suffix: str | None = None) -> Request
     child = RequestContext(
         context.api_mode, context.owner, traceparent=context.traceparent, tracestate=context.tracestate
     )
+    child.keep_failure = context.keep_failure
     if suffix:
         child.id = f"{context.id}-{suffix}"
     context.caller.attach(child)

@@ -88,4 +88,4 @@ class Pipeline:
 def report_plan(plan: Plan, context: RequestContext) -> None:
     """Records what the plan ignored or left out, for the reply and the log."""
     context.add_rules(plan.rules)
-    context.omitted = plan.omitted
+    context.omitted, context.plan = plan.omitted, plan

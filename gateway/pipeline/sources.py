@@ -59,7 +59,8 @@ class LazySource:
             try:
                 self._source = await self._open_source()
             except GatewayError as error:
-                self._source, self._context.error = StaticSource([Failure(error)]), error
+                self._context.error = self._context.with_explain_hint(error)
+                self._source = StaticSource([Failure(self._context.error)])
         return await self._source.read()
 
     async def close(self) -> None:

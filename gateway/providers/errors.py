@@ -103,7 +103,7 @@ def match_error(provider_name: str, response: ErrorResponse, error_patterns: Seq
         if (not pattern.statuses or response.status in pattern.statuses)
         and (not pattern.substrings or any(substring in body for substring in pattern.substrings))
     )
-    return GatewayError(
+    error = GatewayError(
         pattern.code,
         f"{provider_name} {pattern.message} ({_status_and_request_id(response)})",
         pattern.param,
@@ -111,6 +111,8 @@ def match_error(provider_name: str, response: ErrorResponse, error_patterns: Seq
         retry_after=_retry_after(response.headers) if pattern.recovery is Recovery.WAIT else None,
         recovery=pattern.recovery,
     )
+    error.provider_body = response.body
+    return error
 
 
 def _status_and_request_id(response: ErrorResponse) -> str:

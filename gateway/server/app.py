@@ -11,6 +11,7 @@ from starlette.types import Receive, Scope, Send
 from gateway.access import AccessControl
 from gateway.core.environment import Environment
 from gateway.core.settings import Settings
+from gateway.diagnostics.failure_log import FailureLog
 from gateway.pipeline.run import Pipeline, SendPlan, send_to_route
 from gateway.routing.table import RouteTable
 from gateway.server.endpoint_table import EndpointTable
@@ -35,6 +36,7 @@ class App:
             database=database,
             responses=ResponsesService(settings, pipeline, database),
             access=AccessControl(settings, environment, database, routes),
+            failures=FailureLog(database, environment),
         )
         self.endpoints = EndpointTable(ENDPOINTS)
         self._handle = add_middleware(_call_endpoint, self.services, self.endpoints)
@@ -49,7 +51,12 @@ class App:
         """Runs the services' background tasks, and closes their connections at the end."""
         services = self.services
         try:
-            async with services.access.running(), services.pipeline.routes.running(), services.responses.running():
+            async with (
+                services.failures.running(),
+                services.access.running(),
+                services.pipeline.routes.running(),
+                services.responses.running(),
+            ):
                 yield
         finally:
             await asyncio.to_thread(services.database.close)

@@ -7,6 +7,7 @@ from starlette.requests import HTTPConnection
 from gateway.access import AccessControl
 from gateway.core.context import RequestContext
 from gateway.core.settings import Settings
+from gateway.diagnostics.failure_log import FailureLog
 from gateway.pipeline.run import Pipeline
 from gateway.stateful.responses import ResponsesService
 from gateway.store.database import Database
@@ -19,6 +20,7 @@ class Services:
     database: Database
     responses: ResponsesService
     access: AccessControl
+    failures: FailureLog
 
 
 def services_of(connection: HTTPConnection) -> Services:

@@ -18,6 +18,8 @@ def finish_request(context: RequestContext, method: str, route: str, status: int
     if context.duration is not None:
         return
     context.method, context.route, context.status, context.duration = method, route, status, context.elapsed()
+    if context.error and context.keep_failure:
+        context.on_end.append(context.keep_failure)
     for hook in (*context.on_end, metrics.count, *exports, log_request):
         try:
             hook(context)
@@ -25,6 +27,8 @@ def finish_request(context: RequestContext, method: str, route: str, status: int
             # The other hooks must still run: one of them releases a key's slot.
             log_fault(context, fault)
     context.on_end.clear()  # A hook may hold the whole turn, and an idle connection keeps its last context.
+    context.attempts.bodies.clear()
+    context.plan = None
     drop_tracebacks(context.error)
 
 

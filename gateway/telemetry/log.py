@@ -64,7 +64,7 @@ def log_request(context: RequestContext) -> None:
 def as_gateway_error(exception: Exception, context: RequestContext) -> GatewayError:
     """Any other exception is a bug. It is logged, and the client gets `internal_error`."""
     if isinstance(exception, GatewayError):
-        return exception
+        return context.with_explain_hint(exception)
     log_fault(context, exception)
     return internal_error()
 

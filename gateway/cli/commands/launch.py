@@ -1,13 +1,16 @@
 """`gateway launch`."""
 
+import asyncio
 import os
 import shutil
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import click
 
+from gateway.access.commands import open_database
 from gateway.cli.launch.options import agent_options, choose_wire_api, install_hint
 from gateway.cli.launch.private_gateway import private_gateway
 from gateway.cli.project_env import notify, trust_env_option
@@ -16,14 +19,18 @@ from gateway.coding_agents.models import choose_model, fetch_models
 from gateway.config.env_file import exported_variables
 from gateway.config.ignored import ignored_settings
 from gateway.config.project_env import load_project_environment
+from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.variables import SECRET_NAMES
+from gateway.diagnostics.explanation import explain
+from gateway.diagnostics.failure_log import read_failure
 from gateway.routing.table import RouteTable, load_routes
 
 # The agent may have a collector of its own, so it keeps the OTEL_* headers.
 _GATEWAY_SECRETS = ("GPT2GIGA_API_KEY", *(name for name in SECRET_NAMES if not name.startswith("OTEL_")))
 _KEYBOARD_SIGNALS = ("SIGINT", "SIGQUIT")
 _FORWARDED_SIGNALS = (*_KEYBOARD_SIGNALS, "SIGTERM", "SIGHUP")
+_MAX_SEARCHED = 50  # Of the last requests, for one that failed.
 
 
 @click.command("launch")
@@ -66,9 +73,20 @@ def command(
             [program, *argv], {**_agent_variables(inherited, routes), **extra_variables, KEY_VARIABLE: gateway.key}
         )
         gateway.keep_log = status not in (0, 128 + signal.SIGINT)
+    _show_last_failure(environment, gateway.request_ids, agent_failed=gateway.keep_log)
     if gateway.keep_log:
         click.echo(f"{agent.program} ended with status {status}. The gateway's log is {gateway.log}", err=True)
     raise SystemExit(status)
+
+
+def _show_last_failure(environment: Environment, request_ids: list[str], *, agent_failed: bool) -> None:
+    """An interactive agent exits with 0 after an error, so a failure of its very last request is shown too."""
+    candidates = request_ids[-_MAX_SEARCHED:] if agent_failed else request_ids[-1:]
+    with suppress(ConfigError), open_database(environment) as database:
+        for request_id in reversed(candidates):
+            if record := asyncio.run(read_failure(database, request_id)):
+                notify(f"The last request that failed:\n{explain(record)}")
+                return
 
 
 def _agent_variables(inherited: Mapping[str, str], routes: RouteTable) -> dict[str, str]:

@@ -19,6 +19,7 @@ from gateway.core.errors import GatewayError
 from gateway.core.plan import DeltaStage, Plan
 from gateway.core.profile import Model, Profile
 from gateway.core.selection import Selection
+from gateway.diagnostics.provider_text import with_provider_text
 from gateway.handlers.base import Handler
 from gateway.handlers.stream import UpstreamStream
 from gateway.routing.route import Route
@@ -49,6 +50,7 @@ class _SendOptions(Struct, frozen=True):
 
 class InProcessGateway:
     _options: _SendOptions  # For the current request. The doctor sends one request at a time.
+    _context: RequestContext | None
 
     def __init__(self, environment: Environment, counts: RequestCounts, data_dir: str) -> None:
         self._environment = environment
@@ -57,7 +59,9 @@ class InProcessGateway:
         # The app gets none of the operator's variables, so it does not need their key or touch their database.
         # It has a key of its own, because an app with no key accepts only connections from a real local socket.
         key = secrets.token_hex()
-        app_environment = Environment({"GATEWAY_DATA_DIR": data_dir, "GATEWAY_API_KEY": key})
+        app_environment = Environment(
+            {"GATEWAY_DATA_DIR": data_dir, "GATEWAY_API_KEY": key, "GATEWAY_FAILURE_RETENTION_DAYS": "0"}
+        )
         self.app = App(app_environment, read_settings(app_environment), self._routes, send_plan=self._send_plan)
         self.http = httpx.AsyncClient(
             transport=httpx.ASGITransport(self.app),
@@ -86,11 +90,15 @@ class InProcessGateway:
         self._options = _SendOptions(target.route.handler, first_stage, recover)
         max_tokens = min(request.max_tokens, target.selection.output_limit or request.max_tokens)
         body = client.body(alias, replace(request, max_tokens=max_tokens))
-        return client.read(alias, request, await self.http.post(client.path, json=body))
+        self._context = None
+        reply = client.read(alias, request, await self.http.post(client.path, json=body))
+        if reply.error and self._context and self._context.error:
+            reply.error.message = with_provider_text(self._context.error)
+        return reply
 
     async def _send_plan(self, route: Route, plan: Plan, context: RequestContext) -> UpstreamStream:
         """Sends through the configured route and not through `route`, so that the whole run needs only one token."""
-        options = self._options
+        options, self._context = self._options, context
         if options.first_stage:
             plan = dataclasses.replace(plan, stages=(options.first_stage, *plan.stages))
         self._counts.sent += 1

@@ -16,6 +16,7 @@ from gateway.config.built_in import default_api_mode
 from gateway.config.env_file import exported_variables
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
+from gateway.core.ids import REQUEST_ID
 
 # -P prevents Python from importing a folder named `gateway` in the user's project instead of this package.
 _CHILD_ARGUMENTS = ("-P", "-m", "gateway.cli.launch.child_process")
@@ -40,6 +41,7 @@ class PrivateGateway:
     key: str = field(repr=False)
     log: Path
     keep_log: bool = False
+    request_ids: list[str] = field(default_factory=list)  # Of the requests in its log, once it has stopped.
 
 
 @contextmanager
@@ -72,6 +74,8 @@ def private_gateway(environment: Environment) -> Iterator[PrivateGateway]:
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
+        with suppress(OSError):
+            gateway.request_ids = REQUEST_ID.findall(gateway.log.read_text(errors="replace"))
         if not gateway.keep_log:
             gateway.log.unlink(missing_ok=True)
 

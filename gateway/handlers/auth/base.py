@@ -6,6 +6,7 @@ from typing import Protocol
 from gateway.core.environment import Environment
 from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.profile import Profile
+from gateway.core.secrets import register_secret
 
 
 class UpstreamAuth(Protocol):
@@ -30,6 +31,7 @@ def read_header_secret(environment: Environment, name: str | None) -> str | None
     if secret and not (secret.isascii() and secret.isprintable()):
         message = f"{name} contains a line break or a character outside ASCII. Paste the key again, on one line."
         raise GatewayError(ErrorCode.CREDENTIAL_UNAVAILABLE, message)
+    register_secret(secret)
     return secret
 
 

@@ -11,6 +11,7 @@ import msgspec
 from gateway.core.environment import Environment
 from gateway.core.errors import ErrorCode, GatewayError, protocol_error
 from gateway.core.profile import Profile
+from gateway.core.secrets import register_secret
 from gateway.handlers.auth.base import read_header_secret
 from gateway.handlers.error_response import read_error_response
 from gateway.providers.errors import match_error
@@ -115,6 +116,7 @@ class GigaChatAuth:
         else:
             key = base64.b64encode(f"{text(account.user_env)}:{text(account.password_env)}".encode()).decode()
             transport, url, form = self._api, f"{self._profile.base_url}/token", None
+            register_secret(key)
         headers = {
             "authorization": f"Basic {key}",
             "rquid": str(uuid4()),
@@ -131,6 +133,7 @@ class GigaChatAuth:
         token, expiry = reply.access_token or reply.tok, reply.expires_at or reply.exp
         if not (token and token.isascii() and token.isprintable()):
             raise protocol_error("the token service returned no token")
+        register_secret(token)
         now = time.time()
         lifetime = (expiry if expiry < 1e11 else expiry / 1000) - now
         lifetime = lifetime if lifetime > 0 else _FALLBACK_LIFETIME

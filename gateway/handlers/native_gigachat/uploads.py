@@ -110,9 +110,11 @@ class UploadCache:
             message = (
                 "GigaChat refuses to take an attachment. Check its type and size, and that your plan includes files."
             )
-            raise GatewayError(
+            rejection = GatewayError(
                 ErrorCode.PROVIDER_FAILURE, message, status=error.status, recovery=Recovery.DROP_ATTACHMENTS
-            ) from None
+            )
+            rejection.provider_status, rejection.provider_body = error.provider_status, error.provider_body
+            raise rejection from None
         return parse_reply(await read_body(response), _UploadReply).id
 
 

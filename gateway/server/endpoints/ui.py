@@ -11,7 +11,10 @@ from gateway.access import AccessControl, account_of
 from gateway.access.usage.overview import SPANS, overview
 from gateway.config.built_in import default_api_mode
 from gateway.core.errors import ConfigError, invalid
+from gateway.core.ids import REQUEST_ID
 from gateway.core.selection import Selection
+from gateway.diagnostics.explanation import explain
+from gateway.diagnostics.failure_log import read_failure
 from gateway.protocols.base import Json
 from gateway.routing.route import Route as ProviderRoute
 from gateway.server.endpoints.models import visible_selections
@@ -73,6 +76,17 @@ async def status(request: Request) -> JsonResponse:
         "database_error": database_error,
     }
     return JsonResponse(body, headers=_HEADERS)
+
+
+async def failure(request: Request) -> JsonResponse:
+    """What `gateway explain` prints. The page asks for it only when the operator clicks."""
+    services = services_of(request)
+    if not (request_id := REQUEST_ID.match(request.query_params.get("id", ""))):
+        raise invalid("id", "Give a request's id. It starts with req_.")
+    await services.failures.flush()
+    record = await read_failure(services.database, request_id[0])
+    missing = "This failure is not kept. It had no valid key, or GATEWAY_FAILURE_RETENTION_DAYS has passed."
+    return JsonResponse({"text": explain(record) if record else missing}, headers=_HEADERS)
 
 
 async def clients(request: Request) -> JsonResponse:
@@ -140,5 +154,6 @@ ROUTES = [
     *(Route(path, static_file) for path in PAGE_FILES),
     Route("/ui/", redirect_trailing_slash),
     Route("/ui/status", status),
+    Route("/ui/failure", failure),
     Route("/ui/clients", clients),
 ]

@@ -16,7 +16,7 @@ def add_middleware(app: ASGIApp, services: Services, endpoints: EndpointTable) -
     """Wraps the app from the inside out, so a request passes the last of these first."""
     settings = services.settings
     app = AuthMiddleware(app, settings, services.access)
-    app = RequestContextMiddleware(app, endpoints)
+    app = RequestContextMiddleware(app, endpoints, services.failures)
     if settings.any_path_prefix:
         app = PathPrefixMiddleware(app, endpoints)
     if cors := settings.cors:

@@ -19,7 +19,7 @@ from gateway.transport.guard import is_loopback, literal_address
 # A browser cannot send a key for the page's files. They are the same on every gateway, and the page asks for the key.
 OPEN_PATHS = frozenset({"/health", "/ping", "/ready", "/ui/", *PAGE_FILES})
 # Monitoring polls these paths, and would fill the usage log.
-_MONITORING_PATHS = frozenset({"/metrics", "/ui/status", "/ui/clients"})
+_MONITORING_PATHS = frozenset({"/metrics", "/ui/status", "/ui/clients", "/ui/failure"})
 _PROXY_HEADERS = (b"forwarded", b"x-forwarded-for", b"x-real-ip", b"via")
 
 

@@ -9,6 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gateway.core.context import RequestContext
 from gateway.core.errors import ErrorCode, GatewayError, client_disconnected
+from gateway.diagnostics.failure_log import FailureLog
 from gateway.protocols.base import InboundProtocol
 from gateway.server.endpoint_table import EndpointTable
 from gateway.server.json_response import JsonResponse
@@ -22,13 +23,14 @@ _START_MESSAGES = frozenset({"http.response.start", "websocket.http.response.sta
 
 
 class RequestContextMiddleware:
-    def __init__(self, app: ASGIApp, endpoints: EndpointTable) -> None:
+    def __init__(self, app: ASGIApp, endpoints: EndpointTable, failures: FailureLog) -> None:
         self._app = app
         self._endpoints = endpoints
+        self._keep_failure = failures.keep if failures.enabled else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         endpoint, api_mode = self._endpoints.match(scope)
-        context = scope["context"] = RequestContext(api_mode)
+        context = scope["context"] = RequestContext(api_mode, keep_failure=self._keep_failure)
         scope["gateway_endpoint"] = endpoint
         if exports:
             _join_trace(context, scope)

@@ -92,6 +92,12 @@ byId("login").addEventListener("submit", (event) => {
   byId("key").value = "";
   refresh();
 });
+main.addEventListener("click", async ({ target }) => {
+  if (!target.dataset.explain) return;
+  const { text } = await fetchJson("failure", { id: target.dataset.explain }).catch((error) => ({ text: error.message }));
+  byId("explanation").textContent = text;
+  byId("explanation").closest("dialog").showModal();
+});
 byId("forget").addEventListener("click", () => {
   sessionStorage.removeItem(KEY_STORAGE_NAME);
   location.reload();

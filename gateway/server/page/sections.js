@@ -107,8 +107,15 @@ function details(row) {
   return [
     row.error && element("p", "", element("code", "bad", row.error), " ", name(row.message)),
     chips([...finishReason, ...row.tools.map((tool) => chip(tool, "tool")), ...row.rules.map((rule) => chip(rule))]),
-    row.error && small(row.id),
+    row.error && small([row.id, " ", explainButton(row.id)]),
   ];
+}
+
+// `page.js` handles the click.
+function explainButton(requestId) {
+  const button = element("button", "", "Explain");
+  button.dataset.explain = requestId;
+  return button;
 }
 
 function capabilities(all) {

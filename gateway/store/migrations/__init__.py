@@ -1,6 +1,6 @@
 """Database migrations. Each module here is one migration, and they run in the order of their names.
 
-To add tables, add a module such as `m005_example.py`. It needs no registration:
+To add tables, add a module such as `m099_example.py`. It needs no registration:
 
     metadata = MetaData()
     keys = Table("keys", metadata, Column("id", Text, primary_key=True), ...)
