@@ -22,10 +22,12 @@ test-live: .venv/dev.stamp ## Run a real local model, and any provider whose key
 	$(BIN)/python -m tests.live.prepare
 	$(PYTEST) -m live tests/live $(ARGS)
 
-lint: .venv/dev.stamp ## Check style, types, imports, and that contracts/ and the docs' tables match the code
+lint: .venv/dev.stamp ## Check style, types (for Windows and macOS too), imports, and that contracts/ and the docs' tables match the code
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
+	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin
 	$(BIN)/lint-imports
 	$(BIN)/python -m contracts --check
 

@@ -54,7 +54,7 @@ G7: "A state id is sent back with its call. If GigaChat refuses it, the request 
 G8: "A reasoning effort is sent as a field if the model has one, but never on v1 together with functions. Otherwise it is a line of the system message."
 G9: "An attachment is uploaded once and attached by id. The gateway deletes its uploads when they are no longer used. It never deletes a file that a user or another program uploaded."
 G10: "Requests above the account's concurrency limit wait in a queue. The queue keeps their order and has a size limit."
-G11: "TLS certificates are verified. A custom CA applies only to its own route."
+G11: "TLS certificates are verified. A custom CA applies only to its own route. The package includes the Russian Trusted Root CA, which is trusted, beside the usual roots, only for Sber's three GigaChat hosts."
 
 X1: "Only the profile decides the host, the credential and the TLS settings. Client headers are not forwarded, and a provider's redirects are not followed."
 X2: "A profile's destination must be public HTTPS, unless the profile allows loopback or a private network. The address is checked before a credential is sent. Link-local and metadata addresses are always refused."

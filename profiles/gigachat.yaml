@@ -6,7 +6,6 @@ profiles:
     provider_kind: gigachat
     credential_env: GIGACHAT_CREDENTIALS  # A variable's name, never its value.
     scope: GIGACHAT_API_PERS
-    # ca_bundle_file: russian_trusted_root_ca.pem
     model_inventory: dynamic
     models:
       - public_alias: coder

@@ -30,6 +30,7 @@ def built_in_profile(environment: Environment) -> Profile:
         network=NetworkPolicy.TRUSTED,
         tls=Tls(
             verify=Var.GIGACHAT_VERIFY_SSL_CERTS.read(environment),
+            bundled_root=Var.GATEWAY_BUNDLED_ROOT.read(environment),
             ca_file=Var.GIGACHAT_CA_BUNDLE_FILE.read(environment),
             cert_file=Var.GIGACHAT_CERT_FILE.read(environment),
             key_file=Var.GIGACHAT_KEY_FILE.read(environment),

@@ -116,6 +116,7 @@ class ExtraHeader(Struct, frozen=True):
 
 class Tls(Struct, frozen=True, kw_only=True):
     verify: bool = True
+    bundled_root: bool = False  # Without `ca_file`, also trust the Russian Trusted Root CA for GigaChat's own hosts.
     ca_file: str | None = None
     cert_file: str | None = None
     key_file: str | None = None

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -125,7 +126,7 @@ def _run(argv: Sequence[str], variables: Mapping[str, str]) -> int:
 
 
 def _is_foreground_process() -> bool:
-    if os.name == "nt":
+    if sys.platform == "win32":
         return True
     try:
         with open("/dev/tty", "rb", buffering=0) as terminal:

@@ -1,6 +1,6 @@
 """`gateway serve`."""
 
-import os
+import sys
 from collections.abc import Callable
 from functools import partial
 
@@ -17,7 +17,6 @@ from gateway.server.app import App
 from gateway.server.process import signals
 from gateway.server.process.listener import listen, require_key_if_public, tls_context
 from gateway.server.process.server import Server
-from gateway.server.process.workers import Workers
 from gateway.telemetry import exporting
 from gateway.telemetry.exporters import exporter_classes
 from gateway.telemetry.log import log, start_logging
@@ -61,7 +60,9 @@ def run_server(
 
     if settings.workers == 1:
         serve(app)
-    else:
+    elif sys.platform != "win32":
+        from gateway.server.process.workers import Workers
+
         # Each worker builds its own app: connections do not survive a fork, and the profiles may have been reloaded.
         Workers(settings.workers, lambda parent: serve(create_app(read_environment()), parent)).run()
 
@@ -73,7 +74,7 @@ def _check_before_start(settings: Settings, environment: Environment) -> None:
     exporter_classes(environment, "METRICS")
     if settings.certificate:
         tls_context(settings.certificate)
-    if settings.workers > 1 and not hasattr(os, "fork"):
+    if settings.workers > 1 and sys.platform == "win32":
         raise ConfigError("This system cannot fork workers. Leave out --workers.")
 
 

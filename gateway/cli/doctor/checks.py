@@ -17,7 +17,7 @@ from gateway.diagnostics.provider_text import with_provider_text
 from gateway.routing.route import Route
 from gateway.transport.guard import GuardedResolver, check_address, literal_address
 from gateway.transport.http import HttpTransport, proxy_for
-from gateway.transport.tls import tls_context
+from gateway.transport.tls import GIGACHAT_HOSTS, tls_context, uses_bundled_root
 
 MODEL_LIST = "model list"
 TIMEOUT = 30.0  # For one check. A route's own timeout is too long, because a model may think for minutes.
@@ -84,6 +84,8 @@ class _RouteChecks:
             )
         if plain_http_hosts:
             return f"Not used: {plain_http_hosts[0]} uses plain HTTP."
+        if uses_bundled_root(self._profile.tls) and any(url.host in GIGACHAT_HOSTS for url in self._urls.values()):
+            return "The certificate is trusted by the bundled Russian Trusted Root CA or the default CA certificates."
         return f"The certificate is trusted by {self._profile.tls.ca_file or 'the default CA certificates'}."
 
     async def credential(self) -> str:

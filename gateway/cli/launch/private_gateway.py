@@ -20,6 +20,9 @@ from gateway.core.ids import REQUEST_ID
 
 # -P prevents Python from importing a folder named `gateway` in the user's project instead of this package.
 _CHILD_ARGUMENTS = ("-P", "-m", "gateway.cli.launch.child_process")
+_CREATION_FLAGS = 0
+if sys.platform == "win32":
+    _CREATION_FLAGS = subprocess.CREATE_NEW_PROCESS_GROUP  # Windows ignores `start_new_session`.
 _START_SECONDS = 60
 _STOP_SECONDS = 5
 # These override the user's settings for `gateway serve`. This gateway uses plain HTTP and stops quickly.
@@ -63,6 +66,7 @@ def private_gateway(environment: Environment) -> Iterator[PrivateGateway]:
             stdout=subprocess.PIPE,
             stderr=log,
             start_new_session=True,
+            creationflags=_CREATION_FLAGS,
         )
     try:
         port = _start(process, {**os.environ, **_SETTINGS, **run_settings}, gateway.log)

@@ -204,6 +204,7 @@ class _ProfileBuilder:
             return name and str(self._document.file.parent / Path(name).expanduser())
 
         tls = Tls(
+            bundled_root=self._is_gigachat and Var.GATEWAY_BUNDLED_ROOT.read(self._environment),
             ca_file=resolve_path(section.ca_bundle_file),
             cert_file=resolve_path(section.cert_file),
             key_file=resolve_path(section.key_file),

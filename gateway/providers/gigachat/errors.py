@@ -6,8 +6,10 @@ from gateway.providers.errors import ErrorPattern, bad_file, bad_request, contex
 DISPLAY_NAME = "GigaChat"
 
 TRUST_HINT = (
-    "GigaChat's public hosts chain to the Russian Trusted Root CA, which Python does not ship. Download it in PEM "
-    "form from https://www.gosuslugi.ru/crt and set GIGACHAT_CA_BUNDLE_FILE (in a profile: ca_bundle_file) to the file."
+    "The gateway trusts its bundled Russian Trusted Root CA only for Sber's own GigaChat hosts, and only if no CA file "
+    "is set and GATEWAY_BUNDLED_ROOT is not false. For another host, or a proxy that inspects TLS, set "
+    "GIGACHAT_CA_BUNDLE_FILE (in a profile: ca_bundle_file) to a PEM file with its root. The official Russian root is "
+    "at https://www.gosuslugi.ru/crt."
 )
 
 _CREDENTIAL = ErrorCode.CREDENTIAL_UNAVAILABLE

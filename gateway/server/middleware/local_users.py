@@ -3,6 +3,7 @@
 import os
 import socket
 import struct
+import sys
 
 from gateway.core.lru import LRUCache
 
@@ -28,7 +29,9 @@ class LocalUsers:
     """Tells whether a connection was made by the gateway's own user or by root. It asks once for each connection."""
 
     def __init__(self) -> None:
-        self._trusted = {os.geteuid(), _ROOT}
+        self._trusted = {_ROOT}
+        if sys.platform == "linux":
+            self._trusted.add(os.geteuid())
         self._known: LRUCache[Address, tuple[Address, bool]] = LRUCache(_REMEMBERED_CONNECTIONS)
 
     def is_trusted(self, client: Address, server: Address) -> bool:
@@ -44,6 +47,8 @@ class LocalUsers:
 
 def socket_owner(client: Address, server: Address) -> int | None:
     """The uid of the client's socket, or None if no process here holds it. The kernel finds it in a hash table."""
+    if sys.platform != "linux":
+        raise OSError("Only Linux tells the owner of a socket.")
     family = socket.AF_INET6 if ":" in client[0] else socket.AF_INET
     ends = _ENDS.pack(client[1], server[1], socket.inet_pton(family, client[0]), socket.inet_pton(family, server[0]))
     query = _QUERY.pack(family, socket.IPPROTO_TCP, _ALL_BITS, ends, _LOOPBACK_INTERFACE, _ALL_BITS, _ALL_BITS)

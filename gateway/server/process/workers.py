@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +14,8 @@ from gateway.core.errors import ConfigError
 from gateway.server.process import signals
 from gateway.telemetry.log import log
 from gateway.telemetry.metrics import metrics
+
+assert sys.platform != "win32"  # Windows cannot fork. This also tells mypy to skip the module there.
 
 _DELAY_AFTER_EXIT = 1
 _DELAY_AFTER_FAILED_START = 10
