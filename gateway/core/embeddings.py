@@ -6,6 +6,8 @@ from msgspec import Struct
 class EmbeddingRequest(Struct, frozen=True):
     inputs: list[str] | list[list[int]]  # Texts or token ids. Ids work only on a server with the same tokenizer.
     dimensions: int | None = None
+    task_type: str | None = None  # What the vectors are for, such as `RETRIEVAL_QUERY`.
+    titles: list[str | None] | None = None  # One for each input.
 
 
 class Embeddings(Struct, frozen=True):

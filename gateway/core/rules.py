@@ -55,6 +55,7 @@ STREAM_OPTIONS = Rule("stream_options.ignored", BOOKKEEPING, "The gateway never 
 INCLUDE = Rule("include.ignored", BOOKKEEPING, "The route cannot provide this extra output.")
 SEED = Rule("seed.ignored", LOSS, "The route does not accept a seed.")
 TOP_K = Rule("top_k.ignored", LOSS, "The route has no top-k sampling.")
+EMBEDDING_TASK = Rule("embedding.task_ignored", LOSS, "The route embeds a text without a task type or a title.")
 PENALTY = Rule("penalty.ignored", LOSS, "The route has no presence or frequency penalty.")
 LOGIT_BIAS = Rule("logit_bias.ignored", LOSS, "Token ids are valid only for the tokenizer that they came from.")
 VERBOSITY = Rule("verbosity.ignored", LOSS, "The route has no setting for the length of an answer.")

@@ -50,6 +50,8 @@ async def embed(
     builder.apply_unsupported()
     if model and model != alias:
         builder.apply(rules.MODEL_REPLACED)
+    if (request.task_type or request.titles) and not provider.embeds_by_task:
+        builder.apply(rules.EMBEDDING_TASK, "taskType" if request.task_type else "title")
     upstream_request = provider.embedding_request(request, builder)
     context.add_rules(builder.rules.values())
 

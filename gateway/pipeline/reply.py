@@ -68,7 +68,7 @@ class Reply:
     def encode_sse(self, events: list[Json]) -> bytes:
         return self.writer.encode_sse(events)
 
-    async def collect(self) -> Json:
+    async def collect(self) -> Json | list[Json]:
         """The non-streaming body. No byte has been sent yet, so a failure is raised and gets its own HTTP status."""
         self.start()
         while not self.finished:

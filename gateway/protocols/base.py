@@ -25,7 +25,7 @@ class Writer(Protocol):
 
     def encode_sse(self, events: list[Json]) -> bytes: ...
 
-    def collect(self) -> Json:
+    def collect(self) -> Json | list[Json]:
         """The body of a non-streaming reply. Call it after the last delta is written."""
 
 
@@ -47,6 +47,7 @@ class InboundRequest(Struct, frozen=True):
     params: Mapping[str, str]  # From the path.
     headers: Mapping[str, str]
     ignored_fields: frozenset[str]  # The operator's GATEWAY_IGNORED_FIELDS.
+    query: bytes = b""  # It may hold a key, so it must not be logged.
 
 
 Decode = Callable[[InboundRequest], Decoded]

@@ -120,6 +120,8 @@ class Provider(ABC):
     def read_count(self, body: bytes) -> int:
         return parse_reply(body, _TokenCount).input_tokens
 
+    embeds_by_task = False  # Whether `embedding_request` sends a task type and titles.
+
     def embedding_request(self, request: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
         raise unsupported("model", f"{self.display_name} does not support embeddings. Choose another model.")
 

@@ -1,9 +1,10 @@
 """The protocols that the gateway serves. Its generating endpoints, key scopes and path prefixes come from here."""
 
 from gateway.protocols.chat.protocol import CHAT
+from gateway.protocols.gemini.protocol import GEMINI
 from gateway.protocols.responses.protocol import RESPONSES
 
-PROTOCOLS = (RESPONSES, CHAT)
+PROTOCOLS = (RESPONSES, CHAT, GEMINI)
 DEFAULT_PROTOCOL = RESPONSES  # For all other endpoints, and for a path that matches none.
 
 # The values of `keys create --endpoint`.

@@ -51,9 +51,7 @@ def targets():
     found = {
         "responses": _target(_request("responses"), _inputs(seeds.RESPONSES), "protocols.responses"),
         "chat": _target(_request("chat"), _inputs(seeds.CHAT), "protocols.chat"),
-        "schemas": _target(
-            _schema, _inputs(seeds.SCHEMAS), "providers.normalize.subschemas", "providers.gemini.schema"
-        ),
+        "schemas": _target(_schema, _inputs(seeds.SCHEMAS), "core.subschemas", "providers.gemini.schema"),
         "sse": Target(_sse, [b"\x03data: a\r\n\r\nevent: b\ndata: c\ndata:d\n\n: e\rid: 1\r\r"]),
         "profiles": _target(_profiles, _inputs(seeds.PROFILES), "config.profile_file", "core.profile"),
         "yaml": Target(_profiles, [bytes(HEAD) + seeds.YAML]),

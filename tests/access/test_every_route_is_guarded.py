@@ -64,8 +64,8 @@ def test_a_key_reaches_only_its_endpoints_and_no_operator_endpoint(office, site)
     narrow, wide = bearer(office.key("narrow", "--endpoint", "embeddings")), bearer(office.key("wide"))
 
     for method, path in calls_of(gateway):
-        root = path.split("/")[1]
-        for headers, roots in ((narrow, "embeddings"), (wide, "embeddings responses chat files conversations")):
+        root = "gemini" if "}:" in path else path.split("/")[1]  # Gemini's methods are under /models.
+        for headers, roots in ((narrow, "embeddings"), (wide, "embeddings responses chat files conversations gemini")):
             allowed = root in ("models", "bridge", *roots.split())
             assert (status_of(gateway, method, filled(path), headers) != 403) == allowed, (method, path)
     assert gateway.http.get("/v3/nowhere", headers=narrow).status_code == 404

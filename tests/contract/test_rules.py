@@ -47,6 +47,8 @@ def test_on_loss_reject_refuses_only_losses(lab, rule):
     _, reply = post(lab, CASES[rule], "reject")
     if RULES[rule].effect is Effect.LOSS:
         error = reply.json()["error"]
+        if "details" in error:  # The Gemini API's format.
+            error |= {"code": error["details"][0]["reason"], "param": error["details"][0]["metadata"]["param"]}
         assert (reply.status_code, error["code"]) == (400, "unsupported_semantic")
         assert rule in error["message"]
         assert error["param"]

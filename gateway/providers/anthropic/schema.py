@@ -9,7 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 import msgspec
 from msgspec import Raw, Struct
 
-from gateway.providers.normalize.subschemas import (
+from gateway.core.subschemas import (
     COMBINATORS,
     SUBSCHEMA_KEYWORDS,
     SUBSCHEMA_MAP_KEYWORDS,

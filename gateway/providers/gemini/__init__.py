@@ -1,6 +1,7 @@
 """Gemini's generateContent API."""
 
 import math
+from itertools import zip_longest
 
 from gateway.core.embeddings import EmbeddingRequest, Embeddings
 from gateway.core.errors import unsupported
@@ -29,6 +30,7 @@ class Gemini(Provider):
     key_header, key_prefix = "x-goog-api-key", ""
     known_models = KNOWN_MODELS
     traits = Traits
+    embeds_by_task = True
     names = NAMES
     error_patterns = errors.ERROR_PATTERNS
 
@@ -68,9 +70,11 @@ class Gemini(Provider):
             raise unsupported("input", "Gemini does not accept token ids as embedding input. Send text.")
         if len(request.inputs) > MAX_BATCH:
             raise unsupported("input", f"Gemini embeds at most {MAX_BATCH} texts at once. Send smaller batches.")
-        model_field = {"model": model_resource(builder.selection)}
-        size = {"outputDimensionality": request.dimensions} if request.dimensions else {}
-        requests = [{**model_field, "content": {"parts": [{"text": text}]}, **size} for text in request.inputs]
+        model, requests = model_resource(builder.selection), []
+        for text, title in zip_longest(request.inputs, request.titles or ()):
+            fields = {"outputDimensionality": request.dimensions, "taskType": request.task_type, "title": title}
+            given = {name: value for name, value in fields.items() if value}
+            requests.append({"model": model, "content": {"parts": [{"text": text}]}, **given})
         return UpstreamRequest(method_url(builder.selection, "batchEmbedContents"), {"requests": requests})
 
     def read_embeddings(self, body: bytes) -> Embeddings:

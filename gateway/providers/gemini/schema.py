@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Raw
 
-from gateway.providers.normalize.subschemas import Node, cached_by_schema, describe_removed, nodes
+from gateway.core.subschemas import Node, cached_by_schema, describe_removed, nodes
 
 _ENFORCED_KEYWORDS = frozenset(
     {"$id", "$defs", "definitions", "$ref", "$anchor", "type", "format", "title", "description", "enum", "anyOf"}

@@ -23,6 +23,7 @@ ENDPOINTS = [
     *(Endpoint(route, "responses") for route in (*input_tokens.ROUTES, *responses.ROUTES)),
     *(Endpoint(route, "responses") for route in websocket.ROUTES),
     *(Endpoint(route, "embeddings") for route in embeddings.ROUTES),
+    *embeddings.GEMINI_ENDPOINTS,
     *(Endpoint(route, "conversations") for route in conversations.ROUTES),
     *(Endpoint(route, "files") for route in files.ROUTES),
     *models.PROTOCOL_ENDPOINTS,  # Before the default format, which accepts every request.

@@ -1,14 +1,22 @@
-"""`/embeddings`."""
+"""`/embeddings`, and the two embedding methods of the Gemini API."""
+
+from collections.abc import Callable
+from functools import partial
 
 from starlette.requests import Request
 from starlette.routing import Route
 
 from gateway.core import rules
+from gateway.core.embeddings import Embeddings
 from gateway.core.turn import UnsupportedField
 from gateway.pipeline.count_and_embed import embed
+from gateway.protocols.base import InboundRequest, Json
 from gateway.protocols.embeddings import REQUEST, embedding_request, encode_reply
+from gateway.protocols.gemini import embeddings as gemini
+from gateway.protocols.gemini.protocol import GEMINI, MODEL_PATH
 from gateway.server.body import read_body
 from gateway.server.disconnect import cancel_on_disconnect
+from gateway.server.endpoint_table import Endpoint
 from gateway.server.json_response import JsonResponse
 from gateway.server.services import context_of, services_of
 
@@ -24,4 +32,23 @@ async def create(request: Request) -> JsonResponse:
     return JsonResponse(encode_reply(decoded, *await cancel_on_disconnect(request.receive, work)))
 
 
+async def create_as_gemini(
+    decode: Callable[[InboundRequest], gemini.DecodedEmbedding], encode: Callable[[Embeddings], Json], request: Request
+) -> JsonResponse:
+    services, context = services_of(request), context_of(request)
+    context.caller.precheck_limits()
+    body = await read_body(request, services.settings.max_body)
+    decoded = decode(InboundRequest(body, request.path_params, request.headers, services.settings.ignored_fields))
+    work = embed(services.pipeline, request.path_params["model"], *decoded, context)
+    _, embeddings = await cancel_on_disconnect(request.receive, work)
+    return JsonResponse(encode(embeddings))
+
+
 ROUTES = [Route("/embeddings", create, methods=["POST"])]
+GEMINI_ENDPOINTS = [
+    Endpoint(Route(path, partial(create_as_gemini, decode, encode), methods=["POST"]), GEMINI.scope, GEMINI)
+    for path, decode, encode in (
+        (f"{MODEL_PATH}:embedContent", gemini.decode_one, gemini.encode_one),
+        (f"{MODEL_PATH}:batchEmbedContents", gemini.decode_batch, gemini.encode_batch),
+    )
+]

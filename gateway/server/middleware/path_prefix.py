@@ -11,7 +11,7 @@ class PathPrefixMiddleware:
     def __init__(self, app: ASGIApp, endpoints: EndpointTable) -> None:
         self._app = app
         # The first segment of every path. Without them all, `/conversations/models` would be read as `/models`.
-        self._roots = frozenset({*_VERSIONS, *(route.path.split("/")[1] for route in endpoints.routes)})
+        self._roots = frozenset({*_VERSIONS, "v1beta", *(route.path.split("/")[1] for route in endpoints.routes)})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["path"] = self.without_extra_prefix(scope["path"])

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
+from gateway.core.subschemas import COMBINATORS, Node
 from gateway.providers.normalize import exact_json
-from gateway.providers.normalize.subschemas import COMBINATORS, Node
 
 _MAX_STEPS = 100_000  # References in a schema can make the work grow exponentially.
 

@@ -1,4 +1,4 @@
-"""For providers that accept most of JSON Schema: iteration over a schema's nodes, and a cache for the result."""
+"""For code that adapts a JSON Schema: iteration over its nodes, and a cache for the result."""
 
 import functools
 from collections.abc import Callable, Iterator

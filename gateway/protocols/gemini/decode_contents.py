@@ -1,0 +1,241 @@
+"""Converts Gemini's `contents` to the messages of a `Turn`."""
+
+from collections import deque
+from collections.abc import Iterator
+from itertools import groupby
+
+from gateway.core import rules
+from gateway.core.envelope import UNREADABLE_STATE, decode_call_id
+from gateway.core.errors import invalid, unsupported
+from gateway.core.turn import (
+    CallKind,
+    HostedToolRun,
+    Media,
+    MediaKind,
+    Message,
+    Part,
+    Text,
+    Thought,
+    ToolCall,
+    ToolResult,
+    UnsupportedField,
+)
+from gateway.protocols.gemini import wire
+from gateway.protocols.gemini.paths import with_paths
+from gateway.protocols.gemini.state import Signature, decode_signature, provider_call_id
+from gateway.protocols.strict import to_compact_json
+
+Parts = list[tuple[wire.Part, str]]  # Each with its path.
+
+_ROLES = {"": "user", "user": "user", "function": "user", "tool": "user", "model": "model", "assistant": "model"}
+_MEDIA_KINDS: dict[str, MediaKind] = {"image": "image", "audio": "audio"}
+_DATA_FIELDS = (
+    *("inline_data", "file_data", "function_call", "function_response"),
+    *("executable_code", "code_execution_result", "tool_call", "tool_response"),
+)
+_GENERATED_ID = "call_unnamed_"  # The start of the id for a call that has none.
+_UNKNOWN_CONTENT = "This kind of content is not known. Send text, inlineData, fileData or a function call or response."
+
+
+class ContentDecoder:
+    def __init__(self, unsupported_fields: list[UnsupportedField], *, is_whole_history: bool = True) -> None:
+        self._unsupported_fields = unsupported_fields
+        self._is_whole_history = is_whole_history
+        # The unknown fields have been removed from the parts. One of them may have been a part's whole content.
+        self._unknown_fields = {
+            field.path.rpartition(".")[0]: field.path
+            for field in unsupported_fields
+            if field.path and field.rule_or_reason is rules.UNKNOWN_FIELD
+        }
+        self._long_ids: dict[str, str] = {}  # The provider's ids that were kept in signatures, by the client's id.
+        self._call_ids: set[str] = set()  # Of the last model turn.
+        self._unanswered: dict[str, deque[str]] = {}  # The ids of that turn's calls, by function name.
+        self._answered: set[str] = set()
+        self._generated_ids = 0
+
+    def system(self, instruction: wire.Content | str | None, path: str) -> list[Message]:
+        if not isinstance(instruction, wire.Content):
+            return [Message("system", [Text(instruction)], path)] if instruction else []
+        parts = self.input_parts(instruction, path)
+        return [Message("system", [*parts], path)] if parts else []
+
+    def input_parts(self, content: wire.Content, path: str) -> list[Text | Media]:
+        """For a content that may have only text and files."""
+        return [each for part, at in self._parts(content, path) for each in self._input(part, at)]
+
+    def decode(self, contents: list[wire.Content] | wire.Content, path: str) -> list[Message]:
+        messages: list[Message] = []
+        for role, group in groupby(with_paths(contents, path), key=lambda pair: _role(*pair)):
+            if role == "model":
+                # An SDK saves each chunk of a stream as a content of its own.
+                turn = list(group)
+                parts = [part for content, at in turn for part in self._parts(content, at)]
+                messages.append(Message("assistant", self._model_parts(parts), turn[0][1]))
+            else:
+                for content, at in group:
+                    messages += self._user_messages(self._parts(content, at), at)
+        return messages
+
+    def _parts(self, content: wire.Content, path: str) -> Parts:
+        parts = list(with_paths(content.parts, f"{path}.parts"))
+        for part, at in parts:
+            kinds = bool(part.text) + sum(getattr(part, name) is not None for name in _DATA_FIELDS)
+            if kinds > 1:
+                raise invalid(at, "A part holds one kind of content. Send each in a part of its own.")
+            if not kinds and part.text is None and at in self._unknown_fields:
+                raise unsupported(self._unknown_fields[at], _UNKNOWN_CONTENT)
+            if part.part_metadata:
+                self._unsupported_fields.append(UnsupportedField(f"{at}.partMetadata", rules.CLIENT_METADATA))
+        return parts
+
+    def _user_messages(self, parts: Parts, path: str) -> Iterator[Message]:
+        result: ToolResult | None = None
+        own: list[Part] = []
+        for part, at in parts:
+            if part.function_response:
+                result = self._result(part.function_response, f"{at}.functionResponse")
+                yield Message("tool", [result], at)
+            elif result and not part.text:
+                # Gemini CLI puts the files that a tool returned directly after the tool's response.
+                result.content.extend(self._input(part, at))
+            else:
+                own += self._input(part, at)
+                result = None
+        if own:
+            yield Message("user", own, path)
+
+    def _input(self, part: wire.Part, path: str) -> list[Text | Media]:
+        if part.text:
+            return [Text(part.text)]
+        if part.inline_data or part.file_data:
+            return [self._media(part, path)]
+        if any(getattr(part, name) is not None for name in _DATA_FIELDS):
+            raise invalid(path, "This kind of part is not allowed here. Check the role of its content.")
+        return []
+
+    def _media(self, part: wire.MediaPart, path: str) -> Media:
+        if part.media_resolution:
+            self._unsupported_fields.append(UnsupportedField(f"{path}.mediaResolution", rules.MEDIA_DETAIL))
+        if part.video_metadata:
+            reason = "Video is not supported. Send single frames as images."
+            self._unsupported_fields.append(UnsupportedField(f"{path}.videoMetadata", reason))
+        if blob := part.inline_data:
+            data = blob.data.replace("-", "+").replace("_", "/")  # The Python SDK sends URL-safe base64.
+            url = f"data:{blob.mime_type.partition(',')[0]};base64,{data}"
+            return Media(_media_kind(blob.mime_type), f"{path}.inlineData", url, filename=blob.display_name)
+        if file := part.file_data:
+            return Media(_media_kind(file.mime_type), f"{path}.fileData", file.file_uri, filename=file.display_name)
+        raise unsupported(self._unknown_fields.get(path, path), _UNKNOWN_CONTENT)
+
+    def _result(self, response: wire.FunctionResponse, path: str) -> ToolResult:
+        match response.response:
+            case {"output": str(text), **others} if not others:
+                is_error = False
+            case {"error": str(text), **others} if not others:
+                is_error = True
+            case data:
+                text = to_compact_json({} if data is None else data, f"{path}.response").decode()
+                is_error = isinstance(data, dict) and data.keys() == {"error"} and bool(data["error"])
+        files = [self._media(part, f"{path}.parts[{index}]") for index, part in enumerate(response.parts or ())]
+        return ToolResult(
+            self._call_answered_by(response),
+            [Text(text), *files] if text else [*files],
+            response.name,
+            id_field="functionResponse" if self._is_whole_history else None,
+            is_error=is_error,
+        )
+
+    def _call_answered_by(self, response: wire.FunctionResponse) -> str | None:
+        """Ids are optional in this API. Without one, a response answers the first open call of the same name."""
+        if response.id:
+            call_id = provider_call_id(response.id, response.name)
+            call_id = self._long_ids.get(call_id, call_id)
+            if call_id in self._call_ids:
+                self._answered.add(call_id)
+            if call_id in self._call_ids or not self._has_calls_without_id(response.name):
+                return call_id
+        calls = self._open_calls(response.name)
+        return calls.popleft() if calls else None
+
+    def _open_calls(self, name: str | None) -> deque[str]:
+        calls = self._unanswered.get(name or "", deque())
+        while calls and calls[0] in self._answered:
+            calls.popleft()
+        return calls
+
+    def _has_calls_without_id(self, name: str | None) -> bool:
+        calls = self._open_calls(name)
+        return bool(calls) and calls[0].startswith(_GENERATED_ID)
+
+    def _model_parts(self, parts: Parts) -> list[Part]:
+        self._call_ids, self._unanswered, self._answered = set(), {}, set()
+        signatures = [decode_signature(part.thought_signature) if part.thought_signature else None for part, _ in parts]
+        # If the signatures contain the reasoning, the thought parts are only a copy.
+        has_state = any(each.origin != UNREADABLE_STATE.origin for it in signatures if it for each in it.thoughts)
+        decoded: list[Part] = []
+        for (part, path), signature in zip(parts, signatures, strict=True):
+            if signature:
+                decoded += signature.unpacked_thoughts()
+            if part.function_call:
+                decoded.append(self._call(part.function_call, signature, f"{path}.functionCall"))
+            elif part.thought:
+                if part.text and not has_state:
+                    decoded.append(Thought(part.text))
+            elif part.text:
+                decoded.append(Text(part.text))
+            elif part.function_response:
+                raise invalid(path, "A function's response belongs in a content with the role `user`.")
+            elif run := _hosted_tool_run(part, path):
+                decoded.append(run)
+        return list(_joined(decoded))
+
+    def _call(self, call: wire.FunctionCall, signature: Signature | None, path: str) -> ToolCall:
+        if call.id:
+            call_id = provider_call_id(call.id, call.name)
+        else:
+            # It depends only on the position, so it is the same in every later request.
+            self._generated_ids += 1
+            call_id = f"{_GENERATED_ID}{self._generated_ids}"
+        if signature and signature.call_id:
+            self._long_ids[call_id] = signature.call_id
+            call_id = signature.call_id
+        self._call_ids.add(call_id)
+        self._unanswered.setdefault(call.name, deque()).append(call_id)
+        arguments = to_compact_json(call.args or {}, f"{path}.args").decode()
+        return ToolCall(CallKind.FUNCTION, call_id, call.name, arguments, None, decode_call_id(call_id))
+
+
+def _role(content: wire.Content, path: str) -> str:
+    if (role := _ROLES.get((content.role or "").strip().lower())) is None:
+        raise invalid(f"{path}.role", "Use `user` or `model`. A system prompt goes in systemInstruction.")
+    return role
+
+
+def _media_kind(mime_type: str) -> MediaKind:
+    return _MEDIA_KINDS.get(mime_type.partition("/")[0].strip().lower(), "document")
+
+
+def _hosted_tool_run(part: wire.Part, path: str) -> HostedToolRun | None:
+    if part.inline_data or part.file_data:
+        return HostedToolRun("image_generation", "A file was generated here. It is not sent again.")
+    for name, tool, data in (
+        ("executableCode", "code_interpreter", part.executable_code),
+        ("codeExecutionResult", "code_interpreter", part.code_execution_result),
+        ("toolCall", "web_search", part.tool_call),
+        ("toolResponse", "web_search", part.tool_response),
+    ):
+        if data is not None:
+            return HostedToolRun(tool, f"{name}: {to_compact_json(dict(sorted(data.items())), path).decode()}")
+    return None
+
+
+def _joined(parts: list[Part]) -> Iterator[Part]:
+    """Joins the pieces in which a text or a thought was streamed."""
+    for kind, group in groupby(
+        parts, key=lambda part: None if isinstance(part, Thought) and part.state else type(part)
+    ):
+        if kind is Text or kind is Thought:
+            text = "".join([part.text for part in group if isinstance(part, Text | Thought)])
+            yield Text(text) if kind is Text else Thought(text)
+        else:
+            yield from group
