@@ -1,6 +1,7 @@
 """The coding agents, and the config that connects each to a gateway."""
 
 from gateway.coding_agents.codex import Codex
+from gateway.coding_agents.gemini_cli import GeminiCli
 from gateway.coding_agents.opencode import OpenCode
 
-AGENTS = {agent.program: agent for agent in (Codex(), OpenCode())}
+AGENTS = {agent.program: agent for agent in (Codex(), OpenCode(), GeminiCli())}

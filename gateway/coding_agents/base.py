@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -11,7 +12,7 @@ from msgspec import Struct
 from gateway.coding_agents.models import ServedModel
 
 Table = dict[str, Any]
-WireApi = Literal["chat", "responses", "websocket"]
+WireApi = Literal["chat", "responses", "websocket", "gemini"]
 
 PROVIDER_ID = "gateway"  # Shared by `launch` and `setup`, so that either can resume the other's threads.
 PROVIDER_NAME = "Responses Gateway"
@@ -26,6 +27,7 @@ class GatewayTarget(Struct, frozen=True, kw_only=True):
     wire_api: WireApi
     model: str
     models: Sequence[ServedModel]
+    key: str | None = None  # Only for `launch`. It must never go into a file or an argument.
 
 
 def check_replaceable(name: object, url: object, extra_keys: set[str], target: GatewayTarget) -> None:
@@ -69,3 +71,13 @@ class CodingAgent(ABC):
         self, target: GatewayTarget, arguments: Sequence[str], variables: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
         """The arguments and the extra environment variables that apply our settings without writing a file."""
+
+    def launch_files(
+        self, target: GatewayTarget, variables: Mapping[str, str]
+    ) -> AbstractContextManager[dict[str, str]]:
+        """Temporary files for settings that `launch_overrides` cannot give. Yields the variables that point to them."""
+        return nullcontext({})
+
+    def shell_lines(self, target: GatewayTarget) -> list[str]:
+        """What the user must export, for settings that the config file cannot hold."""
+        return []

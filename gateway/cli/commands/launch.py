@@ -68,11 +68,13 @@ def command(
     with private_gateway(environment) as gateway:
         models = fetch_models(gateway.url, gateway.key)
         model = choose_model(models, model, environment)
-        target = GatewayTarget(url=gateway.url, needs_key=True, wire_api=wire_api, model=model, models=models)
-        argv, extra_variables = agent.launch_overrides(target, arguments, inherited)
-        status = _run(
-            [program, *argv], {**_agent_variables(inherited, routes), **extra_variables, KEY_VARIABLE: gateway.key}
+        target = GatewayTarget(
+            url=gateway.url, needs_key=True, wire_api=wire_api, model=model, models=models, key=gateway.key
         )
+        argv, extra_variables = agent.launch_overrides(target, arguments, inherited)
+        variables = {**_agent_variables(inherited, routes), **extra_variables, KEY_VARIABLE: gateway.key}
+        with agent.launch_files(target, inherited) as file_variables:
+            status = _run([program, *argv], variables | file_variables)
         gateway.keep_log = status not in (0, 128 + signal.SIGINT)
     _show_last_failure(environment, gateway.request_ids, agent_failed=gateway.keep_log)
     if gateway.keep_log:

@@ -54,14 +54,18 @@ def command(
         url=url, needs_key=bool(key), wire_api=wire_api, model=choose_model(models, model, environment), models=models
     )
 
+    shell_lines = agent.shell_lines(target)
     if write:
         outcome = edit_file(file, lambda text: agent.merge_config(text, target))
-        notes.insert(0, f"{agent.program} now sends its requests to {url}")
+        if not shell_lines:
+            notes.insert(0, f"{agent.program} now sends its requests to {url}")
     else:
         click.echo(agent.merge_config("", target), nl=False)
         outcome = f"Put these lines in {file}, or add --write to merge them into it."
     if key:
         notes.append(f"Export {KEY_VARIABLE} where you run {agent.program}: the key itself is not in the config.")
+    if shell_lines:
+        notes += [f"{agent.program} uses the gateway only in a shell that has these variables:", *shell_lines]
     if shutil.which(agent.program) is None:
         notes.append(install_hint(agent))
     click.echo("\n".join([outcome, *notes]), err=True)

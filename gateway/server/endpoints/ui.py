@@ -100,7 +100,7 @@ async def clients(request: Request) -> JsonResponse:
         raise invalid("origin", "Give the gateway's URL, such as https://gateway.example.com.")
     models = chat_models(map(ServedModel.from_selection, await visible_selections(request)))
     url, needs_key = f"{origin}/{default_api_mode(access.environment)}", not access.is_open()
-    body: Json = {"url": url, "variable": KEY_VARIABLE if needs_key else None, "models": [], "configs": {}}
+    body: Json = {"url": url, "variable": KEY_VARIABLE if needs_key else None, "models": [], "configs": {}, "shell": {}}
     if models:
         try:
             model = choose_model(models, request.query_params.get("model"), access.environment)
@@ -112,6 +112,7 @@ async def clients(request: Request) -> JsonResponse:
                 url=url, needs_key=needs_key, wire_api=agent.wire_apis[0], model=model, models=models
             )
             body["configs"][name] = agent.merge_config("", target)
+            body["shell"][name] = agent.shell_lines(target)
     return JsonResponse(body, headers=_HEADERS)
 
 

@@ -4,7 +4,11 @@ import {
   chip, chips, clock, date, duration, element, empty, exact, meter, money, name, compact, table,
 } from "./elements.js";
 
-const CONFIG_FILES = { codex: ["Codex", "~/.codex/config.toml"], opencode: ["OpenCode", "~/.config/opencode/opencode.json"] };
+const CONFIG_FILES = {
+  codex: ["Codex", "~/.codex/config.toml"],
+  opencode: ["OpenCode", "~/.config/opencode/opencode.json"],
+  gemini: ["Gemini CLI", "~/.gemini/settings.json"],
+};
 const STATE_CLASSES = { stable: "good", active: "good", blocked: "bad", revoked: "bad" };
 const words = (text) => text.replaceAll("_", " ");
 
@@ -74,13 +78,15 @@ export function routes(all) {
   });
 }
 
-export function clients({ url, variable, configs }) {
+export function clients({ url, variable, configs, shell }) {
   const exported = variable ? ` · export your key as ${variable}` : "";
   const sdk = `export OPENAI_BASE_URL=${url}\nexport OPENAI_API_KEY=${variable ? `"$${variable}"` : "none"}\n`;
   return [
-    ...Object.entries(configs).map(([program, text]) => {
+    ...Object.entries(configs).flatMap(([program, text]) => {
       const [title, file] = CONFIG_FILES[program] ?? [program, "its config file"];
-      return snippet(title, file + exported, text);
+      const lines = shell[program].map((line) => `${line}\n`).join("");
+      const variables = lines ? [snippet(`${title}: variables`, `in the shell${exported}`, lines)] : [];
+      return [snippet(title, file + exported, text), ...variables];
     }),
     snippet("OpenAI SDKs", `in the shell${exported}`, sdk),
   ];
