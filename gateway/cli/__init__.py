@@ -14,12 +14,12 @@ class _LazyCommands(click.Group):
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         package = importlib.import_module("gateway.cli.commands")
-        return [module.name for module in pkgutil.iter_modules(package.__path__)]
+        return [module.name.replace("_", "-") for module in pkgutil.iter_modules(package.__path__)]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        command: click.Command = importlib.import_module(f"gateway.cli.commands.{cmd_name}").command
+        command: click.Command = importlib.import_module(f"gateway.cli.commands.{cmd_name.replace('-', '_')}").command
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
