@@ -7,9 +7,9 @@ from functools import partial
 
 from gateway.access.account_files import refuse_account_files
 from gateway.access.keys import KeyCache
-from gateway.access.limits.counters import GRANTED, SlotDecision, SlotRequest
+from gateway.access.limits.counters import GRANTED, NO_BUDGET, Reservation, SlotDecision, SlotRequest
 from gateway.access.limits.shared import SharedLimits
-from gateway.access.limits.token_meter import TokenMeter
+from gateway.access.limits.token_meter import TokenMeter, estimate_tokens
 from gateway.access.scopes import Scopes
 from gateway.access.usage.log import UsageLog
 from gateway.core.caller import CallerPolicy
@@ -47,7 +47,9 @@ class Caller(CallerPolicy):
     def check_model(self, alias: str) -> None:
         self.check()
 
-    async def check_limits(self, turn: Turn | None, context: RequestContext) -> None:
+    async def check_limits(
+        self, turn: Turn | None, context: RequestContext, embedding: EmbeddingRequest | None = None
+    ) -> None:
         if turn:
             self._usage.note_results(turn, context)
 
@@ -123,12 +125,20 @@ class KeyCaller(Caller):
         if (decision := self._shared_limits.preview(slot)) is not GRANTED:
             raise self._over_limit(decision)
 
-    async def check_limits(self, turn: Turn | None, context: RequestContext) -> None:
+    async def check_limits(
+        self, turn: Turn | None, context: RequestContext, embedding: EmbeddingRequest | None = None
+    ) -> None:
         if turn:
             self.check_tools_and_files(turn)
         policy = self.key.terms
         if (policy.per_minute or policy.at_once or policy.budget) and context.id not in self._meters:
-            await self._acquire_slot(context, uses_tokens=turn is not None)
+            reservation = None
+            if turn and policy.budget:
+                self._check_budget()
+                reservation = Reservation(
+                    estimate_tokens(turn, embedding), policy.budget.tokens, self._current_period()
+                )
+            await self._acquire_slot(context, reservation)
         if meter := self._meters.get(context.id):
             meter.turn = turn
         await super().check_limits(turn, context)
@@ -142,27 +152,28 @@ class KeyCaller(Caller):
         if meter := self._meters.get(context.id):
             meter.embedded = request
 
-    async def _acquire_slot(self, context: RequestContext, *, uses_tokens: bool) -> None:
+    async def _acquire_slot(self, context: RequestContext, reservation: Reservation | None) -> None:
         policy = self.key.terms
-        if uses_tokens:
-            self._check_budget()
         slot_request = SlotRequest(
-            name=self.key.id, since=time.monotonic(), at_once=policy.at_once, per_minute=policy.per_minute
+            name=self.key.id,
+            since=time.monotonic(),
+            at_once=policy.at_once,
+            per_minute=policy.per_minute,
+            reservation=reservation,
         )
         with context.cancel_scope:
             decision = await self._shared_limits.acquire(slot_request, _SLOT_WAIT_SECONDS)
             if decision is GRANTED:
                 self._meters[context.id] = TokenMeter()
                 context.on_end.append(partial(self._release_slot_and_charge, slot_request))
+        if decision is NO_BUDGET:
+            self._check_budget()  # `acquire` has also loaded what the other processes spent.
         if decision is not GRANTED:
             raise self._over_limit(decision)
-        if uses_tokens:
-            self._check_budget()  # `acquire` has also loaded what the other processes spent.
 
     def _release_slot_and_charge(self, slot_request: SlotRequest, context: RequestContext) -> None:
         meter = self._meters.pop(context.id)
-        if slot_request.at_once:  # The key's limits may have changed since the slot was taken.
-            self._shared_limits.add(self.key.id, -1)
+        self._shared_limits.release(slot_request)
         if self.key.terms.budget and (tokens := meter.tokens(context.usage)):
             self._shared_limits.spend(self.key.id, self._current_period(), min(tokens, 2**40))
 
@@ -188,8 +199,10 @@ class KeyCaller(Caller):
     def _over_limit(self, decision: SlotDecision) -> GatewayError:
         policy, delay = self.key.terms, math.ceil(decision.wait) or 2
         limit = f"{policy.at_once} request(s) at once" if decision.kind == "full" else f"{policy.per_minute} a minute"
-        message = f"This key is at its limit of {limit}. Please try again in {delay}s."
-        return GatewayError(ErrorCode.RATE_LIMIT_EXCEEDED, message, retry_after=delay)
+        cause = f"This key is at its limit of {limit}"
+        if decision is NO_BUDGET:
+            cause = "The rest of this key's budget is reserved for its running requests"
+        return GatewayError(ErrorCode.RATE_LIMIT_EXCEEDED, f"{cause}. Please try again in {delay}s.", retry_after=delay)
 
 
 def wrong_key() -> GatewayError:

@@ -25,7 +25,9 @@ class CallerPolicy:
     def precheck_limits(self) -> None:
         """Raises if the key is already past a limit. It counts nothing, and runs before the body is decoded."""
 
-    async def check_limits(self, turn: "Turn | None", context: "RequestContext") -> None:
+    async def check_limits(
+        self, turn: "Turn | None", context: "RequestContext", embedding: "EmbeddingRequest | None" = None
+    ) -> None:
         """Checks the turn's tools and files, then counts the request against the key's limits, once."""
 
     def observe_plan(self, plan: "Plan", context: "RequestContext") -> "Plan":

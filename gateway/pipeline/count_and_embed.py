@@ -43,7 +43,7 @@ async def embed(
     alias = built_in.embeddings_model if built_in and not (model and built_in.pass_model) else model
     route, selection = pipeline.select(alias, context)
     turn = Turn(model=alias, messages=[], unsupported_fields=unsupported_fields)
-    await context.caller.check_limits(turn, context)
+    await context.caller.check_limits(turn, context, request)
 
     builder, provider = PlanBuilder(turn, selection), route.handler.provider
     builder.require(Feature.EMBEDDINGS, "model")

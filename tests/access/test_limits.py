@@ -177,3 +177,45 @@ def test_budget_periods_follow_the_calendar(per, start, end):
         return datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp()
 
     assert Budget(1, per).period(at("2028-02-29T23:59:59")) == (at(start), at(end))
+
+
+def test_concurrent_requests_cannot_overspend_a_budget(office, pair):
+    sim, *gateways = pair
+    key = bearer(office.key("ann", "--budget=500/day"))
+    sim.brain = lambda seen: Reply("Hello", usage=(80, 20), delay=0.05)
+
+    def ask(number):
+        return gateways[number % 2].ask("word" * 80, max_output_tokens=20, headers=key, store=False)
+
+    with ThreadPoolExecutor(30) as pool:
+        refused = [reply for reply in pool.map(ask, range(30)) if reply.http.status_code != 200]
+
+    assert len(sim.requests) == 5 and [refusal(reply) for reply in refused] == [LIMITED] * 25
+    eventually(lambda: office.data("keys", "list")[0]["spent"] == 500)
+
+
+def test_a_running_request_reserves_its_estimate_until_it_ends(office, pair):
+    sim, first, second = pair
+    key = bearer(office.key("ann", "--budget=1500/day"))
+    sim.script(Fault.stall(1), Fault.stall(1), Fault.status(400))
+
+    with hold(first, key) as one, hold(second, key) as two:
+        third = second.ask(headers=key)
+        assert (one.status_code, two.status_code, refusal(third)) == (200, 200, LIMITED)
+        assert "reserved for its running requests" in third.error["message"]
+        assert third.http.headers["retry-after"] == "2"
+    eventually(lambda: not (first.pipeline.routes.in_flight() or second.pipeline.routes.in_flight()))
+    assert refusal(first.ask(headers=key)) == (400, "provider_failure")
+    assert [gateway.ask(headers=key).text for gateway in (first, second) * 2] == ["Hello"] * 4
+
+
+def test_embeddings_reserve_their_inputs(office):
+    sim, gateway = office.site("openai-chat", model="text-embedding-3-small")
+    key = bearer(office.key("ann", "--budget=2000/day"))
+    sim.disturb("/embeddings", Reply(delay=1))
+
+    with ThreadPoolExecutor(1) as pool:
+        large = pool.submit(gateway.http.post, "/embeddings", json=gateway.body("word" * 2000), headers=key)
+        eventually(gateway.pipeline.routes.in_flight)
+        assert refusal(gateway.http.post("/embeddings", json=gateway.body(), headers=key)) == LIMITED
+    assert large.result().status_code == 200

@@ -5,7 +5,17 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from gateway.store.access_rows import Interval
+
 MINUTE = 60
+
+
+class Reservation(Struct, frozen=True):
+    """The part of a key's budget that one request sets aside while it runs."""
+
+    tokens: int
+    budget: int
+    period: Interval
 
 
 class SlotRequest(Struct, frozen=True, kw_only=True):
@@ -13,14 +23,15 @@ class SlotRequest(Struct, frozen=True, kw_only=True):
     since: float
     at_once: int | None = None
     per_minute: int | None = None
+    reservation: Reservation | None = None
 
 
 class SlotDecision(Struct, frozen=True):
-    kind: Literal["granted", "full", "rate_limited"]
+    kind: Literal["granted", "full", "rate_limited", "no_budget"]
     wait: float = 0.0
 
 
-GRANTED, FULL = SlotDecision("granted"), SlotDecision("full")
+GRANTED, FULL, NO_BUDGET = SlotDecision("granted"), SlotDecision("full"), SlotDecision("no_budget")
 
 
 class ProcessCounters(Struct):
@@ -34,8 +45,12 @@ class ProcessCounters(Struct):
     slots_in_use: dict[str, int] = field(name="held", default_factory=dict)
     requests_by_second: dict[str, dict[int, int]] = field(name="begun", default_factory=dict)
     waiting: dict[str, list[float]] = {}  # The time at which each waiting request arrived.
+    reserved_tokens: dict[str, int] = {}
 
-    def decide(self, slot_request: SlotRequest, others: Sequence["ProcessCounters"], now: float) -> SlotDecision:
+    def decide(
+        self, slot_request: SlotRequest, others: Sequence["ProcessCounters"], now: float, spent: int = 0
+    ) -> SlotDecision:
+        """`spent` is the number of tokens that the key has used in its budget's period."""
         if slot_request.per_minute is not None and (
             wait := self._rate_limit_delay(slot_request.name, slot_request.per_minute, others, now)
         ):
@@ -50,6 +65,11 @@ class ProcessCounters(Struct):
                 )
             if ahead >= slot_request.at_once:
                 return FULL
+        if slot_request.reservation:
+            # The request's own estimate is not counted. A high estimate must not make the end of a budget unusable.
+            reserved = sum(counters.reserved_tokens.get(slot_request.name, 0) for counters in (self, *others))
+            if spent + reserved >= slot_request.reservation.budget:
+                return NO_BUDGET
         return GRANTED
 
     def take(self, slot_request: SlotRequest, now: float) -> None:
@@ -58,10 +78,17 @@ class ProcessCounters(Struct):
         if slot_request.per_minute is not None:
             seconds = self.requests_by_second.setdefault(slot_request.name, {})
             seconds[int(now)] = seconds.get(int(now), 0) + 1
+        if slot_request.reservation:
+            _add_to(self.reserved_tokens, slot_request.name, slot_request.reservation.tokens)
+
+    def release(self, slot_request: SlotRequest) -> None:
+        if slot_request.at_once is not None:
+            self.add(slot_request.name, -1)
+        if slot_request.reservation:
+            _add_to(self.reserved_tokens, slot_request.name, -slot_request.reservation.tokens)
 
     def add(self, name: str, count: int) -> None:
-        if slots_in_use := self.slots_in_use.pop(name, 0) + count:
-            self.slots_in_use[name] = slots_in_use
+        _add_to(self.slots_in_use, name, count)
 
     def drop_old_requests(self, now: float) -> None:
         recent = {
@@ -84,3 +111,8 @@ class ProcessCounters(Struct):
             if (limit := limit - count) <= 0:
                 return max(0.0, end - now)
         return 0.0
+
+
+def _add_to(counts: dict[str, int], name: str, change: int) -> None:
+    if count := counts.pop(name, 0) + change:
+        counts[name] = count

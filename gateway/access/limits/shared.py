@@ -18,7 +18,7 @@ from contextlib import suppress
 import msgspec
 
 from gateway.access.database_health import DatabaseHealth
-from gateway.access.limits.counters import FULL, GRANTED, ProcessCounters, SlotDecision, SlotRequest
+from gateway.access.limits.counters import FULL, GRANTED, NO_BUDGET, ProcessCounters, SlotDecision, SlotRequest
 from gateway.access.limits.spending import Spending
 from gateway.access.limits.sync import SyncRequest, SyncResult, sync_limits
 from gateway.core.ids import new_id
@@ -58,8 +58,8 @@ class SharedLimits:
         try:
             return await future
         except asyncio.CancelledError:
-            if not future.cancelled() and future.result() is GRANTED and slot_request.at_once is not None:
-                self.add(slot_request.name, -1)
+            if not future.cancelled() and future.result() is GRANTED:
+                self.release(slot_request)
             raise
         finally:
             self._pending.pop(future, None)
@@ -67,6 +67,11 @@ class SharedLimits:
     def preview(self, request: SlotRequest) -> SlotDecision:
         """Decide by this process's counters only. It takes no slot, so a later `acquire` may still refuse."""
         return self._counters.decide(request, (), time.monotonic())
+
+    def release(self, slot_request: SlotRequest) -> None:
+        if slot_request.at_once is not None or slot_request.reservation:
+            self._counters.release(slot_request)
+            self._request_sync()
 
     def add(self, name: str, count: int) -> None:
         """Count slots that were taken without `acquire`. A negative count releases slots."""
@@ -100,9 +105,16 @@ class SharedLimits:
 
     def _decide_locally(self, slot_request: SlotRequest) -> SlotDecision:
         now = time.monotonic()
-        if (decision := self._counters.decide(slot_request, self._others, now)) is GRANTED:
+        spent = self.spending.spent_before(slot_request)
+        if (decision := self._counters.decide(slot_request, self._others, now, spent)) is GRANTED:
             self._counters.take(slot_request, now)
         return decision
+
+    def _may_be_freed(self, slot_request: SlotRequest, decision: SlotDecision | None) -> bool:
+        """Whether running requests hold what this one needs."""
+        if decision is NO_BUDGET and slot_request.reservation:
+            return self.spending.spent_before(slot_request) < slot_request.reservation.budget
+        return decision is FULL
 
     async def _sync(self, lease: float) -> None:
         if not (self.multi_process or self.spending.unwritten):
@@ -147,7 +159,7 @@ class SharedLimits:
             elif decision is GRANTED:
                 self._counters.take(slot_request, now)
                 future.set_result(decision)
-            elif decision is FULL and now < self._pending[future][1]:
+            elif self._may_be_freed(slot_request, decision) and now < self._pending[future][1]:
                 continue
             elif decision:
                 future.set_result(decision)

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from gateway.access.limits.counters import GRANTED, MINUTE, ProcessCounters, SlotDecision, SlotRequest
+from gateway.access.limits.spending import Spending
 from gateway.store.access_rows import Interval
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def sync_limits(connection: "Connection", sync_request: SyncRequest) -> SyncResu
         else:
             processes.remove(connection, process)
 
-    result.decisions = _decide_all(counters, sync_request.slot_requests, result.others, now - counters.clock_offset)
+    result.decisions = _decide_all(counters, sync_request.slot_requests, result, now - counters.clock_offset)
     # A process that was alone keeps the flag until its next sync, because until then it may grant slots by itself.
     counters.alone |= result.alone
     # A waiting request causes many syncs with the same counters. Skip those writes, since each costs a disk flush.
@@ -73,12 +74,15 @@ def sync_limits(connection: "Connection", sync_request: SyncRequest) -> SyncResu
 
 
 def _decide_all(
-    counters: ProcessCounters, slot_requests: list[SlotRequest], others: list[ProcessCounters], now: float
+    counters: ProcessCounters, slot_requests: list[SlotRequest], result: SyncResult, now: float
 ) -> list[SlotDecision | None]:
-    must_wait = any(other.alone for other in others)
+    must_wait = any(other.alone for other in result.others)
+    spending = Spending()
+    spending.merge_stored(result.spent)
     decisions: list[SlotDecision | None] = []
     for slot_request in slot_requests:
-        decisions.append(decision := None if must_wait else counters.decide(slot_request, others, now))
+        spent = spending.spent_before(slot_request)
+        decisions.append(decision := None if must_wait else counters.decide(slot_request, result.others, now, spent))
         if decision is GRANTED:
             counters.take(slot_request, now)
         elif decision is None or decision.kind == "full":

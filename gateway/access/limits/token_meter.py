@@ -25,6 +25,14 @@ from gateway.core.turn import (
 
 BYTES_PER_TOKEN = 4  # Of UTF-8, so that a script which needs more tokens for a word is also charged more.
 TOKENS_PER_ATTACHMENT = 1000  # A file's size says little about its tokens.
+RESERVED_OUTPUT_TOKENS = 1000  # Codex sends no output limit, and the limits of other agents are far above real use.
+
+
+def estimate_tokens(turn: Turn, embedding: EmbeddingRequest | None) -> int:
+    """What a request reserves in its key's budget while it runs."""
+    if embedding:
+        return _embedding_tokens(embedding)
+    return _input_tokens(turn) + min(turn.options.max_output_tokens or RESERVED_OUTPUT_TOKENS, RESERVED_OUTPUT_TOKENS)
 
 
 class TokenMeter:
@@ -43,9 +51,7 @@ class TokenMeter:
     def tokens(self, usage: Usage | None) -> int:
         """`usage` is what the request as a whole reported."""
         if self.embedded:
-            return _total(usage) or sum(
-                _tokens_in([each]) if isinstance(each, str) else len(each) for each in self.embedded.inputs
-            )
+            return _total(usage) or _embedding_tokens(self.embedded)
         return max(_total(usage), sum(call.tokens() for call in self._calls))
 
 
@@ -94,6 +100,10 @@ class _MeteredReader:
 
 def _total(usage: Usage | None) -> int:
     return max(0, usage.input + usage.output) if usage else 0
+
+
+def _embedding_tokens(request: EmbeddingRequest) -> int:
+    return sum(_tokens_in([each]) if isinstance(each, str) else len(each) for each in request.inputs)
 
 
 def _input_tokens(turn: Turn) -> int:
