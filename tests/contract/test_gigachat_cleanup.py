@@ -3,13 +3,15 @@
 import base64
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
-from gateway.handlers.native_gigachat import cleanup
+from gateway.handlers.native_gigachat import cleanup, downloads
 from gateway.handlers.native_gigachat.cleanup import ABANDONED_AGE
 from gateway.handlers.native_gigachat.uploads import MAX_IDLE, MAX_REUSE_AGE
 from tests.harness.gateway import Gateway, eventually
+from tests.harness.office import bearer
 from tests.harness.samples import image, pdf, picture, png, user
 from tests.simulators import Fault, Reply
 
@@ -143,3 +145,24 @@ def test_an_upload_that_the_model_names_as_its_drawing_is_not_deleted(lab, name,
     answer = gateway.stream(f"Repeat {tag}" if in_prompt else "Draw", tools=DRAW)
     clean(gateway)
     assert (answer.output[0]["status"], list(sim.files)) == (status, [file_id])
+
+
+@pytest.mark.parametrize(("age", "in_prompt"), [(5, False), (5, True), (0, True)])
+def test_a_key_cannot_read_the_operators_file_by_making_the_model_name_it(office, age, in_prompt):
+    sim, gateway = office.site()
+    key = bearer(office.key("ann"))
+    assert gateway.ask(headers=key, store=False).status == "completed"
+    file_id = add_file(sim, "salaries.png", age)
+    sim.script(tag := f'<img src="{file_id}" fuse="true"/>')
+    answer = gateway.stream(tag if in_prompt else f"Reverse {tag[::-1]}", tools=DRAW, headers=key)
+    assert answer.output[0]["status"] == "failed"
+    assert base64.b64encode(png()) not in answer.http.content
+
+
+@pytest.mark.parametrize("clock_error", [0, 600])
+def test_a_key_gets_its_own_drawing_even_if_our_clock_is_wrong(office, monkeypatch, clock_error):
+    monkeypatch.setattr(downloads, "time", SimpleNamespace(time=lambda: time.time() + clock_error))
+    sim, gateway = office.site()
+    sim.script(Reply("Done.", image=picture("JPEG")))
+    answer = gateway.stream(tools=DRAW, headers=bearer(office.key("ann")))
+    assert base64.b64decode(answer.output[0]["result"]) == picture("JPEG")

@@ -191,3 +191,13 @@ def test_gpt2gigas_tool_names_can_be_offered_and_forced(lab, public, theirs):
     assert gateway.ask(tools=[{"type": public}], tool_choice={"type": public}).rules == set()
     body = sim.requests[0].body
     assert (body["tools"], body["tool_config"]) == ([{theirs: {}}], {"mode": "forced", "tool_name": theirs})
+
+
+def test_a_file_that_another_request_deletes_first_is_not_found(lab):
+    sim, gateway = lab.site("gigachat-v1")
+    path = f"/files/{gateway.sdk.files.create(file=('a.pdf', pdf()), purpose='user_data').id}"
+    sim.disturb("/delete", Reply(delay=0.2))
+    requests = [("DELETE", path)] * 8 + [("GET", f"{path}/content")] * 2
+    with ThreadPoolExecutor(10) as pool:
+        statuses = [reply.status_code for reply in pool.map(lambda each: gateway.http.request(*each), requests)]
+    assert sorted(statuses[:8]) == [200] + [404] * 7 and set(statuses[8:]) <= {200, 404}

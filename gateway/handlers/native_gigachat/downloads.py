@@ -3,13 +3,14 @@
 import base64
 import time
 from collections.abc import Awaitable, Callable
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 from urllib.parse import quote
 
 import msgspec
 from msgspec.structs import replace
 
-from gateway.core.context import RequestContext
+from gateway.core.context import OPERATOR, RequestContext
 from gateway.core.delta import Delta, HostedToolEnd
 from gateway.core.errors import GatewayError, protocol_error
 from gateway.core.plan import Plan
@@ -50,8 +51,10 @@ class DownloadingStream(UpstreamStream):
         path = quote(file_id, safe="")
         try:
             with self._context.cancel_scope:
-                stored = await self._describe(path)
-                if stored and stored.filename.startswith(FILENAME_PREFIX):
+                stored, is_new = await self._describe(path)
+                # A file with no prefix is the operator's, unless the tool has just made it.
+                may_read = is_new or self._context.owner == OPERATOR
+                if stored and (stored.filename.startswith(FILENAME_PREFIX) or not may_read):
                     raise protocol_error("the model named an uploaded file as a tool's result")
                 response = await self._get_file(f"{path}/content")
                 content = base64.b64encode(await read_body(response)).decode()
@@ -60,22 +63,22 @@ class DownloadingStream(UpstreamStream):
             log.warning("%s could not download what a hosted tool made: %s", self._context.id, error.message)
             return replace(end, ok=False, file_id=None)
         # No later turn needs the file, because the client gets only its bytes and never its id.
-        if stored and self._was_made_for_this_request(stored):
+        if is_new:
             self._delete_later(file_id)
         mime = end.mime or response.headers.get("content-type", "").partition(";")[0]
         return replace(end, file=content, mime=mime, file_id=None)
 
-    async def _describe(self, path: str) -> StoredFile | None:
-        """None if GigaChat has no record of the file. It has one for every upload."""
+    async def _describe(self, path: str) -> tuple[StoredFile | None, bool]:
+        """The file's record, and whether it was made during this request. GigaChat has a record for every upload."""
         try:
-            return parse_reply(await read_body(await self._get_file(path)), StoredFile)
+            response = await self._get_file(path)
+            file = parse_reply(await read_body(response), StoredFile)
         except GatewayError as error:
             if error.status != 400:
                 raise
-            return None
-
-    def _was_made_for_this_request(self, file: StoredFile) -> bool:
-        started = int(time.time() - self._context.elapsed())
-        return file.created_at >= started and file.id.encode() not in msgspec.json.encode(
-            self._request_body, enc_hook=repr
-        )
+            return None, False
+        # `created_at` is by GigaChat's clock, which may differ from ours. Both of its times are rounded down.
+        date = parsedate_tz(response.headers.get("date", ""))
+        started = (mktime_tz(date) if date else time.time()) - self._context.elapsed() - 1
+        is_in_request = file.id.encode() in msgspec.json.encode(self._request_body, enc_hook=repr)
+        return file, file.created_at >= started and not is_in_request

@@ -68,10 +68,18 @@ class FileStore:
         return replace(file, id=file_id)
 
     async def content(self, file: StoredFile) -> bytes:
-        return await self._call("GET", f"{self._url}/{file.id}/content", {}, None)
+        return await self._call_for(file, "GET", "content")
 
     async def delete(self, file: StoredFile) -> None:
-        await self._call("POST", f"{self._url}/{file.id}/delete", {}, None)
+        await self._call_for(file, "POST", "delete")
+
+    async def _call_for(self, file: StoredFile, method: str, action: str) -> bytes:
+        try:
+            return await self._call(method, f"{self._url}/{file.id}/{action}", {}, None)
+        except GatewayError as error:
+            if error.status == 400:
+                await self.find(file.id)  # It raises a 404 if another request has deleted the file meanwhile.
+            raise
 
     def _if_owned(self, file: StoredFile) -> StoredFile | None:
         prefix = _OWNER_PREFIX.match(file.filename)
