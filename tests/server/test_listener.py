@@ -3,6 +3,8 @@
 import json
 import socket
 import ssl
+import sys
+import time
 from contextlib import suppress
 
 import httpx
@@ -14,6 +16,7 @@ from websockets.sync.client import connect
 from gateway.config.settings import read_settings
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
+from gateway.server.process.connections import MAX_HEADER_BYTES
 from tests.harness.gateway import eventually
 from tests.simulators import Reply
 
@@ -105,7 +108,8 @@ def read_until_closed(connection):
 
 @pytest.mark.clause("S10")
 @pytest.mark.pitfall(31)
-def test_clients_that_stall_are_dropped_and_one_that_waits_for_the_model_is_not(lab, serve):
+@pytest.mark.parametrize("headers", [{}, {"idempotency-key": "one"}])
+def test_clients_that_stall_are_dropped_and_one_that_waits_for_the_model_is_not(lab, serve, headers):
     sim, profile = lab.profile("gigachat-v1")
     gateway = serve({**lab.variables(profile), "GATEWAY_CLIENT_TIMEOUT_SECONDS": "1"})
 
@@ -121,7 +125,7 @@ def test_clients_that_stall_are_dropped_and_one_that_waits_for_the_model_is_not(
         connect_and_send(head + b"content-length: 100\r\n\r\n{"),
     )
     sim.script(Reply(["x" * 50_000] * 1000))
-    with gateway.dial(stream=True) as not_reading:
+    with gateway.dial(stream=True, headers=headers) as not_reading:
         assert not_reading.recv(12) == b"HTTP/1.1 200"
         # It waits in the queue for longer than the timeout, until the stalled client loses the only slot.
         assert gateway.ask().status == "completed"
@@ -144,3 +148,29 @@ def test_endless_headers_and_trailers_are_refused_and_a_large_body_is_not(lab, s
             endless.sendall(start + b"x-endless: " + b"x" * 4_000_000)
         eventually(lambda count=count: gateway.log.count("headers are larger") == count)
     assert gateway.ask(client_metadata={"large": "x" * 4_000_000}).status == "completed"
+
+
+def test_the_header_limit_is_exact_however_the_bytes_arrive(lab, serve):
+    _, profile = lab.profile("gigachat-v1")
+    gateway = serve(lab.variables(profile))
+    start = b"GET /health HTTP/1.1\r\nhost: localhost\r\nx-filler: "
+    for extra, status in ((0, b"200"), (1, b"431"), (4 * 1024, b"431"), (144 * 1024, b"431")):
+        head = start.ljust(MAX_HEADER_BYTES + extra - 4, b"x") + b"\r\n\r\n"
+        for step in (len(head), 50_000):
+            with socket.create_connection(("127.0.0.1", gateway.port), timeout=30) as client:
+                with suppress(ConnectionError):
+                    for offset in range(0, len(head), step):
+                        client.sendall(head[offset : offset + step])
+                assert client.recv(12)[9:] == status
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells how many bytes were delivered")
+def test_a_client_that_reads_slowly_and_steadily_is_served(lab, serve):
+    sim, profile = lab.profile("gigachat-v1")
+    gateway = serve({**lab.variables(profile), "GATEWAY_CLIENT_TIMEOUT_SECONDS": "2"})
+    sim.script(Reply(["x" * 10_000] * 800))
+    with gateway.dial(stream=True, store=False, headers={"connection": "close"}) as client:
+        for _ in range(50):  # 200 KB a second, for more than twice the timeout.
+            client.recv(20_000)
+            time.sleep(0.1)
+        assert b"event: response.completed" in b"".join(iter(lambda: client.recv(2**20), b""))

@@ -4,7 +4,10 @@ Until then memory is bounded: uvicorn pauses a writer whose buffer is full, and 
 """
 
 import asyncio
+import socket
+import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
 
@@ -17,6 +20,8 @@ from gateway.telemetry.log import log
 MAX_HEADER_BYTES = 256 * 1024
 # A client must transfer this much within each timeout. Otherwise a few bytes now and then would keep it connected.
 MIN_PROGRESS_BYTES = 16 * 1024
+
+_BYTES_ACKED = slice(120, 128)  # `tcpi_bytes_acked` in Linux's `struct tcp_info`.
 
 
 class Connection(HttpToolsProtocol):
@@ -34,10 +39,14 @@ class Connection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         self.bytes_received += len(data)
-        self._header_bytes += len(data)
-        super().data_received(data)
-        if self._header_bytes > MAX_HEADER_BYTES and not self.transport.is_closing():
-            self.reject(431, f"The request's headers are larger than {MAX_HEADER_BYTES // 1024} KB.")
+        while data and not self.transport.is_closing():
+            # The parser gets no more than the limit allows, so the result does not depend on how the bytes arrive.
+            if not (allowed := MAX_HEADER_BYTES - self._header_bytes):
+                self.reject(431, f"The request's headers are larger than {MAX_HEADER_BYTES // 1024} KB.")
+                return
+            part, data = data[:allowed], data[allowed:]
+            self._header_bytes += len(part)
+            super().data_received(part)
 
     def on_headers_complete(self) -> None:
         self._header_bytes = 0
@@ -60,7 +69,8 @@ class StalledClientMonitor:
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
         # For each connection that the gateway waits for: the byte count and the time of its last progress.
-        self._readers: dict[object, tuple[int, float]] = {}
+        # A reader also has the peak size of its write buffer since then.
+        self._readers: dict[object, tuple[int, float, int]] = {}
         self._senders: dict[object, tuple[int, float]] = {}
 
     def check(self, connections: Iterable[Any], now: float) -> None:
@@ -68,10 +78,11 @@ class StalledClientMonitor:
         senders, self._senders = self._senders, {}
         for connection in list(connections):
             if unread := connection.transport.get_write_buffer_size():
-                peak, since = readers.get(connection, (unread, now))
-                if unread <= peak - MIN_PROGRESS_BYTES:
-                    peak, since = unread, now
-                self._readers[connection] = max(peak, unread), since
+                delivered = _bytes_delivered(connection.transport)
+                last_count, since, peak = readers.get(connection, (delivered, now, unread))
+                if max(delivered - last_count, peak - unread) >= MIN_PROGRESS_BYTES:
+                    last_count, since, peak = delivered, now, unread
+                self._readers[connection] = last_count, since, max(peak, unread)
                 if now - since >= self._timeout:
                     log.warning("A client was disconnected. It stopped reading its reply for %g s.", self._timeout)
                     connection.transport.abort()
@@ -89,6 +100,18 @@ class StalledClientMonitor:
                     connection.reject(
                         408, f"The request stalled for {self._timeout:g} s before it was complete. Send it again."
                     )
+
+
+def _bytes_delivered(transport: asyncio.Transport) -> int:
+    """How many bytes the client has acknowledged. It is 0 where the system does not tell.
+
+    Our own write buffer shows progress late or never. The kernel holds megabytes more, and the buffer is refilled.
+    """
+    if sys.platform == "linux" and (connection := transport.get_extra_info("socket")):
+        with suppress(OSError):
+            info = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _BYTES_ACKED.stop)
+            return int.from_bytes(info[_BYTES_ACKED], sys.byteorder)
+    return 0
 
 
 def websocket_protocol(**options: Any) -> asyncio.Protocol:
