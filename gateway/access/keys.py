@@ -70,6 +70,9 @@ class KeyCache:
             with self._database_health:
                 await self._reload()
             reloaded.set()
+            if self._database_health.error:  # Requests that came during this reload must not wait for another one.
+                waiting, self._next_reload = self._next_reload, asyncio.Event()
+                waiting.set()
             await asyncio.sleep(_MIN_RELOAD_INTERVAL)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._reload_requested.wait(), _POLL_INTERVAL)

@@ -1,6 +1,7 @@
 """The ASGI app: the services, the middleware and the endpoints, put together."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -20,7 +21,8 @@ from gateway.server.middleware import add_middleware
 from gateway.server.services import Services
 from gateway.stateful.responses import ResponsesService
 from gateway.store.database import Database
-from gateway.store.settings import read_store_settings
+from gateway.store.settings import StoreSettings, read_store_settings
+from gateway.telemetry.log import log
 
 
 class App:
@@ -50,6 +52,8 @@ class App:
     async def running(self) -> AsyncIterator[None]:
         """Runs the services' background tasks, and closes their connections at the end."""
         services = self.services
+        _warn_about_unused_file(services.database.settings)
+        recovery = asyncio.create_task(services.database.watch_for_recovery())
         try:
             async with (
                 services.failures.running(),
@@ -59,6 +63,7 @@ class App:
             ):
                 yield
         finally:
+            recovery.cancel()
             await asyncio.to_thread(services.database.close)
 
 
@@ -66,3 +71,12 @@ async def _call_endpoint(scope: Scope, receive: Receive, send: Send) -> None:
     if "route" not in scope:
         raise HTTPException(404)
     await scope["route"].handle(scope, receive, send)
+
+
+def _warn_about_unused_file(settings: StoreSettings) -> None:
+    if settings.url and os.path.exists(settings.file):
+        log.warning(
+            "GATEWAY_DATABASE_URL is set, so the keys and responses in %s are not used. "
+            "To keep them, run `gateway copy-store` before the first request. Then move that file away.",
+            settings.file,
+        )

@@ -13,12 +13,9 @@ from gateway.protocols.base import Json
 from gateway.protocols.responses.decode_items import DecodedItems
 from gateway.protocols.responses.stored_items import full_item, list_of
 from gateway.protocols.responses.wire import items as wire
-from gateway.stateful.background.jobs import found_response
 from gateway.stateful.history import (
     HistoryItem,
     assign_ids,
-    history_item,
-    history_of,
     not_found,
     reject_unsupported,
     resolve_references,
@@ -31,22 +28,6 @@ class Page(Struct, frozen=True):
     after: str | None
     limit: int
     newest_first: bool
-
-
-def input_items(store: OwnerQueries, response_id: str, page: Page, limit: int) -> Json:
-    """The response's whole input, including the history that it continued."""
-    found_response(store, response_id)
-    rows = list(store.items.chain(response_id))
-    input_rows = rows[: len(rows) - len(store.items.outputs(response_id))]
-    entries = history_of((history_item(*row) for row in input_rows), 2 * limit)  # The history plus the request body.
-    if page.newest_first:
-        entries.reverse()
-    if page.after:
-        start = next((index for index, entry in enumerate(entries, 1) if entry.id == page.after), None)
-        if start is None:
-            raise _unknown_cursor()
-        entries = entries[start:]
-    return list_of([entry.body for entry in entries[: page.limit]], has_more=len(entries) > page.limit)
 
 
 def delete_response(store: OwnerQueries, response_id: str, is_running: bool) -> list[str] | None:
@@ -102,7 +83,7 @@ def list_items(store: OwnerQueries, conversation_id: str, page: Page) -> Json:
     _find_conversation(store, conversation_id)
     after = store.items.position(conversation_id, page.after) if page.after else None
     if page.after and after is None:
-        raise _unknown_cursor()
+        raise unknown_cursor()
     bodies = store.items.page(conversation_id, after, page.limit + 1, newest_first=page.newest_first)
     return list_of(bodies[: page.limit], has_more=len(bodies) > page.limit)
 
@@ -148,5 +129,5 @@ def _position(store: OwnerQueries, conversation_id: str, item_id: str) -> int:
     return position
 
 
-def _unknown_cursor() -> GatewayError:
+def unknown_cursor() -> GatewayError:
     return invalid("after", "No item of this list has that id. Use the last_id of the previous page.")

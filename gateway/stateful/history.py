@@ -103,6 +103,30 @@ def assign_ids(items: Sequence[wire.Item], parent: str, history: Sequence[Histor
     return entries
 
 
+def check_newest_output(history: History, inputs: Sequence[wire.Item]) -> None:
+    """Refuse a turn that ends with the output of a call that is not in the conversation's latest model turn.
+
+    Two tool loops that share a conversation cause this. An output is sent right after its call, so the model would
+    read the other loop's turn last, and would answer that.
+    """
+    if not (inputs and isinstance(newest := inputs[-1], wire.Output) and newest.call_id):
+        return
+    is_overtaken = call_seen = model_turn_ended = False
+    for item in (*(entry.item for entry in history.entries), *inputs):
+        if isinstance(item, wire.Output) or (isinstance(item, wire.Message) and item.role != "assistant"):
+            model_turn_ended = call_seen
+        elif (call_id := getattr(item, "call_id", None)) == newest.call_id:
+            is_overtaken, call_seen, model_turn_ended = False, True, False
+        elif model_turn_ended and (call_id or isinstance(item, wire.Message)):
+            is_overtaken = True
+    if is_overtaken:
+        raise invalid(
+            f"input[{len(inputs) - 1}].call_id",
+            "The conversation has had another turn since this call, so the model would answer that turn. "
+            "Use one conversation for each tool loop, or continue the call's response with previous_response_id.",
+        )
+
+
 def reject_unsupported(fields: Iterable[UnsupportedField]) -> None:
     """Raise for a field that every route would refuse."""
     for field in fields:

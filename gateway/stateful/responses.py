@@ -1,9 +1,11 @@
 """`ResponsesService`: chooses the stages for a Responses request that has state, and stores its reply."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
@@ -27,6 +29,7 @@ from gateway.stateful.crud import delete_response
 from gateway.stateful.history import (
     History,
     assign_ids,
+    check_newest_output,
     load_stored_history,
     no_previous_response,
     not_found,
@@ -34,12 +37,19 @@ from gateway.stateful.history import (
     resolve_references,
 )
 from gateway.stateful.idempotency.calls import IdempotentCalls, IdempotentRequest
+from gateway.stateful.input_items import InputItems
 from gateway.stateful.socket_history import SocketHistory, check_outputs
 from gateway.stateful.stages import HistoryStage, optional_stages
 from gateway.stateful.storing import PendingResponse, StoringReply
 from gateway.store.database import Database
 from gateway.store.errors import StoreError
 from gateway.store.response_store import OwnerQueries, ResponseStore
+
+T = TypeVar("T")
+
+_DISCONNECT_NOTICE_TIME = 0.25  # Seconds in which a process notices a disconnect, and stores that response.
+_POLL_INTERVAL = 0.02
+_NOT_FOUND = (ErrorCode.NOT_FOUND, ErrorCode.PREVIOUS_RESPONSE_NOT_FOUND)
 
 
 def needs_service(request: ResponsesRequest) -> bool:
@@ -52,6 +62,8 @@ class ResponsesService:
         self.response_store = ResponseStore(database)
         self.jobs = Jobs(self.response_store, settings.heartbeat)
         self.limit = settings.max_body  # A stored history may be as large as a body.
+        self.input_items = InputItems(2 * self.limit)  # The history plus the request body.
+        self._multi_process = settings.workers > 1 or bool(database.settings.url)
         self._pipeline = pipeline
         self._idempotency = IdempotentCalls(self.response_store, settings.heartbeat)
         # Responses that are running and will be stored, by owner and id.
@@ -112,6 +124,25 @@ class ResponsesService:
         self.jobs.stop(response_id)
         await purge(self.response_store, to_purge)
 
+    async def read_when_stored(self, owner: str, response_id: str | None, read: Callable[[], Awaitable[T]]) -> T:
+        """Repeat `read` while the response may be about to be stored.
+
+        A client that closes a stream can use its id before the gateway has noticed that and stored the response.
+        """
+        started = time.monotonic()
+        while True:
+            reply, waited = self._running.get((owner, response_id or "")), time.monotonic() - started
+            if reply and reply.ended:
+                may_be_stored_soon = waited < self.response_store.database.settings.timeout
+            else:
+                may_be_stored_soon = bool(reply or self._multi_process) and waited < _DISCONNECT_NOTICE_TIME
+            try:
+                return await read()
+            except GatewayError as error:
+                if not (response_id and may_be_stored_soon and error.code in _NOT_FOUND):
+                    raise
+            await asyncio.sleep(_POLL_INTERVAL)
+
     async def load_history(
         self, request: ResponsesRequest, context: RequestContext, socket_history: SocketHistory | None = None
     ) -> tuple[Turn, PendingResponse]:
@@ -124,6 +155,8 @@ class ResponsesService:
             history, items = await self._read_history(request, items, context, socket_history)
             if socket_history and request.request.previous_response_id:
                 check_outputs(history, items)
+            if request.request.conversation_id:
+                check_newest_output(history, items)
             turn = request.with_history([entry.item for entry in history.entries], items)
         return turn, PendingResponse(request.id, history, assign_ids(items, "input", history.entries))
 
@@ -132,7 +165,7 @@ class ResponsesService:
     ) -> tuple[Turn, PendingResponse]:
         loaded = await self.load_history(request, context, socket_history)
         if request.stored:
-            await self.response_store.database.open()  # If the store cannot work, fail before the provider is paid.
+            await self.response_store.database.check_writable()  # Fail before the provider is paid.
         return loaded
 
     async def _read_history(
@@ -152,7 +185,8 @@ class ResponsesService:
             return history, resolve_references(store, items, "input", self.limit)
 
         try:
-            return await self.response_store.read(context.owner, query)
+            read = partial(self.response_store.read, context.owner, query)
+            return await self.read_when_stored(context.owner, request.request.previous_response_id, read)
         except StoreError:
             if socket_history and not (request.stored or has_references):
                 raise no_previous_response() from None  # The client then sends its whole history, and needs no store.

@@ -68,8 +68,13 @@ class StoringReply(Reply):
     def __init__(self, reply: Reply, keep: Callable[[Json], Awaitable[None]]) -> None:
         super().__init__(reply.source, reply.writer, reply.context, stream=reply.stream)
         self._save = keep
-        self._id_was_sent = False
+        self._id_was_sent = self._closed = False
         self._saving: asyncio.Future[None] | None = None
+
+    @property
+    def ended(self) -> bool:
+        """It is complete, or its client has left."""
+        return self.finished or self._closed
 
     def start(self) -> list[Json]:
         self._id_was_sent = self.stream
@@ -92,6 +97,7 @@ class StoringReply(Reply):
         return events
 
     async def close(self) -> None:
+        self._closed = True
         await super().close()
         if self._saving:
             await asyncio.gather(self._saving, return_exceptions=True)

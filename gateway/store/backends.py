@@ -3,12 +3,16 @@
 import errno
 import math
 import os
+import shutil
+import socket
 import sqlite3
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import closing, suppress
+from pathlib import Path
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, make_url
 from sqlalchemy.dialects import postgresql, sqlite
@@ -22,8 +26,11 @@ T = TypeVar("T")
 _MIGRATION_LOCK = 0x6777_6D69_6772  # An advisory lock id. Any number that no other program uses will do.
 _CHECKPOINT_REQUESTED = "checkpoint_requested"
 _CHECKPOINT_TIMEOUT = 1.0  # Seconds to wait for readers. Writers wait as long.
-_DISK_FULL = "its disk is full or cannot be written. Free some space."
-_UNWRITABLE = "its file cannot be written. Set GATEWAY_DATA_DIR to a folder that you can write to."
+_DISK_FULL = (
+    "its disk is full or cannot be written. Remove other files from that disk, or enlarge it. "
+    "Deleting stored data does not help, because a delete also needs free space."
+)
+_UNWRITABLE = "its file cannot be written. Make the file and its folder writable, or set GATEWAY_DATA_DIR."
 
 
 class Backend(ABC):
@@ -59,6 +66,10 @@ class Backend(ABC):
             self.run(self._migrate_under_lock, writes=True)
 
     @abstractmethod
+    def abort_transactions(self) -> None:
+        """Make the transactions that wait for a server fail now. Any thread may call it."""
+
+    @abstractmethod
     def _begin(self, connection: Connection, writes: bool) -> None: ...
 
     @abstractmethod
@@ -84,12 +95,20 @@ class Sqlite(Backend):
             if not self._file.is_file():
                 full = error.errno in (errno.ENOSPC, errno.EDQUOT)
                 raise StoreError(_DISK_FULL if full else _UNWRITABLE, permanent=not full) from None
+        # So if this file was read-only for a time, they still are.
+        for suffix in ("-wal", "-shm"):
+            with suppress(OSError):
+                if not os.access(side_file := Path(f"{self._file}{suffix}"), os.W_OK):
+                    shutil.copymode(self._file, side_file)
         self.engine = create_engine(
             URL.create("sqlite", database=str(self._file)),
             connect_args={"timeout": settings.timeout, "isolation_level": None},
             hide_parameters=True,
         )
         event.listen(self.engine, "connect", self._set_up)
+
+    def abort_transactions(self) -> None:
+        """There is no server, and a wait for a lock has its own timeout."""
 
     def _set_up(self, connection: sqlite3.Connection, _: object) -> None:
         for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON", "journal_size_limit = 8000000"):
@@ -142,6 +161,7 @@ class Sqlite(Backend):
 
 class Postgres(Backend):
     def __init__(self, settings: StoreSettings) -> None:
+        self._connections: WeakSet[Any] = WeakSet()
         self._milliseconds = math.ceil(settings.timeout * 1000)
         timeouts = {"connect_timeout": str(math.ceil(settings.timeout)), "tcp_user_timeout": str(self._milliseconds)}
         try:
@@ -154,7 +174,16 @@ class Postgres(Backend):
             raise StoreError("write its URL as postgresql://user:password@host:5432/name.", permanent=True) from None
         event.listen(self.engine, "connect", self._set_up)
 
+    def abort_transactions(self) -> None:
+        for connection in list(self._connections):
+            with (
+                suppress(OSError, self.engine.dialect.loaded_dbapi.Error),
+                socket.socket(fileno=socket.dup(connection.fileno())) as duplicate,
+            ):
+                duplicate.shutdown(socket.SHUT_RDWR)
+
     def _set_up(self, connection: Any, _: object) -> None:
+        self._connections.add(connection)
         connection.execute(f"SET lock_timeout = {self._milliseconds}")
         connection.commit()
 

@@ -19,7 +19,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
-from gateway.store.errors import busy
+from gateway.store.errors import StoreError, busy, no_answer
 from gateway.store.settings import StoreSettings
 
 if TYPE_CHECKING:
@@ -32,12 +32,17 @@ T = TypeVar("T")
 
 _THREAD_COUNT = 4
 _WRITES_PER_COMMIT = 64
+_RECOVERY_CHECK_INTERVAL = 5.0
 
 
 class Database:
     def __init__(self, settings: StoreSettings) -> None:
         self.settings = settings
+        self.failure: StoreError | None = None  # The latest failure. Only a successful test write clears it.
+        self._was_writable = False
+        self._test_write: asyncio.Task[None] | None = None
         self._backend: Backend | None = None
+        self._open_failure: StoreError | None = None
         self._open_lock = threading.Lock()
         self._readers = ThreadPoolExecutor(_THREAD_COUNT, "store-read")
         # SQLite allows one writer at a time. A queue is fairer and faster than SQLite's own sleep-and-retry loop.
@@ -48,15 +53,28 @@ class Database:
         """False if nothing can have been stored yet. A reader can use it to avoid creating the file."""
         return bool(self._backend or self.settings.url) or self.settings.file.exists()
 
-    async def open(self) -> None:
-        if self._backend is None:
-            await self.read(lambda connection: None)
+    async def check_writable(self) -> None:
+        """Raise if a write would fail. It makes a test write only on first use and after a failure."""
+        if self.failure or not self._was_writable:
+            if self._test_write is None or self._test_write.done():
+                self._test_write = asyncio.create_task(self._run_test_write())
+            await asyncio.shield(self._test_write)
+            if self.failure:
+                raise self.failure.copy()
+
+    async def watch_for_recovery(self) -> None:
+        """Clears `failure` when the database works again, even if no request needs it."""
+        while True:
+            await asyncio.sleep(_RECOVERY_CHECK_INTERVAL)
+            if self.failure:
+                with suppress(StoreError):
+                    await self.check_writable()
 
     async def read(self, work: Callable[Concatenate["Connection", P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """All the queries of `work` see the same snapshot of the database."""
         job = self._job(lambda connection: work(connection, *args, **kwargs))
         self._readers.submit(self._run, [job], writes=False)
-        result: T = await asyncio.wrap_future(job.future)
+        result: T = await self._result_of(job)
         return result
 
     async def write(self, work: Callable[Concatenate["Connection", P], T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -66,7 +84,7 @@ class Database:
         """
         self._pending_writes.append(job := self._job(lambda connection: work(connection, *args, **kwargs)))
         self._writers.submit(self._write_pending)
-        result: T = await asyncio.wrap_future(job.future)
+        result: T = await self._result_of(job)
         return result
 
     def transact(self, work: Callable[Concatenate["Connection", P], T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -81,10 +99,31 @@ class Database:
 
     def close(self) -> None:
         """Wait for running transactions, then close the connections."""
+        abort = threading.Timer(self.settings.timeout, lambda: self._backend and self._backend.abort_transactions())
+        abort.start()
         self._readers.shutdown()
         self._writers.shutdown()
+        abort.cancel()
         if self._backend:
             self._backend.engine.dispose()
+
+    async def _run_test_write(self) -> None:
+        with suppress(StoreError):  # It is recorded in `failure`.
+            await self.write(_write_and_delete_a_row)
+            self.failure, self._was_writable = None, True
+
+    async def _result_of(self, job: "_Job") -> Any:
+        # A frozen server keeps its connections open, so neither the driver nor TCP would ever report it.
+        timeout = self.settings.timeout if self.settings.url and job.was_open else None
+        try:
+            async with asyncio.timeout(timeout):
+                return await asyncio.wrap_future(job.future)
+        except TimeoutError:
+            job.timed_out, self.failure = True, no_answer(self.settings.timeout)
+            raise self.failure.copy() from None
+        except StoreError as error:
+            self.failure = error.copy()
+            raise
 
     def _job(self, work: Callable[["Connection"], Any]) -> "_Job":
         return _Job(work, Future(), time.monotonic() + self.settings.timeout, self._backend is not None)
@@ -106,8 +145,10 @@ class Database:
         if not (runnable := [job for job in runnable if not job.future.done()]):
             return
         try:
-            outcomes = self._opened().run_each([job.work for job in runnable], writes=writes)
+            outcomes = self._opened().run_each([job.run for job in runnable], writes=writes)
         except Exception as error:
+            if isinstance(error, StoreError) and error.permanent:
+                self._close_backend()
             outcomes = [(None, error)] * len(runnable)
         for job, (result, failure) in zip(runnable, outcomes, strict=True):
             if failure:
@@ -116,17 +157,45 @@ class Database:
                 job.future.set_result(result)
 
     def _opened(self) -> "Backend":
+        earlier_failure = self._open_failure
         with self._open_lock:
             if self._backend is None:
                 from gateway.store.backends import open_backend
 
-                self._backend = open_backend(self.settings)
+                if self._open_failure and self._open_failure is not earlier_failure:
+                    # Another thread has just tried. If each tried in turn, their timeouts would add up.
+                    raise self._open_failure.copy()
+                try:
+                    self._backend = open_backend(self.settings)
+                except StoreError as error:
+                    self._open_failure = error.copy()
+                    raise
             return self._backend
 
+    def _close_backend(self) -> None:
+        """An open connection does not notice a repair: a file that was opened read-only stays read-only."""
+        with self._open_lock:
+            if self._backend:
+                self._backend.engine.dispose()
+                self._backend = None
 
-@dataclass(frozen=True, slots=True)
+
+def _write_and_delete_a_row(connection: "Connection") -> None:
+    from gateway.store.idempotency import IdempotencyQueries
+
+    IdempotencyQueries(connection).test_write()
+
+
+@dataclass(slots=True)
 class _Job:
     work: Callable[["Connection"], Any]
     future: Future[Any]
     deadline: float
     was_open: bool  # If not, the job has waited for imports and migrations, which is not a timeout.
+    timed_out: bool = False
+
+    def run(self, connection: "Connection") -> Any:
+        result = self.work(connection)
+        if self.timed_out:
+            raise busy()  # Its caller was told that it failed, so it must be rolled back.
+        return result

@@ -1,12 +1,15 @@
 """Queries on idempotency keys. A claim expires unless it is renewed, so a dead process does not block its key."""
 
+import os
 import time
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection, delete, insert, select, update
 
 from gateway.store.backends import upsert
 from gateway.store.migrations.m001_responses import replays
 from gateway.store.records import Claim
+
+_TEST_WRITE_BYTES = 64 * 1024
 
 
 class IdempotencyQueries:
@@ -38,6 +41,12 @@ class IdempotencyQueries:
 
     def delete_expired(self) -> None:
         self._connection.execute(delete(replays).where(replays.c.expires_at < time.time()))
+
+    def test_write(self) -> None:
+        """Write a row and delete it. It is as large as a usual response, so it fails on a disk that is nearly full."""
+        key, filler = os.urandom(16), os.urandom(_TEST_WRITE_BYTES)
+        self._connection.execute(insert(replays).values(key=key, fingerprint=filler, claimant="", expires_at=0))
+        self._connection.execute(delete(replays).where(replays.c.key == key))
 
     def _update_claim(self, key: bytes, claimant: str, **values: object) -> None:
         self._connection.execute(update(replays).filter_by(key=key, claimant=claimant, reply=None).values(values))

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, delete, insert, literal_column, select
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, delete, false, insert, literal_column, or_, select
 
 from gateway.core.ids import new_id
 from gateway.store.backends import request_checkpoint
@@ -39,6 +39,7 @@ def _chain_query() -> Select[bytes, bool]:
 
 
 _CHAIN = _chain_query()
+_CHAIN_WITH_LOCATIONS = _CHAIN.add_columns(items.c.object_id, items.c.position)
 
 
 class Items:
@@ -49,6 +50,20 @@ class Items:
     def chain(self, object_id: str) -> Iterable[tuple[bytes, bool]]:
         """The items of an object and of all its ancestors, oldest first, with their `output` flags, in one query."""
         return self._connection.execute(_CHAIN, {"id": object_id})
+
+    def chain_with_locations(self, object_id: str) -> Iterable[tuple[bytes, bool, str, int]]:
+        """Like `chain`, with the object and the position of each item."""
+        return self._connection.execute(_CHAIN_WITH_LOCATIONS, {"id": object_id})
+
+    def at(self, locations: Sequence[tuple[str, int]]) -> list[bytes]:
+        """The items at these objects and positions, in that order. Deleted items are left out."""
+        positions: dict[str, list[int]] = {}
+        for object_id, position in locations:
+            positions.setdefault(object_id, []).append(position)
+        conditions = ((items.c.object_id == each) & items.c.position.in_(positions[each]) for each in positions)
+        query = select(items.c.object_id, items.c.position, items.c.body).where(or_(false(), *conditions))
+        bodies = {(object_id, position): body for object_id, position, body in self._connection.execute(query)}
+        return [bodies[location] for location in locations if location in bodies]
 
     def outputs(self, response_id: str) -> Sequence[bytes]:
         query = select(items.c.body).where(items.c.object_id == response_id, items.c.output)

@@ -32,7 +32,7 @@ _IS_LIVE = objects.c.body.is_not(None) & case(
     (objects.c.expires_at.is_(None), _IS_CONVERSATION | (objects.c.touched_at > bindparam("since"))),
     else_=objects.c.expires_at > bindparam("now"),
 )
-# The id can already exist only as a marker from `delete_unstored`. A marker of the same owner prevents the insert.
+# The id can already exist only as a marker from `delete_unstored`. It prevents the insert if it lists this owner.
 # This is SQL text because SQLAlchemy would compile an upsert again for each request.
 _INSERT = text(
     "INSERT INTO objects (id, owner, parent_id, parent_size, size, body, touched_at, expires_at) "
@@ -40,7 +40,7 @@ _INSERT = text(
     "ON CONFLICT (id) DO UPDATE SET owner = excluded.owner, parent_id = excluded.parent_id, "
     "parent_size = excluded.parent_size, size = excluded.size, body = excluded.body, "
     "touched_at = excluded.touched_at, expires_at = excluded.expires_at "
-    "WHERE objects.body IS NULL AND objects.owner <> excluded.owner"
+    "WHERE objects.body IS NULL AND ' ' || objects.owner || ' ' NOT LIKE '% ' || excluded.owner || ' %'"
 )
 _LOCK = select(objects.c.size).where(objects.c.id == bindparam("id")).with_for_update()
 _FIND = (
@@ -101,13 +101,23 @@ class Objects:
         return self.purge([object_id])
 
     def delete_unstored(self, response_id: str) -> bool:
-        """Write a marker, so that no process stores this response when it ends. Return False if the id has a row."""
+        """Write a marker, so that no process stores this response when it ends.
+
+        Return False if the response is stored, or this owner has already deleted it. The response's owner is not known
+        yet, so a marker's `owner` lists everyone who asked, separated by spaces.
+        """
         if _kind_of(response_id) != RESPONSE:
             return False
         marker = upsert(self._connection, objects).values(
             id=response_id, owner=self._owner, size=0, touched_at=self._now, expires_at=self._now + _MARKER_LIFETIME
         )
-        return self._connection.scalar(marker.on_conflict_do_nothing().returning(objects.c.id)) is not None
+        is_marker = objects.c.body.is_(None) & (objects.c.expires_at > 0)
+        marker = marker.on_conflict_do_update(
+            index_elements=[objects.c.id],
+            set_={"owner": objects.c.owner + f" {self._owner}", "expires_at": self._now + _MARKER_LIFETIME},
+            where=is_marker & ~(" " + objects.c.owner + " ").contains(f" {self._owner} "),
+        )
+        return self._connection.scalar(marker.returning(objects.c.id)) is not None
 
     def purge(self, ids: Sequence[str]) -> list[str]:
         """Remove deleted or expired objects that have no children, then such ancestors. Return the remaining ids."""

@@ -1,9 +1,13 @@
 """Stored responses and `previous_response_id`, on both kinds of store."""
 
+import asyncio
+from unittest.mock import Mock
+
 import pytest
 from openai.types.responses import ResponseItemList
 from sqlalchemy import event
 
+from gateway.protocols.responses.stored_items import read_item
 from gateway.stateful.cleanup import delete_expired
 from tests.harness.gateway import eventually
 from tests.harness.samples import WEATHER
@@ -246,3 +250,48 @@ def test_tokens_are_counted_with_the_history(lab):
 def test_an_unsupported_field_is_refused_before_the_history_is_loaded(lab, fields, code, param):
     _, gateway = lab.site("gigachat-v1")
     assert refusal(gateway.ask(**fields)) == (400, code, param)
+
+
+@pytest.mark.parametrize("where", ["same process", "replica"])
+def test_the_id_of_a_closed_stream_can_be_used_before_its_response_is_stored(site, restart, where, monkeypatch):
+    monkeypatch.setattr("gateway.stateful.responses._DISCONNECT_NOTICE_TIME", 10)
+    sim, gateway = site
+    other = restart(gateway, GATEWAY_WORKERS="2") if where == "replica" else gateway
+    service, store = gateway.app.services.responses, gateway.app.services.responses._store
+
+    async def store_slowly(*arguments):
+        await asyncio.sleep(0.1)
+        await store(*arguments)
+
+    monkeypatch.setattr(service, "_store", store_slowly)
+    for use in (
+        lambda response: other.http.get(f"/responses/{response}"),
+        lambda response: other.http.get(f"/responses/{response}/input_items"),
+        lambda response: other.ask("2", previous_response_id=response).http,
+    ):
+        sim.script(Fault.stall())
+        with gateway.sdk.responses.create(**gateway.body("1"), stream=True) as stream:
+            response_id = next(iter(stream)).response.id
+        assert use(response_id).status_code == 200
+    assert (said(sim)[0], said(sim)[-1]) == ("1", "2")
+
+
+@pytest.mark.parametrize("order", ["asc", "desc"])
+def test_paging_all_input_items_decodes_the_history_once(site, monkeypatch, order):
+    _, gateway = site
+    numbers = [str(number) for number in range(300)]
+    _, last = chain(gateway, [{"role": "user", "content": each} for each in numbers], "last")
+    monkeypatch.setattr("gateway.stateful.history.read_item", read := Mock(wraps=read_item))
+    listed = [item.content[0].text for item in gateway.sdk.responses.input_items.list(last, limit=20, order=order)]
+    assert (listed if order == "asc" else listed[::-1], read.call_count) == ([*numbers, "Hello", "last"], 302)
+
+
+def test_an_item_that_is_deleted_between_two_pages_is_not_listed(site):
+    _, gateway = site
+    items = [{"id": f"msg_{each}", "role": "user", "content": each} for each in "1234"]
+    conversation = gateway.sdk.conversations.create(items=items).id
+    path = f"/responses/{gateway.ask('5', conversation=conversation).response['id']}/input_items?order=asc&limit=2"
+    assert texts(gateway.http.get(path).json()) == ["1", "2"]
+    gateway.sdk.conversations.items.delete("msg_3", conversation_id=conversation)
+    page = gateway.http.get(f"{path}&after=msg_2").json()
+    assert (texts(page), page["has_more"]) == (["4", "5"], False)

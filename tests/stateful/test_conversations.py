@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from openai.types.conversations import Conversation, ConversationItemList
 
+from tests.harness.office import function
 from tests.harness.samples import WEATHER
 from tests.simulators import Call, Fault, Reply
 from tests.stateful.helpers import chain, count, refusal, result_of, said, texts
@@ -113,3 +114,16 @@ def test_an_item_that_would_change_the_tools_is_refused_when_it_is_added(lab):
         "/conversations", json={"items": [{"type": "configuration_update", "tools": {"add": []}}]}
     )
     assert (reply.status_code, reply.json()["error"]["param"]) == (400, "items[0].tools")
+
+
+def test_of_two_tool_loops_in_one_conversation_only_the_latest_may_continue(lab):
+    sim, gateway = lab.site("openai-chat")
+    fields = {"conversation": gateway.sdk.conversations.create().id, "tools": [function("look")]}
+    sim.script(Reply(calls=[Call("look", {})]), Reply("Looking.", calls=[Call("look", {}), Call("look", {})]))
+    (first,), second = (gateway.ask(question, **fields).items("function_call") for question in ("Oslo?", "Rome?"))
+
+    refused = (400, "invalid_request", "input[0].call_id")
+    assert refusal(gateway.ask([result_of(first)], **fields)) == refused
+    assert gateway.ask([result_of(second[0], "sun"), result_of(second[1], "heat")], **fields).status == "completed"
+    assert "heat" in repr(sim.requests[-1].seen.messages[-1])
+    assert (refusal(gateway.ask([result_of(first)], **fields)), len(sim.requests)) == (refused, 3)

@@ -1,5 +1,6 @@
 """`Idempotency-Key`."""
 
+import asyncio
 import json
 import socket
 import threading
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gateway.stateful.idempotency import calls as idempotency
+from gateway.stateful.idempotency.buffer import BufferedReply, ReplyBuffer
 from tests.harness.gateway import eventually
 from tests.simulators import Fault, Reply
 from tests.stateful.helpers import count, ended, refusal, sql
@@ -132,3 +134,50 @@ def test_unstored_replies_are_kept_up_to_a_size_limit(lab, monkeypatch):
     for key, calls in (("a", 1), ("b", 2), ("c", 3), ("c", 3), ("a", 4)):
         post(gateway, "unstored", key)
         assert len(sim.requests) == calls
+
+
+def test_a_retry_is_served_while_the_first_client_does_not_read(lab):
+    sim, gateway = lab.site("gigachat-v1")
+    sim.script(Reply(["x" * 10_000] * 1000))
+    headers, body = {"idempotency-key": "one"}, json.dumps(gateway.body(stream=True, store=False))
+    with gateway.dial(stream=True, store=False, headers=headers) as not_reading:
+        assert not_reading.recv(12) == b"HTTP/1.1 200"
+        retry = gateway.http.post("/responses", content=body, headers=headers)
+    assert (retry.content.count(b"event: response.output_text.delta") > 0, len(sim.requests)) == (True, 1)
+    assert retry.content.count(b"x" * 10_000) == 5 * 1000  # The deltas, three `done` events and the final response.
+
+
+@pytest.mark.parametrize("store", [False, True])
+def test_a_stream_larger_than_the_buffer_is_sent_whole_and_not_kept(lab, monkeypatch, store):
+    monkeypatch.setattr("gateway.stateful.idempotency.calls.MAX_BYTES", 20_000)
+    sim, gateway = lab.site("gigachat-v1")
+    words = [f"{number:0999} " for number in range(500)]
+    sim.brain = lambda seen: Reply(words)
+    for calls in (1, 2):
+        assert gateway.stream(store=store, headers={"idempotency-key": "one"}).text == "".join(words)
+        assert len(sim.requests) == calls
+
+
+def test_a_full_buffer_drops_what_every_reader_has_read():
+    async def run():
+        buffer = ReplyBuffer(2**20, stream=True)
+        readers, chunks = [BufferedReply(buffer) for _ in range(2)], [bytes([n]) * 2**16 for n in range(200)]
+
+        async def write():
+            for chunk in chunks:
+                buffer.add(chunk)
+                await buffer.wait_for_readers()
+                assert len(buffer.chunks) <= 16
+            buffer.end()
+
+        async def read(reader, pauses):
+            received = []
+            while not reader.finished:
+                received += await reader.read()
+                for _ in range(pauses):
+                    await asyncio.sleep(0)
+            return received
+
+        assert await asyncio.gather(write(), *map(read, readers, (0, 50))) == [None, chunks, chunks]
+
+    asyncio.run(run())

@@ -202,7 +202,8 @@ def test_what_is_deleted_from_a_conversation_during_a_turn_is_not_stored_again(s
 
 
 @pytest.mark.parametrize(
-    ("deleter", "answer", "afterwards"), [("same process", 200, 404), ("replica", 404, 404), ("other key", 404, 200)]
+    ("deleter", "answer", "afterwards"),
+    [("same process", 200, 404), ("replica", 404, 404), ("other key", 404, 200), ("other key first", 200, 404)],
 )
 def test_a_response_deleted_while_it_streams_is_not_stored(site, restart, deleter, answer, afterwards):
     sim, gateway = site
@@ -218,10 +219,10 @@ def test_a_response_deleted_while_it_streams_is_not_stored(site, restart, delete
     sim.script(Fault.stall())
     with gateway.sdk.responses.create(**gateway.body(), stream=True) as stream:
         response = next(events := iter(stream)).response.id
-        if deleter == "other key":
+        for owner in ("another", "not_the_operator") if deleter.startswith("other key") else ():
             with pytest.raises(Exception, match="no such response"):
-                gateway.run(stateful.delete("another", response))
-        else:
+                gateway.run(stateful.delete(owner, response))
+        if deleter != "other key":
             assert [other.http.delete(f"/responses/{response}").status_code for _ in range(2)] == [answer, 404]
         assert not stored.is_set()
         events.close()

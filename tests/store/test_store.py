@@ -43,12 +43,16 @@ def file_of(gateway):
     return gateway.app.services.database.settings.file
 
 
-def assert_only_storing_fails(gateway, cause):
-    plain, streamed = gateway.ask(), gateway.stream()
-    assert (plain.http.status_code, plain.error["code"]) == (503, "internal_error")
-    assert (streamed.status, streamed.response["store"]) == ("failed", False)
-    assert cause in plain.error["message"] and cause in streamed.error["message"]
-    assert gateway.ask(background=True).http.status_code == 503
+def assert_only_storing_fails(sim, gateway, cause):
+    first = gateway.stream()  # It reaches the provider, unless a background task has already found the failure.
+    assert cause in first.error["message"]
+    assert first.http.status_code == 503 or (first.status, first.response["store"]) == ("failed", False)
+    calls = len(sim.requests)
+    for refused in (gateway.ask(), gateway.stream(), gateway.ask(background=True)):
+        assert (refused.http.status_code, refused.error["code"]) == (503, "internal_error")
+        assert cause in refused.error["message"]
+    ready = gateway.http.get("/ready")
+    assert (len(sim.requests), ready.status_code, ready.json()["database"]) == (calls, 200, "unavailable")
     assert gateway.ask(store=False).text == "Hello"
 
 
@@ -127,11 +131,11 @@ def test_a_folder_or_a_file_that_cannot_be_a_database_is_reported_and_left_uncha
 
 
 def test_a_locked_file_fails_what_must_be_stored_and_nothing_else(lab):
-    _, gateway = lab.site("gigachat-v1", KEYED)
+    sim, gateway = lab.site("gigachat-v1", KEYED)
     (first,) = chain(gateway, "1")
     with closing(sqlite3.connect(file_of(gateway))) as other:
         other.execute("BEGIN IMMEDIATE")
-        assert_only_storing_fails(gateway, "locked")
+        assert_only_storing_fails(sim, gateway, "locked")
         assert gateway.ask(previous_response_id=first, store=False).text == "Hello"
     assert gateway.ask(previous_response_id=first).text == "Hello"
 
@@ -173,9 +177,12 @@ def test_a_full_disk_fails_what_must_be_stored_and_loses_nothing(lab, tmp_path):
         (first,) = chain(gateway.serving(), "1")
         _, most = resource.prlimit(gateway.child.pid, resource.RLIMIT_FSIZE)
         resource.prlimit(gateway.child.pid, resource.RLIMIT_FSIZE, (20_000, most))
-        assert_only_storing_fails(gateway, "disk is full")
+        assert_only_storing_fails(sim, gateway, "Remove other files from that disk")
+        assert "Remove other files" in gateway.http.delete(f"/responses/{first}").text
         resource.prlimit(gateway.child.pid, resource.RLIMIT_FSIZE, (most, most))
         chain(gateway, "2", after=first)
+        assert gateway.http.get("/ready").json()["database"] == "ok"
+        assert gateway.http.delete(f"/responses/{first}").status_code == 200
     assert said(sim) == ["1", "Hello", "2"]
 
 
@@ -183,7 +190,8 @@ def test_a_database_that_goes_away_fails_what_must_be_stored_until_it_is_back(la
     with Postgres() as server:
         url = server.new_database().replace("gateway@", "gateway:hunter2@")
         sim, profile = lab.profile("gigachat-v1")
-        with Gateway(lab.variables(profile) | KEYED | {"GATEWAY_DATABASE_URL": url}, model="gw-model") as gateway:
+        variables = {"GATEWAY_API_KEY": "key", "GATEWAY_DATABASE_URL": url}
+        with Gateway(lab.variables(profile) | variables, model="gw-model") as gateway:
             gone = threading.Event()
             sim.script(Reply("Hello"))
             sim.brain = lambda seen: gone.wait(30) and "Hello"
@@ -192,7 +200,7 @@ def test_a_database_that_goes_away_fails_what_must_be_stored_until_it_is_back(la
             eventually(lambda: sim.in_flight)
             server.stop()
             gone.set()
-            assert_only_storing_fails(gateway, "PostgreSQL is down")
+            assert_only_storing_fails(sim, gateway, "PostgreSQL is down")
             assert "hunter2" not in gateway.ask(previous_response_id=first).http.text
             with socket_to(gateway, additional_headers={"x-api-key": "key"}) as socket:
                 assert socket.ask(previous_response_id=first)["error"]["code"] == "previous_response_not_found"

@@ -17,6 +17,8 @@ async def ready(request: Request) -> JsonResponse:
     routes = services_of(request).pipeline.routes
     status = "draining" if routes.draining else "ready"
     body = {"ready": not routes.draining, "status": status, "config_revision": routes.revision}
+    # The status stays 200, because requests that store nothing are still served. The cause is in the log.
+    body["database"] = "unavailable" if services_of(request).database.failure else "ok"
     return JsonResponse(body, 503 if routes.draining else 200)
 
 

@@ -1,5 +1,7 @@
 """`/responses/{id}`: reads, cancels and deletes stored responses."""
 
+from functools import partial
+
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -9,7 +11,6 @@ from gateway.server.json_response import JsonResponse
 from gateway.server.pagination import read_integer, read_page
 from gateway.server.services import context_of, services_of
 from gateway.server.streaming import ReplyResponse
-from gateway.stateful import crud
 from gateway.stateful.background.stream import JobStream
 
 
@@ -22,7 +23,8 @@ async def retrieve(request: Request) -> Response:
     service, context, response_id = services_of(request).responses, context_of(request), request.path_params["id"]
     stream = request.query_params.get("stream", "false").lower()
     if stream == "false":
-        return JsonResponse(await service.jobs.get(context.owner, response_id))
+        read = partial(service.jobs.get, context.owner, response_id)
+        return JsonResponse(await service.read_when_stored(context.owner, response_id, read))
     if stream != "true":
         raise invalid("stream", "It must be true or false.")
     after = read_integer(request, "starting_after", -1, range(-1, 2**31))
@@ -45,7 +47,8 @@ async def cancel(request: Request) -> Response:
 async def input_items(request: Request) -> Response:
     service, owner, response_id = services_of(request).responses, context_of(request).owner, request.path_params["id"]
     page = read_page(request)
-    return JsonResponse(await service.response_store.read(owner, crud.input_items, response_id, page, service.limit))
+    read = partial(service.response_store.read, owner, service.input_items.page, response_id, page)
+    return JsonResponse(await service.read_when_stored(owner, response_id, read))
 
 
 ROUTES = [

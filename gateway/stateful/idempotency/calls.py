@@ -61,7 +61,9 @@ class IdempotentCalls:
         if finished and finished.buffer:
             reply = BufferedReply(finished.buffer)
         else:
-            reply = _Waiter(call or self._start(request, key, fingerprint, child_context(context, "call")))
+            if not (call and call.buffer.can_replay):
+                call = self._start(request, key, fingerprint, child_context(context, "call"))
+            reply = _Waiter(call)
         try:
             await reply.begin(context)
         except BaseException:
@@ -90,7 +92,7 @@ class IdempotentCalls:
         if succeeded and call.key not in self._finished:
             # A stored reply is replayed from the database, so that deleting its response also deletes the reply.
             buffer = None if call.request.stored_as else call.buffer
-            size = _ENTRY_OVERHEAD + sum(map(len, buffer.chunks if buffer else ()))
+            size = _ENTRY_OVERHEAD + (buffer.size if buffer else 0)
             if size <= self._finished.maxsize:  # The cache raises on a larger value.
                 self._finished[call.key] = _FinishedCall(call.fingerprint, buffer, size)
 
@@ -116,7 +118,7 @@ class _Call:
         self.request = request
         self.key = key
         self.fingerprint = fingerprint
-        self.buffer = ReplyBuffer(stream=request.stream)
+        self.buffer = ReplyBuffer(MAX_BYTES, stream=request.stream)
         self.waiters = 0
         self._context = context
         self._lock = lock
@@ -160,6 +162,7 @@ class _Call:
 
         async def write(events: list[Json]) -> None:
             buffer.add(reply.encode_sse(events))
+            await buffer.wait_for_readers()
 
         try:
             if reply.stream:
@@ -168,8 +171,8 @@ class _Call:
                 last = msgspec.json.encode(await reply.collect())
         finally:
             await reply.close()
-        if self._lock and self.request.stored_as and not context.error:
-            await self._lock.save_reply(self.request.stored_as, b"".join([*buffer.chunks, last]))
+        if self._lock and self.request.stored_as and not context.error and buffer.size + len(last) <= MAX_BYTES:
+            await self._lock.save_reply(self.request.stored_as, b"".join([*buffer.chunks.values(), last]))
         return last
 
 
@@ -180,6 +183,7 @@ class _Waiter(BufferedReply):
         call.waiters += 1
 
     async def close(self) -> None:
+        await super().close()
         self._call.leave()
 
 

@@ -31,10 +31,14 @@ class IdempotencyLock:
     async def acquire(self, buffer: ReplyBuffer) -> bytes | None:
         """Wait until this request holds the key and return None, or return the reply that another request saved."""
         while True:
-            claim = await self._response_store.write(
-                self._context.owner,
-                lambda store: store.replays.claim(self._key, self._fingerprint, self._context.id, LEASE),
-            )
+            try:
+                claim = await self._response_store.write(
+                    self._context.owner,
+                    lambda store: store.replays.claim(self._key, self._fingerprint, self._context.id, LEASE),
+                )
+            except StoreError:
+                self._may_hold_key = False  # A release would make the client wait for a second timeout.
+                raise
             if claim and claim.claimant == self._context.id:
                 self._renewing = asyncio.create_task(self._renew())
                 return None
