@@ -84,11 +84,13 @@ class Recovery(StrEnum):
     """
 
     # The handler sends the same request again (`transport/retry.py`).
+    RECONNECT = auto()  # Once, if the provider had closed a connection while it was idle.
     NEW_TOKEN = auto()  # Once, after a 401, if the credential can be renewed.
     REUPLOAD_FILES = auto()  # Once, if the provider may have deleted a file that we uploaded earlier.
     WAIT = auto()  # Up to `max_retries` times: no connection, 429, 502, 503 or 529.
     # The pipeline builds a new plan without the rejected part of the history (`routing/rejected_parts.py`).
     DROP_STATE = auto()
+    OTHER_CALL_FORM = auto()  # Once, while GigaChat has accepted no history with calls (`routing/call_forms.py`).
     DROP_ATTACHMENTS = auto()  # An attachment may be the cause, so the request continues without earlier ones.
     # A stage shortens or divides a history that exceeds the context window (`pipeline/stages/`).
     SHORTEN_HISTORY = auto()
@@ -116,6 +118,7 @@ class GatewayError(Exception):
         self.retry_after = retry_after
         self.recovery = recovery
         self.provider_status: int | None = None  # The HTTP status of the provider's reply, if that is the cause.
+        self.cause_unclear = False  # The provider rejected the request, and did not say clearly why.
         self.provider_body: bytes | None = None  # Only for the operator. It may quote a prompt or a credential.
 
     def with_message(self, message: str) -> "GatewayError":

@@ -128,6 +128,13 @@ class Retries(Struct, frozen=True, kw_only=True):
     backoff: float = 0.5
 
 
+# For each API mode, the key that says how past tool calls are written, and its values in the order to try them.
+CALL_FORMS: dict[ApiMode, tuple[str, tuple[str, str]]] = {
+    "v1": ("content_beside_call", ("null", "empty")),
+    "v2": ("result_role", ("tool", "function")),
+}
+
+
 class GigaChatAccount(Struct, frozen=True, kw_only=True):
     auth_url: str = "https://ngw.devices.sberbank.ru:9443/api/v2/oauth"
     scope: str = "GIGACHAT_API_PERS"
@@ -142,16 +149,17 @@ class GigaChatAccount(Struct, frozen=True, kw_only=True):
     default_effort: str | None = None
     reasoning: bool = True  # If false, the reasoning effort is never sent.
     flags: tuple[str, ...] = ()
-    # Reports about live servers disagree on these three. Each default is a form that no server is known to reject.
-    content_beside_call: Literal["null", "empty"] = "null"
+    # Reports about live servers disagree on these three. With None, the gateway finds the form that works.
+    content_beside_call: Literal["null", "empty"] | None = None
     replay_state_id: bool = True
-    result_role: Literal["tool", "function"] = "tool"
+    result_role: Literal["tool", "function"] | None = None
 
 
 class Profile(Struct, frozen=True, kw_only=True):
     id: str
     kind: ProviderKind
-    base_url: str
+    base_url: str  # Without its query.
+    query: str = ""  # Added to every URL, such as Azure's `api-version=...`.
     dialect: str | None = None  # The vendor of the server, if this kind has several.
     credential_env: str | None = None
     network: NetworkPolicy = NetworkPolicy.PUBLIC

@@ -169,12 +169,12 @@ class Var:
     GATEWAY_GIGACHAT_API_MODE = Variable[ApiMode, ApiMode](
         choice("v1", "v2"), _ACCOUNT.default_api_mode, "The API for a path without `/v1` or `/v2`.", ALLOWED
     )
-    GATEWAY_GIGACHAT_CONTENT_BESIDE_CALL = Variable[_Content, _Content](
-        choice("null", "empty"), _ACCOUNT.content_beside_call, "The content sent beside a past v1 call.", ALLOWED
+    GATEWAY_GIGACHAT_CONTENT_BESIDE_CALL = Variable[_Content, None](
+        choice("null", "empty"), None, "The content beside a past v1 call. If unset, both are tried.", ALLOWED
     )
     GATEWAY_GIGACHAT_REPLAY_STATE_ID = Variable(FLAG, _ACCOUNT.replay_state_id, "Resend GigaChat's state ids.", ALLOWED)
-    GATEWAY_GIGACHAT_RESULT_ROLE = Variable[_Role, _Role](
-        choice("tool", "function"), _ACCOUNT.result_role, "The role of a tool result in v2.", ALLOWED
+    GATEWAY_GIGACHAT_RESULT_ROLE = Variable[_Role, None](
+        choice("tool", "function"), None, "The role of a tool result in v2. If unset, both are tried.", ALLOWED
     )
 
     # Standard variables. Libraries read most of them from the process's environment.

@@ -91,6 +91,8 @@ class Handler(ABC):
         credential = await self.auth.headers()
         extra = read_extra_headers(self.profile, self._environment)
         headers = {**self.provider.headers, **credential, **headers, **extra}
+        if query := self.profile.query:
+            url += f"&{query}" if "?" in url else f"?{query}"
         response = await self._api.send(method, url, headers, content, timeout=timeout or self.profile.timeout)
         if response.status_code != 200:
             raise await self._error_for(response, credential)
@@ -154,8 +156,8 @@ class Handler(ABC):
             error.message = f"{error.message.removesuffix('.')}. {self.auth.describe()}"
         return error
 
-    def _create_transport(self, url: str) -> Transport:
-        name, network = self.provider.display_name, self.profile.network
+    def _create_transport(self, url: str, name: str | None = None) -> Transport:
+        name, network = name or self.provider.display_name, self.profile.network
         transport: Transport = HttpTransport(url, name=name, network=network, tls=self._tls, trust_hint=self.trust_hint)
         if self._wrap_transport:
             transport = self._wrap_transport(self.profile, transport)

@@ -50,10 +50,10 @@ _ABSOLUTE_BIAS = 100  # A logit bias of this size bans or forces its token.
 _MAX_STOPS = 4  # Every provider accepts this many stop sequences. The gateway applies any others.
 
 
-def build_plan(turn: Turn, selection: Selection) -> Plan:
+def build_plan(turn: Turn, selection: Selection, call_form: str | None = None) -> Plan:
     provider = provider_for(selection.profile.kind)
     supported = provider.options(selection)
-    builder = PlanBuilder(summary_request(turn) if turn.compact else turn, selection)
+    builder = PlanBuilder(summary_request(turn) if turn.compact else turn, selection, call_form)
     builder.require(Feature.CHAT, "model")
     _check_fields_and_model(builder)
     _check_options(builder, supported)

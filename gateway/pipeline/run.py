@@ -58,10 +58,10 @@ class Pipeline:
     ) -> UpstreamStream:
         await context.caller.check_limits(turn, context)
         turn = with_cache_key(turn, selection, context.owner)
-        recovery = RejectionRecovery(route.rejected_parts, selection, context)
+        recovery = RejectionRecovery(route.rejected_parts, route.call_forms, selection, context)
         while True:
             sent = recovery.without_rejected_parts(turn)
-            plan = build_plan(sent, selection)  # Admission: it raises if the route cannot serve the turn.
+            plan = build_plan(sent, selection, recovery.call_form)  # It raises if the route cannot serve the turn.
             if plan.pending_downloads:
                 turn = await self.download(turn, plan, context)
                 continue
@@ -73,7 +73,7 @@ class Pipeline:
                     continue
                 report_plan(plan, context)
                 raise
-            if not recovery.retry_after_acceptance():
+            if not recovery.retry_after_acceptance(sent):
                 report_plan(plan, context)
                 context.on_end.append(partial(recovery.learn_from_stream, sent))
                 return stream

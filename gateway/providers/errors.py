@@ -7,6 +7,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.core.errors import ErrorCode, GatewayError, Recovery
 
@@ -34,6 +35,7 @@ class ErrorPattern(Struct, frozen=True):
     status: int | None = None
     recovery: Recovery | None = None
     param: str | None = None
+    cause_unclear: bool = False  # The same error has several possible causes.
 
 
 def context_overflow(*substrings: str, statuses: tuple[int, ...] = (*_BAD_REQUEST_STATUSES, 413)) -> ErrorPattern:
@@ -44,6 +46,10 @@ def context_overflow(*substrings: str, statuses: tuple[int, ...] = (*_BAD_REQUES
 def bad_request(message: str, *substrings: str, recovery: Recovery | None = None) -> ErrorPattern:
     """An error in the request itself, so sending the same request again would not help."""
     return ErrorPattern(_BAD_REQUEST_STATUSES, substrings, ErrorCode.PROVIDER_FAILURE, message, 400, recovery)
+
+
+def unclear(pattern: ErrorPattern) -> ErrorPattern:
+    return replace(pattern, cause_unclear=True)
 
 
 def bad_file(message: str, *substrings: str) -> ErrorPattern:
@@ -90,6 +96,7 @@ _BY_STATUS = (
         "rejected the request with an error that the gateway does not recognise. Check the request's parameters.",
         400,
         _DROP_ATTACHMENTS,
+        cause_unclear=True,
     ),
     ErrorPattern((), (), _FAILURE, "failed with an internal error. Try again."),
 )
@@ -112,6 +119,7 @@ def match_error(provider_name: str, response: ErrorResponse, error_patterns: Seq
         recovery=pattern.recovery,
     )
     error.provider_body = response.body
+    error.cause_unclear = pattern.cause_unclear
     return error
 
 

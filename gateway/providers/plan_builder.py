@@ -15,13 +15,14 @@ EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", 
 
 
 class PlanBuilder:
-    def __init__(self, turn: Turn, selection: Selection) -> None:
+    def __init__(self, turn: Turn, selection: Selection, call_form: str | None = None) -> None:
         if selection.status is SupportStatus.BLOCKED:
             raise unsupported("model", "The profile file marks this alias as blocked. Choose another model.")
         self.turn = turn
         self.new_input = NewInput(turn)
         self.options = turn.options
         self.selection = selection
+        self.call_form = call_form  # One of GigaChat's `CALL_FORMS`, for a profile that sets none.
         self.rules: dict[str, Rule] = {}
         self.pending_downloads: list[Media] = []
         self.omitted: set[str] = set()

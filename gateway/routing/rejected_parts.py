@@ -24,6 +24,7 @@ from gateway.core.turn import (
 )
 from gateway.core.turn_parts import all_parts, with_media_replaced, with_parts_replaced, without_state
 from gateway.providers.normalize.media import omitted_note
+from gateway.routing.call_forms import CallFormTrial, SettledForms
 from gateway.routing.fault_search import FaultSearch
 
 CONTENT_TTL = 3600  # Seconds. After that a refused attachment or summary is tried again.
@@ -54,13 +55,22 @@ class RejectedParts:
 class RejectionRecovery:
     """Decides what each attempt at a request leaves out, and records what the provider rejected."""
 
-    def __init__(self, rejected: RejectedParts, selection: Selection, context: RequestContext) -> None:
+    def __init__(
+        self, rejected: RejectedParts, call_forms: SettledForms, selection: Selection, context: RequestContext
+    ) -> None:
         self._rejected = rejected
         self._selection = selection
         self._owner = context.owner
         self._attempts = context.attempts
         self._states: set[PartHash] = set()
         self._search: FaultSearch | None = None
+        self._forms = CallFormTrial(call_forms, selection, selection.api_mode) if selection.api_mode else None
+        # What was known when the first form was given up: the state left out, and what its error suggested.
+        self._before_switch: tuple[set[PartHash], Recovery | None] = (set(), None)
+
+    @property
+    def call_form(self) -> str | None:
+        return self._forms.form if self._forms else None
 
     def without_rejected_parts(self, turn: Turn) -> Turn:
         """The turn without what was refused before, and without what this attempt leaves out."""
@@ -82,28 +92,36 @@ class RejectionRecovery:
 
     def retry_after_rejection(self, error: GatewayError, sent: Turn) -> bool:
         """Whether to try again without some parts. If so, the retry has been counted."""
-        if error.recovery not in (Recovery.DROP_STATE, Recovery.REUPLOAD_FILES, Recovery.DROP_ATTACHMENTS):
-            return False
-        # An error that still says REUPLOAD_FILES here means that uploading the files again did not help.
-        cause = Recovery.DROP_STATE if error.recovery is Recovery.DROP_STATE else Recovery.DROP_ATTACHMENTS
-        return self._choose_parts_to_omit(error, sent) and self._attempts.start_retry(cause)
-
-    def _choose_parts_to_omit(self, error: GatewayError, sent: Turn) -> bool:
-        if error.recovery is Recovery.DROP_STATE and (states := set(self._state_hashes(sent)) - self._states):
+        recovery = error.recovery
+        if recovery is Recovery.DROP_STATE and (states := set(self._state_hashes(sent)) - self._states):
             self._states |= states
-            return True
+            return self._attempts.start_retry(recovery)
+        if self._forms and not self._search and self._forms.may_have_caused(error, sent):
+            if self._forms.switch():
+                # If the form was the cause, then the state was not, so it is sent again.
+                self._before_switch, self._states = (self._states, recovery), set()
+                return self._attempts.start_retry(Recovery.OTHER_CALL_FORM)
+            self._states, recovery = self._before_switch
+        if recovery not in (Recovery.DROP_STATE, Recovery.REUPLOAD_FILES, Recovery.DROP_ATTACHMENTS):
+            return False
+        cause = Recovery.DROP_ATTACHMENTS if recovery is Recovery.REUPLOAD_FILES else recovery
+        return self._choose_content_to_omit(cause, sent) and self._attempts.start_retry(cause)
+
+    def _choose_content_to_omit(self, recovery: Recovery, sent: Turn) -> bool:
         if self._search:
             return self._search.refused()
         hashes = self._content_hashes(sent)
-        if error.recovery is Recovery.DROP_STATE and not any(isinstance(part, CompactionSummary) for part in hashes):
+        if recovery is Recovery.DROP_STATE and not any(isinstance(part, CompactionSummary) for part in hashes):
             return False
         if hashes:
             self._search = FaultSearch(list(dict.fromkeys(hashes.values())))
         return bool(hashes)
 
-    def retry_after_acceptance(self) -> bool:
+    def retry_after_acceptance(self, sent: Turn) -> bool:
         """Whether the accepted attempt left out something that the provider may also accept."""
         self._rejected.remember(self._states)
+        if self._forms:
+            self._forms.accepted(sent)
         if self._search is None:
             return False
         self._rejected.remember(self._search.faulty, CONTENT_TTL)

@@ -15,6 +15,7 @@ from gateway.core.selection import Selection
 from gateway.handlers.base import Handler
 from gateway.handlers.native_gigachat import NativeGigaChat
 from gateway.handlers.normalized_bridge import NormalizedBridge
+from gateway.routing.call_forms import SettledForms
 from gateway.routing.rejected_parts import RejectedParts
 from gateway.telemetry.log import log
 from gateway.transport.base import WrapTransport
@@ -34,6 +35,7 @@ class Route:
         self.handler: Handler = (NativeGigaChat if native else NormalizedBridge)(profile, environment, wrap_transport)
         # After GigaChat rejects one state id it would reject more, so that conversation is then sent with no state.
         self.rejected_parts = RejectedParts(drop_all_state=native)
+        self.call_forms: SettledForms = {}
         self.upstream_models: list[str] | None = None  # The provider's own list, as last seen.
         self.model_list_attempted = asyncio.Event()  # Set after the first try, even if it failed.
         self.in_flight: dict[int, RequestContext] = {}  # By identity: a background job shares its request's id.
@@ -99,7 +101,8 @@ class Route:
                 delay = REFRESH_INTERVAL
             except GatewayError as error:
                 log.warning("The models of %s could not be listed: %s", self.profile.id, error.message)
-                delay = RETRY_INTERVAL
+                # A 424 needs the operator. Frequent failed logins could also lock the account.
+                delay = REFRESH_INTERVAL if error.status == 424 else RETRY_INTERVAL
             self.model_list_attempted.set()
             await asyncio.sleep(delay)
         self.model_list_attempted.set()

@@ -6,9 +6,8 @@ It calls httpx's transport directly. An httpx client would add cookies, redirect
 import asyncio
 import functools
 import ssl
-import urllib.request
+import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import cast
 
 import aiohttp
@@ -18,9 +17,11 @@ from aiohttp.http import StreamWriter
 from httpx_aiohttp import AiohttpTransport
 from httpx_aiohttp.transport import AiohttpResponseStream
 
-from gateway.core.errors import ConfigError, ErrorCode, GatewayError, Recovery, protocol_error
+from gateway.core.errors import ErrorCode, GatewayError, Recovery, protocol_error
 from gateway.core.profile import NetworkPolicy
-from gateway.transport.guard import GuardedResolver, check_address, is_loopback, literal_address
+from gateway.transport.guard import GuardedResolver, check_address, literal_address
+from gateway.transport.pool import ConnectionPool, connection_was_idle
+from gateway.transport.proxy import Proxy, proxy_for
 
 CONNECT_TIMEOUT = 10.0
 _SMALL_BODY = 64 * 1024  # A body up to this size fits in the socket's buffers, so sending it cannot stall.
@@ -108,17 +109,19 @@ class HttpTransport:
     ) -> None:
         """`trust_hint` is the advice for an untrusted certificate. `direct` ignores the proxy variables."""
         address = httpx.URL(url)
-        self._name = f"{name} at {address.host}"
+        self._name = f"{name} at {address.netloc.decode()}"
         self._trust_hint = trust_hint
         self._network = network
         self._literal = literal_address(address.raw_host.decode())
-        proxy = None if direct else proxy_for(address)
+        self._proxy: Proxy | None = None if direct else proxy_for(address)
+        self._pool: ConnectionPool | None = None
+        proxy = self._proxy and self._proxy.settings
 
         def session() -> aiohttp.ClientSession:
             # Behind a proxy the only name resolved here is the proxy's, which the operator chose.
             guard = GuardedResolver(NetworkPolicy.TRUSTED if proxy else network, resolver())
-            connector = aiohttp.TCPConnector(limit=0, ssl=tls, resolver=guard)
-            return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+            self._pool = ConnectionPool(tls, guard)
+            return aiohttp.ClientSession(connector=self._pool, cookie_jar=aiohttp.DummyCookieJar())
 
         self._transport = AiohttpTransport(verify=tls, proxy=proxy, client=session)
 
@@ -138,6 +141,8 @@ class HttpTransport:
         """Like `send`, but it returns a redirect instead of raising."""
         if self._literal:
             check_address(self._network, self._literal)
+        if self._proxy:
+            self._proxy.check_login()
         large_body = _LargeBody(content) if content and len(content) > _SMALL_BODY else None
         request = httpx.Request(
             method,
@@ -150,21 +155,34 @@ class HttpTransport:
         request.headers.encoding = "ascii"  # Otherwise httpx decodes each header to detect the encoding.
         if not large_body:
             request.read()
+        started = time.monotonic()
         try:
             async with asyncio.timeout(timeout):
-                return HttpResponse(await self._transport.handle_async_request(request), timeout)
+                response = HttpResponse(await self._transport.handle_async_request(request), timeout)
         except BaseException as error:
             if large_body:
                 large_body.abort()
             if isinstance(error, _NETWORK_ERRORS):
-                raise self._map_send_error(error) from None
+                raise self._map_send_error(error, time.monotonic() - started) from None
             raise
+        if self._proxy and response.status_code == 407:  # For an http URL the proxy answers the request itself.
+            await response.close()
+            raise self._proxy.refusal(407)
+        return response
 
     async def close(self) -> None:
         await self._transport.aclose()
 
-    def _map_send_error(self, error: Exception) -> GatewayError:
+    def _map_send_error(self, error: Exception, seconds: float) -> GatewayError:
         cause = error.__cause__ or error
+        if self._proxy and (proxy_error := self._proxy.map_error(cause)):
+            return proxy_error
+        # After a long wait the provider has probably read the request, so the connection was not closed while idle.
+        if self._pool and connection_was_idle(cause) and seconds < CONNECT_TIMEOUT:
+            self._pool.close_idle_connections()
+            message = f"{self._name} closed the connection. Try again."
+            return GatewayError(ErrorCode.PROVIDER_FAILURE, message, recovery=Recovery.RECONNECT)
+        advice = self._proxy.advice if self._proxy else "Check the URL, the network and any proxy."
         if isinstance(cause, aiohttp.ClientConnectorCertificateError):
             why = getattr(cause.certificate_error, "verify_message", "unverified")
             hint = self._trust_hint if "issuer" in why or "self" in why else "Check the URL and this machine's clock."
@@ -177,29 +195,17 @@ class HttpTransport:
             )
             return GatewayError(ErrorCode.PROVIDER_FAILURE, message, status=424)
         if isinstance(error, httpx.ConnectTimeout):
-            message = f"Connecting to {self._name} timed out. Check the URL, the network and any proxy."
+            message = f"Connecting to {self._name} timed out. {advice}"
             return GatewayError(ErrorCode.PROVIDER_TIMEOUT, message, recovery=Recovery.WAIT)
         if isinstance(error, httpx.TimeoutException | TimeoutError):
             return _timed_out()
-        if isinstance(cause, aiohttp.ClientResponseError) and not isinstance(error, httpx.ProxyError):
+        if isinstance(cause, aiohttp.ClientResponseError):
             return protocol_error("it is not HTTP")
         why = "its name does not resolve" if isinstance(cause, aiohttp.ClientConnectorDNSError) else "no connection"
-        message = f"{self._name} cannot be reached: {why}. Check the URL, the network and any proxy."
+        message = f"{self._name} cannot be reached: {why}. {advice}"
         return GatewayError(ErrorCode.PROVIDER_FAILURE, message, recovery=Recovery.WAIT)
 
 
 def _timed_out() -> GatewayError:
     message = "The provider sent nothing for longer than the route's timeout. Try again, or raise the timeout."
     return GatewayError(ErrorCode.PROVIDER_TIMEOUT, message)
-
-
-def proxy_for(url: httpx.URL) -> httpx.Proxy | None:
-    proxies = urllib.request.getproxies()
-    proxy = proxies.get(url.scheme)
-    if not proxy or is_loopback(url.host) or urllib.request.proxy_bypass(url.host):
-        return None
-    with suppress(ValueError, httpx.InvalidURL):
-        chosen = httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}")
-        if chosen.url.scheme in ("http", "https"):
-            return chosen
-    raise ConfigError(f"{url.scheme.upper()}_PROXY must be an http or https URL. SOCKS is not supported.")

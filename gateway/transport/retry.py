@@ -37,12 +37,19 @@ async def with_retries(send: Callable[[], Awaitable[T]], retries: Retries, attem
 
 class _RetryPolicy:
     def __init__(self, retries: Retries, attempts: Attempts) -> None:
-        self._remaining = Counter({Recovery.NEW_TOKEN: 1, Recovery.REUPLOAD_FILES: 1, Recovery.WAIT: retries.times})
+        self._remaining = Counter((Recovery.RECONNECT, Recovery.NEW_TOKEN, Recovery.REUPLOAD_FILES))
+        self._remaining[Recovery.WAIT] = retries.times
         self._backoff = tenacity.wait_exponential_jitter(retries.backoff, MAX_DELAY, jitter=retries.backoff)
         self._attempts = attempts
         attempts.max_retries = max(attempts.max_retries, retries.times)
 
     def allows(self, error: BaseException) -> bool:
+        if (
+            isinstance(error, GatewayError)
+            and error.recovery is Recovery.RECONNECT
+            and not self._remaining[error.recovery]
+        ):
+            error.recovery = Recovery.WAIT
         if not (isinstance(error, GatewayError) and error.recovery and self._remaining[error.recovery]):
             return False
         self._remaining[error.recovery] -= 1

@@ -97,3 +97,22 @@ def test_a_wrong_value_is_refused_with_its_line(tmp_path, profile, model, line, 
     assert raised.value.line == line
     assert words in str(raised.value)
     assert "hunter2" not in str(raised.value)
+
+
+def test_the_query_of_base_url_is_added_to_every_url(lab, route):
+    sim, profile = lab.profile(route)
+    profile["base_url"] += "/?api-version=2024-10-21&team=a%20b"
+    gateway = lab.gateway(lab.variables(profile), model="gw-model")
+    assert gateway.ask().status == "completed"
+    assert gateway.run(gateway.pipeline.routes.all[0].handler.list_models())
+    for request in (each for each in sim.traffic if "oauth" not in each.path):
+        assert (request.query["api-version"], request.query["team"]) == ("2024-10-21", "a b")
+
+
+@pytest.mark.parametrize("query", ["api-key=hunter2", "a=1&Key=hunter2", "sig=hunter2", "a=hunter2#b", "a=hunter2 b"])
+def test_a_query_with_a_secret_or_a_wrong_character_is_refused(tmp_path, query):
+    file = tmp_path / "profiles.yaml"
+    file.write_text(PROFILE.format(profile="", model="").replace("/v1", f"/v1?{query}"))
+    with pytest.raises(ProfileError, match=":4: invalid_destination") as raised:
+        load_profiles(file, Environment({"KEY": "k"}))
+    assert "hunter2" not in str(raised.value)

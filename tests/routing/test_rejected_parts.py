@@ -30,10 +30,10 @@ def test_a_rejected_attachment_is_remembered_only_for_its_own_key(advice):
     rejected, selection = RejectedParts(drop_all_state=False), selection_for("anthropic", "claude-sonnet-4-6")
     turn = decoded({"input": [user(image()), said("assistant", "I see."), user("And?")]}).turn
     ann, bob = RequestContext(None, "ann"), RequestContext(None, "bob")
-    recovery = RejectionRecovery(rejected, selection, ann)
+    recovery = RejectionRecovery(rejected, {}, selection, ann)
     assert recovery.retry_after_rejection(GatewayError(ErrorCode.PROVIDER_FAILURE, "No", recovery=advice), turn)
     ann.attempts.record("url", 0, 200, None)
     assert ann.attempts.made[-1].cause is Recovery.DROP_ATTACHMENTS
-    assert not recovery.retry_after_acceptance()
-    assert RejectionRecovery(rejected, selection, ann).without_rejected_parts(turn) != turn
-    assert RejectionRecovery(rejected, selection, bob).without_rejected_parts(turn) == turn
+    assert not recovery.retry_after_acceptance(turn)
+    assert RejectionRecovery(rejected, {}, selection, ann).without_rejected_parts(turn) != turn
+    assert RejectionRecovery(rejected, {}, selection, bob).without_rejected_parts(turn) == turn

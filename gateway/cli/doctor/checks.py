@@ -16,7 +16,8 @@ from gateway.core.variables import Var
 from gateway.diagnostics.provider_text import with_provider_text
 from gateway.routing.route import Route
 from gateway.transport.guard import GuardedResolver, check_address, literal_address
-from gateway.transport.http import HttpTransport, proxy_for
+from gateway.transport.http import HttpTransport
+from gateway.transport.proxy import proxy_for
 from gateway.transport.tls import GIGACHAT_HOSTS, tls_context, uses_bundled_root
 
 MODEL_LIST = "model list"
@@ -124,7 +125,7 @@ class _RouteChecks:
             if not proxy:
                 return f"{url.host} is an IP address."
         # Behind a proxy the transport resolves only the proxy's name.
-        host, network = (proxy.url, NetworkPolicy.TRUSTED) if proxy else (url, self._profile.network)
+        host, network = (proxy.settings.url, NetworkPolicy.TRUSTED) if proxy else (url, self._profile.network)
         try:
             resolver = GuardedResolver(network, aiohttp.ThreadedResolver())
             found = await resolver.resolve(host.raw_host.decode(), family=socket.AF_UNSPEC)
@@ -146,10 +147,6 @@ class _RouteChecks:
         try:
             response = await upstream.send_raw("HEAD", url, {}, None, timeout=profile.timeout)
             await response.close()
-        except GatewayError as error:
-            if proxy := proxy_for(url):
-                error.message += f" The connection goes through the proxy at {proxy.url.netloc.decode()}."
-            raise
         finally:
             await upstream.close()
 

@@ -1,8 +1,9 @@
-"""Checks a profile's `extra_body` and `extra_headers`."""
+"""Checks a profile's `extra_body`, its `extra_headers`, and the query of its `base_url`."""
 
 import re
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import parse_qsl
 
 import msgspec
 
@@ -25,6 +26,8 @@ _RESERVED_HEADERS = frozenset({
 # fmt: on
 _HEADER_NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,127}")
 _SECRET_HEADER = re.compile(r"(^|[_-])(api-?key|key|token|secret|password|auth|authorization|cookie)$")
+_QUERY = re.compile(r"[A-Za-z0-9._~%!$&'()*+,;=:@/?-]*")
+_SECRET_PARAMETER = re.compile(r"(key|token|secret|password|auth|credential|signature|^sig|^code)$", re.IGNORECASE)
 _SECRET_FIELD = re.compile(r"(^|_)(api_?key|access_token|secret|password|authorization)$", re.IGNORECASE)
 
 
@@ -78,6 +81,16 @@ def read_extra_headers(
             continue
         raise document.error(INVALID_SCHEMA, (*key_path, written_name), hint)
     return tuple(checked.values())
+
+
+def read_query(query: str, document: ProfileDocument, key_path: KeyPath) -> str:
+    if not _QUERY.fullmatch(query):
+        hint = "The query of base_url has a space, a fragment or another character that must be percent-encoded."
+    elif any(_SECRET_PARAMETER.search(name) for name, _ in parse_qsl(query)):
+        hint = "The query of base_url must not hold a secret. Send it with credential_env or extra_headers."
+    else:
+        return query
+    raise document.error("invalid_destination", key_path, hint)
 
 
 def _has_secret(value: Any) -> bool:

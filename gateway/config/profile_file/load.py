@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from gateway.config.built_in import default_api_mode, default_concurrency, default_policy
 from gateway.config.ignored import ACCOUNT_DEFAULTS
 from gateway.config.profile_file.document import INVALID_SCHEMA, KeyPath, ProfileDocument, ProfileError, suggestion
-from gateway.config.profile_file.extras import read_extra_body, read_extra_headers
+from gateway.config.profile_file.extras import read_extra_body, read_extra_headers, read_query
 from gateway.config.profile_file.schema import GIGACHAT_ONLY, ModelSection, ProfileSection, SharedOptions
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
@@ -89,12 +89,14 @@ class _ProfileBuilder:
             self._inherit_account_defaults()
         network = self._network()
         base_url = section.base_url or self._provider.dialects.get(section.dialect or "", self._provider.base_url)
+        base_url, _, query = (base_url or "").partition("?")
         account = self._account(network) if self._is_gigachat else GigaChatAccount()
         policy = _policy(section, default_policy(self._environment))
         profile = Profile(
             id=section.profile_id,
             kind=section.provider_kind,
             base_url=self._checked_url("base_url", base_url, network),
+            query=read_query(query, self._document, (*self._key_path, "base_url")),
             dialect=section.dialect,
             credential_env=section.credential_env,
             network=network,
@@ -167,7 +169,9 @@ class _ProfileBuilder:
             raise self._error("invalid_destination", f"This provider has no default URL. Set {key}.")
         if not is_plain_url(url):
             raise self._error(
-                "invalid_destination", f"{key} must be an http(s) URL with no user, query or fragment.", key
+                "invalid_destination",
+                f"{key} must be an http(s) URL with no user or fragment. Only base_url takes a query.",
+                key,
             )
         parts = urlsplit(url)
         host = parts.hostname or ""

@@ -2,24 +2,32 @@
 
 import asyncio
 import base64
+import math
 import time
 from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
 from uuid import uuid4
 
 import msgspec
 
+from gateway.core.attempts import Attempts
 from gateway.core.environment import Environment
-from gateway.core.errors import ErrorCode, GatewayError, protocol_error
+from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.profile import Profile
 from gateway.core.secrets import register_secret
 from gateway.handlers.auth.base import read_header_secret
 from gateway.handlers.error_response import read_error_response
 from gateway.providers.errors import match_error
 from gateway.providers.gigachat.errors import DISPLAY_NAME, OAUTH_ERROR_PATTERNS
-from gateway.providers.reader import parse_reply
 from gateway.transport.base import Transport, read_body
+from gateway.transport.retry import with_retries
 
-_TIMEOUT = 30.0
+TOKEN_SERVICE = f"{DISPLAY_NAME}'s token service"
+
+_TIMEOUT = 30.0  # For one whole call.
+_MAX_REPLY = 64 * 1024
+_PAUSE_AFTER_REJECTION = 30.0  # If the API rejects a new token too, one more is unlikely to help.
 _PAUSE_AFTER_FAILURE = 2.0  # GigaChat allows ten token requests a second, and queued requests would exceed that.
 _EXPIRY_MARGIN = 10.0  # A token this close to its expiry may expire before it reaches GigaChat.
 _FALLBACK_LIFETIME = 60.0  # If a new token seems to have expired already, this machine's clock is probably wrong.
@@ -29,9 +37,9 @@ class _TokenReply(msgspec.Struct):
     """Hosts differ in the field names, and in whether the expiry is in seconds or milliseconds."""
 
     access_token: str | None = None
-    expires_at: float = 0
+    expires_at: Any = None
     tok: str | None = None
-    exp: float = 0
+    exp: Any = None
 
 
 class GigaChatAuth:
@@ -44,7 +52,8 @@ class GigaChatAuth:
         self._token: str | None = None
         self._renew_at = self._expires_at = 0.0
         self._configured_token_rejected = False
-        self._renewal: asyncio.Task[GatewayError | None] | None = None
+        self._last_rejection = -math.inf  # When a token was given up after a 401, if none was accepted since.
+        self._renewal: asyncio.Task[None] | None = None
         self._failure: tuple[GatewayError, float] | None = None  # The last error, and when to try again.
 
     def missing(self) -> str | None:
@@ -62,12 +71,24 @@ class GigaChatAuth:
             return False
         self._configured_token_rejected = True
         if sent.get("authorization") == f"Bearer {self._token}":  # A parallel request may have renewed it already.
-            self._token = None
+            if time.monotonic() < self._last_rejection + _PAUSE_AFTER_REJECTION:
+                return False
+            self._token, self._last_rejection = None, time.monotonic()
         return True
+
+    def accepted(self) -> None:
+        """The API accepted the token."""
+        self._last_rejection = -math.inf
 
     def describe(self) -> str:
         names = filter(self._environment.text, self._profile.credential_variables())
-        return f"The profile {self._profile.id} reads its credential from {', '.join(names) or 'a client certificate'}."
+        source = ", ".join(names) or "a client certificate"
+        advice = ""
+        if self._can_renew():
+            advice = f" The token is new, so check that the scope {self._account.scope} fits the base URL."
+        elif self._environment.text(self._account.access_token_env):
+            advice = " If the token has expired, set a new one."
+        return f"The profile {self._profile.id} reads its credential from {source}.{advice}"
 
     def close(self) -> None:
         if self._renewal:
@@ -89,25 +110,28 @@ class GigaChatAuth:
         if self._token and time.time() < self._expires_at - _EXPIRY_MARGIN:
             return self._token
         # Shielded, because one client that disconnects must not cancel the renewal for the others.
-        if failure := await asyncio.shield(self._renewal) if self._renewal else self._failure and self._failure[0]:
-            raise failure.with_traceback(None)
+        if self._renewal:
+            await asyncio.shield(self._renewal)
+        if self._failure:
+            # A new error with no recovery: `_renew` has made the retries for all, so the whole queue fails at once.
+            error, pause_ends = self._failure
+            error = error.with_message(error.message)
+            if error.recovery:
+                error.recovery, error.retry_after = None, pause_ends - time.monotonic()
+            raise error
         return self._token
 
     def _can_renew(self) -> bool:
         text, account = self._environment.text, self._account
         return bool(text(self._profile.credential_env) or (text(account.user_env) and text(account.password_env)))
 
-    async def _renew(self) -> GatewayError | None:
+    async def _renew(self) -> None:
         try:
-            self._save_token(await self._request_token())
+            self._save_token(await with_retries(self._request_token, self._profile.retries, Attempts()))
         except GatewayError as error:
-            # For a temporary error, the retry policy already waits between attempts.
-            retry_will_wait = error.recovery and not self._token
-            self._failure = None if retry_will_wait else (error, time.monotonic() + _PAUSE_AFTER_FAILURE)
-            return error
+            self._failure = error, time.monotonic() + max(_PAUSE_AFTER_FAILURE, error.retry_after or 0)
         finally:
             self._renewal = None
-        return None
 
     async def _request_token(self) -> _TokenReply:
         account, text = self._account, self._environment.text
@@ -123,16 +147,27 @@ class GigaChatAuth:
             "accept": "application/json",
             "content-type": "application/x-www-form-urlencoded",
         }
-        response = await transport.send("POST", url, headers, form, timeout=min(_TIMEOUT, self._profile.timeout))
-        if response.status_code != 200:
-            name = f"{DISPLAY_NAME}'s token service"
-            raise match_error(name, await read_error_response(response), OAUTH_ERROR_PATTERNS)
-        return parse_reply(await read_body(response), _TokenReply)
+        seconds = min(_TIMEOUT, self._profile.timeout)
+        try:
+            async with asyncio.timeout(seconds):
+                response = await transport.send("POST", url, headers, form, timeout=seconds + 1)
+                if response.status_code != 200:
+                    raise match_error(TOKEN_SERVICE, await read_error_response(response), OAUTH_ERROR_PATTERNS)
+                return msgspec.json.decode(await read_body(response, _MAX_REPLY), type=_TokenReply)
+        except TimeoutError:
+            message = f"{TOKEN_SERVICE} did not answer within {seconds:g} s. Check the network and any proxy."
+            raise GatewayError(ErrorCode.PROVIDER_TIMEOUT, message) from None
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            raise _no_token() from None
+        except GatewayError as error:
+            if error.code is ErrorCode.PROVIDER_PROTOCOL_ERROR:
+                raise _no_token() from None
+            raise
 
     def _save_token(self, reply: _TokenReply) -> None:
-        token, expiry = reply.access_token or reply.tok, reply.expires_at or reply.exp
+        token, expiry = reply.access_token or reply.tok, _number(reply.expires_at) or _number(reply.exp)
         if not (token and token.isascii() and token.isprintable()):
-            raise protocol_error("the token service returned no token")
+            raise _no_token()
         register_secret(token)
         now = time.time()
         lifetime = (expiry if expiry < 1e11 else expiry / 1000) - now
@@ -141,3 +176,19 @@ class GigaChatAuth:
         self._token, self._failure = token, None
         self._expires_at = now + lifetime
         self._renew_at = self._expires_at - (renew_before if lifetime > renew_before else lifetime / 2)
+
+
+def _no_token() -> GatewayError:
+    message = (
+        f"{TOKEN_SERVICE} answered without a token. Check GIGACHAT_AUTH_URL (in a profile: auth_url), "
+        "and whether a proxy or a firewall answers in its place."
+    )
+    return GatewayError(ErrorCode.PROVIDER_PROTOCOL_ERROR, message)
+
+
+def _number(value: Any) -> float:
+    """0 if the value is not a number."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if math.isfinite(number := float(value)):
+            return number
+    return 0

@@ -1,6 +1,6 @@
 """`native_gigachat`: the handler that adds what only GigaChat needs, which is OAuth tokens and file uploads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ from gateway.core.errors import GatewayError, Recovery
 from gateway.core.plan import Plan, UpstreamRequest
 from gateway.core.profile import Profile
 from gateway.core.selection import HandlerKind
-from gateway.handlers.auth.gigachat import GigaChatAuth
+from gateway.handlers.auth.gigachat import TOKEN_SERVICE, GigaChatAuth
 from gateway.handlers.base import Handler
 from gateway.handlers.native_gigachat.cleanup import FileCleaner
 from gateway.handlers.native_gigachat.downloads import DownloadingStream
@@ -25,6 +25,7 @@ from gateway.transport.retry import with_retries
 class NativeGigaChat(Handler):
     kind = HandlerKind.NATIVE_GIGACHAT
     trust_hint = TRUST_HINT
+    auth: GigaChatAuth
 
     def __init__(self, profile: Profile, environment: Environment, wrap_transport: WrapTransport | None) -> None:
         super().__init__(profile, environment, wrap_transport)
@@ -42,12 +43,19 @@ class NativeGigaChat(Handler):
             context.on_end.append(lambda _: self._uploads.release(uploads))
         return await super().open(plan, context)
 
+    async def request(
+        self, method: str, url: str, headers: Mapping[str, str], content: bytes | None, timeout: float | None = None
+    ) -> UpstreamResponse:
+        response = await super().request(method, url, headers, content, timeout)
+        self.auth.accepted()
+        return response
+
     async def close(self) -> None:
         await self.cleaner.close()
         await super().close()
 
     def _create_auth(self, environment: Environment) -> GigaChatAuth:
-        oauth = self._create_transport(self.profile.gigachat.auth_url)
+        oauth = self._create_transport(self.profile.gigachat.auth_url, TOKEN_SERVICE)
         return GigaChatAuth(self.profile, environment, api=self._api, oauth=oauth)
 
     async def _get_file(self, path: str) -> UpstreamResponse:

@@ -47,7 +47,7 @@ def _message(plain: PlainMessage) -> Json:
 
 def _call_and_result_pairs(past_calls: list[CallWithResult], request: Request) -> Iterator[Json]:
     """v1 allows one call per message, so parallel calls are sent as consecutive calls."""
-    content = None if request.account.content_beside_call == "null" else ""
+    content = None if request.call_form("v1") == "null" else ""
     for past_call in past_calls:
         call = {"name": past_call.name, "arguments": Raw(past_call.arguments)}
         message: Json = {"role": "assistant", "content": content, "function_call": call}

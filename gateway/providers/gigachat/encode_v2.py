@@ -68,4 +68,4 @@ def _calls_and_results(past_calls: list[CallWithResult], request: Request) -> It
             calls.append({"function_call": {**named, "arguments": Raw(past_call.arguments)}})
             results.append({"function_result": {**named, "result": result_of(past_call)}})
         yield {"role": "assistant", "content": calls, **({"tool_state_id": state_id} if state_id else {})}
-        yield {"role": request.account.result_role, "content": results}
+        yield {"role": request.call_form("v2"), "content": results}

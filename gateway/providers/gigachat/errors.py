@@ -1,7 +1,7 @@
 """GigaChat's errors. Their prefixes and letter case vary by host, so only a part of each text is matched."""
 
 from gateway.core.errors import ErrorCode, Recovery
-from gateway.providers.errors import ErrorPattern, bad_file, bad_request, context_overflow, no_such_model
+from gateway.providers.errors import ErrorPattern, bad_file, bad_request, context_overflow, no_such_model, unclear
 
 DISPLAY_NAME = "GigaChat"
 
@@ -19,7 +19,7 @@ ERROR_PATTERNS = (
         (401,),
         (),
         _CREDENTIAL,
-        "rejected the access token. If you set the token yourself, it has expired: set a new one.",
+        "rejected the access token.",
     ),
     # This comes first because the error quotes the tool result, which may contain any of the substrings below.
     bad_request(
@@ -38,12 +38,14 @@ ERROR_PATTERNS = (
     bad_request(
         "rejected the state id of an earlier call.", "calls count does not match", recovery=Recovery.DROP_STATE
     ),
-    bad_request(
-        "rejected the pairing of calls and results in the history. "
-        "Try changing content_beside_call or replay_state_id in the profile.",
-        "must have a result in history",
-        "function call in history",
-        recovery=Recovery.DROP_STATE,  # Also returned for a state id whose call the gateway never saw.
+    unclear(
+        bad_request(
+            "rejected the pairing of calls and results in the history. "
+            "If you have set content_beside_call, result_role or replay_state_id, remove that setting.",
+            "must have a result in history",
+            "function call in history",
+            recovery=Recovery.DROP_STATE,  # Also returned for a state id whose call the gateway never saw.
+        )
     ),
     bad_request("says that this model cannot call functions. Choose another model.", "does not support functions"),
     bad_file("says that this model does not accept the attachment. Choose another model.", "model does not support"),
@@ -60,8 +62,11 @@ ERROR_PATTERNS = (
     bad_request(
         "does not offer this hosted tool to this account or model. Remove the tool.", "unknown tool", "is unavailable"
     ),
-    bad_request(
-        "rejected the request's format. On v2, try setting result_role: function in the profile.", "invalid json syntax"
+    unclear(
+        bad_request(
+            "rejected the request's format. If you have set content_beside_call or result_role, remove that setting.",
+            "invalid json syntax",
+        )
     ),
 )
 

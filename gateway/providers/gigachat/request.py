@@ -10,7 +10,7 @@ from msgspec import Raw
 
 from gateway.core import rules
 from gateway.core.plan import Upload, UpstreamRequest
-from gateway.core.profile import Feature, Support
+from gateway.core.profile import CALL_FORMS, ApiMode, Feature, Support
 from gateway.core.turn import Text
 from gateway.providers.gigachat import rules as gigachat_rules
 from gateway.providers.gigachat.attachments import gigachat_mime_type
@@ -128,6 +128,13 @@ class Request:
             for call in turn.calls:
                 for attachment in attachments_of(call.result):
                     yield from self._user_messages([Text(f"The file that {call.name} returned:"), attachment])
+
+    def call_form(self, mode: ApiMode) -> str:
+        """The value of `content_beside_call` or `result_role`."""
+        key, (usual, other) = CALL_FORMS[mode]
+        if self.builder.call_form == other:
+            self.builder.apply(gigachat_rules.OTHER_CALL_FORM)
+        return self.builder.call_form or getattr(self.account, key) or usual
 
     def ids(self, call: CallWithResult) -> tuple[str | None, str | None]:
         """The state id to replay, and the server's own id for the call."""

@@ -13,6 +13,11 @@ EFFORT_AS_TEXT = Rule(
     "The model does not accept a reasoning effort in this request, so the system message asks for it.",
 )
 STATE_ID_OFF = Rule("gigachat.state_id_omitted", REPAIR, "The profile says not to send state ids back.")
+OTHER_CALL_FORM = Rule(
+    "gigachat.other_call_form",
+    REPAIR,
+    "GigaChat rejected the usual form of past tool calls, so content_beside_call is empty or result_role is function.",
+)
 REASONING_OFF = Rule("gigachat.reasoning_off", LOSS, "The operator set GATEWAY_DISABLE_REASONING.")
 TEXT_COUNTED = Rule(
     "gigachat.text_counted",

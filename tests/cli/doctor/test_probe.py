@@ -12,13 +12,6 @@ from tests.simulators.gigachat import GigaChat, rules
 DEFAULTS = {"content_beside_call": "null", "result_role": "tool", "replay_state_id": True}
 
 
-class WantsEmptyContent(GigaChat):
-    def read(self, exchange):
-        calls = [message for message in exchange.body["messages"] if "function_call" in message]
-        rules.valid(all(message["content"] == "" for message in calls), rules.NO_CALL)
-        return super().read(exchange)
-
-
 class LacksV2(GigaChat):
     def read(self, exchange):
         rules.require(exchange.path.startswith("/v1/"), "Not Found", 404)
@@ -46,10 +39,10 @@ def answers_of(run):
         (GigaChat, {}, {"RESULT_ROLE": "function"}, {}),
         (GigaChat, {"wants_null_content": True}, {"CONTENT_BESIDE_CALL": "empty"}, {}),
         (GigaChat, {"wants_state_id": True}, {"REPLAY_STATE_ID": "false"}, {}),
-        (WantsEmptyContent, {}, {}, {"content_beside_call": "empty"}),
+        (GigaChat, {"wants_empty_content": True}, {}, {"content_beside_call": "empty"}),
         (
-            WantsEmptyContent,
-            {"wants_state_id": True, "result_role": "function"},
+            GigaChat,
+            {"wants_empty_content": True, "wants_state_id": True, "result_role": "function"},
             {"REPLAY_STATE_ID": "false"},
             {"content_beside_call": "empty", "result_role": "function"},
         ),
@@ -79,7 +72,7 @@ def test_the_printed_lines_load_and_fix_the_profile(lab, doctor, monkeypatch):
     lacking = {"capabilities": {"parallel_calls": False}}
     sim, profile = lab.profile("gigachat-v2", result_role="function", model_keys=lacking)
     sim.brain = good_model
-    before = doctor(lab.variables(profile))
+    before = doctor(lab.variables({**profile, "result_role": "tool"}))
     assert (before.verdict(6), before.verdict(8)) == ("unsupported", "fault")
 
     printed = doctor(lab.variables(profile), "--probe", text=True).out

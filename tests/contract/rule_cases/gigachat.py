@@ -2,7 +2,7 @@
 
 from tests.contract.rule_cases import Case, lacks, says
 from tests.contract.rule_cases.common import with_a_state_id
-from tests.harness.samples import WEATHER, image, user
+from tests.harness.samples import WEATHER, call, image, output, user
 
 BOUNDED = {**WEATHER, "parameters": {"type": "object", "properties": {"days": {"type": "integer", "maximum": 7}}}}
 
@@ -27,6 +27,11 @@ CASES = {
     ),
     "gigachat.effort_as_text": Case(
         {"tools": [WEATHER], "reasoning": {"effort": "high"}}, says("Reasoning effort: high.")
+    ),
+    "gigachat.other_call_form": Case(
+        {"input": [user("Hi"), call("call_1"), output("call_1")]},
+        lambda request: request.body["messages"][1]["content"] == "",
+        site={"wants_empty_content": True},
     ),
     "gigachat.state_id_omitted": Case(with_a_state_id, lacks("state_id"), site={"profile": {"replay_state_id": False}}),
 }

@@ -41,6 +41,7 @@ class GigaChat(Simulator):
 
     result_role         "function" for a v2 that refuses the role "tool"
     wants_null_content  v1 refuses "" beside a call
+    wants_empty_content v1 refuses null beside a call
     wants_state_id      v1 refuses a call of its own that comes back without its state id
 
     Of several scripted calls, v1 shows the first and remembers them all, so that replaying the state id gives the count
@@ -65,6 +66,7 @@ class GigaChat(Simulator):
         call_in_last_frame=False,
         result_role="tool",
         wants_null_content=False,
+        wants_empty_content=False,
         wants_state_id=False,
         **options,
     ):
@@ -73,6 +75,7 @@ class GigaChat(Simulator):
         self.code_interpreter, self.any_mode = code_interpreter, any_mode
         self.call_ids, self.call_in_last_frame = call_ids, call_in_last_frame
         self.result_role, self.wants_null_content, self.wants_state_id = result_role, wants_null_content, wants_state_id
+        self.wants_empty_content = wants_empty_content
         self.files, self.uploads = Files(), 0
         self.states = {}  # the calls planned under each state id
         self._tokens = auth.Tokens(scope, token_lifetime)

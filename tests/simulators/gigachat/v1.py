@@ -70,6 +70,7 @@ def _message(sim, message, exchange):
     if call:
         rules.valid(not content, "a message with a function call must have no content")
         rules.valid(content is None or not sim.wants_null_content, rules.NO_CALL)
+        rules.valid(content == "" or not sim.wants_empty_content, rules.NO_CALL)
         if sim.wants_state_id and calls in [planned[:1] for planned in sim.states.values()]:
             rules.valid(message.get("functions_state_id") in sim.states, rules.NO_CALL)
     reasoning = message.get("reasoning_content") or ""
