@@ -14,6 +14,10 @@ from gateway.core.turn import Turn
 Json = dict[str, Any]
 
 
+class OrderError(Exception):
+    """A writer emitted an event out of order. This is always a gateway bug, whatever the provider sent."""
+
+
 class Writer(Protocol):
     """Turns deltas into the protocol's events. Each method returns its events in the order in which to send them."""
 

@@ -2,9 +2,10 @@
 
 from gateway.protocols.chat.protocol import CHAT
 from gateway.protocols.gemini.protocol import GEMINI
+from gateway.protocols.messages.protocol import MESSAGES
 from gateway.protocols.responses.protocol import RESPONSES
 
-PROTOCOLS = (RESPONSES, CHAT, GEMINI)
+PROTOCOLS = (RESPONSES, CHAT, MESSAGES, GEMINI)
 DEFAULT_PROTOCOL = RESPONSES  # For all other endpoints, and for a path that matches none.
 
 # The values of `keys create --endpoint`.

@@ -65,7 +65,10 @@ def test_a_key_reaches_only_its_endpoints_and_no_operator_endpoint(office, site)
 
     for method, path in calls_of(gateway):
         root = "gemini" if "}:" in path else path.split("/")[1]  # Gemini's methods are under /models.
-        for headers, roots in ((narrow, "embeddings"), (wide, "embeddings responses chat files conversations gemini")):
+        for headers, roots in (
+            (narrow, "embeddings"),
+            (wide, "embeddings responses chat messages files conversations gemini"),
+        ):
             allowed = root in ("models", "bridge", *roots.split())
             assert (status_of(gateway, method, filled(path), headers) != 403) == allowed, (method, path)
     assert gateway.http.get("/v3/nowhere", headers=narrow).status_code == 404

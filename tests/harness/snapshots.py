@@ -8,7 +8,7 @@ from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 from tests.harness.samples import ROOT
 
 _RANDOM = re.compile(
-    r"call_gw1_[\w-]+|gw1_[\w-]+|\b[a-z]+_[0-9A-Za-z]{20,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+    r"toolu_gw[\w-]+|call_gw1_[\w-]+|gw1_[\w-]+|\b[a-z]+_[0-9A-Za-z]{20,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
     r'|(?<=id": ")[0-9A-Za-z]{8}(?=")|(?<=Signature": ")[^"]{60,}'
 )
 _OUTCOME = ("status", "error", "incomplete_details", "usage")

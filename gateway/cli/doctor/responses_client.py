@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from gateway.cli.doctor.client import CheckReply, CheckRequest, Client, ReplyError, expect
 from gateway.cli.doctor.report import CheckEnded, Verdict
 from gateway.cli.doctor.tools import Json, Tool, ToolCall
-from gateway.protocols.responses.order import DONE, ENDED, EventStateMachine, OrderError
+from gateway.protocols.base import OrderError
+from gateway.protocols.responses.order import DONE, ENDED, EventStateMachine
 
 
 class _Part(Struct):

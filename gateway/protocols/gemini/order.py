@@ -4,7 +4,7 @@ Gemini CLI runs every `functionCall` that it receives, however the stream ends. 
 provider has finished, in the chunk that has the finish reason, and an error can never follow one.
 """
 
-from gateway.protocols.responses.order import OrderError
+from gateway.protocols.base import OrderError
 
 STREAMING, CALLING, ENDED = "streaming", "calling", "ended"
 

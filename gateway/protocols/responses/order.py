@@ -12,6 +12,8 @@ the machines:
 Every event gets its number from `EventStateMachine.advance`, so a writer cannot send an unchecked event.
 """
 
+from gateway.protocols.base import OrderError
+
 NEW, RUNNING, ENDED = "new", "running", "ended"
 
 RESPONSE = {
@@ -77,10 +79,6 @@ ITEMS = {
         "complete": {DONE: CLOSED},
     },
 }
-
-
-class OrderError(Exception):
-    """A writer emitted an event out of order. This is always a gateway bug, whatever the provider sent."""
 
 
 class EventStateMachine:

@@ -21,7 +21,7 @@ HOSTED = {
     "code_interpreter": {"type": "code_execution_20250825", "name": "code_execution"},
 }
 HOSTED_RULES = HostedRules(
-    dict.fromkeys(HOSTED, ()) | {"web_search": ("filters", "user_location")},
+    dict.fromkeys(HOSTED, ()) | {"web_search": ("filters", "blocked_domains", "user_location")},
     capped=("web_search", "url_content_extraction"),
 )
 _MAX_STRICT_TOOLS = 20
@@ -75,7 +75,7 @@ def hosted(offered: list[HostedTool], builder: PlanBuilder) -> list[Json]:
     tools = [_hosted_definition(tool) for tool in offered]
     if tools and (max_calls := builder.options.max_tool_calls):
         if len(tools) > 1:
-            raise unsupported_cap()  # Anthropic has a limit for each tool, but none for the total.
+            raise unsupported_cap(builder.turn)  # Anthropic has a limit for each tool, but none for the total.
         tools[0]["max_uses"] = max_calls
     return tools
 
@@ -84,6 +84,8 @@ def _hosted_definition(tool: HostedTool) -> Json:
     definition: Json = {**HOSTED[tool.name]}
     if domains := (tool.options.get("filters") or {}).get("allowed_domains"):
         definition["allowed_domains"] = domains
+    if domains := tool.options.get("blocked_domains"):
+        definition["blocked_domains"] = domains
     location = tool.options.get("user_location") or {}
     if location := {key: location[key] for key in ("city", "region", "country", "timezone") if location.get(key)}:
         definition["user_location"] = {"type": "approximate", **location}

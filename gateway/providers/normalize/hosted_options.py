@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from gateway.core.errors import GatewayError, unsupported
-from gateway.core.turn import HostedTool
+from gateway.core.turn import HostedTool, Turn
 
 
 class HostedRules(Struct, frozen=True):
@@ -79,6 +79,6 @@ def unsupported_option(path: str) -> GatewayError:
     return unsupported(path, "This route cannot apply this option of the tool. Remove it, or choose another model.")
 
 
-def unsupported_cap() -> GatewayError:
+def unsupported_cap(turn: Turn) -> GatewayError:
     message = "This route cannot limit the calls of these hosted tools. Remove the limit, or choose another model."
-    return unsupported("max_tool_calls", message)
+    return unsupported(turn.path_of("max_tool_calls"), message)

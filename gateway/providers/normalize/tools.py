@@ -204,7 +204,7 @@ class ToolSet:
         if option := first_binding_option(options_not_sent(tool, self._hosted_rules)):
             return unsupported_option(f"{tool.path}.{option}")
         if self._builder.options.max_tool_calls and tool.name not in self._hosted_rules.capped:
-            return unsupported_cap()
+            return unsupported_cap(self._builder.turn)
         return None
 
 

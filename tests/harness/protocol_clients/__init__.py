@@ -2,6 +2,7 @@
 
 from tests.harness.protocol_clients.chat import ChatClient
 from tests.harness.protocol_clients.gemini import GeminiClient
+from tests.harness.protocol_clients.messages import MessagesClient
 from tests.harness.protocol_clients.responses import ResponsesClient
 
-CLIENTS = {"responses": ResponsesClient, "chat": ChatClient, "gemini": GeminiClient}
+CLIENTS = {"responses": ResponsesClient, "chat": ChatClient, "messages": MessagesClient, "gemini": GeminiClient}
