@@ -28,6 +28,8 @@ _HOSTED = list(Feature)[list(Feature).index(Feature.WEB_SEARCH) :]
 
 def data_files(marks: Marks) -> dict[str, object]:
     profile_schema = msgspec.json.schema(ProfileFile)
+    section = profile_schema["$defs"]["ProfileSection"]
+    section["anyOf"] = [{"required": section.pop("required")}, {"required": ["preset"]}]
     profile_schema["$defs"]["ProfileFile"]["patternProperties"] = {"^x-": {}}
     return {
         "tests.json": {

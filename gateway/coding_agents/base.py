@@ -56,6 +56,7 @@ def nested_table(table: object, *path: str) -> Table:
 class CodingAgent(ABC):
     program: str
     package: str  # The npm package.
+    min_window = 16_000  # In tokens. With less, the agent's own prompt and tools leave no room for a task.
     wire_apis: tuple[WireApi, ...]  # The first is the default.
 
     @abstractmethod

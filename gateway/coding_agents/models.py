@@ -15,6 +15,7 @@ from gateway.transport.guard import is_loopback
 
 # An account lists its weakest model first, so the first is a poor default. This is the best that every account has.
 _GIGACHAT_DEFAULT = "GigaChat-2-Max"
+_MAX_SHOWN = 40
 
 
 class ServedModel(msgspec.Struct, frozen=True, kw_only=True):
@@ -72,16 +73,22 @@ def chat_models(models: Iterable[ServedModel]) -> list[ServedModel]:
 
 def choose_model(models: Sequence[ServedModel], requested: str | None, environment: Environment) -> str:
     if not models:
-        raise ConfigError("The gateway serves no chat model. Add one to its profile file.")
+        raise ConfigError("The gateway serves no chat model. Name one with --model, or add one to the profile file.")
     names = [
         model.id for model in sorted(models, key=lambda model: (model.deprecated, not model.can(Feature.FUNCTIONS)))
     ]
     if not Var.GATEWAY_CONFIG.read(environment):
         requested = (
             requested
-            or Var.GIGACHAT_MODEL.read(environment)
+            or next(iter(Var.GATEWAY_PROVIDER_MODELS.read(environment)), None)
+            or (Var.GIGACHAT_MODEL.read(environment) if any("/" not in name for name in names) else None)
             or (_GIGACHAT_DEFAULT if _GIGACHAT_DEFAULT in names else None)
         )
+    choices = ", ".join(names[:_MAX_SHOWN]) + (", and others" if len(names) > _MAX_SHOWN else "")
     if requested and requested not in names:
-        raise ConfigError(f"There is no model {requested}. Give --model one of: {', '.join(names)}.")
+        raise ConfigError(f"There is no model {requested}. Give --model one of: {choices}.")
+    # A provider's first model may be its most expensive one, or may not be a chat model at all.
+    only_presets = not Var.GATEWAY_CONFIG.is_set(environment) and "/" in names[0]
+    if not requested and only_presets and len(names) > 1:
+        raise ConfigError(f"Choose a model. Give --model one of: {choices}.")
     return requested or names[0]

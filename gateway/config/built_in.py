@@ -53,6 +53,11 @@ def built_in_profile(environment: Environment) -> Profile:
     )
 
 
+def has_credential(environment: Environment) -> bool:
+    names = (Var.GIGACHAT_CREDENTIALS, Var.GIGACHAT_ACCESS_TOKEN, Var.GIGACHAT_PASSWORD, Var.GIGACHAT_CERT_FILE)
+    return any(variable.is_set(environment) for variable in names)
+
+
 def default_concurrency(scope: str) -> int:
     return 1 if scope == "GIGACHAT_API_PERS" else 10
 

@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 
 from gateway.config.gpt2giga import EQUIVALENTS
+from gateway.config.presets import PRESETS
+from gateway.config.providers import chosen_presets
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.variables import VARIABLES, Var, Variable
@@ -44,7 +46,12 @@ def is_profile_credential(name: str, environment: Environment) -> bool:
 
 
 def profile_credentials(environment: Environment) -> list[set[str]]:
-    """For each provider in the profile file, the variables that hold its credentials."""
+    """For each chosen preset, and each provider in the profile file, the variables that hold its credentials."""
+    presets = [{PRESETS[name].key_variable} for name in chosen_presets(environment)]
+    return presets + _file_credentials(environment)
+
+
+def _file_credentials(environment: Environment) -> list[set[str]]:
     if (file := Var.GATEWAY_CONFIG.read(environment)) is None:
         return []
     from gateway.config.profile_file.document import ProfileDocument  # YAML is slow to import.
@@ -55,6 +62,10 @@ def profile_credentials(environment: Environment) -> list[set[str]]:
         return []  # The command reports this error when it loads the profiles.
     by_provider: dict[object, set[str]] = {}
     for section in sections:
-        names = by_provider.setdefault((section.provider_kind, section.dialect, section.base_url), set())
+        names = by_provider.setdefault(
+            (section.provider_kind, section.preset, section.dialect, section.base_url), set()
+        )
         names.update(section.variables().values())
+        if section.preset and not section.credential_env:
+            names.add(PRESETS[section.preset].key_variable)
     return list(by_provider.values())

@@ -1,17 +1,25 @@
-"""Loads the profiles from the profile file. Without a file, the only profile is the built-in route."""
+"""The profiles to serve: those of the profile file or else the built-in route, and the chosen presets."""
 
 from pathlib import Path
 
-from gateway.config.built_in import built_in_profile
+from gateway.config.built_in import built_in_profile, has_credential
+from gateway.config.providers import preset_profiles, with_named_models
 from gateway.core.environment import Environment
+from gateway.core.errors import ConfigError
 from gateway.core.profile import Profile
 from gateway.core.variables import Var
 
 
 def configured_profiles(environment: Environment) -> list[Profile]:
-    file = Var.GATEWAY_CONFIG.read(environment)
-    if file is None:
-        return [built_in_profile(environment)]
-    from gateway.config.profile_file.load import load_profiles  # YAML is slow to import, and often not needed.
+    presets = preset_profiles(environment)
+    if file := Var.GATEWAY_CONFIG.read(environment):
+        from gateway.config.profile_file.load import load_profiles  # YAML is slow to import, and often not needed.
 
-    return load_profiles(Path(file), environment)
+        profiles = load_profiles(Path(file), environment)
+        for name in {profile.id for profile in profiles} & {preset.id for preset in presets}:
+            raise ConfigError(f"{file} already has a profile named {name}. Rename it, or remove --provider {name}.")
+    else:
+        profiles = [built_in_profile(environment)] if has_credential(environment) or not presets else []
+    profiles += presets
+    taken = {model.alias for profile in profiles for model in profile.models}
+    return [with_named_models(profile, taken, environment) for profile in profiles]

@@ -1,6 +1,6 @@
 """`Plan`: everything that admission decided, with no I/O. A handler executes it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -22,6 +22,10 @@ class Upload:
         self.data = data
 
 
+# Sends a small request to the profile's server, and returns the reply's body. It posts the JSON, or is a GET if none.
+Fetch = Callable[[str, dict[str, Any] | None], Awaitable[bytes]]
+
+
 class UpstreamRequest(Struct, frozen=True):
     """A request to a provider, without its credential."""
 
@@ -29,6 +33,8 @@ class UpstreamRequest(Struct, frozen=True):
     body: dict[str, Any]
     headers: Mapping[str, str] = {}
     uploads: tuple[Upload, ...] = ()
+    # For a server that would drop part of a request silently. It raises, or returns the request to send.
+    check: Callable[["UpstreamRequest", Fetch], Awaitable["UpstreamRequest"]] | None = None
 
 
 class ReplyReader(Protocol):

@@ -170,12 +170,25 @@ class Profile(Struct, frozen=True, kw_only=True):
     policy: Policy = Policy()
     models: tuple[Model, ...] = ()
     dynamic: bool = False  # Also serve every model that the provider lists.
+    model_prefix: str = ""  # The text before each such model's name, such as `anthropic/`.
+    # With a `partial` list, a name that is not in it is sent too. An `unused` list does not name what can be called.
+    model_list: Literal["complete", "partial", "unused"] = "complete"
     default_model: str | None = None
     embeddings_model: str | None = None  # The default model of `/embeddings`.
     pass_model: bool = True  # If false, every model name selects the default model.
     extra_body: Mapping[str, Any] = MappingProxyType({})  # Merged into the body of every generation request.
     extra_headers: tuple[ExtraHeader, ...] = ()
     gigachat: GigaChatAccount = GigaChatAccount()
+    # Only a preset sets the rest.
+    preset: str | None = None
+    key_header: tuple[str, str] | None = None  # The key's header and the text before the key, if not the API's own.
+    vendor_prefix: str = ""  # Without it, a model's name is the one in the tables of known models.
+    model_info: ModelInfo = ModelInfo()  # Applies to all the profile's models, and overrides those tables.
+
+    @property
+    def server_url(self) -> str:
+        """Where a local server has its own endpoints."""
+        return self.base_url.removesuffix("/v1")
 
     def credential_variables(self) -> list[str]:
         """The names of the variables that hold this profile's secrets."""

@@ -20,6 +20,7 @@ from gateway.handlers.auth.base import UpstreamAuth, read_extra_headers
 from gateway.handlers.error_response import read_error_response
 from gateway.handlers.stream import UpstreamStream
 from gateway.providers import provider_for
+from gateway.providers.model_list import ModelList
 from gateway.transport.base import Transport, UpstreamResponse, WrapTransport, read_body
 from gateway.transport.concurrency import ConcurrencyLimiter
 from gateway.transport.http import HttpTransport
@@ -80,9 +81,11 @@ class Handler(ABC):
         send = partial(self.request, method, url, headers, content)
         return await self._read_whole(partial(with_retries, send, self.profile.retries, Attempts()), None, None)
 
-    async def list_models(self) -> list[str]:
-        """The names of the models that the account can use."""
-        return self.provider.read_models(await self.call("GET", self.provider.models_url(self.profile), {}))
+    async def list_models(self, previous: ModelList) -> ModelList:
+        """The models that the account can use. `previous` is the last result."""
+        return await self.provider.list_models(
+            self.profile, lambda url, body: self.call(*_json_request(url, body)), previous
+        )
 
     async def request(
         self, method: str, url: str, headers: Mapping[str, str], content: bytes | None, timeout: float | None = None
@@ -144,8 +147,14 @@ class Handler(ABC):
     async def _post_once(
         self, request: UpstreamRequest, timeout: float | None, file_id_of: Callable[[Any], str] | None = None
     ) -> UpstreamResponse:
+        if request.check:
+            request = await request.check(request, partial(self._fetch, timeout))
         content = msgspec.json.encode(request.body, enc_hook=file_id_of)
         return await self.request("POST", request.url, {**_JSON, **request.headers}, content, timeout)
+
+    async def _fetch(self, timeout: float | None, url: str, body: dict[str, Any] | None) -> bytes:
+        """A part of the current attempt, which has a slot already and is retried as a whole."""
+        return await read_body(await self.request(*_json_request(url, body), timeout))
 
     async def _error_for(self, response: UpstreamResponse, credential: Mapping[str, str]) -> GatewayError:
         error = self.provider.map_error(await read_error_response(response))
@@ -163,6 +172,10 @@ class Handler(ABC):
             transport = self._wrap_transport(self.profile, transport)
         self._transports.append(transport)
         return transport
+
+
+def _json_request(url: str, body: dict[str, Any] | None) -> tuple[str, str, Mapping[str, str], bytes | None]:
+    return ("GET", url, {}, None) if body is None else ("POST", url, _JSON, msgspec.json.encode(body))
 
 
 def _release(slots: list[ConcurrencyLimiter]) -> None:

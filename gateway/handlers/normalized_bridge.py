@@ -10,4 +10,5 @@ class NormalizedBridge(Handler):
     kind = HandlerKind.NORMALIZED_BRIDGE
 
     def _create_auth(self, environment: Environment) -> ApiKeyAuth:
-        return ApiKeyAuth(self.profile, environment, self.provider.key_header, self.provider.key_prefix)
+        header, prefix = self.profile.key_header or (self.provider.key_header, self.provider.key_prefix)
+        return ApiKeyAuth(self.profile, environment, header, prefix)

@@ -8,10 +8,11 @@ from msgspec import Struct
 
 from gateway.core.embeddings import EmbeddingRequest, Embeddings
 from gateway.core.errors import GatewayError, unsupported
-from gateway.core.plan import UpstreamRequest
+from gateway.core.plan import Fetch, UpstreamRequest
 from gateway.core.profile import ApiMode, ModelInfo, Profile
 from gateway.core.selection import Selection
 from gateway.providers.errors import ErrorPattern, ErrorResponse, match_error
+from gateway.providers.model_list import ModelList, listed_entries, window_of
 from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.normalize.hosted_options import HostedRules
 from gateway.providers.normalize.media import MediaRules
@@ -34,15 +35,6 @@ class KnownModel(Struct, frozen=True):
         """Whether the row is about this model or its vendor, and not about any model at all."""
         pattern = f"{self.variant}-*" if self.pattern == "*" and self.variant else self.pattern
         return pattern != "*" and fnmatchcase(model.lower(), pattern.lower())
-
-
-class _ListedModel(Struct):
-    id: str
-    type: str = "model"
-
-
-class _ModelList(Struct):
-    data: list[_ListedModel]
 
 
 class _TokenCount(Struct):
@@ -104,9 +96,17 @@ class Provider(ABC):
     def models_url(self, profile: Profile) -> str:
         return f"{profile.base_url}/models"
 
-    def read_models(self, body: bytes) -> list[str]:
-        """The names of the chat and embedding models in the provider's model list."""
-        return [model.id for model in parse_reply(body, _ModelList).data if model.type in ("model", "chat", "embedder")]
+    def read_models(self, body: bytes) -> ModelList:
+        """The chat and embedding models in the provider's model list, with what the list says about each."""
+        return {name: ModelInfo(context_window=window_of(entry)) for name, entry in listed_entries(body).items()}
+
+    async def list_models(self, profile: Profile, fetch: Fetch, previous: ModelList) -> ModelList:
+        """`previous` is the last result, for a server that does not always tell everything."""
+        return self.read_models(await fetch(self.models_url(profile), None))
+
+    def is_local_server(self, profile: Profile) -> bool:
+        """Whether the server's own settings decide a model's window, so that no table can know it."""
+        return False
 
     # A provider implements token counts and embeddings if its table of known models lists the feature.
 

@@ -1,6 +1,5 @@
 """`Route`: a profile that is being served, with its models, their capabilities and its handler."""
 
-import asyncio
 import functools
 from types import MappingProxyType
 
@@ -9,20 +8,17 @@ import msgspec
 from gateway.core.context import RequestContext
 from gateway.core.envelope import origin_of
 from gateway.core.environment import Environment
-from gateway.core.errors import GatewayError
 from gateway.core.profile import ApiMode, Feature, Model, ModelInfo, Profile, ProviderKind, Support, Trait
 from gateway.core.selection import Selection
 from gateway.handlers.base import Handler
 from gateway.handlers.native_gigachat import NativeGigaChat
 from gateway.handlers.normalized_bridge import NormalizedBridge
 from gateway.routing.call_forms import SettledForms
+from gateway.routing.inventory import Inventory
 from gateway.routing.rejected_parts import RejectedParts
-from gateway.telemetry.log import log
 from gateway.transport.base import WrapTransport
 from gateway.transport.concurrency import ConcurrencyLimiter
 
-REFRESH_INTERVAL = 600.0
-RETRY_INTERVAL = 30.0
 _FALLBACK_WINDOW = 128_000
 
 
@@ -36,30 +32,11 @@ class Route:
         # After GigaChat rejects one state id it would reject more, so that conversation is then sent with no state.
         self.rejected_parts = RejectedParts(drop_all_state=native)
         self.call_forms: SettledForms = {}
-        self.upstream_models: list[str] | None = None  # The provider's own list, as last seen.
-        self.model_list_attempted = asyncio.Event()  # Set after the first try, even if it failed.
         self.in_flight: dict[int, RequestContext] = {}  # By identity: a background job shares its request's id.
         self._revision = revision
         self._credential_values = _credential_values(profile, environment)
-        self._models = {model.alias: model for model in profile.models}
         self._cached_select = functools.lru_cache(maxsize=256)(self._build_selection)
-
-    def aliases(self) -> list[str]:
-        if not self.profile.dynamic:
-            return list(self._models)
-        default = [self.profile.default_model] if self.profile.default_model else []
-        if self.upstream_models is None:
-            # A client that starts before the list has arrived still gets the models that the gateway knows.
-            known = [row.pattern for row in self.handler.provider.known_models if "*" not in row.pattern]
-            return list(dict.fromkeys([*self._models, *default, *known]))
-        return list(
-            dict.fromkeys(
-                [*self._models, *(name for name in default if name in self.upstream_models), *self.upstream_models]
-            )
-        )
-
-    def has_upstream_model(self, alias: str) -> bool:
-        return self.profile.dynamic and alias in (self.upstream_models or ())
+        self.inventory = Inventory(self.handler, self._cached_select.cache_clear)
 
     def select(self, alias: str, prefix: ApiMode | None) -> Selection:
         return self._cached_select(alias, prefix)
@@ -91,43 +68,30 @@ class Route:
             handler.model_queues[alias] = _queue_after_reload(
                 old.handler.model_queues.get(alias), queue, alias_requests
             )
-        if self.profile.dynamic:
-            self.upstream_models = old.upstream_models
-
-    async def refresh_model_list(self) -> None:
-        while not self.handler.auth.missing():
-            try:
-                self.upstream_models = await self.handler.list_models() or self.upstream_models
-                delay = REFRESH_INTERVAL
-            except GatewayError as error:
-                log.warning("The models of %s could not be listed: %s", self.profile.id, error.message)
-                # A 424 needs the operator. Frequent failed logins could also lock the account.
-                delay = REFRESH_INTERVAL if error.status == 424 else RETRY_INTERVAL
-            self.model_list_attempted.set()
-            await asyncio.sleep(delay)
-        self.model_list_attempted.set()
+        if self.inventory.needs_list:
+            self.inventory.listed = old.inventory.listed
 
     def _untrack(self, context: RequestContext) -> None:
         self.in_flight.pop(id(context), None)
 
     def _is_known_model(self, model: Model) -> bool:
         """Only a known name goes into logs and metrics, because a client can send any text as the model."""
-        name = model.upstream
-        if model.alias in self._models or name == self.profile.default_model or name in (self.upstream_models or ()):
+        name, inventory = model.upstream, self.inventory
+        if model.alias in inventory.declared or name == self.profile.default_model or name in (inventory.listed or ()):
             return True
         return any(row.pattern == name for row in self.handler.provider.known_models)
 
     def _build_selection(self, alias: str, prefix: ApiMode | None) -> Selection:
         profile = self.profile
-        upstream = alias if profile.pass_model else profile.default_model or alias
-        model = self._models.get(alias) or Model(alias=alias, upstream=upstream, policy=profile.policy)
+        model = self.inventory.model(alias)
         api_mode = None
         if profile.kind is ProviderKind.GIGACHAT:
             api_mode = profile.gigachat.api_mode or prefix or profile.gigachat.default_api_mode
         known = self.handler.provider.known_models
+        known_name = model.behaves_like or model.upstream.removeprefix(profile.vendor_prefix)
         info = _merge_model_info(
-            [row.info for row in known if row.matches(profile, model.behaves_like or model.upstream, api_mode)]
-            + [model.info]
+            [row.info for row in known if row.matches(profile, known_name, api_mode)]
+            + [profile.model_info, self.inventory.listed_info(model.upstream), model.info]
         )
         return Selection(
             profile=profile,

@@ -44,26 +44,28 @@ class RouteTable:
             raise invalid(
                 "model", "The request names no model. Send one, or set GIGACHAT_MODEL. GET /models lists the names."
             )
-        route = self._declared.get(alias) or next(
-            (route for route in self._dynamic if route.has_upstream_model(alias)), None
-        )
+        route = self._declared.get(alias)
         if route is None and len(alias) <= MAX_ALIAS:
-            # If there is no list of models, the provider checks the name.
-            route = next(
-                (each for each in self._dynamic if each.upstream_models is None or not each.profile.pass_model), None
-            )
+            route = self.dynamic_route(alias)
+            if route and not route.inventory.serves(alias):
+                route = None
         if route is None:
             message = "There is no model of that name. Names match exactly, and GET /models lists them."
             raise GatewayError(ErrorCode.UNKNOWN_MODEL_ALIAS, message, "model")
         return route, alias
 
+    def dynamic_route(self, alias: str) -> Route | None:
+        """The route for a name that no profile declares. Its prefix alone decides."""
+        name, slash, _ = alias.partition("/")
+        return self._by_prefix.get(name + slash) or self._by_prefix.get("")
+
     async def selections(self, prefix: ApiMode | None) -> list[Selection]:
         """Returns one selection for each alias that is served."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_FIRST_LIST_WAIT):
-                for route in self._dynamic:
-                    await route.model_list_attempted.wait()
-        aliases = dict.fromkeys(alias for route in self.all for alias in route.aliases())
+                for route in self._with_list:
+                    await route.inventory.attempted.wait()
+        aliases = dict.fromkeys(alias for route in self.all for alias in route.inventory.aliases())
         return [self.resolve(alias)[0].select(alias, prefix) for alias in aliases]
 
     def track(self, route: Route, context: RequestContext) -> None:
@@ -77,7 +79,7 @@ class RouteTable:
         route = next((route for route in self.all if isinstance(route.handler, NativeGigaChat)), None)
         if route is None:
             return None
-        if not any(map(context.caller.can_use_model, route.aliases())):
+        if not any(map(context.caller.can_use_model, route.inventory.aliases())):
             message = "Files are kept on a GigaChat route, and this key may use none of its models. Ask the operator."
             raise GatewayError(ErrorCode.PERMISSION_DENIED, message)
         route.track(context)  # So that a reload does not close the route's connections during this request.
@@ -134,7 +136,8 @@ class RouteTable:
         self.all = routes
         self.revision = revision
         self._declared = {model.alias: route for route in routes for model in route.profile.models}
-        self._dynamic = [route for route in routes if route.profile.dynamic]
+        self._by_prefix = {route.profile.model_prefix: route for route in routes if route.profile.dynamic}
+        self._with_list = [route for route in routes if route.inventory.needs_list]
         for route in routes:
             route.set_revision(revision)
             for listener in self.route_listeners:
@@ -143,9 +146,9 @@ class RouteTable:
     def _start_background_tasks(self) -> None:
         for route in self.all:
             route.handler.start()
-        for route in self._dynamic:
+        for route in self._with_list:
             if route not in self._refreshers:
-                self._refreshers[route] = asyncio.create_task(route.refresh_model_list())
+                self._refreshers[route] = asyncio.create_task(route.inventory.keep_fresh())
 
     async def _close_when_idle(self, route: Route) -> None:
         if refresher := self._refreshers.pop(route, None):

@@ -104,7 +104,7 @@ def test_the_query_of_base_url_is_added_to_every_url(lab, route):
     profile["base_url"] += "/?api-version=2024-10-21&team=a%20b"
     gateway = lab.gateway(lab.variables(profile), model="gw-model")
     assert gateway.ask().status == "completed"
-    assert gateway.run(gateway.pipeline.routes.all[0].handler.list_models())
+    assert gateway.run(gateway.pipeline.routes.all[0].handler.list_models({}))
     for request in (each for each in sim.traffic if "oauth" not in each.path):
         assert (request.query["api-version"], request.query["team"]) == ("2024-10-21", "a b")
 

@@ -51,7 +51,7 @@ class Lab(ExitStack):
         sim = self.enter_context(GigaChat(**simulator))
         variables = {**sim.env(), "GIGACHAT_RETRY_BACKOFF_FACTOR": "0.001", **(variables or {})}
         gateway = self.gateway(variables, prefix=prefix, model=model)
-        gateway.run(gateway.pipeline.routes.all[0].model_list_attempted.wait())
+        gateway.run(gateway.pipeline.routes.all[0].inventory.attempted.wait())
         return sim, gateway
 
     def profile(self, route, *, alias=ALIAS, model=None, profile=None, model_keys=None, **simulator):

@@ -265,7 +265,7 @@ def test_tokens_are_counted_and_models_listed_by_the_provider(lab):
     counted = gateway.http.post("/responses/input_tokens", json=body).json()["input_tokens"]
     assert counted == gateway.ask(**body).response["usage"]["input_tokens"]
     assert gateway.http.post("/responses/input_tokens", json={**body, "tools": [SEARCH]}).status_code == 400
-    assert gateway.run(gateway.pipeline.routes.all[0].handler.list_models()) == list(sim.models)
+    assert list(gateway.run(gateway.pipeline.routes.all[0].handler.list_models({}))) == list(sim.models)
     assert not sim.refusals
 
 

@@ -144,7 +144,7 @@ def test_tokens_are_counted_and_models_listed_by_the_provider(lab):
     body = gateway.body("Count me, please.", tools=[WEATHER], instructions="Be brief.")
     counted = gateway.http.post("/responses/input_tokens", json=body).json()["input_tokens"]
     assert counted == gateway.ask(**body).response["usage"]["input_tokens"]
-    assert gateway.run(gateway.pipeline.routes.all[0].handler.list_models()) == list(sim.models)
+    assert list(gateway.run(gateway.pipeline.routes.all[0].handler.list_models({}))) == list(sim.models)
 
 
 def test_an_embedding_model_embeds_texts_and_does_nothing_else(lab):

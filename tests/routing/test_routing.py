@@ -114,7 +114,7 @@ def test_with_no_model_list_the_provider_checks_the_name(lab):
 
 @clause("R9")
 def test_the_model_list_is_refreshed_and_the_last_one_is_kept_during_an_outage(lab, monkeypatch):
-    monkeypatch.setattr("gateway.routing.route.REFRESH_INTERVAL", 0.01)
+    monkeypatch.setattr("gateway.routing.inventory.REFRESH_INTERVAL", 0.01)
     sim, gateway = lab.built_in()
     sim.models = [*sim.models, "GigaChat-4"]
     eventually(lambda: gateway.http.get("/models/GigaChat-4").status_code == 200)

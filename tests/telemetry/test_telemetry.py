@@ -75,7 +75,7 @@ def test_prometheus_reads_the_requests_tokens_and_queues(lab, serve):
 def test_a_client_cannot_grow_the_label_sets(lab):
     # With no list of models, any name at all is passed on to the provider.
     sim, gateway = lab.built_in({"GIGACHAT_MAX_RETRIES": "0"})
-    gateway.pipeline.routes.all[0].upstream_models = None
+    gateway.pipeline.routes.all[0].inventory.listed = None
 
     def series_after(words):
         for word, method in words:

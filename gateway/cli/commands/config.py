@@ -2,6 +2,7 @@
 
 import click
 
+from gateway.cli.route_options import missing_credential
 from gateway.config.env_file import load_environment
 from gateway.config.ignored import ignored_settings
 from gateway.config.settings import read_settings
@@ -28,11 +29,11 @@ def check(file: str | None, config: str | None) -> None:
     for route in routes:
         profile = route.profile
         click.echo(f"{profile.id}: {profile.kind} at {profile.base_url}")
-        if missing := route.handler.auth.missing():
+        if missing := missing_credential(route, environment):
             raise click.ClickException(missing)
         for model in profile.models:
             selection = route.select(model.alias, None)
             click.echo(f"  {model.alias}: {model.upstream}, {selection.context_window} tokens, {selection.status}")
         if profile.dynamic:
-            click.echo("  every model that the account lists")
+            click.echo(f"  {profile.model_prefix and profile.model_prefix + '*: '}every model that the account lists")
     click.echo("The configuration is valid.")

@@ -6,12 +6,14 @@ import click
 import msgspec
 
 from gateway.cli.project_env import notify, trust_env_option
+from gateway.cli.route_options import provider_option, route_flags
 from gateway.config.project_env import load_project_environment
 from gateway.telemetry.log import start_logging
 
 
 @click.command("doctor")
 @click.option("--config", metavar="FILE", help="A profile file. Without one, the built-in GigaChat route is checked.")
+@provider_option
 @click.option("-m", "--model", "aliases", metavar="ALIAS", multiple=True, help="Test only this alias. Repeatable.")
 @click.option("--all", "all_models", is_flag=True, help="Also test every model that a dynamic route lists.")
 @click.option("--checks-only", is_flag=True, help="Only check the routes. This spends no tokens.")
@@ -21,6 +23,7 @@ from gateway.telemetry.log import start_logging
 @trust_env_option
 def command(
     config: str | None,
+    providers: tuple[str, ...],
     aliases: tuple[str, ...],
     all_models: bool,
     checks_only: bool,
@@ -42,7 +45,7 @@ def command(
     from gateway.cli.doctor.display import Display
     from gateway.cli.doctor.run import DoctorOptions, DoctorRun
 
-    flags = {"GATEWAY_CONFIG": config, "GATEWAY_GIGACHAT_API_MODE": api_mode}
+    flags = {**route_flags(config, providers, aliases), "GATEWAY_GIGACHAT_API_MODE": api_mode}
     environment = load_project_environment(flags, trust=trust_env, notify=notify)
     start_logging("ERROR")  # Several tests expect an error, which would be logged as a warning.
     display = Display(print_results=not as_json)

@@ -12,9 +12,11 @@ from contextlib import suppress
 import click
 
 from gateway.access.commands import open_database
+from gateway.cli.launch.model_checks import check_model, check_servers
 from gateway.cli.launch.options import agent_options, choose_wire_api, install_hint
 from gateway.cli.launch.private_gateway import private_gateway
 from gateway.cli.project_env import notify, trust_env_option
+from gateway.cli.route_options import missing_credential, route_flags
 from gateway.coding_agents.base import KEY_VARIABLE, CodingAgent, GatewayTarget, WireApi
 from gateway.coding_agents.models import choose_model, fetch_models
 from gateway.config.env_file import exported_variables
@@ -41,6 +43,7 @@ _MAX_SEARCHED = 50  # Of the last requests, for one that failed.
 def command(
     agent: CodingAgent,
     config: str | None,
+    providers: tuple[str, ...],
     model: str | None,
     wire_api: WireApi | None,
     trust_env: bool,
@@ -55,19 +58,21 @@ def command(
     if program is None:
         raise ConfigError(install_hint(agent))
     inherited = exported_variables()  # The agent gets nothing from .env.
-    environment = load_project_environment({"GATEWAY_CONFIG": config}, trust=trust_env, notify=notify)
+    environment = load_project_environment(route_flags(config, providers, [model]), trust=trust_env, notify=notify)
     routes = load_routes(environment)
     for warning in ignored_settings(environment, [route.profile for route in routes.all]):
         notify(warning)
     for route in routes.all:
-        if missing := route.handler.auth.missing():
+        if missing := missing_credential(route, environment):
             raise ConfigError(missing)
         if not route.profile.tls.verify:
             notify(f"The TLS certificate of {route.profile.id} is not verified, so others can intercept your key.")
+    asyncio.run(check_servers(routes, model, on_error=_stop))
 
     with private_gateway(environment) as gateway:
         models = fetch_models(gateway.url, gateway.key)
         model = choose_model(models, model, environment)
+        check_model(agent, model, models, routes)
         target = GatewayTarget(
             url=gateway.url, needs_key=True, wire_api=wire_api, model=model, models=models, key=gateway.key
         )
@@ -80,6 +85,10 @@ def command(
     if gateway.keep_log:
         click.echo(f"{agent.program} ended with status {status}. The gateway's log is {gateway.log}", err=True)
     raise SystemExit(status)
+
+
+def _stop(message: str) -> None:
+    raise ConfigError(message)
 
 
 def _show_last_failure(environment: Environment, request_ids: list[str], *, agent_failed: bool) -> None:

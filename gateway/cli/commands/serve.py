@@ -6,6 +6,7 @@ from functools import partial
 
 import click
 
+from gateway.cli.route_options import missing_credential, provider_option, route_flags
 from gateway.config.env_file import load_environment
 from gateway.config.ignored import ignored_settings
 from gateway.config.settings import read_settings
@@ -24,14 +25,26 @@ from gateway.telemetry.log import log, start_logging
 
 @click.command("serve")
 @click.option("--config", metavar="FILE", help="A profile file. Without one, the built-in GigaChat route is used.")
+@provider_option
+@click.option(
+    "--model", "models", metavar="NAME/MODEL", multiple=True, help="Serve this provider, and list this model."
+)
 @click.option("--host", help="The address to listen on.  [default: 127.0.0.1]")
 @click.option("--port", type=click.IntRange(0, 65535), help="The port. 0 picks a free one.  [default: 8090]")
 @click.option("--workers", type=click.IntRange(1, MAX_WORKERS), help="The number of worker processes.  [default: 1]")
-def command(config: str | None, host: str | None, port: int | None, workers: int | None) -> None:
+def command(
+    config: str | None,
+    providers: tuple[str, ...],
+    models: tuple[str, ...],
+    host: str | None,
+    port: int | None,
+    workers: int | None,
+) -> None:
     """Run the gateway. SIGHUP reloads the profiles. SIGTERM stops it, and lets running requests finish first."""
-    run_server(
-        partial(load_environment, GATEWAY_CONFIG=config, GATEWAY_HOST=host, GATEWAY_PORT=port, GATEWAY_WORKERS=workers)
-    )
+    if any("/" not in model for model in models):
+        raise click.UsageError("--model takes a provider's name and a model, such as ollama/qwen3:8b.")
+    flags = route_flags(config, providers, models)
+    run_server(partial(load_environment, **flags, GATEWAY_HOST=host, GATEWAY_PORT=port, GATEWAY_WORKERS=workers))
 
 
 def run_server(
@@ -49,7 +62,7 @@ def run_server(
     app = create_app(environment)
     listener = listen(settings)
     signals.block()
-    click.echo(_banner(settings, listener.getsockname()[1], app.services.pipeline.routes), err=True)
+    click.echo(_banner(settings, listener.getsockname()[1], app.services.pipeline.routes, environment), err=True)
     for warning in ignored_settings(environment, [route.profile for route in app.services.pipeline.routes.all]):
         log.warning("%s", warning)
     on_listening(listener.getsockname()[1])
@@ -78,14 +91,14 @@ def _check_before_start(settings: Settings, environment: Environment) -> None:
         raise ConfigError("This system cannot fork workers. Leave out --workers.")
 
 
-def _banner(settings: Settings, port: int, routes: RouteTable) -> str:
+def _banner(settings: Settings, port: int, routes: RouteTable, environment: Environment) -> str:
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     origin = f"{'https' if settings.certificate else 'http'}://{host}:{port}"
     lines = [f"Responses Gateway is at {origin}/v1 ({'with a key' if settings.api_key else 'no GATEWAY_API_KEY'})"]
     for route in routes.all:
         profile = route.profile
         lines.append(f"  {profile.id}: {profile.base_url}")
-        if missing := route.handler.auth.missing():
+        if missing := missing_credential(route, environment):
             lines.append(f"    {missing}")
         if not profile.tls.verify:
             lines.append("    TLS is not verified: others can intercept the key. Give a CA file instead.")

@@ -1,13 +1,16 @@
 """`gateway setup`."""
 
 import asyncio
+import shlex
 import shutil
 
 import click
 
+from gateway.cli.launch.model_checks import check_servers
 from gateway.cli.launch.options import agent_options, choose_wire_api, install_hint
 from gateway.cli.launch.user_file import edit_file
 from gateway.cli.project_env import notify, trust_env_option
+from gateway.cli.route_options import missing_credential, route_flags
 from gateway.coding_agents.base import KEY_VARIABLE, CodingAgent, GatewayTarget, WireApi
 from gateway.coding_agents.models import ServedModel, chat_models, choose_model, fetch_models
 from gateway.config.built_in import default_api_mode
@@ -15,7 +18,7 @@ from gateway.config.env_file import exported_variables
 from gateway.config.project_env import load_project_environment
 from gateway.config.settings import read_settings
 from gateway.core.environment import Environment
-from gateway.routing.table import load_routes
+from gateway.routing.table import RouteTable, load_routes
 from gateway.transport.guard import is_plain_url
 
 
@@ -27,6 +30,7 @@ from gateway.transport.guard import is_plain_url
 def command(
     agent: CodingAgent,
     config: str | None,
+    providers: tuple[str, ...],
     model: str | None,
     wire_api: WireApi | None,
     url: str | None,
@@ -37,17 +41,23 @@ def command(
     wire_api = choose_wire_api(agent, wire_api)
     file = agent.config_file(exported_variables())  # The agent does not read .env.
     environment = load_project_environment(
-        {"GATEWAY_CONFIG": config}, trust=trust_env, notify=notify, uses_listener=url is None
+        route_flags(config, providers, [] if url else [model]),
+        trust=trust_env,
+        notify=notify,
+        uses_listener=url is None,
     )
     key = environment.text(KEY_VARIABLE)
     if url is None:
         url = _configured_url(environment)
-        models = asyncio.run(_configured_models(environment))
-        notes = [f"Keep `gateway serve{f' --config {config}' if config else ''}` running while you use it."]
+        routes = load_routes(environment)
+        notes = [f"Keep `{_serve_command(config, providers, model, routes)}` running while you use it."]
+        notes += filter(None, (missing_credential(route, environment) for route in routes.all))
+        asyncio.run(check_servers(load_routes(environment), model, on_error=notify))
+        models = asyncio.run(_configured_models(routes, environment))
     else:
-        if config or not is_plain_url(url := url.strip().rstrip("/")):
+        if config or providers or not is_plain_url(url := url.strip().rstrip("/")):
             raise click.UsageError(
-                "--url takes a URL such as https://gateway.example.com/v1, and cannot be used with --config."
+                "--url takes a URL such as https://gateway.example.com/v1, and cannot be used with --config or --provider."
             )
         models, notes = fetch_models(url, key), []
     target = GatewayTarget(
@@ -71,12 +81,20 @@ def command(
     click.echo("\n".join([outcome, *notes]), err=True)
 
 
-async def _configured_models(environment: Environment) -> list[ServedModel]:
+async def _configured_models(routes: RouteTable, environment: Environment) -> list[ServedModel]:
     """The models that `gateway serve` would offer with these settings."""
-    routes = load_routes(environment)
     async with routes.running():
         selections = await routes.selections(default_api_mode(environment))
     return chat_models(map(ServedModel.from_selection, selections))
+
+
+def _serve_command(config: str | None, providers: tuple[str, ...], model: str | None, routes: RouteTable) -> str:
+    words = ["gateway", "serve", *(("--config", config) if config else ())]
+    for provider in providers:
+        words += ("--provider", provider)
+    if model and (route := routes.dynamic_route(model)) and route.profile.model_prefix:
+        words += ("--model", model)
+    return shlex.join(words)
 
 
 def _configured_url(environment: Environment) -> str:

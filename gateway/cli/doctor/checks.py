@@ -9,6 +9,8 @@ import aiohttp
 import httpx
 
 from gateway.cli.doctor.report import Check, CheckEnded, RouteReport, Verdict
+from gateway.cli.route_options import missing_credential
+from gateway.config.providers import chosen_presets
 from gateway.core.environment import Environment
 from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.profile import Feature, NetworkPolicy, ProviderKind, SupportStatus
@@ -21,11 +23,12 @@ from gateway.transport.proxy import proxy_for
 from gateway.transport.tls import GIGACHAT_HOSTS, tls_context, uses_bundled_root
 
 MODEL_LIST = "model list"
+_MAX_SHOWN = 40
 TIMEOUT = 30.0  # For one check. A route's own timeout is too long, because a model may think for minutes.
 
 
 async def check_route(route: Route, config_error: str | None, environment: Environment) -> RouteReport:
-    """Run the checks in order, and save the provider's model list in `route.upstream_models`."""
+    """Run the checks in order, and save the provider's model list in `route.inventory`."""
     profile, checks = route.profile, _RouteChecks(route, config_error, environment)
     report = RouteReport(profile.id, profile.kind, profile.base_url, [])
     for name, step in (
@@ -64,9 +67,11 @@ class _RouteChecks:
             self._urls[f"{provider_name}'s token service"] = httpx.URL(profile.gigachat.auth_url)
 
     async def settings(self) -> str:
-        if problem := self._config_error or self._route.handler.auth.missing():
+        if problem := self._config_error or missing_credential(self._route, self._environment):
             raise CheckEnded(Verdict.FAIL, problem)
         source = Var.GATEWAY_CONFIG.read(self._environment) or "the GIGACHAT_* variables"
+        if self._profile.id in chosen_presets(self._environment):
+            source = f"the {self._profile.id} preset"
         scope = f", scope {self._profile.gigachat.scope}" if len(self._urls) > 1 else ""
         return f"From {source}{scope}."
 
@@ -92,7 +97,7 @@ class _RouteChecks:
     async def credential(self) -> str:
         # The model list is the only free request that every provider has, so both checks use it.
         try:
-            self._route.upstream_models = await self._route.handler.list_models()
+            await self._route.inventory.refresh()
         except GatewayError as error:
             if error.code is ErrorCode.CREDENTIAL_UNAVAILABLE or error.status == 402:
                 raise
@@ -104,10 +109,16 @@ class _RouteChecks:
     async def models(self) -> str:
         if self._list_error:
             raise self._list_error
-        profile, listed, default = self._profile, self._route.upstream_models or [], self._profile.default_model
+        profile, listed = self._profile, list(self._route.inventory.listed or ())
+        if profile.model_list == "unused":
+            raise CheckEnded(Verdict.SKIPPED, "This provider does not list its deployments. Name one with --model.")
+        default = profile.default_model
         if profile.dynamic and not (listed or profile.models):
             raise CheckEnded(Verdict.FAIL, "The account lists no chat model. Check its plan and the base URL.")
-        if default and default not in (*listed, *(model.alias for model in profile.models)):
+        if default and default not in (
+            *(profile.model_prefix + name for name in listed),
+            *self._route.inventory.declared,
+        ):
             hint = "Correct GIGACHAT_MODEL (in a profile: default_model)."
             raise CheckEnded(Verdict.FAIL, f"{_not_listed_message(default, listed)} {hint}")
         chat_models = (model for model in profile.models if can_chat(self._route, model.alias))
@@ -116,7 +127,9 @@ class _RouteChecks:
         ]:
             # Not a failure: many servers accept model names that they do not list.
             raise CheckEnded(Verdict.WARNING, f"{' '.join(not_listed)} If requests fail, correct upstream_model.")
-        return f"{len(listed)} listed" + (f": {', '.join(listed)}." if profile.dynamic else ".")
+        return f"{len(listed)} listed" + (
+            f": {', '.join(listed)}." if profile.dynamic and len(listed) <= _MAX_SHOWN else "."
+        )
 
     async def _resolve(self, url: httpx.URL) -> str:
         proxy = proxy_for(url)

@@ -69,12 +69,8 @@ class DoctorRun:
                 targets += [ModelUnderTest.of(route, alias) for alias in requested or self._default_aliases(route)]
         for target in targets:
             route, alias = target.route, target.model.alias
-            if (
-                route.upstream_models
-                and route.profile.pass_model
-                and not (route.has_upstream_model(alias) or _declares(route.profile, alias))
-            ):
-                raise _no_such_alias(alias, route.aliases())
+            if not (route.inventory.serves(alias) or _declares(route.profile, alias)):
+                raise _no_such_alias(alias, route.inventory.aliases())
         return targets
 
     def _select_routes(self, routes: RouteTable) -> list[tuple[Route, list[str]]]:
@@ -82,8 +78,8 @@ class DoctorRun:
         requested: dict[Route, list[str]] = {}
         for alias in dict.fromkeys(self._options.aliases):
             owners = [route for route in routes.all if _declares(route.profile, alias)]
-            if not (owners := owners or [route for route in routes.all if route.profile.dynamic]):
-                raise _no_such_alias(alias, [name for route in routes.all for name in route.aliases()])
+            if not (owners := owners or list(filter(None, [routes.dynamic_route(alias)]))):
+                raise _no_such_alias(alias, [name for route in routes.all for name in route.inventory.aliases()])
             requested.setdefault(owners[0], []).append(alias)
         selected = [(route, requested.get(route, [])) for route in routes.all if route in requested or not requested]
         if self._options.probe:
@@ -98,7 +94,7 @@ class DoctorRun:
     def _default_aliases(self, route: Route) -> list[str]:
         """Return the configured aliases. If there are none, test only the first model that the account lists."""
         profile = route.profile
-        served = [alias for alias in route.aliases() if can_chat(route, alias)]
+        served = [alias for alias in route.inventory.aliases() if can_chat(route, alias)]
         if self._options.all_models:
             return served
         configured = [alias for alias in served if _declares(profile, alias) or alias == profile.default_model]

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from gateway.cli.route_options import provider_option
 from gateway.coding_agents import AGENTS
 from gateway.coding_agents.base import CodingAgent, WireApi
 
@@ -13,7 +14,8 @@ _OPTIONS = (
         "agent", type=click.Choice(list(AGENTS), case_sensitive=False), callback=lambda _, __, name: AGENTS[name]
     ),
     click.option("--config", metavar="FILE", help="A profile file. Without one, the built-in GigaChat route is used."),
-    click.option("--model", metavar="ALIAS", help="The agent's default model."),
+    provider_option,
+    click.option("--model", metavar="ALIAS", help="The agent's default model. NAME/model also chooses that provider."),
     click.option("--websocket", "wire_api", flag_value="websocket", help="Codex: use a WebSocket instead of HTTP."),
     click.option("--responses", "wire_api", flag_value="responses", help="OpenCode: use Responses instead of Chat."),
 )

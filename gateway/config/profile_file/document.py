@@ -11,7 +11,9 @@ import msgspec
 import yaml
 from msgspec import inspect
 
+from gateway.config.presets import PRESETS
 from gateway.config.profile_file.schema import ProfileFile
+from gateway.config.providers import unknown_preset_message
 from gateway.core.errors import ConfigError
 
 MAX_BYTES = 1024 * 1024
@@ -50,6 +52,8 @@ class ProfileDocument:
         values = self._parse(self._read_text())
         if isinstance(values, dict):
             values = {key: value for key, value in values.items() if not str(key).startswith("x-")}
+            if isinstance(profiles := values.get("profiles"), list):
+                values["profiles"] = [self._with_preset_keys(each, index) for index, each in enumerate(profiles)]
         self.content = self.convert(values, ProfileFile, ())
 
     def convert(self, values: Any, struct: type[S], key_path: KeyPath) -> S:
@@ -77,6 +81,25 @@ class ProfileDocument:
                 break
             line = located.start_mark.line
         return ProfileError(code, self.file, line + 1, hint)
+
+    def _with_preset_keys(self, profile: Any, index: int) -> Any:
+        """Add the keys that a preset implies, so that the profile is validated like any other."""
+        if not isinstance(profile, dict):
+            return profile
+        given = {str(key).strip().lower(): key for key, value in profile.items() if value is not None}
+        if "preset" not in given:
+            return profile
+        name = str(profile[given["preset"]]).strip().lower()
+        if name not in PRESETS:
+            raise self.error(INVALID_SCHEMA, ("profiles", index, "preset"), unknown_preset_message(name))
+        if "provider_kind" in given:
+            hint = "A preset decides the provider_kind. Remove one of the two keys."
+            raise self.error(INVALID_SCHEMA, ("profiles", index, "provider_kind"), hint)
+        preset = PRESETS[name]
+        implied = {"profile_id": name, "provider_kind": preset.kind.value}
+        if preset.needs_key:
+            implied["credential_env"] = preset.key_variable
+        return {**profile, given["preset"]: name} | {key: value for key, value in implied.items() if key not in given}
 
     def _read_text(self) -> str:
         try:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from gateway.config.built_in import default_api_mode, default_concurrency, default_policy
 from gateway.config.ignored import ACCOUNT_DEFAULTS
+from gateway.config.presets import preset_network, preset_profile
 from gateway.config.profile_file.document import INVALID_SCHEMA, KeyPath, ProfileDocument, ProfileError, suggestion
 from gateway.config.profile_file.extras import read_extra_body, read_extra_headers, read_query
 from gateway.config.profile_file.schema import GIGACHAT_ONLY, ModelSection, ProfileSection, SharedOptions
@@ -38,6 +39,7 @@ from gateway.transport.tls import tls_context
 
 S = TypeVar("S", bound=Struct)
 
+_PRESET_ONLY = ("preset", "model_list", "key_header", "query", "vendor_prefix", "model_info")
 _NAMED_NETWORKS = {"loopback-development": NetworkPolicy.LOOPBACK, "private-network": NetworkPolicy.PRIVATE}
 # A name of this form cannot be a generated secret, so an error may show it.
 _PLAIN_NAME = re.compile(r"[A-Z0-9]{0,16}(_[A-Z0-9]{0,16})*")
@@ -46,10 +48,20 @@ _PLAIN_NAME = re.compile(r"[A-Z0-9]{0,16}(_[A-Z0-9]{0,16})*")
 def load_profiles(file: Path, environment: Environment) -> list[Profile]:
     document = ProfileDocument(file)
     _reject_duplicates(document)
-    return [
+    profiles = [
         _ProfileBuilder(document, ("profiles", index), section, environment).profile()
         for index, section in enumerate(document.content.profiles)
     ]
+    # The first dynamic GigaChat profile serves its models under their own names, as the built-in route does.
+    bare = next((each for each in profiles if each.dynamic and each.kind is ProviderKind.GIGACHAT), None)
+    return [each if each is bare or not each.dynamic else _with_prefix(each) for each in profiles]
+
+
+def _with_prefix(profile: Profile) -> Profile:
+    prefix, default = f"{profile.id}/", profile.default_model
+    if default and not default.startswith(prefix) and default not in [model.alias for model in profile.models]:
+        default = prefix + default
+    return replace(profile, model_prefix=prefix, default_model=default)
 
 
 def _reject_duplicates(document: ProfileDocument) -> None:
@@ -64,10 +76,6 @@ def _reject_duplicates(document: ProfileDocument) -> None:
                 key_path = ("profiles", index, "models", position, "public_alias")
                 raise document.error("duplicate_model_alias", key_path, "An earlier model has this alias. Rename one.")
             aliases.add(model.public_alias)
-    dynamic = [index for index, profile in enumerate(document.content.profiles) if profile.model_inventory == "dynamic"]
-    if len(dynamic) > 1:
-        hint = "Only one profile can be dynamic, or their model names would clash. List this profile's models."
-        raise document.error("duplicate_model_alias", ("profiles", dynamic[1], "model_inventory"), hint)
 
 
 class _ProfileBuilder:
@@ -78,9 +86,11 @@ class _ProfileBuilder:
         self._key_path = key_path
         self._section = section
         self._environment = environment
+        self._inherited: dict[str, str] = {}  # The variable that gave each key its value, for error messages.
+        self._preset_network = preset_network(section.preset, section.base_url) if section.preset else None
+        self._preset = self._apply_preset(section.preset) if section.preset else None
         self._provider = provider_for(section.provider_kind)
         self._is_gigachat = section.provider_kind is ProviderKind.GIGACHAT
-        self._inherited: dict[str, str] = {}  # The variable that gave each key its value, for error messages.
 
     def profile(self) -> Profile:
         section = self._section
@@ -108,11 +118,16 @@ class _ProfileBuilder:
                 self._model(model, index, policy) for index, model in enumerate(section.models) if model.enabled
             ),
             dynamic=section.model_inventory == "dynamic",
+            model_list="complete" if self._is_gigachat or section.dialect in ("llamacpp", "lmstudio") else "partial",
             default_model=section.default_model,
             extra_body=read_extra_body(section.extra_body, self._document, (*self._key_path, "extra_body")),
             extra_headers=self._extra_headers(),
             gigachat=account,
         )
+        if preset := self._preset:
+            own_headers = {header.name for header in profile.extra_headers}
+            headers = (*(each for each in preset.extra_headers if each.name not in own_headers), *profile.extra_headers)
+            profile = replace(profile, extra_headers=headers, **{key: getattr(preset, key) for key in _PRESET_ONLY})
         if section.default_model and not (
             profile.dynamic or section.default_model in [model.alias for model in profile.models]
         ):
@@ -120,16 +135,32 @@ class _ProfileBuilder:
         self._check_variables()
         return _override(profile, timeout=section.timeout)
 
+    def _apply_preset(self, name: str) -> Profile:
+        """Fill in the keys that the file leaves out, and return the preset's own profile."""
+        section = self._section
+        try:
+            preset = preset_profile(name, section.base_url, self._environment)
+        except ConfigError as error:
+            raise self._error("invalid_destination", str(error), "base_url" if section.base_url else "preset") from None
+        section.provider_kind, section.base_url = preset.kind, preset.base_url
+        section.dialect = section.dialect or preset.dialect
+        section.credential_env = section.credential_env or preset.credential_env
+        if not preset.dynamic:  # The URL names the only model.
+            section.model_inventory = "static"
+            section.models = section.models or [
+                ModelSection(public_alias=f"{section.profile_id}/{model.upstream}", upstream_model=model.upstream)
+                for model in preset.models
+            ]
+        elif not section.models:
+            section.model_inventory = section.model_inventory or "dynamic"
+        return preset
+
     def _check_keys_for_provider(self) -> None:
         section, dialects = self._section, self._provider.dialects
         if not self._is_gigachat:
             for key in GIGACHAT_ONLY:
                 if getattr(section, key) is not None:
                     raise self._error(INVALID_SCHEMA, f"Only a gigachat profile takes {key}. Remove it.", key)
-            if section.model_inventory == "dynamic":
-                raise self._error(
-                    INVALID_SCHEMA, "Only a gigachat profile can be dynamic. List the models.", "model_inventory"
-                )
         if section.dialect:
             section.dialect = section.dialect.lower()
             if section.dialect not in dialects:
@@ -138,8 +169,7 @@ class _ProfileBuilder:
                     INVALID_SCHEMA, f"Unknown dialect. {known}{suggestion(section.dialect, dialects)}", "dialect"
                 )
         if not (section.models or section.model_inventory == "dynamic"):
-            alternative = ", or set model_inventory: dynamic" if self._is_gigachat else ""
-            raise self._error(INVALID_SCHEMA, f"The profile has no models. List them{alternative}.")
+            raise self._error(INVALID_SCHEMA, "The profile has no models. List them, or set model_inventory: dynamic.")
 
     def _inherit_account_defaults(self) -> None:
         """These variables describe the account whose key is in GIGACHAT_CREDENTIALS."""
@@ -157,6 +187,8 @@ class _ProfileBuilder:
         if section.tls_policy_ref not in (None, "system-default"):
             hint = "The only TLS policy is system-default. For a private CA, give ca_bundle_file."
             raise self._error("invalid_policy_reference", hint, "tls_policy_ref")
+        if self._preset_network and not (section.network_policy_ref or section.allow_loopback):
+            return self._preset_network
         name = (section.network_policy_ref or "public").lower()
         network = NetworkPolicy.PUBLIC if name.partition("-")[0] == "public" else _NAMED_NETWORKS.get(name)
         if network is None or (network is NetworkPolicy.PRIVATE and section.allow_loopback):
@@ -178,7 +210,7 @@ class _ProfileBuilder:
         address = literal_address("127.0.0.1" if host == "localhost" else host)
         if address and not permits(NetworkPolicy.TRUSTED, address):
             hint = "Link-local and cloud metadata addresses are refused under every policy."
-        elif is_loopback(host) and network is not NetworkPolicy.LOOPBACK:
+        elif is_loopback(host) and network not in (NetworkPolicy.LOOPBACK, NetworkPolicy.TRUSTED):
             hint = "This is a loopback address. If you intend that, add allow_loopback: true."
         elif network is NetworkPolicy.LOOPBACK and not is_loopback(host):
             hint = f"A loopback profile must name this machine in {key}. Give it, or remove allow_loopback."
@@ -225,7 +257,10 @@ class _ProfileBuilder:
     def _extra_headers(self) -> tuple[ExtraHeader, ...]:
         section = self._section
         has_credential = section.credential_env or section.access_token_env or section.user_env
-        credential_header = self._provider.key_header if has_credential else None
+        key_header = (
+            self._preset.key_header[0] if self._preset and self._preset.key_header else self._provider.key_header
+        )
+        credential_header = key_header if has_credential else None
         key_path = (*self._key_path, "extra_headers")
         return read_extra_headers(section.extra_headers, credential_header, self._document, key_path)
 

@@ -83,6 +83,7 @@ class ProfileSection(GigaChatSection, kw_only=True):
 
     profile_id: Identifier
     provider_kind: ProviderKind
+    preset: Name | None = None  # With it, the two keys above are optional.
     dialect: Name | None = None
     base_url: str | None = None
     credential_env: Variable | None = None

@@ -4,7 +4,7 @@ from types import MappingProxyType
 
 from gateway.core.errors import unsupported
 from gateway.core.plan import UpstreamRequest
-from gateway.core.profile import Profile
+from gateway.core.profile import Feature, ModelInfo, Profile
 from gateway.core.selection import Selection
 from gateway.providers.anthropic.encode import OPTIONS, api_url, encode
 from gateway.providers.anthropic.errors import DISPLAY_NAME, ERROR_PATTERNS
@@ -13,10 +13,12 @@ from gateway.providers.anthropic.read import MessagesReader
 from gateway.providers.anthropic.state import has_hosted_runs
 from gateway.providers.anthropic.tools import HOSTED_RULES
 from gateway.providers.base import Provider
+from gateway.providers.model_list import ModelList, field_at, listed_entries, stated_support, token_count, window_of
 from gateway.providers.normalize.hosted_options import HostedRules
 from gateway.providers.normalize.media import MediaRules
 from gateway.providers.plan_builder import PlanBuilder
 
+_LISTED = {Feature.IMAGE: "image_input", Feature.DOCUMENT: "pdf_input"}
 _TOKEN_COUNT_FIELDS = ("model", "system", "messages", "tools", "tool_choice", "thinking", "output_config")
 
 
@@ -45,6 +47,18 @@ class Anthropic(Provider):
 
     def models_url(self, profile: Profile) -> str:
         return api_url(profile, "models?limit=1000")
+
+    def read_models(self, body: bytes) -> ModelList:
+        return {
+            name: ModelInfo(
+                context_window=window_of(entry),
+                output_limit=token_count(entry, "max_tokens"),
+                capabilities=stated_support(
+                    {feature: field_at(entry, "capabilities", key, "supported") for feature, key in _LISTED.items()}
+                ),
+            )
+            for name, entry in listed_entries(body).items()
+        }
 
     def count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
         if any("input_schema" not in tool for tool in upstream_request.body.get("tools", ())):

@@ -6,15 +6,16 @@ from itertools import zip_longest
 from gateway.core.embeddings import EmbeddingRequest, Embeddings
 from gateway.core.errors import unsupported
 from gateway.core.plan import UpstreamRequest
-from gateway.core.profile import Profile
+from gateway.core.profile import ModelInfo, Profile
 from gateway.core.selection import Selection
 from gateway.providers.base import Provider
 from gateway.providers.gemini import errors
 from gateway.providers.gemini.encode import HOSTED_RULES, api_url, encode, method_url, model_resource, supported_options
-from gateway.providers.gemini.frames import ModelList, TokenCount, Vectors
+from gateway.providers.gemini.frames import ListedModels, TokenCount, Vectors
 from gateway.providers.gemini.models import KNOWN_MODELS, MEDIA, NAMES, Traits
 from gateway.providers.gemini.read import ContentReader
 from gateway.providers.gemini.state import has_hosted_runs
+from gateway.providers.model_list import ModelList
 from gateway.providers.normalize.hosted_options import HostedRules
 from gateway.providers.normalize.media import MediaRules
 from gateway.providers.plan_builder import PlanBuilder
@@ -49,13 +50,14 @@ class Gemini(Provider):
     def models_url(self, profile: Profile) -> str:
         return api_url(profile, "models?pageSize=1000")
 
-    def read_models(self, body: bytes) -> list[str]:
-        usable = (
-            model
-            for model in parse_reply(body, ModelList).models
+    def read_models(self, body: bytes) -> ModelList:
+        return {
+            model.name.removeprefix("models/"): ModelInfo(
+                context_window=model.input_token_limit, output_limit=model.output_token_limit
+            )
+            for model in parse_reply(body, ListedModels).models
             if _USABLE_METHODS & {*model.supported_generation_methods}
-        )
-        return [model.name.removeprefix("models/") for model in usable]
+        }
 
     def count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
         # Gemini counts the system instruction and the tools only inside `generateContentRequest`.

@@ -134,9 +134,11 @@ class Chunk(_CamelCaseStruct):
 class ListedModel(_CamelCaseStruct):
     name: str
     supported_generation_methods: list[str] = []
+    input_token_limit: int | None = None
+    output_token_limit: int | None = None
 
 
-class ModelList(_CamelCaseStruct):
+class ListedModels(_CamelCaseStruct):
     models: list[ListedModel] = []
 
 

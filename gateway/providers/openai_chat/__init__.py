@@ -1,12 +1,15 @@
 """The provider for any Chat Completions server. The profile's `dialect` selects the vendor."""
 
-from gateway.core.plan import UpstreamRequest
+from gateway.core.plan import Fetch, UpstreamRequest
+from gateway.core.profile import Profile
 from gateway.core.selection import Selection
 from gateway.core.settings import MEGABYTE
+from gateway.providers.model_list import ModelList, listed_entries
 from gateway.providers.normalize.media import MediaRules
-from gateway.providers.openai_chat.dialects import BASE_URLS, KNOWN_MODELS
+from gateway.providers.openai_chat.dialects import BASE_URLS, KNOWN_MODELS, LOCAL_SERVERS
 from gateway.providers.openai_chat.encode import encode, supported_options
 from gateway.providers.openai_chat.messages import AUDIO_FORMATS
+from gateway.providers.openai_chat.model_list import describe_models
 from gateway.providers.openai_chat.read import DISPLAY_NAME, ChatReader
 from gateway.providers.openai_chat.traits import Traits
 from gateway.providers.openai_common.provider import DOCUMENTS, IMAGES, OpenAIStyleProvider
@@ -31,6 +34,13 @@ class OpenAIChat(OpenAIStyleProvider):
     def media(self, selection: Selection) -> MediaRules:
         traits = selection.traits_as(Traits)
         return MediaRules(_MEDIA_SIZE_LIMITS, frozenset({"image"} if traits.urls else ()), traits.file_ids)
+
+    async def list_models(self, profile: Profile, fetch: Fetch, previous: ModelList) -> ModelList:
+        entries = listed_entries(await fetch(self.models_url(profile), None))
+        return await describe_models(profile, entries, fetch, previous)
+
+    def is_local_server(self, profile: Profile) -> bool:
+        return profile.dialect in LOCAL_SERVERS
 
     def reader(self, selection: Selection, upstream_request: UpstreamRequest) -> Reader:
         assert isinstance(upstream_request, OpenAIRequest)

@@ -1,6 +1,7 @@
 """The default base URL, traits and known models of each Chat Completions dialect."""
 
 from gateway.core.profile import Feature
+from gateway.providers.openai_chat.ollama import DEFAULT_WINDOW
 from gateway.providers.openai_chat.traits import Traits
 from gateway.providers.openai_common.models import (
     EMBEDDING_MODELS,
@@ -16,15 +17,14 @@ from gateway.providers.openai_common.models import (
 )
 from gateway.providers.openai_common.provider import OPENAI_URL
 
+LOCAL_SERVERS = ("ollama", "vllm", "llamacpp", "lmstudio")
 BASE_URLS = {
     "openai": OPENAI_URL,
     "deepseek": "https://api.deepseek.com/v1",
     "groq": "https://api.groq.com/openai/v1",
     "mistral": "https://api.mistral.ai/v1",
     "openrouter": "https://openrouter.ai/api/v1",
-    "ollama": None,
-    "vllm": None,
-    "llamacpp": None,
+    **dict.fromkeys(LOCAL_SERVERS),
 }
 
 _PENALTIES = "presence_penalty frequency_penalty"
@@ -123,12 +123,14 @@ _OPENROUTER = (
 )
 
 _LOCAL = (
+    *rows("ollama", "*", with_traits(request_check="ollama")),
+    *rows("llamacpp", "*", with_traits(request_check="llamacpp")),
     *rows("ollama", "*", cannot(Feature.AUDIO), with_traits(tool_choice="ignored", parallel_switch="none")),
     *rows("vllm", "*", with_traits(options=f"stop seed logit_bias user {_PENALTIES}")),
     *rows("llamacpp", "*", with_traits(options=f"stop seed logit_bias {_PENALTIES}", parallel_switch="both")),
     *(
         row
-        for server in ("ollama", "vllm", "llamacpp")
+        for server in LOCAL_SERVERS
         for row in rows(server, "*", cannot(Feature.DOCUMENT), with_traits(call_ids="loose"))
     ),
 )
@@ -151,5 +153,8 @@ KNOWN_MODELS = (
     *_OPENROUTER,
     *_LOCAL,
     *_OPEN_WEIGHTS,
+    # These two load a model with a small window by default. It applies until the server has told the true one.
+    *rows("ollama", "*", with_limits(DEFAULT_WINDOW)),
+    *rows("lmstudio", "*", with_limits(4096)),
     *EMBEDDING_MODELS,
 )

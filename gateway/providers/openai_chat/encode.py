@@ -7,6 +7,7 @@ from gateway.core.errors import unsupported
 from gateway.core.profile import Feature
 from gateway.providers.normalize.conversation import Conversation, Function
 from gateway.providers.normalize.tools import report_unenforced
+from gateway.providers.openai_chat import llamacpp, ollama
 from gateway.providers.openai_chat import rules as chat_rules
 from gateway.providers.openai_chat.messages import Messages
 from gateway.providers.openai_chat.traits import Traits
@@ -26,6 +27,7 @@ from gateway.providers.openai_common.request import (
 )
 from gateway.providers.plan_builder import PlanBuilder
 
+_REQUEST_CHECKS = {"ollama": ollama.check_request, "llamacpp": llamacpp.check_request}
 _ALWAYS_SUPPORTED = frozenset({"max_output_tokens", "output_format", "parallel_calls", "effort"})
 _SAME_NAME = ("stop", "presence_penalty", "frequency_penalty", "logit_bias", "verbosity", "service_tier", "user")
 
@@ -57,7 +59,13 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> OpenAIRequest:
         "\n\n".join(filter(None, [conversation.system, *extra_instructions])), conversation
     )
     body = {"model": selection.model.upstream, "stream": True, "messages": messages, **fields}
-    return OpenAIRequest(f"{selection.profile.base_url}/chat/completions", body, call_ids=call_ids_of(conversation))
+    check = _REQUEST_CHECKS.get(traits.request_check)
+    return OpenAIRequest(
+        f"{selection.profile.base_url}/chat/completions",
+        body,
+        check=functools.partial(check, selection.profile) if check else None,
+        call_ids=call_ids_of(conversation),
+    )
 
 
 @functools.lru_cache(maxsize=256)

@@ -11,6 +11,8 @@ class Traits(CommonTraits, frozen=True, kw_only=True):
     cap_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     # Always send an output limit, because the server's default is below the model's maximum.
     always_cap: bool = False
+    # Before each request, ask this server whether it would drop the start of the prompt, or the tools.
+    request_check: Literal["none", "ollama", "llamacpp"] = "none"
     ask_for_usage: bool = True
     cache_mark: bool = False  # The server caches prompts only if the request has `cache_control`.
 

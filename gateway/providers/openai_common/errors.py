@@ -39,6 +39,7 @@ ERROR_PATTERNS = (
         "maximum context length",
         "exceeds the context window",
         "exceeds the available context size",
+        "exceeds the context length",
         "prompt too long",
         "prompt is too long",
         "reduce the length of the messages",

@@ -3,6 +3,7 @@
 from gateway.core.embeddings import EmbeddingRequest
 from gateway.core.errors import GatewayError
 from gateway.core.plan import UpstreamRequest
+from gateway.core.profile import Profile
 from gateway.core.settings import MEGABYTE
 from gateway.providers.base import Provider
 from gateway.providers.errors import ErrorResponse
@@ -25,6 +26,10 @@ class OpenAIStyleProvider(Provider):
 
     def map_error(self, response: ErrorResponse) -> GatewayError:
         return map_error(self.display_name, response)
+
+    def models_url(self, profile: Profile) -> str:
+        # Azure's dated API has the list above the deployments.
+        return f"{profile.base_url.partition('/deployments/')[0] if profile.query else profile.base_url}/models"
 
     def embedding_request(self, request: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
         body: Json = {"model": builder.selection.model.upstream, "input": request.inputs, "encoding_format": "float"}

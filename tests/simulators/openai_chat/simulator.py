@@ -6,7 +6,7 @@ from ..delivery import json_response
 from ..exchange import Refusal
 from ..openai_platform import OpenAIPlatform, error_fields
 from ..wire import present
-from . import reader, rules
+from . import local, reader, rules
 from .dialects import DIALECTS
 from .writer import FINISHES, TOOL_USE_FAILED, Writer
 
@@ -24,10 +24,14 @@ class OpenAIChat(OpenAIPlatform):
         self.dialect, self.traits, self.auto_tools = dialect, DIALECTS[dialect], auto_tools
         self.models, self.model, self.family = self.traits.models, self.traits.models[0], self.traits.family
         super().__init__(**options)
+        self.loaded, self.template_has_tools = set(), True  # Of a local server.
         self.signed, self.reasoned_calls = {}, set()  # OpenRouter's reasoning by signature, and the calls it led to
 
     def routes(self):
-        return [web.post("/v1/chat/completions", self.chat), *super().routes()]
+        return [web.post("/v1/chat/completions", self.chat), *local.routes(self), *super().routes()]
+
+    def _describe_model(self, request, id):
+        return super()._describe_model(request, id) | local.listed_fields(self)
 
     def authorize(self, request):
         if "Authorization" in request.headers or not self.traits.local:
