@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 import httpx
 import msgspec
 
+from gateway.config.providers import chosen_presets
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.profile import Feature, Policy, Support, SupportStatus
@@ -77,18 +78,26 @@ def choose_model(models: Sequence[ServedModel], requested: str | None, environme
     names = [
         model.id for model in sorted(models, key=lambda model: (model.deprecated, not model.can(Feature.FUNCTIONS)))
     ]
-    if not Var.GATEWAY_CONFIG.read(environment):
-        requested = (
-            requested
-            or next(iter(Var.GATEWAY_PROVIDER_MODELS.read(environment)), None)
-            or (Var.GIGACHAT_MODEL.read(environment) if any("/" not in name for name in names) else None)
-            or (_GIGACHAT_DEFAULT if _GIGACHAT_DEFAULT in names else None)
-        )
-    choices = ", ".join(names[:_MAX_SHOWN]) + (", and others" if len(names) > _MAX_SHOWN else "")
+    if not (requested or Var.GATEWAY_CONFIG.is_set(environment)):
+        if presets := chosen_presets(environment):
+            named = Var.GATEWAY_PROVIDER_MODELS.read(environment)
+            requested = named[0] if named else _only_model([name for name in names if name.split("/")[0] in presets])
+        else:
+            requested = Var.GIGACHAT_MODEL.read(environment) or (
+                _GIGACHAT_DEFAULT if _GIGACHAT_DEFAULT in names else None
+            )
     if requested and requested not in names:
-        raise ConfigError(f"There is no model {requested}. Give --model one of: {choices}.")
-    # A provider's first model may be its most expensive one, or may not be a chat model at all.
-    only_presets = not Var.GATEWAY_CONFIG.is_set(environment) and "/" in names[0]
-    if not requested and only_presets and len(names) > 1:
-        raise ConfigError(f"Choose a model. Give --model one of: {choices}.")
+        raise ConfigError(f"There is no model {requested}. Give --model one of: {_choices(names)}.")
     return requested or names[0]
+
+
+def _only_model(names: Sequence[str]) -> str:
+    """Among several, the user must choose: a provider's first model may be its most expensive one."""
+    if len(names) != 1:
+        choices = f" one of: {_choices(names)}" if names else " as PROVIDER/model"
+        raise ConfigError(f"Choose a model. Give --model{choices}.")
+    return names[0]
+
+
+def _choices(names: Sequence[str]) -> str:
+    return ", ".join(names[:_MAX_SHOWN]) + (", and others" if len(names) > _MAX_SHOWN else "")

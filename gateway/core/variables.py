@@ -110,7 +110,7 @@ class Var:
     GATEWAY_CONFIG = Variable(PATH, None, "A profile file. Without one, the built-in GigaChat route is used.")
     GATEWAY_PROVIDERS = Variable(LIST, (), "The presets to serve, each as `NAME` or `NAME=URL`. Like `--provider`.")
     GATEWAY_PROVIDER_MODELS = Variable(LIST, (), "Models to list, each as `NAME/model`. Like `--model`.")
-    GATEWAY_CUSTOM_API_KEY = Variable(TEXT, None, "The key of the `custom` preset.", CREDENTIAL, secret=True)
+    GATEWAY_CUSTOM_API_KEY = Variable(TEXT, None, "The key of the `custom` preset.", secret=True)
     GATEWAY_MAX_BODY_MB = Variable(integer(1), 128, "The largest body, WebSocket message or stored history.", ALLOWED)
     GATEWAY_HEARTBEAT_SECONDS = Variable(number(0.01), 15.0, "How often a silent stream sends an event.", ALLOWED)
     GATEWAY_IGNORED_FIELDS = Variable(LIST, (), "Unknown request fields to ignore instead of refusing.")

@@ -15,7 +15,9 @@ import pytest
 
 from tests.harness.gateway import eventually
 from tests.harness.samples import ROOT
+from tests.simulators.anthropic import Anthropic
 from tests.simulators.gigachat import GigaChat
+from tests.simulators.openai_chat import OpenAIChat
 
 # Prints its arguments and variables, then sends a request for each input line. It reports Ctrl-C and keeps running.
 FAKE_AGENT = """
@@ -224,3 +226,45 @@ def test_a_configuration_error_is_reported_before_the_agent_starts(launch, sim, 
 
     assert (process.returncode, stdout_text) == (1, "")
     assert hint in stderr
+
+
+def error_of(process):
+    output, error = process.communicate(timeout=60)
+    assert (process.returncode, output) == (1, "")
+    return error
+
+
+@pytest.mark.clause("X5")
+def test_a_presets_key_is_withheld_from_the_agent_and_other_keys_are_not_touched(launch, lab):
+    sim = lab.enter_context(Anthropic())
+    flags = ("--provider", f"anthropic={sim.origin}", "--model", f"anthropic/{sim.model}")
+    report = read_startup_report(launch("codex", *flags, ANTHROPIC_API_KEY=sim.key, GROQ_API_KEY="for-my-project"))
+    assert report["arguments"][0] == f'--config=model="anthropic/{sim.model}"'
+    assert sim.key not in json.dumps(report) and report["variables"]["GROQ_API_KEY"] == "for-my-project"
+
+
+def test_a_key_in_the_environment_is_named_with_its_flag_and_is_not_used(launch):
+    assert "To use the key in GROQ_API_KEY, add --provider groq." in error_of(launch("codex", GROQ_API_KEY="k"))
+
+
+def test_a_rejected_key_stops_the_launch(launch, lab):
+    sim = lab.enter_context(Anthropic())
+    assert "ANTHROPIC_API_KEY" in error_of(launch("codex", f"--provider=anthropic={sim.origin}", ANTHROPIC_API_KEY="x"))
+
+
+@pytest.mark.parametrize(
+    ("dialect", "window", "has_tools", "model", "words"),
+    [
+        ("ollama", 4096, True, "qwen3:8b", "4096 tokens, and codex needs at least 16000. Start Ollama with"),
+        ("ollama", 32768, True, "qwen3:9b", "ollama/qwen3:8b, ollama/other:1b. To download it, run: ollama pull"),
+        ("ollama", 32768, True, None, "Choose a model. Give --model one of: ollama/qwen3:8b, ollama/other:1b."),
+        ("llamacpp", 8192, True, None, "--ctx-size 32768"),
+        ("llamacpp", 32768, False, None, "--chat-template-file"),
+    ],
+)
+def test_a_model_that_cannot_do_the_work_stops_the_launch(launch, lab, dialect, window, has_tools, model, words):
+    models = ["qwen3:8b", "other:1b"] if dialect == "ollama" else ["small.gguf"]
+    sim = lab.enter_context(OpenAIChat(dialect, window=window, models=models))
+    sim.template_has_tools = has_tools
+    flags = ["--model", f"{dialect}/{model}"] if model else []
+    assert words in error_of(launch("codex", "--provider", f"{dialect}={sim.origin}", *flags))

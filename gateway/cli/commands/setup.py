@@ -57,7 +57,8 @@ def command(
     else:
         if config or providers or not is_plain_url(url := url.strip().rstrip("/")):
             raise click.UsageError(
-                "--url takes a URL such as https://gateway.example.com/v1, and cannot be used with --config or --provider."
+                "--url takes a URL such as https://gateway.example.com/v1, "
+                "and cannot be used with --config or --provider."
             )
         models, notes = fetch_models(url, key), []
     target = GatewayTarget(
