@@ -10,14 +10,21 @@ from msgspec.structs import replace
 
 from gateway.core.delta import Failure, Finish
 from gateway.pipeline.admission import build_plan
+from gateway.protocols.base import InboundRequest
 from gateway.protocols.chat import decode as chat
+from gateway.protocols.gemini import decode as gemini
 from gateway.protocols.responses import decode as responses
 from tests.harness.offline import selection_for
 from tests.harness.sites import ROUTES
 from tests.simulators.exchange import Exchange
 from tests.simulators.wire import encode
 
-DECODERS = {"responses": responses.decode, "chat": chat.decode}
+
+def _decode_gemini(body, ignored_fields):
+    return gemini.decode_stream(InboundRequest(body, {"model": "gw-model"}, {}, ignored_fields, b"alt=sse"))
+
+
+DECODERS = {"responses": responses.decode, "chat": chat.decode, "gemini": _decode_gemini}
 DIALECTS = ("deepseek", "mistral", "openrouter", "vllm")
 
 

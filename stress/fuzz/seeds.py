@@ -1,5 +1,6 @@
 """Small bodies of our own, from which the fuzzers start."""
 
+from tests.harness import gemini as g
 from tests.harness import samples as s
 from tests.harness.chat import chat_tool
 from tests.simulators import Call, Code, Reply, Search, Source
@@ -75,6 +76,41 @@ CHAT = [
         "tool_choice": "required",
     },
     {"messages": [s.said("user", "Hi")], "functions": [_CHAT_CALL["function"] | {"arguments": None}]},
+]
+
+_OPENAPI = {
+    "type": "OBJECT",
+    "propertyOrdering": ["a"],
+    "properties": {
+        "a": {"type": "INTEGER", "enum": ["1"], "nullable": True},
+        "b": {"ref": "#/defs/B", "minItems": "1"},
+    },
+    "defs": {"B": {"any_of": [{"type": "ARRAY", "items": {"type": "STRING"}}]}},
+}
+_BLOB = {"inlineData": {"mimeType": "image/png", "data": s.data_url(s.png(), "image/png").partition(",")[2]}}
+_GEMINI_CALL = {"id": "a", "name": "weather", "args": {"city": "Omsk"}}
+GEMINI = [
+    {
+        "systemInstruction": g.user("Be brief."),
+        "contents": [g.user("Hi", _BLOB, {"fileData": {"fileUri": "https://example.com/a.pdf"}})],
+        "generation_config": {"response_schema": _OPENAPI, "topK": 4, "thinkingConfig": {"thinkingBudget": 512}},
+        "safetySettings": [{"threshold": "OFF"}],
+    },
+    {
+        "contents": [
+            g.user("Hi"),
+            g.model({"text": "Hm", "thought": True}, "So", {"functionCall": _GEMINI_CALL, "thoughtSignature": "YQ=="}),
+            g.user({"functionResponse": {"name": "weather", "response": {"output": "snow"}, "parts": [_BLOB]}}, _BLOB),
+        ],
+        "tools": [
+            *g.declared(s.WEATHER),
+            {"googleSearch": {}},
+            {"functionDeclarations": {"name": "f", "parameters": _OPENAPI}},
+        ],
+        "toolConfig": {"functionCallingConfig": {"mode": "ANY", "allowedFunctionNames": ["weather"]}},
+    },
+    {"generateContentRequest": {"contents": [g.user("Hi"), g.model({"executableCode": {"code": "1"}}, _BLOB)]}},
+    {"requests": [{"content": g.user("Hi"), "taskType": "RETRIEVAL_QUERY", "outputDimensionality": 8}]},
 ]
 
 _THINK = {"input": "Hi", "reasoning": {"effort": "high", "summary": "auto"}}

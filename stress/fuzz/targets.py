@@ -18,13 +18,16 @@ from gateway.core.plan import UpstreamRequest
 from gateway.core.profile import Feature
 from gateway.pipeline.admission import build_plan
 from gateway.pipeline.postprocess.validation.schemas import BoundedSchemaValidator, UncheckableError
+from gateway.protocols.base import InboundRequest
+from gateway.protocols.gemini.decode import decode_count
+from gateway.protocols.gemini.embeddings import decode_batch, decode_one
 from gateway.providers import provider_for
 from gateway.providers.errors import ErrorResponse
 from gateway.providers.sse import SSEDecoder
 from stress.fuzz import seeds
 from stress.fuzz.mutator import HEAD, Mutator
 from stress.offline import ALL_ROUTES, DECODERS, OfflineRequest
-from tests.harness import samples
+from tests.harness import gemini, samples
 from tests.harness.chat import chunks_of, judge_chunks
 from tests.harness.gateway import events_of
 from tests.harness.judge import judge_stream
@@ -37,6 +40,7 @@ _REQUESTS = (
     ("responses", {"input": "Hi", "tools": [{"type": "web_search"}]}),
     ("chat", {"messages": [_HI], "stop": ["snow", "So"]}),
     ("responses", {"input": [_HI, {"type": "compaction_trigger"}]}),
+    ("gemini", {"contents": [gemini.user("Hi")], "tools": gemini.declared(samples.WEATHER)}),
 )
 
 
@@ -51,6 +55,7 @@ def targets():
     found = {
         "responses": _target(_request("responses"), _inputs(seeds.RESPONSES), "protocols.responses"),
         "chat": _target(_request("chat"), _inputs(seeds.CHAT), "protocols.chat"),
+        "gemini": _target(_gemini, _inputs(seeds.GEMINI), "protocols.gemini"),
         "schemas": _target(_schema, _inputs(seeds.SCHEMAS), "core.subschemas", "providers.gemini.schema"),
         "sse": Target(_sse, [b"\x03data: a\r\n\r\nevent: b\ndata: c\ndata:d\n\n: e\rid: 1\r\r"]),
         "profiles": _target(_profiles, _inputs(seeds.PROFILES), "config.profile_file", "core.profile"),
@@ -62,7 +67,7 @@ def targets():
             _input(number, frames, request_number)
             for number, route in enumerate(routes)
             for frames in streams[route]
-            for request_number in (0, 1)
+            for request_number in (0, 1, 5)
         ]
         found[f"read-{package.removeprefix('providers.')}"] = _target(_reader(routes), inputs, package)
     return found
@@ -76,6 +81,13 @@ def _request(protocol):
                 _refused_or_sent(turn, route.validating_selection if data[0] % 2 else route.selection)
 
     return check
+
+
+def _gemini(data):
+    _request("gemini")(data)
+    for decode in (decode_count, decode_one, decode_batch):
+        with suppress(GatewayError):
+            decode(InboundRequest(data[HEAD:], {"model": "gw-model"}, {}, frozenset()))
 
 
 def _refused_or_sent(turn, selection):
@@ -146,6 +158,11 @@ def _check_accepted_as_input(route, protocol, stream):
     if protocol == "responses":
         items = judge_stream(events_of(stream))["output"]
         body = {"input": [_HI, *items, *samples.outputs_for(items), _HI]}
+    elif protocol == "gemini":
+        answer = gemini.GeminiAnswer(None, *gemini.read_stream(stream))
+        body = {
+            "contents": [gemini.user("Hi"), *answer.contents, gemini.responses_for(answer.calls), gemini.user("Hi")]
+        }
     else:
         body = {"messages": [_HI, judge_chunks(chunks_of(stream))["choices"][0]["message"], _HI]}
     turn = DECODERS[protocol](json.dumps(body).encode(), frozenset()).turn
@@ -181,6 +198,11 @@ def _envelope(data):
         chat_id = envelope.encode_call_id(envelope.ProviderState(b"chat", zlib.compress(packed)))
         calls = [{"id": chat_id, "function": {"name": "weather"}}]
         bodies.append(("chat", {"messages": [_HI, {"role": "assistant", "content": "So", "tool_calls": calls}]}))
+    signature = msgspec.msgpack.encode([[["Hm", state.origin, state.payload]], call_id if form % 2 else None])
+    for packed in (signature, payload):
+        signed = {"thoughtSignature": envelope.encode_state(envelope.ProviderState(b"gemi", zlib.compress(packed)))}
+        turn = gemini.model("So", {"functionCall": {"id": call_id, "name": "weather"}, **signed})
+        bodies.append(("gemini", {"contents": [gemini.user("Hi"), turn]}))
     for protocol, body in bodies:
         _must_be_json(OfflineRequest(route.selection, protocol, json.dumps(body).encode()).plan.upstream_request)
 

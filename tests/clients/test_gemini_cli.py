@@ -1,13 +1,16 @@
 """Real Gemini CLI, started by `gateway launch` or configured by `gateway setup`."""
 
 import json
+import random
 import re
 
 import pytest
 
+from tests.clients.workstation import calling
 from tests.harness.samples import png
 from tests.harness.sites import ALIAS
 from tests.simulators import Call, Fault, Reply, Search
+from tests.simulators.anthropic.models import Model
 
 pytestmark = pytest.mark.clients
 
@@ -96,13 +99,30 @@ def test_large_signatures_return_to_gemini_and_a_long_tool_output_is_saved(lab, 
     assert not sim.refusals
 
 
+@pytest.mark.pitfall(8, 11, 34)
+def test_on_anthropic_parallel_calls_keep_their_images_and_their_bound_thinking(workstation, lab, launch):
+    sim, profile = lab.profile("anthropic", model="claude-opus-5-5")
+    for shade in (1, 2):
+        (workstation.project / f"{shade}.png").write_bytes(png(shade))
+    calls = [Call("read_file", {"file_path": name}) for name in ("1.png", "app.py", "2.png")]
+    sim.script(Reply("Looking.", reasoning="Hm.", calls=calls), thinking("list_directory", dir_path="."), "Done.")
+
+    assert answer(launch(lab.variables(profile), "Look.")) == "Done."
+
+    last = sim.requests[-1]
+    assert [[media.data for media in result.media] for result in last.seen.results[:3]] == [[png(1)], [], [png(2)]]
+    assert [block["type"] for message in last.body["messages"] for block in message["content"]].count("thinking") == 2
+    assert sim.seals.unbound(last.body, Model.named("claude-opus-5-5")) == []
+    assert not sim.refusals
+
+
 def test_searches_and_compresses_at_the_models_own_window_with_a_served_alias(lab, launch):
-    sim, profile = lab.profile("gigachat-v2", model_keys={"context_window": 100_000})
+    sim, profile = lab.profile("gigachat-v2", model_keys={"context_window": 16_000})
     variables = lab.variables(profile)
     sim.script(
-        thinking("google_web_search", query="weather in Omsk"),
+        calling("google_web_search", usage=(100, 10), query="weather in Omsk"),
         Reply("Снег идёт.", search=Search()),
-        Reply("It snows. " * 2000, usage=(71_000, 10)),
+        Reply(f"It snows. {random.Random(0).randbytes(25_000).hex(' ', 4)}"),  # More than 70% of the window.
     )
     assert answer(launch(variables, "What is the weather?")).startswith("It snows.")
     assert "Снег идёт.[1]" in sim.requests[-1].seen.results[0].text
