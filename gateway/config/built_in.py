@@ -101,7 +101,7 @@ def _read_account(environment: Environment) -> GigaChatAccount:
 def _read_pass_model(environment: Environment) -> bool:
     pass_model = Var.GATEWAY_PASS_MODEL.read(environment)
     if not (pass_model or Var.GIGACHAT_MODEL.read(environment)):
-        raise ConfigError("PASS_MODEL=False sends every request to GIGACHAT_MODEL, which is not set. Set it.")
+        raise ConfigError("GATEWAY_PASS_MODEL=false sends every request to GIGACHAT_MODEL, which is not set. Set it.")
     return pass_model
 
 

@@ -14,7 +14,7 @@ def read_settings(environment: Environment) -> Settings:
         raise ConfigError(f"GATEWAY_IGNORED_FIELDS may not list {', '.join(routing)}: only a profile decides that.")
     return Settings(
         host=Var.GATEWAY_HOST.read(environment),
-        port=Var.GATEWAY_PORT.read(environment),
+        port=_port(environment),
         api_key=_api_key(environment),
         allow_no_key=Var.GATEWAY_ALLOW_NO_KEY.read(environment),
         allowed_hosts=frozenset(map(str.lower, Var.GATEWAY_ALLOWED_HOSTS.read(environment))),
@@ -29,7 +29,24 @@ def read_settings(environment: Environment) -> Settings:
         certificate=_certificate(environment),
         cors=_cors(environment),
         any_path_prefix=Var.GATEWAY_ANY_PATH_PREFIX.read(environment),
+        root_path=_root_path(environment),
     )
+
+
+def _port(environment: Environment) -> int:
+    if (environment.text(Var.GATEWAY_PORT.name) or "").startswith("tcp://"):
+        raise ConfigError(
+            "GATEWAY_PORT is a tcp:// address, which Kubernetes sets for a Service called `gateway`. "
+            "Give --port, or set enableServiceLinks: false in the Pod."
+        )
+    return Var.GATEWAY_PORT.read(environment)
+
+
+def _root_path(environment: Environment) -> str:
+    path = f"/{(Var.GATEWAY_ROOT_PATH.read(environment) or '').strip('/')}".rstrip("/")
+    if not re.fullmatch(r"(/[\w.~-]+)*", path):
+        raise ConfigError("GATEWAY_ROOT_PATH must be a path such as /llm, with no host or query.")
+    return path
 
 
 def _api_key(environment: Environment) -> str | None:

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+SEND_TEXT = "Send the input as text. In LangChain's OpenAIEmbeddings, set check_embedding_ctx_length=False."
+
 
 class EmbeddingRequest(Struct, frozen=True):
     inputs: list[str] | list[list[int]]  # Texts or token ids. Ids work only on a server with the same tokenizer.

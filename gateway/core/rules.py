@@ -56,7 +56,14 @@ INCLUDE = Rule("include.ignored", BOOKKEEPING, "The route cannot provide this ex
 SEED = Rule("seed.ignored", LOSS, "The route does not accept a seed.")
 TOP_K = Rule("top_k.ignored", LOSS, "The route has no top-k sampling.")
 EMBEDDING_TASK = Rule("embedding.task_ignored", LOSS, "The route embeds a text without a task type or a title.")
-PENALTY = Rule("penalty.ignored", LOSS, "The route has no presence or frequency penalty.")
+MIN_P = Rule("min_p.ignored", LOSS, "The route has no min-p sampling.")
+PENALTY = Rule("penalty.ignored", LOSS, "The route does not have this presence, frequency or repetition penalty.")
+PROFANITY_CHECK = Rule(
+    "profanity_check.ignored", LOSS, "Only GigaChat has this filter. The provider's own filters apply."
+)
+TEMPLATE_ARGUMENTS = Rule(
+    "chat_template_kwargs.ignored", LOSS, "The route does not accept arguments for the model's chat template."
+)
 LOGIT_BIAS = Rule("logit_bias.ignored", LOSS, "Token ids are valid only for the tokenizer that they came from.")
 VERBOSITY = Rule("verbosity.ignored", LOSS, "The route has no setting for the length of an answer.")
 MAX_TOOL_CALLS = Rule("max_tool_calls.ignored", BOOKKEEPING, "No hosted tool runs, so there is nothing to limit.")
@@ -68,9 +75,7 @@ REASONING_CONTEXT = Rule(
     "reasoning.context_ignored", BOOKKEEPING, "The provider decides which past reasoning it reads."
 )
 MODEL_REPLACED = Rule("model.replaced", BOOKKEEPING, "With GATEWAY_PASS_MODEL=false, every name means GIGACHAT_MODEL.")
-FIXED_BY_PROFILE = Rule(
-    "field.fixed_by_profile", BOOKKEEPING, "The profile's extra_body sets this field, so its value is used."
-)
+FIXED_BY_PROFILE = Rule("field.fixed_by_profile", BOOKKEEPING, "The profile sets this field, so its value is used.")
 EFFORT_ROUNDED = Rule(
     "reasoning.effort_rounded", LOSS, "The model does not support that reasoning effort, so the nearest one is used."
 )
@@ -156,6 +161,9 @@ REFUSED_STATE = Rule(
     "history.refused_state_dropped",
     REPAIR,
     "The provider rejected state that it had issued earlier, so the state is removed.",
+)
+FOREIGN_FIELD = Rule(
+    "history.foreign_field_dropped", REPAIR, "Another gateway or vendor added this field to an earlier reply."
 )
 PAST_REASONING = Rule("history.reasoning_dropped", REPAIR, "The route does not accept this earlier reasoning as input.")
 ITEM_AS_TEXT = Rule(

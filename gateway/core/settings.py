@@ -52,3 +52,4 @@ class Settings:
     certificate: Certificate | None = None
     cors: Cors | None = None
     any_path_prefix: bool = False
+    root_path: str = ""  # Such as `/llm`.

@@ -148,6 +148,7 @@ class Options(Struct, kw_only=True, frozen=True):
     temperature: float | None = None
     top_p: float | None = None
     top_k: int | None = None
+    min_p: float | None = None
     max_output_tokens: int | None = None
     output_format: OutputFormat | None = None
     parallel_calls: bool | None = None
@@ -159,11 +160,14 @@ class Options(Struct, kw_only=True, frozen=True):
     seed: int | None = None
     presence_penalty: float | None = None
     frequency_penalty: float | None = None
+    repetition_penalty: float | None = None
     logit_bias: Mapping[str, float] | None = None
     max_tool_calls: int | None = None
     cache_key: str | None = None
     service_tier: str | None = None
     user: str | None = None
+    profanity_check: bool | None = None
+    chat_template_kwargs: Mapping[str, Any] | None = None
 
 
 class UnsupportedField(Struct, frozen=True):

@@ -101,6 +101,7 @@ class Var:
     GATEWAY_CORS_ORIGINS = Variable(LIST, (), "The origins whose web pages may call the gateway.", LISTENER)
     GATEWAY_CORS_METHODS = Variable(LIST, ("*",), "The methods that those pages may use.", LISTENER)
     GATEWAY_CORS_HEADERS = Variable(LIST, ("*",), "The headers that those pages may send.", LISTENER)
+    GATEWAY_ROOT_PATH = Variable(TEXT, None, "The path prefix under which a proxy serves the gateway.", LISTENER)
     GATEWAY_ANY_PATH_PREFIX = Variable(FLAG, False, "Serve `/api/v1/models` as `/v1/models`, and so on.", LISTENER)
     # Kubernetes kills the process after 30 s. The rest of that time is for the last events and the usage log.
     GATEWAY_GRACE_SECONDS = Variable(number(0), 25.0, "How long requests may continue after SIGTERM.", LISTENER)

@@ -36,6 +36,10 @@ _RULE_IF_UNSUPPORTED: dict[str, Rule] = {
     "verbosity": rules.VERBOSITY,
     "seed": rules.SEED,
     "top_k": rules.TOP_K,
+    "min_p": rules.MIN_P,
+    "repetition_penalty": rules.PENALTY,
+    "profanity_check": rules.PROFANITY_CHECK,
+    "chat_template_kwargs": rules.TEMPLATE_ARGUMENTS,
     "presence_penalty": rules.PENALTY,
     "frequency_penalty": rules.PENALTY,
     "logit_bias": rules.LOGIT_BIAS,
@@ -45,7 +49,13 @@ _RULE_IF_UNSUPPORTED: dict[str, Rule] = {
     "user": rules.USER,
 }
 # These values leave the choice to the route, so they need no rule.
-_DEFAULT_VALUES = {"reasoning_summary": "auto", "service_tier": "auto", "verbosity": "medium"}
+_DEFAULT_VALUES = {
+    "reasoning_summary": "auto",
+    "service_tier": "auto",
+    "verbosity": "medium",
+    "min_p": 0,
+    "repetition_penalty": 1,
+}
 _ABSOLUTE_BIAS = 100  # A logit bias of this size bans or forces its token.
 _MAX_STOPS = 4  # Every provider accepts this many stop sequences. The gateway applies any others.
 

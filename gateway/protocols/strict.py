@@ -26,6 +26,17 @@ _ESCAPES = re.compile(r"\\ud[89ab]\w\w\\ud[c-f]\w\w|\\[^u]|(\\ud[89a-f]\w\w)", r
 _ERROR_WITH_PATH = re.compile(r"(.*?)(?: - at `\$\.?([^`]*)`)?", re.DOTALL)
 _UNPRINTABLE = re.compile(r"[^\w$-]", re.ASCII)
 _ROUTING_NAMES = frozenset(name.replace("_", "") for name in ROUTING_FIELDS)  # Matches `baseUrl` and `base_url`.
+# What other gateways and vendors add to their replies, which clients then send back in a history. None is user input.
+_HISTORY_PATHS = ("messages[", "input[", "items[")
+_FOREIGN_REPLY_FIELDS = frozenset(
+    {"provider_specific_fields", "thinking_blocks", "reasoning_items"}  # LiteLLM
+    | {"reasoning_details"}  # OpenRouter, MiniMax
+    | {"extra_content", "thought_signature"}  # Gemini's Chat endpoint
+    | {"provider_data"}  # The OpenAI Agents SDK
+    | {"token_ids", "stop_reason"}  # vLLM
+    | {"executed_tools"}  # Groq
+    | {"functions_state_id"}  # GigaChat
+)
 
 
 class StrictStruct(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -45,11 +56,16 @@ class StrictDecoder(Generic[W]):
         self._decoder = msgspec.json.Decoder(wire)
 
     def decode(self, body: bytes, ignored: frozenset[str]) -> tuple[W, list[UnsupportedField]]:
+        request = self.decode_exact(body)
+        return self.convert(parse_json(body), ignored) if request is None else (request, [])
+
+    def decode_exact(self, body: bytes) -> W | None:
+        """The fast path. None if the body needs the slow one."""
         check_value_count(body)
         try:
-            return self._decode_fast(body), []
+            return self._decode_fast(body)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            return self.convert(parse_json(body), ignored)
+            return None
 
     def convert(self, value: Any, ignored: frozenset[str]) -> tuple[W, list[UnsupportedField]]:
         """Convert parsed JSON to the wire struct. This changes `value` in place."""
@@ -58,6 +74,9 @@ class StrictDecoder(Generic[W]):
         def on_unknown(parent: str, key: str) -> None:
             if key in ignored:
                 unsupported_fields.append(UnsupportedField(_join_path(parent, key), rules.DECLARED_FIELD))
+                return
+            if key in _FOREIGN_REPLY_FIELDS and parent.startswith(_HISTORY_PATHS):
+                unsupported_fields.append(UnsupportedField(_join_path(parent, key), rules.FOREIGN_FIELD))
                 return
             path = _join_path(parent, _UNPRINTABLE.sub("?", key[:64]))
             if key.lower().replace("_", "") in _ROUTING_NAMES:

@@ -46,6 +46,11 @@ class App:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["app"], scope["services"] = self, self.services
+        if (root := scope.get("root_path") or self.services.settings.root_path) and "path" in scope:
+            # Some proxies remove the prefix and others keep it, so both are served.
+            if scope["path"].startswith(f"{root}/"):
+                scope["path"] = scope["path"].removeprefix(root)
+            scope["root_path"] = ""
         await (self._lifespan if scope["type"] == "lifespan" else self._handle)(scope, receive, send)
 
     @asynccontextmanager

@@ -41,6 +41,13 @@ class EndpointTable:
         scope["path"] = path
         return None, None
 
+    def allowed_methods(self, scope: Scope) -> list[str]:
+        """For a request that `match` has found, but with the wrong method."""
+        routes = (
+            route for route in self.routes if isinstance(route, Route) and route.matches(scope)[0] is not Match.NONE
+        )
+        return sorted({method for route in routes for method in route.methods or ()})
+
     def _find(self, scope: Scope, prefix: str) -> Endpoint | None:
         wrong_method = None
         for endpoint in self._endpoints:

@@ -7,6 +7,7 @@ import aiohttp
 import httpx
 from aiohttp.abc import AbstractResolver
 
+from gateway.core.content_encoding import content_coding, decode_content
 from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.profile import NetworkPolicy
 from gateway.transport.base import read_body
@@ -16,6 +17,7 @@ from gateway.transport.tls import default_context
 
 MAX_SECONDS = 20.0
 MAX_REDIRECTS = 3
+_HEADERS = {"accept": "*/*", "accept-encoding": "identity"}  # Some hosts compress the file anyway.
 _REDIRECTS = (301, 302, 303, 307, 308)
 
 
@@ -62,7 +64,7 @@ class Fetcher:
             url, name="", network=self._network, tls=default_context(), resolver=self._resolver, direct=True
         )
         try:
-            response = await host.send_raw("GET", address, {"accept": "*/*"}, None, timeout=2 * self._seconds)
+            response = await host.send_raw("GET", address, _HEADERS, None, timeout=2 * self._seconds)
             if response.status_code != 200:
                 await response.close()
                 if response.status_code in _REDIRECTS and "location" in response.headers:
@@ -71,6 +73,11 @@ class Fetcher:
             body = await read_body(response, limit)
         finally:
             await host.close()
+        if len(body) <= limit and (coding := content_coding(response.headers)):
+            try:
+                body = await asyncio.to_thread(decode_content, body, coding, limit)
+            except ValueError:
+                raise FetchError("its Content-Encoding is not supported, or the compressed data is damaged") from None
         if len(body) > limit:
             raise FetchError(f"it is larger than the limit of {limit // 2**20} MB")
         return response.headers.get("content-type", "").partition(";")[0].strip().lower(), body

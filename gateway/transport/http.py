@@ -115,7 +115,7 @@ class HttpTransport:
         self._literal = literal_address(address.raw_host.decode())
         self._proxy: Proxy | None = None if direct else proxy_for(address)
         self._pool: ConnectionPool | None = None
-        proxy = self._proxy and self._proxy.settings
+        proxy = self._proxy.settings if self._proxy else None
 
         def session() -> aiohttp.ClientSession:
             # Behind a proxy the only name resolved here is the proxy's, which the operator chose.
@@ -199,7 +199,7 @@ class HttpTransport:
             return GatewayError(ErrorCode.PROVIDER_TIMEOUT, message, recovery=Recovery.WAIT)
         if isinstance(error, httpx.TimeoutException | TimeoutError):
             return _timed_out()
-        if isinstance(cause, aiohttp.ClientResponseError):
+        if isinstance(error, aiohttp.ClientResponseError):
             return protocol_error("it is not HTTP")
         why = "its name does not resolve" if isinstance(cause, aiohttp.ClientConnectorDNSError) else "no connection"
         message = f"{self._name} cannot be reached: {why}. {advice}"

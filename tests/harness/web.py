@@ -1,6 +1,7 @@
 """A web site on loopback, with pages that behave and pages that do not, and a resolver that is told what to say."""
 
 import asyncio
+import gzip
 import socket
 
 from aiohttp import web
@@ -30,6 +31,11 @@ class Web:
                 return web.Response(body=png(), content_type="image/png")
             case "untyped.webp":
                 return web.Response(body=picture("WEBP"), content_type="application/octet-stream")
+            case "compressed":
+                body = gzip.compress(bytes(int(request.query.get("zeros", 0))) or png(), 1)
+                return web.Response(
+                    body=body, content_type="image/png", headers={"content-encoding": request.query["as"]}
+                )
             case "page":
                 return web.Response(text="<p>planted</p>", content_type="text/html")
             case "moved":

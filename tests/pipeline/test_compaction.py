@@ -1,10 +1,15 @@
 """`/responses/compact`, `context_management` and `truncation: "auto"`."""
 
+import asyncio
 import re
+from types import SimpleNamespace
 
 import pytest
 from openai.types.responses import CompactedResponse
 
+from gateway.core.delta import Failure, Usage
+from gateway.core.errors import ErrorCode, GatewayError
+from gateway.pipeline.stages.overflow import call_and_detect_overflow
 from tests.harness.samples import WEATHER
 from tests.simulators import Fault, Reply
 from tests.stateful.helpers import chain, refusal, result_of, said
@@ -135,6 +140,21 @@ def test_an_overflow_reported_after_the_headers_is_truncated_too(lab, monkeypatc
     sim.script(Fault.error(after=2))
     assert gateway.stream([*turns(2), ask("last")], truncation="auto").status == "completed"
     assert [request.status for request in sim.requests] == [200, 200]
+
+
+@pytest.mark.parametrize("one_read", [True, False])
+def test_an_overflow_that_follows_the_usage_is_detected(one_read):
+    deltas = [Usage(9000, 0), Failure(GatewayError(ErrorCode.CONTEXT_LENGTH_EXCEEDED, "Too long"))]
+    reads = [deltas] if one_read else [[delta] for delta in deltas]
+
+    async def read():
+        return reads.pop(0)
+
+    async def call_model(_):
+        return SimpleNamespace(read=read)
+
+    with pytest.raises(GatewayError, match="Too long"):
+        asyncio.run(call_and_detect_overflow(call_model, None))
 
 
 @pytest.mark.clause("R8")

@@ -45,7 +45,12 @@ def test_a_fetch_follows_a_redirect_converts_and_carries_no_credential(site, web
     )
     assert answer.rules == {"media.converted"}
     assert [media.mime for media in sim.requests[0].seen.media] == ["image/png", "image/png"]
-    assert {name.lower() for headers in web.headers for name in headers} == {"host", "accept", "user-agent"}
+    assert {name.lower() for headers in web.headers for name in headers} == {
+        "host",
+        "accept",
+        "accept-encoding",
+        "user-agent",
+    }
 
 
 @pytest.mark.parametrize(
@@ -56,6 +61,8 @@ def test_a_fetch_follows_a_redirect_converts_and_carries_no_credential(site, web
         ("{web}/moved?to=file:///planted", "not an http"),
         ("{web}/moved", "redirects more than 3"),
         ("{web}/endless", "larger than the limit of 40 MB"),
+        ("{web}/compressed?as=br", "Content-Encoding"),
+        ("{web}/compressed?as=gzip&zeros=50000000", "larger than the limit of 40 MB"),
         ("{web}/page", "only these file types"),
         ("{web}/planted", "answered 404"),
         ("http://user:planted@private.invalid/", "without a password"),
@@ -125,3 +132,9 @@ def test_a_history_of_many_pictures_is_converted_once(site, monkeypatch):
     history += (said("assistant", "I see."), user("And?"))
     assert [site[1].ask(history).status for _ in range(2)] == ["completed"] * 2
     assert len(conversions) == 19
+
+
+def test_a_compressed_file_is_decompressed(site, web):
+    sim, gateway = site
+    gateway.ask([user(at(f"{web.url}/compressed?as=GZIP"))])
+    assert [media.data for media in sim.requests[0].seen.media] == [png()]

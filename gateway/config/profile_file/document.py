@@ -35,6 +35,16 @@ _PASTE_HINTS = {
     "\xa0": "There is a no-break space near this line. Replace it with a normal space.",
     "```": "Remove the Markdown fence.",
 }
+_NO_FALLBACK = "The gateway never sends a failed request to another model. Remove it."
+_KEYS_OF_OTHER_GATEWAYS = {
+    **dict.fromkeys(("fallback", "fallbacks", "fallback_models", "context_window_fallbacks"), _NO_FALLBACK),
+    "api_base": "Use base_url.",
+    "api_version": "Add ?api-version=... to base_url.",
+    "headers": "Use extra_headers.",
+    "model_name": "Use public_alias.",
+    "base_model": "Use behaves_like.",
+    "model_list": "This looks like a LiteLLM file. List the providers under profiles.",
+}
 _NO_SECRETS = "A secret must not be written here. Put it in an environment variable, and give that variable's name"
 
 
@@ -215,6 +225,8 @@ class ProfileDocument:
                 continue
             elif _SECRET_KEY.search(name):
                 hint = f"{_NO_SECRETS} as credential_env."
+            elif name in _KEYS_OF_OTHER_GATEWAYS:
+                hint = f"Unknown key {name}. {_KEYS_OF_OTHER_GATEWAYS[name]}"
             else:
                 hint = f"Unknown key {_safe_key_name(key)}.{suggestion(name, known)}"
             raise self.error(INVALID_SCHEMA, (*key_path, key), hint)

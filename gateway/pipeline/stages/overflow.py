@@ -1,7 +1,7 @@
 """Helpers for the stages that handle an overflow: a history that exceeds the model's context window."""
 
 from gateway.core.context import RequestContext
-from gateway.core.delta import Failure
+from gateway.core.delta import Delta, Failure, Usage
 from gateway.core.errors import ErrorCode, GatewayError, Recovery
 from gateway.core.turn import CompactionSummary, Message, Turn
 from gateway.pipeline.reply import DeltaSource
@@ -21,12 +21,14 @@ async def call_and_detect_overflow(call: CallModel, turn: Turn) -> DeltaSource:
     """Also raises if the provider accepts the request, and then reports the overflow in its first frames."""
     source = await call(turn)
     try:
-        while not (deltas := await source.read()):
-            pass
+        deltas: list[Delta] = []
+        while all(isinstance(delta, Usage) for delta in deltas):  # The usage may come before the error.
+            deltas += await source.read()
     except BaseException:
         await source.close()
         raise
-    if isinstance(first := deltas[0], Failure) and is_overflow(first.error):
+    first = next(delta for delta in deltas if not isinstance(delta, Usage))
+    if isinstance(first, Failure) and is_overflow(first.error):
         raise first.error
     return PrefixedSource(deltas, source)
 

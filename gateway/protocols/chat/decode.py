@@ -22,10 +22,13 @@ from gateway.core.turn import (
 )
 from gateway.protocols.chat import wire
 from gateway.protocols.chat.decode_messages import MessageDecoder
+from gateway.protocols.chat.responses_body import decode_responses_body, is_responses_body
 from gateway.protocols.chat.rules import LEGACY_FUNCTIONS, NOT_STORED, PREDICTION
 from gateway.protocols.chat.writer import ChatWriter
+from gateway.protocols.mixed_shapes import to_chat_shapes
 from gateway.protocols.refusals import NO_LOGPROBS
-from gateway.protocols.strict import StrictDecoder, to_compact_json
+from gateway.protocols.strict import StrictDecoder, parse_json, to_compact_json
+from gateway.protocols.vendor_fields import with_vendor_options
 
 REQUEST = StrictDecoder(wire.Request)
 
@@ -43,6 +46,7 @@ _PATHS = {
 _ALTERNATIVE_PATHS = {
     "max_tokens": {"max_output_tokens": "max_tokens"},
     "thinking": {"effort": "thinking"},
+    "reasoning": {"effort": "reasoning.effort", "thinking_budget": "reasoning.max_tokens"},
     "functions": {"tools": "functions", "choice": "function_call"},
 }
 _NO_AUDIO_OUTPUT = "Audio output is not supported. Ask for text only."
@@ -74,7 +78,12 @@ class DecodedChat(Struct, frozen=True):
 
 
 def decode(body: bytes, ignored: frozenset[str]) -> DecodedChat:
-    request, unsupported_fields = REQUEST.decode(body, ignored)
+    unsupported_fields: list[UnsupportedField] = []
+    if (request := REQUEST.decode_exact(body)) is None:
+        if is_responses_body(parsed := parse_json(body)):
+            return DecodedChat(*decode_responses_body(parsed, ignored), legacy_functions=False)
+        to_chat_shapes(parsed)
+        request, unsupported_fields = REQUEST.convert(parsed, ignored)
     if request.functions and request.tools:
         raise invalid("functions", "Send either `tools` or the deprecated `functions`, not both.")
     unsupported_fields += _find_unsupported_fields(request)
@@ -87,11 +96,13 @@ def decode(body: bytes, ignored: frozenset[str]) -> DecodedChat:
         messages=MessageDecoder(unsupported_fields).decode(request.messages),
         tools=list(_tools(request, unsupported_fields)),
         choice=_choice(request),
-        options=_options(request),
+        options=with_vendor_options(_options(request), request),
         unsupported_fields=unsupported_fields,
         paths=paths,
     )
-    include_usage = bool(request.stream_options and request.stream_options.include_usage)
+    include_usage = bool(
+        (request.stream_options and request.stream_options.include_usage) or (request.usage and request.usage.include)
+    )
     return DecodedChat(turn, bool(request.stream), include_usage, bool(request.functions))
 
 
@@ -99,6 +110,8 @@ def _find_unsupported_fields(request: wire.Request) -> Iterator[UnsupportedField
     for name, rule_or_reason in _UNSUPPORTED_FIELDS.items():
         if getattr(request, name):
             yield UnsupportedField(name, rule_or_reason)
+    if request.reasoning and (request.reasoning.exclude or request.reasoning.summary not in (None, "auto")):
+        yield UnsupportedField("reasoning", rules.REASONING_SUMMARY)
     if request.n and request.n > 1:
         yield UnsupportedField("n", "Only n=1 is supported. Send a separate request for each choice.")
     if "audio" in (request.modalities or ()):
@@ -188,6 +201,12 @@ def _options(request: wire.Request) -> Options:
 def _thinking(request: wire.Request) -> tuple[str | None, int | None]:
     """The reasoning effort and the thinking budget in tokens."""
     effort, thinking = (request.reasoning_effort or "").strip().lower() or None, request.thinking
+    if reasoning := request.reasoning:
+        asked = "none" if reasoning.enabled is False else (reasoning.effort or "").strip().lower() or effort
+        if thinking or effort not in (None, asked):
+            raise invalid("reasoning", "Send only one of `reasoning`, `reasoning_effort` and `thinking`.")
+        budget = None if asked == "none" else reasoning.max_tokens
+        return asked or ("medium" if reasoning.enabled and not budget else None), budget
     if thinking is None:
         return effort, None
     disabled = thinking.type == "disabled"

@@ -57,6 +57,14 @@ class MessageDecoder:
             self._unsupported_fields.append(
                 UnsupportedField(f"{path}.audio", "Earlier audio replies are stored at OpenAI. Send the transcript.")
             )
+        if message.images:
+            self._unsupported_fields.append(UnsupportedField(f"{path}.images", rules.FOREIGN_FIELD))
+        if message.prefix:
+            self._unsupported_fields.append(
+                UnsupportedField(
+                    f"{path}.prefix", "Continuing a given start of the answer is not supported. Remove it."
+                )
+            )
         texts = [part for part in content if isinstance(part, Text)]
         if message.refusal:
             texts.append(Text(message.refusal))
@@ -75,7 +83,7 @@ class MessageDecoder:
             )
         if any(packed for _, packed in calls):
             # The call ids contain the reasoning, so `reasoning_content` is only a copy.
-            return list(_in_original_order("".join([part.text for part in texts]), calls))
+            return list(in_original_order("".join([part.text for part in texts]), calls))
         thought = message.reasoning_content or message.reasoning
         return [*([Thought(thought)] if thought else ()), *texts, *(call for call, _ in calls)]
 
@@ -104,7 +112,7 @@ class MessageDecoder:
         return decoded
 
 
-def _in_original_order(text: str, calls: list[tuple[ToolCall, PackedCallId | None]]) -> Iterator[Part]:
+def in_original_order(text: str, calls: list[tuple[ToolCall, PackedCallId | None]]) -> Iterator[Part]:
     """A reply's parts in the order in which the model wrote them."""
     positioned: list[tuple[int, Part]] = []
     for call, packed in calls:

@@ -7,6 +7,7 @@ from msgspec import Meta
 from gateway.protocols.responses.wire.request import CacheOptions, Penalty, Positive
 from gateway.protocols.responses.wire.tools import Data, Name, PlainText, Typed
 from gateway.protocols.strict import StrictStruct
+from gateway.protocols.vendor_fields import VendorOptions
 
 Stop = Annotated[str, Meta(max_length=256)]
 
@@ -128,6 +129,8 @@ class AssistantMessage(BaseMessage, kw_only=True, tag="assistant"):
     annotations: list[Data] | None = None
     audio: Data | None = None
     parsed: Any = None
+    images: list[Data] | None = None  # Pictures that a model made, from OpenRouter or LiteLLM.
+    prefix: bool | None = None  # DeepSeek and Mistral. Mistral's replies have `false`.
 
 
 class ToolMessage(BaseMessage, kw_only=True, tag="tool"):
@@ -230,6 +233,20 @@ class Thinking(StrictStruct, kw_only=True):
     budget_tokens: Positive | None = None
 
 
+class Reasoning(StrictStruct, kw_only=True):
+    """OpenRouter's form of `reasoning_effort` and `thinking`."""
+
+    effort: Annotated[str, Meta(max_length=32)] | None = None
+    max_tokens: Positive | None = None
+    enabled: bool | None = None
+    exclude: bool | None = None
+    summary: str | None = None
+
+
+class UsageOptions(StrictStruct, kw_only=True):
+    include: bool | None = None
+
+
 class StreamOptions(StrictStruct, kw_only=True):
     include_usage: bool | None = None
     include_obfuscation: bool | None = None
@@ -239,11 +256,12 @@ class Prediction(Typed, kw_only=True, tag="content"):
     content: str | list[TextPart]
 
 
-class Request(StrictStruct, kw_only=True):
+class Request(VendorOptions, kw_only=True):
     model: str | None = None
     messages: Annotated[list[Message], Meta(min_length=1)]
     stream: bool | None = None
     stream_options: StreamOptions | None = None
+    usage: UsageOptions | None = None  # OpenRouter's form of `stream_options.include_usage`.
 
     tools: list[Tool] | None = None
     tool_choice: Literal["auto", "none", "required"] | Tool | AllowedTools | None = None
@@ -266,6 +284,7 @@ class Request(StrictStruct, kw_only=True):
     top_logprobs: Annotated[int, Meta(ge=0, le=20)] | None = None
     reasoning_effort: Annotated[str, Meta(max_length=32)] | None = None
     thinking: Thinking | None = None
+    reasoning: Reasoning | None = None
     verbosity: Literal["low", "medium", "high"] | None = None
     response_format: PlainText | JsonSchemaFormat | JsonObjectFormat | None = None
     prediction: Prediction | None = None

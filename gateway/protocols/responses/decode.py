@@ -20,6 +20,7 @@ from gateway.protocols.responses.wire.items import ConfigurationUpdate, Item
 from gateway.protocols.responses.wire.request import Request, SocketRequest
 from gateway.protocols.responses.writer import ResponseWriter
 from gateway.protocols.strict import to_compact_json
+from gateway.protocols.vendor_fields import with_vendor_options
 
 REQUEST = RequestDecoder(Request)
 _FRAME = RequestDecoder(SocketRequest)
@@ -89,6 +90,10 @@ def decode(body: bytes, ignored: frozenset[str]) -> ResponsesRequest:
     return _build_request(*REQUEST.decode(body, ignored))
 
 
+def decode_parsed(body: object, ignored: frozenset[str]) -> ResponsesRequest:
+    return _build_request(*REQUEST.convert(body, ignored))
+
+
 def decode_frame(frame: bytes, ignored: frozenset[str]) -> ResponsesRequest:
     request, ignored_fields = _FRAME.decode(frame, ignored)
     if request.background:
@@ -147,7 +152,9 @@ def _build_turn(
         messages=messages,
         tools=tools + history_items.tools + items.tools,
         choice=decode_choice(request.tool_choice),
-        options=_options(request, history_items.updates + items.updates, unsupported_fields),
+        options=with_vendor_options(
+            _options(request, history_items.updates + items.updates, unsupported_fields), request
+        ),
         compact=items.compact,
         unsupported_fields=unsupported_fields,
         paths=_PATHS,

@@ -1,10 +1,12 @@
 """Fast decoding of a request whose messages have no `type`, as the OpenAI SDKs and OpenCode send them."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import asdict
 
+from gateway.core.turn import UnsupportedField
+from gateway.protocols.mixed_shapes import to_responses_shapes
 from gateway.protocols.responses.wire.items import Item, Message
 from gateway.protocols.responses.wire.request import Request
 from gateway.protocols.strict import StrictDecoder
@@ -22,6 +24,10 @@ class RequestDecoder(StrictDecoder[R]):
         super().__init__(wire)
         with_raw_items = msgspec.defstruct(wire.__name__, [("input", list[msgspec.Raw])], bases=(wire,), kw_only=True)
         self._raw_items_decoder = msgspec.json.Decoder(with_raw_items)
+
+    def convert(self, value: Any, ignored: frozenset[str]) -> tuple[R, list[UnsupportedField]]:
+        to_responses_shapes(value)
+        return super().convert(value, ignored)
 
     def _decode_fast(self, body: bytes) -> R:
         try:

@@ -3,7 +3,7 @@
 import math
 from itertools import zip_longest
 
-from gateway.core.embeddings import EmbeddingRequest, Embeddings
+from gateway.core.embeddings import SEND_TEXT, EmbeddingRequest, Embeddings
 from gateway.core.errors import unsupported
 from gateway.core.plan import UpstreamRequest
 from gateway.core.profile import ModelInfo, Profile
@@ -69,7 +69,7 @@ class Gemini(Provider):
 
     def embedding_request(self, request: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
         if not all(isinstance(text, str) for text in request.inputs):
-            raise unsupported("input", "Gemini does not accept token ids as embedding input. Send text.")
+            raise unsupported("input", f"Gemini does not accept token ids. {SEND_TEXT}")
         if len(request.inputs) > MAX_BATCH:
             raise unsupported("input", f"Gemini embeds at most {MAX_BATCH} texts at once. Send smaller batches.")
         model, requests = model_resource(builder.selection), []

@@ -138,9 +138,7 @@ def _hosted_definition(tool: HostedTool, config: Json) -> Json | None:
 def _generation_config(builder: PlanBuilder) -> Json:
     options = builder.options
     config = {
-        "temperature": options.temperature,
-        "topP": options.top_p,
-        "topK": options.top_k,
+        **_sampling(builder),
         "maxOutputTokens": output_limit(builder, gemini_rules.OUTPUT_CAPPED),
         "stopSequences": options.stop or None,
         # Gemini's seed has 32 bits and OpenAI's has 64. A fixed mapping keeps results reproducible.
@@ -150,6 +148,17 @@ def _generation_config(builder: PlanBuilder) -> Json:
     if builder.selection.traits_as(Traits).penalties:
         config |= {"presencePenalty": options.presence_penalty, "frequencyPenalty": options.frequency_penalty}
     return {name: value for name, value in config.items() if value is not None}
+
+
+def _sampling(builder: PlanBuilder) -> Json:
+    fields = {}
+    for name, field_name in (("temperature", "temperature"), ("top_p", "topP"), ("top_k", "topK")):
+        value = getattr(builder.options, name)
+        if builder.selection.traits_as(Traits).sampling:
+            fields[field_name] = value
+        elif value is not None and (value != 1 or name == "top_k"):
+            builder.apply(gemini_rules.SAMPLING, name)
+    return fields
 
 
 def _thinking_config(builder: PlanBuilder) -> Json | None:

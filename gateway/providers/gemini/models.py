@@ -23,6 +23,7 @@ class Traits(Struct):
     media_in_results: bool = True
     json_with_tools: bool = True
     penalties: bool = False
+    sampling: bool = False  # The model applies `temperature`, `topP` and `topK`.
 
 
 _BASIC_FEATURES = (Feature.FUNCTIONS, Feature.PARALLEL_CALLS, Feature.JSON_OUTPUT, Feature.JSON_OUTPUT_WITH_TOOLS)
@@ -55,9 +56,19 @@ _IMAGE_MODEL = ModelInfo(
 
 KNOWN_MODELS = (
     KnownModel("*", _NEWEST),
+    *(
+        KnownModel(pattern, ModelInfo(traits={"sampling": True}))
+        for pattern in ("*gemini-[12].*", "*gemini-3-*", "*gemini-3.[0-5]-*", "*gemma*")
+    ),
+    KnownModel("*gemini-3.5-flash-lite*", ModelInfo(traits={"sampling": False})),
     KnownModel("*gemini-3-flash*", _WITH_MINIMAL),
     KnownModel("*gemini-3.[0-6]-flash*", _WITH_MINIMAL),
     KnownModel("*gemini-3-pro*", ModelInfo(reasoning_levels=("low", "high"))),
+    KnownModel("*gemini-4*", ModelInfo(output_limit=1_048_576)),
+    *(
+        KnownModel(f"*gemini-4-{name}*", ModelInfo(reasoning_levels=(*_LEVELS, "xhigh")))
+        for name in ("neon", "hydrogen")
+    ),
     KnownModel("*gemini-2.*", _BEFORE_3),
     KnownModel(
         "*gemini-2.5-pro*",
@@ -74,6 +85,7 @@ KNOWN_MODELS = (
         "*gemma*",
         ModelInfo(context_window=131_072, output_limit=8192, capabilities=dict.fromkeys(_HOSTED_FEATURES, UNKNOWN)),
     ),
+    KnownModel("*gemma-4*", ModelInfo(context_window=262_144, output_limit=32_768)),
     KnownModel(
         "*embedding*",
         ModelInfo(

@@ -23,3 +23,6 @@ THINKING = Rule(
 OUTPUT_CAPPED = Rule(
     "gemini.output_limit_capped", BOOKKEEPING, "The output token limit is lowered to the model's maximum."
 )
+SAMPLING = Rule(
+    "gemini.sampling_ignored", LOSS, "The model ignores temperature, top_p and top_k, so they are not sent."
+)

@@ -1,6 +1,6 @@
 """GigaChat, on its v1 and v2 APIs."""
 
-from gateway.core.embeddings import EmbeddingRequest
+from gateway.core.embeddings import SEND_TEXT, EmbeddingRequest
 from gateway.core.errors import unsupported
 from gateway.core.plan import UpstreamRequest
 from gateway.core.selection import Selection
@@ -71,7 +71,7 @@ class GigaChat(Provider):
 
     def embedding_request(self, request: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
         if not isinstance(request.inputs[0], str):
-            raise unsupported("input", "GigaChat does not accept token ids. Send the input as text.")
+            raise unsupported("input", f"GigaChat does not accept token ids. {SEND_TEXT}")
         if request.dimensions not in (None, builder.selection.traits.get("dimensions")):
             raise unsupported("dimensions", "Each GigaChat model has a fixed vector size. Remove this field.")
         body = {"model": builder.selection.model.upstream, "input": request.inputs}

@@ -31,8 +31,8 @@ def encode(request: Request) -> UpstreamRequest:
         body["function_call"] = {"name": forced} if forced else "none" if forbidden else "auto"
     if effort:
         body["reasoning_effort"] = effort
-    if request.account.profanity_check is not None:
-        body["profanity_check"] = request.account.profanity_check
+    if (profanity_check := request.profanity_check()) is not None:
+        body["profanity_check"] = profanity_check
     return request.upstream_request(f"{selection.profile.base_url}/chat/completions", body)
 
 

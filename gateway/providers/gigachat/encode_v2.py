@@ -36,8 +36,8 @@ def encode(request: Request) -> UpstreamRequest:
     if tools:
         body["tools"] = tools
         body["tool_config"] = _tool_config(request.conversation.choice)
-    if request.account.profanity_check is not None:
-        body["disable_filter"] = not request.account.profanity_check
+    if (profanity_check := request.profanity_check()) is not None:
+        body["disable_filter"] = not profanity_check
     # Only the chat endpoint is under /v2.
     return request.upstream_request(_VERSION.sub("/v2/chat/completions", selection.profile.base_url, count=1), body)
 

@@ -33,7 +33,9 @@ from gateway.providers.plan_builder import PlanBuilder, nearest_effort
 
 OPTIONS = frozenset(
     {"temperature", "top_p", "max_output_tokens", "output_format", "parallel_calls", "effort", "cache_key"}
+    | {"repetition_penalty", "profanity_check"}
 )
+_STREAM_HEADERS = {"accept": "text/event-stream", "cache-control": "no-store"}  # As Sber's SDK sends them.
 _MIN_TEMPERATURE = 0.0001  # GigaChat requires more than 0, and is deterministic under 0.001.
 
 Json = dict[str, Any]
@@ -46,6 +48,13 @@ class PlainMessage(msgspec.Struct):
     text: str
     file: Upload | str | None = None
     state_id: str | None = None
+
+
+class _SchemaRoot(msgspec.Struct):
+    required: Any = None
+
+
+_decode_required = msgspec.json.Decoder(_SchemaRoot).decode
 
 
 class Request:
@@ -107,11 +116,24 @@ class Request:
             fields["temperature"] = max(options.temperature, _MIN_TEMPERATURE)
         if options.top_p is not None:
             fields["top_p"] = options.top_p
+        if options.repetition_penalty is not None:
+            fields["repetition_penalty"] = options.repetition_penalty
         if output := options.output_format:
             # GigaChat has no `json_object`, so that becomes the schema of any object.
             schema = Raw(output.schema or b'{"type":"object"}')
+            if output.strict and output.schema and not _decode_required(output.schema).required:
+                self.builder.apply(gigachat_rules.STRICT_WITHOUT_REQUIRED, "output_format")
             fields["response_format"] = {"type": "json_schema", "schema": schema, "strict": bool(output.strict)}
         return fields
+
+    def profanity_check(self) -> bool | None:
+        """The operator's setting wins over the client's."""
+        fixed, asked = self.account.profanity_check, self.builder.options.profanity_check
+        if fixed is None:
+            return asked
+        if asked not in (None, fixed):
+            self.builder.apply(rules.FIXED_BY_PROFILE)
+        return fixed
 
     def history(self) -> Iterator[PlainMessage | list[CallWithResult]]:
         if system := "\n\n".join(filter(None, self._system)):
@@ -146,7 +168,7 @@ class Request:
             body["flags"] = self.account.flags
         key = self.builder.options.cache_key
         # A stable session id improves GigaChat's cache hits. It is hashed, so no client text gets into a header.
-        headers = {"x-session-id": uuid_of(key)} if key else {}
+        headers = {**_STREAM_HEADERS, "x-session-id": uuid_of(key)} if key else _STREAM_HEADERS
         return UpstreamRequest(url, body, headers, tuple(self._uploads))
 
     def _state_id_to_send(self, state_id: str | None) -> str | None:

@@ -7,6 +7,9 @@ SCHEMA_REDUCED = Rule(
     LOSS,
     "GigaChat accepts few JSON Schema keywords, so the others are moved to the description.",
 )
+STRICT_WITHOUT_REQUIRED = Rule(
+    "gigachat.strict_without_required", LOSS, "GigaChat does not enforce an output schema that has no required fields."
+)
 EFFORT_AS_TEXT = Rule(
     "gigachat.effort_as_text",
     LOSS,

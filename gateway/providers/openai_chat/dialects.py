@@ -28,6 +28,7 @@ BASE_URLS = {
 }
 
 _PENALTIES = "presence_penalty frequency_penalty"
+_OPEN_SAMPLING = "top_k min_p repetition_penalty"
 _ACCOUNT_OPTIONS = "user cache_key service_tier"
 _MISTRAL_TEMPLATE = with_traits(call_ids="nine", role_order="assistant_after_tool")
 
@@ -38,6 +39,11 @@ _ANY_SERVER = rows(
     can(Feature.FUNCTIONS, Feature.PARALLEL_CALLS, Feature.JSON_OUTPUT),
     can(Feature.JSON_OUTPUT_WITH_TOOLS, Feature.REASONING, Feature.EMBEDDINGS, support=UNKNOWN),
     can(Feature.IMAGE, Feature.DOCUMENT, Feature.AUDIO, support=UNKNOWN),
+)
+
+_XAI = (
+    *rows(None, "grok-*", with_traits(options=f"stop seed cache_key {_PENALTIES}", cache_key_field="x-grok-conv-id")),
+    *rows(None, "grok-[4-9]*", with_traits(options="seed cache_key")),
 )
 
 _OPENAI = (
@@ -81,6 +87,7 @@ _GROQ = (
         with_traits(urls=True, json_beside_tools=False),
     ),
     *rows("groq", "openai/gpt-oss*", with_limits(131_072, 65_536)),
+    *rows("groq", "*qwen3.8*", reasoning_levels("none low medium high")),
     *rows("groq", "llama-3*", reasoning_levels(""), cannot(Feature.IMAGE), with_traits(json_schema=False)),
 )
 
@@ -111,7 +118,8 @@ _OPENROUTER = (
         "*",
         reasoning_levels("none minimal low medium high xhigh"),
         can(Feature.DOCUMENT),
-        with_traits(options=f"stop seed logit_bias user thinking_budget {_PENALTIES}", effort_field="reasoning"),
+        with_traits(options=f"stop seed logit_bias user thinking_budget cache_key {_PENALTIES} {_OPEN_SAMPLING}"),
+        with_traits(effort_field="reasoning", cache_key_field="session_id"),
         with_traits(tool_choice="named", urls=True, image_detail=True),
     ),
     *rows("openrouter", "anthropic/*", with_limits(200_000), can(Feature.IMAGE)),
@@ -126,8 +134,17 @@ _LOCAL = (
     *rows("ollama", "*", with_traits(request_check="ollama")),
     *rows("llamacpp", "*", with_traits(request_check="llamacpp")),
     *rows("ollama", "*", cannot(Feature.AUDIO), with_traits(tool_choice="ignored", parallel_switch="none")),
-    *rows("vllm", "*", with_traits(options=f"stop seed logit_bias user {_PENALTIES}")),
-    *rows("llamacpp", "*", with_traits(options=f"stop seed logit_bias {_PENALTIES}", parallel_switch="both")),
+    *rows(
+        "vllm",
+        "*",
+        with_traits(options=f"stop seed logit_bias user chat_template_kwargs {_PENALTIES} {_OPEN_SAMPLING}"),
+    ),
+    *rows(
+        "llamacpp",
+        "*",
+        with_traits(options=f"stop seed logit_bias chat_template_kwargs {_PENALTIES} {_OPEN_SAMPLING}"),
+        with_traits(parallel_switch="both", repetition_field="repeat_penalty"),
+    ),
     *(
         row
         for server in LOCAL_SERVERS
@@ -146,6 +163,7 @@ _OPEN_WEIGHTS = (
 
 KNOWN_MODELS = (
     *_ANY_SERVER,
+    *_XAI,
     *_OPENAI,
     *_DEEPSEEK,
     *_GROQ,
@@ -153,6 +171,7 @@ KNOWN_MODELS = (
     *_OPENROUTER,
     *_LOCAL,
     *_OPEN_WEIGHTS,
+    *rows(None, "*gemini*", with_traits(array_items=True)),
     # These two load a model with a small window by default. It applies until the server has told the true one.
     *rows("ollama", "*", with_limits(DEFAULT_WINDOW)),
     *rows("lmstudio", "*", with_limits(4096)),

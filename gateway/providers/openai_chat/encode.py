@@ -1,6 +1,7 @@
 """Builds a Chat Completions request for the server's dialect."""
 
 import functools
+from hashlib import sha256
 
 from gateway.core import rules
 from gateway.core.errors import unsupported
@@ -29,7 +30,18 @@ from gateway.providers.plan_builder import PlanBuilder
 
 _REQUEST_CHECKS = {"ollama": ollama.check_request, "llamacpp": llamacpp.check_request}
 _ALWAYS_SUPPORTED = frozenset({"max_output_tokens", "output_format", "parallel_calls", "effort"})
-_SAME_NAME = ("stop", "presence_penalty", "frequency_penalty", "logit_bias", "verbosity", "service_tier", "user")
+_SAME_NAME = (
+    "stop",
+    "presence_penalty",
+    "frequency_penalty",
+    "logit_bias",
+    "verbosity",
+    "service_tier",
+    "user",
+    "top_k",
+    "min_p",
+    "chat_template_kwargs",
+)
 
 
 @functools.lru_cache(maxsize=256)
@@ -58,11 +70,15 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> OpenAIRequest:
     messages = Messages(builder, traits).build(
         "\n\n".join(filter(None, [conversation.system, *extra_instructions])), conversation
     )
+    headers = {}
+    if key := fields.pop("x-grok-conv-id", None):  # xAI takes it as a header, which must not hold a client's text.
+        headers["x-grok-conv-id"] = sha256(key.encode()).hexdigest()
     body = {"model": selection.model.upstream, "stream": True, "messages": messages, **fields}
     check = _REQUEST_CHECKS.get(traits.request_check)
     return OpenAIRequest(
         f"{selection.profile.base_url}/chat/completions",
         body,
+        headers,
         check=functools.partial(check, selection.profile) if check else None,
         call_ids=call_ids_of(conversation),
     )
@@ -70,7 +86,11 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> OpenAIRequest:
 
 @functools.lru_cache(maxsize=256)
 def _field_names(traits: Traits) -> dict[str, str]:
-    optional = {"seed": traits.seed_field, "cache_key": "prompt_cache_key"} | {name: name for name in _SAME_NAME}
+    optional = {
+        "seed": traits.seed_field,
+        "cache_key": traits.cache_key_field,
+        "repetition_penalty": traits.repetition_field,
+    } | {name: name for name in _SAME_NAME}
     supported = {name: field_name for name, field_name in optional.items() if name in traits.options.split()}
     return {"temperature": "temperature", "top_p": "top_p", **supported}
 
@@ -121,7 +141,7 @@ def _tools(conversation: Conversation, builder: PlanBuilder, traits: Traits, ext
     report_unenforced(functions, builder, strict=False)
     tools = []
     for function in functions:
-        definition = function_fields(function)
+        definition = function_fields(function, traits)
         if use_strict(function, builder, traits):
             definition["strict"] = True
         tools.append({"type": "function", "function": definition})

@@ -8,6 +8,8 @@ from gateway.providers.openai_common.traits import CommonTraits
 class Traits(CommonTraits, frozen=True, kw_only=True):
     options: str = "stop seed presence_penalty frequency_penalty"
     seed_field: Literal["seed", "random_seed"] = "seed"
+    repetition_field: Literal["repetition_penalty", "repeat_penalty"] = "repetition_penalty"
+    cache_key_field: Literal["prompt_cache_key", "session_id", "x-grok-conv-id"] = "prompt_cache_key"
     cap_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     # Always send an output limit, because the server's default is below the model's maximum.
     always_cap: bool = False

@@ -8,8 +8,9 @@ from gateway.providers.base import KnownModel
 
 YES, NO, UNKNOWN = Support
 
-FAMILIES = ("gpt-[3-9]*", "gpt-audio*", "o[1-9]*", "chatgpt-*", "codex-*")
-REASONING_FAMILIES = ("gpt-[5-9]*", "o[1-9]*", "codex-*")
+_NAMED_FAMILIES = ("gpt-daybreak-*", "gpt-rosalind-*")
+FAMILIES = ("gpt-[3-9]*", "gpt-audio*", "o[1-9]*", "chatgpt-*", "codex-*", *_NAMED_FAMILIES)
+REASONING_FAMILIES = ("gpt-[5-9]*", "o[1-9]*", "codex-*", *_NAMED_FAMILIES)
 CHAT_MODELS = "gpt-*-chat*"
 
 _LOW_TO_HIGH = "low medium high"
@@ -54,7 +55,7 @@ def openai_models(variant: str | None) -> list[KnownModel]:
             can(Feature.IMAGE, Feature.DOCUMENT),
             cannot(Feature.AUDIO, Feature.EMBEDDINGS),
             reasoning_levels(""),
-            with_traits(samples_while_reasoning=False),
+            with_traits(samples_while_reasoning=False, array_items=True),
         ),
         *rows(variant, "gpt-3.5*", with_limits(16_385, 4096)),
         *rows(variant, ("gpt-4", "gpt-4-0613"), with_limits(8192, 4096)),
@@ -67,7 +68,11 @@ def openai_models(variant: str | None) -> list[KnownModel]:
         *rows(variant, "gpt-5.[2-4]*", reasoning_levels(f"none {_LOW_TO_HIGH} xhigh", "none")),
         *rows(variant, "gpt-5.[5-9]*", reasoning_levels(f"none {_LOW_TO_HIGH} xhigh", "medium")),
         *rows(variant, "gpt-[6-9]*", reasoning_levels(f"{_LOW_TO_HIGH} xhigh max", "medium")),
-        *rows(variant, ("gpt-6-sol*", "gpt-6-luna*"), reasoning_levels(f"none {_LOW_TO_HIGH} xhigh max", "medium")),
+        *rows(
+            variant,
+            ("gpt-6-sol*", "gpt-6-luna*", "gpt-6.1-terra*"),
+            reasoning_levels(f"none {_LOW_TO_HIGH} xhigh max", "medium"),
+        ),
         *rows(variant, ("gpt-5.[4-9]*", "gpt-[6-9]*"), with_limits(922_000, 128_000)),
         *rows(variant, ("gpt-5.4-mini*", "gpt-5.4-nano*"), with_limits(272_000)),
         *rows(variant, "gpt-5*-codex*", reasoning_levels(_LOW_TO_HIGH, "medium")),
@@ -76,6 +81,9 @@ def openai_models(variant: str | None) -> list[KnownModel]:
         ),
         *rows(variant, "gpt-5.*-pro*", reasoning_levels("medium high xhigh", "medium")),
         *rows(variant, "gpt-5-pro*", with_limits(272_000, 272_000), reasoning_levels("high", "high")),
+        *rows(variant, _NAMED_FAMILIES, reasoning_levels(_LOW_TO_HIGH, "medium")),
+        *rows(variant, "gpt-daybreak-*", with_limits(272_000, 128_000)),
+        *rows(variant, "gpt-daybreak-blue*", with_limits(922_000)),
         *rows(variant, CHAT_MODELS, with_limits(128_000, 16_384), reasoning_levels("")),
         *rows(
             variant,

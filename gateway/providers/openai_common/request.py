@@ -1,6 +1,7 @@
 """Request-building logic shared by the Chat Completions and Responses encoders."""
 
 from collections.abc import Mapping
+from hashlib import sha256
 from typing import Any
 
 import msgspec
@@ -10,6 +11,7 @@ from gateway.core import rules
 from gateway.core.errors import unsupported
 from gateway.core.plan import UpstreamRequest
 from gateway.core.profile import Feature, Support
+from gateway.core.subschemas import Node, cached_by_schema, nodes
 from gateway.core.turn import OutputFormat, Text, Tool
 from gateway.providers.normalize.conversation import Attachment, Content, Conversation, Function, ModelTurn, kind_of
 from gateway.providers.normalize.media import omitted_note
@@ -24,6 +26,8 @@ Json = dict[str, Any]
 JSON_OBJECT_PROMPT = "Answer with a JSON object."
 
 _SAMPLING_OPTIONS = frozenset({"temperature", "top_p", "presence_penalty", "frequency_penalty", "logit_bias"})
+_ID_FIELDS = ("prompt_cache_key", "session_id", "safety_identifier")
+_MAX_ID_LENGTH = 64
 _DEFAULT_EFFORTS = ("low", "medium", "high")
 
 
@@ -73,6 +77,8 @@ def passthrough_options(
         value = getattr(builder.options, name)
         if value is None:
             continue
+        if field_name in _ID_FIELDS and len(value) > _MAX_ID_LENGTH:
+            value = sha256(value.encode()).hexdigest()  # An id only needs to be stable, so a digest can replace it.
         if accepts_sampling or name not in _SAMPLING_OPTIONS:
             fields[field_name] = value
         elif value != 1 or name not in ("temperature", "top_p"):
@@ -91,12 +97,24 @@ def max_output_tokens(builder: PlanBuilder, minimum: int = 1) -> int | None:
     return limit
 
 
-def function_fields(function: Function) -> Json:
+def function_fields(function: Function, traits: CommonTraits) -> Json:
     schema = function.schema
+    if traits.array_items and b'"array"' in schema:
+        schema = _with_array_items(schema)
     if not schema.startswith(b'{"type":') and _decode_root(schema).type is None:
         # Arguments are always an object, but some servers reject a schema without `"type": "object"`.
         schema = msgspec.json.encode(msgspec.json.decode(schema, type=dict[str, Raw]) | {"type": "object"})
     return {"name": function.name, "description": function.description, "parameters": Raw(schema)}
+
+
+@cached_by_schema
+def _with_array_items(root: Node) -> bytes:
+    """An empty schema allows any item, so the meaning stays the same."""
+    for node in nodes(root):
+        kinds = node.get("type")
+        if kinds == "array" or (isinstance(kinds, list) and "array" in kinds):
+            node.setdefault("items", {})
+    return msgspec.json.encode(root)
 
 
 def use_strict(function: Function, builder: PlanBuilder, traits: CommonTraits) -> bool:

@@ -11,6 +11,7 @@ class CommonTraits(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     samples_while_reasoning: bool = True
     replay_reasoning: bool = True
     strict_tools: bool = False  # The server enforces `strict`, with OpenAI's restrictions on schemas.
+    array_items: bool = False  # Every array in a tool's schema needs `items`.
     urls: bool = False  # The server downloads attachment URLs itself.
     file_ids: bool = False
     developer_role: bool = False  # The server accepts a `developer` message anywhere in the history.

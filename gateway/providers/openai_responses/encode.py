@@ -1,7 +1,6 @@
 """Builds a request for the Responses API."""
 
 import functools
-from hashlib import sha256
 
 from gateway.core import rules
 from gateway.core.profile import Feature
@@ -27,9 +26,9 @@ _OPTIONAL_FIELD_NAMES = {
     "cache_key": "prompt_cache_key",
     "user": "safety_identifier",
     **{name: name for name in ("presence_penalty", "frequency_penalty", "service_tier", "max_tool_calls")},
+    **{name: name for name in ("top_k", "min_p", "repetition_penalty", "chat_template_kwargs")},
 }
 _MIN_OUTPUT_TOKENS = 16
-_MAX_ID_LENGTH = 64
 
 
 @functools.lru_cache(maxsize=256)
@@ -69,10 +68,6 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> OpenAIRequest:
         **tool_fields(conversation, custom, builder, traits),
         **passthrough_options(builder, _field_names(traits), traits, effort),
     }
-    for name in ("prompt_cache_key", "safety_identifier"):
-        # These values only need to be stable, so a digest can replace one that is too long.
-        if isinstance(identifier := body.get(name), str) and len(identifier) > _MAX_ID_LENGTH:
-            body[name] = sha256(identifier.encode()).hexdigest()
     url = f"{selection.profile.base_url}/responses"
     return OpenAIRequest(url, body, call_ids=call_ids_of(conversation), custom_tools=custom)
 

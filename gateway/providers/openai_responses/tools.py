@@ -58,7 +58,7 @@ def tool_fields(conversation: Conversation, custom: dict[str, Tool], builder: Pl
 
 
 def _function(function: Function, builder: PlanBuilder, traits: Traits) -> Json:
-    fields = {"type": "function", **function_fields(function)}
+    fields = {"type": "function", **function_fields(function, traits)}
     # If `strict` is absent, OpenAI turns it on where the schema allows. On Chat Completions, absent means false.
     if function.source.strict is not None:
         fields["strict"] = use_strict(function, builder, traits)

@@ -13,6 +13,7 @@ from gateway.diagnostics.failure_log import FailureLog
 from gateway.protocols.base import InboundProtocol
 from gateway.server.endpoint_table import EndpointTable
 from gateway.server.json_response import JsonResponse
+from gateway.server.missing_endpoints import not_found_message
 from gateway.server.protocols import DEFAULT_PROTOCOL
 from gateway.server.reply_headers import reply_headers
 from gateway.telemetry import exports, finish_request
@@ -50,10 +51,12 @@ class RequestContextMiddleware:
             context.error = client_disconnected()
             status = context.error.status
         except Exception as exception:
-            context.error = _to_error(exception, context)
+            context.error = _to_error(exception, context, scope["path"])
             if not status:
                 # On a WebSocket that is not yet accepted, Starlette sends this as a denial response.
                 response = _error_response(context.error, endpoint.protocol if endpoint else DEFAULT_PROTOCOL)
+                if context.error.status == 405:
+                    response.headers["allow"] = ", ".join(self._endpoints.allowed_methods(scope))
                 await response(scope, receive, send_with_headers)
         finally:
             method = scope.get("method", "GET")
@@ -61,13 +64,12 @@ class RequestContextMiddleware:
             finish_request(context, method if method in _METHODS else "_OTHER", pattern, status)
 
 
-def _to_error(exception: Exception, context: RequestContext) -> GatewayError:
+def _to_error(exception: Exception, context: RequestContext, path: str) -> GatewayError:
     match exception:
         case HTTPException(status_code=405):
             return GatewayError(ErrorCode.NOT_FOUND, "This path does not accept that HTTP method.", status=405)
         case HTTPException():
-            message = "There is no such endpoint. Check the client's base URL: it must end with the port, /v1 or /v2."
-            return GatewayError(ErrorCode.NOT_FOUND, message)
+            return GatewayError(ErrorCode.NOT_FOUND, not_found_message(path))
     return as_gateway_error(exception, context)
 
 

@@ -11,6 +11,7 @@ from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
 
+import httptools
 import msgspec
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -39,6 +40,7 @@ class Connection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         self.bytes_received += len(data)
+        self._unset_keepalive_if_required()
         while data and not self.transport.is_closing():
             # The parser gets no more than the limit allows, so the result does not depend on how the bytes arrive.
             if not (allowed := MAX_HEADER_BYTES - self._header_bytes):
@@ -46,11 +48,16 @@ class Connection(HttpToolsProtocol):
                 return
             part, data = data[:allowed], data[allowed:]
             self._header_bytes += len(part)
-            super().data_received(part)
+            data = self._parse(part) + data
 
     def on_headers_complete(self) -> None:
         self._header_bytes = 0
-        super().on_headers_complete()
+        if not self._declines_upgrade():
+            super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        if not self._declines_upgrade():
+            super().on_message_complete()
 
     def on_body(self, body: bytes) -> None:
         self._header_bytes = 0
@@ -63,6 +70,31 @@ class Connection(HttpToolsProtocol):
             self.transport.write(f"{head}content-length: {len(body)}\r\nconnection: close\r\n\r\n".encode() + body)
             log.warning("A client was disconnected. %s", message)
         self.transport.close()
+
+    def _parse(self, data: bytes) -> bytes:
+        """Returns the bytes that must be parsed again."""
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserError:
+            self.send_400_response("The request is not valid HTTP.")
+        except httptools.HttpParserUpgrade as upgrade:
+            if self._declines_upgrade():
+                return self._restart_without_upgrade() + data[upgrade.args[0] :]
+            if self._should_upgrade():
+                self.handle_websocket_upgrade()
+        return b""
+
+    def _declines_upgrade(self) -> bool:
+        """Java's HTTP client offers HTTP/2 with `Upgrade: h2c`. A server may ignore that, and answer in HTTP/1.1."""
+        return self.parser.should_upgrade() and not self._should_upgrade() and self.parser.get_method() != b"CONNECT"
+
+    def _restart_without_upgrade(self) -> bytes:
+        """httptools skips the body of any request with `Upgrade`. So a new parser gets the headers without it."""
+        first_line = b"%b %b HTTP/%b" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
+        headers = (b"%b: %b" % header for header in self.headers if header[0] != b"upgrade")
+        self.parser = httptools.HttpRequestParser(self)
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # As uvicorn does.
+        return b"\r\n".join((first_line, *headers, b"\r\n"))
 
 
 class StalledClientMonitor:

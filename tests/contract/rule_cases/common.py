@@ -50,6 +50,15 @@ CASES = {
         lambda request: request.seen.model == "GigaChat-2-Pro",
         built_in={"GATEWAY_PASS_MODEL": "False", "GIGACHAT_MODEL": "GigaChat-2-Pro"},
     ),
+    "min_p.ignored": Case({"min_p": 0.05}, lacks("min_p")),
+    "profanity_check.ignored": Case({"profanity_check": True}, lacks("profanity"), "anthropic"),
+    "chat_template_kwargs.ignored": Case(
+        {"chat_template_kwargs": {"enable_thinking": False}}, lacks("enable_thinking")
+    ),
+    "history.foreign_field_dropped": Case(
+        {"input": [{"role": "assistant", "content": "A", "provider_specific_fields": {"a": "x9y"}}, user("B")]},
+        lacks("x9y"),
+    ),
     "field.fixed_by_profile": Case(
         {"temperature": 1},
         lambda request: request.body["temperature"] == 0.25,

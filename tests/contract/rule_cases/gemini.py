@@ -12,6 +12,12 @@ def as_json(schema):
 
 
 CASES = {
+    "gemini.sampling_ignored": Case(
+        {"temperature": 0.2},
+        lambda request: "temperature" not in request.body["generationConfig"],
+        "gemini",
+        {"model": "gemini-3.7-flash"},
+    ),
     "gemini.schema_reduced": Case(
         as_json(DIGITS),
         lambda request: (

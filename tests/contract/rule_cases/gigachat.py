@@ -7,6 +7,11 @@ from tests.harness.samples import WEATHER, call, image, output, user
 BOUNDED = {**WEATHER, "parameters": {"type": "object", "properties": {"days": {"type": "integer", "maximum": 7}}}}
 
 CASES = {
+    "gigachat.strict_without_required": Case(
+        {"text": {"format": {"type": "json_schema", "strict": True, "schema": BOUNDED["parameters"]}}},
+        lambda request: request.body["response_format"]["strict"],
+        reply='{"days":3}',
+    ),
     "gigachat.reasoning_off": Case(
         {"model": "GigaChat-3-Ultra", "reasoning": {"effort": "high"}},
         lacks("high"),

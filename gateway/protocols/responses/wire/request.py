@@ -8,6 +8,7 @@ from gateway.protocols.responses.wire.content import ReasoningOptions, TextOptio
 from gateway.protocols.responses.wire.items import Item
 from gateway.protocols.responses.wire.tools import AnyTool, ChoiceObject, Data
 from gateway.protocols.strict import StrictStruct
+from gateway.protocols.vendor_fields import VendorOptions
 
 Positive = Annotated[int, Meta(ge=1, le=2**31)]
 Penalty = Annotated[float, Meta(ge=-2, le=2)]
@@ -51,7 +52,7 @@ class ConversationId(StrictStruct, kw_only=True):
     id: str
 
 
-class Request(StrictStruct, kw_only=True):
+class Request(VendorOptions, kw_only=True):
     model: str | None = None
     instructions: str | None = None
     input: str | list[Item] | None = None
