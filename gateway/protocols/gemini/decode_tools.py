@@ -33,7 +33,7 @@ def decode_tools(
                 unsupported_fields.append(UnsupportedField(at, RESULT_SCHEMA))
         hosted += _hosted_tools(tool, path)
 
-    # The config applies only to functions, so it never turns a hosted tool off.
+    # The config applies only to functions, so hosted tools stay allowed unless a function must be called.
     hosted_names = tuple(ToolName(tool.name, hosted=True) for tool in hosted)
     allowed = tuple(map(ToolName, dict.fromkeys(config.allowed_function_names or ())))
     if mode == "ANY":
@@ -73,6 +73,8 @@ def _hosted_tools(tool: wire.Tool, path: str) -> Iterator[HostedTool]:
         raise unsupported(f"{path}.mcpServers", reason)
     if tool.google_search is not None:
         options = {name: value for name, value in msgspec.to_builtins(tool.google_search).items() if value}
+        if options.get("searchTypes") in ({"webSearch": {}}, {"web_search": {}}):  # The default.
+            del options["searchTypes"]
         yield HostedTool("web_search", f"{path}.googleSearch", options)
     if tool.google_search_retrieval is not None:
         # Its only option says how readily the model searches.

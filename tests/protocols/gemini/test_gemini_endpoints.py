@@ -211,3 +211,20 @@ def test_a_silence_is_filled_with_blank_lines(lab):
     answer = generate(gateway, stream=True)
     assert (answer.text, b"\n\n\n" in answer.http.content) == ("ab", True)
     assert all(json.loads(line[6:]) for line in answer.http.text.splitlines() if line)
+
+
+@clause("S15")
+def test_an_answer_may_be_a_json_array(lab, route):
+    sim, gateway = lab.site(route)
+    schema = {"type": "ARRAY", "items": {"type": "STRING"}}
+    answer = generate(gateway, generationConfig={"responseMimeType": "application/json", "responseSchema": schema})
+    assert not sim.refusals
+    assert isinstance(json.loads(answer.text), list)
+
+
+@pitfall(10)
+def test_contents_without_any_text_are_answered_or_refused_before_the_provider(lab, route):
+    sim, gateway = lab.site(route)
+    for contents in ([user()], [user("")], [user({})], [{"role": "model"}]):
+        assert generate(gateway, contents).http.status_code in (200, 400)
+    assert not sim.refusals

@@ -129,7 +129,10 @@ def test_the_calling_mode_restricts_functions_and_never_hosted_tools():
 
 
 def test_hosted_tools():
-    tools = [{"googleSearch": {"excludeDomains": ["a.example"]}, "urlContext": {}}, {"code_execution": {}}]
+    tools = [
+        {"googleSearch": {"excludeDomains": ["a.example"], "searchTypes": {"webSearch": {}}}, "urlContext": {}},
+        {"code_execution": {}},
+    ]
     config = {"responseModalities": ["Text", "Image"], "imageConfig": {"aspectRatio": "3:2"}}
     assert turn_of(tools=tools, generationConfig=config).tools == [
         HostedTool("image_generation", "generationConfig.responseModalities", {"size": "1536x1024"}),
