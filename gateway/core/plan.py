@@ -48,7 +48,8 @@ class ReplyReader(Protocol):
 
     def feed(self, chunk: bytes) -> list[Delta]: ...
 
-    def end(self) -> list[Delta]: ...
+    def end(self, *, abandoned: bool = False) -> list[Delta]:
+        """`abandoned` means that reading stopped after the end marker, possibly in the middle of a frame."""
 
     def continuation(self) -> UpstreamRequest | None:
         """After an `end` that did not finish the reply: the request that continues the reply."""

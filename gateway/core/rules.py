@@ -13,6 +13,7 @@ class Effect(StrEnum):
     LOSS = "loss"  # The model may answer differently. `on_loss: reject` refuses the request instead.
     BOOKKEEPING = "bookkeeping"  # The answer does not depend on it.
     REPAIR = "repair"  # It fixes a history. Never refused, because that would end the conversation.
+    ODDITY = "oddity"  # The reply breaks its format, but its meaning is clear. `on_loss: reject` fails it.
 
 
 RULES: dict[str, "Rule"] = {}
@@ -28,7 +29,7 @@ class Rule(Struct, frozen=True):
             raise ValueError(f"two rules share the id {self.id}")
 
 
-LOSS, BOOKKEEPING, REPAIR = Effect
+LOSS, BOOKKEEPING, REPAIR, ODDITY = Effect
 
 # Fields
 

@@ -98,7 +98,7 @@ class Handler(ABC):
             url += f"&{query}" if "?" in url else f"?{query}"
         response = await self._api.send(method, url, headers, content, timeout=timeout or self.profile.timeout)
         if response.status_code != 200:
-            raise await self._error_for(response, credential)
+            raise await self._error_for(response, credential, content)
         return response
 
     async def close(self) -> None:
@@ -156,8 +156,10 @@ class Handler(ABC):
         """A part of the current attempt, which has a slot already and is retried as a whole."""
         return await read_body(await self.request(*_json_request(url, body), timeout))
 
-    async def _error_for(self, response: UpstreamResponse, credential: Mapping[str, str]) -> GatewayError:
-        error = self.provider.map_error(await read_error_response(response))
+    async def _error_for(
+        self, response: UpstreamResponse, credential: Mapping[str, str], content: bytes | None
+    ) -> GatewayError:
+        error = self.provider.map_error(await read_error_response(response, content))
         error.provider_status = response.status_code
         if response.status_code == 401 and self.auth.invalidate(credential):
             error.recovery = Recovery.NEW_TOKEN

@@ -7,9 +7,10 @@ from gateway.transport.base import UpstreamResponse, read_body
 MAX_ERROR_BODY = 64 * 1024
 
 
-async def read_error_response(response: UpstreamResponse) -> ErrorResponse:
+async def read_error_response(response: UpstreamResponse, request_body: bytes | None = None) -> ErrorResponse:
     try:
         body = await read_body(response, MAX_ERROR_BODY)
     except GatewayError:
         body = b""  # The status alone is usually enough to classify the error.
-    return ErrorResponse(response.status_code, body, {name.lower(): value for name, value in response.headers.items()})
+    headers = {name.lower(): value for name, value in response.headers.items()}
+    return ErrorResponse(response.status_code, body, headers, request_body or b"")

@@ -80,18 +80,21 @@ class UpstreamStream:
         # The end of a body usually arrives with its last frame. Handling both now saves a write to the client.
         if chunk and (not self._response.at_eof or (deltas and isinstance(deltas[-1], Failure))):
             return deltas
-        deltas += self._reader.end()
+        deltas += self._reader.end(abandoned=chunk is None)
         self._continuation = self._reader.continuation()
         return deltas
 
-    async def _read_after_end_marker(self) -> bytes:
-        """The reply is complete unless more data follows, so a timeout or a broken connection here is no failure."""
-        self._deadline = self._deadline or asyncio.get_running_loop().time() + END_OF_BODY_WAIT
+    async def _read_after_end_marker(self) -> bytes | None:
+        """The reply is complete unless more data follows, so a timeout or a broken connection here gives None."""
+        now = asyncio.get_running_loop().time()
+        self._deadline = self._deadline or now + END_OF_BODY_WAIT
+        if now >= self._deadline:
+            return None  # A read that finds data ready does not wait, so it would never time out.
         try:
             async with asyncio.timeout_at(self._deadline):
                 return await self._response.read_chunk()
         except (TimeoutError, GatewayError):
-            return b""
+            return None
 
     def _update_context(self, deltas: list[Delta]) -> None:
         context = self._context

@@ -6,15 +6,23 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from gateway.core.errors import ErrorCode, GatewayError, Recovery
 
+_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 _REQUEST_ID = re.compile(r"[\w.:-]{1,80}", re.ASCII)
 # 429 and outages are excluded, because their text may mention the same fields. llama.cpp rejects requests with a 500.
-_BAD_REQUEST_STATUSES = (200, 400, 404, 415, 422, 500)
+BAD_REQUEST_STATUSES = (200, 400, 404, 415, 422, 500)
 _MAX_RETRY_AFTER = 24 * 3600.0
+
+OVERFLOW_MESSAGE = "says that the input exceeds the context window. Compact or shorten the conversation."
+WEB_PAGE_MESSAGE = (
+    "did not answer: a web page (HTML) came instead, probably from a proxy or a firewall. "
+    "Check the base URL and the proxy settings."
+)
 
 
 class ErrorResponse(Struct, frozen=True):
@@ -23,6 +31,7 @@ class ErrorResponse(Struct, frozen=True):
     status: int
     body: bytes
     headers: Mapping[str, str] = {}
+    request_body: bytes = b""
 
 
 class ErrorPattern(Struct, frozen=True):
@@ -36,16 +45,25 @@ class ErrorPattern(Struct, frozen=True):
     recovery: Recovery | None = None
     param: str | None = None
     cause_unclear: bool = False  # The same error has several possible causes.
+    regex: re.Pattern[str] | None = None  # The body, in lower case, must also match this,
+    unless: re.Pattern[str] | None = None  # and must not match this.
+
+    def matches(self, status: int, body: str) -> bool:
+        return bool(
+            (not self.statuses or status in self.statuses)
+            and (not self.substrings or any(substring in body for substring in self.substrings))
+            and (not self.regex or self.regex.search(body))
+            and not (self.unless and self.unless.search(body))
+        )
 
 
-def context_overflow(*substrings: str, statuses: tuple[int, ...] = (*_BAD_REQUEST_STATUSES, 413)) -> ErrorPattern:
-    message = "says that the input exceeds the context window. Compact or shorten the conversation."
-    return ErrorPattern(statuses, substrings, ErrorCode.CONTEXT_LENGTH_EXCEEDED, message)
+def context_overflow(*substrings: str, statuses: tuple[int, ...] = (*BAD_REQUEST_STATUSES, 413)) -> ErrorPattern:
+    return ErrorPattern(statuses, substrings, ErrorCode.CONTEXT_LENGTH_EXCEEDED, OVERFLOW_MESSAGE)
 
 
 def bad_request(message: str, *substrings: str, recovery: Recovery | None = None) -> ErrorPattern:
     """An error in the request itself, so sending the same request again would not help."""
-    return ErrorPattern(_BAD_REQUEST_STATUSES, substrings, ErrorCode.PROVIDER_FAILURE, message, 400, recovery)
+    return ErrorPattern(BAD_REQUEST_STATUSES, substrings, ErrorCode.PROVIDER_FAILURE, message, 400, recovery)
 
 
 def unclear(pattern: ErrorPattern) -> ErrorPattern:
@@ -56,13 +74,16 @@ def bad_file(message: str, *substrings: str) -> ErrorPattern:
     return bad_request(message, *substrings, recovery=Recovery.DROP_ATTACHMENTS)
 
 
-def no_such_model(*substrings: str) -> ErrorPattern:
-    message = "has no such model. GET /models lists the names."
+def no_such_model(*substrings: str, advice: str = "Check upstream_model in the profile.") -> ErrorPattern:
+    message = f"does not have this model. {advice}"
     return ErrorPattern((), substrings, ErrorCode.UNKNOWN_MODEL_ALIAS, message, param="model")
 
 
 _FAILURE = ErrorCode.PROVIDER_FAILURE
 _DROP_ATTACHMENTS = Recovery.DROP_ATTACHMENTS  # Providers report a bad or expired file in too many ways to list.
+_WEB_PAGE = ErrorPattern(
+    (403, 407, 451, 511), (), _FAILURE, WEB_PAGE_MESSAGE, 424, regex=re.compile(r"\A[\s\ufeff]*<(?!\?xml)")
+)
 _BY_STATUS = (
     ErrorPattern(
         (401, 403),
@@ -102,14 +123,33 @@ _BY_STATUS = (
 )
 
 
+class _ErrorDetails(Struct):
+    code: int | str | None = None
+    status_code: int | None = None
+
+
+class _ErrorFrame(Struct):
+    error: _ErrorDetails
+
+
+def stream_error_response(frame: bytes) -> ErrorResponse:
+    """An error that arrived in a reply with status 200. Some servers put the real HTTP status in the error."""
+    with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        details = msgspec.json.decode(frame, type=_ErrorFrame).error
+        if re.fullmatch(r"[45][0-9][0-9]", code := str(details.status_code or details.code)):
+            return ErrorResponse(int(code), frame)
+    return ErrorResponse(200, frame)
+
+
+def find_pattern(response: ErrorResponse, error_patterns: Sequence[ErrorPattern]) -> ErrorPattern | None:
+    # A server may write every letter outside ASCII as an escape.
+    body = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), response.body.decode(errors="replace")).lower()
+    return next((pattern for pattern in error_patterns if pattern.matches(response.status, body)), None)
+
+
 def match_error(provider_name: str, response: ErrorResponse, error_patterns: Sequence[ErrorPattern]) -> GatewayError:
-    body = response.body.decode(errors="replace").lower()
-    pattern = next(
-        pattern
-        for pattern in (*error_patterns, *_BY_STATUS)
-        if (not pattern.statuses or response.status in pattern.statuses)
-        and (not pattern.substrings or any(substring in body for substring in pattern.substrings))
-    )
+    pattern = find_pattern(response, (_WEB_PAGE, *error_patterns, *_BY_STATUS))
+    assert pattern, "the last pattern matches every error"
     error = GatewayError(
         pattern.code,
         f"{provider_name} {pattern.message} ({_status_and_request_id(response)})",

@@ -2,10 +2,13 @@
 
 A subclass reads one frame at a time and records the provider's finish reason. This class splits the stream into frames
 and decides how the reply ends, so a truncated or damaged stream is never reported as complete.
+It also handles the oddities in `rules.py`, so that every provider tolerates the same ones.
 """
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import groupby
 from typing import TypeVar
 
@@ -13,6 +16,7 @@ import msgspec
 
 from gateway.core.delta import (
     ArgumentsDelta,
+    CallStart,
     Delta,
     Failure,
     Finish,
@@ -26,6 +30,12 @@ from gateway.core.errors import ErrorCode, GatewayError, protocol_error
 from gateway.core.plan import UpstreamRequest
 from gateway.core.rules import Rule
 from gateway.core.selection import Selection
+from gateway.providers import rules
+from gateway.providers.characters import CharacterRepair
+from gateway.providers.common_errors import COMMON_PATTERNS
+from gateway.providers.errors import WEB_PAGE_MESSAGE, ErrorResponse, find_pattern, match_error
+from gateway.providers.finish_reasons import ANY_VENDOR, finish_reasons_of
+from gateway.providers.repeated_arguments import RepeatedArgumentsFilter
 from gateway.providers.sse import MAX_FRAME, SSEDecoder, SSEEvent
 
 T = TypeVar("T")
@@ -33,19 +43,36 @@ T = TypeVar("T")
 # A writer keeps the whole reply in memory for its last event, so an endless reply must be stopped here.
 MAX_STREAM = 256 * 1024 * 1024
 MAX_PARTS = 50_000  # Tool calls, hosted tool runs, citations and blocks of text.
+_MAX_ERROR_BODY = 64 * 1024
 _FRAGMENT_TYPES = (TextDelta, ThoughtDelta, RefusalDelta, ArgumentsDelta)
+
+DONE = b"[DONE]"
+_LEADING_BYTES = b" \t\r\n\xef\xbb\xbf"  # White space, and the bytes of a byte order mark.
+_KEEP_ALIVE = rb"ping|pong|keep[-_ ]?alive|heartbeat"
+_KEEP_ALIVE_EVENT = re.compile(_KEEP_ALIVE, re.IGNORECASE)
+_EMPTY_DATA = re.compile(rb':[^\n]*|null|\{\s*\}|\[\s*\]|""|["\[]?(?:%b)["\]]?|' % _KEEP_ALIVE, re.IGNORECASE)
 
 
 class Reader(ABC):
+    tolerates_oddities = True
+
     def __init__(self, selection: Selection) -> None:
         self.selection = selection
         self.usage: Usage | None = None
         self.outcome: FinishReason | GatewayError | None = None  # How the provider said that the reply ended.
         self.stop_sequence: str | None = None  # Set it if the provider says which one ended the reply.
-        self.saw_end_marker = False  # After the provider's end marker, any further frame is an error.
+        self.saw_end_marker = False  # After the provider's end marker, further content is an error.
         self.applied_rules: list[Rule] = []  # Append a rule here to report it. This list is `Plan.reply_rules`.
-        self._sse = SSEDecoder()
+        self.has_calls = False
+        self._finish_reasons = finish_reasons_of(selection.profile.kind)
+        self.tolerate = _Oddities(selection, self.applied_rules, allowed=self.tolerates_oddities).tolerate
+        self._characters = CharacterRepair(self.tolerate)
+        self._arguments = RepeatedArgumentsFilter(self.tolerate)
+        self._content_type = ""
+        # The body's first byte decides which of these two is used.
+        self._sse: SSEDecoder | None = None
         self._json_body: bytearray | None = None
+        self._saw_done = False
         self._byte_count = self._part_count = 0
         self._last_kind: type | None = None
 
@@ -61,16 +88,32 @@ class Reader(ABC):
         """The deltas that were buffered until the end of the body."""
         return ()
 
-    def is_padding(self, data: bytes) -> bool:
-        """Whether the frame has no meaning. Such a frame is allowed even after the end marker."""
-        return not data
+    def read_after_end(self, event: bytes, data: bytes) -> bool:
+        """A frame after the end marker. Returns whether it is harmless: it has no content and no other outcome."""
+        return False
 
     def continuation(self) -> UpstreamRequest | None:
         return None
 
+    def finish_reason(self, name: str) -> FinishReason | None:
+        """The meaning of a finish reason, or None if no vendor is known to use it."""
+        if name in self._finish_reasons:
+            return self._finish_reasons[name]
+        if reason := ANY_VENDOR.get(name.lower()) if self.tolerates_oddities else None:
+            self.tolerate(rules.FINISH_SPELLING)
+        return reason
+
+    def infer_finish_reason(self, output_limit: int | None) -> None:
+        """Call it if the stream marked its end, but gave no finish reason. A tool call always needs one."""
+        if self._part_count and not self.has_calls:
+            self.tolerate(rules.FINISH_MISSING)
+            at_limit = output_limit and self.usage and self.usage.output >= output_limit
+            self.outcome = FinishReason.LENGTH if at_limit else FinishReason.STOP
+
     def begin(self, content_type: str) -> None:
-        self.outcome, self.saw_end_marker, self._sse = None, False, SSEDecoder()
-        self._json_body = bytearray() if "json" in content_type else None
+        self.outcome = self._sse = self._json_body = None
+        self.saw_end_marker = self._saw_done = False
+        self._content_type = content_type
 
     def feed(self, chunk: bytes) -> list[Delta]:
         deltas: list[Delta] = []
@@ -78,45 +121,104 @@ class Reader(ABC):
             self._byte_count += len(chunk)
             if self._byte_count > (limit := MAX_STREAM if self._json_body is None else MAX_FRAME):
                 raise protocol_error(f"it is longer than {limit >> 20} MB")
-            if self._json_body is None:
+            if self._sse is None and self._json_body is None and (chunk := chunk.lstrip(_LEADING_BYTES)):
+                self._choose_format(chunk[:1])
+            if self._sse:
                 self._read_frames(self._sse.feed(chunk), deltas)
                 self._count_parts(deltas)
-            else:
+            elif self._json_body is not None:
                 self._json_body += chunk
         except _READ_ERRORS as error:
             deltas += self._failure(error)
         return _merge_text(deltas)
 
-    def end(self) -> list[Delta]:
+    def end(self, *, abandoned: bool = False) -> list[Delta]:
         deltas: list[Delta] = []
         try:
-            if self._json_body is None:
-                self._read_frames(self._sse.end(), deltas)
-            else:
-                deltas.extend(self.read_plain(bytes(self._json_body)))
-            deltas.extend(self.flush())
+            if self._sse:
+                with suppress(msgspec.DecodeError) if abandoned else suppress():
+                    self._read_frames(self._sse.end(), deltas)
+                for event, data in self._characters.flush():
+                    self._read_frame(event, data, deltas)
+            elif self._json_body:
+                self._read_json_body(bytes(self._json_body), deltas)
             self._count_parts(deltas)
+            last = self._without_repeats(self.flush())
+            if self.outcome is FinishReason.STOP:
+                last += self._arguments.flush()
+            self._count_parts(last)
+            deltas += last
             if isinstance(self.outcome, FinishReason):
                 deltas += self._ending(Finish(self.outcome, self.stop_sequence))
             elif self.outcome or not self.continuation():
-                raise self.outcome or protocol_error("it ended before the provider said that it had finished")
+                raise self.outcome or self._unfinished_error()
         except _READ_ERRORS as error:
             deltas += self._failure(error)
         return _merge_text(deltas)
 
+    def _choose_format(self, first_byte: bytes) -> None:
+        if first_byte == b"<":
+            raise _web_page_error()
+        if first_byte in b"{[":
+            self._json_body = bytearray()
+            return
+        if "json" in self._content_type:
+            self.tolerate(rules.CONTENT_TYPE)
+        self._sse = SSEDecoder()
+
+    def _read_json_body(self, body: bytes, deltas: list[Delta]) -> None:
+        if not self.tolerates_oddities:
+            deltas += self.read_plain(body)
+            return
+        deltas += self._arguments(self.read_plain(self._characters.repair(body)))
+        if "event-stream" in self._content_type:
+            self.tolerate(rules.CONTENT_TYPE)
+
     def _read_frames(self, frames: list[SSEEvent], deltas: list[Delta]) -> None:
         for event, data in frames:
-            if self.is_padding(data):
+            if not data:
                 continue
-            if self.saw_end_marker:
-                raise protocol_error("it continued after its end marker")
-            deltas.extend(self.read(event, data))
+            if not self.tolerates_oddities:
+                self._read_strictly(event, data, deltas)
+            elif data[:2] != b'{"' and _is_keep_alive(event, data):
+                self.tolerate(rules.EMPTY_FRAME)
+            else:
+                for frame in self._characters.frames(event, data):
+                    self._read_frame(*frame, deltas)
+
+    def _read_strictly(self, event: bytes, data: bytes, deltas: list[Delta]) -> None:
+        if not self.saw_end_marker:
+            deltas += self.read(event, data)
+        elif not self.read_after_end(event, data):
+            raise _after_end_error()
+
+    def _read_frame(self, event: bytes, data: bytes, deltas: list[Delta]) -> None:
+        if data[:1] != b"{" and data.strip() == DONE:
+            if self._saw_done:
+                self.tolerate(rules.EMPTY_FRAME)
+            self.saw_end_marker = self._saw_done = True
+        elif not self.saw_end_marker:
+            deltas += self._arguments(self.read(event, data))
+        elif not self.read_after_end(event, data):
+            raise _after_end_error()
+
+    def _without_repeats(self, deltas: Iterable[Delta]) -> list[Delta]:
+        return list(self._arguments(deltas) if self.tolerates_oddities else deltas)
+
+    def _unfinished_error(self) -> GatewayError:
+        # Some servers answer 200 with an error in a format of their own.
+        if self._json_body and not self._part_count:
+            response = ErrorResponse(200, bytes(self._json_body[:_MAX_ERROR_BODY]))
+            if find_pattern(response, COMMON_PATTERNS):
+                return match_error("The provider", response, COMMON_PATTERNS)
+        return protocol_error("it ended before the provider said that it had finished")
 
     def _count_parts(self, deltas: list[Delta]) -> None:
         for kind in map(type, deltas):
             if kind is not self._last_kind or kind not in _FRAGMENT_TYPES:
                 self._last_kind = kind
                 self._part_count += 1
+                self.has_calls |= kind is CallStart
         if self._part_count > MAX_PARTS:
             deltas.clear()
             raise protocol_error(f"it has more than {MAX_PARTS} parts")
@@ -130,6 +232,25 @@ class Reader(ABC):
         return [self.usage, last] if self.usage else [last]
 
 
+class _Oddities:
+    """It is apart from `Reader`, so that the reader's helpers can report an oddity without a reference cycle."""
+
+    def __init__(self, selection: Selection, applied_rules: list[Rule], *, allowed: bool) -> None:
+        self._allowed = allowed
+        self._rejects = selection.model.policy.on_loss == "reject"
+        self._applied_rules = applied_rules
+
+    def tolerate(self, rule: Rule) -> None:
+        """Reports the oddity, or fails the reply if the route does not tolerate oddities."""
+        if not self._allowed:
+            raise protocol_error("it does not have the API's format")
+        if self._rejects:
+            message = f"{rule.reason} This alias has on_loss: reject, so the rule {rule.id} is not applied."
+            raise GatewayError(ErrorCode.PROVIDER_PROTOCOL_ERROR, message)
+        if rule not in self._applied_rules:
+            self._applied_rules.append(rule)
+
+
 _READ_ERRORS = (GatewayError, msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
@@ -138,6 +259,8 @@ def parse_reply(body: bytes, reply_type: type[T]) -> T:
     try:
         return msgspec.json.decode(body, type=reply_type)
     except _READ_ERRORS:
+        if body.lstrip(_LEADING_BYTES).startswith(b"<"):
+            raise _web_page_error() from None
         raise protocol_error("it is not the JSON that was expected") from None
 
 
@@ -152,6 +275,19 @@ def unknown_finish_error(provider_name: str) -> GatewayError:
         ErrorCode.PROVIDER_FAILURE,
         f"{provider_name} stopped with a finish reason that the gateway does not recognise. Try again.",
     )
+
+
+def _is_keep_alive(event: bytes, data: bytes) -> bool:
+    data = data.strip()
+    return bool(_EMPTY_DATA.fullmatch(data) or (data[:1] != b"{" and _KEEP_ALIVE_EVENT.fullmatch(event)))
+
+
+def _after_end_error() -> GatewayError:
+    return protocol_error("it continued after its end marker")
+
+
+def _web_page_error() -> GatewayError:
+    return GatewayError(ErrorCode.PROVIDER_PROTOCOL_ERROR, f"The provider {WEB_PAGE_MESSAGE}")
 
 
 def _merge_text(deltas: list[Delta]) -> list[Delta]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from gateway.core.delta import TextDelta, ThoughtDelta
 
 _OPEN, _CLOSE = "<think>", "</think>"
+_MAX_LEADING_SPACE = 256  # Many chat templates write a line break before the opening tag.
 
 
 class ThinkTagSplitter:
@@ -17,9 +18,10 @@ class ThinkTagSplitter:
     def split(self, text: str) -> Iterator[TextDelta | ThoughtDelta]:
         text, self._held = self._held + text, ""
         if not (self._thinking or self._answering):
-            if text.startswith(_OPEN):
-                text, self._thinking = text.removeprefix(_OPEN), True
-            elif _OPEN.startswith(text):
+            start = text[:_MAX_LEADING_SPACE].lstrip() + text[_MAX_LEADING_SPACE:]
+            if start.startswith(_OPEN):
+                text, self._thinking = start.removeprefix(_OPEN), True
+            elif _OPEN.startswith(start):
                 text, self._held = "", text
             else:
                 self._answering = True

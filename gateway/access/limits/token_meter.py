@@ -76,8 +76,8 @@ class _MeteredReader:
     def feed(self, chunk: bytes) -> list[Delta]:
         return self._count(self._reader.feed(chunk))
 
-    def end(self) -> list[Delta]:
-        return self._count(self._reader.end())
+    def end(self, *, abandoned: bool = False) -> list[Delta]:
+        return self._count(self._reader.end(abandoned=abandoned))
 
     def continuation(self) -> UpstreamRequest | None:
         return self._reader.continuation()

@@ -29,11 +29,12 @@ class StoredFile(Struct, frozen=True):
     bytes: int = 0
     created_at: int = 0
     filename: str = ""
-    modalities: list[str] = []
+    modalities: list[str] | None = None
 
     @property
     def kind(self) -> MediaKind:
-        return "image" if "image" in self.modalities else "audio" if "audio" in self.modalities else "document"
+        modalities = self.modalities or ()
+        return "image" if "image" in modalities else "audio" if "audio" in modalities else "document"
 
 
 class FileList(Struct):

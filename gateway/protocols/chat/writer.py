@@ -16,6 +16,7 @@ _DONE: Json = {}
 _HEARTBEAT: Json = {}
 _LINES = {id(_DONE): b"data: [DONE]\n\n", id(_HEARTBEAT): b": keep-alive\n\n"}
 _SEPARATOR = "\n\n"
+_IMAGE_NOTE = "[The model generated an image, which Chat Completions cannot return. Use /responses to receive it.]"
 
 _encode = msgspec.json.Encoder().encode
 
@@ -31,7 +32,7 @@ class ChatWriter:
         self._pieces: dict[str, list[str]] = {"content": [], "refusal": [], "reasoning_content": []}
         self._calls = ToolCallWriter(legacy_functions=legacy_functions)
         self._length = 0  # The length of `content` so far.
-        self._needs_separator = False
+        self._needs_separator = self._has_image = False
         self._message_boundaries: list[
             int
         ] = []  # Where, in the model's own text, one message ends and the next begins.
@@ -78,6 +79,8 @@ class ChatWriter:
                 self._emit_text("refusal", text)
             case d.NewMessage() | d.HostedToolStart():
                 self._needs_separator, self._thought = self._length > 0, []
+            case d.HostedToolEnd(file=str()):
+                self._has_image = True
             case d.Citation():
                 self._citations.append(delta)
             case d.StateDelta(state):
@@ -110,6 +113,9 @@ class ChatWriter:
         self._ready.append(self._chunk({field: text}))
 
     def _finish(self, reason: d.FinishReason) -> None:
+        if self._has_image:
+            self._needs_separator = self._length > 0
+            self._text(_IMAGE_NOTE)
         if not (self._length or self._pieces["refusal"] or self._calls.fields()):
             self._emit_text("content", "")  # Clients expect a string in an otherwise empty reply.
         # All annotations go in one chunk, because the SDK's stream helper cannot join two such lists.

@@ -49,6 +49,7 @@ class ResponseWriter:
         self._calls: dict[int, output.Call] = {}
         self._hosted_calls: deque[output.HostedCall] = deque()
         self._phase: str | None = None
+        self._early_citations: list[d.Citation] = []  # They came before their text, and wait for the message's end.
         self._text_length = 0  # In characters.
         self._usage: d.Usage | None = None
 
@@ -90,8 +91,10 @@ class ResponseWriter:
                 self._end_current_item()
                 self._phase = phase
             case d.Citation():
-                if isinstance(self._current_item, output.Message):
+                if isinstance(self._current_item, output.Message) and delta.end <= self._text_length:
                     self._current_item.cite(delta, self._text_length)
+                else:
+                    self._early_citations.append(delta)
             case d.StateDelta(state):
                 self._reasoning().state = state
                 self._end_current_item()
@@ -133,6 +136,10 @@ class ResponseWriter:
 
     def _end_current_item(self, status: str = "completed") -> None:
         item, self._current_item = self._current_item, None
+        if isinstance(item, output.Message):
+            for citation in self._early_citations:
+                item.cite(citation, self._text_length)
+            self._early_citations.clear()
         if item:
             self._end(item, status)
 

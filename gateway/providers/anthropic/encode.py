@@ -12,7 +12,7 @@ from gateway.providers.anthropic import rules as anthropic_rules
 from gateway.providers.anthropic import schema, tools
 from gateway.providers.anthropic.messages import Messages
 from gateway.providers.anthropic.models import Traits
-from gateway.providers.anthropic.state import InjectedMessage
+from gateway.providers.anthropic.state import InjectedMessage, is_alive, runs_code
 from gateway.providers.anthropic.thinking import sampling, thinking
 from gateway.providers.normalize.budgets import output_limit
 from gateway.providers.normalize.conversation import Conversation
@@ -82,6 +82,8 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
         loaded_tools = [tool for tool in tool_definitions if "defer_loading" not in tool]
         for last_block in body.get("system", loaded_tools)[-1:]:
             last_block["cache_control"] = cache_control
+    if messages.container and runs_code(body) and is_alive(messages.container):
+        body["container"] = messages.container.id
     body["messages"] = messages.items
     return (PromptedJsonRequest if output_format and not output else UpstreamRequest)(
         api_url(selection.profile, "messages"), body

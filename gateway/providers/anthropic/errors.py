@@ -1,7 +1,8 @@
 """Anthropic's errors. Most have status 400 and differ only in their message."""
 
 from gateway.core.errors import ErrorCode, Recovery
-from gateway.providers.errors import ErrorPattern, bad_file, bad_request, context_overflow
+from gateway.providers.common_errors import COMMON_PATTERNS
+from gateway.providers.errors import ErrorPattern, bad_file, bad_request
 
 DISPLAY_NAME = "Anthropic"
 
@@ -15,7 +16,7 @@ STATUS_BY_TYPE = {
 }
 
 ERROR_PATTERNS = (
-    context_overflow("prompt is too long", "exceed context limit"),
+    *COMMON_PATTERNS,
     ErrorPattern(
         (404,),
         ("model:",),
@@ -24,17 +25,22 @@ ERROR_PATTERNS = (
         param="model",
     ),
     ErrorPattern(
-        (400,),
-        ("credit balance",),
+        (403,),
+        ("request not allowed",),
         ErrorCode.PROVIDER_FAILURE,
-        "reports that the account's credit balance is too low. Add credit to the account.",
-        402,
+        "does not allow requests from this network or region. Run the gateway in another region, or use a proxy.",
+        400,
     ),
     bad_request(
         "rejected the thinking blocks or hosted tool results of an earlier turn. Remove the reasoning items "
         "from the history.",
         *("in `thinking` block", "`redacted_thinking`", "thinking.signature", "bound to a different conversation"),
         *("encrypted_content", "server_tool_use", "_tool_result"),
+        recovery=Recovery.DROP_STATE,
+    ),
+    bad_request(
+        "no longer has the code container of an earlier turn. Remove the reasoning items from the history.",
+        *("container_expired", "container has expired", "container expired", "container not found"),
         recovery=Recovery.DROP_STATE,
     ),
     bad_request(

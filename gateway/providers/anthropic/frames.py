@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Raw, Struct
+
+from gateway.providers.token_counts import NULL, Count, TokenCounts
 
 
 class Block(Struct, omit_defaults=True):
@@ -19,6 +21,13 @@ class Block(Struct, omit_defaults=True):
     content: dict[str, Any] | list[dict[str, Any]] | None = None
 
 
+class Container(Struct):
+    """The sandbox of the code execution tool."""
+
+    id: str
+    expires_at: str | None = None
+
+
 class RawDelta(Struct):
     """The `delta` field of a `content_block_delta` or `message_delta` event."""
 
@@ -30,40 +39,40 @@ class RawDelta(Struct):
     citation: dict[str, Any] | None = None
     stop_reason: str | None = None
     stop_sequence: str | None = None
+    container: Container | None = None
 
 
 class OutputDetails(Struct):
-    thinking_tokens: int | None = None
+    thinking_tokens: Count | None = None
 
 
-class RawUsage(Struct):
-    input_tokens: int | None = None
-    cache_read_input_tokens: int | None = None
-    cache_creation_input_tokens: int | None = None
-    output_tokens: int | None = None
+class RawUsage(TokenCounts):
+    summed_fields = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
+
+    input_tokens: Count | None = None
+    cache_read_input_tokens: Count | None = None
+    cache_creation_input_tokens: Count | None = None
+    output_tokens: Count | None = None
     output_tokens_details: OutputDetails | None = None
 
 
-class Error(Struct):
-    type: str = ""
-
-
 class Message(Struct):
-    content: list[Block] = []
+    content: list[Block] | None = None
     stop_reason: str | None = None
     stop_sequence: str | None = None
-    usage: RawUsage | None = None
-    error: Error | None = None
+    container: Container | None = None
+    usage: Raw = NULL
+    error: Any = None
 
 
 class Event(Struct):
-    type: str
+    type: str = ""
     index: int = 0
     delta: RawDelta | None = None
     content_block: Block | None = None
     message: Message | None = None
-    usage: RawUsage | None = None
-    error: Error | None = None
+    usage: Raw = NULL
+    error: Any = None
 
 
 class SearchResult(Struct):

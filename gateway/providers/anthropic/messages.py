@@ -10,6 +10,7 @@ from msgspec import Raw
 
 from gateway.core import rules
 from gateway.core.turn import Text
+from gateway.providers.anthropic.frames import Container
 from gateway.providers.anthropic.models import TEXT_TYPES
 from gateway.providers.anthropic.state import InjectedMessage, ReplayBlocks, unpack_state
 from gateway.providers.normalize.conversation import (
@@ -34,6 +35,7 @@ class Messages:
     def __init__(self, turns: list[UserTurn | ModelTurn], deferred_tools: set[str], builder: PlanBuilder) -> None:
         self.items: list[Json | InjectedMessage] = []
         self.loop_began_with_thinking: bool | None = None  # None if no tool loop is in progress.
+        self.container: Container | None = None  # The sandbox of the latest turn that ran code.
         self._builder = builder
         self._deferred_tools = deferred_tools
         self._hosted_call_ids: set[str] = set()
@@ -81,6 +83,9 @@ class Messages:
         replay = unpack_state(reasoning.state)
         if replay is None or replay.hosted_call_ids & self._hosted_call_ids:
             self._builder.apply(rules.FOREIGN_STATE)
+            return None
+        if replay.container:
+            self.container = replay.container
             return None
         self._hosted_call_ids |= replay.hosted_call_ids
         return replay

@@ -22,19 +22,17 @@ from gateway.core.envelope import ProviderState
 from gateway.core.errors import ErrorCode, GatewayError, protocol_error
 from gateway.core.ids import new_id
 from gateway.core.plan import UpstreamRequest
-from gateway.core.profile import ProviderKind
 from gateway.core.selection import Selection
+from gateway.providers import rules
 from gateway.providers.anthropic import hosted_runs
 from gateway.providers.anthropic.errors import DISPLAY_NAME, ERROR_PATTERNS, STATUS_BY_TYPE
-from gateway.providers.anthropic.frames import Block, Error, Event, Message, RawDelta, RawUsage
-from gateway.providers.anthropic.state import HostedBlock, InjectedMessage, Redacted, StatePayload, Thinking
-from gateway.providers.errors import ErrorResponse, match_error
-from gateway.providers.finish_reasons import finish_reasons_of
+from gateway.providers.anthropic.frames import Block, Container, Event, Message, RawDelta, RawUsage
+from gateway.providers.anthropic.state import HostedBlock, InjectedMessage, Redacted, StatePayload, Thinking, runs_code
+from gateway.providers.errors import ErrorResponse, match_error, stream_error_response
 from gateway.providers.reader import unknown_finish_error
 from gateway.providers.resuming import ResumingReader
 from gateway.providers.state_payload import encode_payload
-
-_FINISH_REASONS = finish_reasons_of(ProviderKind.ANTHROPIC)
+from gateway.providers.token_counts import NULL, decode_counts
 
 _decode_event = msgspec.json.Decoder(Event).decode
 _decode_message = msgspec.json.Decoder(Message).decode
@@ -64,17 +62,15 @@ class MessagesReader(ResumingReader):
             (tool["max_uses"] for tool in upstream_request.body.get("tools", ()) if "max_uses" in tool), None
         )
         self._raw_usage = RawUsage()
+        self._container: Container | None = None
         self._stop_reason: str | None = None
 
     def begin(self, content_type: str) -> None:
         super().begin(content_type)
         self._open_blocks, self._raw_usage, self._stop_reason = {}, RawUsage(), None
 
-    def is_padding(self, data: bytes) -> bool:
-        return not data or (self.saw_end_marker and b'"ping"' in data[:20])
-
     def read(self, event: bytes, data: bytes) -> Iterable[Delta]:
-        frame = _decode_event(data)
+        frame = _decode_frame(event, data)
         if self._stop_reason and frame.type.startswith("content_block"):
             raise protocol_error("content came after the finish reason")
         match frame.type:
@@ -86,10 +82,12 @@ class MessagesReader(ResumingReader):
                 return self._stop_block(self._open_blocks.pop(frame.index))
             case "content_block_delta" | "content_block_start" | "content_block_stop":
                 raise protocol_error("the events of a block are out of order")
-            case "message_start" if frame.message and frame.message.usage:
-                self._raw_usage = frame.message.usage
+            case "message_start" if frame.message:
+                self._raw_usage = self._decode_usage(frame.message.usage) or RawUsage()
+                self._container = frame.message.container or self._container
             case "message_delta":
                 self.stop_sequence = self.stop_sequence or (frame.delta.stop_sequence if frame.delta else None)
+                self._container = (frame.delta and frame.delta.container) or self._container
                 self._on_message_delta(frame.delta.stop_reason if frame.delta else None, frame.usage)
             case "message_stop":
                 self.saw_end_marker = True
@@ -97,27 +95,36 @@ class MessagesReader(ResumingReader):
                 raise _stream_error(frame.error, data)
         return ()
 
+    def read_after_end(self, event: bytes, data: bytes) -> bool:
+        kind = _decode_frame(event, data).type
+        if kind.startswith(("content_block", "message", "error")):
+            return False
+        if kind != "ping":
+            self.tolerate(rules.EMPTY_FRAME)
+        return True
+
     def read_plain(self, body: bytes) -> Iterator[Delta]:
         message = _decode_message(body)
         if message.error:
             raise _stream_error(message.error, body)
-        for block in message.content:
+        for block in message.content or ():
             yield from self._start_block(0, block)
             yield from self._stop_block(self._open_blocks.pop(0))
-        self.stop_sequence = message.stop_sequence
+        self.stop_sequence, self._container = message.stop_sequence, message.container or self._container
         self._on_message_delta(message.stop_reason, message.usage)
 
     def flush(self) -> Iterator[Delta]:
         match self._stop_reason:
             case None:
-                return
+                if self.saw_end_marker and not (self._open_blocks or self._hosted_calls):
+                    self.infer_finish_reason(self.upstream_request.body.get("max_tokens"))
             case "pause_turn":
                 self._resume()
             case "schema_enforcement_failed":
                 message = f"{DISPLAY_NAME} could not make the model's output match the schema. Try again."
                 self.outcome = GatewayError(ErrorCode.PROVIDER_FAILURE, message)
             case reason:
-                self.outcome = _FINISH_REASONS.get(reason) or unknown_finish_error(DISPLAY_NAME)
+                self.outcome = self.finish_reason(reason) or unknown_finish_error(DISPLAY_NAME)
         if self.outcome is FinishReason.STOP and self._open_blocks:
             raise protocol_error("it finished in the middle of a block")
         if isinstance(self.outcome, FinishReason):
@@ -125,6 +132,8 @@ class MessagesReader(ResumingReader):
                 hosted_runs.hosted_tool_end(call, self._hosted_results.get(id))
                 for id, call in self._hosted_calls.items()
             )
+            if self._container and runs_code(self.upstream_request.body):
+                yield self._state_delta(StatePayload(container=self._container))
 
     def _start_block(self, index: int, block: Block) -> Iterator[Delta]:
         open_block = self._open_blocks[index] = _OpenBlock(block, len(self._blocks), self._text_length)
@@ -213,8 +222,12 @@ class MessagesReader(ResumingReader):
         )
         return StateDelta(ProviderState(self.selection.origin, encode_payload(state)))
 
-    def _on_message_delta(self, stop_reason: str | None, final_usage: RawUsage | None) -> None:
+    def _decode_usage(self, raw: msgspec.Raw) -> RawUsage | None:
+        return None if raw == NULL else decode_counts(raw, RawUsage, self.tolerate)
+
+    def _on_message_delta(self, stop_reason: str | None, raw_usage: msgspec.Raw) -> None:
         self._stop_reason = self._stop_reason or stop_reason
+        final_usage = self._decode_usage(raw_usage)
         # The counts in `message_start` are provisional. Use them only where `message_delta` has none.
         final_counts = (
             {name: count for name, count in asdict(final_usage).items() if count is not None} if final_usage else {}
@@ -238,6 +251,8 @@ class MessagesReader(ResumingReader):
             "max_tokens": tokens_left,
             "messages": [*body["messages"], {"role": "assistant", "content": assistant_blocks}],
         }
+        if self._container:
+            changes["container"] = self._container.id
         if body.get("tool_choice", {}).get("type") in ("any", "tool"):
             # The forced call was already made. If it were forced again, the model could never answer.
             choice = {key: value for key, value in body["tool_choice"].items() if key != "name"}
@@ -256,7 +271,16 @@ class MessagesReader(ResumingReader):
         self.resume(changes if assistant_blocks else {})
 
 
-def _stream_error(error: Error | None, frame: bytes) -> GatewayError:
-    return match_error(
-        DISPLAY_NAME, ErrorResponse(STATUS_BY_TYPE.get(error.type if error else "", 200), frame), ERROR_PATTERNS
-    )
+def _decode_frame(event: bytes, data: bytes) -> Event:
+    frame = _decode_event(data)
+    if not frame.type:
+        frame.type = "error" if frame.error else event.decode()
+        if not frame.type and (frame.delta or frame.content_block or frame.message):
+            raise protocol_error("an event has no type")
+    return frame
+
+
+def _stream_error(error: object, frame: bytes) -> GatewayError:
+    status = STATUS_BY_TYPE.get(str(error.get("type"))) if isinstance(error, dict) else None
+    response = ErrorResponse(status, frame) if status else stream_error_response(frame)
+    return match_error(DISPLAY_NAME, response, ERROR_PATTERNS)

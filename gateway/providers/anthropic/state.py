@@ -4,16 +4,19 @@ A payload is one of these JSON objects:
 
     {"thought": a thinking or redacted_thinking block}
     {"steps": [hosted tool calls, then their results]}
+    {"container": the sandbox in which the reply ran code}
 
 It also has `"opens": true` if no text came before it in its reply, and `"asked": text` if the reply followed an
 `InjectedMessage`. Clients save payloads, so this format must stay readable.
 """
 
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Raw, Struct
 
+from gateway.providers.anthropic.frames import Container
 from gateway.providers.state_payload import parse_payload
 
 NonEmptyString = Annotated[str, Meta(min_length=1)]
@@ -45,6 +48,7 @@ class StatePayload(Struct, omit_defaults=True):
     steps: list[HostedBlock] = []
     before_text: bool = msgspec.field(name="opens", default=False)
     injected_text: Annotated[str, Meta(pattern=r"\S")] | None = msgspec.field(name="asked", default=None)
+    container: Container | None = None
 
 
 class InjectedMessage(Struct):
@@ -62,6 +66,7 @@ class ReplayBlocks(Struct):
     hosted_call_ids: set[str]
     before_text: bool
     injected_text: str | None
+    container: Container | None = None
 
 
 _decode = msgspec.json.Decoder(StatePayload).decode
@@ -74,11 +79,24 @@ def unpack_state(payload: bytes) -> ReplayBlocks | None:
 
 def _parse(payload: bytes) -> ReplayBlocks | None:
     state = _decode(payload)
+    if state.container:
+        return ReplayBlocks([], set(), state.before_text, state.injected_text, state.container)
     blocks = [Raw(msgspec.json.encode(block)) for block in (state.thought, *state.steps) if block]
     calls = {step.id for step in state.steps if step.id and step.name and step.input is not None}
     results = {step.tool_use_id for step in state.steps if step.content is not None}
     is_paired = calls == results and len(state.steps) == 2 * len(calls) and not (calls and state.thought)
     return ReplayBlocks(blocks, calls, state.before_text, state.injected_text) if blocks and is_paired else None
+
+
+def runs_code(body: dict[str, Any]) -> bool:
+    return any(tool.get("type", "").startswith("code_execution") for tool in body.get("tools", ()))
+
+
+def is_alive(container: Container) -> bool:
+    try:
+        return datetime.fromisoformat(container.expires_at or "") > datetime.now(UTC)
+    except (ValueError, TypeError):
+        return False
 
 
 def has_hosted_runs(state: bytes) -> bool:

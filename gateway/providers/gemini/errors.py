@@ -3,11 +3,24 @@
 import re
 
 from gateway.core.errors import ErrorCode, GatewayError, Recovery
-from gateway.providers.errors import ErrorPattern, ErrorResponse, bad_file, bad_request, context_overflow, match_error
+from gateway.providers.common_errors import COMMON_PATTERNS
+from gateway.providers.errors import ErrorPattern, ErrorResponse, bad_file, bad_request, match_error
 
 DISPLAY_NAME = "Gemini"
 
 _RETRY_DELAY = re.compile(rb'"retryDelay"\s*:\s*"([\d.]{1,20})s"')
+_INPUT_QUOTA = re.compile(
+    rb'InputTokens\w{0,40}PerMinute(?:(?!quotaId).){0,500}?"quotaValue"\s*:\s*"([1-9]\d{0,11})"', re.DOTALL
+)
+_BASE64 = re.compile(rb"[\w+/=-]{200,}")
+_MAX_CHARACTERS_PER_TOKEN = 5  # Gemini averages about four.
+_OVER_QUOTA = ErrorPattern(
+    (),
+    (),
+    ErrorCode.CONTEXT_LENGTH_EXCEEDED,
+    "allows this account fewer input tokens per minute than this one request has, so waiting will not help. "
+    "Compact or shorten the conversation, and set the model's context_window below that limit.",
+)
 
 ERROR_PATTERNS = (
     ErrorPattern(
@@ -16,7 +29,7 @@ ERROR_PATTERNS = (
         ErrorCode.CREDENTIAL_UNAVAILABLE,
         "rejected the API key. Check it in Google AI Studio.",
     ),
-    context_overflow("exceeds the maximum number of tokens"),
+    *COMMON_PATTERNS,
     ErrorPattern(
         (404,),
         ("models/",),
@@ -32,10 +45,6 @@ ERROR_PATTERNS = (
     bad_request(
         "requires a thought signature on earlier function calls. Set the model's trait signed_calls: true.",
         "missing a thought_signature",
-    ),
-    bad_request(
-        "is not available in this region. Run the gateway in another region, or use a proxy.",
-        "location is not supported",
     ),
     bad_request(
         "rejected the thinking setting. Correct the model's reasoning_levels and its trait thinking in the profile.",
@@ -69,7 +78,18 @@ ERROR_PATTERNS = (
 
 
 def map_error(response: ErrorResponse) -> GatewayError:
+    if response.status == 429 and _exceeds_whole_quota(response):
+        return match_error(DISPLAY_NAME, response, [_OVER_QUOTA])
     if delay := _RETRY_DELAY.search(response.body):
         headers = {**response.headers, "retry-after": delay[1].decode()}
         response = ErrorResponse(response.status, response.body, headers)
     return match_error(DISPLAY_NAME, response, ERROR_PATTERNS)
+
+
+def _exceeds_whole_quota(response: ErrorResponse) -> bool:
+    """Gemini checks its rate limit before the context window, and reports both cases with the same 429."""
+    if not (quota := _INPUT_QUOTA.search(response.body)):
+        return False
+    # The size of a file or a signature says little about its tokens.
+    text = _BASE64.sub(b"", response.request_body).decode(errors="replace")
+    return len(text) > int(quota[1]) * _MAX_CHARACTERS_PER_TOKEN

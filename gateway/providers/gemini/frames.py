@@ -4,6 +4,8 @@ from typing import Any
 
 from msgspec import Raw, Struct
 
+from gateway.providers.token_counts import NULL, Count, TokenCounts
+
 
 class _CamelCaseStruct(Struct, rename="camel", omit_defaults=True):
     pass
@@ -31,6 +33,7 @@ class ToolCall(_CamelCaseStruct):
     id: str | None = None
     tool_type: str | None = None
     args: dict[str, Any] | None = None
+    tool_name: str | None = None
 
 
 class ToolResponse(_CamelCaseStruct):
@@ -108,27 +111,30 @@ class Candidate(_CamelCaseStruct):
     url_context_metadata: Retrievals | None = None
 
 
-class RawUsage(_CamelCaseStruct):
-    prompt_token_count: int | None = None
-    tool_use_prompt_token_count: int = 0
-    cached_content_token_count: int = 0
-    candidates_token_count: int = 0
-    thoughts_token_count: int = 0
+class RawUsage(TokenCounts, rename="camel"):
+    summed_fields = (
+        "prompt_token_count",
+        "tool_use_prompt_token_count",
+        "candidates_token_count",
+        "thoughts_token_count",
+    )
+
+    prompt_token_count: Count | None = None
+    tool_use_prompt_token_count: Count | None = None
+    cached_content_token_count: Count | None = 0
+    candidates_token_count: Count | None = None
+    thoughts_token_count: Count | None = None
 
 
 class Feedback(_CamelCaseStruct):
     block_reason: str | None = None
 
 
-class Error(_CamelCaseStruct):
-    code: int = 200
-
-
 class Chunk(_CamelCaseStruct):
     candidates: list[Candidate] | None = None
-    usage_metadata: RawUsage | None = None
+    usage_metadata: Raw = NULL
     prompt_feedback: Feedback | None = None
-    error: Error | None = None
+    error: Any = None
 
 
 class ListedModel(_CamelCaseStruct):

@@ -24,20 +24,19 @@ from gateway.core.envelope import ProviderState
 from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.ids import new_id
 from gateway.core.plan import UpstreamRequest
-from gateway.core.profile import ProviderKind
 from gateway.core.selection import Selection
-from gateway.providers.errors import ErrorResponse
-from gateway.providers.finish_reasons import finish_reasons_of
+from gateway.providers import rules
+from gateway.providers.errors import stream_error_response
 from gateway.providers.gemini.errors import DISPLAY_NAME, map_error
-from gateway.providers.gemini.frames import Chunk, FunctionCall, Grounding, HostedToolPart, Part, Retrieval
+from gateway.providers.gemini.frames import Chunk, FunctionCall, Grounding, HostedToolPart, Part, RawUsage, Retrieval
 from gateway.providers.gemini.grounding import citations
 from gateway.providers.gemini.state import StatePayload
 from gateway.providers.reader import malformed_call_error, unknown_finish_error
 from gateway.providers.resuming import ResumingReader
 from gateway.providers.state_payload import encode_payload
+from gateway.providers.token_counts import NULL, decode_counts
 
 _BLOCKED = "blocked prompt"
-_FINISH_REASONS = finish_reasons_of(ProviderKind.GEMINI) | {_BLOCKED: FinishReason.FILTER}
 _FAILURE_MESSAGES = {
     "UNEXPECTED_TOOL_CALL": "reports that the model called a tool that the request did not offer. Try again.",
     "TOO_MANY_TOOL_CALLS": "stopped the model for calling too many tools in a row. Try again.",
@@ -45,6 +44,7 @@ _FAILURE_MESSAGES = {
         "requires a thought signature that the history lacks. Send the reasoning items back."
     ),
     "MALFORMED_RESPONSE": "reports that the model wrote a malformed response. Try again.",
+    "OTHER": "stopped the answer and gave no cause. Try again, or change the prompt.",
     "NO_IMAGE": "did not generate an image. Try a different prompt.",
     "IMAGE_OTHER": "could not finish the image. Try again.",
     "PUP_LIMITED_DISABLED": "has restricted this account under its use policy. Check it in Google AI Studio.",
@@ -75,24 +75,38 @@ class ContentReader(ResumingReader):
         self._finish_reason = self._continuation_token = None
 
     def read(self, event: bytes, data: bytes) -> Iterable[Delta]:
-        return self._read_chunk(_decode_chunk(data), data)
+        return self._read_chunk(_decode_chunk(data))
+
+    def read_after_end(self, event: bytes, data: bytes) -> bool:
+        chunk = _decode_chunk(data)
+        if chunk.error or chunk.prompt_feedback:
+            return False
+        for candidate in chunk.candidates or ():
+            parts = (candidate.content and candidate.content.parts) or ()
+            if any(part != Part(text="") for part in parts) or candidate.finish_reason not in (
+                None,
+                self._finish_reason,
+            ):
+                return False
+        self.tolerate(rules.EMPTY_FRAME)
+        return True
 
     def read_plain(self, body: bytes) -> Iterator[Delta]:
         reply = _decode_chunks(body)
         for chunk in reply if isinstance(reply, list) else [reply]:
-            # Match error patterns against the error only, because the answer before it may contain any text.
-            yield from self._read_chunk(chunk, body[body.rfind(b'"error"') :] if chunk.error else b"")
+            yield from self._read_chunk(chunk)
 
     def flush(self) -> Iterator[Delta]:
-        # While a hosted tool is running, STOP only means that the model is waiting for its result.
-        if self._finish_reason is None or (
-            self._finish_reason == "STOP" and self._open_hosted_calls and not self._calls
-        ):
-            return
-        if self._finish_reason == "CONTINUATION" and self._continuation_token:
+        if self._finish_reason is None:
+            if self.saw_end_marker and not (self._calls or self._open_hosted_calls):
+                self.infer_finish_reason(self.upstream_request.body.get("generationConfig", {}).get("maxOutputTokens"))
+        elif self._finish_reason == "CONTINUATION" and self._continuation_token:
             self._resume(self._continuation_token)
         else:
-            self.outcome = _outcome(self._finish_reason)
+            self.outcome = self._outcome(self._finish_reason)
+        # While a hosted tool is running, STOP only means that the model is waiting for its result.
+        if self.outcome is FinishReason.STOP and self._open_hosted_calls and not self._calls:
+            self.outcome = None
         if not isinstance(self.outcome, FinishReason):
             return
         if self._grounding.grounding_supports:
@@ -102,27 +116,30 @@ class ContentReader(ResumingReader):
         yield from self._hosted_runs_from_metadata()
         yield from self._flush_calls()
 
-    def _read_chunk(self, chunk: Chunk, data: bytes) -> Iterator[Delta]:
+    def _read_chunk(self, chunk: Chunk) -> Iterator[Delta]:
         if chunk.error:
-            raise map_error(ErrorResponse(chunk.error.code, data))
+            # Match error patterns against the error only, because the answer before it may contain any text.
+            raise map_error(stream_error_response(msgspec.json.encode({"error": chunk.error})))
         if chunk.prompt_feedback and chunk.prompt_feedback.block_reason:
             self._finish_reason = _BLOCKED
         for candidate in chunk.candidates or ():
             for part in (candidate.content and candidate.content.parts) or ():
                 yield from self._read_part(part)
-            if candidate.finish_reason:
-                self._finish_reason, self._continuation_token = candidate.finish_reason, candidate.continuation_token
+            self._finish_reason = candidate.finish_reason or self._finish_reason
+            self._continuation_token = candidate.continuation_token or self._continuation_token
             if (grounding := candidate.grounding_metadata) and grounding != Grounding():
                 self._grounding = grounding
             if candidate.url_context_metadata:
                 self._retrievals = candidate.url_context_metadata.url_metadata or self._retrievals
         # Token counts before the finish reason are provisional.
-        if self._finish_reason and (usage := chunk.usage_metadata) and usage.prompt_token_count is not None:
-            input_tokens, thinking_tokens = (
-                usage.prompt_token_count + usage.tool_use_prompt_token_count,
-                usage.thoughts_token_count,
-            )
-            output_tokens = usage.candidates_token_count + thinking_tokens
+        if self._finish_reason and chunk.usage_metadata != NULL:
+            self._read_usage(decode_counts(chunk.usage_metadata, RawUsage, self.tolerate))
+
+    def _read_usage(self, usage: RawUsage | None) -> None:
+        if usage and usage.prompt_token_count is not None:
+            input_tokens = usage.prompt_token_count + (usage.tool_use_prompt_token_count or 0)
+            thinking_tokens = usage.thoughts_token_count or 0
+            output_tokens = (usage.candidates_token_count or 0) + thinking_tokens
             self.count(Usage(input_tokens, output_tokens, usage.cached_content_token_count, reasoning=thinking_tokens))
 
     def _read_part(self, part: Part) -> Iterable[Delta]:
@@ -138,6 +155,9 @@ class ContentReader(ResumingReader):
             return (TextDelta(text),) if text else ()
         if part.function_call:
             self._finish_reason = None
+            if part.function_call.id and self._calls and part.function_call == self._calls[-1][0]:
+                self.tolerate(rules.REPEATED_ARGUMENTS)
+                return ()
             # Calls are emitted at the end, because citations arrive last and must precede the next output item.
             self._calls.append((part.function_call, part.thought_signature))
             return ()
@@ -204,13 +224,14 @@ class ContentReader(ResumingReader):
         else:
             self.resume({"continuationToken": token})
 
-
-def _outcome(finish: str) -> FinishReason | GatewayError:
-    if finish in _FAILURE_MESSAGES:
-        return GatewayError(ErrorCode.PROVIDER_FAILURE, f"{DISPLAY_NAME} {_FAILURE_MESSAGES[finish]}")
-    if finish == "MALFORMED_FUNCTION_CALL":
-        return malformed_call_error(DISPLAY_NAME)
-    return _FINISH_REASONS.get(finish) or unknown_finish_error(DISPLAY_NAME)
+    def _outcome(self, finish: str) -> FinishReason | GatewayError:
+        if finish == _BLOCKED:
+            return FinishReason.FILTER
+        if finish in _FAILURE_MESSAGES:
+            return GatewayError(ErrorCode.PROVIDER_FAILURE, f"{DISPLAY_NAME} {_FAILURE_MESSAGES[finish]}")
+        if finish == "MALFORMED_FUNCTION_CALL":
+            return malformed_call_error(DISPLAY_NAME)
+        return self.finish_reason(finish) or unknown_finish_error(DISPLAY_NAME)
 
 
 def _hosted_tool_name(call: Part) -> str:

@@ -1,6 +1,7 @@
 """GigaChat's errors. Their prefixes and letter case vary by host, so only a part of each text is matched."""
 
 from gateway.core.errors import ErrorCode, Recovery
+from gateway.providers.common_errors import COMMON_PATTERNS
 from gateway.providers.errors import ErrorPattern, bad_file, bad_request, context_overflow, no_such_model, unclear
 
 DISPLAY_NAME = "GigaChat"
@@ -34,7 +35,11 @@ ERROR_PATTERNS = (
         ErrorCode.CONTEXT_LENGTH_EXCEEDED,
         "says that an input is too long. Compact or shorten it.",
     ),
-    no_such_model("no such model"),
+    no_such_model(
+        "no such model",
+        advice="Check upstream_model in the profile. With no profile file, GET /models lists the names.",
+    ),
+    *COMMON_PATTERNS,
     bad_request(
         "rejected the state id of an earlier call.", "calls count does not match", recovery=Recovery.DROP_STATE
     ),

@@ -1,10 +1,10 @@
 """GigaChat's frames. A plain reply has the same shape. Fields that we do not know are skipped."""
 
-from typing import Annotated
+from typing import Any
 
-from msgspec import Meta, Raw, Struct
+from msgspec import Raw, Struct
 
-Count = Annotated[int, Meta(ge=0, le=2**53)]
+from gateway.providers.token_counts import Count
 
 
 class FunctionCall(Struct):
@@ -75,6 +75,22 @@ class V2Message(Struct):
     tool_state_id: str | None = None
     tools_state_id: str | None = None
     functions_state_id: str | None = None
+    # Sber's SDK allows these on the message as well as on a part or the frame.
+    tool_execution: Execution | None = None
+    inline_data: InlineData | None = None
+    function_call: FunctionCall | None = None
+    finish_reason: str | None = None
+
+    def parts(self) -> list[V2Part]:
+        """The content, with the message's own fields as parts. A value that is in both places counts once."""
+        parts = self.content or []
+        if self.inline_data and all(part.inline_data != self.inline_data for part in parts):
+            parts = [V2Part(inline_data=self.inline_data), *parts]
+        if self.tool_execution and all(part.tool_execution != self.tool_execution for part in parts):
+            parts = [V2Part(tool_execution=self.tool_execution), *parts]
+        if self.function_call and not any(part.function_call for part in parts):
+            parts = [*parts, V2Part(function_call=self.function_call)]
+        return parts
 
 
 class V2InputDetails(Struct):
@@ -90,6 +106,9 @@ class V2Usage(Struct):
 class V2Frame(Struct):
     messages: list[V2Message] | None = None
     finish_reason: str | None = None
+    tools_state_id: str | None = None
+    tool_execution: Execution | None = None
+    error_details: Any = None
     usage: V2Usage | None = None
     status: int | None = None  # Only an error has it.
 

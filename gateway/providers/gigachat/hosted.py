@@ -18,6 +18,7 @@ V2_NAMES = {
     "model_3d_generate": "model_3d_generate",
 }
 _TOOLS = {gigachat_name: public_name for names in (V1_NAMES, V2_NAMES) for public_name, gigachat_name in names.items()}
+_TOOLS["image_generation"] = "image_generation"  # The name of a run in Sber's specification.
 
 _CITATION = re.compile(r" ?\[sources=\[(?P<sources>[\d, ]{1,150})\]\]")
 _FILE_TAG = re.compile(r'<(?:img src="(?P<image>[\w-]{1,80})"|div data-model-id="(?P<model>[\w-]{1,80})")[^<>]{0,80}>')

@@ -16,10 +16,9 @@ from gateway.core.delta import (
 )
 from gateway.core.errors import ErrorCode, GatewayError, protocol_error
 from gateway.core.plan import UpstreamRequest
-from gateway.core.profile import Feature, ProviderKind
+from gateway.core.profile import Feature
 from gateway.core.selection import Selection
 from gateway.providers.errors import ErrorResponse, match_error
-from gateway.providers.finish_reasons import finish_reasons_of
 from gateway.providers.gigachat.errors import DISPLAY_NAME, ERROR_PATTERNS
 from gateway.providers.gigachat.frames import Execution, FunctionCall, V1Frame, V2Frame, V2Part
 from gateway.providers.gigachat.hosted import HostedToolParser
@@ -27,11 +26,8 @@ from gateway.providers.gigachat.restore import restore_arguments
 from gateway.providers.gigachat.schema import changes_of
 from gateway.providers.gigachat.state import call_id_for, hosted_run_state
 from gateway.providers.normalize.conversation import Function
-from gateway.providers.reader import Reader, malformed_call_error, unknown_finish_error
+from gateway.providers.reader import DONE, Reader, malformed_call_error, unknown_finish_error
 from gateway.providers.think_tags import ThinkTagSplitter
-
-_DONE = b"[DONE]"
-_FINISH_REASONS = finish_reasons_of(ProviderKind.GIGACHAT)
 
 _v1_frame = msgspec.json.Decoder(V1Frame).decode
 _v2_frame = msgspec.json.Decoder(V2Frame).decode
@@ -42,6 +38,8 @@ class ReducedSchemaRequest(UpstreamRequest, frozen=True):
 
 
 class _GigaChatReader(Reader):
+    tolerates_oddities = False
+
     def __init__(self, selection: Selection, upstream_request: UpstreamRequest, *, hosted: bool) -> None:
         super().__init__(selection)
         self._reduced_functions = (
@@ -97,19 +95,21 @@ class _GigaChatReader(Reader):
     def _finish(self, reason: str, *, malformed: str) -> None:
         if self.outcome:
             return
-        if reason == malformed or (reason == "function_call" and not self._calls):
+        # A hosted tool's run may also end with `function_call`.
+        has_call = self._calls or (self._hosted_parser and self._hosted_parser.seen)
+        if reason == malformed or (reason == "function_call" and not has_call):
             self.outcome = malformed_call_error(DISPLAY_NAME)
         elif reason == "error":
             self.outcome = GatewayError(
                 ErrorCode.PROVIDER_FAILURE, f"{DISPLAY_NAME} failed while it answered. Try again."
             )
         else:
-            self.outcome = _FINISH_REASONS.get(reason) or unknown_finish_error(DISPLAY_NAME)
+            self.outcome = self.finish_reason(reason) or unknown_finish_error(DISPLAY_NAME)
 
 
 class V1Reader(_GigaChatReader):
     def read(self, event: bytes, data: bytes) -> Iterator[Delta]:
-        if data == _DONE:
+        if data == DONE:
             self.saw_end_marker = True
             return
         frame = _v1_frame(data)
@@ -137,17 +137,26 @@ class V1Reader(_GigaChatReader):
 
 
 class V2Reader(_GigaChatReader):
-    def is_padding(self, data: bytes) -> bool:
-        return data in (b"", _DONE)
+    def read_after_end(self, event: bytes, data: bytes) -> bool:
+        return data == DONE
 
     def read(self, event: bytes, data: bytes) -> Iterator[Delta]:
+        if data == DONE:
+            return
         frame = _v2_frame(data)
         if frame.status or event.endswith(b"error"):
             raise _error(frame.status, data)
+        self._state_id = frame.tools_state_id or self._state_id
+        finish_reason = frame.finish_reason
+        if self._hosted_parser and frame.tool_execution:
+            parts = (part for message in frame.messages or () for part in message.parts())
+            if all(part.tool_execution != frame.tool_execution for part in parts):
+                yield from self._hosted_parser.execution(frame.tool_execution)
         for message in frame.messages or ():
             state_id = message.tool_state_id or message.tools_state_id or message.functions_state_id
             self._state_id = state_id or self._state_id
-            for part in message.content or ():
+            finish_reason = frame.finish_reason or message.finish_reason or finish_reason
+            for part in message.parts():
                 if self._hosted_parser:
                     yield from _hosted_deltas(part, self._hosted_parser)
                 if part.text and message.role == "reasoning":
@@ -159,8 +168,10 @@ class V2Reader(_GigaChatReader):
         if usage := frame.usage:
             details = usage.input_tokens_details
             self._set_usage(usage.input_tokens, details.cached_tokens if details else None, usage.output_tokens)
-        if frame.finish_reason:
-            self._finish(frame.finish_reason, malformed="function_call_error")
+        if finish_reason == "error" and frame.error_details:
+            raise _error(None, msgspec.json.encode({"error": frame.error_details}))
+        if finish_reason:
+            self._finish(finish_reason, malformed="function_call_error")
         self.saw_end_marker = event == b"response.message.done"
 
 

@@ -5,6 +5,7 @@ every case, each call starts exactly once, with its name, its own index and a un
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 
@@ -12,6 +13,7 @@ from gateway.core.delta import ArgumentsDelta, CallStart, Delta
 from gateway.providers.normalize.history import is_json_object
 from gateway.providers.openai_chat.frames import CallFragment, Function
 from gateway.providers.openai_common.reader import CallIds
+from gateway.providers.repeated_arguments import EMPTY_OBJECT, is_same_json
 
 
 class _Call(msgspec.Struct):
@@ -20,6 +22,7 @@ class _Call(msgspec.Struct):
     name: str = ""
     fragments: list[str] = []
     name_repeated: bool = False
+    public_id: str = ""
 
     def has_complete_arguments(self) -> bool:
         return (
@@ -31,6 +34,7 @@ class _Call(msgspec.Struct):
 
 class CallAssembler:
     def __init__(self, ids: CallIds) -> None:
+        self.extra_content: dict[str, dict[str, Any]] = {}  # By public call id. The reader takes it from here.
         self._ids = ids
         self._calls: list[_Call] = []
         self._by_index: dict[int | None, _Call] = {}
@@ -47,10 +51,12 @@ class CallAssembler:
         name, arguments = function.name or "", function.arguments or ""
         if not isinstance(arguments, str):
             arguments = msgspec.json.encode(arguments).decode()
-        if not (fragment.id or name or arguments):
+        if not (fragment.id or name or arguments or fragment.extra_content):
             return
         call = self._find_call(fragment)
-        if call is None or _starts_new_call(call, fragment.id, name, arguments):
+        if call and _restates_arguments(call, fragment, name, arguments):
+            call.fragments = []  # `RepeatedArgumentsFilter` removes the extra object from the deltas.
+        elif call is None or _starts_new_call(call, fragment.id, name, arguments):
             name = name or (call.name if call and not fragment.id else "")
             call = _Call(len(self._calls), fragment.id)
             self._calls.append(call)
@@ -64,13 +70,28 @@ class CallAssembler:
             call.fragments.append(arguments)
         if name and not call.name:
             call.name, arguments = name, "".join(call.fragments)
-            yield CallStart(call.number, self._ids.unique(call.id), name)
+            call.public_id = self._ids.unique(call.id)
+            yield CallStart(call.number, call.public_id, name)
+        if isinstance(fragment.extra_content, dict) and call.name:
+            self.extra_content[call.public_id] = fragment.extra_content
         if arguments and call.name:
             yield ArgumentsDelta(call.number, arguments)
 
     def _find_call(self, fragment: CallFragment) -> _Call | None:
         known = self._by_id.get((fragment.index, fragment.id)) if fragment.id else None
         return known or self._by_index.get(fragment.index)
+
+
+def _restates_arguments(call: _Call, fragment: CallFragment, name: str, arguments: str) -> bool:
+    """Whether the fragment repeats the call's arguments, or replaces `{}`. It would look like a new call otherwise."""
+    if not (arguments.startswith("{") and call.name and name in ("", call.name) and call.has_complete_arguments()):
+        return False
+    if fragment.id and fragment.id != call.id:
+        return False
+    earlier = "".join(call.fragments)
+    if fragment.id and EMPTY_OBJECT.fullmatch(earlier):
+        return True
+    return bool(fragment.id or fragment.index is not None) and is_same_json(earlier, arguments)
 
 
 def _starts_new_call(call: _Call, call_id: str | None, name: str, arguments: str) -> bool:

@@ -158,6 +158,7 @@ _OPEN_WEIGHTS = (
         None, "*gpt-oss*", with_limits(131_072), reasoning_levels("low medium high", "medium"), cannot(Feature.IMAGE)
     ),
     *rows(None, ("*m[ai]*stral*", "*devstral*", "*codestral*", "*mixtral*", "*pixtral*"), _MISTRAL_TEMPLATE),
+    *rows(None, "*gemini*", with_traits(late_signatures=True)),
     *rows(None, "*gemma*", with_traits(role_order="alternating")),
 )
 

@@ -5,7 +5,8 @@ from typing import Any
 from msgspec import Raw, Struct
 
 from gateway.providers.openai_chat.state import Detail
-from gateway.providers.openai_common.reader import Count, InputDetails, OutputDetails, UrlCitation
+from gateway.providers.openai_common.reader import InputDetails, OutputDetails, UrlCitation
+from gateway.providers.token_counts import NULL, Count, TokenCounts
 
 
 class Function(Struct):
@@ -17,11 +18,18 @@ class CallFragment(Struct):
     index: int | None = None
     id: str | None = None
     function: Function | None = None
+    extra_content: Any = None  # Gemini's thought signature.
+
+
+class ImageUrl(Struct):
+    url: str | None = None
 
 
 class Part(Struct):
     text: str | None = None
     thinking: "list[Part] | str | None" = None
+    signature: str | None = None
+    image_url: ImageUrl | str | None = None
 
 
 class Annotation(Struct):
@@ -36,31 +44,58 @@ class Message(Struct):
     reasoning_details: list[Detail] | None = None
     tool_calls: list[CallFragment] | None = None
     annotations: list[Annotation] | None = None
+    images: list[Part] | None = None
+
+    def has_answer(self) -> bool:
+        return bool(self.content or self.refusal or self.tool_calls or self.images)
+
+    def has_content(self) -> bool:
+        reasoning = self.reasoning_content or self.reasoning or self.reasoning_details
+        return self.has_answer() or bool(reasoning or self.annotations)
 
 
 class Choice(Struct):
     delta: Message | None = None
     message: Message | None = None
     finish_reason: str | None = None
+    error: Any = None
 
 
-class RawUsage(Struct):
+class RawUsage(TokenCounts):
+    summed_fields = ("prompt_tokens", "completion_tokens")
+
     prompt_tokens: Count | None = None
     completion_tokens: Count | None = None
+    total_tokens: Count | None = None
     prompt_cache_hit_tokens: Count | None = None
     prompt_tokens_details: InputDetails | None = None
     completion_tokens_details: OutputDetails | None = None
 
 
 class Groq(Struct):
-    usage: RawUsage | None = None
+    usage: Raw = NULL
+    error: Any = None
+
+
+class MiniMaxStatus(Struct):
+    status_code: int | None = None
+    status_msg: str | None = None
 
 
 class Chunk(Struct):
     choices: list[Choice] | None = None
-    usage: RawUsage | None = None
+    usage: Raw = NULL
     x_groq: Groq | None = None
-    # Servers report an error in one of these three fields.
     error: Any = None
     detail: Any = None
     object: str | None = None
+    base_resp: MiniMaxStatus | None = None
+
+    def nested_error(self) -> Any:
+        """An error that a vendor reports in a field of its own, or in a choice."""
+        if self.base_resp and self.base_resp.status_code:
+            return self.base_resp
+        for choice in self.choices or ():
+            if choice.error:
+                return choice.error
+        return self.x_groq and self.x_groq.error

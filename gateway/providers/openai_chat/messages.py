@@ -71,18 +71,21 @@ class Messages:
         message: Json = {"role": "assistant", "content": text}
         if turn.name:
             message["name"] = turn.name
+        states = self._reasoning_states(turn)
+        extra_content = {call_id: extra for state in states for call_id, extra in state.extra_content.items()}
         if turn.calls:
             message["tool_calls"] = [
                 {
                     "id": self._call_id(call),
                     "type": "function",
                     "function": {"name": call.name, "arguments": call.arguments},
+                    **({"extra_content": extra_content[call.id]} if call.id in extra_content else {}),
                 }
                 for call in turn.calls
             ]
         if self._traits.reasoning_required:
             message["reasoning_content"] = ""
-        if states := self._reasoning_states(turn):
+        if states := [state for state in states if not state.extra_content]:
             message |= _reasoning_fields(states, text)
         self._messages.append(message)
 
@@ -153,6 +156,8 @@ def _reasoning_fields(states: list[StatePayload], answer: str) -> Json:
     match states[0].place:
         case "thinking":
             thinking = {"type": "thinking", "thinking": [{"type": "text", "text": text}]}
+            if signature := next((state.signature for state in states if state.signature), None):
+                thinking["signature"] = signature
             return {"content": [thinking, {"type": "text", "text": answer}] if answer else [thinking]}
         case "tags":
             return {"content": f"<think>{text}</think>{answer}"}

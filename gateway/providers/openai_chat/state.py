@@ -5,7 +5,7 @@ state, so fields may be added but never renamed.
 """
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -32,6 +32,8 @@ class StatePayload(msgspec.Struct, omit_defaults=True):
     place: ReasoningLocation = "reasoning_content"
     text: str = ""
     details: list[Detail] = []
+    signature: str | None = None  # Of Mistral's `thinking` part.
+    extra_content: dict[str, dict[str, Any]] = {}  # The `extra_content` of tool calls, by call id.
 
 
 _decode = msgspec.json.Decoder(StatePayload).decode

@@ -1,19 +1,17 @@
 """Errors of OpenAI-compatible servers. They have no common codes or format, so errors are matched by substring."""
 
 import re
-from contextlib import suppress
-
-import msgspec
 
 from gateway.core.errors import ErrorCode, GatewayError, Recovery
+from gateway.providers.common_errors import COMMON_PATTERNS
 from gateway.providers.errors import (
     ErrorPattern,
     ErrorResponse,
     bad_file,
     bad_request,
-    context_overflow,
     match_error,
     no_such_model,
+    stream_error_response,
 )
 
 _FAILURE = ErrorCode.PROVIDER_FAILURE
@@ -27,27 +25,9 @@ ERROR_PATTERNS = (
         _FAILURE,
         "reports that the model wrote a malformed tool call or invalid JSON. Try again.",
     ),
-    ErrorPattern(
-        (),
-        ("insufficient_quota",),
-        _FAILURE,
-        "reports that the account's quota is used up. Check the account's billing.",
-        402,
-    ),
-    context_overflow(
-        "context_length_exceeded",
-        "maximum context length",
-        "exceeds the context window",
-        "exceeds the available context size",
-        "exceeds the context length",
-        "prompt too long",
-        "prompt is too long",
-        "reduce the length of the messages",
-    ),
-    ErrorPattern(
-        (200,), ("rate_limit_exceeded",), _FAILURE, "is rate limiting requests. Try again later.", 429, Recovery.WAIT
-    ),
+    *COMMON_PATTERNS,
     no_such_model("model_not_found", "invalid_model", "is not a valid model", "model not exist", "try pulling it"),
+    no_such_model("no endpoints found for", "` does not exist"),
     bad_request(
         "rejected the reasoning of an earlier turn. Remove the reasoning items from the history.",
         "invalid_encrypted_content",
@@ -111,7 +91,6 @@ ERROR_PATTERNS = (
         "--enable-auto-tool-choice",
         "--jinja",
     ),
-    bad_request("reports that this model cannot call functions. Choose another model.", "does not support tools"),
     bad_file(
         "reports that this model does not accept this type of attachment. Mark the type as unsupported in the "
         "model's capabilities.",
@@ -126,6 +105,8 @@ ERROR_PATTERNS = (
         "invalid_image",
         "image_parse_error",
         "failed_to_download_image",
+        *("image_too_large", "image_too_small", "image_file_too_large", "invalid_base64_image"),
+        *("unsupported_image_media_type", "empty_image_file", "image_file_not_found"),
     ),
     # llama.cpp returns a 500 for these, although a retry would fail in the same way.
     bad_request(
@@ -148,6 +129,11 @@ ERROR_PATTERNS = (
         "invalid_prompt",
         "content_policy",
         "policy_violation",
+        "bio_policy",
+    ),
+    bad_request(
+        "says that the project's data must stay in another region. Set base_url to that region's address.",
+        "data_residency_mismatch",
     ),
     bad_request(
         "rejected a parameter or its value. Check the profile's dialect, traits and reasoning_levels.",
@@ -159,15 +145,6 @@ ERROR_PATTERNS = (
 )
 
 
-class _Details(msgspec.Struct):
-    code: int | str | None = None
-    status_code: int | None = None
-
-
-class _Error(msgspec.Struct):
-    error: _Details
-
-
 def map_error(provider_name: str, response: ErrorResponse) -> GatewayError:
     error = match_error(provider_name, response, ERROR_PATTERNS)
     if error.status == 429 and error.retry_after is None and (delay := _RETRY_DELAY.search(response.body)):
@@ -176,10 +153,4 @@ def map_error(provider_name: str, response: ErrorResponse) -> GatewayError:
 
 
 def map_stream_error(provider_name: str, frame: bytes) -> GatewayError:
-    """Map an error that arrived in a reply with status 200. Some servers put the real HTTP status in the error."""
-    status = 200
-    with suppress(msgspec.DecodeError):
-        details = msgspec.json.decode(frame, type=_Error).error
-        if isinstance(code := details.status_code or details.code, int) and 400 <= code < 600:
-            status = code
-    return map_error(provider_name, ErrorResponse(status, frame))
+    return map_error(provider_name, stream_error_response(frame))

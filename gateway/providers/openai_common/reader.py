@@ -1,14 +1,10 @@
 """Types and helpers shared by the Chat Completions and Responses readers."""
 
-from typing import Annotated
+from msgspec import Struct
 
-from msgspec import Meta, Struct
-
+from gateway.core.delta import Usage
 from gateway.core.ids import new_id
-
-DONE = b"[DONE]"
-
-Count = Annotated[int, Meta(ge=0, le=2**53)]
+from gateway.providers.token_counts import Count
 
 
 class InputDetails(Struct):
@@ -18,6 +14,19 @@ class InputDetails(Struct):
 
 class OutputDetails(Struct):
     reasoning_tokens: Count | None = None
+
+
+def usage_of(
+    input: int | None, output: int | None, total: int | None, inputs: InputDetails | None, outputs: OutputDetails | None
+) -> Usage | None:
+    if input is None or output is None:
+        return None
+    reasoning = outputs.reasoning_tokens if outputs else None
+    # xAI and some other servers do not include the reasoning in the output count.
+    if reasoning and (total == input + output + reasoning or (total is None and reasoning > output)):
+        output += reasoning
+    inputs = inputs or InputDetails()
+    return Usage(input, output, inputs.cached_tokens, inputs.cache_write_tokens, reasoning)
 
 
 class UrlCitation(Struct):

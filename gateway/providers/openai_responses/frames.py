@@ -3,8 +3,9 @@
 import msgspec
 from msgspec import Raw, Struct
 
-from gateway.providers.openai_common.reader import Count, InputDetails, OutputDetails, UrlCitation
+from gateway.providers.openai_common.reader import InputDetails, OutputDetails, UrlCitation
 from gateway.providers.openai_responses.state import Action
+from gateway.providers.token_counts import NULL, Count, TokenCounts
 
 
 class TypeField(Struct):
@@ -79,9 +80,12 @@ class Image(Item):
     output_format: str | None = None
 
 
-class RawUsage(Struct):
+class RawUsage(TokenCounts):
+    summed_fields = ("input_tokens", "output_tokens")
+
     input_tokens: Count | None = None
     output_tokens: Count | None = None
+    total_tokens: Count | None = None
     input_tokens_details: InputDetails | None = None
     output_tokens_details: OutputDetails | None = None
 
@@ -93,7 +97,7 @@ class Incomplete(Struct):
 class Response(Struct):
     status: str | None = None
     output: list[Raw] | None = None
-    usage: RawUsage | None = None
+    usage: Raw = NULL
     error: dict[str, Raw] | str | None = None
     incomplete_details: Incomplete | None = None
 

@@ -12,17 +12,17 @@ import msgspec
 from gateway.core import delta as d
 from gateway.core.envelope import ProviderState
 from gateway.core.errors import GatewayError, protocol_error
-from gateway.core.profile import ProviderKind
 from gateway.core.selection import Selection
 from gateway.core.turn import CallKind, Tool
-from gateway.providers.finish_reasons import finish_reasons_of
+from gateway.providers import rules
 from gateway.providers.openai_common.errors import map_stream_error
-from gateway.providers.openai_common.reader import DONE, CallIds, InputDetails, OutputDetails
+from gateway.providers.openai_common.reader import CallIds, usage_of
 from gateway.providers.openai_common.request import OpenAIRequest
 from gateway.providers.openai_responses import frames
 from gateway.providers.openai_responses.hosted_runs import HOSTED_TOOL_BY_ITEM_TYPE, hosted_tool_end, replayable_search
 from gateway.providers.openai_responses.state import StatePayload, Thought, pack_state
 from gateway.providers.reader import Reader, unknown_finish_error
+from gateway.providers.token_counts import NULL, decode_counts
 
 DISPLAY_NAME = "The Responses server"
 
@@ -37,7 +37,6 @@ _ITEM_TYPE_BY_DELTA_EVENT = {
     "response.custom_tool_call_input.delta": "custom_tool_call",
 }
 _TERMINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed")
-_INCOMPLETE_REASONS = finish_reasons_of(ProviderKind.OPENAI_RESPONSES)
 
 _decode_delta = msgspec.json.Decoder(frames.DeltaEvent).decode
 _decode_item_event = msgspec.json.Decoder(frames.ItemEvent).decode
@@ -68,9 +67,8 @@ class ResponsesReader(Reader):
         self._hosted_runs: deque[_OutputItem] = deque()
         self._has_unreplayable_run = False  # True after a hosted tool run that is not saved in provider state.
         self._text_length = 0
-
-    def is_padding(self, data: bytes) -> bool:
-        return data in (b"", DONE)
+        self._output_limit = request.body.get("max_output_tokens")
+        self._saw_terminal_event = False
 
     def read(self, event: bytes, data: bytes) -> Iterable[d.Delta]:
         name = frames.decode_type(data).type or event.decode()
@@ -82,7 +80,7 @@ class ResponsesReader(Reader):
             key = item.id if item_event.output_index is None else item_event.output_index
             return self._add_item(key, kind, item) if name.endswith("added") else self._read_item_done(key, kind, item)
         if name in _TERMINAL_EVENTS:
-            self.saw_end_marker = True
+            self.saw_end_marker = self._saw_terminal_event = True
             return self._read_final_response(_decode_terminal(data).response, name.removeprefix("response."))
         if name == "error" or (not name and b'"error"' in data):
             raise map_stream_error(DISPLAY_NAME, data)
@@ -90,6 +88,18 @@ class ResponsesReader(Reader):
 
     def read_plain(self, body: bytes) -> Iterable[d.Delta]:
         return self._read_final_response(msgspec.json.decode(body, type=frames.Response), None)
+
+    def read_after_end(self, event: bytes, data: bytes) -> bool:
+        name = frames.decode_type(data).type or event.decode()
+        if name.startswith("response.") or name == "error" or (not name and b'"error"' in data):
+            return False
+        self.tolerate(rules.EMPTY_FRAME)
+        return True
+
+    def flush(self) -> Iterable[d.Delta]:
+        if self.saw_end_marker and not self._saw_terminal_event and all(entry.done for entry in self._items):
+            self.infer_finish_reason(self._output_limit)
+        return ()
 
     def _add_item(self, key: int | str | None, kind: str, item: frames.Item) -> Iterator[d.Delta]:
         entry = self._by_key[key] = _OutputItem(kind, item, len(self._items))
@@ -202,16 +212,9 @@ class ResponsesReader(Reader):
         return d.StateDelta(ProviderState(self.selection.origin, pack_state(state)))
 
     def _read_final_response(self, response: frames.Response, status: str | None) -> Iterator[d.Delta]:
-        if (usage := response.usage) and usage.input_tokens is not None and usage.output_tokens is not None:
-            input_details = usage.input_tokens_details or InputDetails()
-            reasoning = (usage.output_tokens_details or OutputDetails()).reasoning_tokens
-            self.usage = d.Usage(
-                usage.input_tokens,
-                usage.output_tokens,
-                input_details.cached_tokens,
-                input_details.cache_write_tokens,
-                reasoning,
-            )
+        if response.usage != NULL and (counts := decode_counts(response.usage, frames.RawUsage, self.tolerate)):
+            totals = counts.input_tokens, counts.output_tokens, counts.total_tokens
+            self.usage = usage_of(*totals, counts.input_tokens_details, counts.output_tokens_details)
         if response.error or "failed" in (status, response.status):
             # Match only the error. The rest of the response echoes the request, which may match any error pattern.
             raise map_stream_error(DISPLAY_NAME, msgspec.json.encode({"error": response.error}))
@@ -233,7 +236,8 @@ class ResponsesReader(Reader):
     def _outcome(self, response: frames.Response, status: str | None) -> d.FinishReason | GatewayError | None:
         if "incomplete" in (status, response.status):
             reason = response.incomplete_details.reason if response.incomplete_details else None
-            return _INCOMPLETE_REASONS.get(reason or "") or unknown_finish_error(DISPLAY_NAME)
+            outcome = self.finish_reason(reason or "")
+            return unknown_finish_error(DISPLAY_NAME) if outcome in (None, d.FinishReason.STOP) else outcome
         if (status or response.status) != "completed":
             return None
         has_truncated_call = any(
