@@ -8,7 +8,6 @@ It also handles the oddities in `rules.py`, so that every provider tolerates the
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from contextlib import suppress
 from itertools import groupby
 from typing import TypeVar
 
@@ -136,8 +135,11 @@ class Reader(ABC):
         deltas: list[Delta] = []
         try:
             if self._sse:
-                with suppress(msgspec.DecodeError) if abandoned else suppress():
+                try:
                     self._read_frames(self._sse.end(), deltas)
+                except msgspec.DecodeError:
+                    if not abandoned:
+                        raise
                 for event, data in self._characters.flush():
                     self._read_frame(event, data, deltas)
             elif self._json_body:

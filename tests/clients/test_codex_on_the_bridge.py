@@ -2,8 +2,9 @@
 
 import pytest
 
+from gateway.core.rules import ODDITY, RULES
 from tests.clients.workstation import PATCH, readme_config
-from tests.simulators import Call, Reply
+from tests.simulators import Call, Reply, oddities
 from tests.simulators.anthropic.models import Model
 
 pytestmark = pytest.mark.clients
@@ -30,6 +31,24 @@ def test_runs_a_command_and_patches_a_file(workstation, lab, route):
     assert workstation.is_edited
     assert "\n42\n" in sim.requests[-1].seen.results[0].text
     assert not sim.refusals
+
+
+@pytest.mark.clause("S14")
+def test_finishes_a_tool_loop_on_a_server_that_has_every_harmless_oddity(workstation, lab, request_log):
+    sim, gateway = lab.site("openai-chat", profile={"dialect": "vllm"})
+    workstation.configure_codex(readme_config(gateway.port), model="gw-model")
+    calls = [Call("exec_command", {"cmd": "echo $((6 * 7))"}), Call("apply_patch", {"input": PATCH})]
+    for call in calls:
+        sim.script(Reply("\n<think>Hm.</think>Now\udcaf", calls=[call], raw_finish="TOOL_USE", fault=oddities.ALL))
+    sim.script(Reply(["Done \ud83d", "\udc4d"], fault=oddities.ALL))
+
+    run = workstation.codex("Do the work.")
+
+    assert (run.answer, run.warnings) == ("Done 👍", [])
+    assert workstation.is_edited
+    assert "\n42\n" in sim.requests[-1].seen.results[0].text
+    assert (len(sim.requests), sim.refusals) == (3, [])
+    assert [rule.id for rule in RULES.values() if rule.effect is ODDITY and rule.id not in str(request_log)] == []
 
 
 @pytest.mark.clause("A10")

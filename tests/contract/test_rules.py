@@ -1,4 +1,4 @@
-"""Every rule applies and is reported. `on_loss: reject` refuses only the rules whose effect is a loss."""
+"""Every rule applies and is reported. `on_loss: reject` refuses the losses, and fails a reply with an oddity."""
 
 import pytest
 
@@ -43,7 +43,7 @@ def test_rule_applies(lab, rule):
 
 @pytest.mark.clause("A8", "A10")
 @pytest.mark.parametrize("rule", sorted(CASES))
-def test_on_loss_reject_refuses_only_losses(lab, rule):
+def test_on_loss_reject_refuses_only_losses_and_oddities(lab, rule):
     _, reply = post(lab, CASES[rule], "reject")
     if RULES[rule].effect is Effect.LOSS:
         error = reply.json()["error"]
@@ -52,6 +52,10 @@ def test_on_loss_reject_refuses_only_losses(lab, rule):
         assert (reply.status_code, error["code"]) == (400, "unsupported_semantic")
         assert rule in error["message"]
         assert error["param"]
+    elif RULES[rule].effect is Effect.ODDITY:
+        error = reply.json()["error"]
+        assert (reply.status_code, error["code"]) == (502, "provider_protocol_error")
+        assert rule in error["message"]
     else:
         assert reply.status_code == 200, reply.text
         assert rule in rules_of(reply)

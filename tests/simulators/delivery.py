@@ -25,7 +25,8 @@ async def deliver(request, answer, reply):
     kind = reply.fault and reply.fault.kind
     streamed = isinstance(answer, Stream)
     frames = _frames(answer, reply.fault) if streamed else _body(answer, kind)
-    response = web.StreamResponse(headers={"Content-Type": answer.content_type if streamed else JSON})
+    content_type = (reply.fault and reply.fault.content_type) or (answer.content_type if streamed else JSON)
+    response = web.StreamResponse(headers={"Content-Type": content_type})
     await response.prepare(request)
     for index, frame in enumerate(map(encode, frames)):
         # Pauses come before a write, never after: the last byte must find the request's slot about to be freed.
@@ -54,6 +55,8 @@ def _frames(stream, fault):
             return [*whole[:at], stream.malformed, *whole[at:]]
         case "error":
             return whole[:at] + stream.error
+        case "edited":
+            return fault.edit(whole)
         case "second_terminal":
             return whole + stream.ending
         case "after_terminal":

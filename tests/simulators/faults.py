@@ -1,5 +1,6 @@
 """The ways in which a scripted reply can go wrong."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 
@@ -18,6 +19,8 @@ class Fault:
     retry_after: float | None = None
     location: str | None = None
     after: int | None = None
+    edit: Callable | None = None
+    content_type: str | None = None
 
     # In place of the reply.
 
@@ -80,6 +83,11 @@ class Fault:
     def after_terminal(cls):
         """A text frame saying "stray" follows the terminal marker."""
         return cls("after_terminal")
+
+    @classmethod
+    def edited(cls, edit=list, content_type=None):
+        """`edit` takes the stream's frames, and returns those to send. It may be an endless iterator."""
+        return cls("edited", edit=edit, content_type=content_type)
 
     @classmethod
     def cut_call(cls):

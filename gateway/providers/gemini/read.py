@@ -155,9 +155,6 @@ class ContentReader(ResumingReader):
             return (TextDelta(text),) if text else ()
         if part.function_call:
             self._finish_reason = None
-            if part.function_call.id and self._calls and part.function_call == self._calls[-1][0]:
-                self.tolerate(rules.REPEATED_ARGUMENTS)
-                return ()
             # Calls are emitted at the end, because citations arrive last and must precede the next output item.
             self._calls.append((part.function_call, part.thought_signature))
             return ()
