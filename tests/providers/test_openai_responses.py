@@ -326,7 +326,7 @@ def test_overlapping_hosted_runs_keep_their_results_in_later_turns():
         (event("failed", response={"error": {"code": "context_length_exceeded"}}), "context_length_exceeded"),
         ({"type": "error", "code": "context_length_exceeded"}, "context_length_exceeded"),
         (event("failed", response={"instructions": "maximum context length"}), "provider_failure"),
-        (event("incomplete", response={"incomplete_details": {"reason": "steered"}}), "provider_failure"),
+        (event("incomplete", response={"incomplete_details": {"reason": "bored"}}), "provider_failure"),
         (event("function_call_arguments.delta", output_index=5, delta="{}"), "provider_protocol_error"),
         (event("in_progress"), "provider_protocol_error"),
     ],

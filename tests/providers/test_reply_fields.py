@@ -86,7 +86,7 @@ def test_an_error_next_to_a_finish_reason_fails_the_reply(last):
     ],
 )
 def test_each_form_of_a_model_list_is_read(kind, reply, names):
-    assert provider_for(ProviderKind(kind)).read_models(json.dumps(reply).encode()) == names
+    assert list(provider_for(ProviderKind(kind)).read_models(json.dumps(reply).encode())) == names
 
 
 def test_a_gigachat_file_may_have_null_modalities():
