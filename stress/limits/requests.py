@@ -15,6 +15,7 @@ from websockets.sync.client import connect
 from gateway.config.profile_file.document import MAX_BYTES
 from gateway.config.profile_file.load import load_profiles
 from gateway.config.settings import read_settings
+from gateway.core.content_encoding import zstd
 from gateway.core.environment import Environment
 from gateway.core.settings import MAX_WORKERS, Settings
 from gateway.pipeline.attachments import MAX_FETCHED
@@ -24,7 +25,6 @@ from gateway.protocols.value_limit import MAX_VALUES
 from gateway.providers.gigachat.schema import MAX_DEPTH as SCHEMA_DEPTH
 from gateway.providers.gigachat.schema import MAX_EXPANSION, MAX_REQUEST_EXPANSION
 from gateway.routing.table import MAX_ALIAS
-from gateway.server.body import zstd
 from gateway.server.process.connections import MAX_HEADER_BYTES
 from gateway.stateful.idempotency.calls import MAX_KEY_LENGTH
 from gateway.transport.concurrency import MAX_WAITING, ConcurrencyLimiter

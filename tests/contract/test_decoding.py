@@ -5,8 +5,8 @@ import json
 
 import pytest
 
+from gateway.core.content_encoding import zstd
 from gateway.core.settings import ROUTING_FIELDS
-from gateway.server.body import zstd
 from tests.harness.gateway import answer_of
 from tests.harness.samples import CLOCK, WEATHER, call, image, output, said, user
 from tests.simulators import Call, Reply
