@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
 
@@ -106,6 +107,9 @@ class KeyCaller(Caller):
 
     def check_scope(self, scope: str) -> None:
         self._scopes.check_endpoint(scope)
+
+    def scopes(self) -> dict[str, Sequence[str]]:
+        return {name: getattr(self.key.terms, name) for name in ("aliases", "tools", "denied_tools")}
 
     def can_use_model(self, alias: str) -> bool:
         return self._scopes.has_alias(alias)

@@ -1,5 +1,6 @@
 """`CallerPolicy`: what the pipeline asks about the caller. This class allows everything, and `access/` restricts it."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -12,6 +13,10 @@ if TYPE_CHECKING:
 class CallerPolicy:
     def attach(self, context: "RequestContext") -> None:
         """Sets the request's owner and key, and logs its usage when it ends."""
+
+    def scopes(self) -> dict[str, Sequence[str]]:
+        """The key's lists of allowed and denied names, for a capture."""
+        return {}
 
     def can_use_model(self, alias: str) -> bool:
         return True

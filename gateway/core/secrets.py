@@ -8,26 +8,44 @@ import json
 import re
 from urllib.parse import quote
 
-_MAX_SECRETS = 512
-_secrets: dict[str, None] = {}  # The most recently used is last.
+_MAX_TOKENS = 256
+# Each secret with its escaped forms.
+_configured: dict[str, set[str]] = {}
+_tokens: dict[str, set[str]] = {}
 
-# Credentials that are known by their form. A provider may echo one with its middle already hidden.
-_KNOWN_FORMS = re.compile(r"(?:(?<![A-Za-z0-9])|(?<=\\n))(?:gwk_|sk-|gsk_|AIza)[\w*.-]{12,}", re.ASCII)
+_CREATED_KEY = re.compile(r"gwk_[0-9a-f]{48}")  # The gateway has only the hashes of these.
+# A provider may echo its key with the middle already hidden.
+_PROVIDER_KEY = re.compile(r"\b(?:sk-|gsk_|AIza)[\w*.-]{12,}", re.ASCII)
 
 
 def register_secret(secret: str | None) -> None:
-    if secret:
-        _secrets.pop(secret, None)
-        _secrets[secret] = None
-        if len(_secrets) > _MAX_SECRETS:
-            del _secrets[next(iter(_secrets))]
+    if secret and secret not in _configured:
+        _configured[secret] = _written_forms(secret)
 
 
-def mask_secrets(text: str, min_length: int) -> str:
-    """Replaces each character of a secret with `*`. A secret below `min_length` may be an ordinary word, and stays."""
-    for secret in sorted(_secrets, key=len, reverse=True):
-        if len(secret) >= min_length:
-            escaped = json.dumps(secret)[1:-1]
-            for form in {secret, escaped, escaped.replace("/", "\\/"), quote(secret, safe="", errors="replace")}:
+def register_token(token: str) -> None:
+    """Tokens expire and are renewed without end, so only the latest are remembered."""
+    _tokens[token] = _written_forms(token)
+    if len(_tokens) > _MAX_TOKENS:
+        del _tokens[next(iter(_tokens))]
+
+
+def mask_secrets(text: str, *, in_error: bool = False) -> str:
+    """Replaces each character of a secret with `*`, so the text keeps its length.
+
+    A short secret, such as the `none` that a local server accepts, is probably an ordinary word in a prompt. It is
+    masked only in a provider's error.
+    """
+    min_length = 4 if in_error else 8
+    for secret, forms in sorted((_configured | _tokens).items(), key=lambda item: -len(item[0])):
+        if min_length <= len(secret) <= len(text):
+            for form in forms:
                 text = text.replace(form, "*" * len(form))
-    return _KNOWN_FORMS.sub(lambda match: "*" * len(match[0]), text)
+    for pattern in (_CREATED_KEY, _PROVIDER_KEY) if in_error else (_CREATED_KEY,):
+        text = pattern.sub(lambda match: "*" * len(match[0]), text)
+    return text
+
+
+def _written_forms(secret: str) -> set[str]:
+    escaped = json.dumps(secret)[1:-1]
+    return {secret, escaped, escaped.replace("/", "\\/"), quote(secret, safe="", errors="replace")}

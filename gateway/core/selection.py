@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from gateway.core.profile import ApiMode, Feature, Model, Profile, Support, SupportStatus, Trait
+from gateway.core.profile import ApiMode, Feature, Model, ModelInfo, Profile, Support, SupportStatus, Trait
 
 T = TypeVar("T", bound=Struct)
 
@@ -29,6 +29,7 @@ class Selection(Struct, frozen=True, kw_only=True):
     capabilities: Mapping[Feature, Support]
     traits: Mapping[str, Trait]  # By name, for code that serves every provider.
     typed_traits: Struct  # The same values in the provider's own `Traits` struct.
+    listed_info: ModelInfo | None = None  # The part of the above that came from the server's list of models.
 
     def traits_as(self, traits_type: type[T]) -> T:
         assert isinstance(self.typed_traits, traits_type)

@@ -134,6 +134,9 @@ class Var:
     GATEWAY_USAGE_RETENTION_DAYS = Variable(number(0), 90.0, "How long a new usage row is kept. 0 is no limit.")
     GATEWAY_USAGE_TOOL_CONTENT = Variable(FLAG, False, "Keep tool arguments and results in usage rows, masked.")
     GATEWAY_FAILURE_RETENTION_DAYS = Variable(number(0), 3.0, "How long `gateway explain` has a failure. 0 keeps none.")
+    GATEWAY_CAPTURE = Variable(choice("off", "failures", "all"), "off", "Write whole requests and replies to files.")
+    GATEWAY_CAPTURE_DIR = Variable(PATH, None, "The folder of those files. By default, `captures` in the data folder.")
+    GATEWAY_CAPTURE_MAX_MB = Variable(number(0.01), 500.0, "The size of that folder. The oldest captures are deleted.")
     GATEWAY_LOG_LEVEL = Variable(choice("DEBUG", "INFO", "WARNING", "ERROR"), "INFO", "The log level.", ALLOWED)
     GATEWAY_LOG_FORMAT = Variable(choice("text", "json"), None, "By default, text on a terminal, else JSON.", ALLOWED)
 

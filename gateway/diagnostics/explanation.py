@@ -1,11 +1,15 @@
 """The text of `gateway explain`, which `launch` and the status page show too."""
 
+import shlex
 from datetime import UTC, datetime
+from pathlib import Path
 
 from gateway.core.errors import ErrorCode, Recovery
 from gateway.diagnostics.failure import AttemptRecord, FailureRecord
 
 _RETRY_CAUSES: dict[str | None, str] = {
+    Recovery.RECONNECT: "on a new connection",
+    Recovery.OTHER_CALL_FORM: "with earlier tool calls in GigaChat's other form",
     Recovery.NEW_TOKEN: "with a new token",
     Recovery.REUPLOAD_FILES: "after uploading the attachments again",
     Recovery.WAIT: "after a wait",
@@ -13,8 +17,7 @@ _RETRY_CAUSES: dict[str | None, str] = {
     Recovery.DROP_ATTACHMENTS: "without some earlier attachments",
     Recovery.SHORTEN_HISTORY: "with a shorter history",
 }
-_CAPTURE = "Start the gateway with `--capture failures`, and repeat the request."
-_REPORT = f"{_CAPTURE} Run `gateway capture redact` on the captured file, and attach the result to a bug report."
+_GET_CAPTURE = "Add `--capture failures` to `gateway serve` or `gateway launch`, repeat the request, and run"
 _CHECK_ROUTE = "Run `gateway doctor --checks-only`. It checks the route's address, TLS and credential."
 _FIX_BY_CODE: dict[str, str] = {
     ErrorCode.CREDENTIAL_UNAVAILABLE: _CHECK_ROUTE,
@@ -25,11 +28,16 @@ _FIX_BY_CODE: dict[str, str] = {
         "set the model's real `context_window` in the profile."
     ),
     ErrorCode.PROVIDER_TIMEOUT: "Try again. If the model is often this slow, raise the route's `timeout`.",
-    ErrorCode.PROVIDER_PROTOCOL_ERROR: f"Try again. If it repeats, the gateway may misread this provider. {_REPORT}",
 }
 
 
-def likely_fix(record: FailureRecord) -> str:
+def likely_fix(record: FailureRecord, capture: Path | None) -> str:
+    run, file = ("Run", shlex.quote(str(capture))) if capture else (_GET_CAPTURE, "FILE")
+    if record.code == ErrorCode.PROVIDER_PROTOCOL_ERROR:
+        return (
+            "Try again. If it repeats, the gateway may misread this provider, so please report it. "
+            f"{run} `gateway capture redact {file} -o report.json` to get a file without your content."
+        )
     if fix := _FIX_BY_CODE.get(record.code):
         return fix
     if record.references:
@@ -46,18 +54,18 @@ def likely_fix(record: FailureRecord) -> str:
         return _CHECK_ROUTE
     if status in (400, 422, 500):
         return (
-            f"If the provider does not name the cause, search for it. {_CAPTURE} "
-            "Then `gateway replay FILE --shrink` finds the tool or the message that the provider rejects."
+            "If the provider does not name the cause, search for the tool or the message that it rejects. "
+            f"{run} `gateway replay {file} --shrink`."
         )
     return "Do what the error and the provider say."
 
 
-def explain(record: FailureRecord) -> str:
+def explain(record: FailureRecord, capture: Path | None) -> str:
     """Every value is escaped, so that a terminal cannot run what a provider or a client wrote."""
     provider = ", ".join(filter(None, (record.provider, record.dialect, record.api_mode)))
     model = record.alias if record.alias == record.upstream_model else f"{record.alias} ({record.upstream_model})"
     in_stream = "in the stream" if record.status == 200 else f"HTTP {record.status}"
-    rows = {
+    rows: dict[str, list[str | None]] = {
         "Request": [f"{record.id}, {record.endpoint}"],
         "Time": [f"{datetime.fromtimestamp(record.at, UTC):%Y-%m-%d %H:%M:%S} UTC, took {record.ms} ms"],
         "Key": [record.key],
@@ -71,7 +79,8 @@ def explain(record: FailureRecord) -> str:
             f"{each.provider_path} is {each.description} ({each.client_path})" for each in record.references
         ],
         "Rules": [f"{rule_id}: {reason}" for rule_id, reason in record.rules.items()],
-        "Likely fix": [likely_fix(record)],
+        "Capture": [str(capture) if capture else None],
+        "Likely fix": [likely_fix(record, capture)],
     }
     return "\n".join(
         f"{'' if index else title:<15}{printable(value)}"

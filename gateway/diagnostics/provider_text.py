@@ -10,7 +10,6 @@ from gateway.core.secrets import mask_secrets
 from gateway.diagnostics.quotes import REMOVED, unescape
 
 MAX_TEXT = 2000
-MIN_SECRET_IN_ERROR = 4
 
 _MAX_COMPARED = 3 * MAX_TEXT
 # Where providers put the whole request, or what the model had written so far.
@@ -20,14 +19,14 @@ _AUTHORIZATION = re.compile(r"\b((?:Bearer|Basic) )(?=\S{0,200}\d)[\w.~+/=-]{8,}
 
 
 def provider_text(body: bytes, remove_quotes: Callable[[str], str] = unescape) -> str:
-    text = " ".join(mask_secrets(_without_echoes(body.decode(errors="replace")), MIN_SECRET_IN_ERROR).split())
+    text = " ".join(mask_secrets(_without_echoes(body.decode(errors="replace")), in_error=True).split())
     text = clean_error_text(text, remove_quotes)
     return text if len(text) <= MAX_TEXT else text[:MAX_TEXT] + REMOVED
 
 
 def clean_error_text(text: str, remove_quotes: Callable[[str], str]) -> str:
     text = _MODEL_OUTPUT.sub(rf"\1 {REMOVED}", text[:_MAX_COMPARED])
-    text = mask_secrets(remove_quotes(_AUTHORIZATION.sub(r"\1***", text)), MIN_SECRET_IN_ERROR)
+    text = mask_secrets(remove_quotes(_AUTHORIZATION.sub(r"\1***", text)), in_error=True)
     return re.sub(r"\*{4,}", "***", text)
 
 

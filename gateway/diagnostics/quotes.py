@@ -21,6 +21,7 @@ _WORD = re.compile(r"\w+")
 _ESCAPE = re.compile(r"\\{1,16}(?:u([0-9a-fA-F]{4})|[nrt]|(?=[\"'/]))|((?:\\{1,16}x[0-9a-fA-F]{2}|%[0-9A-F]{2})+)")
 _HEX_BYTE = re.compile(r"[0-9a-fA-F]{2}")
 _LONG_RUN = 5  # This many ordinary words in the same order are a quote too.
+_MIN_FRAGMENT = 4  # A shorter word is inside some longer one by chance, so it must match a whole word.
 _MAX_INDEX_DIGITS = 3  # A shorter number is usually a position, as in `messages[12]`.
 _MAX_COMPARED = 4_000_000  # Characters of messages. Above it, only the ordinary words of an error are kept.
 _MAX_ENCODED = 4096  # Of a file in base64, a provider quotes only the start or the end.
@@ -38,7 +39,9 @@ class QuoteRemover:
         self._names: set[str] = set()
         texts = {_without_middle(text): None for body in bodies for text in self._message_texts(body)}
         self._too_large = sum(map(len, texts)) > _MAX_COMPARED
-        self._messages = "" if self._too_large else "".join(f"\n{''.join(words_of(text))}\n" for text in texts)
+        words = [] if self._too_large else [words_of(text) for text in texts]
+        self._messages = "".join(f"\n{''.join(each)}\n" for each in words)
+        self._short_words = {word for each in words for word in each if len(word) < _MIN_FRAGMENT}
         self._ordinary = ERROR_VOCABULARY.union(*map(words_of, self._names))
 
     def __call__(self, text: str) -> str:
@@ -65,6 +68,8 @@ class QuoteRemover:
         return quoted
 
     def _is_quote(self, run: list[str]) -> bool:
+        if len(run) == 1 and len(run[0]) < _MIN_FRAGMENT and run[0] not in self._short_words:
+            return False
         is_whole_message = len(run) > 1 and f"\n{''.join(run)}\n" in self._messages
         return len(run) >= _LONG_RUN or is_whole_message or not all(map(self._is_ordinary, run))
 

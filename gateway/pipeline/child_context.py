@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from gateway.core.context import RequestContext
 from gateway.core.errors import client_disconnected
+from gateway.core.recording import current_recording
 from gateway.telemetry import finish_request
 from gateway.telemetry.log import as_gateway_error
 
@@ -19,6 +20,8 @@ def child_context(context: RequestContext, suffix: str | None = None) -> Request
     if suffix:
         child.id = f"{context.id}-{suffix}"
     context.caller.attach(child)
+    if recording := current_recording.get():
+        recording.contexts.append(child)
     return child
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from gateway.core.context import RequestContext
 from gateway.core.errors import GatewayError
 from gateway.core.plan import Plan
+from gateway.core.recording import current_recording
 from gateway.core.selection import Selection
 from gateway.core.turn import Turn
 from gateway.handlers.stream import UpstreamStream
@@ -18,6 +19,7 @@ from gateway.routing.rejected_parts import RejectionRecovery
 from gateway.routing.route import Route
 from gateway.routing.table import RouteTable
 from gateway.transport.fetch import Fetcher
+from gateway.transport.recording import RecordingFetcher
 
 # Sends a plan to the provider. `gateway doctor` passes its own, which observes the calls.
 SendPlan = Callable[[Route, Plan, RequestContext], Awaitable[UpstreamStream]]
@@ -82,7 +84,9 @@ class Pipeline:
     async def download(self, turn: Turn, plan: Plan, context: RequestContext) -> Turn:
         with context.cancel_scope:
             find_files = partial(self.routes.file_store, context)
-            return await resolve_attachments(turn, plan.pending_downloads, self.fetcher, find_files)
+            recording = current_recording.get()
+            fetcher = RecordingFetcher(self.fetcher, recording) if recording else self.fetcher
+            return await resolve_attachments(turn, plan.pending_downloads, fetcher, find_files)
 
 
 def report_plan(plan: Plan, context: RequestContext) -> None:

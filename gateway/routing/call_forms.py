@@ -2,6 +2,7 @@
 
 from gateway.core.errors import GatewayError
 from gateway.core.profile import CALL_FORMS, ApiMode
+from gateway.core.recording import current_recording
 from gateway.core.selection import Selection
 from gateway.core.turn import ToolCall, Turn
 from gateway.core.turn_parts import all_parts
@@ -19,6 +20,8 @@ class CallFormTrial:
         self._mode = mode
         self._profile_id = selection.profile.id
         self._key, self._forms = CALL_FORMS[mode]
+        if (recording := current_recording.get()) and (form := recording.recall("call_form", mode, settled.get(mode))):
+            settled[mode] = form
         is_set = getattr(selection.profile.gigachat, self._key) is not None
         self.form = None if is_set else settled.get(mode, self._forms[0])
         self._switched = False

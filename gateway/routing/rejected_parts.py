@@ -13,6 +13,7 @@ from gateway.core.context import RequestContext
 from gateway.core.errors import GatewayError, Recovery
 from gateway.core.lru import LRUCache
 from gateway.core.new_input import NewInput
+from gateway.core.recording import current_recording
 from gateway.core.selection import Selection
 from gateway.core.turn import (
     CompactionSummary,
@@ -75,6 +76,9 @@ class RejectionRecovery:
     def without_rejected_parts(self, turn: Turn) -> Turn:
         """The turn without what was refused before, and without what this attempt leaves out."""
         rejected = self._rejected
+        if recording := current_recording.get():
+            parts = (*self._state_hashes(turn), *self._content_hashes(turn).values())
+            rejected.remember([part for part in parts if recording.recall("rejected_parts", part, part in rejected)])
         if not (rejected or self._states or self._search):
             return turn
         if states := {

@@ -89,9 +89,10 @@ class Route:
             api_mode = profile.gigachat.api_mode or prefix or profile.gigachat.default_api_mode
         known = self.handler.provider.known_models
         known_name = model.behaves_like or model.upstream.removeprefix(profile.vendor_prefix)
+        listed_info = self.inventory.listed_info(model.upstream)
         info = _merge_model_info(
             [row.info for row in known if row.matches(profile, known_name, api_mode)]
-            + [profile.model_info, self.inventory.listed_info(model.upstream), model.info]
+            + [profile.model_info, listed_info, model.info]
         )
         return Selection(
             profile=profile,
@@ -106,6 +107,7 @@ class Route:
             capabilities=info.capabilities,
             traits=info.traits,
             typed_traits=msgspec.convert(info.traits, self.handler.provider.traits),
+            listed_info=listed_info,
         )
 
 

@@ -12,11 +12,13 @@ from gateway.core.environment import Environment
 from gateway.core.errors import ErrorCode, GatewayError, invalid
 from gateway.core.profile import ApiMode, Profile
 from gateway.core.selection import Selection
+from gateway.core.variables import Var
 from gateway.handlers.native_gigachat import NativeGigaChat
 from gateway.handlers.native_gigachat.files import FileStore
 from gateway.routing.route import Route
 from gateway.telemetry.metrics import Gauges
 from gateway.transport.base import WrapTransport
+from gateway.transport.recording import RecordingTransport
 
 MAX_ALIAS = 256
 _FIRST_LIST_WAIT = 3.0  # Codex waits five seconds for the list of models.
@@ -182,4 +184,5 @@ def _shutdown_error(consequence: str) -> GatewayError:
 
 
 def load_routes(environment: Environment) -> RouteTable:
-    return RouteTable(configured_profiles(environment), environment)
+    wrap_transport = None if Var.GATEWAY_CAPTURE.read(environment) == "off" else RecordingTransport
+    return RouteTable(configured_profiles(environment), environment, wrap_transport)

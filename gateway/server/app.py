@@ -11,7 +11,10 @@ from starlette.types import Receive, Scope, Send
 
 from gateway.access import AccessControl
 from gateway.core.environment import Environment
+from gateway.core.recording import StartRecording
 from gateway.core.settings import Settings
+from gateway.core.variables import Var
+from gateway.diagnostics.capture.folder import CaptureFolder
 from gateway.diagnostics.failure_log import FailureLog
 from gateway.pipeline.run import Pipeline, SendPlan, send_to_route
 from gateway.routing.table import RouteTable
@@ -29,9 +32,16 @@ class App:
     """It uses Starlette's parts and not its `Starlette` class, whose two error layers would wrap every event."""
 
     def __init__(
-        self, environment: Environment, settings: Settings, routes: RouteTable, *, send_plan: SendPlan = send_to_route
+        self,
+        environment: Environment,
+        settings: Settings,
+        routes: RouteTable,
+        *,
+        send_plan: SendPlan = send_to_route,
+        start_recording: StartRecording | None = None,
     ) -> None:
         pipeline, database = Pipeline(routes, send_plan), Database(read_store_settings(environment))
+        self.captures = None if Var.GATEWAY_CAPTURE.read(environment) == "off" else CaptureFolder(environment)
         self.services = Services(
             settings=settings,
             pipeline=pipeline,
@@ -39,6 +49,7 @@ class App:
             responses=ResponsesService(settings, pipeline, database),
             access=AccessControl(settings, environment, database, routes),
             failures=FailureLog(database, environment),
+            start_recording=self.captures.start_recording if self.captures else start_recording,
         )
         self.endpoints = EndpointTable(ENDPOINTS)
         self._handle = add_middleware(_call_endpoint, self.services, self.endpoints)
@@ -68,6 +79,8 @@ class App:
             ):
                 yield
         finally:
+            if self.captures:
+                await asyncio.to_thread(self.captures.flush)
             recovery.cancel()
             await asyncio.to_thread(services.database.close)
 

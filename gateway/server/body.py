@@ -6,6 +6,7 @@ from starlette.requests import ClientDisconnect, Request
 
 from gateway.core.content_encoding import CODINGS, content_coding, decode_content
 from gateway.core.errors import ErrorCode, GatewayError, invalid
+from gateway.core.recording import current_recording
 from gateway.core.settings import MEGABYTE
 
 
@@ -26,7 +27,11 @@ async def read_body(request: Request, limit: int) -> bytes:
         if size > limit:
             raise _too_large(limit)
     body = b"".join(chunks)
-    return await asyncio.to_thread(_decompress, body, coding, limit) if coding else body
+    if coding:
+        body = await asyncio.to_thread(_decompress, body, coding, limit)
+    if recording := current_recording.get():
+        recording.request.chunks = [body]
+    return body
 
 
 def _decompress(body: bytes, coding: str, limit: int) -> bytes:

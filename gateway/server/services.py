@@ -6,6 +6,7 @@ from starlette.requests import HTTPConnection
 
 from gateway.access import AccessControl
 from gateway.core.context import RequestContext
+from gateway.core.recording import StartRecording
 from gateway.core.settings import Settings
 from gateway.diagnostics.failure_log import FailureLog
 from gateway.pipeline.run import Pipeline
@@ -21,6 +22,7 @@ class Services:
     responses: ResponsesService
     access: AccessControl
     failures: FailureLog
+    start_recording: StartRecording | None  # None unless capture is on.
 
 
 def services_of(connection: HTTPConnection) -> Services:

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gateway.core.errors import ErrorCode, GatewayError, invalid, unsupported
+from gateway.core.recording import RawHistory
 from gateway.core.settings import MEGABYTE
 from gateway.core.turn import UnsupportedField
 from gateway.protocols.base import Json
@@ -73,6 +74,18 @@ def load_stored_history(store: OwnerQueries, request: Request, limit: int) -> Hi
         return History()
     entries = history_of((history_item(*row) for row in store.items.chain(parent_id)), limit)
     return History(entries, Parent(parent_id, found.size))
+
+
+def raw_history(history: History, given: Sequence[wire.Item], resolved: Sequence[wire.Item]) -> RawHistory:
+    """What a capture needs, so that its replay can run without the database."""
+    has_references = any(isinstance(item, wire.ItemReference) for item in given)
+    entries = [(entry.body, entry.output) for entry in history.entries]
+    return RawHistory(entries, [to_compact_json(item, "input") for item in resolved] if has_references else None)
+
+
+def recorded_history(raw: RawHistory, given: Sequence[wire.Item]) -> tuple[History, Sequence[wire.Item]]:
+    items = given if raw.resolved_input is None else [read_item(body) for body in raw.resolved_input]
+    return History([history_item(*entry) for entry in raw.entries]), items
 
 
 def resolve_references(store: OwnerQueries, items: Sequence[wire.Item], parent: str, limit: int) -> list[wire.Item]:

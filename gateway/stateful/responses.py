@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from gateway.core.context import RequestContext
 from gateway.core.errors import ErrorCode, GatewayError
+from gateway.core.recording import current_recording
 from gateway.core.settings import Settings
 from gateway.core.turn import Turn
 from gateway.pipeline.child_context import child_context, record_outcome
@@ -33,6 +34,8 @@ from gateway.stateful.history import (
     load_stored_history,
     no_previous_response,
     not_found,
+    raw_history,
+    recorded_history,
     reject_unsupported,
     resolve_references,
 )
@@ -152,7 +155,14 @@ class ResponsesService:
         items: Sequence[wire.Item] = [wire.Message(role="user", content=given)] if isinstance(given, str) else given
         history, turn = History(), request.turn
         if request.needs_history:
-            history, items = await self._read_history(request, items, context, socket_history)
+            recording = current_recording.get()
+            if recording and recording.history:
+                history, items = recorded_history(recording.history, items)
+            else:
+                history, resolved = await self._read_history(request, items, context, socket_history)
+                if recording:
+                    recording.history = raw_history(history, items, resolved)
+                items = resolved
             if socket_history and request.request.previous_response_id:
                 check_outputs(history, items)
             if request.request.conversation_id:

@@ -15,6 +15,7 @@ import pytest
 
 from tests.harness.gateway import eventually
 from tests.harness.samples import ROOT
+from tests.simulators import Fault
 from tests.simulators.anthropic import Anthropic
 from tests.simulators.gigachat import GigaChat
 from tests.simulators.openai_chat import OpenAIChat
@@ -105,6 +106,17 @@ def test_the_gateway_runs_until_the_agent_exits_and_prints_nothing(launch, sim, 
     assert (config["theme"], config["model"]) == ("dark", "gateway/GigaChat-2")
     assert is_closed(url_of(report))
     assert not list(tmp_path.glob("*.log"))
+
+
+@pytest.mark.clause("X6")
+def test_the_last_failure_is_explained_when_the_agent_exits_with_it(launch, sim):
+    sim.script(Fault.status(422, "Something odd"))
+    process = launch("opencode", "--capture", "failures", **sim.env())
+
+    _, errors = process.communicate("ask\n", timeout=60)
+
+    assert re.search(r"The last request that failed:.*Provider said [^\n]*Something odd", errors, re.DOTALL)
+    assert Path(re.search(r"^Capture +(.*)", errors, re.MULTILINE)[1]).is_file()
 
 
 @pytest.mark.clause("X5")

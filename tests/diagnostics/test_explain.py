@@ -8,18 +8,13 @@ import pytest
 from websockets.sync.client import connect
 
 from gateway.diagnostics import failure_log
-from tests.harness.gateway import eventually
+from tests.diagnostics.helpers import flush
 from tests.harness.office import OPERATOR_KEY, bearer, function
 from tests.simulators import Fault
 
 pytestmark = pytest.mark.clause("X6")
 
 TOOLS = [function(f"tool_{index}") for index in range(10)]
-
-
-def flush(gateway):
-    eventually(lambda: not gateway.pipeline.routes.in_flight())
-    gateway.run(gateway.app.services.failures.flush())
 
 
 def explained(office, gateway, *arguments):

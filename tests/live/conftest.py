@@ -65,6 +65,8 @@ def is_ready(url):
 def serve(lab, keys, model, secrets=None):
     profile = {"profile_id": "live", "models": [{"public_alias": ALIAS, "upstream_model": model}], **keys}
     variables = lab.variables({key: value for key, value in profile.items() if value})
+    if folder := os.environ.get("LIVE_CAPTURE_DIR"):
+        variables |= {"GATEWAY_CAPTURE": "all", "GATEWAY_CAPTURE_DIR": folder}
     return lab.gateway({**variables, **(secrets or {})}, model=ALIAS)
 
 

@@ -12,6 +12,7 @@ from gateway.access.commands import describe_location, open_database
 from gateway.config.env_file import load_environment
 from gateway.core.errors import ConfigError
 from gateway.core.ids import REQUEST_ID
+from gateway.diagnostics.capture.folder import capture_file
 from gateway.diagnostics.explanation import explain, likely_fix
 from gateway.diagnostics.failure_log import read_failure
 
@@ -35,7 +36,8 @@ def command(request_id: str | None, as_json: bool) -> None:
 
     Without REQUEST_ID, it shows the last failure. Run it with the gateway's GATEWAY_DATA_DIR or GATEWAY_DATABASE_URL.
     """
-    with open_database(load_environment()) as database:
+    environment = load_environment()
+    with open_database(environment) as database:
         record = asyncio.run(read_failure(database, request_id))
         if record is None:
             raise ConfigError(
@@ -43,6 +45,7 @@ def command(request_id: str | None, as_json: bool) -> None:
                 "Use the same GATEWAY_DATA_DIR or GATEWAY_DATABASE_URL as the gateway. A failure is kept for "
                 "GATEWAY_FAILURE_RETENTION_DAYS, and only if the request had a valid key."
             )
+    capture = capture_file(environment, record.id)
     if as_json:
         versions = {
             "gateway": record.gateway_version,
@@ -50,8 +53,13 @@ def command(request_id: str | None, as_json: bool) -> None:
             "system": platform.platform(),
             **{name: version(name) for name in _LIBRARIES},
         }
-        report = {**msgspec.to_builtins(record), "likely_fix": likely_fix(record), "versions": versions}
+        report = {
+            **msgspec.to_builtins(record),
+            "capture": capture and str(capture),
+            "likely_fix": likely_fix(record, capture),
+            "versions": versions,
+        }
         del report["gateway_version"]
         click.echo(json.dumps(report, indent=2))
     else:
-        click.echo(explain(record))
+        click.echo(explain(record, capture))

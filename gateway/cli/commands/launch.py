@@ -12,6 +12,7 @@ from contextlib import suppress
 import click
 
 from gateway.access.commands import open_database
+from gateway.cli.capture_option import capture_option
 from gateway.cli.launch.model_checks import check_model, check_servers
 from gateway.cli.launch.options import agent_options, choose_wire_api, install_hint
 from gateway.cli.launch.private_gateway import private_gateway
@@ -25,6 +26,7 @@ from gateway.config.project_env import load_project_environment
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.variables import SECRET_NAMES
+from gateway.diagnostics.capture.folder import capture_file
 from gateway.diagnostics.explanation import explain
 from gateway.diagnostics.failure_log import read_failure
 from gateway.routing.table import RouteTable, load_routes
@@ -38,6 +40,7 @@ _MAX_SEARCHED = 50  # Of the last requests, for one that failed.
 
 @click.command("launch")
 @agent_options
+@capture_option
 @trust_env_option
 @click.argument("arguments", nargs=-1, metavar="[-- ARGUMENTS]")
 def command(
@@ -46,6 +49,7 @@ def command(
     providers: tuple[str, ...],
     model: str | None,
     wire_api: WireApi | None,
+    capture: str | None,
     trust_env: bool,
     arguments: tuple[str, ...],
 ) -> None:
@@ -58,7 +62,8 @@ def command(
     if program is None:
         raise ConfigError(install_hint(agent))
     inherited = exported_variables()  # The agent gets nothing from .env.
-    environment = load_project_environment(route_flags(config, providers, [model]), trust=trust_env, notify=notify)
+    flags = {**route_flags(config, providers, [model]), "GATEWAY_CAPTURE": capture}
+    environment = load_project_environment(flags, trust=trust_env, notify=notify)
     routes = load_routes(environment)
     for warning in ignored_settings(environment, [route.profile for route in routes.all]):
         notify(warning)
@@ -97,7 +102,7 @@ def _show_last_failure(environment: Environment, request_ids: list[str], *, agen
     with suppress(ConfigError), open_database(environment) as database:
         for request_id in reversed(candidates):
             if record := asyncio.run(read_failure(database, request_id)):
-                notify(f"The last request that failed:\n{explain(record)}")
+                notify(f"The last request that failed:\n{explain(record, capture_file(environment, record.id))}")
                 return
 
 

@@ -6,6 +6,7 @@ from functools import partial
 
 import click
 
+from gateway.cli.capture_option import capture_option
 from gateway.cli.route_options import missing_credential, provider_option, route_flags
 from gateway.config.env_file import load_environment
 from gateway.config.ignored import ignored_settings
@@ -32,6 +33,7 @@ from gateway.telemetry.log import log, start_logging
 @click.option("--host", help="The address to listen on.  [default: 127.0.0.1]")
 @click.option("--port", type=click.IntRange(0, 65535), help="The port. 0 picks a free one.  [default: 8090]")
 @click.option("--workers", type=click.IntRange(1, MAX_WORKERS), help="The number of worker processes.  [default: 1]")
+@capture_option
 def command(
     config: str | None,
     providers: tuple[str, ...],
@@ -39,11 +41,12 @@ def command(
     host: str | None,
     port: int | None,
     workers: int | None,
+    capture: str | None,
 ) -> None:
     """Run the gateway. SIGHUP reloads the profiles. SIGTERM stops it, and lets running requests finish first."""
     if any("/" not in model for model in models):
         raise click.UsageError("--model takes a provider's name and a model, such as ollama/qwen3:8b.")
-    flags = route_flags(config, providers, models)
+    flags = {**route_flags(config, providers, models), "GATEWAY_CAPTURE": capture}
     run_server(partial(load_environment, **flags, GATEWAY_HOST=host, GATEWAY_PORT=port, GATEWAY_WORKERS=workers))
 
 
@@ -65,6 +68,8 @@ def run_server(
     click.echo(_banner(settings, listener.getsockname()[1], app.services.pipeline.routes, environment), err=True)
     for warning in ignored_settings(environment, [route.profile for route in app.services.pipeline.routes.all]):
         log.warning("%s", warning)
+    if app.captures:
+        click.echo(f"  Capture is on: prompts and replies are written to {app.captures.path}", err=True)
     on_listening(listener.getsockname()[1])
 
     def serve(app: App, parent: int | None = None) -> None:

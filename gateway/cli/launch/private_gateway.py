@@ -54,7 +54,7 @@ def private_gateway(environment: Environment) -> Iterator[PrivateGateway]:
     prefix = default_api_mode(environment)
     run_settings = {
         "GATEWAY_API_KEY": secrets.token_urlsafe(32),
-        **{name: environment.text(name) or "" for name in route_flags(None, (), ())},
+        **{name: environment.text(name) or "" for name in (*route_flags(None, (), ()), "GATEWAY_CAPTURE")},
     }
     descriptor, name = tempfile.mkstemp(prefix="gateway-", suffix=".log")
     gateway = PrivateGateway("", run_settings["GATEWAY_API_KEY"], Path(name))

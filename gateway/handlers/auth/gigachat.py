@@ -15,7 +15,7 @@ from gateway.core.attempts import Attempts
 from gateway.core.environment import Environment
 from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.profile import Profile
-from gateway.core.secrets import register_secret
+from gateway.core.secrets import register_secret, register_token
 from gateway.handlers.auth.base import read_header_secret
 from gateway.handlers.error_response import read_error_response
 from gateway.providers.errors import match_error
@@ -168,7 +168,7 @@ class GigaChatAuth:
         token, expiry = reply.access_token or reply.tok, _number(reply.expires_at) or _number(reply.exp)
         if not (token and token.isascii() and token.isprintable()):
             raise _no_token()
-        register_secret(token)
+        register_token(token)
         now = time.time()
         lifetime = (expiry if expiry < 1e11 else expiry / 1000) - now
         lifetime = lifetime if lifetime > 0 else _FALLBACK_LIFETIME

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from gateway.core.errors import ErrorCode, GatewayError, Recovery
 from gateway.core.plan import Upload
+from gateway.core.recording import current_recording
 from gateway.providers.reader import parse_reply
 from gateway.transport.base import UpstreamResponse, read_body
 
@@ -59,8 +60,7 @@ class UploadCache:
         for upload in uploads:
             digest = await asyncio.to_thread(_digest, upload)
             async with self._locks.setdefault(digest, asyncio.Lock()):
-                file = self._current.get(digest)
-                if file is None or self.clock() - file.uploaded_at > MAX_REUSE_AGE:
+                if (file := self._reusable(digest)) is None:
                     self._stop_reusing(digest)
                     file_id = await self._send(upload, digest)
                     file = self._current[digest] = _File(file_id, self.clock(), self.clock())
@@ -94,6 +94,15 @@ class UploadCache:
         unused = [file.id for file in self._replaced if file.id not in in_use]
         self._replaced = [file for file in self._replaced if file.id in in_use]
         return unused
+
+    def _reusable(self, digest: bytes) -> _File | None:
+        file = self._current.get(digest)
+        if file and self.clock() - file.uploaded_at > MAX_REUSE_AGE:
+            file = None
+        recording = current_recording.get()
+        if recording and (file_id := recording.recall("uploads", digest, file and file.id)):
+            file = self._current[digest] = _File(file_id, self.clock(), self.clock())
+        return file
 
     def _stop_reusing(self, digest: bytes) -> None:
         if file := self._current.pop(digest, None):

@@ -13,6 +13,7 @@ from gateway.config.built_in import default_api_mode
 from gateway.core.errors import ConfigError, invalid
 from gateway.core.ids import REQUEST_ID
 from gateway.core.selection import Selection
+from gateway.diagnostics.capture.folder import capture_file
 from gateway.diagnostics.explanation import explain
 from gateway.diagnostics.failure_log import read_failure
 from gateway.protocols.base import Json
@@ -86,7 +87,8 @@ async def failure(request: Request) -> JsonResponse:
     await services.failures.flush()
     record = await read_failure(services.database, request_id[0])
     missing = "This failure is not kept. It had no valid key, or GATEWAY_FAILURE_RETENTION_DAYS has passed."
-    return JsonResponse({"text": explain(record) if record else missing}, headers=_HEADERS)
+    capture = capture_file(services.access.environment, request_id[0])
+    return JsonResponse({"text": explain(record, capture) if record else missing}, headers=_HEADERS)
 
 
 async def clients(request: Request) -> JsonResponse:

@@ -1,7 +1,7 @@
 """`/responses` as a WebSocket: each frame is a request. They are answered in order, with one event in each frame."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 import msgspec
 from starlette import status
@@ -10,6 +10,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from gateway.core.context import RequestContext
 from gateway.core.errors import ErrorCode, GatewayError, client_disconnected, drop_tracebacks
+from gateway.core.recording import WEBSOCKET, current_recording, recording_into
 from gateway.pipeline.child_context import child_context, record_outcome
 from gateway.pipeline.reply import stream_with_heartbeats
 from gateway.protocols.base import Json
@@ -59,8 +60,18 @@ class WebSocketSession:
         while True:
             frame = await self._waiting.get()
             self._waiting_bytes -= len(frame)
-            with suppress(GatewayError):  # The client has disconnected, and `_listen` will notice.
+            # A `GatewayError` here means that the client has disconnected, and `_listen` will notice.
+            with suppress(GatewayError), self._capturing(frame):
                 await self._answer(frame)
+
+    def _capturing(self, frame: bytes) -> AbstractContextManager[None]:
+        if (start_recording := self._services.start_recording) is None:
+            return nullcontext()
+        # The path has lost its prefix, which selects GigaChat's API.
+        prefix = f"/{api_mode}" if (api_mode := context_of(self._socket).api_mode) else ""
+        recording = start_recording(WEBSOCKET, f"{prefix}/responses", "", self._socket.headers)
+        recording.request.chunks = [frame]
+        return recording_into(recording)
 
     async def _answer(self, frame: bytes) -> None:
         context = child_context(context_of(self._socket))
@@ -95,6 +106,8 @@ class WebSocketSession:
         try:
             for event in events:
                 text = msgspec.json.encode(event if stream_id is None else {**event, "stream_id": stream_id}).decode()
+                if recording := current_recording.get():
+                    recording.reply.chunks.append(text.encode())
                 await self._socket.send_text(text)
         except (WebSocketDisconnect, RuntimeError):
             raise client_disconnected() from None

@@ -5,6 +5,7 @@ from starlette.types import ASGIApp
 
 from gateway.server.endpoint_table import EndpointTable
 from gateway.server.middleware.auth import AuthMiddleware
+from gateway.server.middleware.capture import CaptureMiddleware
 from gateway.server.middleware.path_prefix import PathPrefixMiddleware
 from gateway.server.middleware.request_context import RequestContextMiddleware
 from gateway.server.services import Services
@@ -17,6 +18,8 @@ def add_middleware(app: ASGIApp, services: Services, endpoints: EndpointTable) -
     settings = services.settings
     app = AuthMiddleware(app, settings, services.access)
     app = RequestContextMiddleware(app, endpoints, services.failures)
+    if services.start_recording:
+        app = CaptureMiddleware(app, services.start_recording)
     if settings.any_path_prefix:
         app = PathPrefixMiddleware(app, endpoints)
     if cors := settings.cors:

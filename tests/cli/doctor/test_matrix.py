@@ -159,6 +159,12 @@ def test_a_rejected_state_id_is_dropped_and_the_retry_is_counted(matrix):
     assert run.report["requests"] == {"planned": 16, "possible_repeats": 2, "sent": 18}
 
 
+@pytest.mark.clause("X6")
+def test_the_providers_own_text_is_always_shown(matrix):
+    run = matrix(lambda _: Fault.status(402, "Something odd"))
+    assert "Something odd" in run.cells(1)[0]["detail"] and "gateway explain" not in run.out
+
+
 def test_an_empty_balance_ends_the_matrix_at_once(matrix):
     run = matrix(lambda _: Fault.status(402))
     assert (run.code, len(run.sim.requests), run.verdict(8)) == (1, 1, "skipped")

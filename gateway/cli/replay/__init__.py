@@ -1,0 +1,1 @@
+"""What `gateway replay` and `gateway capture redact` do with a capture."""

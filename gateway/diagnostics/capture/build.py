@@ -1,0 +1,157 @@
+"""Turns a `Recording` into a `Capture`. This is where credentials are left out."""
+
+import re
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from functools import partial
+from importlib.metadata import version
+from itertools import accumulate, pairwise
+from urllib.parse import parse_qsl, urlencode
+
+import msgspec
+from msgspec.structs import replace
+
+from gateway.core.environment import Environment
+from gateway.core.profile import Model, ModelInfo, Profile, Tls
+from gateway.core.recording import WEBSOCKET, RawExchange, Recording
+from gateway.core.secrets import mask_secrets
+from gateway.core.selection import Selection
+from gateway.core.variables import Var
+from gateway.diagnostics.capture import format
+from gateway.diagnostics.capture.format import Body, Capture
+from gateway.diagnostics.capture.frames import change_texts, rewrite_frames
+from gateway.providers.sse import SSEDecoder
+
+# Every other header and parameter is left out, because any of them may hold a credential.
+_HEADER = re.compile(r"content-type|user-agent|anthropic-(version|beta)|(x-)?request-id|retry-after(-ms)?|x-gateway-.*")
+_QUERY_PARAMETERS = frozenset({"alt", "beta", "api-version"})
+# The gateway refuses a request with these fields, so they are never sent on.
+_CREDENTIAL_FIELD = re.compile(
+    rb'("(?:api_key|authorization(?:_token)?|credentials|access_token|password)"\s*:\s*)"(?:[^"\\]|\\.)*+"'
+    rb'|("(?:extra_|default_)?headers"\s*:\s*)\{(?:[^"{}]|"(?:[^"\\]|\\.)*+")*+\}'
+)
+_BOUNDARY = "capture-boundary"
+
+
+def build_capture(recording: Recording, environment: Environment) -> Capture:
+    context, history = recording.contexts[0], recording.history
+    error = next((each.error for each in recording.contexts if each.error), None)
+    selection = next((each.selection for each in recording.contexts if each.selection), None)
+    content = b"".join(recording.request.chunks)
+    if error and not recording.exchanges:
+        content = _CREDENTIAL_FIELD.sub(lambda match: match[1] + b'"***"' if match[1] else match[2] + b"{}", content)
+    capture = Capture(
+        format=format.FORMAT,
+        id=context.client_id,
+        time=f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+        gateway_version=version("responses-gateway"),
+        error=error.code.value if error else None,
+        request=format.ClientRequest(
+            "WEBSOCKET" if recording.method == WEBSOCKET else "POST",
+            mask_secrets(recording.path),
+            _body(content),
+            _query(recording.query),
+            _headers(recording.request.headers),
+        ),
+        routes=_routes(recording.exchanges, selection, environment),
+        ignored_fields=list(Var.GATEWAY_IGNORED_FIELDS.read(environment)),
+        key=format.Key(context.owner, context.caller.scopes()) if context.key else None,
+        downloads=[
+            format.Download(error=each) if isinstance(each, str) else format.Download(each[0], _masked(each[1]))
+            for each in recording.downloads
+        ],
+        remembered=recording.remembered,
+        upstream=[_exchange(exchange) for exchange in recording.exchanges],
+        reply=_client_reply(recording),
+    )
+    if history:
+        capture.history = [format.HistoryItem(_body(body), from_model) for body, from_model in history.entries]
+        capture.resolved_input = [_body(body) for body in history.resolved_input] if history.resolved_input else None
+    return capture
+
+
+def _routes(
+    exchanges: Sequence[RawExchange], selection: Selection | None, environment: Environment
+) -> list[format.RouteSettings]:
+    """The selected route, after any other route that held one of the request's files."""
+    routes = {each.profile.id: (each.profile, Model(alias="(files)", upstream="(files)")) for each in exchanges}
+    if selection:
+        routes.pop(selection.profile.id, None)
+        routes[selection.profile.id] = selection.profile, selection.model
+    saved = [_route(profile, model, environment) for profile, model in routes.values()]
+    if selection and selection.listed_info not in (None, ModelInfo()):
+        saved[-1].listed_model = msgspec.to_builtins(selection.listed_info, str_keys=True, enc_hook=dict)
+    return saved
+
+
+def _route(profile: Profile, model: Model, environment: Environment) -> format.RouteSettings:
+    # A header's fixed text may be a key that was pasted into the profile file.
+    headers = tuple(replace(header, text="") for header in profile.extra_headers)
+    saved = replace(
+        profile, models=(model,), dynamic=False, tls=Tls(), extra_headers=headers, query=_query(profile.query)
+    )
+    fields = msgspec.to_builtins(saved, str_keys=True, enc_hook=dict)
+    for owner in (fields, *fields["models"]):
+        owner["extra_body"] = msgspec.json.decode(_masked(msgspec.json.encode(owner["extra_body"])))
+    return format.RouteSettings(
+        fields, [name for name in saved.credential_variables() if environment.text(name)], bool(profile.tls.cert_file)
+    )
+
+
+def _exchange(raw: RawExchange) -> format.Exchange:
+    headers, content = _headers(raw.request.headers), b"".join(raw.request.chunks)
+    if boundary := headers.get("content-type", "").partition("; boundary=")[2]:  # It is random.
+        headers["content-type"] = headers["content-type"].replace(boundary, _BOUNDARY)
+        content = content.replace(boundary.encode(), _BOUNDARY.encode())
+    status = raw.reply.status
+    address, _, query = raw.url.partition("?")
+    url = f"{address}?{_query(query)}".removesuffix("?")
+    is_file = status == 200 and address.endswith("/content")
+    reply = format.UpstreamReply(status, _headers(raw.reply.headers), [], is_file, raw.complete)
+    reply.set_chunks(_masked_chunks(raw.reply.chunks, is_error=status != 200))
+    if error := raw.error:
+        reply.error = format.ConnectionFailure(error.code, error.status, error.message, error.recovery)
+    return format.Exchange(format.UpstreamRequest(raw.method, url, headers, _body(content) if content else None), reply)
+
+
+def _client_reply(recording: Recording) -> format.ClientReply:
+    raw = recording.reply
+    reply = format.ClientReply(raw.status, _headers(raw.headers))
+    if recording.method == WEBSOCKET:
+        frames = [(b"", chunk) for chunk in raw.chunks]
+    elif "event-stream" in raw.headers.get("content-type", ""):
+        content = b"".join(raw.chunks)
+        frames = SSEDecoder(len(content)).feed(content)
+    else:
+        reply.body = _body(b"".join(raw.chunks))
+        return reply
+    bodies = [_body(data) for _, data in frames]
+    values = change_texts([body.text if body.json is msgspec.UNSET else body.json for body in bodies], mask_secrets)
+    reply.events = [format.Event(value, name.decode()) for (name, _), value in zip(frames, values, strict=True)]
+    return reply
+
+
+def _query(query: str) -> str:
+    return urlencode([pair for pair in parse_qsl(query) if pair[0] in _QUERY_PARAMETERS])
+
+
+def _headers(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name: mask_secrets(value) for name, value in headers.items() if _HEADER.fullmatch(name)}
+
+
+def _body(content: bytes) -> Body:
+    return Body.of(_masked(content))
+
+
+def _masked(content: bytes, *, is_error: bool = False) -> bytes:
+    return mask_secrets(content.decode(errors="surrogateescape"), in_error=is_error).encode(errors="surrogateescape")
+
+
+def _masked_chunks(chunks: Sequence[bytes], *, is_error: bool) -> list[bytes]:
+    """A credential may be split between two reads, or between two events of a stream."""
+    body = _masked(b"".join(chunks), is_error=is_error)
+    chunks = [body[start:end] for start, end in pairwise([0, *accumulate(map(len, chunks))])]
+    try:
+        return rewrite_frames(chunks, partial(change_texts, change=mask_secrets))
+    except RecursionError:
+        return chunks
