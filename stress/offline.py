@@ -13,6 +13,7 @@ from gateway.pipeline.admission import build_plan
 from gateway.protocols.base import InboundRequest
 from gateway.protocols.chat import decode as chat
 from gateway.protocols.gemini import decode as gemini
+from gateway.protocols.messages import decode as messages
 from gateway.protocols.responses import decode as responses
 from tests.harness.offline import selection_for
 from tests.harness.sites import ROUTES
@@ -24,7 +25,7 @@ def _decode_gemini(body, ignored_fields):
     return gemini.decode_stream(InboundRequest(body, {"model": "gw-model"}, {}, ignored_fields, b"alt=sse"))
 
 
-DECODERS = {"responses": responses.decode, "chat": chat.decode, "gemini": _decode_gemini}
+DECODERS = {"responses": responses.decode, "chat": chat.decode, "messages": messages.decode, "gemini": _decode_gemini}
 DIALECTS = ("deepseek", "mistral", "openrouter", "vllm")
 
 

@@ -12,7 +12,7 @@ from msgspec import Struct
 from gateway.coding_agents.models import ServedModel
 
 Table = dict[str, Any]
-WireApi = Literal["chat", "responses", "websocket", "gemini"]
+WireApi = Literal["chat", "responses", "websocket", "messages", "gemini"]
 
 PROVIDER_ID = "gateway"  # Shared by `launch` and `setup`, so that either can resume the other's threads.
 PROVIDER_NAME = "Responses Gateway"

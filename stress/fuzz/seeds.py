@@ -3,6 +3,7 @@
 from tests.harness import gemini as g
 from tests.harness import samples as s
 from tests.harness.chat import chat_tool
+from tests.harness.messages import messages_tool, tool_result
 from tests.simulators import Call, Code, Reply, Search, Source
 
 SCHEMAS = [
@@ -76,6 +77,54 @@ CHAT = [
         "tool_choice": "required",
     },
     {"messages": [s.said("user", "Hi")], "functions": [_CHAT_CALL["function"] | {"arguments": None}]},
+]
+
+_IMAGE_BLOCK = {
+    "type": "image",
+    "source": {"type": "base64", "media_type": "image/png", "data": s.image()["image_url"].partition(",")[2]},
+}
+_TEXT_BLOCK = {"type": "text", "text": "See", "cache_control": {"type": "ephemeral"}}
+_MESSAGES_CONTENT = [
+    _IMAGE_BLOCK,
+    {"type": "document", "title": "a", "source": {"type": "content", "content": [_TEXT_BLOCK, _IMAGE_BLOCK]}},
+    {"type": "document", "source": {"type": "url", "url": "https://example.com/a.pdf"}},
+    {"type": "search_result", "source": "a", "title": "b", "content": [_TEXT_BLOCK]},
+]
+_MESSAGES_REPLY = [
+    {"type": "thinking", "thinking": "Hm", "signature": "gw1_AA"},
+    {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {"query": "snow"}},
+    {"type": "web_search_tool_result", "tool_use_id": "s", "content": [{"url": "https://example.com"}]},
+    {"type": "tool_use", "id": "a", "name": "weather", "input": {"city": "Omsk"}},
+    {"type": "tool_use", "id": "b", "name": "weather", "input": {}},
+]
+_FOUND = [{"type": "tool_reference", "tool_name": "clock"}, _TEXT_BLOCK]
+_TOOL_CHANGES = [
+    {"type": "tool_addition", "tool": {"type": "tool_definition", "definition": messages_tool(s.CLOCK)}},
+    {"type": "tool_removal", "tool": {"type": "tool_reference", "name": "weather"}},
+]
+MESSAGES_TOOLS = [
+    messages_tool(s.WEATHER),
+    messages_tool(s.CLOCK, defer_loading=True),
+    {"type": "web_search_20250305", "name": "web_search"},
+]
+MESSAGES = [
+    {
+        "system": [{"type": "text", "text": "x-anthropic-billing-header: a"}, _TEXT_BLOCK],
+        "messages": [s.said("user", _MESSAGES_CONTENT), s.said("system", "Be brief.")],
+        "thinking": {"type": "enabled", "budget_tokens": 2000},
+        "output_config": {"effort": "high", "format": {"type": "json_schema", "schema": s.ANSWER_SCHEMA}},
+        "context_management": {"edits": [{"type": "clear_thinking_20251015", "keep": "all"}]},
+    },
+    {
+        "messages": [
+            s.said("user", "Hi"),
+            s.said("assistant", _MESSAGES_REPLY),
+            s.said("user", [tool_result("a", _FOUND), tool_result("b", [_IMAGE_BLOCK], is_error=True)]),
+        ],
+        "tools": MESSAGES_TOOLS,
+        "tool_choice": {"type": "tool", "name": "clock"},
+    },
+    {"messages": [s.said("user", "Hi"), s.said("system", _TOOL_CHANGES)], "tools": MESSAGES_TOOLS, "top_k": 4},
 ]
 
 _OPENAPI = {

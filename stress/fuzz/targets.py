@@ -21,13 +21,14 @@ from gateway.pipeline.postprocess.validation.schemas import BoundedSchemaValidat
 from gateway.protocols.base import InboundRequest
 from gateway.protocols.gemini.decode import decode_count
 from gateway.protocols.gemini.embeddings import decode_batch, decode_one
+from gateway.protocols.messages import call_ids
 from gateway.providers import provider_for
 from gateway.providers.errors import ErrorResponse
 from gateway.providers.sse import SSEDecoder
 from stress.fuzz import seeds
 from stress.fuzz.mutator import HEAD, Mutator
 from stress.offline import ALL_ROUTES, DECODERS, OfflineRequest
-from tests.harness import gemini, samples
+from tests.harness import gemini, messages, samples
 from tests.harness.chat import chunks_of, judge_chunks
 from tests.harness.gateway import events_of
 from tests.harness.judge import judge_stream
@@ -41,6 +42,7 @@ _REQUESTS = (
     ("chat", {"messages": [_HI], "stop": ["snow", "So"]}),
     ("responses", {"input": [_HI, {"type": "compaction_trigger"}]}),
     ("gemini", {"contents": [gemini.user("Hi")], "tools": gemini.declared(samples.WEATHER)}),
+    ("messages", {"messages": [_HI], "tools": seeds.MESSAGES_TOOLS, "stop_sequences": ["snow"]}),
 )
 
 
@@ -55,6 +57,7 @@ def targets():
     found = {
         "responses": _target(_request("responses"), _inputs(seeds.RESPONSES), "protocols.responses"),
         "chat": _target(_request("chat"), _inputs(seeds.CHAT), "protocols.chat"),
+        "messages": _target(_request("messages"), _inputs(seeds.MESSAGES), "protocols.messages"),
         "gemini": _target(_gemini, _inputs(seeds.GEMINI), "protocols.gemini"),
         "schemas": _target(_schema, _inputs(seeds.SCHEMAS), "core.subschemas", "providers.gemini.schema"),
         "sse": Target(_sse, [b"\x03data: a\r\n\r\nevent: b\ndata: c\ndata:d\n\n: e\rid: 1\r\r"]),
@@ -67,7 +70,7 @@ def targets():
             _input(number, frames, request_number)
             for number, route in enumerate(routes)
             for frames in streams[route]
-            for request_number in (0, 1, 5)
+            for request_number in (0, 1, 5, 6)
         ]
         found[f"read-{package.removeprefix('providers.')}"] = _target(_reader(routes), inputs, package)
     return found
@@ -158,6 +161,10 @@ def _check_accepted_as_input(route, protocol, stream):
     if protocol == "responses":
         items = judge_stream(events_of(stream))["output"]
         body = {"input": [_HI, *items, *samples.outputs_for(items), _HI]}
+    elif protocol == "messages":
+        blocks = messages.check_stream(events_of(stream))["content"]
+        results = [messages.tool_result(block["id"]) for block in blocks if block["type"] == "tool_use"]
+        body = {"messages": [_HI, samples.said("assistant", blocks), samples.said("user", results), _HI]}
     elif protocol == "gemini":
         answer = gemini.GeminiAnswer(None, *gemini.read_stream(stream))
         body = {
@@ -203,6 +210,12 @@ def _envelope(data):
         signed = {"thoughtSignature": envelope.encode_state(envelope.ProviderState(b"gemi", zlib.compress(packed)))}
         turn = gemini.model("So", {"functionCall": {"id": call_id, "name": "weather"}, **signed})
         bodies.append(("gemini", {"contents": [gemini.user("Hi"), turn]}))
+    blocks = [
+        {"type": "thinking", "thinking": "Hm", "signature": envelope.encode_state(state)},
+        {"type": "tool_use", "id": call_ids.wrap(call_id), "name": "weather"},
+        {"type": "tool_use", "id": "toolu_gw" + payload.decode(errors="replace"), "name": "weather"},
+    ]
+    bodies.append(("messages", {"messages": [_HI, samples.said("assistant", blocks)]}))
     for protocol, body in bodies:
         _must_be_json(OfflineRequest(route.selection, protocol, json.dumps(body).encode()).plan.upstream_request)
 

@@ -34,7 +34,7 @@ def test_the_static_files_need_no_key_and_name_no_other_host(office):
             assert set(re.findall(r"https?://[^\"\s]+", file.text)) <= {"http://www.w3.org/2000/svg"}
 
 
-@pytest.mark.parametrize("client", ["codex", "opencode", "gemini"])
+@pytest.mark.parametrize("client", ["codex", "opencode", "claude", "gemini"])
 def test_the_config_to_copy_is_what_setup_prints(office, client):
     _, gateway = office.site()
 

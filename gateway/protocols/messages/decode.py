@@ -1,7 +1,6 @@
 """Decodes the body of `POST /messages` into a `Turn`. Unsupported fields are listed in it for admission."""
 
 from collections.abc import Iterator
-from hashlib import sha256
 
 from msgspec import Struct
 
@@ -29,7 +28,6 @@ _PATHS = {
     "max_output_tokens": "max_tokens",
     "stop": "stop_sequences",
     "user": "metadata.user_id",
-    "cache_key": "metadata.user_id",
 }
 
 # Fields that no route supports, each with the rule under which it is ignored, or the reason why it is refused.
@@ -75,6 +73,8 @@ def _find_unsupported_fields(request: wire.Request) -> Iterator[UnsupportedField
     for name, rule_or_reason in _UNSUPPORTED_FIELDS.items():
         if getattr(request, name):
             yield UnsupportedField(name, rule_or_reason)
+    if request.metadata and _is_client_metadata(request.metadata.user_id or ""):
+        yield UnsupportedField("metadata.user_id", rules.CLIENT_METADATA)
     if request.speed not in (None, "standard"):
         yield UnsupportedField("speed", rules.SERVICE_TIER)
     if request.inference_geo not in (None, "global"):
@@ -91,7 +91,7 @@ def _find_unsupported_fields(request: wire.Request) -> Iterator[UnsupportedField
 
 def _options(request: wire.Request, max_searches: int | None) -> Options:
     effort, budget = _thinking(request)
-    user, cache_key = _user(request)
+    user_id = request.metadata.user_id if request.metadata else None
     serial = request.tool_choice and request.tool_choice.disable_parallel_tool_use
     return Options(
         temperature=request.temperature,
@@ -105,9 +105,8 @@ def _options(request: wire.Request, max_searches: int | None) -> Options:
         reasoning_summary="auto" if request.thinking and effort != "none" else None,
         stop=tuple(dict.fromkeys(filter(None, request.stop_sequences or ()))) or None,
         max_tool_calls=max_searches,
-        cache_key=cache_key,
         service_tier="default" if request.service_tier == "standard_only" else None,
-        user=user,
+        user=user_id if user_id and not _is_client_metadata(user_id) else None,
     )
 
 
@@ -127,13 +126,9 @@ def _thinking(request: wire.Request) -> tuple[str | None, int | None]:
     return effort or None, None
 
 
-def _user(request: wire.Request) -> tuple[str | None, str | None]:
-    """The end user's id, and the key for the provider's prompt cache."""
-    user_id = request.metadata.user_id if request.metadata else None
-    if user_id and user_id.startswith("{") and '"session_id"' in user_id:
-        # Claude Code sends the ids of its device and its session here, as JSON.
-        return None, sha256(user_id.encode()).hexdigest()[:32]
-    return user_id or None, None
+def _is_client_metadata(user_id: str) -> bool:
+    """Claude Code sends JSON with the ids of its device and its session, in place of an end user's id."""
+    return user_id.startswith("{") and '"session_id"' in user_id
 
 
 def _output_format(request: wire.Request) -> OutputFormat | None:

@@ -7,6 +7,7 @@ import {
 const CONFIG_FILES = {
   codex: ["Codex", "~/.codex/config.toml"],
   opencode: ["OpenCode", "~/.config/opencode/opencode.json"],
+  claude: ["Claude Code", "~/.claude/settings.json"],
   gemini: ["Gemini CLI", "~/.gemini/settings.json"],
 };
 const STATE_CLASSES = { stable: "good", active: "good", blocked: "bad", revoked: "bad" };
