@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-STRESS := fuzz limits growth mutate soak
+STRESS := fuzz limits hostile growth mutate soak
 PYTEST := $(BIN)/pytest -q
 
 .DEFAULT_GOAL := help

@@ -5,7 +5,7 @@ import importlib
 import signal
 import sys
 
-KINDS = ("fuzz", "limits", "growth", "mutate", "soak")
+KINDS = ("fuzz", "limits", "hostile", "growth", "mutate", "soak")
 
 
 def main():

@@ -1,8 +1,10 @@
 """`RequestContext`: what is known about one request. It is logged when the request ends, without any content."""
 
+import asyncio
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from gateway.core.attempts import Attempts
 from gateway.core.caller import UNIDENTIFIED, CallerPolicy
@@ -16,6 +18,12 @@ from gateway.core.rules import Rule
 from gateway.core.selection import Selection
 
 OPERATOR = "operator"
+
+T = TypeVar("T")
+
+_LARGE_BODY = 2**20
+_VERY_LARGE_BODY = 32 * 2**20
+_LOOP_TURNS = 10  # Enough to accept a connection, and to read and answer a short request.
 
 
 @dataclass(slots=True)
@@ -34,6 +42,7 @@ class RequestContext:
     attempts: Attempts = field(default_factory=Attempts)
     rules: tuple[Rule, ...] = ()
     omitted: frozenset[str] = frozenset()  # See `Plan.omitted`.
+    body_size: int = 0
     queue_seconds: float = 0.0
     first_token: float | None = None
     tool_calls: list[str] = field(default_factory=list)
@@ -79,6 +88,18 @@ class RequestContext:
         if not (self.keep_failure and error.provider_body) or "gateway explain req_" in error.message:
             return error
         return error.with_message(error.message + self.explain_hint)
+
+    async def yield_if_large(self) -> None:
+        """Lets other requests run between two steps of a large one, because each step blocks the event loop."""
+        if self.body_size > _LARGE_BODY:
+            for _ in range(_LOOP_TURNS):
+                await asyncio.sleep(0)
+
+    async def run_decoder(self, decode: Callable[..., T], *arguments: object) -> T:
+        """A very large body is decoded on a thread, which gives other requests a share of the time."""
+        if self.body_size <= _VERY_LARGE_BODY:
+            return decode(*arguments)
+        return await asyncio.to_thread(decode, *arguments)
 
     def elapsed(self) -> float:
         return time.monotonic() - self.started

@@ -23,6 +23,7 @@ from gateway.pipeline.postprocess.validation.choice import AllowedCalls, FirstCa
 from gateway.pipeline.postprocess.validation.json_answer import JsonAnswerExtractor
 from gateway.pipeline.postprocess.validation.output_format import OutputFormatCheck
 from gateway.pipeline.rules import BUDGET_AS_EFFORT
+from gateway.protocols.value_limit import check_schema_values
 from gateway.providers import provider_for
 from gateway.providers.normalize.budgets import BUDGETS
 from gateway.providers.normalize.conversation import Conversation
@@ -72,6 +73,8 @@ def build_plan(turn: Turn, selection: Selection, call_form: str | None = None) -
     conversation = normalize(
         builder, provider.names, provider.media(selection), provider.hosted(selection), provider.replays_hosted_runs
     )
+    output = builder.options.output_format
+    check_schema_values([*(each.source.schema for each in conversation.functions), output.schema if output else None])
     _check_output_format(builder, conversation)
     upstream_request = _with_extra_body(provider.encode(conversation, builder), builder)
     reader = provider.reader(selection, upstream_request)

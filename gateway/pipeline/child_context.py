@@ -18,6 +18,7 @@ def child_context(context: RequestContext, suffix: str | None = None) -> Request
     )
     child.keep_failure = context.keep_failure
     if suffix:
+        child.body_size = context.body_size
         child.id = f"{context.id}-{suffix}"
     context.caller.attach(child)
     if recording := current_recording.get():

@@ -62,6 +62,7 @@ class Pipeline:
         turn = with_cache_key(turn, selection, context.owner)
         recovery = RejectionRecovery(route.rejected_parts, route.call_forms, selection, context)
         while True:
+            await context.yield_if_large()
             sent = recovery.without_rejected_parts(turn)
             plan = build_plan(sent, selection, recovery.call_form)  # It raises if the route cannot serve the turn.
             if plan.pending_downloads:
@@ -69,6 +70,7 @@ class Pipeline:
                 continue
             try:
                 with context.cancel_scope:
+                    await context.yield_if_large()
                     stream = await self._send_plan(route, context.caller.observe_plan(plan, context), context)
             except GatewayError as error:
                 if recovery.retry_after_rejection(error, sent):

@@ -12,6 +12,7 @@ from gateway.protocols.base import Json
 from gateway.protocols.strict import StrictDecoder, StrictStruct
 
 MAX_INPUTS = 2048
+MAX_VALUES = 500_000  # OpenAI accepts 300,000 tokens in a request, and a client may send them as numbers.
 
 
 class Request(StrictStruct, kw_only=True):
@@ -22,7 +23,7 @@ class Request(StrictStruct, kw_only=True):
     user: str | None = None
 
 
-REQUEST = StrictDecoder(Request)
+REQUEST = StrictDecoder(Request, MAX_VALUES)
 
 
 def embedding_request(request: Request) -> EmbeddingRequest:

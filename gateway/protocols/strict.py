@@ -17,12 +17,14 @@ from gateway.core import rules
 from gateway.core.errors import GatewayError, invalid, unsupported
 from gateway.core.settings import ROUTING_FIELDS
 from gateway.core.turn import UnsupportedField
-from gateway.protocols.value_limit import check_value_count
+from gateway.protocols.value_limit import MAX_VALUES, check_body_limits
 
 MAX_DEPTH = 100  # The nesting limit for free-form JSON, such as a schema.
 
-# A surrogate pair, another escape, or a lone surrogate. The first two are matched so that no match starts inside them.
-_ESCAPES = re.compile(r"\\ud[89ab]\w\w\\ud[c-f]\w\w|\\[^u]|(\\ud[89a-f]\w\w)", re.IGNORECASE)
+# A high surrogate with no low one after it, or a low surrogate with no high one before it.
+_LONE_SURROGATE = re.compile(
+    r"\\u[dD](?:[89abAB]\w\w(?!\\u[dD][c-fC-F])|[c-fC-F]\w\w(?<!\\u[dD][89abAB]\w\w\\u\w\w\w\w))"
+)
 _ERROR_WITH_PATH = re.compile(r"(.*?)(?: - at `\$\.?([^`]*)`)?", re.DOTALL)
 _UNPRINTABLE = re.compile(r"[^\w$-]", re.ASCII)
 _ROUTING_NAMES = frozenset(name.replace("_", "") for name in ROUTING_FIELDS)  # Matches `baseUrl` and `base_url`.
@@ -51,8 +53,9 @@ W = TypeVar("W", bound=StrictStruct)
 class StrictDecoder(Generic[W]):
     accepts_python_names: ClassVar[bool] = False  # Whether a renamed field, such as `topK`, may be spelled `top_k`.
 
-    def __init__(self, wire: type[W]) -> None:
+    def __init__(self, wire: type[W], max_values: int = MAX_VALUES) -> None:
         self._wire = wire
+        self._max_values = max_values
         self._decoder = msgspec.json.Decoder(wire)
 
     def decode(self, body: bytes, ignored: frozenset[str]) -> tuple[W, list[UnsupportedField]]:
@@ -61,7 +64,7 @@ class StrictDecoder(Generic[W]):
 
     def decode_exact(self, body: bytes) -> W | None:
         """The fast path. None if the body needs the slow one."""
-        check_value_count(body)
+        check_body_limits(body, self._max_values)
         try:
             return self._decode_fast(body)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
@@ -111,9 +114,7 @@ def parse_json(body: bytes) -> Any:
             return msgspec.json.decode(body)
         except msgspec.DecodeError:
             # A client that truncates tool output by UTF-16 units can leave a lone surrogate, and resends it every turn.
-            return msgspec.json.decode(
-                _ESCAPES.sub(lambda escape: r"\ufffd" if escape[1] else escape[0], body.decode())
-            )
+            return msgspec.json.decode(_replace_lone_surrogates(body))
     except RecursionError:
         raise invalid(None, f"The body is nested too deeply. The limit is {MAX_DEPTH} levels.") from None
     except UnicodeDecodeError:
@@ -124,6 +125,14 @@ def parse_json(body: bytes) -> Any:
         position = re.search(r" \(byte \d+\)", str(error))
         where = position[0] if position else " (it ends too soon)"
         raise invalid(None, f"The body is not valid JSON{where}. Send one JSON object, in UTF-8.") from None
+
+
+def _replace_lone_surrogates(body: bytes) -> bytes:
+    body.decode()  # It raises unless the body is UTF-8, which never has the byte 0xFF.
+    # Escaped backslashes are hidden first, so that every backslash that remains starts an escape.
+    # `sub` on bytes would take 80 bytes of memory for each match, so it runs on a string of one character per byte.
+    hidden = body.replace(b"\\\\", b"\xff\xff").decode("latin-1")
+    return _LONE_SURROGATE.sub(r"\\ufffd", hidden).encode("latin-1").replace(b"\xff", b"\\")
 
 
 def to_compact_json(data: Any, path: str) -> bytes:

@@ -16,6 +16,7 @@ from gateway.protocols.responses.stored_items import id_for, read_item, survives
 from gateway.protocols.responses.wire import items as wire
 from gateway.protocols.responses.wire.request import Request
 from gateway.protocols.strict import to_compact_json
+from gateway.protocols.value_limit import check_body_limits
 from gateway.store.records import CONVERSATION, RESPONSE, Parent, StoredItem
 from gateway.store.response_store import OwnerQueries
 
@@ -91,16 +92,16 @@ def recorded_history(raw: RawHistory, given: Sequence[wire.Item]) -> tuple[Histo
 def resolve_references(store: OwnerQueries, items: Sequence[wire.Item], parent: str, limit: int) -> list[wire.Item]:
     """Replace each `item_reference` with the stored item."""
     locations = store.objects.locate_items([item.id for item in items if isinstance(item, wire.ItemReference)])
-    resolved, size = list(items), 0
+    bodies, size = {}, 0
     for index, item in enumerate(items):
         if isinstance(item, wire.ItemReference):
             if item.id not in locations:
                 raise not_found("item", f"{parent}[{index}].id")
-            body = store.items.get(*locations[item.id])
+            bodies[index] = body = store.items.get(*locations[item.id])
             if (size := size + len(body)) > limit:
                 raise _too_large(parent, limit)
-            resolved[index] = read_item(body)
-    return resolved
+    check_body_limits(b",".join(bodies.values()))  # A small request can refer to one large item many times.
+    return [read_item(bodies[index]) if index in bodies else item for index, item in enumerate(items)]
 
 
 def assign_ids(items: Sequence[wire.Item], parent: str, history: Sequence[HistoryItem] = ()) -> list[HistoryItem]:

@@ -38,6 +38,7 @@ from gateway.stateful.history import (
     recorded_history,
     reject_unsupported,
     resolve_references,
+    size_of,
 )
 from gateway.stateful.idempotency.calls import IdempotentCalls, IdempotentRequest
 from gateway.stateful.input_items import InputItems
@@ -167,12 +168,14 @@ class ResponsesService:
                 check_outputs(history, items)
             if request.request.conversation_id:
                 check_newest_output(history, items)
+            context.body_size += size_of(history.entries)
             turn = request.with_history([entry.item for entry in history.entries], items)
         return turn, PendingResponse(request.id, history, assign_ids(items, "input", history.entries))
 
     async def _prepare(
         self, request: ResponsesRequest, socket_history: SocketHistory | None, context: RequestContext
     ) -> tuple[Turn, PendingResponse]:
+        await context.yield_if_large()
         loaded = await self.load_history(request, context, socket_history)
         if request.stored:
             await self.response_store.database.check_writable()  # Fail before the provider is paid.

@@ -168,7 +168,7 @@ def test_items_dumped_by_the_sdk_are_accepted_as_input(site):
         ('{"input": "a"}'.encode("utf-16"), "UTF-8"),
         (b'{"client_metadata": {"a": 1e999}}', "out of range"),
         (b'{"client_metadata": ' + b'{"a":' * 100_000, "nested too deeply"),
-        (b"[" * 500_000, "nested too deeply"),
+        (b"[" * 100_000, "nested too deeply"),
     ],
     ids=range(10),
 )

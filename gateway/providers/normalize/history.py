@@ -58,6 +58,9 @@ _LOST_SUMMARY = Text(
 )
 
 _object_decoder = msgspec.json.Decoder(dict)
+# It checks only the syntax and builds no values. A long text can hold millions, which the body's limit does not count.
+_syntax_decoder = msgspec.json.Decoder(msgspec.defstruct("AnyObject", []))
+_MAX_FULLY_DECODED = 1024
 
 
 class _HostedRunText(Text, frozen=True):
@@ -84,7 +87,7 @@ def normalize(
 
 def is_json_object(text: str) -> bool:
     try:
-        _object_decoder.decode(text)
+        (_object_decoder if len(text) <= _MAX_FULLY_DECODED else _syntax_decoder).decode(text)
     except (msgspec.DecodeError, RecursionError):
         return False
     return True
