@@ -25,7 +25,6 @@ async def generate(decode: Decode, request: Request) -> ReplyResponse:
     if not idempotency_key:  # With a key, the request may only repeat one that was already admitted.
         context.caller.precheck_limits()
     body = await read_body(request, settings.max_body)
-    context.body_size = len(body)
     query = request.scope["query_string"]
     inbound = InboundRequest(body, request.path_params, request.headers, settings.ignored_fields, query)
     decoded = await context.run_decoder(decode, inbound)
