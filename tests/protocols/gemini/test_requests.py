@@ -7,7 +7,7 @@ import pytest
 from google.genai import types
 
 from gateway.core import rules
-from gateway.core.envelope import UNREADABLE_STATE
+from gateway.core.envelope import UNREADABLE_STATE, ProviderState
 from gateway.core.errors import GatewayError
 from gateway.core.turn import HostedTool, Options, Text, Thought, ToolCall, ToolChoice, ToolName, ToolResult
 from gateway.protocols.base import InboundRequest
@@ -263,3 +263,11 @@ def test_every_kind_of_tool_in_the_sdk_is_offered_or_refused():
     known = {"function_declarations", "google_search", "google_search_retrieval", "url_context", "code_execution"}
     for name in types.Tool.model_fields.keys() - known:
         assert refusal_of(tools=[{name: {"a": 1}}])[0] == "unsupported_semantic", name
+
+
+@clause("A10")
+def test_a_saved_signature_stays_readable():
+    """Clients have saved such values, so this sample must never change."""
+    signature = "gw1/Z2Vtafsutsx4nJs0cfIij9wjLPlFmelH2Ioz0/NSU5bn5Oel62amAAC4swwc"
+    (message,) = turn_of([model({**call("clock", id="call_1"), "thoughtSignature": signature})]).messages
+    assert (message.parts[0], message.parts[1].id) == (Thought("Hm", ProviderState(b"orig", b"signed")), "long-id")
