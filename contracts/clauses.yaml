@@ -5,7 +5,7 @@ R2: "Every GigaChat route uses the handler `native_gigachat`. Every other route 
 R3: "A request's handler, account, provider and model are chosen once and never change. There is no fallback."
 R4: "Without a profile file, the gateway uses the built-in GigaChat route."
 R5: "A model alias must match exactly, and the reply names that alias. No other model is used in its place, unless the operator sets `GATEWAY_PASS_MODEL=false`. A rule reports that case."
-R6: "Every path works without a prefix, under `/v1` and under `/v2`. On GigaChat the prefix chooses the API version, unless the profile sets `api_mode`."
+R6: "Every path works without a prefix, under `/v1` and under `/v2`. On GigaChat the prefix chooses the API version, unless the profile sets `api_mode`. Anthropic's clients always add `/v1`, so on the Messages endpoints only `/v2`, or a version before that `/v1`, chooses it."
 R7: "GigaChat routes have the status `stable`, and other routes have `technical_preview`. A profile can lower a status but cannot raise it."
 R8: "A retry uses the same route and model, and happens only before the client has received a byte. One limit applies to all the retries of a request together, whatever their causes. The causes are a failed connection, status 429, 502, 503 or 529, an expired token, provider state that was refused, an upload that the provider no longer has, an earlier attachment that was refused, a form under G12, a connection that the provider closed while it was idle, and a context overflow in a compaction or under `truncation: auto`."
 R9: "The built-in route serves the models in GigaChat's latest list. If there is no list, the name is sent to GigaChat unchecked. A request that names no model uses `GIGACHAT_MODEL`."
@@ -22,6 +22,7 @@ A8: "The header `x-gateway-adjusted` lists each rule that applied. With `on_loss
 A9: "When a route lacks `web_search`, which Codex offers by default, the tool is withheld under a rule and the model is told. Any other hosted tool that the route cannot run is refused, unless it comes from the history or `tool_choice` excludes it. Forcing a tool that the route lacks is always refused."
 A10: "Everything that the gateway returns is accepted back as input, on any route and any replica. A history is repaired, not refused. There is one exception: a new tool output that matches no call gets `invalid_request` on a WebSocket continuation, and in an input with no earlier model turn."
 A11: "The same request is always translated in the same way. When a history grows, the earlier part of the provider's request stays the same, unless a rule reports a change."
+A12: "On the Messages and Gemini endpoints, an unknown field is ignored under a rule and its name is logged, because those clients update themselves. `on_loss: reject` refuses it. An unknown type of content is always refused, and A5 still holds. A4 applies unchanged to Responses and Chat Completions."
 A13: "An option is ignored only if it affects nothing but style, speed or cost. If a route cannot apply a domain list, a network policy or a limit on calls, the tool is withheld or the request is refused. Everything that the user sent after the last model turn reaches the model whole, with its names and roles, or is refused with its path."
 
 S1: "A reply that is not streamed is one Response object. It has the real status, the output items, the usage that is known, and the alias."
@@ -40,7 +41,7 @@ S13: "Deltas, `done` events and the final object agree, and `sequence_number` co
 S14: "On a bridge route, a whole answer is kept despite an oddity that leaves its meaning clear: an empty frame, another spelling of a known finish reason, an impossible token count, half of a character, repeated arguments, or a wrong `Content-Type`. An unknown finish reason is a failure. A finish reason is a sign of the end. In a reply with no tool call, so is the end marker, or a closing usage frame with no choices; that reply is `incomplete` if its output has reached the limit. Each oddity is a rule, and with `on_loss: reject` it gives `provider_protocol_error`."
 S15: "If the provider does not enforce what a request demands of the reply, the gateway checks it. A call to a tool that `tool_choice` or the key excludes never reaches the client. A reply that breaks a `strict` schema, a JSON format or a required call is never `completed`. Tools without `strict` are not checked."
 
-E1: "An error has OpenAI's format. `param` is the path of the field, if that is known."
+E1: "An error has OpenAI's format. `param` is the path of the field, if that is known. The Messages and Gemini endpoints use their own vendor's format and statuses, and include the gateway's code."
 E2: "An error message says what is wrong and what to do. It contains no user content, no secret and no text from the provider's response. If the provider gave a reason, the message says how the operator can read it."
 E3: "Error codes do not change between releases."
 E4: "A failure that a retry cannot fix has a 4xx status. A 429 always has `Retry-After`."

@@ -61,6 +61,7 @@ def test_the_count_is_exact_wherever_the_chunks_end():
         "/responses/compact",
         "/responses/input_tokens",
         "/chat/completions",
+        "/messages",
         "/embeddings",
         "/conversations",
     ],

@@ -48,7 +48,7 @@ def faults(sim):
 
 def bad_requests(gateway, alias):
     post, body = gateway.http.post, {"model": alias, "input": PROMPT}
-    for path in ("/responses", "/chat/completions", "/embeddings", "/responses/input_tokens"):
+    for path in ("/responses", "/chat/completions", "/messages", "/embeddings", "/responses/input_tokens"):
         yield post(path, content=f'{{"input": "{PROMPT}'.encode())
         yield post(path, content=PROMPT.encode(), headers={"content-encoding": "gzip"})
         yield post(path, content=b"{}", headers={"content-encoding": PROMPT})

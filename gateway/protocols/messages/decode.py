@@ -55,7 +55,7 @@ class DecodedMessages(Struct, frozen=True):
 def decode(body: bytes, ignored: frozenset[str]) -> DecodedMessages:
     request, unsupported_fields = REQUEST.decode(body, ignored)
     unsupported_fields += _find_unsupported_fields(request)
-    tools = ToolDecoder(request.tools or [], unsupported_fields)
+    tools = ToolDecoder(request, unsupported_fields)
     messages = MessageDecoder(tools, unsupported_fields).decode(request)
     turn = Turn(
         model=request.model,

@@ -58,12 +58,8 @@ class MessageDecoder:
                 yield Message("system", [Text(text)], path)
 
     def _system_message(self, message: wire.SystemMessage, path: str, *, before_user: bool) -> Iterator[Message]:
-        texts: list[Part] = []
-        for block, block_path in self._blocks(message.content, f"{path}.content"):
-            if isinstance(block, wire.TextBlock):
-                texts.append(Text(block.text))
-            else:
-                self._tools.apply_change(block, block_path)
+        blocks = self._blocks(message.content, f"{path}.content")
+        texts: list[Part] = [Text(block.text) for block, _ in blocks if isinstance(block, wire.TextBlock)]
         if message.clear_at == "next_user_message" and before_user:
             self._unsupported_fields.append(UnsupportedField(f"{path}.clear_at", SYSTEM_CLEARED))
         elif texts:

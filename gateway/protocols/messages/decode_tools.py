@@ -21,18 +21,24 @@ _OTHER_TYPE = (
 
 
 class ToolDecoder:
-    """Holds the request's tools while the history is read, because a system message can add or remove one."""
+    """The request's tools, after its system messages have added and removed some."""
 
-    def __init__(self, tools: list[wire.Tool], unsupported_fields: list[UnsupportedField]) -> None:
+    def __init__(self, request: wire.Request, unsupported_fields: list[UnsupportedField]) -> None:
         self.max_searches: int | None = None
         self.max_searches_path = "tools"
         self._unsupported_fields = unsupported_fields
         self._by_name: dict[str, Tool | HostedTool] = {}
         self._removed: set[str] = set()
-        for index, tool in enumerate(tools):
+        for index, tool in enumerate(request.tools or ()):
             if earlier := self._by_name.get(tool.name or ""):
                 raise invalid(f"tools[{index}]", f"Another tool, {earlier.path}, has the same name. Rename one.")
             self._define(tool, f"tools[{index}]")
+        for index, message in enumerate(request.messages):
+            if not isinstance(message, wire.SystemMessage) or isinstance(message.content, str):
+                continue
+            for position, block in enumerate(message.content):
+                if not isinstance(block, wire.TextBlock):
+                    self._apply_change(block, f"messages[{index}].content[{position}]")
 
     def offered(self) -> list[Tool | HostedTool]:
         tools = [tool for name, tool in self._by_name.items() if name not in self._removed]
@@ -45,7 +51,18 @@ class ToolDecoder:
         tool = None if name in self._removed else self._by_name.get(name)
         return tool if isinstance(tool, Tool) else None
 
-    def apply_change(self, change: wire.ToolAddition | wire.ToolRemoval, path: str) -> None:
+    def choice(self, choice: wire.ToolChoice | None) -> ToolChoice:
+        if choice is None or choice.type == "auto":
+            return ToolChoice()
+        if choice.type != "tool":
+            return ToolChoice("none" if choice.type == "none" else "required")
+        if not choice.name:
+            raise invalid("tool_choice.name", "This field is required.")
+        tool = self._by_name.get(choice.name)
+        name = ToolName(tool.name, hosted=True) if isinstance(tool, HostedTool) else ToolName(choice.name)
+        return ToolChoice("required", (name,))
+
+    def _apply_change(self, change: wire.ToolAddition | wire.ToolRemoval, path: str) -> None:
         if isinstance(change.tool, wire.InlineTool):
             name = change.tool.definition.name or ""
             self._define(change.tool.definition, f"{path}.tool.definition")
@@ -57,17 +74,6 @@ class ToolDecoder:
         self._removed.discard(name)
         if tool := self.find(name):
             self._by_name[name] = replace(tool, deferred=False)
-
-    def choice(self, choice: wire.ToolChoice | None) -> ToolChoice:
-        if choice is None or choice.type == "auto":
-            return ToolChoice()
-        if choice.type != "tool":
-            return ToolChoice("none" if choice.type == "none" else "required")
-        if not choice.name:
-            raise invalid("tool_choice.name", "This field is required.")
-        tool = self._by_name.get(choice.name)
-        name = ToolName(tool.name, hosted=True) if isinstance(tool, HostedTool) else ToolName(choice.name)
-        return ToolChoice("required", (name,))
 
     def _define(self, tool: wire.Tool, path: str) -> None:
         is_function = tool.type in (None, "custom")

@@ -71,7 +71,7 @@ _UP_TO_4_5 = ModelInfo(
     traits={"thinking": "budget", "sampling": "one"},
 )
 _UP_TO_4_0 = ModelInfo(traits={"enforces_schemas": False, "deferred_tools": False})
-_OPUS_4_0_AND_1 = ModelInfo(output_limit=32_000)
+_OPUS_4_0_AND_1 = ModelInfo(output_limit=32_000, traits={"deferred_tools": False})
 
 
 def _rows(info: ModelInfo, *versions: str) -> list[KnownModel]:

@@ -5,6 +5,7 @@ import pydantic
 import pytest
 
 from tests.conformance.test_switching import all_routes
+from tests.diagnostics.helpers import flush
 from tests.harness.messages import VERSION, messages_tool, sdk_for, send, tool_result
 from tests.harness.office import bearer
 from tests.harness.samples import WEATHER, said
@@ -99,6 +100,17 @@ def test_keys_scopes_and_the_usage_log_apply(office):
         sdk_for(gateway, api_key=other).messages.count_tokens(model="gw-model", messages=HI["messages"])
     wrong = send(gateway, headers=bearer("wrong"))
     assert (wrong.error["type"], wrong.http.headers["x-should-retry"]) == ("authentication_error", "false")
+
+
+@clause("X6")
+def test_a_failure_can_be_explained_without_the_prompt(office):
+    sim, gateway = office.site("openai-chat")
+    sim.script(Fault.status(400, "Bad content: the private plans of Ann"))
+    answer = send(gateway, "the private plans of Ann")
+    flush(gateway)
+    explanation = office.output("explain", answer.http.headers["x-request-id"])
+    assert "gateway explain" in answer.error["message"]
+    assert ("Bad content" in explanation, "plans of Ann" in explanation) == (True, False)
 
 
 @clause("S2")

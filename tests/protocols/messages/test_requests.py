@@ -213,3 +213,16 @@ def test_a_history_from_anthropic_itself_is_accepted(lab, route):
     assert (answer.text, sim.refusals) == ("Hello", [])
     assert "https://example.com/a" in sim.requests[0].seen.text
     assert b"x9x9" not in sim.requests[0].raw
+
+
+@clause("A13")
+def test_a_removed_tool_is_not_offered_even_if_a_search_found_it(lab):
+    sim, gateway = lab.site("gigachat-v1")
+    history = [
+        said("user", "Hi"),
+        said("assistant", [{"type": "tool_use", "id": "a", "name": "ToolSearch", "input": {}}]),
+        said("user", [tool_result("a", [{"type": "tool_reference", "tool_name": "weather"}])]),
+        said("system", [{"type": "tool_removal", "tool": {"type": "tool_reference", "name": "weather"}}]),
+    ]
+    send(gateway, history, tools=[SEARCH_TOOL, DEFERRED_WEATHER])
+    assert sim.requests[0].seen.names == ["ToolSearch"]
