@@ -64,7 +64,7 @@ class Fetcher:
             url, name="", network=self._network, tls=default_context(), resolver=self._resolver, direct=True
         )
         try:
-            response = await host.send_raw("GET", address, _HEADERS, None, timeout=2 * self._seconds)
+            response = await host.send_raw("GET", str(address), _HEADERS, None, timeout=2 * self._seconds)
             if response.status_code != 200:
                 await response.close()
                 if response.status_code in _REDIRECTS and "location" in response.headers:

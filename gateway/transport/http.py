@@ -1,6 +1,6 @@
 """`HttpTransport`: pooled HTTP connections to one host. It maps network failures to `GatewayError`.
 
-It calls httpx's transport directly. An httpx client would add cookies, redirects and default headers.
+httpx parses the URLs and aiohttp carries the bytes. See `docs/adr/the-transport-is-called-directly.md`.
 """
 
 import asyncio
@@ -14,8 +14,7 @@ import aiohttp
 import httpx
 from aiohttp.abc import AbstractResolver, AbstractStreamWriter
 from aiohttp.http import StreamWriter
-from httpx_aiohttp import AiohttpTransport
-from httpx_aiohttp.transport import AiohttpResponseStream
+from yarl import URL
 
 from gateway.core.errors import ErrorCode, GatewayError, Recovery, protocol_error
 from gateway.core.profile import NetworkPolicy
@@ -26,23 +25,22 @@ from gateway.transport.proxy import Proxy, proxy_for
 CONNECT_TIMEOUT = 10.0
 _SMALL_BODY = 64 * 1024  # A body up to this size fits in the socket's buffers, so sending it cannot stall.
 
-# httpx-aiohttp lets some of aiohttp's errors through unchanged.
-_NETWORK_ERRORS = (httpx.TransportError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
-
-_parse_url = functools.lru_cache(maxsize=256)(httpx.URL)
+_NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+_UNWANTED_HEADERS = ("Accept", "Accept-Encoding", "Content-Type")  # aiohttp would add these.
 
 
 class HttpResponse:
-    """Reads from aiohttp's buffer. httpx's iterator splits a read into pieces, and loses the data before a reset."""
+    __slots__ = ("_content", "_response", "_timeout", "_timer", "_waiting_since", "headers", "status_code")
 
-    __slots__ = ("_content", "_stream", "_timeout", "headers", "status_code")
-
-    def __init__(self, response: httpx.Response, timeout: float) -> None:
-        self._stream = cast(AiohttpResponseStream, response.stream)
-        self._content = self._stream._aiohttp_response.content
+    def __init__(self, response: aiohttp.ClientResponse, timeout: float) -> None:
+        self._response = response
+        self._content = response.content
         self._timeout = timeout
-        self.status_code = response.status_code
-        self.headers: Mapping[str, str] = self._stream._aiohttp_response.headers
+        # One timer serves all reads. A new one for each frame would cost more than parsing the frame.
+        self._timer: asyncio.TimerHandle | None = None
+        self._waiting_since: float | None = None
+        self.status_code = response.status
+        self.headers: Mapping[str, str] = response.headers
 
     @property
     def at_eof(self) -> bool:
@@ -50,14 +48,14 @@ class HttpResponse:
 
     async def read_chunk(self) -> bytes:
         content = self._content
+        if self._timer is None and not content.is_eof():
+            self._timer = asyncio.get_running_loop().call_later(self._timeout, self._check_silence)
+        self._waiting_since = time.monotonic()
         try:
-            if (chunk := content.read_nowait()) or content.at_eof():
-                return chunk
-            async with asyncio.timeout(self._timeout):
-                return await content.readany()
-        except _NETWORK_ERRORS as error:
-            if isinstance(error, TimeoutError):
-                raise _timed_out() from None
+            return await content.readany()
+        except TimeoutError:
+            raise _timed_out() from None
+        except _NETWORK_ERRORS:
             # The bytes that arrived before the failure come first. The next read raises again.
             content.set_exception(None)  # type: ignore[arg-type]
             chunk = content.read_nowait()
@@ -65,12 +63,25 @@ class HttpResponse:
             if chunk:
                 return chunk
             raise protocol_error("the connection was cut") from None
+        finally:
+            self._waiting_since = None
 
     async def close(self) -> None:
-        await self._stream.aclose()
+        if self._timer:
+            self._timer.cancel()
+        self._response.release()
+
+    def _check_silence(self) -> None:
+        self._timer = None
+        if self._waiting_since is None:
+            return  # Nobody is reading, perhaps because the client is slow. The next read starts the timer again.
+        if (remaining := self._waiting_since + self._timeout - time.monotonic()) > 0:
+            self._timer = asyncio.get_running_loop().call_later(remaining, self._check_silence)
+        else:
+            self._content.set_exception(TimeoutError())
 
 
-class _LargeBody(aiohttp.Payload, httpx.AsyncByteStream):
+class _LargeBody(aiohttp.Payload):
     """Aborts the connection if sending is interrupted. A normal close would wait for a host that no longer reads."""
 
     def __init__(self, content: bytes) -> None:
@@ -114,21 +125,27 @@ class HttpTransport:
         self._network = network
         self._literal = literal_address(address.raw_host.decode())
         self._proxy: Proxy | None = None if direct else proxy_for(address)
-        self._pool: ConnectionPool | None = None
-        proxy = self._proxy.settings if self._proxy else None
+        self._tls = tls
+        self._resolver = resolver
 
-        def session() -> aiohttp.ClientSession:
-            # Behind a proxy the only name resolved here is the proxy's, which the operator chose.
-            guard = GuardedResolver(NetworkPolicy.TRUSTED if proxy else network, resolver())
-            self._pool = ConnectionPool(tls, guard)
-            return aiohttp.ClientSession(connector=self._pool, cookie_jar=aiohttp.DummyCookieJar())
-
-        self._transport = AiohttpTransport(verify=tls, proxy=proxy, client=session)
+    @functools.cached_property
+    def _session(self) -> aiohttp.ClientSession:
+        """Created by the first request, because it needs a running event loop."""
+        # Behind a proxy the only name resolved here is the proxy's, which the operator chose.
+        guard = GuardedResolver(NetworkPolicy.TRUSTED if self._proxy else self._network, self._resolver())
+        return aiohttp.ClientSession(
+            connector=ConnectionPool(self._tls, guard),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"user-agent": "responses-gateway"},
+            skip_auto_headers=_UNWANTED_HEADERS,
+            auto_decompress=False,
+            proxy=self._proxy.url if self._proxy else None,
+        )
 
     async def send(
         self, method: str, url: str, headers: Mapping[str, str], content: bytes | None, *, timeout: float
     ) -> HttpResponse:
-        response = await self.send_raw(method, _parse_url(url), headers, content, timeout=timeout)
+        response = await self.send_raw(method, url, headers, content, timeout=timeout)
         if 300 <= response.status_code < 400:
             await response.close()
             message = f"{self._name} answered with a redirect, which is never followed. Configure the final URL."
@@ -136,7 +153,7 @@ class HttpTransport:
         return response
 
     async def send_raw(
-        self, method: str, url: httpx.URL, headers: Mapping[str, str], content: bytes | None, *, timeout: float
+        self, method: str, url: str, headers: Mapping[str, str], content: bytes | None, *, timeout: float
     ) -> HttpResponse:
         """Like `send`, but it returns a redirect instead of raising."""
         if self._literal:
@@ -144,66 +161,73 @@ class HttpTransport:
         if self._proxy:
             self._proxy.check_login()
         large_body = _LargeBody(content) if content and len(content) > _SMALL_BODY else None
-        request = httpx.Request(
-            method,
-            url,
-            headers={"user-agent": "responses-gateway", **headers},
-            # With `content=`, httpx would compute Host and Content-Length, which aiohttp does anyway.
-            stream=large_body or httpx.ByteStream(content or b""),
-            extensions={"timeout": {"connect": min(CONNECT_TIMEOUT, timeout / 2)}},
-        )
-        request.headers.encoding = "ascii"  # Otherwise httpx decodes each header to detect the encoding.
-        if not large_body:
-            request.read()
         started = time.monotonic()
         try:
             async with asyncio.timeout(timeout):
-                response = HttpResponse(await self._transport.handle_async_request(request), timeout)
+                accepted = await self._session.request(
+                    method,
+                    _parse_url(url),
+                    headers=headers,
+                    data=large_body or content or None,
+                    allow_redirects=False,
+                    timeout=_connect_timeout(timeout),
+                )
         except BaseException as error:
             if large_body:
                 large_body.abort()
             if isinstance(error, _NETWORK_ERRORS):
                 raise self._map_send_error(error, time.monotonic() - started) from None
             raise
+        response = HttpResponse(accepted, timeout)
         if self._proxy and response.status_code == 407:  # For an http URL the proxy answers the request itself.
             await response.close()
             raise self._proxy.refusal(407)
         return response
 
     async def close(self) -> None:
-        await self._transport.aclose()
+        if "_session" in vars(self):
+            await self._session.close()
 
     def _map_send_error(self, error: Exception, seconds: float) -> GatewayError:
-        cause = error.__cause__ or error
-        if self._proxy and (proxy_error := self._proxy.map_error(cause)):
+        if self._proxy and (proxy_error := self._proxy.map_error(error)):
             return proxy_error
         # After a long wait the provider has probably read the request, so the connection was not closed while idle.
-        if self._pool and connection_was_idle(cause) and seconds < CONNECT_TIMEOUT:
-            self._pool.close_idle_connections()
+        if connection_was_idle(error) and seconds < CONNECT_TIMEOUT:
+            cast(ConnectionPool, self._session.connector).close_idle_connections()
             message = f"{self._name} closed the connection. Try again."
             return GatewayError(ErrorCode.PROVIDER_FAILURE, message, recovery=Recovery.RECONNECT)
         advice = self._proxy.advice if self._proxy else "Check the URL, the network and any proxy."
-        if isinstance(cause, aiohttp.ClientConnectorCertificateError):
-            why = getattr(cause.certificate_error, "verify_message", "unverified")
+        if isinstance(error, aiohttp.ClientConnectorCertificateError):
+            why = getattr(error.certificate_error, "verify_message", "unverified")
             hint = self._trust_hint if "issuer" in why or "self" in why else "Check the URL and this machine's clock."
             message = f"The TLS certificate of {self._name} is not trusted ({why}). {hint}"
             return GatewayError(ErrorCode.PROVIDER_FAILURE, message.strip(), status=424)
-        if isinstance(cause, ssl.SSLError) or isinstance(cause.__cause__, ssl.SSLError):
+        if isinstance(error, ssl.SSLError) or isinstance(error.__cause__, ssl.SSLError):
             message = (
                 f"TLS with {self._name} failed. Check that the server uses HTTPS, "
                 "and whether it requires a client certificate."
             )
             return GatewayError(ErrorCode.PROVIDER_FAILURE, message, status=424)
-        if isinstance(error, httpx.ConnectTimeout):
+        if isinstance(error, aiohttp.ConnectionTimeoutError):
             message = f"Connecting to {self._name} timed out. {advice}"
             return GatewayError(ErrorCode.PROVIDER_TIMEOUT, message, recovery=Recovery.WAIT)
-        if isinstance(error, httpx.TimeoutException | TimeoutError):
+        if isinstance(error, TimeoutError):
             return _timed_out()
         if isinstance(error, aiohttp.ClientResponseError):
             return protocol_error("it is not HTTP")
-        why = "its name does not resolve" if isinstance(cause, aiohttp.ClientConnectorDNSError) else "no connection"
+        why = "its name does not resolve" if isinstance(error, aiohttp.ClientConnectorDNSError) else "no connection"
         message = f"{self._name} cannot be reached: {why}. {advice}"
         return GatewayError(ErrorCode.PROVIDER_FAILURE, message, recovery=Recovery.WAIT)
+
+
+@functools.lru_cache(maxsize=256)
+def _parse_url(url: str) -> URL:
+    return URL(str(httpx.URL(url)), encoded=True)
+
+
+@functools.lru_cache(maxsize=64)
+def _connect_timeout(timeout: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(connect=min(CONNECT_TIMEOUT, timeout / 2))
 
 
 def _timed_out() -> GatewayError:

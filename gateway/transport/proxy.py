@@ -7,6 +7,7 @@ from ipaddress import ip_network
 
 import aiohttp
 import httpx
+from yarl import URL
 
 from gateway.core.errors import ConfigError, ErrorCode, GatewayError, Recovery
 from gateway.transport.guard import is_loopback, literal_address
@@ -18,6 +19,8 @@ _ENCODE_PASSWORD = "Percent-encode special characters in the password: # as %23,
 class Proxy:
     def __init__(self, settings: httpx.Proxy, variable: str) -> None:
         self.settings = settings
+        user, password = settings.auth or (None, None)
+        self.url = URL(str(settings.url)).with_user(user).with_password(password)
         self._variable = variable
         self._name = f"The proxy at {settings.url.netloc.decode()}"
         self._next_login = 0.0

@@ -1,6 +1,7 @@
 """Where requests may go, and who may send them. Tests use fake resolvers and only their own sockets."""
 
 import asyncio
+import re
 import socket
 from ipaddress import ip_address
 
@@ -84,7 +85,7 @@ def test_the_error_names_an_unreachable_host(lab):
         _, gateway = lab.site("anthropic", profile={"base_url": f"http://127.0.0.1:{unheard.getsockname()[1]}/v1"})
         answer = gateway.ask()
     assert (answer.http.status_code, answer.error["code"]) == (502, "provider_failure")
-    assert "at 127.0.0.1 cannot be reached" in answer.error["message"]
+    assert re.search(r"at 127.0.0.1:\d+ cannot be reached", answer.error["message"])
 
 
 @clause("X4")

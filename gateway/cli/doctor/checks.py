@@ -158,7 +158,7 @@ class _RouteChecks:
             str(url), name=name, network=profile.network, tls=context, trust_hint=self._route.handler.trust_hint
         )
         try:
-            response = await upstream.send_raw("HEAD", url, {}, None, timeout=profile.timeout)
+            response = await upstream.send_raw("HEAD", str(url), {}, None, timeout=profile.timeout)
             await response.close()
         finally:
             await upstream.close()

@@ -219,10 +219,11 @@ def result_of(call: CallWithResult) -> Raw:
     text = call.text
     if not text and attachments_of(call.result):
         text = "The file follows in the next message."
-    if not (text.lstrip().startswith("{") and is_json_object(text)):
-        text = msgspec.json.encode({"result": text}).decode()
-    # Results are most of a history, and as text that is not ASCII they would take three times the memory.
-    return Raw(msgspec.json.encode(text))
+    if text.lstrip().startswith("{") and is_json_object(text):
+        return Raw(msgspec.json.encode(text))
+    # Results are most of a history. JSON text has no control characters, so two replacements escape it again.
+    escaped = msgspec.json.encode({"result": text}).replace(b"\\", b"\\\\").replace(b'"', b'\\"')
+    return Raw(b'"%b"' % escaped)
 
 
 def uuid_of(text: str) -> str:

@@ -6,6 +6,7 @@ from functools import partial
 import msgspec
 from starlette.requests import Request
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from gateway.core.context import RequestContext
 from gateway.pipeline.reply import ReplyStream
@@ -42,8 +43,19 @@ async def generate(decode: Decode, request: Request) -> ReplyResponse:
     return ReplyResponse(run(context), settings.heartbeat)
 
 
+class _GenerateEndpoint:
+    """An ASGI app. Starlette would wrap a function in two more layers, and every event would pass through them."""
+
+    def __init__(self, decode: Decode) -> None:
+        self._decode = decode
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        response = await generate(self._decode, Request(scope, receive))
+        await response(scope, receive, send)
+
+
 ENDPOINTS = [
-    Endpoint(Route(path, partial(generate, decode), methods=["POST"]), protocol.scope, protocol)
+    Endpoint(Route(path, _GenerateEndpoint(decode), methods=["POST"]), protocol.scope, protocol)
     for protocol in PROTOCOLS
     for path, decode in protocol.endpoints.items()
 ]

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from http import HTTPStatus
-from typing import Any
+from typing import Any, cast
 
 import httptools
 import msgspec
@@ -23,6 +23,41 @@ MAX_HEADER_BYTES = 256 * 1024
 MIN_PROGRESS_BYTES = 16 * 1024
 
 _BYTES_ACKED = slice(120, 128)  # `tcpi_bytes_acked` in Linux's `struct tcp_info`.
+
+
+class CoalescingWriter:
+    """Sends a response's head together with the first piece of its body, which saves a system call and a packet.
+
+    It never waits for the body. If none is written at once, the head leaves when the event loop next runs.
+    """
+
+    __slots__ = ("_head", "_is_first_write", "_loop", "_transport", "is_closing")
+
+    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
+        self._transport = transport
+        self._loop = loop
+        self._head = b""
+        self._is_first_write = True
+        self.is_closing = transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if self._is_first_write:
+            self._head, self._is_first_write = data, False
+            self._loop.call_soon(self._flush)
+        elif self._head:
+            head, self._head = self._head, b""
+            self._transport.writelines((head, data))
+        else:
+            self._transport.write(data)
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def _flush(self) -> None:
+        head, self._head = self._head, b""
+        if head and not self._transport.is_closing():
+            self._transport.write(head)
 
 
 class Connection(HttpToolsProtocol):
@@ -54,6 +89,8 @@ class Connection(HttpToolsProtocol):
         self._header_bytes = 0
         if not self._declines_upgrade():
             super().on_headers_complete()
+        if not self.reading_headers:  # A WebSocket upgrade gets no cycle.
+            self.cycle.transport = cast(asyncio.Transport, CoalescingWriter(self.transport, self.loop))
 
     def on_message_complete(self) -> None:
         if not self._declines_upgrade():

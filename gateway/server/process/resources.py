@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 
 _OPEN_FILE_LIMITS = (65536, 10240)  # macOS may refuse more than 10,240, even if its hard limit is higher.
-_GC_THRESHOLD = 20_000
+_GC_THRESHOLD = 200_000
 
 
 def raise_open_file_limit() -> None:
