@@ -8,6 +8,7 @@ from gateway.core.content_encoding import CODINGS, content_coding, decode_conten
 from gateway.core.errors import ErrorCode, GatewayError, invalid
 from gateway.core.recording import current_recording
 from gateway.core.settings import MEGABYTE
+from gateway.server.services import context_of
 
 
 async def read_body(request: Request, limit: int) -> bytes:
@@ -31,6 +32,7 @@ async def read_body(request: Request, limit: int) -> bytes:
         body = await asyncio.to_thread(_decompress, body, coding, limit)
     if recording := current_recording.get():
         recording.request.chunks = [body]
+    context_of(request).body_size = len(body)
     return body
 
 

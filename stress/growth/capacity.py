@@ -15,9 +15,9 @@ _OPENED_A_SECOND = 200
 
 
 def large_request(options):
-    """An agent's history: calls, each with a result of 4 KB."""
-    result = "A line of a file that a tool has read.\n" * 105
-    ids = [f"call_{number}" for number in range((QUICK_LARGE if options.quick else LARGE) // 4400)]
+    """An agent's history: calls, each with a result of 5 KB."""
+    result = "A line of a file that a tool has read.\n" * 131
+    ids = [f"call_{number}" for number in range((QUICK_LARGE if options.quick else LARGE) // 5400)]
     body = {"input": [s.said("user", "Hi"), *(item for each in ids for item in (s.call(each), s.output(each, result)))]}
     with serving(window=10**9) as site:
         for route in site.sims:

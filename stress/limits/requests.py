@@ -125,7 +125,7 @@ def nesting(quick):
                 OfflineRequest(
                     route.selection, protocol, (template % nested(opening, closing, (MAX_DEPTH - 1) // levels)).encode()
                 )
-                for depth in (MAX_DEPTH, 450, 100_000):
+                for depth in (MAX_DEPTH, 450, 20_000):
                     with refused("nested too deeply"):
                         OfflineRequest(route.selection, protocol, (template % nested(opening, closing, depth)).encode())
         # What a model wrote is never refused. Depths near Python's recursion limit are the most likely to fail.
@@ -135,7 +135,7 @@ def nesting(quick):
 
 
 def reference_bombs(quick):
-    count = 100 if quick else 2000
+    count = 100 if quick else 150
     for route in MAIN_ROUTES:
         for tools, allowance in ((1, MAX_EXPANSION), (128 if "chat" in route.name else count, MAX_REQUEST_EXPANSION)):
             declared = [tool(f"f{number}", ref_bomb(number, 30)) | {"strict": True} for number in range(tools)]

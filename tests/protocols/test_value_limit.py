@@ -5,6 +5,7 @@ import json
 import random
 import re
 import tracemalloc
+from threading import current_thread
 
 import pytest
 
@@ -139,3 +140,13 @@ def test_references_cannot_multiply_the_values_of_a_stored_item(lab):
     gateway.sdk.conversations.create(items=[{**user(*["a"] * 1000), "id": "msg_1"}])
     answer = gateway.ask([{"type": "item_reference", "id": "msg_1"}] * 200)
     assert (answer.http.status_code, "JSON values" in answer.error["message"]) == (413, True)
+
+
+def test_a_very_large_body_is_decoded_off_the_event_loop(lab, monkeypatch):
+    monkeypatch.setattr("gateway.core.context._VERY_LARGE_BODY", 1000)
+    threads = []
+    monkeypatch.setattr("gateway.protocols.strict.check_body_limits", lambda *_: threads.append(current_thread()))
+    _, gateway = lab.site("gigachat-v1")
+    assert [gateway.ask(text, store=False).text for text in ("Hi", "Hi" * 1000)] == ["Hello"] * 2
+    assert [thread is gateway._thread for thread in threads] == [True, False]
+    assert gateway.ask("Hi" * 1000, temperature="warm").error["param"] == "temperature"

@@ -65,9 +65,8 @@ async def delete_item(request: Request) -> JsonResponse:
 
 async def _decode_body(request: Request, decoder: StrictDecoder[BodyT]) -> BodyT:
     settings = services_of(request).settings
-    body, has_ignored_fields = decoder.decode(
-        await read_body(request, settings.max_body) or b"{}", settings.ignored_fields
-    )
+    content = await read_body(request, settings.max_body) or b"{}"
+    body, has_ignored_fields = await context_of(request).run_decoder(decoder.decode, content, settings.ignored_fields)
     if has_ignored_fields:
         context_of(request).rules += (DECLARED_FIELD,)
     return body

@@ -19,7 +19,8 @@ from gateway.server.services import context_of, services_of
 async def count(request: Request) -> JsonResponse:
     services, context = services_of(request), context_of(request)
     context.caller.precheck_limits()
-    decoded = decode(await read_body(request, services.settings.max_body), services.settings.ignored_fields)
+    body = await read_body(request, services.settings.max_body)
+    decoded = await context.run_decoder(decode, body, services.settings.ignored_fields)
     turn = (await services.responses.load_history(decoded, context))[0] if decoded.needs_history else decoded.turn
     tokens = await cancel_on_disconnect(request.receive, count_tokens(services.pipeline, turn, context))
     return JsonResponse({"object": "response.input_tokens", "input_tokens": tokens})
@@ -29,7 +30,8 @@ async def count_as(counting: TokenCounting, request: Request) -> JsonResponse:
     services, context = services_of(request), context_of(request)
     context.caller.precheck_limits()
     body = await read_body(request, services.settings.max_body)
-    turn = counting.decode(InboundRequest(body, request.path_params, request.headers, services.settings.ignored_fields))
+    inbound = InboundRequest(body, request.path_params, request.headers, services.settings.ignored_fields)
+    turn = await context.run_decoder(counting.decode, inbound)
     # After a 404, Claude Code and Gemini CLI count by themselves.
     work = count_tokens(services.pipeline, turn, context, unsupported_status=404)
     return JsonResponse(counting.encode(await cancel_on_disconnect(request.receive, work)))
