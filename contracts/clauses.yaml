@@ -3,7 +3,7 @@
 R1: "The gateway handles a request in this order: it decodes the request, chooses the route, chooses the model, checks their capabilities, admits or refuses the request, and passes it to one handler."
 R2: "Every GigaChat route uses the handler `native_gigachat`. Every other route uses `normalized_bridge`."
 R3: "A request's handler, account, provider and model are chosen once and never change. There is no fallback."
-R4: "Without a profile file, the gateway uses the built-in GigaChat route."
+R4: "Without a profile file, the gateway uses the built-in GigaChat route. If you choose a preset, that route is served only if it has a credential."
 R5: "A model alias must match exactly, and the reply names that alias. No other model is used in its place, unless the operator sets `GATEWAY_PASS_MODEL=false`. A rule reports that case."
 R6: "Every path works without a prefix, under `/v1` and under `/v2`. On GigaChat the prefix chooses the API version, unless the profile sets `api_mode`. Anthropic's clients always add `/v1`, so on the Messages endpoints only `/v2`, or a version before that `/v1`, chooses it."
 R7: "GigaChat routes have the status `stable`, and other routes have `technical_preview`. A profile can lower a status but cannot raise it."
@@ -60,7 +60,7 @@ G11: "TLS certificates are verified. A custom CA applies only to its own route. 
 G12: "If the operator has not set `content_beside_call` or `result_role`, the gateway finds the value. Until a history with calls has been accepted for an account and API version, a 400 or 422 with no clear cause is repeated once in the other form. The form that works is kept in memory and logged, and a rule reports the less usual one."
 
 X1: "Only the profile decides the host, the credential and the TLS settings. Client headers are not forwarded, and a provider's redirects are not followed."
-X2: "A profile's destination must be public HTTPS, unless the profile allows loopback or a private network. The address is checked before a credential is sent. Link-local and metadata addresses are always refused."
+X2: "A profile's destination must be public HTTPS, unless the profile allows loopback or a private network. A preset trusts the URL that the operator gives it. The address is checked before a credential is sent. Link-local and metadata addresses are always refused."
 X3: "A URL in a request is passed on if the provider accepts URLs. Otherwise the gateway fetches it: only from public addresses, with no credential, and with limits on size and time."
 X4: "The server listens on loopback. On other addresses it needs a key, or `GATEWAY_ALLOW_NO_KEY=true`. Without a key it refuses a foreign `Host` or `Origin`, and the other users of the machine."
 X5: "By default, no log, trace, metric or page contains a secret, a prompt or a reply."
