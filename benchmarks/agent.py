@@ -12,6 +12,7 @@ from typing import Any
 from msgspec.json import encode
 
 from benchmarks.agent_tools import TOOLS
+from benchmarks.protocols import without_type
 
 Item = dict[str, Any]
 
@@ -75,6 +76,12 @@ def session(prompt: str, nonce: str, random: Random) -> dict[str, Any]:
         "include": ["reasoning.encrypted_content"],
         "prompt_cache_key": nonce,
     }
+
+
+def sdk_session(prompt: str, nonce: str, random: Random) -> dict[str, Any]:
+    """The same session as OpenAI's SDKs and OpenCode send it, with no `type` on a message."""
+    body = session(prompt, nonce, random)
+    return body | {"input": [without_type(item) if item["type"] == "message" else item for item in body["input"]]}
 
 
 class History:

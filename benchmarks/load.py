@@ -13,7 +13,12 @@ from benchmarks.errors import Disqualified
 from benchmarks.subjects import CLIENT_KEY
 from benchmarks.workloads import FIRST_WORD, Workload
 
-HEADERS = {"authorization": f"Bearer {CLIENT_KEY}", "content-type": "application/json", "accept-encoding": "identity"}
+HEADERS = {
+    "authorization": f"Bearer {CLIENT_KEY}",
+    "content-type": "application/json",
+    "accept-encoding": "identity",
+    "anthropic-version": "2023-06-01",
+}
 REQUEST_SECONDS = 120
 # Well under uvicorn's 5 s, so that we never reuse a connection just as the subject closes it.
 KEEPALIVE_SECONDS = 2

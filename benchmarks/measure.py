@@ -22,6 +22,7 @@ from benchmarks.dialects import GIGACHAT_CHAT
 from benchmarks.errors import Disqualified
 from benchmarks.install import SCRATCH
 from benchmarks.load import Load, Timing, driving
+from benchmarks.provider import Counts, Provider
 from benchmarks.results import Figures, Result
 from benchmarks.server import Server, serving
 from benchmarks.subjects import Subject
@@ -29,6 +30,7 @@ from benchmarks.workloads import Workload
 
 # Work that a subject puts off is still its cost. Our usage log is written once a second.
 SETTLE_SECONDS = 1.5
+ROUNDS = 5
 STARTS = 5
 STARTS_SECONDS = 8  # A subject that is slow to start is started fewer times.
 
@@ -46,11 +48,11 @@ def plan_for(workload: Workload, *, quick: bool) -> Plan:
     if workload.interval:
         # One stream a client. The ramp keeps their frames from all falling due at the same moment.
         streams = Load(workload.clients, requests=workload.clients, seconds=0, ramp=1)
-        return Plan(warm_up=Load(8, requests=8, seconds=0), cost=streams, rounds=1 if quick else 2, latency=None)
+        return Plan(warm_up=Load(8, requests=8, seconds=0), cost=streams, rounds=1 if quick else ROUNDS, latency=None)
     return Plan(
         warm_up=Load(workload.clients, requests=500, seconds=3),
         cost=Load(workload.clients, requests=20_000, seconds=1.2),
-        rounds=1 if quick else 3,
+        rounds=1 if quick else ROUNDS,
         # One client: with many, the figure would be their wait for one another.
         latency=Load(1, requests=500, seconds=0.3 if quick else 1.5),
     )
@@ -66,14 +68,15 @@ class Trial:
     workload: Workload
     failed: bool = False
     loaded: list[Timing] = field(default_factory=list)
-    seconds_loaded: float = 0
-    cpu_seconds: float = 0
+    cpu_seconds: list[float] = field(default_factory=list)
+    """For one request, in each round."""
+    counts: list[Counts] = field(default_factory=list)
     _counting: asyncio.Task[None] | None = None
 
     async def run(self, load: Load) -> list[Timing]:
         if self.failed:
             return []
-        sent = replace(self.workload, store=self.workload.store and self.subject.ours, chat=self.subject.chat)
+        sent = replace(self.workload, store=self.workload.store and self.subject.ours, protocol=self.subject.protocol)
         try:
             async with driving(self.server.origin + sent.path, sent, replies.check) as driver:
                 return await driver.run(load)
@@ -82,24 +85,29 @@ class Trial:
             self.result.failures.append(f"on {sent.name} {reason}")
             return []
 
-    async def take_turn(self, plan: Plan) -> None:
-        # A slow subject, which needs more than all the rounds' time to answer its clients once, is spared the rest.
-        if self.seconds_loaded < plan.rounds * (plan.cost.seconds + self.workload.seconds + plan.cost.ramp):
-            await self.counted()
-            began, before = time.perf_counter(), self.server.cpu_seconds()
-            self.loaded += await self.run(plan.cost)
-            self.seconds_loaded += time.perf_counter() - began
-            self._counting = asyncio.create_task(self._count(before))  # The next subject need not wait for it.
+    async def take_turn(self, plan: Plan, provider: Provider) -> None:
+        # A round of paced streams is long, and varies little. So a variant gets one.
+        if self.counts and (self.subject.slow or (self.workload.interval and self.subject.is_variant)):
+            return
+        await self.counted()
+        provider.take_counts()
+        before = self.server.cpu_seconds()
+        if timings := await self.run(plan.cost):
+            self.loaded += timings
+            self.counts.append(provider.take_counts())
+            self._counting = asyncio.create_task(self._count(before, len(timings)))  # The next subject need not wait.
 
     async def counted(self) -> None:
         if self._counting:
             await self._counting
 
-    async def _count(self, before: float) -> None:
-        self.cpu_seconds += await settled_cpu_seconds(self.server) - before
+    async def _count(self, before: float, requests: int) -> None:
+        self.cpu_seconds.append((await settled_cpu_seconds(self.server) - before) / requests)
 
 
-def measure(subjects: Sequence[Subject], workloads: Sequence[Workload], provider: str, *, quick: bool) -> list[Result]:
+def measure(
+    subjects: Sequence[Subject], workloads: Sequence[Workload], provider: Provider, *, quick: bool
+) -> list[Result]:
     results = [Result(subject.name, subject.requirement) for subject in subjects]
     with ExitStack() as stack:
         running = []
@@ -107,7 +115,7 @@ def measure(subjects: Sequence[Subject], workloads: Sequence[Workload], provider
             print(f"Starting {subject.name}", file=sys.stderr)
             home = stack.enter_context(_home_for(result))
             try:
-                earlier = [] if quick or subject.varies else _starts(subject, provider, home)
+                earlier = [] if quick or subject.is_variant else _starts(subject, provider, home)
                 server = stack.enter_context(serving(subject, provider, home))
             except Disqualified as reason:
                 result.failures.append(str(reason))
@@ -120,8 +128,12 @@ def measure(subjects: Sequence[Subject], workloads: Sequence[Workload], provider
             result.idle_mb = server.resident_bytes() / 2**20
         for workload in workloads:
             print(f"Measuring {workload.name}", file=sys.stderr)
-            trials = [Trial(*each, workload) for each in running if not (workload.store and each[0].varies)]
-            uvloop.run(_compare(trials, workload, provider, plan_for(workload, quick=quick)))
+            trials = [Trial(*each, workload) for each in running if each[0].runs(workload.name)]
+            with ExitStack() as remote_servers:
+                for trial in trials if workload.remote else ():
+                    home = remote_servers.enter_context(_home_for(trial.result))
+                    trial.server = remote_servers.enter_context(serving(trial.subject, provider, home, remote=True))
+                uvloop.run(_compare(trials, workload, provider, plan_for(workload, quick=quick)))
         for _, server, result in running:
             result.final_mb = server.resident_bytes() / 2**20
             result.take_the_better_small()
@@ -141,7 +153,7 @@ def _home_for(result: Result) -> Iterator[Path]:
             shutil.rmtree(home)
 
 
-def _starts(subject: Subject, provider: str, home: Path) -> list[float]:
+def _starts(subject: Subject, provider: Provider, home: Path) -> list[float]:
     seconds: list[float] = []
     while len(seconds) < STARTS and sum(seconds) < STARTS_SECONDS:
         with serving(subject, provider, home) as server:
@@ -149,16 +161,16 @@ def _starts(subject: Subject, provider: str, home: Path) -> list[float]:
     return seconds[1:]  # The first pays for a cold disk.
 
 
-async def _compare(trials: Sequence[Trial], workload: Workload, provider: str, plan: Plan) -> None:
+async def _compare(trials: Sequence[Trial], workload: Workload, provider: Provider, plan: Plan) -> None:
     await asyncio.gather(*(trial.run(plan.warm_up) for trial in trials))
     await asyncio.sleep(SETTLE_SECONDS)
     for _ in range(plan.rounds):
         for trial in trials:
-            await trial.take_turn(plan)
+            await trial.take_turn(plan, provider)
     await asyncio.gather(*(trial.counted() for trial in trials))
 
     # The provider does not parse a request, so it takes the very same bodies.
-    async with driving(provider + GIGACHAT_CHAT, workload) as driver:
+    async with driving(provider.origin + GIGACHAT_CHAT, workload) as driver:
         # The provider's own tail is not taken off: it would let noise in the direct run flatter the subject.
         floor = _first_token(await driver.run(plan.latency or plan.cost), 0.5)
 
@@ -167,11 +179,13 @@ async def _compare(trials: Sequence[Trial], workload: Workload, provider: str, p
         if not trial.failed:
             trial.result.workloads[workload.name] = Figures(
                 requests=len(trial.loaded),
-                cpu_ms_a_request=1e3 * trial.cpu_seconds / len(trial.loaded),
-                cpu_us_a_frame=1e6 * trial.cpu_seconds / (len(trial.loaded) * workload.frames),
+                cpu_ms_a_request=1e3 * median(trial.cpu_seconds),
+                cpu_us_a_frame=1e6 * median(trial.cpu_seconds) / workload.frames,
                 reply_ms=1e3 * median(timing.last_byte for timing in trial.loaded),
                 added_median_ms=1e3 * (_first_token(through, 0.5) - floor),
                 added_p99_ms=1e3 * (_first_token(through, 0.99) - floor),
+                connections=max(counts.connections for counts in trial.counts),
+                handshakes=sum(counts.handshakes for counts in trial.counts),
                 latency_samples=len(through),
             )
 

@@ -8,51 +8,98 @@ import asyncio
 import multiprocessing
 import re
 import socket
+import ssl
+import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import cache, partial
 from http import HTTPStatus
-from typing import cast
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import ClassVar, cast
 
 import httptools
+import trustme
 import uvloop
-from msgspec.json import encode
+from msgspec import Struct
+from msgspec.json import decode, encode
 
 from benchmarks.dialects import DIALECTS, DOCUMENTS, ChatCompletions
+from benchmarks.network import relay
 from benchmarks.workloads import TAG, WORKLOADS
 
 # The provider follows the subject, which may stream upstream whatever its own client asked for.
 WANTS_STREAM = re.compile(rb'"stream":\s*true')
 STREAM_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 BACKLOG = 2048
+COUNTS_PATH = "/counts"
+
+
+class Counts(Struct, frozen=True):
+    connections: int
+    """Connections that carried a request."""
+    handshakes: int
+    """TLS connections that were opened."""
+
+
+@dataclass(frozen=True)
+class Provider:
+    origin: str
+    remote_origin: str
+    """The same provider over TLS, with a delay on the way."""
+    ca_file: Path
+
+    def take_counts(self) -> Counts:
+        """The counts since the last call."""
+        with closing(HTTPConnection(self.origin.removeprefix("http://"), timeout=30)) as connection:
+            connection.request("GET", COUNTS_PATH)
+            return decode(connection.getresponse().read(), type=Counts)
 
 
 @contextmanager
-def providing() -> Iterator[str]:
-    """Run the provider, and give its origin."""
-    with socket.create_server(("127.0.0.1", 0), backlog=BACKLOG) as listener:
-        process = multiprocessing.get_context("spawn").Process(target=_serve, args=(listener,), daemon=True)
-        process.start()
-        origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
-    try:
-        yield origin
-    finally:
-        process.terminate()
-        process.join()
+def providing() -> Iterator[Provider]:
+    with tempfile.TemporaryDirectory() as folder:
+        authority, ca_file, own_file = trustme.CA(), Path(folder, "ca.pem"), Path(folder, "provider.pem")
+        authority.cert_pem.write_to_path(str(ca_file))
+        authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(str(own_file))
+        with _listener() as near, _listener() as far:
+            context = multiprocessing.get_context("spawn")
+            process = context.Process(target=_serve, args=(near, far, own_file), daemon=True)
+            process.start()
+            near_port, far_port = near.getsockname()[1], far.getsockname()[1]
+        try:
+            yield Provider(f"http://127.0.0.1:{near_port}", f"https://127.0.0.1:{far_port}", ca_file)
+        finally:
+            process.terminate()
+            process.join()
 
 
-def _serve(listener: socket.socket) -> None:
-    loop = uvloop.new_event_loop()
-    loop.run_until_complete(loop.create_server(Connection, sock=listener, backlog=BACKLOG))
-    loop.run_forever()
+def _listener() -> socket.socket:
+    return socket.create_server(("127.0.0.1", 0), backlog=BACKLOG)
+
+
+def _serve(near: socket.socket, far: socket.socket, certificate: Path) -> None:
+    async def serve() -> None:
+        loop, tls = asyncio.get_running_loop(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        tls.load_cert_chain(certificate)
+        secure = await loop.create_server(Connection, sock=_listener(), backlog=BACKLOG, ssl=tls)
+        await asyncio.start_server(partial(relay, secure.sockets[0].getsockname()[1]), sock=far, backlog=BACKLOG)
+        await (await loop.create_server(Connection, sock=near, backlog=BACKLOG)).serve_forever()
+
+    uvloop.run(serve())
 
 
 class Connection(asyncio.Protocol):
     """One HTTP/1.1 connection. The parser calls the `on_` methods."""
 
+    _used: ClassVar[set["Connection"]] = set()
+    _handshakes = 0
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self._parser = httptools.HttpRequestParser(self)
+        Connection._handshakes += transport.get_extra_info("ssl_object") is not None
 
     def data_received(self, data: bytes) -> None:
         self._parser.feed_data(data)
@@ -69,7 +116,12 @@ class Connection(asyncio.Protocol):
 
     def on_message_complete(self) -> None:
         path = self._url.decode().partition("?")[0]
-        self._send(*_answer(path, self._body))
+        if path == COUNTS_PATH:
+            self._transport.write(_json(HTTPStatus.OK, encode(Counts(len(self._used), self._handshakes))))
+            Connection._used, Connection._handshakes = set(), 0
+        else:
+            self._used.add(self)
+            self._send(*_answer(path, self._body))
 
     def _send(self, writes: Sequence[bytes], interval: float) -> None:
         if self._transport.is_closing():

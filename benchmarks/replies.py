@@ -50,8 +50,8 @@ _decode_event = msgspec.json.Decoder(Event).decode
 
 def check(body: bytes, workload: Workload) -> None:
     try:
-        if workload.chat:
-            _check_chat(_payloads(body) if workload.stream else [body], workload.text)
+        if check_payloads := _OTHER_PROTOCOLS.get(workload.protocol):
+            check_payloads(_payloads(body) if workload.stream else [body], workload.text)
         elif workload.stream:
             _check_stream(body, workload.text)
         else:
@@ -71,6 +71,27 @@ def _check_chat(payloads: list[bytes], expected: str) -> None:
     if endings != ["stop"]:
         raise Disqualified(f"did not stop once: its finish reasons were {endings}")
     _check_text("".join((choice.message or choice.delta).content or "" for choice in choices), expected)
+
+
+def _check_messages(payloads: list[bytes], expected: str) -> None:
+    events = [msgspec.json.decode(payload) for payload in payloads]
+    pieces = [each.get("delta", each) for each in events if each["type"] != "message_start"]
+    endings = [piece["stop_reason"] for piece in pieces if piece.get("stop_reason")]
+    if endings != ["end_turn"] or events[-1]["type"] not in ("message", "message_stop"):
+        raise Disqualified(f"did not stop once: its stop reasons were {endings}")
+    _check_text("".join(block.get("text", "") for piece in pieces for block in piece.get("content", [piece])), expected)
+
+
+def _check_gemini(payloads: list[bytes], expected: str) -> None:
+    candidates = [each for payload in payloads for each in msgspec.json.decode(payload).get("candidates", ())]
+    endings = [each["finishReason"] for each in candidates if each.get("finishReason")]
+    if endings != ["STOP"]:
+        raise Disqualified(f"did not stop once: its finish reasons were {endings}")
+    parts = (part for each in candidates for part in each.get("content", {}).get("parts", ()))
+    _check_text("".join(part.get("text", "") for part in parts), expected)
+
+
+_OTHER_PROTOCOLS = {"chat": _check_chat, "messages": _check_messages, "gemini": _check_gemini}
 
 
 def _check_stream(body: bytes, expected: str) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from benchmarks.results import Figures, Run
-from benchmarks.subjects import BASELINE
-from benchmarks.targets import shares_in
+from benchmarks.subjects import BASELINE, OURS
+from benchmarks.targets import CONNECTIONS_PER_CLIENT, shares_in
 from benchmarks.workloads import WORKLOADS, Workload
 
 MISSING = "–"
@@ -35,7 +35,8 @@ def number(value: float) -> str:
 
 
 def _cost_rows(run: Run) -> Iterator[Row]:
-    yield "Workload", "Subject", "CPU time", f"Against {BASELINE}", "Requests", "Reply", "Added, median", "Added, p99"
+    counts, times = ("Requests", "Connections", "Handshakes"), ("Reply", "Added, median", "Added, p99")
+    yield "Workload", "Subject", "CPU time", f"Against {BASELINE}", *counts, *times
     for name, workload in WORKLOADS.items():
         baseline = run.of(BASELINE).figure(name)
         for result in run.results:
@@ -45,7 +46,7 @@ def _cost_rows(run: Run) -> Iterator[Row]:
                     result.subject,
                     cpu_time(figures, workload),
                     _ratio(figures.cpu_ms_a_request / baseline) if baseline else MISSING,
-                    f"{figures.requests:,}",
+                    *(f"{count:,}" for count in (figures.requests, figures.connections, figures.handshakes)),
                     _amount(figures.reply_ms),
                     _amount(figures.added_median_ms),
                     _amount(figures.added_p99_ms),
@@ -68,6 +69,10 @@ def _target_rows(run: Run) -> Iterator[Row]:
     for target, share in shares_in(run):
         verdict = "met" if share <= target.share else "**missed**"
         yield target.subject, target.figure, target.against, _ratio(target.share), _ratio(share), verdict
+    for name, figures in run.of(OURS).workloads.items():
+        share = figures.connections / WORKLOADS[name].clients
+        verdict = "met" if share <= CONNECTIONS_PER_CLIENT else "**missed**"
+        yield OURS, f"connections, {name}", "its clients", _ratio(CONNECTIONS_PER_CLIENT), _ratio(share), verdict
 
 
 def _table(header: Row, *rows: Row) -> str:

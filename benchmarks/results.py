@@ -25,6 +25,10 @@ class Figures(Struct, frozen=True):
     added_median_ms: float
     added_p99_ms: float
     latency_samples: int
+    connections: int
+    """The most connections to the provider that one round used."""
+    handshakes: int
+    """TLS handshakes in all rounds together, after the warm-up."""
 
 
 class Result(Struct):

@@ -16,6 +16,7 @@ import psutil
 
 from benchmarks.errors import Disqualified
 from benchmarks.install import scripts_for
+from benchmarks.provider import Provider
 from benchmarks.subjects import Subject
 
 START_SECONDS = 90
@@ -46,12 +47,12 @@ class Server:
 
 
 @contextmanager
-def serving(subject: Subject, provider: str, home: Path) -> Iterator[Server]:
+def serving(subject: Subject, provider: Provider, home: Path, *, remote: bool = False) -> Iterator[Server]:
     """Start the subject in `home`, wait until it is healthy, and stop it afterwards. Its output goes to `home/log`."""
-    port = _free_port()
+    port, origin = _free_port(), provider.remote_origin if remote else provider.origin
 
     def fill(text: str) -> str:
-        return Template(text).substitute(port=port, provider=provider, home=home)
+        return Template(text).substitute(port=port, provider=origin, ca=provider.ca_file, home=home)
 
     program, *arguments = map(fill, shlex.split(subject.command))
     command = [scripts_for(subject.requirement) / program, *arguments]

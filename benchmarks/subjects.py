@@ -17,6 +17,7 @@ class Subject:
 
     $port      where it is to listen
     $provider  the provider's origin; `dialects.py` has the paths under it
+    $ca        the certificate of the provider's CA, if it uses TLS
     $home      its scratch folder, which is also its working folder and holds `files`
     """
 
@@ -27,17 +28,24 @@ class Subject:
     env: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, str] = field(default_factory=dict)
     health: str = "/health"
-    chat: bool = False
-    """Its clients speak Chat Completions."""
+    protocol: str = "responses"
+    """What its clients speak."""
+    workloads: tuple[str, ...] = ()
+    """Only these. By default, all."""
+    slow: bool = False
+    """It gets one round of each workload, because five would take most of the run. No target depends on it."""
 
     @property
     def ours(self) -> bool:
         return self.requirement is None
 
     @property
-    def varies(self) -> bool:
-        """It is the gateway on another route or protocol, and is held against the GigaChat route."""
-        return self.ours and self.name != OURS
+    def is_variant(self) -> bool:
+        """Whether it is another subject again, on another route or protocol."""
+        return self.protocol != "responses" or (self.ours and self.name != OURS)
+
+    def runs(self, workload: str) -> bool:
+        return not self.workloads or workload in self.workloads
 
 
 GIGACHAT = {
@@ -46,6 +54,7 @@ GIGACHAT = {
     "GIGACHAT_CREDENTIALS": "YmVuY2htYXJrOnNlY3JldA==",  # benchmark:secret
     "GIGACHAT_MODEL": MODEL,
     "GIGACHAT_MAX_CONNECTIONS": "1000",
+    "GIGACHAT_CA_BUNDLE_FILE": "$ca",
 }
 
 LITELLM_CONFIG = f"""\
@@ -62,10 +71,26 @@ general_settings:
   master_key: {CLIENT_KEY}
 """
 
+COMMON = ("small", "burst", "agent", "paced")
+
 GATEWAY = Subject(
     name=OURS,
     command="gateway serve --port $port",
     env={**GIGACHAT, "GATEWAY_API_KEY": CLIENT_KEY, "GATEWAY_DATA_DIR": "$home/data"},
+)
+
+GPT2GIGA = Subject(
+    name=BASELINE,
+    requirement="gpt2giga==0.3.0",
+    command="gpt2giga",
+    env={
+        **GIGACHAT,
+        "GPT2GIGA_HOST": "127.0.0.1",
+        "GPT2GIGA_PORT": "$port",
+        "GPT2GIGA_MODE": "PROD",
+        "GPT2GIGA_API_KEY": CLIENT_KEY,
+        "GPT2GIGA_LOG_LEVEL": "WARNING",
+    },
 )
 
 PROFILES = """\
@@ -86,6 +111,7 @@ def _bridge(kind: str, path: str, model: str) -> Subject:
     return replace(
         GATEWAY,
         name=f"{OURS}-{kind}",
+        workloads=COMMON,
         env={**GATEWAY.env, "GATEWAY_CONFIG": "$home/profiles.yaml", "PROVIDER_KEY": "secret"},
         files={"profiles.yaml": PROFILES.format(kind=kind, path=path, alias=MODEL, model=model)},
     )
@@ -95,19 +121,7 @@ SUBJECTS = {
     subject.name: subject
     for subject in (
         GATEWAY,
-        Subject(
-            name=BASELINE,
-            requirement="gpt2giga==0.3.0",
-            command="gpt2giga",
-            env={
-                **GIGACHAT,
-                "GPT2GIGA_HOST": "127.0.0.1",
-                "GPT2GIGA_PORT": "$port",
-                "GPT2GIGA_MODE": "PROD",
-                "GPT2GIGA_API_KEY": CLIENT_KEY,
-                "GPT2GIGA_LOG_LEVEL": "WARNING",
-            },
-        ),
+        GPT2GIGA,
         Subject(
             name="litellm",
             requirement="litellm[proxy]==1.108.22",
@@ -124,17 +138,27 @@ SUBJECTS = {
             },
             files={"litellm.yaml": LITELLM_CONFIG},
             health="/health/liveliness",
+            workloads=COMMON,
+            slow=True,
         ),
         Subject(
             name="codex-relay",
             requirement="codex-relay==0.5.8",
             command="codex-relay --port $port --upstream $provider/openai/v1 --api-key secret",
             health="/v1/models",
+            workloads=(*COMMON, "stored"),
         ),
         _bridge("anthropic", "anthropic", "claude-sonnet-4-6"),
         _bridge("gemini", "gemini", GEMINI_MODEL),
         _bridge("openai_compatible", "openai/v1", "qwen3-coder"),
         _bridge("openai_responses", "openai/v1", "gpt-5"),
-        replace(GATEWAY, name=f"{OURS}-chat", chat=True),
+        *(
+            replace(GATEWAY, name=f"{OURS}-{protocol}-api", protocol=protocol, workloads=COMMON)
+            for protocol in ("chat", "messages", "gemini")
+        ),
+        *(
+            replace(GPT2GIGA, name=f"{BASELINE}-{protocol}-api", protocol=protocol, workloads=("agent",))
+            for protocol in ("messages", "gemini")
+        ),
     )
 }

@@ -25,13 +25,16 @@ TARGETS = (
     Target("paced", BASELINE, 1 / 3),
     Target("idle memory", BASELINE, 1),
     Target("start", BASELINE, 1 / 3),
+    Target("agent_sdk", BASELINE, 1 / 10),
+    *(Target("agent", f"{BASELINE}-{name}-api", 1 / 8, f"{OURS}-{name}-api") for name in ("messages", "gemini")),
     *(
-        Target(workload, OURS, 1.5, subject.name)
+        Target(workload, OURS, 1.25 if subject.protocol in ("messages", "gemini") else 1.5, subject.name)
         for subject in SUBJECTS.values()
-        if subject.varies
-        for workload in ("small", "burst", "agent", "paced")
+        if subject.ours and subject.is_variant
+        for workload in subject.workloads
     ),
 )
+CONNECTIONS_PER_CLIENT = 2
 
 
 def shares_in(run: Run) -> Iterator[tuple[Target, float]]:

@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.json import encode
 
 from benchmarks import agent
-from benchmarks.chat import as_chat
+from benchmarks.protocols import CONVERTERS
 from benchmarks.subjects import MODEL
 
 # The prompt names its workload, because the prompt is all that every subject passes on to the provider.
@@ -41,8 +41,9 @@ class Workload:
     stream: bool = True
     store: bool = False
     """For the gateway alone. Its peers are spared the storing, and it must still cost less."""
-    chat: bool = False
-    """Sent as Chat Completions, and not as Responses."""
+    protocol: str = "responses"
+    remote: bool = False
+    """The provider is reached over TLS, with a round trip of 50 ms."""
     clients: int = 64
     compose: Callable[[str, str, Random], dict[str, Any]] = one_line
     marks: Mapping[bytes, int] = field(default_factory=dict)
@@ -50,7 +51,9 @@ class Workload:
 
     @property
     def path(self) -> str:
-        return "/v1/chat/completions" if self.chat else "/v1/responses"
+        if self.protocol == "gemini":
+            return f"/v1beta/models/{MODEL}:{'streamGenerateContent?alt=sse' if self.stream else 'generateContent'}"
+        return "/v1/chat/completions" if self.protocol == "chat" else f"/v1/{self.protocol}"
 
     @property
     def seconds(self) -> float:
@@ -74,7 +77,7 @@ class Workload:
         prompt = f"Say where task {NONCE} stands. [workload {self.name}]"
         common = {"model": MODEL, "stream": self.stream, "store": self.store}
         requests = (common | self.compose(prompt, NONCE, Random(seed)) for seed in range(VARIANTS))
-        return [encode(as_chat(request) if self.chat else request).split(NONCE.encode()) for request in requests]
+        return [encode(CONVERTERS[self.protocol](request)).split(NONCE.encode()) for request in requests]
 
 
 WORKLOADS = {
@@ -84,6 +87,8 @@ WORKLOADS = {
         Workload("stored", frames=5, stream=False, store=True),
         Workload("burst", frames=200),
         Workload("agent", frames=50, compose=agent.session, marks=agent.MARKS),
+        Workload("agent_sdk", frames=50, compose=agent.sdk_session, marks=agent.MARKS),
+        Workload("remote", frames=5, remote=True, clients=16),
         Workload("paced", frames=100, interval=0.05, clients=200),
     )
 }
