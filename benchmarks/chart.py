@@ -37,7 +37,7 @@ PANELS = {
 
 
 def as_svg(run: Run) -> str:
-    results = [result for result in run.results if not SUBJECTS[result.subject].varies]
+    results = [result for result in run.results if not SUBJECTS[result.subject].is_variant]
     figures = [figure for figure in PANELS if any(result.figure(figure) for result in results)]
     panel_height = HEADING + ROW * len(results)
     width, height = COLUMNS * PANEL_WIDTH + MARGIN, -(-len(figures) // COLUMNS) * panel_height + 2 * MARGIN
