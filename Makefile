@@ -4,7 +4,7 @@ STRESS := fuzz limits hostile growth mutate soak
 PYTEST := $(BIN)/pytest -q
 
 .DEFAULT_GOAL := help
-.PHONY: help run test test-clients test-live lint format check contracts snapshots bench stress stress-quick pins
+.PHONY: help run test test-clients test-live test-lowest test-newest lint format check contracts snapshots bench stress stress-quick pins
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F ':.*## ' '{printf "  %-13s %s\n", $$1, $$2}'
@@ -22,6 +22,12 @@ test-live: .venv/dev.stamp ## Run a real local model, and any provider whose key
 	$(BIN)/python -m tests.live.prepare
 	$(PYTEST) -m live tests/live $(ARGS)
 
+test-lowest: .venv/dev.stamp ## Install the lowest allowed versions in a scratch venv, and serve with them
+	$(PYTEST) tests/clients/dependency_versions.py -k lowest
+
+test-newest: .venv/dev.stamp ## The same with the newest allowed versions; not in CI, since its result changes over time
+	$(PYTEST) tests/clients/dependency_versions.py -k newest
+
 lint: .venv/dev.stamp ## Check style, types (for Windows and macOS too), imports, and that contracts/ and the docs' tables match the code
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -31,7 +37,7 @@ lint: .venv/dev.stamp ## Check style, types (for Windows and macOS too), imports
 	$(BIN)/lint-imports
 	$(BIN)/python -m contracts --check
 
-check: lint test test-clients test-live stress-quick ## All that CI runs
+check: lint test test-clients test-lowest test-live stress-quick ## All that CI runs
 
 format: .venv/dev.stamp ## Format the code
 	$(BIN)/ruff check --fix --quiet

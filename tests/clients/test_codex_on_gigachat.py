@@ -18,7 +18,7 @@ def start(lab, workstation, mode):
     """A function that configures Codex and returns the simulator."""
 
     def start(**more):
-        sim, gateway = lab.built_in()
+        sim, gateway = lab.built_in(**more.pop("server", {}))
         # The README's comment says how to get v2.
         provider = {"base_url": f"{gateway.origin}/v2"} if mode == "v2" else {}
         provider |= more.pop("provider", {})
@@ -26,6 +26,23 @@ def start(lab, workstation, mode):
         return sim
 
     return start
+
+
+@pytest.mark.clause("G12")
+@pytest.mark.parametrize(
+    ("mode", "server"),
+    [("v1", {"wants_null_content": True}), ("v1", {"wants_empty_content": True}), ("v2", {"result_role": "function"})],
+)
+def test_a_tool_loop_needs_no_switch_on_a_server_that_takes_only_one_form(start, workstation, mode, server):
+    sim = start(server=server)
+    sim.script(calling("exec_command", cmd="echo $((6 * 7))"), calling("apply_patch", input=PATCH), "All done.")
+
+    run = workstation.codex("Do the work.")
+
+    assert (run.answer, run.warnings, workstation.is_edited) == ("All done.", [], True)
+    assert "42" in sim.requests[-1].seen.results[0].text
+    assert [request.status for request in sim.requests[-2:]] == [200, 200]  # The last turn needed no retry.
+    assert bool(sim.refusals) is ("wants_null_content" not in server)
 
 
 @pytest.mark.pitfall(11, 13, 14, 15, 18, 33)

@@ -44,7 +44,11 @@ def check_messages(body, model):
 def _check_text(blocks, at):
     for block in of_type(blocks, "text"):
         require(block["text"], f"{at}: text content blocks must be non-empty")
-        require(block["text"].strip(), f"{at}: text content blocks must contain non-whitespace text")
+        # A recording shows that a blank block is accepted beside a call.
+        require(
+            block["text"].strip() or of_type(blocks, "tool_use"),
+            f"{at}: text content blocks must contain non-whitespace text",
+        )
 
 
 def _check_block(block, role, at):
