@@ -5,8 +5,9 @@ from urllib.parse import quote
 
 import pytest
 
+from tests.diagnostics.helpers import CAPTURE_ALL, captured, replay_diff, texts_of_capture
 from tests.harness.gateway import eventually, rules_of
-from tests.harness.gemini import answer_of, declared, generate, post, responses_for, user
+from tests.harness.gemini import answer_of, declared, generate, model, post, responses_for, user
 from tests.harness.office import OPERATOR_KEY, bearer
 from tests.harness.samples import CLOCK, WEATHER, read_shared, shared_files
 from tests.harness.sites import ALIAS
@@ -228,3 +229,31 @@ def test_contents_without_any_text_are_answered_or_refused_before_the_provider(l
     for contents in ([user()], [user("")], [user({})], [{"role": "model"}]):
         assert generate(gateway, contents).http.status_code in (200, 400)
     assert not sim.refusals
+
+
+@clause("X5", "X6")
+def test_a_capture_has_no_key_from_the_query_and_can_be_replayed(office):
+    sim, gateway = office.site("anthropic", CAPTURE_ALL)
+    del gateway.http.headers["authorization"]
+    body = {**HI, "tools": declared(CLOCK), "generationConfig": THINKING}
+    for reply in (Reply("So", reasoning="Hm.", calls=[Call("clock")]), Reply(["Half ", "of it"], fault=Fault.cut())):
+        sim.script(reply)
+        answer = post(gateway, f"streamGenerateContent?alt=sse&key={quote(OPERATOR_KEY)}", body)
+        path = captured(gateway, answer)
+        assert (answer.status_code, replay_diff(path)) == (200, "")
+        assert OPERATOR_KEY not in texts_of_capture(path)
+
+
+@clause("A10")
+@pitfall(8)
+@pytest.mark.parametrize("dialect", ["deepseek", "openrouter"])
+def test_a_resumed_session_continues_without_its_signatures(lab, dialect):
+    sim, gateway = lab.site("openai-chat", profile={"dialect": dialect})
+    fields = {"tools": declared(CLOCK), "generationConfig": THINKING}
+    sim.script(Reply(reasoning="Hm.", calls=[Call("clock")]))
+    (call,) = generate(gateway, **fields).calls
+    resumed = model({"functionCall": call, "thoughtSignature": "skip_thought_signature_validator"})
+
+    answer = generate(gateway, [user("Hi"), resumed, responses_for([call]), model("Noon."), user("And?")], **fields)
+
+    assert (answer.finish, sim.refusals) == ("STOP", [])
