@@ -17,6 +17,7 @@ from gateway.core.profile import Feature, Support
 from gateway.core.rules import Rule
 from gateway.core.variables import VARIABLES
 from gateway.protocols.gemini import order as gemini_order
+from gateway.protocols.messages import order as messages_order
 from gateway.protocols.responses import order
 
 ROOT = Path(__file__).parents[1]
@@ -42,7 +43,12 @@ def data_files(marks: Marks) -> dict[str, object]:
             rule.id: {"effect": rule.effect, "reason": rule.reason, "test": _test_of(rule)}
             for rule in all_rules().values()
         },
-        "event_order.json": {"response": order.RESPONSE, "items": order.ITEMS, "gemini": gemini_order.STREAM},
+        "event_order.json": {
+            "response": order.RESPONSE,
+            "items": order.ITEMS,
+            "messages": messages_order.STATES,
+            "gemini": gemini_order.STREAM,
+        },
         "capabilities.json": {
             row.id: {
                 "test": f"tests/conformance/test_capabilities.py::test_cell[{row.id}-<feature>]",
