@@ -19,6 +19,7 @@ from gateway.protocols.responses.wire.request import SocketRequest
 from gateway.server.reply_headers import reply_headers
 from gateway.server.services import context_of, services_of
 from gateway.stateful.socket_history import SocketHistory
+from gateway.stateful.steering import Steering, is_steer
 
 _MAX_WAITING = 64  # Frames that wait while one is being answered.
 _SMALL_FRAME = 1024 * 1024
@@ -29,6 +30,7 @@ class WebSocketSession:
         self._socket = socket
         self._services = services_of(socket)
         self._history = SocketHistory(self._services.settings.max_body)
+        self._steering = Steering(self._services.settings.max_body, self._services.settings.ignored_fields)
         self._waiting: asyncio.Queue[bytes] = asyncio.Queue()
         self._waiting_bytes = 0
 
@@ -45,7 +47,10 @@ class WebSocketSession:
         """Reads without pause, so that it notices when the client closes the socket."""
         while (message := await self._socket.receive())["type"] != "websocket.disconnect":
             frame = message.get("bytes") or (message.get("text") or "").encode()
-            if self._waiting.qsize() >= _MAX_WAITING or self._waiting_bytes > self._services.settings.max_body:
+            if is_steer(frame):
+                with suppress(GatewayError):
+                    await self._send([self._steering.submit(frame)], self._steering.stream_id)
+            elif self._waiting.qsize() >= _MAX_WAITING or self._waiting_bytes > self._services.settings.max_body:
                 error = GatewayError(
                     ErrorCode.RATE_LIMIT_EXCEEDED,
                     "Too many requests are waiting on this WebSocket. Send this one later.",
@@ -61,8 +66,16 @@ class WebSocketSession:
             frame = await self._waiting.get()
             self._waiting_bytes -= len(frame)
             # A `GatewayError` here means that the client has disconnected, and `_listen` will notice.
-            with suppress(GatewayError), self._capturing(frame):
+            with suppress(GatewayError):
+                await self._answer_with_successors(frame)
+
+    async def _answer_with_successors(self, frame: bytes | None) -> None:
+        while frame is not None:
+            frame = self._steering.with_queued_input(frame)
+            with self._capturing(frame):
                 await self._answer(frame)
+            events, frame = self._steering.finish(frame)
+            await self._send(events, self._steering.stream_id)
 
     def _capturing(self, frame: bytes) -> AbstractContextManager[None]:
         if (start_recording := self._services.start_recording) is None:
@@ -91,6 +104,7 @@ class WebSocketSession:
                 assert isinstance(request.request, SocketRequest)
                 stream_id, previous = request.request.stream_id, request.request.previous_response_id
                 reply = await self._services.responses.run(request, context, self._history)
+                self._steering.start(request.request)
                 try:
                     await write(await stream_with_heartbeats(reply, write, self._services.settings.heartbeat))
                 finally:
@@ -105,7 +119,7 @@ class WebSocketSession:
 
     async def _send(self, events: list[Json], stream_id: str | None) -> None:
         try:
-            for event in events:
+            for event in map(self._steering.numbered, events):
                 text = msgspec.json.encode(event if stream_id is None else {**event, "stream_id": stream_id}).decode()
                 if recording := current_recording.get():
                     recording.reply.chunks.append(text.encode())

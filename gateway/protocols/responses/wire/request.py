@@ -110,6 +110,14 @@ class SocketRequest(Request, kw_only=True):
     stream_id: Annotated[str, Meta(max_length=256)] | None = None
 
 
+class SteerRequest(StrictStruct, kw_only=True):
+    """A frame with more user input for the running response."""
+
+    type: Literal["response.steer"]
+    previous_response_id: str
+    input: str | list[Item]
+
+
 class NewItems(StrictStruct, kw_only=True):
     items: list[Item]
 
