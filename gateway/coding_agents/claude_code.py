@@ -21,6 +21,7 @@ class ClaudeCode(CodingAgent):
     program = "claude"
     package = "@anthropic-ai/claude-code"
     wire_apis = ("messages",)
+    min_window = 48_000  # At 32,000 tokens it compacts after almost every step.
 
     def config_file(self, variables: Mapping[str, str]) -> Path:
         return Path(variables.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude") / "settings.json"
