@@ -70,6 +70,7 @@ def default_policy(environment: Environment) -> Policy:
     return Policy(
         on_loss=Var.GATEWAY_ON_LOSS.read(environment),
         on_unknown=Var.GATEWAY_ON_UNKNOWN.read(environment),
+        recover_replies=Var.GATEWAY_RECOVER_REPLIES.read(environment),
         validate_tool_calls=Var.GATEWAY_VALIDATE_TOOL_CALLS.read(environment),
     )
 

@@ -80,7 +80,8 @@ class ErrorCode(StrEnum):
 class Recovery(StrEnum):
     """Why a failed call to a provider is repeated, in the order in which these are tried.
 
-    A call is repeated only before the client has received a byte. `Attempts` limits the retries of all kinds together.
+    Except for `ASK_AGAIN`, a call is repeated only before the client has received a byte.
+    `Attempts` limits the retries of all kinds together.
     """
 
     # The handler sends the same request again (`transport/retry.py`).
@@ -94,6 +95,8 @@ class Recovery(StrEnum):
     DROP_ATTACHMENTS = auto()  # An attachment may be the cause, so the request continues without earlier ones.
     # A stage shortens or divides a history that exceeds the context window (`pipeline/stages/`).
     SHORTEN_HISTORY = auto()
+    # A stage tells the model that its reply was unusable (`pipeline/stages/ask_again.py`). The stream continues.
+    ASK_AGAIN = auto()
 
 
 _TYPE_BY_STATUS = {400: "invalid_request_error", 429: "rate_limit_error"}
@@ -163,6 +166,14 @@ def unsupported(param: str | None, message: str) -> GatewayError:
 
 def protocol_error(what: str) -> GatewayError:
     return GatewayError(ErrorCode.PROVIDER_PROTOCOL_ERROR, f"The provider's reply is broken: {what}. Try again.")
+
+
+def recovery_rejected(rule_id: str, cause: str) -> GatewayError:
+    message = (
+        f"{cause} This alias has on_loss: reject, so the rule {rule_id} is not applied. "
+        "Set on_loss: adjust, or choose another model."
+    )
+    return GatewayError(ErrorCode.PROVIDER_FAILURE, message, status=400)
 
 
 def client_disconnected() -> GatewayError:

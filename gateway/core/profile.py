@@ -75,6 +75,7 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
 class Policy(Struct, frozen=True, kw_only=True):
     on_loss: Literal["adjust", "reject"] = "adjust"
     on_unknown: Literal["attempt", "reject"] = "attempt"
+    recover_replies: bool = True
     validate_tool_calls: bool = False
     max_calls: int | None = None  # The most tool calls in one reply. Applies only if calls are validated.
 

@@ -14,6 +14,7 @@ class Effect(StrEnum):
     BOOKKEEPING = "bookkeeping"  # The answer does not depend on it.
     REPAIR = "repair"  # It fixes a history. Never refused, because that would end the conversation.
     ODDITY = "oddity"  # The reply breaks its format, but its meaning is clear. `on_loss: reject` fails it.
+    RECOVERY = "recovery"  # It handles a mistake of the model. `on_loss: reject` fails the reply instead.
 
 
 RULES: dict[str, "Rule"] = {}
@@ -29,7 +30,7 @@ class Rule(Struct, frozen=True):
             raise ValueError(f"two rules share the id {self.id}")
 
 
-LOSS, BOOKKEEPING, REPAIR, ODDITY = Effect
+LOSS, BOOKKEEPING, REPAIR, ODDITY, RECOVERY = Effect
 
 # Fields
 
@@ -189,4 +190,27 @@ PREAMBLE_DROPPED = Rule(
 )
 CODE_FENCE_REMOVED = Rule(
     "reply.code_fence_removed", REPAIR, "The model put its JSON answer in a Markdown code fence, which is removed."
+)
+
+# Mistakes of the model. The usage log counts the requests that have a rule with this prefix.
+
+RECOVERY_PREFIX = "recovery."
+EMPTY_REPLY = Rule(
+    "recovery.empty_reply", RECOVERY, "The reply had no answer and no call, so the model is asked again."
+)
+CALL_AS_TEXT = Rule(
+    "recovery.call_as_text", RECOVERY, "The reply ended with a tool call written as text, so the model is asked again."
+)
+MALFORMED_CALL = Rule(
+    "recovery.malformed_call", RECOVERY, "The provider could not parse the model's call, so the model is asked again."
+)
+NAME_CORRECTED = Rule(
+    "recovery.tool_name", RECOVERY, "The model wrote a tool's name with another letter case, prefix or separator."
+)
+PATCH_UNWRAPPED = Rule(
+    "recovery.wrapped_patch", RECOVERY, "The model put a whole patch in arguments of the wrong shape."
+)
+ARGUMENTS_DECODED = Rule("recovery.encoded_twice", RECOVERY, "The model encoded the arguments of a call as JSON twice.")
+NUMBER_CORRECTED = Rule(
+    "recovery.whole_number", RECOVERY, "The model wrote a whole number as `1000.0`, which some clients reject."
 )

@@ -184,9 +184,15 @@ class Turn(Struct, kw_only=True, frozen=True):
     choice: ToolChoice = field(default_factory=ToolChoice)
     options: Options = field(default_factory=Options)
     compact: bool = False  # Answer with a summary of the history.
+    accepts_silence: bool = False  # The model is being asked again, and may confirm that it has nothing to say.
     unsupported_fields: list[UnsupportedField] = []
     # The client's field name for an option, `messages` or `choice`, if it differs from ours.
     paths: Mapping[str, str] = {}
+
+    @property
+    def offers_client_tools(self) -> bool:
+        """Whether the model may answer with a call for the client to run."""
+        return not self.compact and self.choice.mode != "none" and any(isinstance(tool, Tool) for tool in self.tools)
 
     def path_of(self, name: str) -> str:
         return self.paths.get(name, name)

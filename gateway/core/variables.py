@@ -121,6 +121,7 @@ class Var:
     GATEWAY_ON_UNKNOWN = Variable[_OnUnknown, _OnUnknown](
         choice("attempt", "reject"), "attempt", "The default `on_unknown` of every route.", ALLOWED
     )
+    GATEWAY_RECOVER_REPLIES = Variable(FLAG, True, "The default `recover_replies` of every route.", ALLOWED)
     GATEWAY_VALIDATE_TOOL_CALLS = Variable(FLAG, False, "The default `validate_tool_calls` of every route.", ALLOWED)
 
     # The store and the logs.

@@ -16,6 +16,7 @@ _RETRY_CAUSES: dict[str | None, str] = {
     Recovery.DROP_STATE: "without the provider's earlier state",
     Recovery.DROP_ATTACHMENTS: "without some earlier attachments",
     Recovery.SHORTEN_HISTORY: "with a shorter history",
+    Recovery.ASK_AGAIN: "after telling the model that its reply was unusable",
 }
 _GET_CAPTURE = "Add `--capture failures` to `gateway serve` or `gateway launch`, repeat the request, and run"
 _CHECK_ROUTE = "Run `gateway doctor --checks-only`. It checks the route's address, TLS and credential."
@@ -40,6 +41,8 @@ def likely_fix(record: FailureRecord, capture: Path | None) -> str:
         )
     if fix := _FIX_BY_CODE.get(record.code):
         return fix
+    if record.status in (200, 400) and record.attempts and record.attempts[-1].retry_cause == Recovery.ASK_AGAIN:
+        return "Do what the error says. `gateway doctor` tests how well this model calls tools."
     if record.references:
         first = record.references[0]
         if first.kind == "tool":

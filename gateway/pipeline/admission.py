@@ -18,6 +18,7 @@ from gateway.core.selection import Selection
 from gateway.core.turn import Options, Turn
 from gateway.pipeline.postprocess.stop_sequences import StopSequenceFilter
 from gateway.pipeline.postprocess.summary import SummaryCollector, summary_request
+from gateway.pipeline.postprocess.unusable_reply import UnusableReplyCheck
 from gateway.pipeline.postprocess.validation import ToolCallValidator
 from gateway.pipeline.postprocess.validation.choice import AllowedCalls, FirstCallOnly
 from gateway.pipeline.postprocess.validation.json_answer import JsonAnswerExtractor
@@ -152,7 +153,9 @@ def _stages(
 ) -> tuple[DeltaStage, ...]:
     if builder.turn.compact:
         return (SummaryCollector(),)
-    stages: list[DeltaStage] = [ToolCallRestorer(conversation.tools_by_name)]
+    stages: list[DeltaStage] = [ToolCallRestorer(conversation.tools_by_name, builder, reply_rules)]
+    if builder.selection.model.policy.recover_replies and builder.turn.offers_client_tools:
+        stages.append(UnusableReplyCheck(conversation.tools_by_name, builder.turn))
     stop = builder.turn.options.stop
     if stop and ("stop" not in supported or stop != builder.options.stop):
         stages.insert(0, StopSequenceFilter(stop))

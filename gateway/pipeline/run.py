@@ -13,6 +13,7 @@ from gateway.handlers.stream import UpstreamStream
 from gateway.pipeline.admission import build_plan, with_cache_key
 from gateway.pipeline.attachments import resolve_attachments
 from gateway.pipeline.reply import Reply
+from gateway.pipeline.stages.ask_again import ask_again_after_mistake
 from gateway.pipeline.stages.base import CallModel, RequestStage
 from gateway.protocols.base import Decoded
 from gateway.routing.rejected_parts import RejectionRecovery
@@ -42,6 +43,8 @@ class Pipeline:
         """
         route, selection = self.select(request.turn.model, context)
         call: CallModel = partial(self._call_model, route, selection, context)
+        if selection.model.policy.recover_replies:
+            stages = (*stages, ask_again_after_mistake)
         for stage in reversed(stages):
             call = partial(stage, call, context)
         source = await call(request.turn)

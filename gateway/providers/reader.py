@@ -25,7 +25,7 @@ from gateway.core.delta import (
     ThoughtDelta,
     Usage,
 )
-from gateway.core.errors import ErrorCode, GatewayError, protocol_error
+from gateway.core.errors import ErrorCode, GatewayError, Recovery, protocol_error
 from gateway.core.plan import UpstreamRequest
 from gateway.core.rules import Rule
 from gateway.core.selection import Selection
@@ -267,9 +267,8 @@ def parse_reply(body: bytes, reply_type: type[T]) -> T:
 
 
 def malformed_call_error(provider_name: str) -> GatewayError:
-    return GatewayError(
-        ErrorCode.PROVIDER_FAILURE, f"{provider_name} says that the model wrote a malformed tool call. Try again."
-    )
+    message = f"{provider_name} says that the model wrote a malformed tool call. Try again."
+    return GatewayError(ErrorCode.PROVIDER_FAILURE, message, recovery=Recovery.ASK_AGAIN)
 
 
 def unknown_finish_error(provider_name: str) -> GatewayError:

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import BigInteger, ColumnElement, Connection, delete, func, literal_column, select, text, tuple_, update
 
+from gateway.core.rules import RECOVERY_PREFIX
 from gateway.store.access_rows import UsageFilter, UsageRow
 from gateway.store.backends import request_checkpoint
 from gateway.store.migrations import m003_expiry
@@ -30,6 +31,7 @@ _APPEND = {
 _SUMS = (
     func.count().label("requests"),
     func.count(usage.c.error).label("failed"),
+    func.count().filter(usage.c.rules.contains(f'"{RECOVERY_PREFIX}')).label("recoveries"),
     *(func.sum(column).label(column.name) for column in usage.c if column.name.endswith("_tokens")),
     func.sum(usage.c.cost).label("cost"),
 )

@@ -202,7 +202,7 @@ def test_sums_by_key_alias_and_day(any_office):
 
     def sums(*options):
         return [
-            (*list(row.values())[:-5], row["input_tokens"], row["cost"]) for row in any_office.data("usage", *options)
+            (*list(row.values())[:-6], row["input_tokens"], row["cost"]) for row in any_office.data("usage", *options)
         ]
 
     assert sums() == [("ann", 2, 0, 3000, 0.3), ("bob", 1, 1, None, None)]
@@ -214,10 +214,10 @@ def test_sums_by_key_alias_and_day(any_office):
     assert sums("--until=1970-01-02") == [("ann", 1, 0, 1000, 0.1)]
     assert sums("--failed") == [("bob", 1, 1, None, None)] and sums("--since=7d") == []
     assert any_office.output("usage") == (
-        "KEY      REQUESTS  FAILED  INPUT TOKENS  OUTPUT TOKENS    COST\n"
-        "ann             2       0         3,000              3  0.3000\n"
-        "bob             1       1             -              -       -\n"
-        "(total)         3       1         3,000              3  0.3000\n"
+        "KEY      REQUESTS  FAILED  INPUT TOKENS  OUTPUT TOKENS    COST  RECOVERIES\n"
+        "ann             2       0         3,000              3  0.3000           0\n"
+        "bob             1       1             -              -       -           0\n"
+        "(total)         3       1         3,000              3  0.3000           0\n"
     )
 
 

@@ -56,6 +56,12 @@ def test_on_loss_reject_refuses_only_losses_and_oddities(lab, rule):
         error = reply.json()["error"]
         assert (reply.status_code, error["code"]) == (502, "provider_protocol_error")
         assert rule in error["message"]
+    elif rule == "recovery.whole_number":  # The number fits its schema, so the call is passed on unchanged.
+        assert reply.status_code == 200 and not rules_of(reply)
+    elif RULES[rule].effect is Effect.RECOVERY:
+        error = reply.json()["error"]
+        assert (reply.status_code, error["code"]) == (400, "provider_failure")
+        assert rule in error["message"]
     else:
         assert reply.status_code == 200, reply.text
         assert rule in rules_of(reply)

@@ -29,6 +29,7 @@ def overview(connection: "Connection", span: str, failed: bool) -> dict[str, Any
         "steps": steps,
         "series": usage.totals(connection, row_filter, ["time"], step),
         "by_key": usage.totals(connection, row_filter, ["key"]),
+        "by_alias": usage.totals(connection, row_filter, ["alias"]),
         "recent": [row_as_dict(replace(row, tool_content=None)) for row in recent],
         "keys": [
             {"name": key.name, "state": key.state(now), "terms": asdict(key.terms), "spent": key.spent_by(now)}

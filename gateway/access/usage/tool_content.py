@@ -58,6 +58,8 @@ class ToolContent:
         # An agent resends its whole history. Only what follows the model's last turn is new.
         new = list(takewhile(lambda message: message.role != "assistant", reversed(turn.messages)))
         results = [part for message in reversed(new) for part in message.parts if isinstance(part, ToolResult)]
+        if not results:
+            return  # A later call of the same request, such as one that asks again, must not erase them.
         names = {
             part.id: part.name for message in turn.messages for part in message.parts if isinstance(part, ToolCall)
         }

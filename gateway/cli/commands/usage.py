@@ -14,7 +14,16 @@ from gateway.store.access_rows import UsageFilter, UsageRow
 from gateway.store.database import Database
 
 _GROUPS = {"key": "key", "alias": "alias", "day": "time"}
-_SUM_COLUMNS = ("requests", "failed", "input_tokens", "cached_tokens", "output_tokens", "reasoning_tokens", "cost")
+_SUM_COLUMNS = (
+    "requests",
+    "failed",
+    "input_tokens",
+    "cached_tokens",
+    "output_tokens",
+    "reasoning_tokens",
+    "cost",
+    "recoveries",
+)
 _TABLE_COLUMNS = ("at", "id", "key", "alias", "status", "input_tokens", "output_tokens", "total_ms", "error", "message")
 
 

@@ -38,7 +38,8 @@ class ModelUnderTest(Struct, frozen=True):
     @classmethod
     def of(cls, route: Route, alias: str) -> "ModelUnderTest":
         selection = route.select(alias, None)
-        policy = replace(selection.model.policy, validate_tool_calls=True)
+        # The doctor reports what the model does, so a recovery must not hide a mistake.
+        policy = replace(selection.model.policy, validate_tool_calls=True, recover_replies=False)
         return cls(route, route.profile, replace(selection.model, policy=policy), selection)
 
 

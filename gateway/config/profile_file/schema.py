@@ -25,6 +25,7 @@ class SharedOptions(Section, kw_only=True):
     concurrency: Count | None = None
     on_loss: Literal["adjust", "reject"] | None = None
     on_unknown: Literal["attempt", "reject"] | None = None
+    recover_replies: bool | None = None
     validate_tool_calls: bool | None = None
     max_calls: Count | None = None
     extra_body: dict[str, Any] = {}

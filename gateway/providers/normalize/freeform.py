@@ -2,7 +2,8 @@
 
 import msgspec
 
-from gateway.core.turn import Tool
+from gateway.core.turn import Tool, ToolCall
+from gateway.providers.normalize import wrapped_patch
 
 SCHEMA = msgspec.json.encode(
     {
@@ -34,7 +35,7 @@ This is not a unified diff: it has no line numbers and no ---/+++ headers. For e
 - Each file has one header: `*** Add File: `, `*** Update File: ` or `*** Delete File: `, then its relative path.
 - In a new file every line starts with `+`, empty lines too.
 - In an update each change starts with a line `@@`. To tell similar places apart, follow it with a space and a line \
-that stands above the change, such as the function's first line.
+that stands above the change, such as the function's first line. `@@` never takes line numbers.
 - After `@@` every line starts with one mark: a space keeps the line, `-` removes it, `+` adds it.
 - Copy kept and removed lines from the file exactly, with their indentation, so read the file first. Keep two or three \
 lines before and after each change, and list a file's changes from top to bottom.
@@ -43,7 +44,7 @@ lines before and after each change, and list a file's changes from top to bottom
 
 def describe(tool: Tool) -> str:
     grammar = tool.grammar
-    if tool.name == "apply_patch" and grammar and "*** Begin Patch" in grammar.definition:
+    if tool.name == wrapped_patch.TOOL_NAME and grammar and "*** Begin Patch" in grammar.definition:
         # Codex's description tells the model not to use JSON, but a function call needs JSON.
         return _PATCH_GUIDE
     lines = [tool.description, "Call it as a function, with the raw text as the string `input`."]
@@ -54,6 +55,14 @@ def describe(tool: Tool) -> str:
 
 def wrap(text: str) -> str:
     return msgspec.json.encode({"input": text}).decode()
+
+
+def is_still_wrapped(call: ToolCall) -> bool:
+    """Whether the input is arguments that could not be unwrapped. The history shows those as the model wrote them.
+
+    Only a patch tells this: another tool's input may really be a JSON object.
+    """
+    return call.name == wrapped_patch.TOOL_NAME and call.arguments.lstrip().startswith("{")
 
 
 def unwrap(arguments: str) -> str:

@@ -215,7 +215,7 @@ class _History:
             self._unanswered.setdefault(model_part.source.id, deque()).append((self._model_turn, model_part))
 
     def _normalize_call(self, call: ToolCall) -> CallWithResult:
-        if call.kind is CallKind.FREEFORM:
+        if call.kind is CallKind.FREEFORM and not freeform.is_still_wrapped(call):
             arguments = freeform.wrap(call.arguments)
         elif not is_json_object(arguments := call.arguments):
             self._builder.apply(rules.BROKEN_ARGUMENTS)

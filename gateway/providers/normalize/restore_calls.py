@@ -1,9 +1,15 @@
-"""Restores the client's tool names and kinds in the model's calls, and ends only the calls that are complete."""
+"""Restores the client's tool names and kinds in the model's calls, and ends only the calls that are complete.
+
+With `recover_replies` it also corrects the spelling of a call, where only one reading is possible.
+"""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
+import msgspec
 from msgspec import Struct
 
+from gateway.core import rules
 from gateway.core.delta import (
     ArgumentsDelta,
     CallEnd,
@@ -16,72 +22,134 @@ from gateway.core.delta import (
     ThoughtDelta,
     Usage,
 )
-from gateway.core.errors import protocol_error
+from gateway.core.errors import GatewayError, protocol_error, recovery_rejected
 from gateway.core.turn import CallKind, Tool
-from gateway.providers.normalize import freeform
+from gateway.providers.normalize import freeform, wrapped_patch
 from gateway.providers.normalize.history import is_json_object
+from gateway.providers.normalize.near_names import NearNames
+from gateway.providers.normalize.whole_numbers import WholeNumberFilter
+from gateway.providers.plan_builder import PlanBuilder
 
 
 class _Call(Struct):
-    kind: CallKind
+    tool: Tool
     buffered: bool  # Its arguments can be converted only when they are complete.
     fragments: list[str]
+    numbers: WholeNumberFilter | None = None
+    is_blank: bool = True  # Its arguments so far.
 
 
 class ToolCallRestorer:
-    def __init__(self, tools_by_name: Mapping[str, Tool]) -> None:
+    def __init__(self, tools_by_name: Mapping[str, Tool], builder: PlanBuilder, applied: list[rules.Rule]) -> None:
+        policy = builder.selection.model.policy
         self._tools = tools_by_name
+        self._near_names = NearNames(tools_by_name, builder.turn.tools)
+        self._corrects = policy.recover_replies
+        self._rejects = policy.on_loss == "reject"
+        self._applied_rules = applied
         self._calls: dict[int, _Call] = {}
         self._latest: int | None = None  # The call that the model wrote last, unless text followed it.
 
     def __call__(self, deltas: list[Delta]) -> list[Delta]:
         restored: list[Delta] = []
-        for delta in deltas:
-            match delta:
-                case TextDelta() | ThoughtDelta():
-                    self._latest = None
-                    restored.append(delta)
-                case CallStart(index, _, name) if name and index not in self._calls:
-                    restored.append(self._start(delta))
-                case ArgumentsDelta(index, fragment) if index in self._calls:
-                    self._calls[index].fragments.append(fragment)
-                    self._latest = index
-                    if fragment and not self._calls[index].buffered:
+        try:
+            for delta in deltas:
+                match delta:
+                    case TextDelta() | ThoughtDelta():
+                        self._latest = None
                         restored.append(delta)
-                case CallStart() | ArgumentsDelta():
-                    usage = [delta for delta in deltas if isinstance(delta, Usage)]
-                    return [*restored, *usage, Failure(protocol_error("a tool call has no name, or started twice"))]
-                case Finish(reason):
-                    restored += (*self._end_complete_calls(reason), delta)
-                case _:
-                    restored.append(delta)
+                    case CallStart(index, _, name) if name and index not in self._calls:
+                        restored.append(self._start(delta))
+                    case ArgumentsDelta(index, fragment) if index in self._calls:
+                        self._latest = index
+                        if ready := self._add_fragment(self._calls[index], fragment):
+                            restored.append(delta if ready is fragment else ArgumentsDelta(index, ready))
+                    case CallStart() | ArgumentsDelta():
+                        raise protocol_error("a tool call has no name, or started twice")
+                    case Finish(reason):
+                        restored += (*self._end_complete_calls(reason), delta)
+                    case _:
+                        restored.append(delta)
+        except GatewayError as error:
+            usage = [delta for delta in deltas if isinstance(delta, Usage) and delta not in restored]
+            return [*restored, *usage, Failure(error.with_traceback(None))]
         return restored
 
     def _start(self, start: CallStart) -> CallStart:
-        sent_as_function = start.kind is None
-        if sent_as_function:
-            # Look the name up, and never split it. A name that the model invented goes to the client unchanged.
-            tool = self._tools.get(start.name) or Tool(CallKind.FUNCTION, start.name, "")
-            start = CallStart(start.index, start.id, tool.name, tool.kind, tool.namespace)
-        kind = start.kind or CallKind.FUNCTION
-        self._calls[start.index] = _Call(kind, sent_as_function and kind is CallKind.FREEFORM, [])
         self._latest = start.index
-        return start
+        if start.kind is not None:  # The provider has this kind of tool.
+            self._calls[start.index] = _Call(Tool(start.kind, start.name, ""), False, [])
+            return start
+        tool = self._find_tool(start.name)
+        call = self._calls[start.index] = _Call(tool, tool.kind is CallKind.FREEFORM, [])
+        # `1000.0` fits the schema, so `on_loss: reject` leaves it as it is and does not fail a correct call.
+        if self._corrects and not (self._rejects or call.buffered):
+            call.numbers = WholeNumberFilter(tool.schema)
+        return CallStart(start.index, start.id, tool.name, tool.kind, tool.namespace)
+
+    def _find_tool(self, name: str) -> Tool:
+        # Look the name up, and never split it. A name that the model invented goes to the client unchanged.
+        tool = self._tools.get(name)
+        if tool is None and self._corrects and (tool := self._near_names.find(name)):
+            self._apply(rules.NAME_CORRECTED)
+        return tool or Tool(CallKind.FUNCTION, name, "")
+
+    def _add_fragment(self, call: _Call, fragment: str) -> str:
+        """Returns the text that the client can get now."""
+        call.fragments.append(fragment)
+        if call.is_blank and (first := fragment.lstrip()[:1]):
+            call.is_blank = False
+            # Arguments that start as a string may be an object that was encoded twice.
+            call.buffered |= self._corrects and first == '"' and call.tool.kind is not CallKind.FREEFORM
+        if call.buffered:
+            return ""
+        return call.numbers(fragment) if call.numbers else fragment
 
     def _end_complete_calls(self, reason: FinishReason) -> Iterator[Delta]:
         for index, call in self._calls.items():
-            arguments = "".join(call.fragments)
+            arguments, is_freeform = "".join(call.fragments), call.tool.kind is CallKind.FREEFORM
             if reason is not FinishReason.STOP:
                 # A provider may close the JSON of a truncated call, so the last call never counts as complete.
-                is_json = call.buffered or call.kind is not CallKind.FREEFORM
+                is_json = call.buffered or not is_freeform
                 if (
                     reason is FinishReason.FILTER
                     or index == self._latest
                     or (is_json and not is_json_object(arguments or "{}"))
                 ):
                     continue
-            if call.buffered:
-                yield ArgumentsDelta(index, freeform.unwrap(arguments))
-            elif not arguments and call.kind is not CallKind.FREEFORM:
-                yield ArgumentsDelta(index, "{}")
+            if call.buffered and is_freeform:
+                yield ArgumentsDelta(index, self._freeform_input(call.tool, arguments))
+            elif not is_freeform and (rest := self._rest_of_arguments(call, arguments)):
+                yield ArgumentsDelta(index, rest)
             yield CallEnd(index)
+
+    def _freeform_input(self, tool: Tool, arguments: str) -> str:
+        text = freeform.unwrap(arguments)
+        if not self._corrects or tool.name != wrapped_patch.TOOL_NAME or wrapped_patch.is_whole_patch(text):
+            return text
+        if patch := wrapped_patch.find_patch(arguments):
+            self._apply(rules.PATCH_UNWRAPPED)
+            return patch
+        return text
+
+    def _rest_of_arguments(self, call: _Call, arguments: str) -> str:
+        rest = "" if arguments else "{}"
+        if call.buffered:
+            rest = self._decoded_once(arguments.lstrip())
+        if call.numbers:
+            rest = call.numbers(rest) + call.numbers.held
+            if call.numbers.changed:
+                self._apply(rules.NUMBER_CORRECTED)
+        return rest
+
+    def _decoded_once(self, arguments: str) -> str:
+        with suppress(msgspec.DecodeError):
+            if is_json_object(decoded := msgspec.json.decode(arguments, type=str)):
+                self._apply(rules.ARGUMENTS_DECODED)
+                return decoded
+        return arguments
+
+    def _apply(self, rule: rules.Rule) -> None:
+        if self._rejects:
+            raise recovery_rejected(rule.id, rule.reason)
+        self._applied_rules.append(rule)

@@ -21,9 +21,10 @@ ERROR_PATTERNS = (
     # This pattern is first, because the error quotes the model's output, which may match any pattern below.
     ErrorPattern(
         (),
-        ("failed_generation",),
+        ("failed_generation", "error parsing tool call", "failed to parse input at pos"),  # Groq, Ollama, llama.cpp.
         _FAILURE,
         "reports that the model wrote a malformed tool call or invalid JSON. Try again.",
+        recovery=Recovery.ASK_AGAIN,
     ),
     *COMMON_PATTERNS,
     no_such_model("model_not_found", "invalid_model", "is not a valid model", "model not exist", "try pulling it"),

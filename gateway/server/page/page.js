@@ -54,7 +54,7 @@ function show(status, clients, failed) {
   renderSection("totals", sections.totals, usage?.by_key ?? []);
   renderSection("keys", sections.keys, usage?.by_key ?? [], usage?.keys ?? []);
   renderSection("recent", sections.recent, usage?.recent ?? [], failed);
-  renderSection("routes", sections.routes, status.routes);
+  renderSection("routes", sections.routes, status.routes, usage?.by_alias ?? []);
   renderSection("clients", sections.clients, clients);
   const options = (models, chosen) => models.map((model) => new Option(model, model, false, model === chosen));
   renderSection("model", options, clients.models, clients.model);

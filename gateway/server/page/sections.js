@@ -60,11 +60,14 @@ export function recent(rows, failedOnly) {
   return [table(columns, rows)];
 }
 
-export function routes(all) {
+export function routes(all, sums) {
+  const byAlias = new Map(sums.map((sum) => [sum.alias, sum]));
+  const recoveries = (sum) => sum && `${exact(sum.recoveries)} of ${exact(sum.requests)}`;
   const columns = [
     ["Alias", "wide", (model) => [name(model.alias), model.upstream !== model.alias && small(name(model.upstream))]],
     ["Status", "whole", (model) => [badge(model.status), model.queue && queue(model.queue)]],
     ["Context window", "number", (model) => compact(model.window)],
+    ["Recoveries", "number", (model) => recoveries(byAlias.get(model.alias))],
     ["Capabilities", "wide", (model) => capabilities(model.capabilities)],
   ];
   return all.map((route) => {
