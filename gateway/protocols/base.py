@@ -11,6 +11,8 @@ from gateway.core.profile import ApiMode
 from gateway.core.selection import Selection
 from gateway.core.turn import Turn
 
+IMAGE_NOTE = "[The model generated an image, which this API cannot return. Use /responses to receive it.]"
+
 Json = dict[str, Any]
 
 

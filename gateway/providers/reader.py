@@ -5,7 +5,6 @@ and decides how the reply ends, so a truncated or damaged stream is never report
 It also handles the oddities in `rules.py`, so that every provider tolerates the same ones.
 """
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from itertools import groupby
@@ -34,6 +33,7 @@ from gateway.providers.characters import CharacterRepair
 from gateway.providers.common_errors import COMMON_PATTERNS
 from gateway.providers.errors import WEB_PAGE_MESSAGE, ErrorResponse, find_pattern, match_error
 from gateway.providers.finish_reasons import ANY_VENDOR, finish_reasons_of
+from gateway.providers.oddities import OddityPolicy, is_keep_alive
 from gateway.providers.repeated_arguments import RepeatedArgumentsFilter
 from gateway.providers.sse import MAX_FRAME, SSEDecoder, SSEEvent
 
@@ -47,13 +47,11 @@ _FRAGMENT_TYPES = (TextDelta, ThoughtDelta, RefusalDelta, ArgumentsDelta)
 
 DONE = b"[DONE]"
 _LEADING_BYTES = b" \t\r\n\xef\xbb\xbf"  # White space, and the bytes of a byte order mark.
-_KEEP_ALIVE = rb"ping|pong|keep[-_ ]?alive|heartbeat"
-_KEEP_ALIVE_EVENT = re.compile(_KEEP_ALIVE, re.IGNORECASE)
-_EMPTY_DATA = re.compile(rb':[^\n]*|null|\{\s*\}|\[\s*\]|""|["\[]?(?:%b)["\]]?|' % _KEEP_ALIVE, re.IGNORECASE)
 
 
 class Reader(ABC):
     tolerates_oddities = True
+    expects_done = False  # Whether the API may end a stream with `[DONE]`.
 
     def __init__(self, selection: Selection) -> None:
         self.selection = selection
@@ -64,7 +62,7 @@ class Reader(ABC):
         self.applied_rules: list[Rule] = []  # Append a rule here to report it. This list is `Plan.reply_rules`.
         self.has_calls = False
         self._finish_reasons = finish_reasons_of(selection.profile.kind)
-        self.tolerate = _Oddities(selection, self.applied_rules, allowed=self.tolerates_oddities).tolerate
+        self.tolerate = OddityPolicy(selection, self.applied_rules, allowed=self.tolerates_oddities).tolerate
         self._characters = CharacterRepair(self.tolerate)
         self._arguments = RepeatedArgumentsFilter(self.tolerate)
         self._content_type = ""
@@ -182,7 +180,7 @@ class Reader(ABC):
                 continue
             if not self.tolerates_oddities:
                 self._read_strictly(event, data, deltas)
-            elif data[:2] != b'{"' and _is_keep_alive(event, data):
+            elif data[:2] != b'{"' and is_keep_alive(event, data):
                 self.tolerate(rules.EMPTY_FRAME)
             else:
                 for frame in self._characters.frames(event, data):
@@ -196,7 +194,7 @@ class Reader(ABC):
 
     def _read_frame(self, event: bytes, data: bytes, deltas: list[Delta]) -> None:
         if data[:1] != b"{" and data.strip() == DONE:
-            if self._saw_done:
+            if self._saw_done or not self.expects_done:
                 self.tolerate(rules.EMPTY_FRAME)
             self.saw_end_marker = self._saw_done = True
         elif not self.saw_end_marker:
@@ -234,25 +232,6 @@ class Reader(ABC):
         return [self.usage, last] if self.usage else [last]
 
 
-class _Oddities:
-    """It is apart from `Reader`, so that the reader's helpers can report an oddity without a reference cycle."""
-
-    def __init__(self, selection: Selection, applied_rules: list[Rule], *, allowed: bool) -> None:
-        self._allowed = allowed
-        self._rejects = selection.model.policy.on_loss == "reject"
-        self._applied_rules = applied_rules
-
-    def tolerate(self, rule: Rule) -> None:
-        """Reports the oddity, or fails the reply if the route does not tolerate oddities."""
-        if not self._allowed:
-            raise protocol_error("it does not have the API's format")
-        if self._rejects:
-            message = f"{rule.reason} This alias has on_loss: reject, so the rule {rule.id} is not applied."
-            raise GatewayError(ErrorCode.PROVIDER_PROTOCOL_ERROR, message)
-        if rule not in self._applied_rules:
-            self._applied_rules.append(rule)
-
-
 _READ_ERRORS = (GatewayError, msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
@@ -276,11 +255,6 @@ def unknown_finish_error(provider_name: str) -> GatewayError:
         ErrorCode.PROVIDER_FAILURE,
         f"{provider_name} stopped with a finish reason that the gateway does not recognise. Try again.",
     )
-
-
-def _is_keep_alive(event: bytes, data: bytes) -> bool:
-    data = data.strip()
-    return bool(_EMPTY_DATA.fullmatch(data) or (data[:1] != b"{" and _KEEP_ALIVE_EVENT.fullmatch(event)))
 
 
 def _after_end_error() -> GatewayError:

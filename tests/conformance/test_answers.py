@@ -103,6 +103,10 @@ def test_a_broken_stream_fails(sim, gateway, route, kind):
         # Gemini has no terminal marker but the end of its body, and does repeat its finish reason.
         assert answer.status in ("completed", "failed")
         return
+    if route == "openai-chat" and kind == "second_terminal":
+        # A repeated finish reason and a second `[DONE]` change nothing.
+        assert (answer.status, answer.text) == ("completed", "Half of it")
+        return
     code = "provider_failure" if kind == "error" else "provider_protocol_error"
     assert (answer.status, answer.error["code"]) == ("failed", code)
     assert not answer.done

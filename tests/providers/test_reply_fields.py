@@ -8,6 +8,7 @@ from gateway.core import delta as d
 from gateway.core.profile import ProviderKind
 from gateway.handlers.native_gigachat.files import StoredFile
 from gateway.protocols.chat.writer import ChatWriter
+from gateway.protocols.messages.writer import MessagesWriter
 from gateway.providers import provider_for
 from gateway.providers.reader import parse_reply
 from tests.harness.offline import plan_for, replay, selection_for, upstream_body
@@ -41,10 +42,15 @@ def test_a_chat_servers_picture_reaches_the_client_and_is_accepted_back():
     assert "(https://example.com/a.png)" in read({"images": [{"image_url": {"url": "https://example.com/a.png"}}]}).text
 
 
-def test_a_chat_client_is_told_about_a_picture():
-    writer = ChatWriter("alias", include_usage=False, legacy_functions=False)
-    writer.write([d.HostedToolStart("image_generation"), d.HostedToolEnd(file="QUJD"), d.Finish(d.FinishReason.STOP)])
-    assert "generated an image" in writer.collect()["choices"][0]["message"]["content"]
+def test_a_client_whose_api_has_no_pictures_is_told_about_one():
+    chat, messages = ChatWriter("alias", include_usage=False, legacy_functions=False), MessagesWriter("alias")
+    for writer in (chat, messages):
+        writer.start()
+        writer.write(
+            [d.HostedToolStart("image_generation"), d.HostedToolEnd(file="QUJD"), d.Finish(d.FinishReason.STOP)]
+        )
+    assert "generated an image" in chat.collect()["choices"][0]["message"]["content"]
+    assert "generated an image" in messages.collect()["content"][0]["text"]
 
 
 @pytest.mark.parametrize("end", [0, 5])

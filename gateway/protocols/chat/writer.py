@@ -7,7 +7,7 @@ from bisect import bisect_left, bisect_right
 import msgspec
 
 from gateway.core import delta as d
-from gateway.protocols.base import Json
+from gateway.protocols.base import IMAGE_NOTE, Json
 from gateway.protocols.chat.call_ids import PackedCallId, PackedThought, pack
 from gateway.protocols.chat.calls import ToolCallWriter
 
@@ -16,7 +16,6 @@ _DONE: Json = {}
 _HEARTBEAT: Json = {}
 _LINES = {id(_DONE): b"data: [DONE]\n\n", id(_HEARTBEAT): b": keep-alive\n\n"}
 _SEPARATOR = "\n\n"
-_IMAGE_NOTE = "[The model generated an image, which Chat Completions cannot return. Use /responses to receive it.]"
 
 _encode = msgspec.json.Encoder().encode
 
@@ -115,7 +114,7 @@ class ChatWriter:
     def _finish(self, reason: d.FinishReason) -> None:
         if self._has_image:
             self._needs_separator = self._length > 0
-            self._text(_IMAGE_NOTE)
+            self._text(IMAGE_NOTE)
         if not (self._length or self._pieces["refusal"] or self._calls.fields()):
             self._emit_text("content", "")  # Clients expect a string in an otherwise empty reply.
         # All annotations go in one chunk, because the SDK's stream helper cannot join two such lists.

@@ -11,7 +11,7 @@ import msgspec
 from gateway.core import delta as d
 from gateway.core.envelope import encode_state
 from gateway.core.ids import new_id
-from gateway.protocols.base import Json
+from gateway.protocols.base import IMAGE_NOTE, Json
 from gateway.protocols.messages import call_ids, order
 from gateway.protocols.messages.errors import encode_error
 
@@ -98,6 +98,10 @@ class MessagesWriter:
                 self._hosted_tools.append(tool)
             case d.HostedToolEnd() if self._hosted_tools.popleft() == "web_search":
                 self._write_search(delta)
+            case d.HostedToolEnd(file=str()):
+                self._close()
+                self._append("text", IMAGE_NOTE)
+                self._close()
 
     def _append(self, kind: str, text: str) -> None:
         self._open(kind)

@@ -39,6 +39,8 @@ _decode_chunk = msgspec.json.Decoder(Chunk).decode
 
 
 class ChatReader(Reader):
+    expects_done = True
+
     def __init__(self, selection: Selection, request: OpenAIRequest, traits: Traits) -> None:
         super().__init__(selection)
         self._traits = traits
@@ -227,7 +229,8 @@ class ChatReader(Reader):
             self.outcome = self.finish_reason(name) or unknown_finish_error(DISPLAY_NAME)
 
     def _is_same_outcome(self, name: str) -> bool:
-        return self.finish_reason(name) is (self.outcome or FinishReason.STOP)
+        outcome = self.outcome or FinishReason.STOP
+        return name.lower() in finish_reasons.NOT_FINISHED or self.finish_reason(name) is outcome
 
 
 def _error_of(chunk: Chunk, event: bytes, data: bytes) -> GatewayError | None:

@@ -55,6 +55,8 @@ class _OutputItem(msgspec.Struct):
 
 
 class ResponsesReader(Reader):
+    expects_done = True
+
     def __init__(self, selection: Selection, request: OpenAIRequest) -> None:
         super().__init__(selection)
         self._custom_tools = request.custom_tools
