@@ -178,5 +178,7 @@ def test_the_upstream_body(lab, snapshot, model):
         service_tier="flex",
         reasoning={"effort": "high"},
     )
-    assert answer.rules == ({"hosted_tool.ignored", "gemini.format_as_text"} if model == OLDER else set())
+    assert answer.rules == (
+        {"hosted_tool.ignored", "gemini.format_as_text"} if model == OLDER else {"gemini.sampling_ignored"}
+    )
     assert steady(json.dumps(sim.requests[0].body, ensure_ascii=False, indent=1) + "\n") == snapshot

@@ -78,6 +78,14 @@ SAMPLES = {
     "web_search_options": {},
     "temperature": 0,
     "top_p": 0.5,
+    "top_k": 5,
+    "min_p": 0.1,
+    "repetition_penalty": 1.1,
+    "repeat_penalty": 1.1,
+    "profanity_check": True,
+    "chat_template_kwargs": {"enable_thinking": False},
+    "reasoning": {"effort": "low"},
+    "usage": {"include": True},
     "presence_penalty": 1,
     "frequency_penalty": 1,
     "logit_bias": {"1": 1},
@@ -121,7 +129,7 @@ def test_a_field_reaches_admission_and_its_null_does_not(name):
 def test_on_every_route_a_field_changes_the_request_or_is_reported(lab, route):
     sim, gateway = lab.site(route)
     sim.brain = lambda seen: Reply("{}")  # The answer must be JSON when `response_format` asks for it.
-    handled_by_gateway = {"model", "stream", "stream_options", "stop"}
+    handled_by_gateway = {"model", "stream", "stream_options", "usage", "stop"}
     refused = {"n", "logprobs", "top_logprobs", "modalities", "audio", "moderation"}
     already_default = {"parallel_tool_calls"} if route == "gigachat-v1" else set()  # It never makes two calls.
     for name in sorted(SAMPLES.keys() - handled_by_gateway - refused - already_default):
@@ -163,7 +171,7 @@ def test_default_values_need_no_rule():
             "invalid_request",
             "messages[0].content[0].image_url.url",
         ),
-        ({"tools": [WEATHER]}, "unsupported_semantic", "tools[0].name"),
+        ({"tools": [{**chat_tool(WEATHER), "name": "other"}]}, "unsupported_semantic", "tools[0].name"),
         ({"tools": TOOLS, "functions": [{"name": "a"}]}, "invalid_request", "functions"),
         ({"tools": TOOLS, "tool_choice": chat_tool({"name": "gone"})}, "invalid_request", "tool_choice"),
         ({"functions": [{"name": "a"}], "function_call": {"name": "gone"}}, "invalid_request", "function_call"),
