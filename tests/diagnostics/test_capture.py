@@ -9,7 +9,7 @@ import stat
 import pytest
 from websockets.sync.client import connect
 
-from gateway.core.profile import NetworkPolicy
+from gateway.core.profile import Feature, ModelInfo, NetworkPolicy, Support
 from gateway.transport.fetch import Fetcher
 from gateway.transport.http import HttpTransport
 from tests.diagnostics.helpers import CAPTURE_ALL, captured, edit, replay_diff
@@ -211,6 +211,15 @@ def test_the_call_form_that_gigachat_accepted_earlier_is_in_the_capture(office, 
 
     assert (len(first["upstream"]), len(second["upstream"])) == (2, 1)
     assert second["remembered"] == {"call_form": {"0": {"v1": "empty", "v2": "function"}[mode]}}
+
+
+def test_what_a_server_listed_about_its_model_is_in_the_capture(office):
+    _, gateway = office.site("openai-chat", CAPTURE_ALL, profile={"extra_body": {"user": "planted"}})
+    [route] = gateway.pipeline.routes.all
+    info = ModelInfo(capabilities={Feature.FUNCTIONS: Support.UNSUPPORTED})
+    route.inventory.listed = {route.profile.models[0].upstream: info}
+
+    assert assert_replays(office, gateway, gateway.ask(tools=[WEATHER]))["error"] == "unsupported_semantic"
 
 
 def test_a_keys_scope_is_in_the_capture(office):

@@ -46,8 +46,7 @@ async def redact(original: Capture) -> Redacted:
     for download in capture.downloads:
         download.base64 = download.base64 and redactor.file(download.base64)
     for route in capture.routes:
-        for owner in (route.profile, *route.profile.get("models", ())):
-            owner["extra_body"] = redactor.redact(owner.get("extra_body", {}))
+        route.profile = _without_extra_body(route.profile, redactor)
     for exchange in capture.upstream:
         reply, chunks = exchange.reply, exchange.reply.read_chunks()
         if reply.base64:
@@ -56,6 +55,18 @@ async def redact(original: Capture) -> Redacted:
             reply.set_chunks(rewrite_frames(chunks, partial(redactor.redact_frames, is_error=reply.status != 200)))
     result = (await replay(replace(capture, redacted=True, reply=ClientReply()))).capture
     return Redacted(result, _what_is_left(result, redactor), _outcome(result) == _outcome(original))
+
+
+def _without_extra_body(settings: Any, redactor: JsonRedactor) -> Any:
+    """A profile's or a model's `extra_body` may hold a prompt."""
+    if isinstance(settings, list):
+        return [_without_extra_body(each, redactor) for each in settings]
+    if not isinstance(settings, dict):
+        return settings
+    return {
+        name: redactor.redact(value) if name == "extra_body" else _without_extra_body(value, redactor)
+        for name, value in settings.items()
+    }
 
 
 def _parsed(body: Body) -> Any:

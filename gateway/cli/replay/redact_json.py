@@ -126,7 +126,7 @@ class JsonRedactor:
             return redact_envelopes(text, self._filler, self.redact)
         if (key, text) in _fixed_values() or ((key in _SHAPE_KEYS or is_id) and _IDENTIFIER.fullmatch(text)):
             return text
-        if key == "definition":  # A freeform tool's grammar.
+        if key == "definition" and "format" in place:  # A freeform tool's grammar.
             return text
         if key in _STOP_KEYS:
             return f"<stop {self._number(text)}>"  # Plain filler would match the filler of the reply.
