@@ -203,8 +203,9 @@ def test_what_the_route_remembers_as_rejected_is_in_the_capture(office):
 
 @pytest.mark.clause("G12")
 def test_the_call_form_that_gigachat_accepted_earlier_is_in_the_capture(office, mode):
-    sim, gateway = office.site(f"gigachat-{mode}", CAPTURE_ALL)
-    sim.script(Fault.status(422, "Something odd"))
+    sim, gateway = office.site(f"gigachat-{mode}", CAPTURE_ALL, result_role="function")
+    if mode == "v1":
+        sim.script(Fault.status(422, "Something odd"))
     history = [user("Hi"), call("a"), output("a")]
 
     first, second = (assert_replays(office, gateway, gateway.ask(history, tools=[WEATHER])) for _ in range(2))

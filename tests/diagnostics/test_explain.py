@@ -89,7 +89,7 @@ def test_a_position_among_the_tools_is_given_as_the_clients_tool(office, route, 
 )
 def test_a_position_in_the_history_is_given_as_the_clients_item(office, route, position, path):
     sim, gateway = office.site(route)
-    sim.script(Fault.status(400, f"{position} is odd"))
+    sim.brain = lambda seen: Fault.status(400, f"{position} is odd")
     history = [
         {"role": "developer", "content": "Be brief."},
         {"role": "developer", "content": "Be kind."},

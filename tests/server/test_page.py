@@ -140,7 +140,7 @@ def test_an_operator_finds_a_scope_and_a_budget_on_the_page_and_hostile_names_st
 
     browser.find_element(By.ID, "failed").click()
     eventually(lambda: "1,200 → 34" not in text_of(browser, "recent"))
-    browser.execute_script("document.querySelector('[data-explain]').click()")
+    browser.find_element(By.XPATH, "//td[contains(., 'may not use that tool')]//button").click()
     assert "may not use that tool" in eventually(lambda: text_of(browser, "explanation"))
     browser.find_element(By.CSS_SELECTOR, "dialog button").click()
     assert browser.get_log("browser") == []

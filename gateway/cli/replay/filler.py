@@ -5,6 +5,8 @@ import re
 import string
 from collections.abc import Collection
 
+from gateway.providers.openai_chat.llamacpp import PROBE_TOOL_NAME
+
 _PUNCTUATION = '{}[]":,.-+\\'  # That of JSON, and the marks at the start of a patch's lines.
 _TABLE = {code: "x" for code in range(128) if chr(code) not in _PUNCTUATION + " \t\r\n"} | dict.fromkeys(
     map(ord, string.digits), "1"
@@ -17,7 +19,8 @@ _SYNTAX = re.compile(
     | (?<=[:,\[\s])(?:true|false|null)(?=\s{0,16}[,\]}]) | (?<=\d)[eE](?=[+-]?\d{1,3}[\s,\]}])
     | </?(?:think|tool_call)> | ```(?:json)? | @@ | \[sources=\[[\d,\ ]{1,150}\]\]
     | \*\*\*\ (?:(?:Begin|End)\ Patch|(?:Add|Update|Delete)\ File:|Move\ to:|End\ of\ File)
-    | <(?:img\ src|div\ data-model-id)="[0-9a-f-]{36}"(?:\ fuse="true")?\ ?/?>""",
+    | <(?:img\ src|div\ data-model-id)="[0-9a-f-]{36}"(?:\ fuse="true")?\ ?/?> | """
+    + re.escape(PROBE_TOOL_NAME),
     re.VERBOSE,
 )
 _QUOTED = re.compile(r'(?<=")[^"\\]{1,128}(?=")')

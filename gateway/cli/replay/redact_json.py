@@ -30,7 +30,7 @@ _SHAPE_KEYS = frozenset({
     "include", "toolchoice", "servicetier", "mediatype", "mimetype", "mime", "modalities", "modality", "purpose",
     "target", "syntax", "allowedfunctionnames", "responsemimetype", "responsemodalities", "category", "threshold",
     "thinkinglevel", "reasoningeffort", "verbosity", "ttl", "language", "event", "before", "conversation", "size",
-    "quality",
+    "quality", "keep",
 })
 _DATA_KEYS = frozenset({
     "arguments", "args", "input", "output", "result", "metadata", "clientmetadata", "labels", "variables", "attributes",
@@ -44,6 +44,7 @@ _SCHEMA_KEYWORDS = frozenset({
     "type", "enum", "const", "required", "$ref", "$schema", "pattern", "format", "propertyordering",
 })
 # fmt: on
+_KEYS_THAT_THE_GATEWAY_READS = ("input", "result", "name", "arguments", "parameters", "user_id", "session_id")
 _PERSONAL_IDS = frozenset({"userid", "sessionid", "accountid", "deviceid", "organizationid"})
 _NUMBER_LISTS = frozenset({"input", "embedding", "values", "bytes", "tokens", "tokenids", "prompttokenids", "logprobs"})
 _STOP_KEYS = frozenset({"stop", "stopsequence", "stopsequences"})
@@ -60,12 +61,13 @@ class JsonRedactor:
         self.tool_names: dict[str, None] = {}
         self.kept_error_text = False
         self._remove_quotes = remove_quotes
-        self._schema_names = {"input", "result", "user_id"}  # Also the keys that the gateway itself writes or reads.
+        self._schema_names = set(_KEYS_THAT_THE_GATEWAY_READS)
         self._numbers: dict[Hashable, int] = {}
 
     def learn_schemas(self, value: Any) -> None:
         """Call it first: the names in a tool's schema also stay in that tool's arguments."""
         self.redact(value)
+        self._schema_names.update(self.tool_names)  # A model may write a call as text.
 
     def redact(self, value: Any) -> Any:
         return self._walk(value, ("",), lambda _, text: self._filler(text))

@@ -11,13 +11,17 @@ from gateway.providers.reader import parse_reply
 
 TOOLS_FIX = "Start llama-server with a model that can call tools, or with --chat-template-file."
 
-_PROBE_NAME = "gateway_probe_tool"
+PROBE_TOOL_NAME = "gateway_probe_tool"
 _PROBE = {
     "messages": [{"role": "user", "content": "Hi"}],
     "tools": [
         {
             "type": "function",
-            "function": {"name": _PROBE_NAME, "description": "", "parameters": {"type": "object", "properties": {}}},
+            "function": {
+                "name": PROBE_TOOL_NAME,
+                "description": "",
+                "parameters": {"type": "object", "properties": {}},
+            },
         }
     ],
 }
@@ -59,4 +63,4 @@ async def _drops_tools(profile: Profile, model: str, fetch: Fetch) -> bool:
     with suppress(GatewayError):
         body = await fetch(f"{profile.server_url}/apply-template", {"model": model, **_PROBE})
         prompt = field_at(parse_reply(body, dict), "prompt")
-    return isinstance(prompt, str) and _PROBE_NAME not in prompt
+    return isinstance(prompt, str) and PROBE_TOOL_NAME not in prompt

@@ -86,7 +86,7 @@ async def failure(request: Request) -> JsonResponse:
         raise invalid("id", "Give a request's id. It starts with req_.")
     await services.failures.flush()
     record = await read_failure(services.database, request_id[0])
-    missing = "This failure is not kept. It had no valid key, or GATEWAY_FAILURE_RETENTION_DAYS has passed."
+    missing = "No details are kept. The request had no valid key, was cancelled, or its details have expired."
     capture = capture_file(services.access.environment, request_id[0])
     return JsonResponse({"text": explain(record, capture) if record else missing}, headers=_HEADERS)
 
