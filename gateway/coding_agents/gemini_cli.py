@@ -84,5 +84,5 @@ def _override(match: Table, model: object) -> Table:
 
 def _is_ours(override: object) -> bool:
     model = nested_table(override, "modelConfig").get("model")
-    matches = [{"model": model}, *({"overrideScope": scope} for scope in _SCOPES)]
+    matches: list[Table] = [{"model": model}, *({"overrideScope": scope} for scope in _SCOPES)]
     return any(override == _override(match, model) for match in matches)
