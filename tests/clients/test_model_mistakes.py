@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.clients.workstation import EXEC, PATCH, calling, readme_config
+from tests.clients.test_claude_code import PRINT, QUIET
+from tests.clients.workstation import AFTER, EXEC, PATCH, calling, readme_config
 from tests.harness.mistakes import CALLS_AS_TEXT, OLLAMA_PARSE_ERROR, call_as_text
 from tests.simulators import Call, Reply
 
@@ -59,3 +60,47 @@ def test_codex_stops_if_the_mistake_persists(workstation, lab, mistake, cause, m
     last = json.loads(done.stdout.splitlines()[-1])
     assert (done.returncode, last["type"], len(sim.requests)) == (1, "turn.failed", model_calls)
     assert cause in last["error"]["message"]
+
+
+def claude_code(workstation, gateway):
+    workstation.set_up("claude", gateway.url)
+    with_default_retries = {name: value for name, value in QUIET.items() if name != "CLAUDE_CODE_MAX_RETRIES"}
+    done = workstation.run("claude", *PRINT, "Do the work.", variables=with_default_retries, seconds=90)
+    return done.returncode, json.loads(done.stdout)["result"]
+
+
+def test_claude_code_finishes_an_edit_after_each_mistake(workstation, lab):
+    sim, gateway = lab.site("openai-chat", profile={"dialect": "ollama"})
+    echo, file = {"command": "echo 42"}, {"file_path": str(workstation.app)}
+    mistakes = unusable_replies("Bash")
+    for mistake in mistakes:
+        sim.script(mistake, calling("Bash", **echo))
+    misspelled = [Call("bash", {**echo, "timeout": 10000.0}), Call("Read", json.dumps(json.dumps(file)))]
+    sim.script(Reply(calls=misspelled), calling("functions.write", content=AFTER, **file), "Done.")
+
+    assert claude_code(workstation, gateway) == (0, "Done.")
+
+    assert workstation.is_edited
+    *commands, _, _ = sim.requests[-1].seen.results
+    assert [result.text[:2] for result in commands] == ["42"] * (len(mistakes) + 1)
+    assert not sim.refusals
+
+
+@pytest.mark.parametrize(
+    ("mistake", "cause", "model_calls"),
+    [
+        # Claude Code sends a request once if it fails in the stream, and four times if it gets a 400.
+        (Reply(reasoning="Hm."), "empty reply", 3),
+        (call_as_text("Bash"), "tool call as text", 3),
+        (OLLAMA_PARSE_ERROR, "could not parse", 12),
+    ],
+    ids=["empty", "text", "unparsed"],
+)
+def test_claude_code_stops_if_the_mistake_persists(workstation, lab, mistake, cause, model_calls):
+    sim, gateway = lab.site("openai-chat", profile={"dialect": "ollama"})
+    sim.brain = lambda _: mistake
+
+    status, said = claude_code(workstation, gateway)
+
+    assert (status, len(sim.requests)) == (1, model_calls), said
+    assert cause in said

@@ -83,3 +83,15 @@ def test_the_output_of_a_recovery_is_accepted_on_every_route(lab):
             answer = gateway.ask([user("Hi"), *items, *outputs_for(items)], model=second, **options)
             assert (answer.text, sims[second].requests[-1].seen.calls) == ("Hello", [OMSK]), (first, second)
     assert not any(sim.refusals for sim in sims.values())
+
+
+@pytest.mark.clause("A10")
+def test_thinking_that_is_bound_to_the_note_does_not_end_the_conversation(lab):
+    sim, gateway = lab.site("anthropic", model="claude-opus-5-5")
+    sim.script(Reply(reasoning="Hm."), Reply(reasoning="Now.", calls=[OMSK]))
+    items = gateway.stream(tools=[WEATHER]).done
+    for _ in range(2):
+        answer = gateway.ask([user("Hi"), *items, *outputs_for(items)], tools=[WEATHER])
+        assert answer.text == "Hello" and "history.refused_state_dropped" in answer.rules
+    # The client's history does not have the note. The gateway remembers the refusal, so it happens only once.
+    assert len(sim.refusals) == 1

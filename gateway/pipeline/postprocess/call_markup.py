@@ -31,7 +31,7 @@ MARKUPS = {
 }
 
 _ONLY_CLOSING_MARKS = re.compile(r"(?:[\s}\]]|<[/|][^<>]{1,40}>){0,200}")
-_FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})([^`\n]*)$", re.MULTILINE)
+_FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,}(?!~))([^`\n]*)$", re.MULTILINE)
 _json_decoder = json.JSONDecoder(strict=False)
 
 
