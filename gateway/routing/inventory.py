@@ -54,9 +54,12 @@ class Inventory:
 
     def listed_info(self, upstream: str) -> ModelInfo:
         listed = self.listed or {}
-        if len(listed) == 1 and self._profile.dialect == "llamacpp":
-            return next(iter(listed.values()))  # It answers to any name with its one model.
-        return listed.get(upstream) or ModelInfo()
+        if upstream in listed:
+            return listed[upstream]
+        first = next(iter(listed.values()), ModelInfo())
+        if len(listed) == 1 and first.traits.get("request_check") == "llamacpp":
+            return first  # It answers to any name with its one model.
+        return ModelInfo(traits=first.traits)  # The traits in a list describe the server, so they hold for any name.
 
     async def refresh(self) -> ModelList:
         """Asks the provider for its models. An empty answer does not replace an earlier list."""

@@ -148,3 +148,13 @@ def test_lm_studio_gives_the_loaded_window_and_never_the_maximum():
     entries = [{"id": "a", "max_context_length": 99, "loaded_context_length": 9}, {"id": "b", "max_context_length": 99}]
     models = listed("lmstudio", {"/models": {"data": entries}})
     assert {name: info.context_window for name, info in models.items()} == {"a": 9, "b": None}
+
+
+@pytest.mark.clause("A8")
+@pytest.mark.parametrize("server", ["ollama", "llamacpp"])
+def test_a_local_profile_with_no_dialect_is_checked_too(lab, server):
+    sim, profile = lab.profile("openai-chat", profile={"dialect": server}, window=300)
+    sim.template_has_tools = server == "ollama"
+    gateway = lab.gateway(lab.variables({**profile, "dialect": None}), model="gw-model")
+    assert windows(gateway) == {"gw-model": 300}
+    assert (gateway.ask("word " * 2000, tools=[TOOL]).http.status_code, sim.requests) == (400, [])

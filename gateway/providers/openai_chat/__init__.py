@@ -1,7 +1,7 @@
 """The provider for any Chat Completions server. The profile's `dialect` selects the vendor."""
 
 from gateway.core.plan import Fetch, UpstreamRequest
-from gateway.core.profile import Profile
+from gateway.core.profile import NetworkPolicy, Profile
 from gateway.core.selection import Selection
 from gateway.core.settings import MEGABYTE
 from gateway.providers.model_list import ModelList, listed_entries
@@ -40,7 +40,8 @@ class OpenAIChat(OpenAIStyleProvider):
         return await describe_models(profile, entries, fetch, previous)
 
     def is_local_server(self, profile: Profile) -> bool:
-        return profile.dialect in LOCAL_SERVERS
+        is_on_own_network = profile.network in (NetworkPolicy.LOOPBACK, NetworkPolicy.PRIVATE)
+        return profile.dialect in LOCAL_SERVERS if profile.dialect else is_on_own_network
 
     def reader(self, selection: Selection, upstream_request: UpstreamRequest) -> Reader:
         assert isinstance(upstream_request, OpenAIRequest)
