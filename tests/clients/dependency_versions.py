@@ -43,7 +43,7 @@ def test_it_installs_and_serves(versions, tmp_path, collector):
     assert "launch" in run(command, "--help", cwd=tmp_path)  # The help imports every command.
 
     with GigaChat() as sim:
-        variables = {"HOME": str(tmp_path), "OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, **sim.env()}
+        variables = {"HOME": str(tmp_path), **collector.variables, **sim.env()}
         with subprocess.Popen(
             [command, "serve", "--port", "0"], cwd=tmp_path, env=variables, stderr=subprocess.PIPE, text=True
         ) as server:
@@ -56,6 +56,7 @@ def test_it_installs_and_serves(versions, tmp_path, collector):
                 server.terminate()
             log = server.stderr.read()
     assert "Traceback" not in log, log
+    assert collector.spans
 
 
 def use_each_library(sim, url):
