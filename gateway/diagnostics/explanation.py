@@ -10,6 +10,7 @@ from gateway.diagnostics.failure import AttemptRecord, FailureRecord
 _RETRY_CAUSES: dict[str | None, str] = {
     Recovery.RECONNECT: "on a new connection",
     Recovery.OTHER_CALL_FORM: "with earlier tool calls in GigaChat's other form",
+    Recovery.ASK_AGAIN: "after telling the model that its reply was unusable",
     Recovery.NEW_TOKEN: "with a new token",
     Recovery.REUPLOAD_FILES: "after uploading the attachments again",
     Recovery.WAIT: "after a wait",
@@ -55,12 +56,12 @@ def likely_fix(record: FailureRecord, capture: Path | None) -> str:
     status = record.attempts[-1].status if record.attempts else None
     if status is None:
         return _CHECK_ROUTE
-    if status in (400, 422, 500):
+    if status in (400, 422, 500) and not any(each.retry_cause == Recovery.ASK_AGAIN for each in record.attempts):
         return (
             "If the provider does not name the cause, search for the tool or the message that it rejects. "
             f"{run} `gateway replay {file} --shrink`."
         )
-    return "Do what the error and the provider say."
+    return "Do what the error says."
 
 
 def explain(record: FailureRecord, capture: Path | None) -> str:

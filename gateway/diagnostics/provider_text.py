@@ -14,7 +14,11 @@ MAX_TEXT = 2000
 _MAX_COMPARED = 3 * MAX_TEXT
 # Where providers put the whole request, or what the model had written so far.
 ECHO_FIELDS = frozenset({"input", "output", "body", "messages", "choices", "candidates", "failed_generation"})
-_MODEL_OUTPUT = re.compile(r"(Failed to parse (?:input at pos \d+|tool call arguments as JSON):).*", re.DOTALL)
+# Local servers quote the output that their own parser could not read.
+_MODEL_OUTPUT = re.compile(
+    r"(failed to parse (?:input at pos \d+|tool call arguments as JSON):|\braw=|\binput_value=).*",
+    re.DOTALL | re.IGNORECASE,
+)
 _AUTHORIZATION = re.compile(r"\b((?:Bearer|Basic) )(?=\S{0,200}\d)[\w.~+/=-]{8,}", re.IGNORECASE)
 
 

@@ -14,6 +14,7 @@ from gateway.transport.fetch import Fetcher
 from gateway.transport.http import HttpTransport
 from tests.diagnostics.helpers import CAPTURE_ALL, captured, edit, replay_diff
 from tests.harness.gateway import eventually
+from tests.harness.mistakes import CALLS_AS_TEXT
 from tests.harness.office import OPERATOR_KEY, bearer
 from tests.harness.samples import WEATHER, call, image, output, outputs_for, png, user
 from tests.harness.web import Web
@@ -223,6 +224,18 @@ def test_what_a_server_listed_about_its_model_is_in_the_capture(office):
     assert assert_replays(office, gateway, gateway.ask(tools=[WEATHER]))["error"] == "unsupported_semantic"
 
 
+@pytest.mark.parametrize("mistake", [*CALLS_AS_TEXT, "parse error"])
+def test_a_model_that_was_asked_again_is_asked_again_in_the_replay(office, mistake):
+    sim, gateway = office.site("openai-chat", CAPTURE_ALL)
+    text = CALLS_AS_TEXT.get(mistake, "").replace("NAME", "weather").replace("Omsk", "planted")
+    error = Fault.status(500, "error parsing tool call: raw='planted', err=invalid character")
+    sim.script(Reply([text[at : at + 5] for at in range(0, len(text), 5)]) if text else error, "Hello")
+
+    fields = assert_replays(office, gateway, gateway.stream(tools=[WEATHER], store=False))
+
+    assert len(fields["upstream"]) == 2
+
+
 def test_a_keys_scope_is_in_the_capture(office):
     key = office.key("ann", "--deny-tool=weather")
     _, gateway = office.site(variables=CAPTURE_ALL)
@@ -343,6 +356,19 @@ def test_a_file_that_cannot_be_replayed_gets_advice(office, change, advice):
     path.write_text(change(path.read_text()), newline="")
 
     assert advice in office.run("replay", str(path)).output
+
+
+def test_redact_warns_if_the_outcome_depended_on_the_text(office):
+    sim, gateway = office.site("gigachat-v1", CAPTURE_ALL)
+    schema = {"type": "object", "properties": {"city": {"type": "string", "pattern": "^O"}}}
+    sim.script(Reply(calls=[Call("weather", {"city": "Omsk"})]))
+    answer = gateway.ask(tools=[{**WEATHER, "parameters": schema, "strict": True}], store=False)
+
+    result = office.run("capture", "redact", str(captured(gateway, answer)), "-o", "out.json")
+
+    assert (
+        "ended with success after 1 upstream request(s), and with filler it ends with provider_failure" in result.stderr
+    )
 
 
 def test_redact_says_what_it_left_and_never_replaces_the_original(office):

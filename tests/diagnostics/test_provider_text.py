@@ -76,6 +76,7 @@ def test_the_keys_and_numbers_of_arguments_are_content():
         {"error": {"message": "Oops", "failed_generation": "the reply"}},
         {"type": "response.failed", "response": {"error": {"message": "Oops"}, "instructions": "the reply"}},
         {"error": {"message": "Oops. Failed to parse input at pos 7: the reply"}},
+        {"error": "Oops: error parsing tool call: raw='the reply', err=invalid character"},
     ],
 )
 def test_the_models_reply_is_not_kept(body):

@@ -39,9 +39,12 @@ def redact(file: Path, output: Path) -> None:
     for line in redacted.left:
         click.echo(f"- {printable(line)}")
     if not redacted.same_outcome:
-        before, after = (printable(each.error or "success") for each in (capture, redacted.capture))
+        before, after = (
+            f"{printable(each.error or 'success')} after {len(each.upstream)} upstream request(s)"
+            for each in (capture, redacted.capture)
+        )
         click.echo(
-            f"Warning: with filler the request runs differently ({before} before, {after} now), "
-            "so this file may not show your problem.",
+            f"Warning: this file may not show your problem. The request ended with {before}, "
+            f"and with filler it ends with {after}.",
             err=True,
         )
