@@ -280,3 +280,9 @@ def test_a_model_that_cannot_do_the_work_stops_the_launch(launch, lab, dialect, 
     sim.template_has_tools = has_tools
     flags = ["--model", f"{dialect}/{model}"] if model else []
     assert words in error_of(launch("codex", "--provider", f"{dialect}={sim.origin}", *flags))
+
+
+def test_the_suggested_window_is_large_enough_for_the_agent(launch, lab, tmp_path):
+    (tmp_path / "claude").symlink_to(tmp_path / "codex")
+    sim = lab.enter_context(OpenAIChat("llamacpp", window=32_768, models=["small.gguf"]))
+    assert "--ctx-size 65536" in error_of(launch("claude", "--provider", f"llamacpp={sim.origin}"))

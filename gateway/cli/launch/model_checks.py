@@ -1,6 +1,7 @@
 """Checks, before an agent starts, that its model exists and can do an agent's work."""
 
 import difflib
+import math
 from collections.abc import Callable, Sequence
 
 from gateway.cli.project_env import notify
@@ -8,15 +9,15 @@ from gateway.coding_agents.base import CodingAgent
 from gateway.coding_agents.models import ServedModel
 from gateway.core.errors import ConfigError, ErrorCode, GatewayError
 from gateway.core.profile import Feature
-from gateway.providers.openai_chat import llamacpp, ollama
+from gateway.providers.openai_chat import llamacpp
 from gateway.routing.route import Route
 from gateway.routing.table import RouteTable
 
 _WINDOW_FIXES = {
-    "ollama": ollama.WINDOW_FIX,
-    "llamacpp": "Start llama-server with a larger window, such as: --ctx-size 32768 --parallel 1",
-    "lmstudio": "Load the model with a larger window, such as: lms load MODEL --context-length 32768",
-    "vllm": "Start vLLM with a larger window, such as: --max-model-len 32768",
+    "ollama": "Start Ollama with a larger window, such as: OLLAMA_CONTEXT_LENGTH={window} ollama serve",
+    "llamacpp": "Start llama-server with a larger window, such as: --ctx-size {window} --parallel 1",
+    "lmstudio": "Load the model with a larger window, such as: lms load MODEL --context-length {window}",
+    "vllm": "Start vLLM with a larger window, such as: --max-model-len {window}",
 }
 
 
@@ -74,9 +75,10 @@ def check_model(agent: CodingAgent, alias: str, models: Sequence[ServedModel], r
     dialect = routes.resolve(alias)[0].profile.dialect or ""
     if model.context_window < agent.min_window:
         fix = _WINDOW_FIXES.get(dialect, "Choose another model, or give the server a larger window.")
+        suggested = 32_768 * math.ceil(agent.min_window / 32_768)
         raise ConfigError(
             f"{alias} has a context window of {model.context_window} tokens, and {agent.program} needs at least "
-            f"{agent.min_window}. {fix}"
+            f"{agent.min_window}. {fix.format(window=suggested)}"
         )
     if not model.can(Feature.FUNCTIONS):
         fix = llamacpp.TOOLS_FIX if dialect == "llamacpp" else "Choose another model."

@@ -21,7 +21,7 @@ from gateway.providers.openai_common.request import Json
 from gateway.providers.reader import parse_reply
 
 DEFAULT_WINDOW = 4096  # Ollama's smallest default. It is larger on a machine with much video memory.
-WINDOW_FIX = "Start Ollama with a larger window, such as: OLLAMA_CONTEXT_LENGTH=32768 ollama serve"
+WINDOW_FIX = "To raise the window, start Ollama with a larger OLLAMA_CONTEXT_LENGTH."
 
 _IMAGE_TOKENS = 768  # What Ollama assumes for an image when it decides which messages to drop.
 _NUM_CTX = re.compile(r"^num_ctx\s+(\d{1,9})\s*$", re.MULTILINE)
