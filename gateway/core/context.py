@@ -95,11 +95,11 @@ class RequestContext:
             for _ in range(_LOOP_TURNS):
                 await asyncio.sleep(0)
 
-    async def run_decoder(self, decode: Callable[..., T], *arguments: object) -> T:
-        """A very large body is decoded on a thread, which gives other requests a share of the time."""
+    async def run_step(self, step: Callable[..., T], *arguments: object) -> T:
+        """For a very large body, `step` runs on a thread, which gives other requests a share of the time."""
         if self.body_size <= _VERY_LARGE_BODY:
-            return decode(*arguments)
-        return await asyncio.to_thread(decode, *arguments)
+            return step(*arguments)
+        return await asyncio.to_thread(step, *arguments)
 
     def elapsed(self) -> float:
         return time.monotonic() - self.started

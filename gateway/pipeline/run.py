@@ -67,7 +67,8 @@ class Pipeline:
         while True:
             await context.yield_if_large()
             sent = recovery.without_rejected_parts(turn)
-            plan = build_plan(sent, selection, recovery.call_form)  # It raises if the route cannot serve the turn.
+            # It raises if the route cannot serve the turn.
+            plan = await context.run_step(build_plan, sent, selection, recovery.call_form)
             if plan.pending_downloads:
                 turn = await self.download(turn, plan, context)
                 continue

@@ -1,5 +1,6 @@
 """Checks whether OpenAI accepts a schema in strict mode. If it does not, it rejects the whole request."""
 
+import threading
 from hashlib import blake2b
 from typing import Any
 
@@ -15,14 +16,17 @@ _UNSUPPORTED_KEYWORDS = frozenset(
 
 # The key is a digest, so that the limit on entries also limits memory.
 _cache: LRUCache[bytes, bool] = LRUCache(4096)
+_cache_lock = threading.Lock()  # A very large request is planned on a thread.
 
 
 def can_be_strict(schema: bytes) -> bool:
     key = blake2b(schema, digest_size=16).digest()
-    result = _cache.get(key)
+    with _cache_lock:
+        result = _cache.get(key)
     if result is None:
         result = _check_schema(msgspec.json.decode(schema))
-        _cache.put(key, result)
+        with _cache_lock:
+            _cache.put(key, result)
     return result
 
 

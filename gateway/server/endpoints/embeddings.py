@@ -25,7 +25,7 @@ async def create(request: Request) -> JsonResponse:
     services, context = services_of(request), context_of(request)
     context.caller.precheck_limits()
     body = await read_body(request, services.settings.max_body)
-    decoded, unsupported_fields = await context.run_decoder(REQUEST.decode, body, services.settings.ignored_fields)
+    decoded, unsupported_fields = await context.run_step(REQUEST.decode, body, services.settings.ignored_fields)
     if decoded.user:
         unsupported_fields.append(UnsupportedField("user", rules.USER))
     work = embed(services.pipeline, decoded.model, embedding_request(decoded), unsupported_fields, context)
@@ -39,7 +39,7 @@ async def create_as_gemini(
     context.caller.precheck_limits()
     body = await read_body(request, services.settings.max_body)
     inbound = InboundRequest(body, request.path_params, request.headers, services.settings.ignored_fields)
-    decoded = await context.run_decoder(decode, inbound)
+    decoded = await context.run_step(decode, inbound)
     work = embed(services.pipeline, request.path_params["model"], *decoded, context)
     _, embeddings = await cancel_on_disconnect(request.receive, work)
     return JsonResponse(encode(embeddings))

@@ -28,7 +28,7 @@ async def generate(decode: Decode, request: Request) -> ReplyResponse:
     body = await read_body(request, settings.max_body)
     query = request.scope["query_string"]
     inbound = InboundRequest(body, request.path_params, request.headers, settings.ignored_fields, query)
-    decoded = await context.run_decoder(decode, inbound)
+    decoded = await context.run_step(decode, inbound)
 
     run: Callable[[RequestContext], Awaitable[ReplyStream]]
     if isinstance(decoded, ResponsesRequest) and needs_service(decoded):
