@@ -46,7 +46,7 @@ BEHAVIOUR_TESTS = {
 
 # Mutants that no test could tell from the original: a part of the changed line, and why.
 EQUIVALENT = {
-    "stages.insert( -1,": "The list has one stage.",
+    "postprocessors.insert( -1,": "The list has one postprocessor.",
     "len(stop) >= _MAX_STOPS": "Four stops, cut down to four, are the same four.",
     "/,": "A `*` in a signature became `/`, and every caller names those arguments anyway.",
     **dict.fromkeys(("status: int = 1,", "status: int = -1,"), "Every code gives its status."),

@@ -77,8 +77,8 @@ class OfflineRequest:
         yield writer.encode_sse(writer.start())
         for chunk in itertools.chain(chunks, [None]):
             deltas = reader.end() if chunk is None else reader.feed(chunk)
-            for stage in self.plan.stages:
-                deltas = stage(deltas)
+            for postprocess in self.plan.postprocessors:
+                deltas = postprocess(deltas)
             yield writer.encode_sse(writer.write(deltas))
             if deltas and isinstance(deltas[-1], Finish | Failure):
                 return

@@ -48,14 +48,14 @@ class Caller(CallerPolicy):
     def check_model(self, alias: str) -> None:
         self.check()
 
-    async def check_limits(
+    async def admit_request(
         self, turn: Turn | None, context: RequestContext, embedding: EmbeddingRequest | None = None
     ) -> None:
         if turn:
-            self._usage.note_results(turn, context)
+            self._usage.record_tool_results(turn, context)
 
-    def observe_plan(self, plan: Plan, context: RequestContext) -> Plan:
-        return self._usage.observe_plan(plan, context)
+    def add_reply_hooks(self, plan: Plan, context: RequestContext) -> Plan:
+        return self._usage.add_reply_hooks(plan, context)
 
 
 class AnonymousCaller(Caller):
@@ -122,14 +122,14 @@ class KeyCaller(Caller):
         self._scopes.check_tools(turn)
         refuse_account_files(turn)
 
-    def precheck_limits(self) -> None:
+    def reject_if_over_limit(self) -> None:
         self._check_budget()
         policy = self.key.terms
         slot = SlotRequest(name=self.key.id, since=0, at_once=policy.at_once, per_minute=policy.per_minute)
         if (decision := self._shared_limits.preview(slot)) is not GRANTED:
             raise self._over_limit(decision)
 
-    async def check_limits(
+    async def admit_request(
         self, turn: Turn | None, context: RequestContext, embedding: EmbeddingRequest | None = None
     ) -> None:
         if turn:
@@ -145,14 +145,14 @@ class KeyCaller(Caller):
             await self._acquire_slot(context, reservation)
         if meter := self._meters.get(context.id):
             meter.turn = turn
-        await super().check_limits(turn, context)
+        await super().admit_request(turn, context)
 
-    def observe_plan(self, plan: Plan, context: RequestContext) -> Plan:
+    def add_reply_hooks(self, plan: Plan, context: RequestContext) -> Plan:
         if self.key.terms.budget and (meter := self._meters.get(context.id)):
             plan = meter.watch(plan)
-        return super().observe_plan(self._scopes.with_call_check(plan), context)
+        return super().add_reply_hooks(self._scopes.with_call_check(plan), context)
 
-    def note_embedded(self, request: EmbeddingRequest, context: RequestContext) -> None:
+    def record_embedded_inputs(self, request: EmbeddingRequest, context: RequestContext) -> None:
         if meter := self._meters.get(context.id):
             meter.embedded = request
 

@@ -30,4 +30,4 @@ def has_keys(environment: Environment) -> bool:
             return False
         from gateway.store import keys
 
-        return bool(database.transact(keys.version))
+        return bool(database.write_blocking(keys.version))

@@ -21,9 +21,9 @@ def erase_objects(database: Database, keys: Sequence[ApiKey]) -> int:
     """Returns the number of responses and conversations that were erased."""
     age = time.time() - max(key.revoked_at or 0 for key in keys)
     time.sleep(max(0, _REVOCATION_SECONDS - max(0, age)))
-    ids = database.transact(erasure.object_ids, [key.id for key in keys])
+    ids = database.write_blocking(erasure.object_ids, [key.id for key in keys])
     for start in range(0, len(ids), _OBJECTS_PER_TRANSACTION):
-        database.transact(erasure.erase, ids[start : start + _OBJECTS_PER_TRANSACTION])
+        database.write_blocking(erasure.erase, ids[start : start + _OBJECTS_PER_TRANSACTION])
     return len(ids)
 
 

@@ -53,8 +53,8 @@ class Scopes:
         """A model can call a tool that was not offered, if it knows the name from the history or the prompt."""
         if not self._limits_tools:
             return plan
-        stage = AllowedCalls(self._allows_tool, Check.UNKNOWN_TOOL, "it called a tool that this key may not use")
-        return dataclasses.replace(plan, stages=(*plan.stages, stage))
+        check = AllowedCalls(self._allows_tool, Check.UNKNOWN_TOOL, "it called a tool that this key may not use")
+        return dataclasses.replace(plan, postprocessors=(*plan.postprocessors, check))
 
     def _allows_tool(self, tool: Tool | HostedTool | CallStart) -> bool:
         full_name = (

@@ -27,19 +27,19 @@ class CallerPolicy:
     def check_tools_and_files(self, turn: "Turn") -> None:
         """Raises if the key may not offer one of the turn's tools, or may not use a file that the turn names."""
 
-    def precheck_limits(self) -> None:
+    def reject_if_over_limit(self) -> None:
         """Raises if the key is already past a limit. It counts nothing, and runs before the body is decoded."""
 
-    async def check_limits(
+    async def admit_request(
         self, turn: "Turn | None", context: "RequestContext", embedding: "EmbeddingRequest | None" = None
     ) -> None:
         """Checks the turn's tools and files, then counts the request against the key's limits, once."""
 
-    def observe_plan(self, plan: "Plan", context: "RequestContext") -> "Plan":
+    def add_reply_hooks(self, plan: "Plan", context: "RequestContext") -> "Plan":
         """Returns the plan with additions that count tokens for a budget, and check or log tool calls."""
         return plan
 
-    def note_embedded(self, request: "EmbeddingRequest", context: "RequestContext") -> None:
+    def record_embedded_inputs(self, request: "EmbeddingRequest", context: "RequestContext") -> None:
         """The provider has embedded these inputs. They count against a budget even if it reports no tokens."""
 
 

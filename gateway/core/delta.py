@@ -47,7 +47,7 @@ class StateDelta(Struct, frozen=True):
 
 
 class CallStart(Struct, frozen=True):
-    """A tool call begins. A reader gives the provider's name and no `kind`; a later stage restores the client's."""
+    """A tool call begins. A reader gives the provider's name and no `kind`; a postprocessor restores the client's."""
 
     index: int
     id: str
@@ -62,7 +62,7 @@ class ArgumentsDelta(Struct, frozen=True):
 
 
 class CallEnd(Struct, frozen=True):
-    """The call is complete and may be run. Readers never send this: a later stage does, after the finish reason."""
+    """The call is complete and may be run. Readers never send this: a postprocessor does, after the finish reason."""
 
     index: int
 

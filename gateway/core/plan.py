@@ -55,7 +55,7 @@ class ReplyReader(Protocol):
         """After an `end` that did not finish the reply: the request that continues the reply."""
 
 
-DeltaStage = Callable[[list[Delta]], list[Delta]]
+Postprocessor = Callable[[list[Delta]], list[Delta]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,10 +63,10 @@ class Plan:
     selection: Selection
     upstream_request: UpstreamRequest
     reader: ReplyReader
-    stages: tuple[DeltaStage, ...]  # Each takes the deltas of one read, on their way from the reader to the writer.
+    postprocessors: tuple[Postprocessor, ...]  # Each changes the deltas of one read, between reader and writer.
     rules: tuple[Rule, ...]
     pending_downloads: tuple[Media, ...]  # Attachments to fetch, look up or convert. The plan is then made again.
     omitted: frozenset[str]  # The public paths of the hosted tools, and of their options, that are not sent.
-    reply_rules: list[Rule]  # The reader and the stages append each rule that they apply to the reply.
+    reply_rules: list[Rule]  # The reader and the postprocessors append each rule that they apply to the reply.
     turn: Turn  # What the plan was made from.
     tools_by_name: Mapping[str, Tool]  # The client's tools, by their names at the provider.

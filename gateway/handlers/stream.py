@@ -25,7 +25,7 @@ class UpstreamStream:
         """`send` posts a continuation, for a provider that pauses in the middle of an answer."""
         self.finished = False
         self._reader = plan.reader
-        self._stages = plan.stages
+        self._postprocessors = plan.postprocessors
         self._reply_rules = plan.reply_rules
         self._context = context
         self._earlier_usage = context.usage  # Of this request's earlier calls, such as the one for a summary.
@@ -41,8 +41,8 @@ class UpstreamStream:
         except GatewayError as error:
             deltas = [Failure(error)]
         if deltas:
-            for stage in self._stages:
-                deltas = stage(deltas)
+            for postprocess in self._postprocessors:
+                deltas = postprocess(deltas)
             self._update_context(deltas)
         if self._reply_rules:
             self._context.add_rules(self._reply_rules)

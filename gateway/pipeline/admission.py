@@ -11,7 +11,7 @@ from gateway.core import rules
 from gateway.core.conversation_key import conversation_key
 from gateway.core.errors import unsupported
 from gateway.core.json_merge import merged
-from gateway.core.plan import DeltaStage, Plan, UpstreamRequest
+from gateway.core.plan import Plan, Postprocessor, UpstreamRequest
 from gateway.core.profile import Feature
 from gateway.core.rules import Rule
 from gateway.core.selection import Selection
@@ -79,12 +79,12 @@ def build_plan(turn: Turn, selection: Selection, call_form: str | None = None) -
     _check_output_format(builder, conversation)
     upstream_request = _with_extra_body(provider.encode(conversation, builder), builder)
     reader = provider.reader(selection, upstream_request)
-    stages = _stages(builder, conversation, supported, reader.applied_rules)
+    postprocessors = _build_postprocessors(builder, conversation, supported, reader.applied_rules)
     return Plan(
         selection,
         upstream_request,
         reader,
-        stages,
+        postprocessors,
         tuple(builder.rules.values()),
         tuple(builder.pending_downloads),
         frozenset(builder.omitted),
@@ -148,22 +148,24 @@ def _check_output_format(builder: PlanBuilder, conversation: Conversation) -> No
             builder.require(Feature.JSON_OUTPUT_WITH_TOOLS, "output_format")
 
 
-def _stages(
+def _build_postprocessors(
     builder: PlanBuilder, conversation: Conversation, supported: frozenset[str], reply_rules: list[Rule]
-) -> tuple[DeltaStage, ...]:
+) -> tuple[Postprocessor, ...]:
     if builder.turn.compact:
         return (SummaryCollector(),)
-    stages: list[DeltaStage] = [ToolCallRestorer(conversation.tools_by_name, builder, reply_rules)]
+    postprocessors: list[Postprocessor] = [ToolCallRestorer(conversation.tools_by_name, builder, reply_rules)]
     if builder.selection.model.policy.recover_replies and builder.turn.offers_client_tools:
-        stages.append(UnusableReplyCheck(conversation.tools_by_name, builder.turn))
+        postprocessors.append(UnusableReplyCheck(conversation.tools_by_name, builder.turn))
     stop = builder.turn.options.stop
     if stop and ("stop" not in supported or stop != builder.options.stop):
-        stages.insert(0, StopSequenceFilter(stop))
-    return (*stages, *_reply_checks(builder, conversation, reply_rules))
+        postprocessors.insert(0, StopSequenceFilter(stop))
+    return (*postprocessors, *_build_reply_checks(builder, conversation, reply_rules))
 
 
-def _reply_checks(builder: PlanBuilder, conversation: Conversation, reply_rules: list[Rule]) -> Iterator[DeltaStage]:
-    """A stage for each thing that the request or the alias demands of the reply."""
+def _build_reply_checks(
+    builder: PlanBuilder, conversation: Conversation, reply_rules: list[Rule]
+) -> Iterator[Postprocessor]:
+    """A postprocessor for each thing that the request or the alias demands of the reply."""
     choice, checks_all = builder.turn.choice, builder.selection.model.policy.validate_tool_calls
     if builder.options.parallel_calls is False and conversation.functions and not checks_all:
         yield FirstCallOnly(reply_rules)

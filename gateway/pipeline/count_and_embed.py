@@ -18,7 +18,7 @@ async def count_tokens(
 ) -> int:
     """`unsupported_status` is the HTTP status for a route that cannot count."""
     route, selection = pipeline.select(turn.model, context)
-    await context.caller.check_limits(turn, context)
+    await context.caller.admit_request(turn, context)
     if not selection.can(Feature.TOKEN_COUNT):
         message = "This route cannot count tokens, and the gateway never estimates them. Choose another model."
         raise GatewayError(ErrorCode.UNSUPPORTED_SEMANTIC, f"model: {message}", "model", status=unsupported_status)
@@ -43,7 +43,7 @@ async def embed(
     alias = built_in.embeddings_model if built_in and not (model and built_in.pass_model) else model
     route, selection = pipeline.select(alias, context)
     turn = Turn(model=alias, messages=[], unsupported_fields=unsupported_fields)
-    await context.caller.check_limits(turn, context, request)
+    await context.caller.admit_request(turn, context, request)
 
     builder, provider = PlanBuilder(turn, selection), route.handler.provider
     builder.require(Feature.EMBEDDINGS, "model")
@@ -56,7 +56,7 @@ async def embed(
     context.add_rules(builder.rules.values())
 
     reply = await route.handler.post(upstream_request, selection.model, context)
-    context.caller.note_embedded(request, context)
+    context.caller.record_embedded_inputs(request, context)
     embeddings = provider.read_embeddings(reply)
     if len(embeddings.vectors) != len(request.inputs):
         raise protocol_error("it does not have one vector for each input")

@@ -61,7 +61,7 @@ class Pipeline:
     async def _call_model(
         self, route: Route, selection: Selection, context: RequestContext, turn: Turn
     ) -> UpstreamStream:
-        await context.caller.check_limits(turn, context)
+        await context.caller.admit_request(turn, context)
         turn = with_cache_key(turn, selection, context.owner)
         recovery = RejectionRecovery(route.rejected_parts, route.call_forms, selection, context)
         while True:
@@ -75,13 +75,13 @@ class Pipeline:
             try:
                 with context.cancel_scope:
                     await context.yield_if_large()
-                    stream = await self._send_plan(route, context.caller.observe_plan(plan, context), context)
+                    stream = await self._send_plan(route, context.caller.add_reply_hooks(plan, context), context)
             except GatewayError as error:
-                if recovery.retry_after_rejection(error, sent):
+                if recovery.should_retry_after_rejection(error, sent):
                     continue
                 report_plan(plan, context)
                 raise
-            if not recovery.retry_after_acceptance(sent):
+            if not recovery.should_retry_after_acceptance(sent):
                 report_plan(plan, context)
                 context.on_end.append(partial(recovery.learn_from_stream, sent))
                 return stream

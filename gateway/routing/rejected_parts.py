@@ -94,7 +94,7 @@ class RejectionRecovery:
             turn, {part for part, part_hash in hashes.items() if part_hash in omitted or part_hash in rejected}
         )
 
-    def retry_after_rejection(self, error: GatewayError, sent: Turn) -> bool:
+    def should_retry_after_rejection(self, error: GatewayError, sent: Turn) -> bool:
         """Whether to try again without some parts. If so, the retry has been counted."""
         recovery = error.recovery
         if recovery is Recovery.DROP_STATE and (states := set(self._state_hashes(sent)) - self._states):
@@ -121,7 +121,7 @@ class RejectionRecovery:
             self._search = FaultSearch(list(dict.fromkeys(hashes.values())))
         return bool(hashes)
 
-    def retry_after_acceptance(self, sent: Turn) -> bool:
+    def should_retry_after_acceptance(self, sent: Turn) -> bool:
         """Whether the accepted attempt left out something that the provider may also accept."""
         self._rejected.remember(self._states)
         if self._forms:

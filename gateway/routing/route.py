@@ -38,8 +38,8 @@ class Route:
         self._cached_select = functools.lru_cache(maxsize=256)(self._build_selection)
         self.inventory = Inventory(self.handler, self._cached_select.cache_clear)
 
-    def select(self, alias: str, prefix: ApiMode | None) -> Selection:
-        return self._cached_select(alias, prefix)
+    def select(self, alias: str, url_api_mode: ApiMode | None) -> Selection:
+        return self._cached_select(alias, url_api_mode)
 
     def track(self, context: RequestContext) -> None:
         self.in_flight[id(context)] = context
@@ -81,12 +81,12 @@ class Route:
             return True
         return any(row.pattern == name for row in self.handler.provider.known_models)
 
-    def _build_selection(self, alias: str, prefix: ApiMode | None) -> Selection:
+    def _build_selection(self, alias: str, url_api_mode: ApiMode | None) -> Selection:
         profile = self.profile
         model = self.inventory.model(alias)
         api_mode = None
         if profile.kind is ProviderKind.GIGACHAT:
-            api_mode = profile.gigachat.api_mode or prefix or profile.gigachat.default_api_mode
+            api_mode = profile.gigachat.api_mode or url_api_mode or profile.gigachat.default_api_mode
         known = self.handler.provider.known_models
         known_name = model.behaves_like or model.upstream.removeprefix(profile.vendor_prefix)
         listed_info = self.inventory.listed_info(model.upstream)

@@ -61,14 +61,14 @@ class RouteTable:
         name, slash, _ = alias.partition("/")
         return self._by_prefix.get(name + slash) or self._by_prefix.get("")
 
-    async def selections(self, prefix: ApiMode | None) -> list[Selection]:
+    async def selections(self, url_api_mode: ApiMode | None) -> list[Selection]:
         """Returns one selection for each alias that is served."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_FIRST_LIST_WAIT):
                 for route in self._with_list:
                     await route.inventory.attempted.wait()
         aliases = dict.fromkeys(alias for route in self.all for alias in route.inventory.aliases())
-        return [self.resolve(alias)[0].select(alias, prefix) for alias in aliases]
+        return [self.resolve(alias)[0].select(alias, url_api_mode) for alias in aliases]
 
     def track(self, route: Route, context: RequestContext) -> None:
         """Until the request ends, a reload keeps its route open, and a shutdown waits for it."""

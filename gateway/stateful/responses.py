@@ -24,7 +24,7 @@ from gateway.protocols.responses.decode import CompactionRequest, ResponsesReque
 from gateway.protocols.responses.stored_items import full_item, survives_compaction
 from gateway.protocols.responses.wire import items as wire
 from gateway.stateful.background.jobs import METHOD, ROUTE, Jobs
-from gateway.stateful.background.stream import JobStream
+from gateway.stateful.background.stream import JobEventReader
 from gateway.stateful.cleanup import purge, run_cleanup
 from gateway.stateful.crud import delete_response
 from gateway.stateful.history import (
@@ -56,7 +56,7 @@ _POLL_INTERVAL = 0.02
 _NOT_FOUND = (ErrorCode.NOT_FOUND, ErrorCode.PREVIOUS_RESPONSE_NOT_FOUND)
 
 
-def needs_service(request: ResponsesRequest) -> bool:
+def needs_storage_or_stages(request: ResponsesRequest) -> bool:
     """If not, the request goes straight to the pipeline."""
     return request.stored or request.needs_history or bool(optional_stages(request))
 
@@ -104,7 +104,7 @@ class ResponsesService:
             reply = StoringReply(reply, partial(socket_history.keep, history.pending))
         return reply
 
-    async def run_once(
+    async def run_idempotent(
         self,
         key: str,
         route: str,
@@ -222,7 +222,7 @@ class ResponsesService:
                 history.pending, reply.source, reply.writer, job_context, stream=reply.stream
             )
         after = -1 if reply.stream else None
-        return JobStream(self.response_store, self.jobs, history.pending.id, response, context, after)
+        return JobEventReader(self.response_store, self.jobs, history.pending.id, response, context, after)
 
 
 def _without_storing(decoded: ResponsesRequest) -> ResponsesRequest:

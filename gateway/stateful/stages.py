@@ -54,7 +54,7 @@ class HistoryStage:
 async def call_later(call: CallModel, context: RequestContext, turn: Turn) -> DeltaSource:
     """For `background: true`. It checks the turn now, so that a refusal is an HTTP error and not a failed job."""
     assert context.selection
-    await context.caller.check_limits(turn, context)
+    await context.caller.admit_request(turn, context)
     report_plan(build_plan(turn, context.selection), context)
     return LazySource(partial(call, turn), context)
 

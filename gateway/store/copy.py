@@ -29,7 +29,7 @@ def copy_store(file: Path, target: StoreSettings) -> dict[str, int]:
         back_up(file, snapshot.file, timeout=target.timeout)
         try:
             with closing(Database(snapshot)) as sqlite, closing(Database(target)) as postgres:
-                return sqlite.transact(lambda source: postgres.transact(_copy_tables, source))
+                return sqlite.write_blocking(lambda source: postgres.write_blocking(_copy_tables, source))
         except StoreError as error:
             raise ConfigError(f"Nothing was copied. {error.message}") from None
 

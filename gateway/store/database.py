@@ -3,7 +3,7 @@
     def count(connection: Connection, owner: str) -> int: ...
 
     await database.read(count, owner)       on the loop; `write` if it changes anything
-    database.transact(count, owner)         where there is no loop, as in a command
+    database.write_blocking(count, owner)         where there is no loop, as in a command
 
 The first of these calls imports SQLAlchemy and opens or creates the database. Each raises `StoreError` if the
 database fails.
@@ -87,7 +87,7 @@ class Database:
         result: T = await self._result_of(job)
         return result
 
-    def transact(self, work: Callable[Concatenate["Connection", P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    def write_blocking(self, work: Callable[Concatenate["Connection", P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """`write`, on the caller's own thread. A checkpoint follows, so that a change of keys is in the main file."""
         from gateway.store.backends import request_checkpoint
 

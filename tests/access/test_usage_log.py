@@ -32,8 +32,8 @@ def plant(office, *rows, retention=None):
         UsageRow(**{**defaults, "id": f"req_{n}", **row, "at": int(row["at"] * 1000)}) for n, row in enumerate(rows)
     ]
     with open_database(Environment(office.store)) as database:
-        database.transact(usage.append, entries, retention)
-        database.transact(usage.append, entries, retention)  # As after a commit whose answer was lost.
+        database.write_blocking(usage.append, entries, retention)
+        database.write_blocking(usage.append, entries, retention)  # As after a commit whose answer was lost.
 
 
 def test_the_fields_of_a_row_are_the_columns_of_the_table():

@@ -141,7 +141,7 @@ def test_multiple_of_is_exact_for_decimals():
 
 def test_a_coding_agents_request_gets_no_check():
     plan = plan_for(GIGACHAT, tools=[WEATHER | {"strict": False}, CLOCK], tool_choice="auto", parallel_tool_calls=True)
-    assert len(plan.stages) == 1
+    assert len(plan.postprocessors) == 1
 
 
 @pytest.mark.parametrize(("finish", "text"), [(None, "<think>It is 4."), ("length", "")])

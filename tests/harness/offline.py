@@ -38,8 +38,8 @@ def replay(selection, chunks, content_type="text/event-stream", **body):
     stream = writer.encode_sse(writer.start())
     for chunk in (*chunks, None):
         deltas = plan.reader.end() if chunk is None else plan.reader.feed(chunk)
-        for stage in plan.stages:
-            deltas = stage(deltas)
+        for postprocess in plan.postprocessors:
+            deltas = postprocess(deltas)
         stream += writer.encode_sse(writer.write(deltas))
         if deltas and isinstance(deltas[-1], Finish | Failure):
             break

@@ -40,18 +40,18 @@ def chat_plan(selection, **fields):
     )
 
 
-def after_stages(plan, *deltas):
+def after_postprocessors(plan, *deltas):
     """What the client gets if the provider replies with these deltas."""
     deltas = [*deltas, STOP]
-    for stage in plan.stages:
-        deltas = stage(deltas)
+    for postprocess in plan.postprocessors:
+        deltas = postprocess(deltas)
     return deltas
 
 
 def test_a_plain_request_needs_no_rule():
     plan = plan_for(GIGACHAT, service_tier="auto", text={"verbosity": "medium"}, reasoning={"summary": "auto"})
     assert (plan.rules, plan.pending_downloads) == ((), ())
-    assert after_stages(plan, TextDelta("Hello")) == [TextDelta("Hello"), STOP]
+    assert after_postprocessors(plan, TextDelta("Hello")) == [TextDelta("Hello"), STOP]
 
 
 def test_an_unsupported_option_is_ignored_under_its_rule():
@@ -122,21 +122,21 @@ def test_a_blocked_alias_is_refused():
 
 def test_text_is_cut_at_a_stop_sequence_only_if_the_provider_cannot_do_it():
     text = TextDelta("one, two")
-    assert after_stages(chat_plan(GIGACHAT, stop=","), text) == [TextDelta("one"), STOP]
-    assert after_stages(chat_plan(OPENAI, stop=","), text) == [text, STOP]
+    assert after_postprocessors(chat_plan(GIGACHAT, stop=","), text) == [TextDelta("one"), STOP]
+    assert after_postprocessors(chat_plan(OPENAI, stop=","), text) == [text, STOP]
 
 
 @pytest.mark.parametrize(("stops", "text"), [("abcd", "12e3d4"), ("abcde", "12")])
 def test_a_provider_gets_four_stop_sequences_and_the_gateway_applies_the_others(stops, text):
     plan = chat_plan(OPENAI, stop=list(stops))
     assert list(upstream_body(plan)["stop"]) == list("abcd")
-    assert after_stages(plan, TextDelta("12e3d4")) == [TextDelta(text), STOP]
+    assert after_postprocessors(plan, TextDelta("12e3d4")) == [TextDelta(text), STOP]
 
 
 def test_an_invalid_call_is_stopped_only_with_validate_tool_calls():
     call = CallStart(0, "a", "weather"), ArgumentsDelta(0, '{"city": 1}')
-    assert after_stages(plan_for(GIGACHAT, tools=[WEATHER]), *call)[-2:] == [CallEnd(0), STOP]
-    (failure,) = after_stages(plan_for(with_policy(GIGACHAT, validate_tool_calls=True), tools=[WEATHER]), *call)
+    assert after_postprocessors(plan_for(GIGACHAT, tools=[WEATHER]), *call)[-2:] == [CallEnd(0), STOP]
+    (failure,) = after_postprocessors(plan_for(with_policy(GIGACHAT, validate_tool_calls=True), tools=[WEATHER]), *call)
     assert isinstance(failure, Failure)
     assert "check schema" in failure.error.message
 
@@ -144,7 +144,7 @@ def test_an_invalid_call_is_stopped_only_with_validate_tool_calls():
 def test_a_compaction_asks_for_a_summary_and_returns_it_as_one_item():
     plan = plan_for(GIGACHAT, input=[said("user", "Hi"), {"type": "compaction_trigger"}])
     assert "summary" in json.dumps(upstream_body(plan)["messages"][-1])
-    assert after_stages(plan, TextDelta("They "), TextDelta("met.")) == [CompactionDelta("They met."), STOP]
+    assert after_postprocessors(plan, TextDelta("They "), TextDelta("met.")) == [CompactionDelta("They met."), STOP]
 
 
 def test_state_is_sent_back_only_to_its_origin():

@@ -17,15 +17,15 @@ pytestmark = pytest.mark.clause("S16")
 SELECTION = selection_for("openai_compatible", "some-model")
 
 
-def after_stages(plan, deltas):
-    for stage in plan.stages:
-        deltas = stage(deltas)
+def after_postprocessors(plan, deltas):
+    for postprocess in plan.postprocessors:
+        deltas = postprocess(deltas)
     return deltas
 
 
 def is_call(text, **body):
     deltas = [*map(TextDelta, text), Finish(FinishReason.STOP)]
-    *passed, last = after_stages(plan_for(SELECTION, tools=[WEATHER], **body), deltas)
+    *passed, last = after_postprocessors(plan_for(SELECTION, tools=[WEATHER], **body), deltas)
     assert passed == deltas[:-1]
     return isinstance(last, Failure)
 
@@ -104,6 +104,6 @@ def test_no_recorded_reply_causes_a_recovery(file):
         plan = plan_for(selection_for(*RECORDED_KINDS[file.parent.name], api_mode=api_mode), tools=tools)
         body = response["body"] if isinstance(response["body"], str) else json.dumps(response["body"])
         plan.reader.begin(response["content_type"])
-        deltas = after_stages(plan, plan.reader.feed(body.encode()) + plan.reader.end())
+        deltas = after_postprocessors(plan, plan.reader.feed(body.encode()) + plan.reader.end())
         assert not any(isinstance(delta, Failure) and isinstance(delta.error, MistakeError) for delta in deltas)
         assert not [rule.id for rule in plan.reply_rules if rule.effect is Effect.RECOVERY]

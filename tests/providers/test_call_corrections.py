@@ -8,7 +8,7 @@ import pytest
 from gateway.core.delta import ArgumentsDelta, CallEnd, CallStart, Failure, Finish, FinishReason
 from tests.harness.offline import plan_for, upstream_body
 from tests.harness.samples import APPLY_PATCH, CLOCK, DOCS, PATCH, WEATHER, user
-from tests.pipeline.test_call_markup import SELECTION, after_stages
+from tests.pipeline.test_call_markup import SELECTION, after_postprocessors
 
 pytestmark = pytest.mark.clause("S17")
 
@@ -22,7 +22,7 @@ def restored(name, *fragments, **body):
     """The call's start, its arguments, and the rules. Each fragment arrives in a read of its own."""
     plan = plan_for(SELECTION, **{"tools": TOOLS, **body})
     sent = [CallStart(0, "a", name), *(ArgumentsDelta(0, each) for each in fragments), Finish(FinishReason.STOP)]
-    start, *deltas, end, _ = [each for delta in sent for each in after_stages(plan, [delta])]
+    start, *deltas, end, _ = [each for delta in sent for each in after_postprocessors(plan, [delta])]
     assert end == CallEnd(0)
     return start, "".join(delta.fragment for delta in deltas), {rule.id for rule in plan.reply_rules}
 
@@ -52,7 +52,7 @@ def test_a_similar_or_ambiguous_name_is_not_corrected():
 @pytest.mark.clause("S15")
 def test_a_corrected_name_is_checked_against_the_tool_choice():
     plan = plan_for(SELECTION, tools=TOOLS, tool_choice={"type": "function", "name": "weather"})
-    assert [type(delta) for delta in after_stages(plan, [CallStart(0, "a", "Exec_Command")])] == [Failure]
+    assert [type(delta) for delta in after_postprocessors(plan, [CallStart(0, "a", "Exec_Command")])] == [Failure]
 
 
 @pytest.mark.parametrize(
@@ -137,6 +137,6 @@ def test_arguments_are_the_same_however_they_are_divided(arguments, expected, ru
 
 def test_arguments_stream_without_delay():
     plan = plan_for(SELECTION, tools=TOOLS)
-    after_stages(plan, [CallStart(0, "a", "exec_command")])
+    after_postprocessors(plan, [CallStart(0, "a", "exec_command")])
     for fragment in ('{"cmd": "sleep 1.', "0", '", "ms": 10', ".5"):
-        assert after_stages(plan, [ArgumentsDelta(0, fragment)]) == [ArgumentsDelta(0, fragment)]
+        assert after_postprocessors(plan, [ArgumentsDelta(0, fragment)]) == [ArgumentsDelta(0, fragment)]

@@ -31,9 +31,9 @@ def test_a_rejected_attachment_is_remembered_only_for_its_own_key(advice):
     turn = decoded({"input": [user(image()), said("assistant", "I see."), user("And?")]}).turn
     ann, bob = RequestContext(None, "ann"), RequestContext(None, "bob")
     recovery = RejectionRecovery(rejected, {}, selection, ann)
-    assert recovery.retry_after_rejection(GatewayError(ErrorCode.PROVIDER_FAILURE, "No", recovery=advice), turn)
+    assert recovery.should_retry_after_rejection(GatewayError(ErrorCode.PROVIDER_FAILURE, "No", recovery=advice), turn)
     ann.attempts.record("url", 0, 200, None)
     assert ann.attempts.made[-1].cause is Recovery.DROP_ATTACHMENTS
-    assert not recovery.retry_after_acceptance(turn)
+    assert not recovery.should_retry_after_acceptance(turn)
     assert RejectionRecovery(rejected, {}, selection, ann).without_rejected_parts(turn) != turn
     assert RejectionRecovery(rejected, {}, selection, bob).without_rejected_parts(turn) == turn

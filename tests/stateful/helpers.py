@@ -38,7 +38,7 @@ def sql(gateway, statement, **values):
         result = connection.execute(text(statement), values)
         return result.all() if result.returns_rows else None
 
-    return gateway.app.services.database.transact(run)
+    return gateway.app.services.database.write_blocking(run)
 
 
 def count(gateway, table):

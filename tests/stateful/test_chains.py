@@ -90,7 +90,7 @@ def test_a_chain_takes_linear_space_and_loads_in_a_bounded_number_of_queries(sit
     ids = chain(gateway, *map(str, range(30)))
     assert count(gateway, "items") == 60
     statements = []
-    engine = gateway.app.services.database.transact(lambda connection: connection.engine)
+    engine = gateway.app.services.database.write_blocking(lambda connection: connection.engine)
     event.listen(engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
 
     def queries_after(previous):

@@ -41,7 +41,7 @@ def age(gateway, days):
 
 def clean_up(gateway):
     gateway.run(delete_expired(gateway.app.services.responses.response_store))
-    gateway.app.services.database.transact(usage.prune, 90 * DAY, 100)
+    gateway.app.services.database.write_blocking(usage.prune, 90 * DAY, 100)
 
 
 def statuses(gateway, *ids):
@@ -123,7 +123,7 @@ def test_a_released_database_opens_whole_and_keeps_the_retention_of_its_gateway(
 ):
     _, permanent = lab.site("gigachat-v1", store_variables | NO_LIMITS | OPERATOR)
     permanent.run(delete_expired(permanent.app.services.responses.response_store))
-    permanent.app.services.database.transact(usage.prune, 0, 100)
+    permanent.app.services.database.write_blocking(usage.prune, 0, 100)
     default = restart(permanent, GATEWAY_RETENTION_DAYS="30")
     clean_up(default)
     assert [default.http.get(f"/responses/{each['id']}").json() for each in released["responses"]] == released[

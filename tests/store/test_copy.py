@@ -37,7 +37,7 @@ def rows_of(variables):
         return {name: set(connection.execute(table.select())) for name, table in schema.tables.items()}
 
     with database_at(variables) as database:
-        return database.transact(read)
+        return database.write_blocking(read)
 
 
 @pytest.mark.clause("R10")
@@ -76,9 +76,9 @@ def test_a_later_table_and_a_child_that_is_stored_before_its_parent_are_copied(o
     assert "tables that are not the gateway's: later" in office.run("copy-store", **target).output
 
     with database_at(target) as database:
-        database.transact(lambda db: db.execute(text("CREATE TABLE later (id SERIAL PRIMARY KEY, note TEXT)")))
+        database.write_blocking(lambda db: db.execute(text("CREATE TABLE later (id SERIAL PRIMARY KEY, note TEXT)")))
         assert office.run("copy-store", **target).exit_code == 0
-        database.transact(lambda db: db.execute(text("INSERT INTO later (note) VALUES ('b')")))
+        database.write_blocking(lambda db: db.execute(text("INSERT INTO later (note) VALUES ('b')")))
     assert rows_of(target) == rows_of(office.store) | {"later": {(7, "a\ufffd"), (8, "b")}}
 
 

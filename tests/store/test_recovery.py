@@ -79,17 +79,17 @@ def test_a_write_that_timed_out_is_not_committed_later(postgres):
         resume.wait(30)
 
     with database_at(variables) as database:
-        database.transact(lambda connection: connection.execute(text("CREATE TABLE numbers (number INTEGER)")))
+        database.write_blocking(lambda connection: connection.execute(text("CREATE TABLE numbers (number INTEGER)")))
         with pytest.raises(StoreError, match="did not answer"):
             asyncio.run(database.write(slow))
         resume.set()
     with database_at(variables) as database:
-        assert database.transact(lambda connection: connection.scalar(text("SELECT count(*) FROM numbers"))) == 0
+        assert database.write_blocking(lambda connection: connection.scalar(text("SELECT count(*) FROM numbers"))) == 0
 
 
 def test_a_frozen_server_does_not_block_the_shutdown(postgres):
     with database_at(KEYED | {"GATEWAY_DATABASE_URL": postgres.new_database()}) as database:
-        database.transact(lambda connection: None)
+        database.write_blocking(lambda connection: None)
         with postgres.frozen():
             with pytest.raises(StoreError, match="did not answer"):
                 asyncio.run(database.read(lambda connection: None))

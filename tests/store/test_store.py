@@ -102,7 +102,7 @@ def test_replicas_that_start_together_migrate_once(store_variables):
     def start(_):
         with database_at(store_variables) as database:
             together.wait()
-            return database.transact(migrations.pending)
+            return database.write_blocking(migrations.pending)
 
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(start, range(6))) == [[]] * 6
@@ -111,10 +111,12 @@ def test_replicas_that_start_together_migrate_once(store_variables):
 @pytest.mark.clause("R10")
 def test_a_newer_database_is_refused_and_left_untouched(store_variables, tmp_path):
     with database_at(store_variables) as database:
-        database.transact(lambda connection: connection.execute(text("INSERT INTO migrations VALUES ('m999_later')")))
+        database.write_blocking(
+            lambda connection: connection.execute(text("INSERT INTO migrations VALUES ('m999_later')"))
+        )
     before = {file: file.read_bytes() for file in tmp_path.glob("data/*")}
     with database_at(store_variables) as database, pytest.raises(StoreError, match="newer version") as refused:
-        database.transact(migrations.pending)
+        database.write_blocking(migrations.pending)
     assert refused.value.status == 424
     assert {file: file.read_bytes() for file in tmp_path.glob("data/*")} == before
 
@@ -161,11 +163,13 @@ def test_in_a_batch_of_writes_only_the_one_that_raises_is_rolled_back(store_vari
         )
 
     with database_at(store_variables) as database:
-        database.transact(lambda connection: connection.execute(text("CREATE TABLE numbers (number INTEGER UNIQUE)")))
+        database.write_blocking(
+            lambda connection: connection.execute(text("CREATE TABLE numbers (number INTEGER UNIQUE)"))
+        )
         outcomes = [
             type(each).__name__ if isinstance(each, Exception) else str(each) for each in asyncio.run(add_all())
         ]
-        kept = database.transact(lambda connection: connection.scalars(text("SELECT number FROM numbers")).all())
+        kept = database.write_blocking(lambda connection: connection.scalars(text("SELECT number FROM numbers")).all())
     assert sorted(outcomes) == ["1", "2", "3", "6", "IntegrityError", "ZeroDivisionError"]
     assert sorted(kept) == [1, 2, 3, 6]
 

@@ -56,7 +56,7 @@ class TokenMeter:
 
 
 class _MeteredReader:
-    """A `ReplyReader` that passes everything on. It sees output that a later stage holds back or drops."""
+    """A `ReplyReader` that passes everything on. It sees output that a postprocessor holds back or drops."""
 
     def __init__(self, reader: ReplyReader, turn: Turn) -> None:
         self._reader = reader

@@ -64,13 +64,17 @@ class UsageLog:
         if self._unauthenticated[1] <= MAX_UNAUTHENTICATED_ROWS:
             self.track(context)
 
-    def note_results(self, turn: Turn, context: RequestContext) -> None:
+    def record_tool_results(self, turn: Turn, context: RequestContext) -> None:
         if self._redactor:
-            self._content.setdefault(context.id, ToolContent()).note_results(turn)
+            self._content.setdefault(context.id, ToolContent()).record_tool_results(turn)
 
-    def observe_plan(self, plan: Plan, context: RequestContext) -> Plan:
+    def add_reply_hooks(self, plan: Plan, context: RequestContext) -> Plan:
         content = self._content.get(context.id)
-        return dataclasses.replace(plan, stages=(*plan.stages, content.note_calls)) if content else plan
+        return (
+            dataclasses.replace(plan, postprocessors=(*plan.postprocessors, content.record_tool_calls))
+            if content
+            else plan
+        )
 
     async def flush(self) -> None:
         """Write the buffered rows. If the database is down, they stay in memory."""

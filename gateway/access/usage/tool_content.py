@@ -54,7 +54,7 @@ class ToolContent:
         self._results: list[tuple[str, str]] = []
         self._calls: dict[int, tuple[str, str]] = {}
 
-    def note_results(self, turn: Turn) -> None:
+    def record_tool_results(self, turn: Turn) -> None:
         # An agent resends its whole history. Only what follows the model's last turn is new.
         new = list(takewhile(lambda message: message.role != "assistant", reversed(turn.messages)))
         results = [part for message in reversed(new) for part in message.parts if isinstance(part, ToolResult)]
@@ -71,7 +71,7 @@ class ToolContent:
             for result in results[:_MAX_PARTS]
         ]
 
-    def note_calls(self, deltas: list[Delta]) -> list[Delta]:
+    def record_tool_calls(self, deltas: list[Delta]) -> list[Delta]:
         for delta in deltas:
             match delta:
                 case CallStart(index, _, name) if len(self._calls) < _MAX_PARTS:

@@ -128,8 +128,8 @@ def create(name: str, expires_at: int | None, **policy: Any) -> None:
     secret, key = new_key(name, KeyPolicy(**policy), expires_at)
     environment = load_environment()
     with open_database(environment) as database:
-        is_first = not database.transact(keys.version)
-        if not database.transact(keys.add, key):
+        is_first = not database.write_blocking(keys.version)
+        if not database.write_blocking(keys.add, key):
             raise click.ClickException(
                 f"There is a key named {name}. Update, rotate or revoke it, or choose another name."
             )
@@ -163,7 +163,7 @@ def update(name: str, clear: tuple[str, ...], **options: Any) -> None:
     if not changes:
         raise click.UsageError("Give an option to change, such as --budget 2M/day or --clear budget.")
     with open_database(load_environment()) as database:
-        if not (database.exists() and (key := database.transact(keys.change, name, changes, time.time()))):
+        if not (database.exists() and (key := database.write_blocking(keys.change, name, changes, time.time()))):
             raise _no_such_key(database)
     listing.show([_row(key)], _TABLE_COLUMNS, "table")
     click.echo(
@@ -187,7 +187,7 @@ def rotate(name: str, overlap: int | None) -> None:
     secret, digest = new_secret()
     until = math.ceil(time.time() + overlap) if overlap else None
     with open_database(load_environment()) as database:
-        if not (database.exists() and (key := database.transact(keys.rotate, name, digest, until))):
+        if not (database.exists() and (key := database.write_blocking(keys.rotate, name, digest, until))):
             raise _no_such_key(database)
     click.echo(secret)
     end = f"at {time_param.format_time(until)}" if until else "within two seconds"
@@ -203,7 +203,7 @@ def list_keys(output_format: str) -> None:
     from gateway.store import keys
 
     with open_database(load_environment()) as database:
-        rows = [_row(key) for key in database.transact(keys.list_all)] if database.exists() else []
+        rows = [_row(key) for key in database.write_blocking(keys.list_all)] if database.exists() else []
     if rows or output_format != "table":
         listing.show(rows, _TABLE_COLUMNS if output_format == "table" else _DATA_COLUMNS, output_format)
     else:
@@ -219,7 +219,7 @@ def revoke(name: str) -> None:
     from gateway.store import keys
 
     with open_database(load_environment()) as database:
-        if not (database.exists() and database.transact(keys.revoke, name, int(time.time()))):
+        if not (database.exists() and database.write_blocking(keys.revoke, name, int(time.time()))):
             raise _no_such_key(database)
     click.echo(f"The key of {name} is revoked. Every running gateway will refuse it within two seconds.", err=True)
 
@@ -234,7 +234,7 @@ def erase(name: str, yes: bool) -> None:
 
     environment = load_environment()
     with open_database(environment) as database:
-        all_keys = database.transact(keys.list_all) if database.exists() else []
+        all_keys = database.write_blocking(keys.list_all) if database.exists() else []
         if not (revoked := [key for key in all_keys if key.name == name and key.revoked_at is not None]):
             location = describe_location(database)
             message = f"No revoked key has that name in {location}. Revoke it first. See: gateway keys list"

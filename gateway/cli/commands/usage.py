@@ -85,7 +85,7 @@ def _total_rows(
     from gateway.store import usage
 
     groups = [_GROUPS[name] for name in by]
-    # Not `transact`, whose lock would block a running gateway's writes.
+    # Not `write_blocking`, whose lock would block a running gateway's writes.
     sums = asyncio.run(database.read(usage.totals, filters, groups)) if database.exists() else []
     rows: list[listing.Row] = [row | {"day": time_param.format_time(row.get("time", 0))[:10]} for row in sums]
     if with_total and len(rows) > 1:

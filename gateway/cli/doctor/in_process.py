@@ -16,7 +16,7 @@ from gateway.config.settings import read_settings
 from gateway.core.context import RequestContext
 from gateway.core.environment import Environment
 from gateway.core.errors import GatewayError
-from gateway.core.plan import DeltaStage, Plan
+from gateway.core.plan import Plan, Postprocessor
 from gateway.core.profile import Model, Profile
 from gateway.core.selection import Selection
 from gateway.diagnostics.provider_text import with_provider_text
@@ -43,14 +43,14 @@ class ModelUnderTest(Struct, frozen=True):
         return cls(route, route.profile, replace(selection.model, policy=policy), selection)
 
 
-class _SendOptions(Struct, frozen=True):
+class _PipelineOverrides(Struct, frozen=True):
     handler: Handler
-    first_stage: DeltaStage | None
+    first_postprocessor: Postprocessor | None
     recover: bool
 
 
 class InProcessGateway:
-    _options: _SendOptions  # For the current request. The doctor sends one request at a time.
+    _options: _PipelineOverrides  # For the current request. The doctor sends one request at a time.
     _context: RequestContext | None
 
     def __init__(self, environment: Environment, counts: RequestCounts, data_dir: str) -> None:
@@ -77,10 +77,10 @@ class InProcessGateway:
         client: Client,
         request: CheckRequest,
         *,
-        first_stage: DeltaStage | None = None,
+        first_postprocessor: Postprocessor | None = None,
         recover: bool = True,
     ) -> CheckReply:
-        """`first_stage` runs before the gateway's own stages.
+        """`first_postprocessor` runs before the gateway's own postprocessors.
 
         If `recover` is false, a request whose state the provider rejects is not sent again without that state.
         """
@@ -88,7 +88,7 @@ class InProcessGateway:
         # An unchanged route would remember what the provider rejected, and one case would affect the next.
         self._routes.replace([], self._environment)
         self._routes.replace([profile], self._environment)
-        self._options = _SendOptions(target.route.handler, first_stage, recover)
+        self._options = _PipelineOverrides(target.route.handler, first_postprocessor, recover)
         max_tokens = min(request.max_tokens, target.selection.output_limit or request.max_tokens)
         body = client.body(alias, replace(request, max_tokens=max_tokens))
         self._context = None
@@ -100,8 +100,8 @@ class InProcessGateway:
     async def _send_plan(self, route: Route, plan: Plan, context: RequestContext) -> UpstreamStream:
         """Sends through the configured route and not through `route`, so that the whole run needs only one token."""
         options, self._context = self._options, context
-        if options.first_stage:
-            plan = dataclasses.replace(plan, stages=(options.first_stage, *plan.stages))
+        if options.first_postprocessor:
+            plan = dataclasses.replace(plan, postprocessors=(options.first_postprocessor, *plan.postprocessors))
         self._counts.sent += 1
         try:
             return await options.handler.open(plan, context)

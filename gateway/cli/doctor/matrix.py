@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from gateway.cli.doctor.chat_client import ChatClient
 from gateway.cli.doctor.client import CheckReply, CheckRequest, Client, expect
 from gateway.cli.doctor.in_process import InProcessGateway, ModelUnderTest
+from gateway.cli.doctor.postprocessors import BadCallInjector, CallRecorder
 from gateway.cli.doctor.report import CaseResult, CheckEnded, Matrix, Verdict
 from gateway.cli.doctor.responses_client import ResponsesClient
-from gateway.cli.doctor.stages import BadCallInjector, CallRecorder
 from gateway.cli.doctor.tools import CLOCK, PAYMENT, WEATHER, Executor, ToolCall, failed_check
 from gateway.core.errors import ErrorCode
 from gateway.core.profile import Feature
@@ -56,9 +56,9 @@ class _Session:
         self.rules: dict[str, None] = {}  # The ids of the rules applied in the current case.
         self._send = partial(gateway.send, target, client)
 
-    async def send(self, request: CheckRequest, first_stage: CallRecorder | None = None) -> CheckReply:
+    async def send(self, request: CheckRequest, first_postprocessor: CallRecorder | None = None) -> CheckReply:
         """Return the reply, which may hold an error of the model. Any other error ends the case."""
-        reply = await self._send(request, first_stage=first_stage)
+        reply = await self._send(request, first_postprocessor=first_postprocessor)
         self.failed_permanently = is_permanent(reply)
         self.rules |= dict.fromkeys(reply.rules)
         if check := None if reply.incomplete else next(filter(None, map(failed_check, reply.calls)), None):

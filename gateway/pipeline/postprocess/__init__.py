@@ -1,1 +1,1 @@
-"""Stages that check or change a reply's deltas before the client gets them."""
+"""Postprocessors that check or change a reply's deltas before the client gets them."""

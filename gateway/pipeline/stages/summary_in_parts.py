@@ -32,7 +32,7 @@ async def summarise_in_parts_if_needed(call: CallModel, context: RequestContext,
             if not (overflow.is_overflow(error) and overflow.start_retry(context)):
                 raise
     else:
-        await context.caller.check_limits(turn, context)  # A refusal must come before the stream starts.
+        await context.caller.admit_request(turn, context)  # A refusal must come before the stream starts.
     # Lazy, so that the stream starts and gets its heartbeats while the parts are summarised.
     return LazySource(partial(_summarise_parts, call, context, turn, min(weight, window)), context)
 

@@ -23,7 +23,7 @@ from gateway.server.services import context_of, services_of
 
 async def create(request: Request) -> JsonResponse:
     services, context = services_of(request), context_of(request)
-    context.caller.precheck_limits()
+    context.caller.reject_if_over_limit()
     body = await read_body(request, services.settings.max_body)
     decoded, unsupported_fields = await context.run_step(REQUEST.decode, body, services.settings.ignored_fields)
     if decoded.user:
@@ -36,7 +36,7 @@ async def create_as_gemini(
     decode: Callable[[InboundRequest], gemini.DecodedEmbedding], encode: Callable[[Embeddings], Json], request: Request
 ) -> JsonResponse:
     services, context = services_of(request), context_of(request)
-    context.caller.precheck_limits()
+    context.caller.reject_if_over_limit()
     body = await read_body(request, services.settings.max_body)
     inbound = InboundRequest(body, request.path_params, request.headers, services.settings.ignored_fields)
     decoded = await context.run_step(decode, inbound)

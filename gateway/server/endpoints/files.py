@@ -82,7 +82,7 @@ async def _file_store(request: Request) -> FileStore:
         raise unsupported(
             None, "Files are kept at GigaChat, and no GigaChat route is configured. Send the file as a data URL."
         )
-    await context.caller.check_limits(None, context)
+    await context.caller.admit_request(None, context)
     return found[0]
 
 

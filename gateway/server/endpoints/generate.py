@@ -17,21 +17,21 @@ from gateway.server.endpoint_table import Endpoint
 from gateway.server.protocols import PROTOCOLS
 from gateway.server.services import context_of, services_of
 from gateway.server.streaming import ReplyResponse
-from gateway.stateful.responses import needs_service
+from gateway.stateful.responses import needs_storage_or_stages
 
 
 async def generate(decode: Decode, request: Request) -> ReplyResponse:
     services, context = services_of(request), context_of(request)
     settings, idempotency_key = services.settings, request.headers.get("idempotency-key")
     if not idempotency_key:  # With a key, the request may only repeat one that was already admitted.
-        context.caller.precheck_limits()
+        context.caller.reject_if_over_limit()
     body = await read_body(request, settings.max_body)
     query = request.scope["query_string"]
     inbound = InboundRequest(body, request.path_params, request.headers, settings.ignored_fields, query)
     decoded = await context.run_step(decode, inbound)
 
     run: Callable[[RequestContext], Awaitable[ReplyStream]]
-    if isinstance(decoded, ResponsesRequest) and needs_service(decoded):
+    if isinstance(decoded, ResponsesRequest) and needs_storage_or_stages(decoded):
         run = partial(services.responses.run, decoded)
     else:
         run = partial(services.pipeline.run, decoded)
@@ -39,7 +39,7 @@ async def generate(decode: Decode, request: Request) -> ReplyResponse:
         # The parameters are added only if there are any, so that stored fingerprints still match.
         content = msgspec.json.encode(request.path_params) + body if request.path_params else body
         pattern = request.scope["route"].path
-        run = partial(services.responses.run_once, idempotency_key, pattern, content, decoded, run)
+        run = partial(services.responses.run_idempotent, idempotency_key, pattern, content, decoded, run)
     return ReplyResponse(run(context), settings.heartbeat)
 
 

@@ -18,7 +18,7 @@ from gateway.server.services import context_of, services_of
 
 async def count(request: Request) -> JsonResponse:
     services, context = services_of(request), context_of(request)
-    context.caller.precheck_limits()
+    context.caller.reject_if_over_limit()
     body = await read_body(request, services.settings.max_body)
     decoded = await context.run_step(decode, body, services.settings.ignored_fields)
     turn = (await services.responses.load_history(decoded, context))[0] if decoded.needs_history else decoded.turn
@@ -28,7 +28,7 @@ async def count(request: Request) -> JsonResponse:
 
 async def count_as(counting: TokenCounting, request: Request) -> JsonResponse:
     services, context = services_of(request), context_of(request)
-    context.caller.precheck_limits()
+    context.caller.reject_if_over_limit()
     body = await read_body(request, services.settings.max_body)
     inbound = InboundRequest(body, request.path_params, request.headers, services.settings.ignored_fields)
     turn = await context.run_step(counting.decode, inbound)

@@ -11,7 +11,7 @@ from gateway.server.json_response import JsonResponse
 from gateway.server.pagination import read_integer, read_page
 from gateway.server.services import context_of, services_of
 from gateway.server.streaming import ReplyResponse
-from gateway.stateful.background.stream import JobStream
+from gateway.stateful.background.stream import JobEventReader
 
 
 async def refuse_plain_get(request: Request) -> Response:
@@ -28,7 +28,7 @@ async def retrieve(request: Request) -> Response:
     if stream != "true":
         raise invalid("stream", "It must be true or false.")
     after = read_integer(request, "starting_after", -1, range(-1, 2**31))
-    events = JobStream.resume(service.response_store, service.jobs, response_id, context, after)
+    events = JobEventReader.resume(service.response_store, service.jobs, response_id, context, after)
     return ReplyResponse(events, services_of(request).settings.heartbeat)
 
 

@@ -99,7 +99,7 @@ class WebSocketSession:
         try:
             with record_outcome(context, "WS", "/responses"):
                 if len(frame) > _SMALL_FRAME:  # A small frame is decoded first, so that the error has its stream_id.
-                    context.caller.precheck_limits()
+                    context.caller.reject_if_over_limit()
                 request = await context.run_step(decode_frame, frame, self._services.settings.ignored_fields)
                 assert isinstance(request.request, SocketRequest)
                 stream_id, previous = request.request.stream_id, request.request.previous_response_id

@@ -20,7 +20,7 @@ _LOCAL_POLL_INTERVAL = 5.0  # For a job of this process, which also signals each
 _TERMINAL = ("response.completed", "response.incomplete", "response.failed")
 
 
-class JobStream:
+class JobEventReader:
     def __init__(
         self,
         response_store: ResponseStore,
@@ -43,7 +43,7 @@ class JobStream:
     @classmethod
     async def resume(
         cls, response_store: ResponseStore, jobs: Jobs, response_id: str, context: RequestContext, after: int
-    ) -> "JobStream":
+    ) -> "JobEventReader":
         def read(store: OwnerQueries) -> Json:
             found = found_response(store, response_id)
             if store.jobs.last_event(response_id) is None:

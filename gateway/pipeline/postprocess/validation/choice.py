@@ -1,4 +1,4 @@
-"""Stages that accept or reject a tool call when it starts, so they add no delay."""
+"""Postprocessors that accept or reject a tool call when it starts, so they add no delay."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""Delta stages that run before the gateway's own. They help to tell a model's error from a gateway's fault."""
+"""Postprocessors that run before the gateway's own. They help to tell a model's error from a gateway's fault."""
 
 from gateway.cli.doctor.tools import ToolCall, failed_check
 from gateway.core.delta import ArgumentsDelta, CallStart, Delta, Finish, FinishReason
