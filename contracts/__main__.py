@@ -3,12 +3,14 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 import yaml
 
+from contracts import manual
+from contracts.markdown import table
 from contracts.marks import Marks, collect_marks
 from contracts.tables import all_rules, capability_rows
 from gateway.config.profile_file.schema import ProfileFile
@@ -73,16 +75,17 @@ def doc_tables() -> dict[str, str]:
             )
             for row in capability_rows()
         )
-        return _table(("Route", "Model", *features), rows)
+        return table(("Route", "Model", *features), rows)
 
     rules = ((f"`{rule.id}`", rule.effect, rule.reason) for rule in all_rules().values())
     return {
-        "clauses": _table(("Clause", "Promise"), CLAUSES.items()),
-        "errors": _table(("Code", "HTTP", "When"), ((f"`{code}`", code.status, code.when) for code in ErrorCode)),
-        "rules": _table(("Rule", "Effect", "Reason"), rules),
-        "settings": _table(("Variable", "Type", "Default", "Project's `.env`", "Meaning"), _setting_rows()),
+        "clauses": table(("Clause", "Promise"), CLAUSES.items()),
+        "errors": table(("Code", "HTTP", "When"), ((f"`{code}`", code.status, code.when) for code in ErrorCode)),
+        "rules": table(("Rule", "Effect", "Reason"), rules),
+        "settings": table(("Variable", "Type", "Default", "Project's `.env`", "Meaning"), _setting_rows()),
         "core capabilities": capabilities([feature for feature in Feature if feature not in _HOSTED]),
         "hosted capabilities": capabilities(_HOSTED),
+        **manual.blocks(),
     }
 
 
@@ -107,7 +110,7 @@ def wanted_files(marks: Marks) -> Iterator[tuple[Path, str]]:
         yield ROOT / "contracts" / name, json.dumps(data, indent=2, ensure_ascii=False) + "\n"
     tables = doc_tables()
     block = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
-    for page in sorted((ROOT / "docs").glob("*.md")):
+    for page in sorted((ROOT / "docs").rglob("*.md")):
         yield page, block.sub(lambda found: found[1] + tables[found[2]] + found[3], page.read_text(encoding="utf-8"))
 
 
@@ -122,11 +125,6 @@ def gaps(marks: Marks) -> Iterator[str]:
 
 def _test_of(rule: Rule) -> str:
     return f"tests/contract/test_rules.py::test_rule_applies[{rule.id}]"
-
-
-def _table(heads: tuple[str, ...], rows: Iterable[tuple[object, ...]]) -> str:
-    lines = (heads, ("---",) * len(heads), *rows)
-    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
 
 
 def main(check: bool) -> int:

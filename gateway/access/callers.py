@@ -24,7 +24,7 @@ from gateway.store.access_rows import ApiKey, Interval
 # A client may send its next request before the process that served the last one has synced the released slot.
 _SLOT_WAIT_SECONDS = 0.5
 # Codex and OpenCode would sleep for the whole real delay, and Codex would not show the reason.
-_MAX_BUDGET_RETRY_AFTER = 10
+MAX_BUDGET_RETRY_AFTER = 10
 
 
 class Caller(CallerPolicy):
@@ -191,7 +191,7 @@ class KeyCaller(Caller):
                 f"This key has spent its budget of {budget.tokens:,} tokens for the {budget.per}. "
                 f"It is renewed at {datetime.fromtimestamp(end, UTC):%Y-%m-%d %H:%M} UTC."
             )
-            delay = min(end - time.time(), _MAX_BUDGET_RETRY_AFTER)
+            delay = min(end - time.time(), MAX_BUDGET_RETRY_AFTER)
             raise GatewayError(ErrorCode.RATE_LIMIT_EXCEEDED, message, retry_after=delay)
 
     def _current_period(self) -> Interval:

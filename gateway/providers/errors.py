@@ -16,7 +16,7 @@ _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 _REQUEST_ID = re.compile(r"[\w.:-]{1,80}", re.ASCII)
 # 429 and outages are excluded, because their text may mention the same fields. llama.cpp rejects requests with a 500.
 BAD_REQUEST_STATUSES = (200, 400, 404, 415, 422, 500)
-_MAX_RETRY_AFTER = 24 * 3600.0
+MAX_RETRY_AFTER = 24 * 3600.0
 
 OVERFLOW_MESSAGE = "says that the input exceeds the context window. Compact or shorten the conversation."
 WEB_PAGE_MESSAGE = (
@@ -176,5 +176,5 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
         ("retry-after", lambda value: parsedate_to_datetime(value).timestamp() - time.time()),
     ):
         with suppress(KeyError, ValueError, OverflowError):
-            return min(max(0.0, float(parse(headers[name]))), _MAX_RETRY_AFTER)
+            return min(max(0.0, float(parse(headers[name]))), MAX_RETRY_AFTER)
     return None

@@ -5,8 +5,10 @@ from starlette.requests import Request
 from gateway.core.errors import invalid
 from gateway.stateful.crud import Page
 
+MAX_PAGE = 100
 
-def read_page(request: Request, *, default_limit: int = 20, max_limit: int = 100) -> Page:
+
+def read_page(request: Request, *, default_limit: int = 20, max_limit: int = MAX_PAGE) -> Page:
     order = request.query_params.get("order", "desc")
     if order not in ("asc", "desc"):
         raise invalid("order", "It must be asc or desc.")

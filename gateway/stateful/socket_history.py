@@ -8,7 +8,7 @@ from gateway.protocols.responses.wire import items as wire
 from gateway.stateful.history import History, HistoryItem, history_of, outputs_of, size_of
 from gateway.stateful.storing import PendingResponse
 
-_MAX_RESPONSES = 16
+MAX_RESPONSES = 16
 
 
 class SocketHistory:
@@ -29,7 +29,7 @@ class SocketHistory:
         except GatewayError:
             return
         self._histories[pending.id] = history, size_of(history)
-        while len(self._histories) > _MAX_RESPONSES or sum(size for _, size in self._histories.values()) > self._limit:
+        while len(self._histories) > MAX_RESPONSES or sum(size for _, size in self._histories.values()) > self._limit:
             del self._histories[next(iter(self._histories))]
 
     def forget(self, response_id: str | None) -> None:

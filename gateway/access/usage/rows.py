@@ -15,7 +15,7 @@ from gateway.store.access_rows import UsageRow
 
 _MAX_NAME = 256
 _MAX_MESSAGE = 500
-_MAX_CALLS = 64
+MAX_CALLS = 64
 _MAX_TOKENS = 2**40  # A provider may report any number, and one too large for its column would fail the whole batch.
 # Anthropic and OpenAI, which report cache writes, bill them as a multiple of the input price.
 _CACHE_WRITE_FACTOR = 1.25
@@ -45,7 +45,7 @@ def usage_row(context: RequestContext) -> UsageRow:
     if context.first_token is not None:
         row.first_token_ms = int(context.first_token * 1000)
     if context.tool_calls:
-        row.tools = _json_list(_storable_text(name, _MAX_NAME) for name in context.tool_calls[:_MAX_CALLS])
+        row.tools = _json_list(_storable_text(name, _MAX_NAME) for name in context.tool_calls[:MAX_CALLS])
     if context.rules:
         row.rules = _json_list(rule.id for rule in context.rules)
     return row

@@ -11,9 +11,9 @@ from gateway.core.turn import Text, ToolCall, ToolResult, Turn
 from gateway.core.unicode import replace_lone_surrogates
 from gateway.core.variables import SECRET_NAMES
 
-_MAX_PARTS = 16  # The most calls, and the most results, in one row.
-_MAX_KEPT = 2000
-_MAX_READ = 2 * _MAX_KEPT  # More is masked than kept, because a pattern may miss a secret that is cut in half.
+MAX_PARTS = 16  # The most calls, and the most results, in one row.
+MAX_KEPT = 2000
+_MAX_READ = 2 * MAX_KEPT  # More is masked than kept, because a pattern may miss a secret that is cut in half.
 _MASK = "***"
 
 _SECRET_NAME = r"pass(?:word|wd|phrase)|secret|token|credential|(?:api|access|private)[_-]?key|authorization|cookie"
@@ -44,7 +44,7 @@ class Redactor:
             text = text.replace(secret, _MASK)
         for pattern in self._patterns:
             text = pattern.sub(rf"\1{_MASK}", text)
-        return replace_lone_surrogates(text[:_MAX_KEPT])
+        return replace_lone_surrogates(text[:MAX_KEPT])
 
 
 class ToolContent:
@@ -68,13 +68,13 @@ class ToolContent:
                 names.get(result.call_id or "") or result.name or "",
                 "".join(part.text[:_MAX_READ] for part in result.content if isinstance(part, Text))[:_MAX_READ],
             )
-            for result in results[:_MAX_PARTS]
+            for result in results[:MAX_PARTS]
         ]
 
     def record_tool_calls(self, deltas: list[Delta]) -> list[Delta]:
         for delta in deltas:
             match delta:
-                case CallStart(index, _, name) if len(self._calls) < _MAX_PARTS:
+                case CallStart(index, _, name) if len(self._calls) < MAX_PARTS:
                     self._calls[index] = name, ""
                 case ArgumentsDelta(index, fragment) if index in self._calls:
                     name, arguments = self._calls[index]

@@ -24,7 +24,7 @@ HOSTED_RULES = HostedRules(
     dict.fromkeys(HOSTED, ()) | {"web_search": ("filters", "blocked_domains", "user_location")},
     capped=("web_search", "url_content_extraction"),
 )
-_MAX_STRICT_TOOLS = 20
+MAX_STRICT_TOOLS = 20
 
 
 def deferred_names(conversation: Conversation, builder: PlanBuilder) -> set[str]:
@@ -55,7 +55,7 @@ def functions(
             builder.apply(anthropic_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
         if not function.source.strict:
             continue
-        may_be_strict = traits.enforces_schemas and not reduced.weakened and strict < _MAX_STRICT_TOOLS
+        may_be_strict = traits.enforces_schemas and not reduced.weakened and strict < MAX_STRICT_TOOLS
         enforced = schema.enforceable(bytes(reduced.schema)) if may_be_strict else None
         if (
             enforced

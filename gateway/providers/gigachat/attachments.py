@@ -26,10 +26,10 @@ _TYPES = (
     *_GIGACHAT_TYPES,
     *_GIGACHAT_TYPES.values(),
 )
-_SIZES: dict[MediaKind, int] = {"image": 15 * MEGABYTE, "audio": 35 * MEGABYTE, "document": 40 * MEGABYTE}
+SIZES: dict[MediaKind, int] = {"image": 15 * MEGABYTE, "audio": 35 * MEGABYTE, "document": 40 * MEGABYTE}
 
 MEDIA = MediaRules(
-    {mime: _SIZES[kind_of(mime)] for mime in _TYPES}, max_images=10, max_total=80 * MEGABYTE - 1, needs_utf8=False
+    {mime: SIZES[kind_of(mime)] for mime in _TYPES}, max_images=10, max_total=80 * MEGABYTE - 1, needs_utf8=False
 )
 
 

@@ -20,7 +20,7 @@ from gateway.server.services import context_of, services_of
 
 # GigaChat keeps files only to attach them to messages. Each of these purposes means that.
 _PURPOSES = ("user_data", "assistants", "vision", "general")
-_MAX_PAGE = 10_000
+MAX_PAGE = 10_000
 
 
 async def upload(request: Request) -> JsonResponse:
@@ -42,7 +42,7 @@ async def upload(request: Request) -> JsonResponse:
 
 
 async def list_files(request: Request) -> JsonResponse:
-    page = read_page(request, default_limit=_MAX_PAGE, max_limit=_MAX_PAGE)
+    page = read_page(request, default_limit=MAX_PAGE, max_limit=MAX_PAGE)
     purpose = request.query_params.get("purpose", "user_data")
     files = await (await _file_store(request)).files() if purpose in _PURPOSES else []
     files.sort(key=lambda file: (file.created_at, file.id), reverse=page.newest_first)

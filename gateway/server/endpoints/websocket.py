@@ -21,7 +21,7 @@ from gateway.server.services import context_of, services_of
 from gateway.stateful.socket_history import SocketHistory
 from gateway.stateful.steering import Steering, is_steer
 
-_MAX_WAITING = 64  # Frames that wait while one is being answered.
+MAX_WAITING = 64  # Frames that wait while one is being answered.
 _SMALL_FRAME = 1024 * 1024
 
 
@@ -50,7 +50,7 @@ class WebSocketSession:
             if is_steer(frame):
                 with suppress(GatewayError):
                     await self._send([self._steering.submit(frame)], self._steering.stream_id)
-            elif self._waiting.qsize() >= _MAX_WAITING or self._waiting_bytes > self._services.settings.max_body:
+            elif self._waiting.qsize() >= MAX_WAITING or self._waiting_bytes > self._services.settings.max_body:
                 error = GatewayError(
                     ErrorCode.RATE_LIMIT_EXCEEDED,
                     "Too many requests are waiting on this WebSocket. Send this one later.",

@@ -22,9 +22,9 @@ from gateway.pipeline.postprocess.validation.patterns import for_re2, is_uncheck
 from gateway.pipeline.postprocess.validation.string_formats import has_format
 
 SECONDS = 0.25  # CPU time for all the calls of one reply.
-_SECONDS_PER_VALUE = 0.0002  # Added for each value in the reply, so that a long and valid reply passes.
-_MAX_ADDED_SECONDS = 1.75
-_MAX_PATTERN = 10_000
+SECONDS_PER_VALUE = 0.0002  # Added for each value in the reply, so that a long and valid reply passes.
+MAX_ADDED_SECONDS = 1.75
+MAX_PATTERN = 10_000
 _MAX_STEPS = 20_000_000  # The worst case of one match: the compiled pattern's size times the text's length.
 _TOO_SLOW = "that would take too long"
 
@@ -40,7 +40,7 @@ class UncheckableError(Exception):
 class BoundedSchemaValidator:
     def __init__(self) -> None:
         self._deadline = time.thread_time() + SECONDS
-        self._latest_deadline = self._deadline + _MAX_ADDED_SECONDS
+        self._latest_deadline = self._deadline + MAX_ADDED_SECONDS
 
     def failed_keyword(self, schema: bytes, arguments: Any, *, strict: bool = False) -> str | None:
         # The library's `unevaluatedProperties` would run the patterns on a backtracking engine.
@@ -48,7 +48,7 @@ class BoundedSchemaValidator:
             raise UncheckableError("the schema has both unevaluatedProperties and patternProperties")
         try:
             values = msgspec.json.encode(arguments).count(b",")
-            self._deadline = min(self._deadline + values * _SECONDS_PER_VALUE, self._latest_deadline)
+            self._deadline = min(self._deadline + values * SECONDS_PER_VALUE, self._latest_deadline)
             _deadline.set(self._deadline)
             root = msgspec.json.decode(schema)
             dialect = _with_safe_patterns(validators.validator_for(root, Draft202012Validator), strict)
@@ -112,7 +112,7 @@ def _with_deadline(value: Any, *, is_schema: bool) -> Any:
 
 def _matches(pattern: str, text: str) -> bool:
     _check_deadline()
-    if len(pattern) > _MAX_PATTERN:
+    if len(pattern) > MAX_PATTERN:
         raise UncheckableError(_TOO_SLOW)
     try:
         compiled = re2.compile(for_re2(pattern), _options)

@@ -6,7 +6,9 @@ from msgspec import Meta, defstruct, field
 
 from gateway.protocols.strict import StrictStruct
 
-Name = Annotated[str, Meta(min_length=1, max_length=1024)]
+MAX_NAME_LENGTH = 1024
+
+Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 Data = dict[str, Any]
 
 
