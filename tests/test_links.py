@@ -28,12 +28,8 @@ def links(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_every_link_resolves(page):
-    broken = [
-        f"{file}#{anchor}"
-        for file, anchor in links(page)
-        if not file.exists() or (anchor and anchor not in anchors(file))
-    ]
-    assert broken == []
+    assert [file for file, _ in links(page) if not file.exists()] == []
+    assert [(file, anchor) for file, anchor in links(page) if anchor and anchor not in anchors(file)] == []
 
 
 def test_every_page_is_listed_in_the_readme_or_in_the_index_of_decisions():

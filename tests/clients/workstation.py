@@ -143,8 +143,8 @@ def calling(name, usage="estimated", **arguments):
 
 
 def readme_config(port):
-    """The README's lines for Codex, with nothing changed but the port."""
-    block = re.search(r"```toml\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)[1]
+    """The manual's lines for Codex, with nothing changed but the port."""
+    block = re.search(r"```toml\n(.*?)```", (ROOT / "docs/clients.md").read_text(encoding="utf-8"), re.DOTALL)[1]
     return block.replace(":8090/", f":{port}/")
 
 
