@@ -62,23 +62,27 @@ _ABSOLUTE_BIAS = 100  # A logit bias of this size bans or forces its token.
 _MAX_STOPS = 4  # Every provider accepts this many stop sequences. The gateway applies any others.
 
 
-def build_plan(turn: Turn, selection: Selection, call_form: str | None = None) -> Plan:
+def build_plan(turn: Turn, selection: Selection, tool_history_format: str | None = None) -> Plan:
     provider = provider_for(selection.profile.kind)
-    supported = provider.options(selection)
-    builder = PlanBuilder(summary_request(turn) if turn.compact else turn, selection, call_form)
-    builder.require(Feature.CHAT, "model")
+    supported = provider.supported_options(selection)
+    builder = PlanBuilder(summary_request(turn) if turn.compact else turn, selection, tool_history_format)
+    builder.require_feature(Feature.CHAT, "model")
     _check_fields_and_model(builder)
     _check_options(builder, supported)
     if (stop := builder.options.stop) and len(stop) > _MAX_STOPS:
         builder.options = replace(builder.options, stop=stop[:_MAX_STOPS])
     conversation = normalize(
-        builder, provider.names, provider.media(selection), provider.hosted(selection), provider.replays_hosted_runs
+        builder,
+        provider.names,
+        provider.media_rules(selection),
+        provider.hosted_rules(selection),
+        provider.state_includes_hosted_runs,
     )
     output = builder.options.output_format
     check_schema_values([*(each.source.schema for each in conversation.functions), output.schema if output else None])
     _check_output_format(builder, conversation)
     upstream_request = _with_extra_body(provider.encode(conversation, builder), builder)
-    reader = provider.reader(selection, upstream_request)
+    reader = provider.create_reader(selection, upstream_request)
     postprocessors = _build_postprocessors(builder, conversation, supported, reader.applied_rules)
     return Plan(
         selection,
@@ -96,7 +100,7 @@ def build_plan(turn: Turn, selection: Selection, call_form: str | None = None) -
 
 def with_cache_key(turn: Turn, selection: Selection, owner: str) -> Turn:
     """Gives the conversation a cache key, if the route takes one and the client sent none."""
-    if turn.options.cache_key or "cache_key" not in provider_for(selection.profile.kind).options(selection):
+    if turn.options.cache_key or "cache_key" not in provider_for(selection.profile.kind).supported_options(selection):
         return turn
     return replace(turn, options=replace(turn.options, cache_key=conversation_key(owner, turn)))
 
@@ -108,20 +112,20 @@ def _with_extra_body(request: UpstreamRequest, builder: PlanBuilder) -> Upstream
     extra = merged(profile.extra_body, model.extra_body)
     body = merged(request.body, extra)
     if body != merged(extra, request.body):
-        builder.apply(rules.FIXED_BY_PROFILE)
+        builder.apply_rule(rules.FIXED_BY_PROFILE)
     return replace(request, body=body)
 
 
 def _check_fields_and_model(builder: PlanBuilder) -> None:
-    builder.apply_unsupported()
+    builder.ignore_or_refuse_unsupported_fields()
     model = builder.selection.model
     if not builder.selection.profile.pass_model and model.alias != model.upstream:
-        builder.apply(rules.MODEL_REPLACED)
+        builder.apply_rule(rules.MODEL_REPLACED)
 
 
 def _check_options(builder: PlanBuilder, supported: frozenset[str]) -> None:
     if (budget := builder.options.thinking_budget) and "thinking_budget" not in supported:
-        builder.apply(BUDGET_AS_EFFORT, "thinking_budget")
+        builder.apply_rule(BUDGET_AS_EFFORT, "thinking_budget")
         covering_effort = next((effort for effort, tokens in BUDGETS.items() if tokens >= budget), "max")
         builder.options = replace(
             builder.options, effort=builder.options.effort or covering_effort, thinking_budget=None
@@ -138,14 +142,14 @@ def _check_options(builder: PlanBuilder, supported: frozenset[str]) -> None:
             )
         if name == "logit_bias" and any(abs(bias) >= _ABSOLUTE_BIAS for bias in value.values()):
             raise unsupported(name, "This route cannot ban or force a token. Remove it, or choose another model.")
-        builder.apply(_RULE_IF_UNSUPPORTED[name], name)
+        builder.apply_rule(_RULE_IF_UNSUPPORTED[name], name)
 
 
 def _check_output_format(builder: PlanBuilder, conversation: Conversation) -> None:
     if builder.options.output_format:
-        builder.require(Feature.JSON_OUTPUT, "output_format")
+        builder.require_feature(Feature.JSON_OUTPUT, "output_format")
         if conversation.functions:
-            builder.require(Feature.JSON_OUTPUT_WITH_TOOLS, "output_format")
+            builder.require_feature(Feature.JSON_OUTPUT_WITH_TOOLS, "output_format")
 
 
 def _build_postprocessors(

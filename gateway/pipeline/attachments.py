@@ -20,7 +20,7 @@ from gateway.core.settings import MEGABYTE
 from gateway.core.turn import Media, Text, Turn, UnsupportedField
 from gateway.core.turn_parts import with_media_replaced
 from gateway.handlers.native_gigachat.files import FileStore
-from gateway.providers.normalize.media import omitted_note, read_data_url
+from gateway.providers.normalize.media import omitted_attachment_note, read_data_url
 from gateway.transport.fetch import Fetcher, FetchError
 
 MAX_FETCHED = 20
@@ -53,7 +53,7 @@ async def resolve_attachments(
             if new_input.must_resolve(media):
                 raise invalid(media.path, str(error)) from None
             resolver.unsupported_fields.append(UnsupportedField(media.path, rules.MEDIA_LEFT_OUT))
-            resolved[media] = omitted_note(media, str(error))
+            resolved[media] = omitted_attachment_note(media, str(error))
 
     return replace(
         with_media_replaced(turn, lambda media: resolved.get(media, media)),

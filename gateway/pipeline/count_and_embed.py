@@ -26,9 +26,9 @@ async def count_tokens(
     while (plan := build_plan(recovery.without_rejected_parts(turn), selection)).pending_downloads:
         turn = await pipeline.download(turn, plan, context)
     builder, provider = PlanBuilder(turn, selection), route.handler.provider
-    request = provider.count_request(plan.upstream_request, builder)
+    request = provider.build_count_request(plan.upstream_request, builder)
     context.add_rules((*plan.rules, *builder.rules.values()))
-    return provider.read_count(await route.handler.post(request, selection.model, context))
+    return provider.read_token_count(await route.handler.post(request, selection.model, context))
 
 
 async def embed(
@@ -46,13 +46,13 @@ async def embed(
     await context.caller.admit_request(turn, context, request)
 
     builder, provider = PlanBuilder(turn, selection), route.handler.provider
-    builder.require(Feature.EMBEDDINGS, "model")
-    builder.apply_unsupported()
+    builder.require_feature(Feature.EMBEDDINGS, "model")
+    builder.ignore_or_refuse_unsupported_fields()
     if model and model != alias:
-        builder.apply(rules.MODEL_REPLACED)
+        builder.apply_rule(rules.MODEL_REPLACED)
     if (request.task_type or request.titles) and not provider.embeds_by_task:
-        builder.apply(rules.EMBEDDING_TASK, "taskType" if request.task_type else "title")
-    upstream_request = provider.embedding_request(request, builder)
+        builder.apply_rule(rules.EMBEDDING_TASK, "taskType" if request.task_type else "title")
+    upstream_request = provider.build_embedding_request(request, builder)
     context.add_rules(builder.rules.values())
 
     reply = await route.handler.post(upstream_request, selection.model, context)

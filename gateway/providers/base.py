@@ -12,7 +12,7 @@ from gateway.core.plan import Fetch, UpstreamRequest
 from gateway.core.profile import ApiMode, ModelInfo, Profile
 from gateway.core.selection import Selection
 from gateway.providers.errors import ErrorPattern, ErrorResponse, match_error
-from gateway.providers.model_list import ModelList, listed_entries, window_of
+from gateway.providers.model_list import ModelList, context_window_of, parse_model_entries
 from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.normalize.hosted_options import HostedRules
 from gateway.providers.normalize.media import MediaRules
@@ -69,24 +69,24 @@ class Provider(ABC):
     error_patterns: Sequence[ErrorPattern] = ()
 
     @abstractmethod
-    def options(self, selection: Selection) -> frozenset[str]:
+    def supported_options(self, selection: Selection) -> frozenset[str]:
         """The fields of `Options` that `encode` handles. Admission ignores or refuses the others."""
 
     @abstractmethod
-    def media(self, selection: Selection) -> MediaRules: ...
+    def media_rules(self, selection: Selection) -> MediaRules: ...
 
     @abstractmethod
     def encode(self, conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
-        """Builds a streaming request. Reports everything that it ignores or weakens with `builder.apply`."""
+        """Builds a streaming request. Reports everything that it ignores or weakens with `builder.apply_rule`."""
 
     @abstractmethod
-    def reader(self, selection: Selection, upstream_request: UpstreamRequest) -> Reader: ...
+    def create_reader(self, selection: Selection, upstream_request: UpstreamRequest) -> Reader: ...
 
-    def hosted(self, selection: Selection) -> HostedRules:
+    def hosted_rules(self, selection: Selection) -> HostedRules:
         """The hosted tools that `encode` can send. Admission withholds or refuses the others."""
         return HostedRules()
 
-    def replays_hosted_runs(self, state: bytes) -> bool:
+    def state_includes_hosted_runs(self, state: bytes) -> bool:
         """Whether this state includes the turn's earlier hosted tool runs, so that they need not be sent as text."""
         return False
 
@@ -98,7 +98,10 @@ class Provider(ABC):
 
     def read_models(self, body: bytes) -> ModelList:
         """The chat and embedding models in the provider's model list, with what the list says about each."""
-        return {name: ModelInfo(context_window=window_of(entry)) for name, entry in listed_entries(body).items()}
+        return {
+            name: ModelInfo(context_window=context_window_of(entry))
+            for name, entry in parse_model_entries(body).items()
+        }
 
     async def list_models(self, profile: Profile, fetch: Fetch, previous: ModelList) -> ModelList:
         """`previous` is the last result, for a server that does not always tell everything."""
@@ -110,19 +113,19 @@ class Provider(ABC):
 
     # A provider implements token counts and embeddings if its table of known models lists the feature.
 
-    def count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
+    def build_count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
         """The request that counts the input tokens of `outbound`."""
         raise unsupported(
             "model",
             f"{self.display_name} cannot count tokens, and the gateway never estimates them. Choose another model.",
         )
 
-    def read_count(self, body: bytes) -> int:
+    def read_token_count(self, body: bytes) -> int:
         return parse_reply(body, _TokenCount).input_tokens
 
-    embeds_by_task = False  # Whether `embedding_request` sends a task type and titles.
+    embeds_by_task = False  # Whether `build_embedding_request` sends a task type and titles.
 
-    def embedding_request(self, request: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
+    def build_embedding_request(self, request: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
         raise unsupported("model", f"{self.display_name} does not support embeddings. Choose another model.")
 
     def read_embeddings(self, body: bytes) -> Embeddings:

@@ -20,7 +20,7 @@ class CharacterRepair:
         self._tolerate = tolerate
         self._held: SSEEvent | None = None  # Its text ends with the first half of a pair.
 
-    def frames(self, event: bytes, data: bytes) -> list[SSEEvent]:
+    def repair_frames(self, event: bytes, data: bytes) -> list[SSEEvent]:
         """The frames that are ready. A server that cuts UTF-16 text may send the second half in the next frame."""
         ready = []
         if self._held:
@@ -31,7 +31,7 @@ class CharacterRepair:
                 data = _STARTS_WITH_LOW.sub(b"", data)
             ready = self.flush()
         if not _ANY_SURROGATE.search(data):
-            ready.append((event, data if data.isascii() else self._as_utf8(data)))
+            ready.append((event, data if data.isascii() else self._replace_invalid_utf8(data)))
         elif any(match["half"] for match in _ENDS_WITH_HIGH.finditer(data)):
             self._held = event, data
         else:
@@ -46,9 +46,9 @@ class CharacterRepair:
         repaired = _ESCAPES.sub(lambda match: rb"\ufffd" if match["half"] else match[0], data)
         if repaired != data:
             self._tolerate(BROKEN_CHARACTER)
-        return self._as_utf8(repaired)
+        return self._replace_invalid_utf8(repaired)
 
-    def _as_utf8(self, data: bytes) -> bytes:
+    def _replace_invalid_utf8(self, data: bytes) -> bytes:
         try:
             data.decode()
         except UnicodeDecodeError:

@@ -6,10 +6,10 @@ One vendor's API often serves another vendor's models, so every provider's table
 import re
 
 from gateway.core.errors import ErrorCode, Recovery
-from gateway.providers.errors import BAD_REQUEST_STATUSES, OVERFLOW_MESSAGE, ErrorPattern, bad_request
+from gateway.providers.errors import BAD_REQUEST_STATUSES, OVERFLOW_MESSAGE, ErrorPattern, bad_request_pattern
 
 
-def _any_of(*expressions: str) -> re.Pattern[str]:
+def _compile_alternatives(*expressions: str) -> re.Pattern[str]:
     return re.compile("|".join(expressions))
 
 
@@ -58,7 +58,7 @@ _REGION = (
 )
 
 _FAILURE, _TOO_LONG = ErrorCode.PROVIDER_FAILURE, ErrorCode.CONTEXT_LENGTH_EXCEEDED
-_NOT_OVERFLOW = _any_of(*_RATE_LIMIT, _QUOTED_REQUEST)
+_NOT_OVERFLOW = _compile_alternatives(*_RATE_LIMIT, _QUOTED_REQUEST)
 
 COMMON_PATTERNS = (
     ErrorPattern(
@@ -67,15 +67,25 @@ COMMON_PATTERNS = (
         _FAILURE,
         "reports that the account's balance or quota is used up. Check the account's billing.",
         402,
-        regex=_any_of(*_NO_BALANCE),
-        unless=_any_of(_QUOTED_REQUEST),
+        regex=_compile_alternatives(*_NO_BALANCE),
+        unless=_compile_alternatives(_QUOTED_REQUEST),
     ),
     ErrorPattern(
-        (*BAD_REQUEST_STATUSES, 413), (), _TOO_LONG, OVERFLOW_MESSAGE, regex=_any_of(*_OVERFLOW), unless=_NOT_OVERFLOW
+        (*BAD_REQUEST_STATUSES, 413),
+        (),
+        _TOO_LONG,
+        OVERFLOW_MESSAGE,
+        regex=_compile_alternatives(*_OVERFLOW),
+        unless=_NOT_OVERFLOW,
     ),
     # A relay may pass an overflow on with a status of its own.
     ErrorPattern(
-        (403, 429, 502, 503), (), _TOO_LONG, OVERFLOW_MESSAGE, regex=_any_of(*_CERTAIN_OVERFLOW), unless=_NOT_OVERFLOW
+        (403, 429, 502, 503),
+        (),
+        _TOO_LONG,
+        OVERFLOW_MESSAGE,
+        regex=_compile_alternatives(*_CERTAIN_OVERFLOW),
+        unless=_NOT_OVERFLOW,
     ),
     # Groq answers 413 to a request that exceeds its limit of tokens per minute.
     ErrorPattern(
@@ -85,7 +95,7 @@ COMMON_PATTERNS = (
         "is limiting the rate of requests or tokens. Try again later, or raise the account's limit.",
         429,
         Recovery.WAIT,
-        regex=_any_of(*_RATE_LIMIT),
+        regex=_compile_alternatives(*_RATE_LIMIT),
     ),
     ErrorPattern(
         (200, 400, 403, 451),
@@ -93,9 +103,9 @@ COMMON_PATTERNS = (
         _FAILURE,
         "is not available in this region. Run the gateway in another region, or use a proxy.",
         400,
-        regex=_any_of(*_REGION),
+        regex=_compile_alternatives(*_REGION),
     ),
-    bad_request(
+    bad_request_pattern(
         "reports that this model cannot call tools. Choose another model.",
         *("does not support tools", "support tool use", "function calling is not enabled"),
     ),

@@ -57,24 +57,26 @@ class ErrorPattern(Struct, frozen=True):
         )
 
 
-def context_overflow(*substrings: str, statuses: tuple[int, ...] = (*BAD_REQUEST_STATUSES, 413)) -> ErrorPattern:
+def context_overflow_pattern(
+    *substrings: str, statuses: tuple[int, ...] = (*BAD_REQUEST_STATUSES, 413)
+) -> ErrorPattern:
     return ErrorPattern(statuses, substrings, ErrorCode.CONTEXT_LENGTH_EXCEEDED, OVERFLOW_MESSAGE)
 
 
-def bad_request(message: str, *substrings: str, recovery: Recovery | None = None) -> ErrorPattern:
+def bad_request_pattern(message: str, *substrings: str, recovery: Recovery | None = None) -> ErrorPattern:
     """An error in the request itself, so sending the same request again would not help."""
     return ErrorPattern(BAD_REQUEST_STATUSES, substrings, ErrorCode.PROVIDER_FAILURE, message, 400, recovery)
 
 
-def unclear(pattern: ErrorPattern) -> ErrorPattern:
+def mark_cause_unclear(pattern: ErrorPattern) -> ErrorPattern:
     return replace(pattern, cause_unclear=True)
 
 
-def bad_file(message: str, *substrings: str) -> ErrorPattern:
-    return bad_request(message, *substrings, recovery=Recovery.DROP_ATTACHMENTS)
+def bad_file_pattern(message: str, *substrings: str) -> ErrorPattern:
+    return bad_request_pattern(message, *substrings, recovery=Recovery.DROP_ATTACHMENTS)
 
 
-def no_such_model(*substrings: str, advice: str = "Check upstream_model in the profile.") -> ErrorPattern:
+def unknown_model_pattern(*substrings: str, advice: str = "Check upstream_model in the profile.") -> ErrorPattern:
     message = f"does not have this model. {advice}"
     return ErrorPattern((), substrings, ErrorCode.UNKNOWN_MODEL_ALIAS, message, param="model")
 
@@ -107,7 +109,7 @@ _BY_STATUS = (
         _DROP_ATTACHMENTS,
     ),
     ErrorPattern((408, 504), (), ErrorCode.PROVIDER_TIMEOUT, "timed out. Try again."),
-    context_overflow(statuses=(413,)),
+    context_overflow_pattern(statuses=(413,)),
     ErrorPattern((429,), (), _FAILURE, "is limiting the rate of requests. Try again shortly.", 429, Recovery.WAIT),
     ErrorPattern((502, 503, 529), (), _FAILURE, "is overloaded or down. Try again shortly.", recovery=Recovery.WAIT),
     ErrorPattern(
@@ -132,7 +134,7 @@ class _ErrorFrame(Struct):
     error: _ErrorDetails
 
 
-def stream_error_response(frame: bytes) -> ErrorResponse:
+def parse_stream_error(frame: bytes) -> ErrorResponse:
     """An error that arrived in a reply with status 200. Some servers put the real HTTP status in the error."""
     with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         details = msgspec.json.decode(frame, type=_ErrorFrame).error
@@ -152,10 +154,10 @@ def match_error(provider_name: str, response: ErrorResponse, error_patterns: Seq
     assert pattern, "the last pattern matches every error"
     error = GatewayError(
         pattern.code,
-        f"{provider_name} {pattern.message} ({_status_and_request_id(response)})",
+        f"{provider_name} {pattern.message} ({_format_status_and_request_id(response)})",
         pattern.param,
         status=pattern.status,
-        retry_after=_retry_after(response.headers) if pattern.recovery is Recovery.WAIT else None,
+        retry_after=_parse_retry_after(response.headers) if pattern.recovery is Recovery.WAIT else None,
         recovery=pattern.recovery,
     )
     error.provider_body = response.body
@@ -163,13 +165,13 @@ def match_error(provider_name: str, response: ErrorResponse, error_patterns: Seq
     return error
 
 
-def _status_and_request_id(response: ErrorResponse) -> str:
+def _format_status_and_request_id(response: ErrorResponse) -> str:
     status = "in mid-stream" if response.status == 200 else f"HTTP {response.status}"
     request_id = response.headers.get("x-request-id") or response.headers.get("request-id") or ""
     return f"{status}, request id {request_id}" if _REQUEST_ID.fullmatch(request_id) else status
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def _parse_retry_after(headers: Mapping[str, str]) -> float | None:
     for name, parse in (
         ("retry-after-ms", lambda value: float(value) / 1000),
         ("retry-after", float),

@@ -15,14 +15,14 @@ _WINDOW_FIELDS = ("max_model_len", "max_input_tokens", "context_length", "contex
 _OTHER_TYPES = frozenset({"aicheck", "filter", "image", "audio", "video", "transcribe", "moderation", "rerank"})
 
 
-class _Wrapped(Struct):
+class _ModelListBody(Struct):
     data: list[dict[str, Any]]
 
 
-def listed_entries(body: bytes) -> dict[str, dict[str, Any]]:
+def parse_model_entries(body: bytes) -> dict[str, dict[str, Any]]:
     """The entries of chat and embedding models, by name. Together sends a bare array."""
     is_bare = body.lstrip()[:1] == b"["
-    entries = parse_reply(body, list[dict[str, Any]]) if is_bare else parse_reply(body, _Wrapped).data
+    entries = parse_reply(body, list[dict[str, Any]]) if is_bare else parse_reply(body, _ModelListBody).data
     return {
         entry["id"]: entry
         for entry in entries
@@ -30,8 +30,8 @@ def listed_entries(body: bytes) -> dict[str, dict[str, Any]]:
     }
 
 
-def window_of(entry: Mapping[str, Any]) -> int | None:
-    return next(filter(None, (token_count(entry, name) for name in _WINDOW_FIELDS)), None)
+def context_window_of(entry: Mapping[str, Any]) -> int | None:
+    return next(filter(None, (positive_int_at(entry, name) for name in _WINDOW_FIELDS)), None)
 
 
 def field_at(value: object, *path: str) -> Any:
@@ -41,12 +41,12 @@ def field_at(value: object, *path: str) -> Any:
     return value
 
 
-def token_count(value: object, *path: str) -> int | None:
+def positive_int_at(value: object, *path: str) -> int | None:
     count = field_at(value, *path)
     return count if type(count) is int and count > 0 else None
 
 
-def stated_support(flags: Mapping[Feature, object]) -> dict[Feature, Support]:
+def support_from_flags(flags: Mapping[Feature, object]) -> dict[Feature, Support]:
     """Only the features for which the server gave true or false."""
     return {
         feature: Support.SUPPORTED if flag else Support.UNSUPPORTED
@@ -55,5 +55,5 @@ def stated_support(flags: Mapping[Feature, object]) -> dict[Feature, Support]:
     }
 
 
-def contains(items: object, item: str) -> bool | None:
+def contains_or_unknown(items: object, item: str) -> bool | None:
     return item in items if isinstance(items, list) else None

@@ -15,39 +15,39 @@ EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", 
 
 
 class PlanBuilder:
-    def __init__(self, turn: Turn, selection: Selection, call_form: str | None = None) -> None:
+    def __init__(self, turn: Turn, selection: Selection, tool_history_format: str | None = None) -> None:
         if selection.status is SupportStatus.BLOCKED:
             raise unsupported("model", "The profile file marks this alias as blocked. Choose another model.")
         self.turn = turn
         self.new_input = NewInput(turn)
         self.options = turn.options
         self.selection = selection
-        self.call_form = call_form  # One of GigaChat's `CALL_FORMS`, for a profile that sets none.
+        self.tool_history_format = tool_history_format  # One of GigaChat's `CALL_FORMS`, for a profile that sets none.
         self.rules: dict[str, Rule] = {}
         self.pending_downloads: list[Media] = []
         self.omitted: set[str] = set()
         self.output_schema_enforced = False  # True if the provider guarantees that the answer matches the schema.
 
-    def apply(self, rule: Rule, path: str | None = None) -> None:
+    def apply_rule(self, rule: Rule, path: str | None = None) -> None:
         """Records the rule, or refuses under `on_loss: reject`. `path` is a request path or an option's name."""
         if rule.effect is Effect.LOSS and self.selection.model.policy.on_loss == "reject":
             message = f"{rule.reason} This alias has on_loss: reject, so the rule {rule.id} is not applied."
             raise unsupported(path and self.turn.path_of(path), message)
         self.rules[rule.id] = rule
 
-    def omit(self, rule: Rule, path: str) -> None:
+    def omit_from_echo(self, rule: Rule, path: str) -> None:
         """Applies the rule to a hosted tool or one of its options, and leaves that out of the response's `tools`."""
-        self.apply(rule, path)
+        self.apply_rule(rule, path)
         self.omitted.add(path)
         self.output_schema_enforced = False  # True if the provider guarantees that the answer matches the schema.
 
-    def apply_unsupported(self) -> None:
+    def ignore_or_refuse_unsupported_fields(self) -> None:
         for field in self.turn.unsupported_fields:
             if isinstance(field.rule_or_reason, str):
                 raise unsupported(field.path, field.rule_or_reason)
-            self.apply(field.rule_or_reason, field.path)
+            self.apply_rule(field.rule_or_reason, field.path)
 
-    def require(self, feature: Feature, path: str) -> None:
+    def require_feature(self, feature: Feature, path: str) -> None:
         if not self.selection.can(feature):
             raise unsupported(self.turn.path_of(path), self.unsupported_message(feature))
 
@@ -65,22 +65,24 @@ class PlanBuilder:
             return None
         if state.origin == self.selection.origin:
             return state.payload
-        self.apply(rules.FOREIGN_STATE)
+        self.apply_rule(rules.FOREIGN_STATE)
         return None
 
-    def effort(self, levels: Sequence[str]) -> str | None:
+    def nearest_supported_effort(self, levels: Sequence[str]) -> str | None:
         """The effort that the client set, or the nearest of `levels`."""
         asked = self.options.effort
         if asked is None or asked in levels:
             return asked
-        self.apply(rules.EFFORT_ROUNDED, "effort")
+        self.apply_rule(rules.EFFORT_ROUNDED, "effort")
         return nearest_effort(asked, levels)
 
 
 def nearest_effort(asked: str, levels: Sequence[str]) -> str | None:
     """The level closest to `asked`. If two are equally close, the higher one."""
-    return min(levels, key=lambda level: (abs(_rank(level) - _rank(asked)), -_rank(level)), default=None)
+    return min(
+        levels, key=lambda level: (abs(_effort_rank(level) - _effort_rank(asked)), -_effort_rank(level)), default=None
+    )
 
 
-def _rank(effort: str) -> int:
+def _effort_rank(effort: str) -> int:
     return EFFORTS.index(effort if effort in EFFORTS else "medium")

@@ -77,7 +77,7 @@ class Reader(ABC):
     def read(self, event: bytes, data: bytes) -> Iterable[Delta]:
         """One frame. May raise `GatewayError`, or msgspec's errors for a malformed frame."""
 
-    def read_plain(self, body: bytes) -> Iterable[Delta]:
+    def read_non_streaming(self, body: bytes) -> Iterable[Delta]:
         """A whole JSON reply, from a server that did not stream."""
         return self.read(b"", body)
 
@@ -85,7 +85,7 @@ class Reader(ABC):
         """The deltas that were buffered until the end of the body."""
         return ()
 
-    def read_after_end(self, event: bytes, data: bytes) -> bool:
+    def accept_frame_after_end(self, event: bytes, data: bytes) -> bool:
         """A frame after the end marker. Returns whether it is harmless: it has no content and no other outcome."""
         return False
 
@@ -119,14 +119,14 @@ class Reader(ABC):
             if self._byte_count > (limit := MAX_STREAM if self._json_body is None else MAX_FRAME):
                 raise protocol_error(f"it is longer than {limit >> 20} MB")
             if self._sse is None and self._json_body is None and (chunk := chunk.lstrip(_LEADING_BYTES)):
-                self._choose_format(chunk[:1])
+                self._detect_body_format(chunk[:1])
             if self._sse:
                 self._read_frames(self._sse.feed(chunk), deltas)
-                self._count_parts(deltas)
+                self._enforce_part_limit(deltas)
             elif self._json_body is not None:
                 self._json_body += chunk
         except _READ_ERRORS as error:
-            deltas += self._failure(error)
+            deltas += self._end_with_failure(error)
         return _merge_text(deltas)
 
     def end(self, *, abandoned: bool = False) -> list[Delta]:
@@ -142,23 +142,23 @@ class Reader(ABC):
                     self._read_frame(event, data, deltas)
             elif self._json_body:
                 self._read_json_body(bytes(self._json_body), deltas)
-            self._count_parts(deltas)
-            last = self._without_repeats(self.flush())
+            self._enforce_part_limit(deltas)
+            last = self._drop_repeated_arguments(self.flush())
             if self.outcome is FinishReason.STOP:
                 last += self._arguments.flush()
-            self._count_parts(last)
+            self._enforce_part_limit(last)
             deltas += last
             if isinstance(self.outcome, FinishReason):
-                deltas += self._ending(Finish(self.outcome, self.stop_sequence))
+                deltas += self._final_deltas(Finish(self.outcome, self.stop_sequence))
             elif self.outcome or not self.continuation():
                 raise self.outcome or self._unfinished_error()
         except _READ_ERRORS as error:
-            deltas += self._failure(error)
+            deltas += self._end_with_failure(error)
         return _merge_text(deltas)
 
-    def _choose_format(self, first_byte: bytes) -> None:
+    def _detect_body_format(self, first_byte: bytes) -> None:
         if first_byte == b"<":
-            raise _web_page_error()
+            raise _html_reply_error()
         if first_byte in b"{[":
             self._json_body = bytearray()
             return
@@ -168,9 +168,9 @@ class Reader(ABC):
 
     def _read_json_body(self, body: bytes, deltas: list[Delta]) -> None:
         if not self.tolerates_oddities:
-            deltas += self.read_plain(body)
+            deltas += self.read_non_streaming(body)
             return
-        deltas += self._arguments(self.read_plain(self._characters.repair(body)))
+        deltas += self._arguments(self.read_non_streaming(self._characters.repair(body)))
         if "event-stream" in self._content_type:
             self.tolerate(rules.CONTENT_TYPE)
 
@@ -179,18 +179,18 @@ class Reader(ABC):
             if not data:
                 continue
             if not self.tolerates_oddities:
-                self._read_strictly(event, data, deltas)
+                self._read_frame_strictly(event, data, deltas)
             elif data[:2] != b'{"' and is_keep_alive(event, data):
                 self.tolerate(rules.EMPTY_FRAME)
             else:
-                for frame in self._characters.frames(event, data):
+                for frame in self._characters.repair_frames(event, data):
                     self._read_frame(*frame, deltas)
 
-    def _read_strictly(self, event: bytes, data: bytes, deltas: list[Delta]) -> None:
+    def _read_frame_strictly(self, event: bytes, data: bytes, deltas: list[Delta]) -> None:
         if not self.saw_end_marker:
             deltas += self.read(event, data)
-        elif not self.read_after_end(event, data):
-            raise _after_end_error()
+        elif not self.accept_frame_after_end(event, data):
+            raise _data_after_end_error()
 
     def _read_frame(self, event: bytes, data: bytes, deltas: list[Delta]) -> None:
         if data[:1] != b"{" and data.strip() == DONE:
@@ -199,10 +199,10 @@ class Reader(ABC):
             self.saw_end_marker = self._saw_done = True
         elif not self.saw_end_marker:
             deltas += self._arguments(self.read(event, data))
-        elif not self.read_after_end(event, data):
-            raise _after_end_error()
+        elif not self.accept_frame_after_end(event, data):
+            raise _data_after_end_error()
 
-    def _without_repeats(self, deltas: Iterable[Delta]) -> list[Delta]:
+    def _drop_repeated_arguments(self, deltas: Iterable[Delta]) -> list[Delta]:
         return list(self._arguments(deltas) if self.tolerates_oddities else deltas)
 
     def _unfinished_error(self) -> GatewayError:
@@ -213,7 +213,7 @@ class Reader(ABC):
                 return match_error("The provider", response, COMMON_PATTERNS)
         return protocol_error("it ended before the provider said that it had finished")
 
-    def _count_parts(self, deltas: list[Delta]) -> None:
+    def _enforce_part_limit(self, deltas: list[Delta]) -> None:
         for kind in map(type, deltas):
             if kind is not self._last_kind or kind not in _FRAGMENT_TYPES:
                 self._last_kind = kind
@@ -223,12 +223,12 @@ class Reader(ABC):
             deltas.clear()
             raise protocol_error(f"it has more than {MAX_PARTS} parts")
 
-    def _failure(self, error: Exception) -> list[Delta]:
-        return self._ending(
+    def _end_with_failure(self, error: Exception) -> list[Delta]:
+        return self._final_deltas(
             Failure(error if isinstance(error, GatewayError) else protocol_error("a frame is malformed"))
         )
 
-    def _ending(self, last: Finish | Failure) -> list[Delta]:
+    def _final_deltas(self, last: Finish | Failure) -> list[Delta]:
         return [self.usage, last] if self.usage else [last]
 
 
@@ -241,7 +241,7 @@ def parse_reply(body: bytes, reply_type: type[T]) -> T:
         return msgspec.json.decode(body, type=reply_type)
     except _READ_ERRORS:
         if body.lstrip(_LEADING_BYTES).startswith(b"<"):
-            raise _web_page_error() from None
+            raise _html_reply_error() from None
         raise protocol_error("it is not the JSON that was expected") from None
 
 
@@ -257,11 +257,11 @@ def unknown_finish_error(provider_name: str) -> GatewayError:
     )
 
 
-def _after_end_error() -> GatewayError:
+def _data_after_end_error() -> GatewayError:
     return protocol_error("it continued after its end marker")
 
 
-def _web_page_error() -> GatewayError:
+def _html_reply_error() -> GatewayError:
     return GatewayError(ErrorCode.PROVIDER_PROTOCOL_ERROR, f"The provider {WEB_PAGE_MESSAGE}")
 
 

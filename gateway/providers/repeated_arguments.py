@@ -33,7 +33,7 @@ class RepeatedArgumentsFilter:
             yield delta
 
     def flush(self) -> Iterator[Delta]:
-        return (ArgumentsDelta(index, held) for index, call in self._calls.items() if (held := call.held()))
+        return (ArgumentsDelta(index, held) for index, call in self._calls.items() if (held := call.buffered_text()))
 
 
 def is_same_json(first: str, second: str) -> bool:
@@ -70,7 +70,7 @@ class _Arguments:
             start = end
         return ready + fragment[start:]
 
-    def held(self) -> str:
+    def buffered_text(self) -> str:
         return "".join(self._pieces) if self._first else self._placeholder
 
     def _add_piece(self, piece: str) -> str:

@@ -24,7 +24,7 @@ from gateway.core.turn import (
     UnsupportedField,
 )
 from gateway.core.turn_parts import all_parts, with_media_replaced, with_parts_replaced, without_state
-from gateway.providers.normalize.media import omitted_note
+from gateway.providers.normalize.media import omitted_attachment_note
 from gateway.routing.call_forms import CallFormTrial, SettledForms
 from gateway.routing.fault_search import FaultSearch
 
@@ -172,7 +172,9 @@ def _without_content(turn: Turn, refused: Collection[Media | CompactionSummary])
         )
     if any(isinstance(part, Media) for part in refused):
         why = "The provider refused the request while it was attached."
-        turn = with_media_replaced(turn, lambda media: omitted_note(media, why) if media in refused else media)
+        turn = with_media_replaced(
+            turn, lambda media: omitted_attachment_note(media, why) if media in refused else media
+        )
         turn = replace(
             turn, unsupported_fields=[*turn.unsupported_fields, UnsupportedField(None, rules.MEDIA_LEFT_OUT)]
         )

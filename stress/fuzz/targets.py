@@ -180,7 +180,7 @@ def _check_accepted_as_input(route, protocol, stream):
 def _check_non_streaming_readers(provider, chunk):
     body = chunk.rpartition(b"data: ")[2]
     msgspec.json.encode(provider.map_error(ErrorResponse(400, body)).body())
-    for read in (provider.read_models, provider.read_count, provider.read_embeddings):
+    for read in (provider.read_models, provider.read_token_count, provider.read_embeddings):
         with suppress(GatewayError):
             read(body)
 

@@ -24,7 +24,7 @@ def _send(route, *parts, later=()):
 
 
 def _accepted(route):
-    return provider_for(route.selection.profile.kind).media(route.selection)
+    return provider_for(route.selection.profile.kind).media_rules(route.selection)
 
 
 def _drops_old_attachments(route, *parts):

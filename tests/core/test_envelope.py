@@ -11,7 +11,7 @@ from gateway.core.envelope import (
     encode_state,
     encode_summary,
 )
-from gateway.providers.gigachat.state import call_id_for, hosted_run_state_id, ids_in
+from gateway.providers.gigachat.state import hosted_run_state_id, pack_ids_into_call_id, unpack_state_and_call_ids
 
 ORIGIN = b"\x01\x02\x03\x04"
 STATE_ID, CALL_ID = "01a0d344-7edd-73ff-8a9a-241b10097774", "9bb697cc-c55f-4e76-aeba-39bbd3ef26fc"
@@ -23,11 +23,15 @@ def test_envelopes_that_clients_have_saved_stay_readable():
     """These literals are the released format. Add to them, and never change one."""
     assert decode_state("gw1_AQIDBHyfev1zdGF0ZQ") == ProviderState(ORIGIN, b"state")
     assert decode_summary("gw1_AAAAAMnA95LQnNGLINGH0LjQvdC40LvQuCDQv9Cw0YDRgdC10YAu") == "Мы чинили парсер."
-    assert ids_in(decode_call_id("call_gw1_AQIDBLOjH0EDAaDTRH7dc_-KmiQbEAl3dJu2l8zFX052rro5u9PvJvw").payload) == (
+    assert unpack_state_and_call_ids(
+        decode_call_id("call_gw1_AQIDBLOjH0EDAaDTRH7dc_-KmiQbEAl3dJu2l8zFX052rro5u9PvJvw").payload
+    ) == (
         STATE_ID,
         CALL_ID,
     )
-    assert ids_in(decode_call_id("call_gw1_AQIDBOZAA8BbInN0YXRlLTEiLG51bGwsIjRhYzI5MGUyIl0").payload) == (
+    assert unpack_state_and_call_ids(
+        decode_call_id("call_gw1_AQIDBOZAA8BbInN0YXRlLTEiLG51bGwsIjRhYzI5MGUyIl0").payload
+    ) == (
         "state-1",
         None,
     )
@@ -62,6 +66,6 @@ IDS = st.none() | st.uuids().map(str) | st.uuids().map(lambda uuid: uuid.hex.upp
 @pytest.mark.clause("G7")
 @given(IDS, IDS)
 def test_gigachat_ids_keep_their_exact_spelling(state_id, call_id):
-    state = decode_call_id(call_id_for(ORIGIN, state_id, call_id))
-    assert ids_in(state and state.payload) == (state_id, call_id)
-    assert call_id_for(ORIGIN, state_id, None) != call_id_for(ORIGIN, state_id, None)
+    state = decode_call_id(pack_ids_into_call_id(ORIGIN, state_id, call_id))
+    assert unpack_state_and_call_ids(state and state.payload) == (state_id, call_id)
+    assert pack_ids_into_call_id(ORIGIN, state_id, None) != pack_ids_into_call_id(ORIGIN, state_id, None)

@@ -165,7 +165,10 @@ def test_state_is_sent_back_only_to_its_origin():
 )
 def test_an_effort_is_rounded_only_if_it_must_be(asked, given, rounded):
     builder = PlanBuilder(decoded({"reasoning": {"effort": asked}}).turn, GIGACHAT)
-    assert (builder.effort(("low", "high")), rules.EFFORT_ROUNDED.id in builder.rules) == (given, rounded)
+    assert (builder.nearest_supported_effort(("low", "high")), rules.EFFORT_ROUNDED.id in builder.rules) == (
+        given,
+        rounded,
+    )
 
 
 @pytest.mark.parametrize(("asked", "given"), [("medium", "high"), ("minimal", "low"), ("strange", "high")])

@@ -30,7 +30,7 @@ def reader_for(kind, body=None):
         traits={},
         typed_traits=provider_for(ProviderKind(kind)).traits(),
     )
-    return provider_for(ProviderKind(kind)).reader(
+    return provider_for(ProviderKind(kind)).create_reader(
         selection, UpstreamRequest("http://127.0.0.1", {"messages": [{}], **(body or {})})
     )
 

@@ -10,10 +10,10 @@ from gateway.core.errors import ErrorCode, GatewayError, Recovery
 from gateway.providers.errors import (
     ErrorPattern,
     ErrorResponse,
-    bad_request,
-    context_overflow,
+    bad_request_pattern,
+    context_overflow_pattern,
     match_error,
-    no_such_model,
+    unknown_model_pattern,
 )
 
 pytestmark = pytest.mark.clause("E1", "E3", "E4")
@@ -104,10 +104,10 @@ def test_only_rate_limits_and_outages_are_retried_after_a_delay():
 )
 def test_a_known_pattern_wins_over_the_status_and_the_body_is_never_quoted(status, body, outcome):
     known = [
-        context_overflow("huge", "too long", statuses=(422,)),
-        bad_request("x", "stale", recovery=Recovery.DROP_STATE),
+        context_overflow_pattern("huge", "too long", statuses=(422,)),
+        bad_request_pattern("x", "stale", recovery=Recovery.DROP_STATE),
     ]
-    error = mapped(status, body, [*known, no_such_model("no model")])
+    error = mapped(status, body, [*known, unknown_model_pattern("no model")])
     assert (error.status, error.code, error.param, error.recovery) == outcome
     assert "secret" not in error.message
 
@@ -117,9 +117,9 @@ def test_a_pattern_matches_only_with_a_bad_request_status():
         return {status for status in range(200, 600) if pattern.message in mapped(status, b"sign", [pattern]).message}
 
     refusing = {200, 400, 404, 415, 422, 500}
-    assert recognised(bad_request("dislikes it.", "sign")) == refusing
-    assert recognised(context_overflow("sign")) == refusing | {413}
-    assert 413 in context_overflow("sign").statuses
+    assert recognised(bad_request_pattern("dislikes it.", "sign")) == refusing
+    assert recognised(context_overflow_pattern("sign")) == refusing | {413}
+    assert 413 in context_overflow_pattern("sign").statuses
 
 
 @pytest.mark.clause("E2")

@@ -8,7 +8,7 @@ from gateway.providers.normalize import freeform
 from gateway.providers.normalize.conversation import Choice
 from gateway.providers.normalize.hosted_options import HostedRules
 from gateway.providers.normalize.names import NameRules
-from gateway.providers.normalize.tools import ToolSet, report_unenforced
+from gateway.providers.normalize.tools import ToolSet, report_unenforced_constraints
 from gateway.providers.plan_builder import PlanBuilder
 from tests.harness.offline import decoded
 from tests.harness.plans import GIGACHAT, able, refusal
@@ -131,7 +131,7 @@ def test_every_function_has_a_schema():
 )
 def test_what_is_not_enforced_is_reported(tool, keywords, told):
     toolbox, builder = boxed([tool])
-    report_unenforced(toolbox.resolve()[0], builder, **keywords)
+    report_unenforced_constraints(toolbox.resolve()[0], builder, **keywords)
     assert [*builder.rules.values()] == told
 
 

@@ -14,7 +14,7 @@ from gateway.diagnostics.capture.format import dump_json
 from gateway.protocols.chat import call_ids
 from gateway.protocols.gemini.state import Signature, decode_signature, encode_signature
 from gateway.protocols.messages.call_ids import unwrap
-from gateway.providers.gigachat.state import hosted_run_state_id, ids_in
+from gateway.providers.gigachat.state import hosted_run_state_id, unpack_state_and_call_ids
 
 # The Gemini API writes an envelope in standard base64, and so with a slash.
 ENVELOPE = re.compile(r"gw1_[\w-]{11,}={0,3}|gw1/[A-Za-z0-9+/]{11,}={0,3}", re.ASCII)
@@ -84,7 +84,7 @@ def _gemini_signature(envelope: str) -> Signature | None:
 
 def _gigachat_ids(payload: bytes) -> list[str]:
     """GigaChat's state has only ids, and random padding."""
-    ids = [each for each in (*ids_in(payload), hosted_run_state_id(payload)) if each]
+    ids = [each for each in (*unpack_state_and_call_ids(payload), hosted_run_state_id(payload)) if each]
     return ids if all(map(_ID.fullmatch, ids)) else []
 
 

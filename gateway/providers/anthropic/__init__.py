@@ -13,7 +13,14 @@ from gateway.providers.anthropic.read import MessagesReader
 from gateway.providers.anthropic.state import has_hosted_runs
 from gateway.providers.anthropic.tools import HOSTED_RULES
 from gateway.providers.base import Provider
-from gateway.providers.model_list import ModelList, field_at, listed_entries, stated_support, token_count, window_of
+from gateway.providers.model_list import (
+    ModelList,
+    context_window_of,
+    field_at,
+    parse_model_entries,
+    positive_int_at,
+    support_from_flags,
+)
 from gateway.providers.normalize.hosted_options import HostedRules
 from gateway.providers.normalize.media import MediaRules
 from gateway.providers.plan_builder import PlanBuilder
@@ -34,15 +41,15 @@ class Anthropic(Provider):
 
     encode = staticmethod(encode)
     reader = staticmethod(MessagesReader)
-    replays_hosted_runs = staticmethod(has_hosted_runs)
+    state_includes_hosted_runs = staticmethod(has_hosted_runs)
 
-    def options(self, selection: Selection) -> frozenset[str]:
+    def supported_options(self, selection: Selection) -> frozenset[str]:
         return OPTIONS if selection.traits_as(Traits).thinking == "adaptive" else OPTIONS | {"thinking_budget"}
 
-    def media(self, selection: Selection) -> MediaRules:
+    def media_rules(self, selection: Selection) -> MediaRules:
         return MEDIA
 
-    def hosted(self, selection: Selection) -> HostedRules:
+    def hosted_rules(self, selection: Selection) -> HostedRules:
         return HOSTED_RULES
 
     def models_url(self, profile: Profile) -> str:
@@ -51,16 +58,16 @@ class Anthropic(Provider):
     def read_models(self, body: bytes) -> ModelList:
         return {
             name: ModelInfo(
-                context_window=window_of(entry),
-                output_limit=token_count(entry, "max_tokens"),
-                capabilities=stated_support(
+                context_window=context_window_of(entry),
+                output_limit=positive_int_at(entry, "max_tokens"),
+                capabilities=support_from_flags(
                     {feature: field_at(entry, "capabilities", key, "supported") for feature, key in _LISTED.items()}
                 ),
             )
-            for name, entry in listed_entries(body).items()
+            for name, entry in parse_model_entries(body).items()
         }
 
-    def count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
+    def build_count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
         if any("input_schema" not in tool for tool in upstream_request.body.get("tools", ())):
             raise unsupported(
                 "tools", f"{DISPLAY_NAME} cannot count tokens for a request with a hosted tool. Remove the tool."

@@ -12,9 +12,9 @@ from gateway.providers.anthropic import rules as anthropic_rules
 from gateway.providers.anthropic import schema, tools
 from gateway.providers.anthropic.messages import Messages
 from gateway.providers.anthropic.models import Traits
-from gateway.providers.anthropic.state import InjectedMessage, is_alive, runs_code
-from gateway.providers.anthropic.thinking import sampling, thinking
-from gateway.providers.normalize.budgets import output_limit
+from gateway.providers.anthropic.state import InjectedMessage, has_code_execution_tool, is_container_unexpired
+from gateway.providers.anthropic.thinking import encode_sampling_options, encode_thinking
+from gateway.providers.normalize.budgets import requested_output_limit
 from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.normalize.prompt_fallbacks import PromptedJsonRequest, json_prompt, tool_choice_prompt
 from gateway.providers.plan_builder import PlanBuilder
@@ -37,10 +37,10 @@ def api_url(profile: Profile, path: str) -> str:
 
 def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
     selection, output_format = builder.selection, builder.options.output_format
-    conversation.end_with_user(builder)
-    deferred = tools.deferred_names(conversation, builder)
+    conversation.ensure_ends_with_user_turn(builder)
+    deferred = tools.deferred_function_names(conversation, builder)
     messages = Messages(conversation.turns, deferred, builder)
-    limit = output_limit(builder, anthropic_rules.OUTPUT_CAPPED) or selection.output_limit
+    limit = requested_output_limit(builder, anthropic_rules.OUTPUT_CAPPED) or selection.output_limit
     assert limit, "KNOWN_MODELS gives every model an output limit"
     body: Json = {"model": selection.model.upstream, "stream": True, "max_tokens": limit}
     system = [conversation.system]
@@ -50,19 +50,22 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
         forced = False
         # Use a user message. In the system prompt, each change of `tool_choice` would invalidate the prompt cache and
         # the earlier thinking blocks.
-        messages.items.append(InjectedMessage(tool_choice_prompt(tools.forced_name(conversation), builder)))
+        messages.items.append(InjectedMessage(tool_choice_prompt(tools.forced_tool_name(conversation), builder)))
     config: Json = {}
-    if output := _output_schema(builder):
+    if output := _enforceable_output_schema(builder):
         config["format"] = {"type": "json_schema", "schema": output.schema}
     elif output_format:
-        builder.apply(anthropic_rules.FORMAT_AS_TEXT, "output_format")
+        builder.apply_rule(anthropic_rules.FORMAT_AS_TEXT, "output_format")
         system.append(json_prompt(output_format))
-    if tool_definitions := tools.functions(conversation.functions, deferred, builder, output) + tools.hosted(
-        conversation.hosted, builder
-    ):
-        body |= {"tools": tool_definitions, "tool_choice": tools.tool_choice(conversation, builder, forced=forced)}
+    if tool_definitions := tools.encode_functions(
+        conversation.functions, deferred, builder, output
+    ) + tools.encode_hosted_tools(conversation.hosted, builder):
+        body |= {
+            "tools": tool_definitions,
+            "tool_choice": tools.encode_tool_choice(conversation, builder, forced=forced),
+        }
 
-    mode, effort = thinking(
+    mode, effort = encode_thinking(
         builder, limit, forced=forced, loop_without_thinking=messages.loop_began_with_thinking is False
     )
     if mode:
@@ -71,7 +74,9 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
         config["effort"] = effort
     if config:
         body["output_config"] = config
-    body |= sampling(builder, thinks=mode is not None and mode["type"] != "disabled") | _other_options(builder)
+    body |= encode_sampling_options(
+        builder, thinks=mode is not None and mode["type"] != "disabled"
+    ) | _encode_stop_user_and_tier(builder)
 
     if text := "\n\n".join(filter(None, system)):
         body["system"] = [{"type": "text", "text": text}]
@@ -82,7 +87,7 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
         loaded_tools = [tool for tool in tool_definitions if "defer_loading" not in tool]
         for last_block in body.get("system", loaded_tools)[-1:]:
             last_block["cache_control"] = cache_control
-    if messages.container and runs_code(body) and is_alive(messages.container):
+    if messages.container and has_code_execution_tool(body) and is_container_unexpired(messages.container):
         body["container"] = messages.container.id
     body["messages"] = messages.items
     return (PromptedJsonRequest if output_format and not output else UpstreamRequest)(
@@ -90,7 +95,7 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
     )
 
 
-def _output_schema(builder: PlanBuilder) -> schema.ReducedSchema | None:
+def _enforceable_output_schema(builder: PlanBuilder) -> schema.ReducedSchema | None:
     output = builder.options.output_format
     if not (output and output.schema and builder.selection.traits_as(Traits).enforces_schemas):
         return None
@@ -99,11 +104,11 @@ def _output_schema(builder: PlanBuilder) -> schema.ReducedSchema | None:
         source_schema = msgspec.json.encode({"description": output.description} | msgspec.json.decode(source_schema))
     reduced = schema.enforceable(source_schema)
     if reduced and reduced.weakened:
-        builder.apply(anthropic_rules.SCHEMA_REDUCED, "output_format")
+        builder.apply_rule(anthropic_rules.SCHEMA_REDUCED, "output_format")
     return reduced
 
 
-def _other_options(builder: PlanBuilder) -> Json:
+def _encode_stop_user_and_tier(builder: PlanBuilder) -> Json:
     options = builder.options
     fields: Json = {}
     if stops := [stop for stop in options.stop or () if stop.strip()]:
@@ -114,5 +119,5 @@ def _other_options(builder: PlanBuilder) -> Json:
     if tier := _SERVICE_TIERS.get(options.service_tier or ""):
         fields["service_tier"] = tier
     elif options.service_tier not in (None, "auto"):
-        builder.apply(rules.SERVICE_TIER, "service_tier")
+        builder.apply_rule(rules.SERVICE_TIER, "service_tier")
     return fields

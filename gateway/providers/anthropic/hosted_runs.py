@@ -13,7 +13,7 @@ def hosted_tool_name(call: Block) -> str:
     return _HOSTED_TOOL_NAMES.get(call.name or "", "code_interpreter")
 
 
-def hosted_tool_end(call: Block, result: Block | None) -> HostedToolEnd:
+def decode_hosted_tool_end(call: Block, result: Block | None) -> HostedToolEnd:
     tool_input = call.input or {}
     content = msgspec.convert(result and result.content, list[SearchResult] | HostedToolResult | None)
     outcome = content if isinstance(content, HostedToolResult) else HostedToolResult()

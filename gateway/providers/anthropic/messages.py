@@ -21,7 +21,7 @@ from gateway.providers.normalize.conversation import (
     ModelTurn,
     Reasoning,
     UserTurn,
-    legal_call_id,
+    to_accepted_call_id,
 )
 from gateway.providers.normalize.labels import with_file_names
 from gateway.providers.plan_builder import PlanBuilder
@@ -41,14 +41,14 @@ class Messages:
         self._hosted_call_ids: set[str] = set()
         for turn in turns:
             if isinstance(turn, UserTurn):
-                self.items.append({"role": "user", "content": self._content(turn.parts)})
+                self.items.append({"role": "user", "content": self._encode_content(turn.parts)})
                 self.loop_began_with_thinking = None
                 continue
-            self._add_assistant(turn)
+            self._add_assistant_message(turn)
             if turn.calls:
-                self.items.append({"role": "user", "content": self._tool_results(turn.calls)})
+                self.items.append({"role": "user", "content": self._encode_tool_results(turn.calls)})
 
-    def _add_assistant(self, turn: ModelTurn) -> None:
+    def _add_assistant_message(self, turn: ModelTurn) -> None:
         injected_text: str | None = None
         leading_blocks: list[Raw] = []
         blocks: list[Json | Raw] = []
@@ -58,9 +58,9 @@ class Messages:
             if isinstance(part, Text):
                 blocks.append({"type": "text", "text": part.text})
             elif isinstance(part, CallWithResult):
-                call_id = legal_call_id(part.id, _CALL_ID)
+                call_id = to_accepted_call_id(part.id, _CALL_ID)
                 calls.append({"type": "tool_use", "id": call_id, "name": part.name, "input": Raw(part.arguments)})
-            elif replay := self._replay_blocks(part):
+            elif replay := self._blocks_to_replay(part):
                 injected_text = injected_text or replay.injected_text
                 # A Chat Completions client returns the state after the text, so restore its original position.
                 if replay.before_text and at_start and not calls:
@@ -75,14 +75,14 @@ class Messages:
             self.items.append(InjectedMessage(injected_text))
         self.items.append({"role": "assistant", "content": [*leading_blocks, *blocks, *calls]})
 
-    def _replay_blocks(self, reasoning: Reasoning) -> ReplayBlocks | None:
+    def _blocks_to_replay(self, reasoning: Reasoning) -> ReplayBlocks | None:
         if reasoning.state is None:
             if reasoning.text:
-                self._builder.apply(rules.PAST_REASONING)
+                self._builder.apply_rule(rules.PAST_REASONING)
             return None
         replay = unpack_state(reasoning.state)
         if replay is None or replay.hosted_call_ids & self._hosted_call_ids:
-            self._builder.apply(rules.FOREIGN_STATE)
+            self._builder.apply_rule(rules.FOREIGN_STATE)
             return None
         if replay.container:
             self.container = replay.container
@@ -90,33 +90,33 @@ class Messages:
         self._hosted_call_ids |= replay.hosted_call_ids
         return replay
 
-    def _tool_results(self, calls: list[CallWithResult]) -> list[Json]:
+    def _encode_tool_results(self, calls: list[CallWithResult]) -> list[Json]:
         results: list[Json] = []
         other_content: list[Json] = []  # A result that has tool references cannot have anything else.
         for call in calls:
-            result: Json = {"type": "tool_result", "tool_use_id": legal_call_id(call.id, _CALL_ID)}
+            result: Json = {"type": "tool_result", "tool_use_id": to_accepted_call_id(call.id, _CALL_ID)}
             parts = call.without_failure_note
             if parts and isinstance(found := parts[-1], FoundTools) and self._deferred_tools & set(found.names):
                 result["content"] = [{"type": "tool_reference", "tool_name": name} for name in found.names]
-                other_content += self._content(parts[:-1])
-            elif content := self._content(parts):
+                other_content += self._encode_content(parts[:-1])
+            elif content := self._encode_content(parts):
                 result["content"] = content
             if call.failed:
                 result["is_error"] = True
             results.append(result)
         return results + other_content
 
-    def _content(self, parts: list[Content]) -> list[Json]:
+    def _encode_content(self, parts: list[Content]) -> list[Json]:
         return [
-            {"type": "text", "text": part.text} if isinstance(part, Text) else self._attachment(part)
+            {"type": "text", "text": part.text} if isinstance(part, Text) else self._encode_attachment(part)
             for part in with_file_names(parts, lambda file: file.kind == "document")
             if not isinstance(part, Text) or (part.text and not part.text.isspace())
         ]
 
-    def _attachment(self, attachment: Attachment) -> Json:
+    def _encode_attachment(self, attachment: Attachment) -> Json:
         media, mime, data = attachment.source, attachment.mime, attachment.data
         if media.detail not in (None, "auto"):
-            self._builder.apply(rules.MEDIA_DETAIL)
+            self._builder.apply_rule(rules.MEDIA_DETAIL)
         if mime is None or data is None:
             kind, source = media.kind, {"type": "url", "url": media.url}
         elif mime in TEXT_TYPES:

@@ -27,8 +27,15 @@ from gateway.providers import rules
 from gateway.providers.anthropic import hosted_runs
 from gateway.providers.anthropic.errors import DISPLAY_NAME, ERROR_PATTERNS, STATUS_BY_TYPE
 from gateway.providers.anthropic.frames import Block, Container, Event, Message, RawDelta, RawUsage
-from gateway.providers.anthropic.state import HostedBlock, InjectedMessage, Redacted, StatePayload, Thinking, runs_code
-from gateway.providers.errors import ErrorResponse, match_error, stream_error_response
+from gateway.providers.anthropic.state import (
+    HostedBlock,
+    InjectedMessage,
+    Redacted,
+    StatePayload,
+    Thinking,
+    has_code_execution_tool,
+)
+from gateway.providers.errors import ErrorResponse, match_error, parse_stream_error
 from gateway.providers.reader import unknown_finish_error
 from gateway.providers.resuming import ResumingReader
 from gateway.providers.state_payload import encode_payload
@@ -88,14 +95,14 @@ class MessagesReader(ResumingReader):
             case "message_delta":
                 self.stop_sequence = self.stop_sequence or (frame.delta.stop_sequence if frame.delta else None)
                 self._container = (frame.delta and frame.delta.container) or self._container
-                self._on_message_delta(frame.delta.stop_reason if frame.delta else None, frame.usage)
+                self._read_stop_reason_and_usage(frame.delta.stop_reason if frame.delta else None, frame.usage)
             case "message_stop":
                 self.saw_end_marker = True
             case "error":
-                raise _stream_error(frame.error, data)
+                raise _map_stream_error(frame.error, data)
         return ()
 
-    def read_after_end(self, event: bytes, data: bytes) -> bool:
+    def accept_frame_after_end(self, event: bytes, data: bytes) -> bool:
         kind = _decode_frame(event, data).type
         if kind.startswith(("content_block", "message", "error")):
             return False
@@ -103,15 +110,15 @@ class MessagesReader(ResumingReader):
             self.tolerate(rules.EMPTY_FRAME)
         return True
 
-    def read_plain(self, body: bytes) -> Iterator[Delta]:
+    def read_non_streaming(self, body: bytes) -> Iterator[Delta]:
         message = _decode_message(body)
         if message.error:
-            raise _stream_error(message.error, body)
+            raise _map_stream_error(message.error, body)
         for block in message.content or ():
             yield from self._start_block(0, block)
             yield from self._stop_block(self._open_blocks.pop(0))
         self.stop_sequence, self._container = message.stop_sequence, message.container or self._container
-        self._on_message_delta(message.stop_reason, message.usage)
+        self._read_stop_reason_and_usage(message.stop_reason, message.usage)
 
     def flush(self) -> Iterator[Delta]:
         match self._stop_reason:
@@ -119,7 +126,7 @@ class MessagesReader(ResumingReader):
                 if self.saw_end_marker and not (self._open_blocks or self._hosted_calls):
                     self.infer_finish_reason(self.upstream_request.body.get("max_tokens"))
             case "pause_turn":
-                self._resume()
+                self._resume_paused_turn()
             case "schema_enforcement_failed":
                 message = f"{DISPLAY_NAME} could not make the model's output match the schema. Try again."
                 self.outcome = GatewayError(ErrorCode.PROVIDER_FAILURE, message)
@@ -129,10 +136,10 @@ class MessagesReader(ResumingReader):
             raise protocol_error("it finished in the middle of a block")
         if isinstance(self.outcome, FinishReason):
             yield from (
-                hosted_runs.hosted_tool_end(call, self._hosted_results.get(id))
+                hosted_runs.decode_hosted_tool_end(call, self._hosted_results.get(id))
                 for id, call in self._hosted_calls.items()
             )
-            if self._container and runs_code(self.upstream_request.body):
+            if self._container and has_code_execution_tool(self.upstream_request.body):
                 yield self._state_delta(StatePayload(container=self._container))
 
     def _start_block(self, index: int, block: Block) -> Iterator[Delta]:
@@ -203,7 +210,7 @@ class MessagesReader(ResumingReader):
     def _end_hosted_runs(self) -> Iterator[Delta]:
         """End parallel hosted tool runs together, because Anthropic accepts a call back only with its result."""
         calls, results, self._hosted_calls, self._hosted_results = self._hosted_calls, self._hosted_results, {}, {}
-        yield from (hosted_runs.hosted_tool_end(call, results[id]) for id, call in calls.items())
+        yield from (hosted_runs.decode_hosted_tool_end(call, results[id]) for id, call in calls.items())
         blocks = (*calls.values(), *results.values())
         yield self._state_delta(
             StatePayload(
@@ -225,7 +232,7 @@ class MessagesReader(ResumingReader):
     def _decode_usage(self, raw: msgspec.Raw) -> RawUsage | None:
         return None if raw == NULL else decode_counts(raw, RawUsage, self.tolerate)
 
-    def _on_message_delta(self, stop_reason: str | None, raw_usage: msgspec.Raw) -> None:
+    def _read_stop_reason_and_usage(self, stop_reason: str | None, raw_usage: msgspec.Raw) -> None:
         self._stop_reason = self._stop_reason or stop_reason
         final_usage = self._decode_usage(raw_usage)
         # The counts in `message_start` are provisional. Use them only where `message_delta` has none.
@@ -238,9 +245,9 @@ class MessagesReader(ResumingReader):
             thinking_tokens = usage.output_tokens_details.thinking_tokens if usage.output_tokens_details else None
             # Anthropic's `input_tokens` does not include cached tokens.
             total = usage.input_tokens + (cache_read or 0) + (cache_write or 0)
-            self.count(Usage(total, usage.output_tokens, cache_read, cache_write, thinking_tokens))
+            self.set_request_usage(Usage(total, usage.output_tokens, cache_read, cache_write, thinking_tokens))
 
-    def _resume(self) -> None:
+    def _resume_paused_turn(self) -> None:
         body = self.upstream_request.body
         tokens_left = body["max_tokens"] - (self.usage.output if self.usage else 0)
         if tokens_left <= body.get("thinking", {}).get("budget_tokens", 0):
@@ -280,7 +287,7 @@ def _decode_frame(event: bytes, data: bytes) -> Event:
     return frame
 
 
-def _stream_error(error: object, frame: bytes) -> GatewayError:
+def _map_stream_error(error: object, frame: bytes) -> GatewayError:
     status = STATUS_BY_TYPE.get(str(error.get("type"))) if isinstance(error, dict) else None
-    response = ErrorResponse(status, frame) if status else stream_error_response(frame)
+    response = ErrorResponse(status, frame) if status else parse_stream_error(frame)
     return match_error(DISPLAY_NAME, response, ERROR_PATTERNS)

@@ -56,7 +56,7 @@ class ReducedSchema(Struct, frozen=True):
     unions: int = 0
 
 
-def _for_tool(root: Node) -> ReducedSchema:
+def _reduce_tool_schema(root: Node) -> ReducedSchema:
     # Anthropic accepts only a plain object at the root. Merge the properties of the branches, and move the combinators
     # to the description.
     removed = {key: root.pop(key) for key in COMBINATORS if key in root}
@@ -89,15 +89,15 @@ def _for_tool(root: Node) -> ReducedSchema:
     return ReducedSchema(Raw(msgspec.json.encode(root)), bool(removed))
 
 
-def _for_tool_in_standard_keywords(root: Node) -> ReducedSchema:
+def _reduce_tool_schema_to_standard_keywords(root: Node) -> ReducedSchema:
     weakened = False
     for node in nodes(root):
-        weakened |= _keep_only(_STANDARD_KEYWORDS, node)
-    reduced = _for_tool(root)
+        weakened |= _remove_other_keywords(_STANDARD_KEYWORDS, node)
+    reduced = _reduce_tool_schema(root)
     return ReducedSchema(reduced.schema, weakened or reduced.weakened)
 
 
-def _enforceable(root: Node) -> ReducedSchema | None:
+def _reduce_to_enforceable(root: Node) -> ReducedSchema | None:
     """The schema in a form that Anthropic can enforce, or None if it is recursive or allows values of any shape."""
     weakened, optional, unions = False, 0, 0
     for node in nodes(root):
@@ -116,7 +116,7 @@ def _enforceable(root: Node) -> ReducedSchema | None:
             optional += len(_dict_or_empty(node.get("properties")).keys() - required_names)
         unions += "anyOf" in node or isinstance(kind, list)
         supported_format = {"format"} if node.get("format") in _FORMATS else set()
-        weakened |= _keep_only(
+        weakened |= _remove_other_keywords(
             _ENFORCED_KEYWORDS | supported_format | ({"minItems"} if node.get("minItems") in (0, 1) else set()), node
         )
     if optional > MAX_OPTIONAL or unions > MAX_UNIONS or not _has_only_acyclic_refs(root):
@@ -124,7 +124,7 @@ def _enforceable(root: Node) -> ReducedSchema | None:
     return ReducedSchema(Raw(msgspec.json.encode(root)), weakened, optional, unions)
 
 
-def _keep_only(keywords: frozenset[str], node: Node) -> bool:
+def _remove_other_keywords(keywords: frozenset[str], node: Node) -> bool:
     popped = {key: node.pop(key) for key in list(node) if key not in keywords}
     if removed := {key: value for key, value in popped.items() if key not in _ANNOTATIONS}:
         describe_removed(node, removed)
@@ -159,6 +159,6 @@ def _dict_or_empty(value: object) -> Node:
     return value if isinstance(value, dict) else {}
 
 
-for_tool = cached_by_schema(_for_tool)
-for_tool_in_standard_keywords = cached_by_schema(_for_tool_in_standard_keywords)
-enforceable = cached_by_schema(_enforceable)
+for_tool = cached_by_schema(_reduce_tool_schema)
+for_tool_in_standard_keywords = cached_by_schema(_reduce_tool_schema_to_standard_keywords)
+enforceable = cached_by_schema(_reduce_to_enforceable)

@@ -74,10 +74,10 @@ _decode = msgspec.json.Decoder(StatePayload).decode
 
 def unpack_state(payload: bytes) -> ReplayBlocks | None:
     """Returns None for an invalid payload. A client can forge one, so only known fields reach the provider."""
-    return parse_payload(payload, _parse)
+    return parse_payload(payload, _parse_replay_blocks)
 
 
-def _parse(payload: bytes) -> ReplayBlocks | None:
+def _parse_replay_blocks(payload: bytes) -> ReplayBlocks | None:
     state = _decode(payload)
     if state.container:
         return ReplayBlocks([], set(), state.before_text, state.injected_text, state.container)
@@ -88,11 +88,11 @@ def _parse(payload: bytes) -> ReplayBlocks | None:
     return ReplayBlocks(blocks, calls, state.before_text, state.injected_text) if blocks and is_paired else None
 
 
-def runs_code(body: dict[str, Any]) -> bool:
+def has_code_execution_tool(body: dict[str, Any]) -> bool:
     return any(tool.get("type", "").startswith("code_execution") for tool in body.get("tools", ()))
 
 
-def is_alive(container: Container) -> bool:
+def is_container_unexpired(container: Container) -> bool:
     try:
         return datetime.fromisoformat(container.expires_at or "") > datetime.now(UTC)
     except (ValueError, TypeError):

@@ -4,7 +4,7 @@ from typing import Any
 
 from gateway.providers.anthropic import rules
 from gateway.providers.anthropic.models import Traits
-from gateway.providers.normalize.budgets import budget_for
+from gateway.providers.normalize.budgets import thinking_budget_for
 from gateway.providers.plan_builder import PlanBuilder
 
 Json = dict[str, Any]
@@ -12,7 +12,7 @@ Json = dict[str, Any]
 MIN_BUDGET = 1024
 
 
-def thinking(
+def encode_thinking(
     builder: PlanBuilder, limit: int, *, forced: bool, loop_without_thinking: bool
 ) -> tuple[Json | None, str | None]:
     """Returns the `thinking` field and the effort.
@@ -23,7 +23,7 @@ def thinking(
     if budget:
         if traits.thinking == "budget" or not (forced or loop_without_thinking):
             if builder.options.effort:
-                builder.apply(rules.THINKING, "effort")  # The budget is more precise than the effort.
+                builder.apply_rule(rules.THINKING, "effort")  # The budget is more precise than the effort.
             return _thinking_with_budget(
                 builder,
                 budget,
@@ -32,14 +32,14 @@ def thinking(
                 forced=forced,
                 loop_without_thinking=loop_without_thinking,
             ), None
-        builder.apply(rules.THINKING, "thinking_budget")
-    effort = builder.effort(builder.selection.reasoning_levels or ("none",))
+        builder.apply_rule(rules.THINKING, "thinking_budget")
+    effort = builder.nearest_supported_effort(builder.selection.reasoning_levels or ("none",))
     if effort == "none":
         return {"type": traits.thinking_off} if traits.thinks_unasked else None, None
     if not (effort or budget or traits.thinks_unasked):
         return None, None
     if traits.thinking == "budget":
-        effort_budget = budget_for(effort or "medium", limit, MIN_BUDGET)
+        effort_budget = thinking_budget_for(effort or "medium", limit, MIN_BUDGET)
         return _thinking_with_budget(
             builder, effort_budget, limit - 1, "effort", forced=forced, loop_without_thinking=loop_without_thinking
         ), None
@@ -51,15 +51,15 @@ def _thinking_with_budget(
     builder: PlanBuilder, budget: int, max_budget: int, option: str, *, forced: bool, loop_without_thinking: bool
 ) -> Json | None:
     if loop_without_thinking:
-        builder.apply(rules.THINKING_PAUSED)
+        builder.apply_rule(rules.THINKING_PAUSED)
         return None
     clamped = None if forced or max_budget < MIN_BUDGET else min(max(budget, MIN_BUDGET), max_budget)
     if clamped != budget:
-        builder.apply(rules.THINKING, option)
+        builder.apply_rule(rules.THINKING, option)
     return {"type": "enabled", "budget_tokens": clamped} if clamped else None
 
 
-def sampling(builder: PlanBuilder, *, thinks: bool) -> Json:
+def encode_sampling_options(builder: PlanBuilder, *, thinks: bool) -> Json:
     accepted = "none" if thinks else builder.selection.traits_as(Traits).sampling
     fields: Json = {}
     for name, value in (("temperature", builder.options.temperature), ("top_p", builder.options.top_p)):
@@ -67,12 +67,12 @@ def sampling(builder: PlanBuilder, *, thinks: bool) -> Json:
             continue
         is_rejected = accepted == "none" or (accepted == "one" and fields)
         if is_rejected or value > 1:
-            builder.apply(rules.SAMPLING, name)
+            builder.apply_rule(rules.SAMPLING, name)
         else:
             fields[name] = value
     if (top_k := builder.options.top_k) is not None:
         if accepted == "none":
-            builder.apply(rules.SAMPLING, "top_k")
+            builder.apply_rule(rules.SAMPLING, "top_k")
         else:
             fields["top_k"] = top_k
     return fields

@@ -1,4 +1,4 @@
-"""Builds the `tools` and `tool_choice` fields for Anthropic."""
+"""Builds the `tools` and `encode_tool_choice` fields for Anthropic."""
 
 from typing import Any
 
@@ -8,8 +8,8 @@ from gateway.providers.anthropic import rules as anthropic_rules
 from gateway.providers.anthropic import schema
 from gateway.providers.anthropic.models import Traits
 from gateway.providers.normalize.conversation import Conversation, Function
-from gateway.providers.normalize.hosted_options import HostedRules, unsupported_cap
-from gateway.providers.normalize.tools import report_unenforced
+from gateway.providers.normalize.hosted_options import HostedRules, unsupported_max_tool_calls_error
+from gateway.providers.normalize.tools import report_unenforced_constraints
 from gateway.providers.plan_builder import PlanBuilder
 
 Json = dict[str, Any]
@@ -27,7 +27,7 @@ HOSTED_RULES = HostedRules(
 MAX_STRICT_TOOLS = 20
 
 
-def deferred_names(conversation: Conversation, builder: PlanBuilder) -> set[str]:
+def deferred_function_names(conversation: Conversation, builder: PlanBuilder) -> set[str]:
     """The functions that are sent with `defer_loading`. They are not part of the prefix that is cached and signed."""
     if not builder.selection.traits_as(Traits).deferred_tools:
         return set()
@@ -36,14 +36,14 @@ def deferred_names(conversation: Conversation, builder: PlanBuilder) -> set[str]
     return names if len(names) < len(conversation.functions) else set()  # At least one tool must be loaded.
 
 
-def functions(
+def encode_functions(
     offered: list[Function], deferred: set[str], builder: PlanBuilder, output: schema.ReducedSchema | None
 ) -> list[Json]:
     """Function definitions. Tools keep `strict`, in order, while they and the output schema fit Anthropic's limits."""
     traits = builder.selection.traits_as(Traits)
     reduce_schema = schema.for_tool_in_standard_keywords if traits.standard_keywords_only else schema.for_tool
     strict, optional, unions = (0, output.optional, output.unions) if output else (0, 0, 0)
-    report_unenforced(offered, builder, strict=False)
+    report_unenforced_constraints(offered, builder, strict=False)
     tools: list[Json] = []
     for function in offered:
         reduced = reduce_schema(function.schema)
@@ -52,7 +52,7 @@ def functions(
             tool["defer_loading"] = True
         tools.append(tool)
         if reduced.weakened:
-            builder.apply(anthropic_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
+            builder.apply_rule(anthropic_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
         if not function.source.strict:
             continue
         may_be_strict = traits.enforces_schemas and not reduced.weakened and strict < MAX_STRICT_TOOLS
@@ -65,22 +65,24 @@ def functions(
             strict, optional, unions = strict + 1, optional + enforced.optional, unions + enforced.unions
             tool |= {"input_schema": enforced.schema, "strict": True}
             if enforced.weakened:
-                builder.apply(anthropic_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
+                builder.apply_rule(anthropic_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
         else:
-            builder.apply(rules.STRICT, f"{function.source.path}.strict")
+            builder.apply_rule(rules.STRICT, f"{function.source.path}.strict")
     return tools
 
 
-def hosted(offered: list[HostedTool], builder: PlanBuilder) -> list[Json]:
-    tools = [_hosted_definition(tool) for tool in offered]
+def encode_hosted_tools(offered: list[HostedTool], builder: PlanBuilder) -> list[Json]:
+    tools = [_encode_hosted_tool(tool) for tool in offered]
     if tools and (max_calls := builder.options.max_tool_calls):
         if len(tools) > 1:
-            raise unsupported_cap(builder.turn)  # Anthropic has a limit for each tool, but none for the total.
+            raise unsupported_max_tool_calls_error(
+                builder.turn
+            )  # Anthropic has a limit for each tool, but none for the total.
         tools[0]["max_uses"] = max_calls
     return tools
 
 
-def _hosted_definition(tool: HostedTool) -> Json:
+def _encode_hosted_tool(tool: HostedTool) -> Json:
     definition: Json = {**HOSTED[tool.name]}
     if domains := (tool.options.get("filters") or {}).get("allowed_domains"):
         definition["allowed_domains"] = domains
@@ -92,15 +94,15 @@ def _hosted_definition(tool: HostedTool) -> Json:
     return definition
 
 
-def forced_name(conversation: Conversation) -> str | None:
+def forced_tool_name(conversation: Conversation) -> str | None:
     choice = conversation.choice
     return HOSTED[choice.hosted]["name"] if choice.hosted else choice.function
 
 
-def tool_choice(conversation: Conversation, builder: PlanBuilder, *, forced: bool) -> Json:
+def encode_tool_choice(conversation: Conversation, builder: PlanBuilder, *, forced: bool) -> Json:
     if conversation.choice.mode == "none":
         return {"type": "none"}
-    name = forced_name(conversation)
+    name = forced_tool_name(conversation)
     choice: Json = {"type": "auto"} if not forced else {"type": "tool", "name": name} if name else {"type": "any"}
     if builder.options.parallel_calls is False:
         choice["disable_parallel_tool_use"] = True

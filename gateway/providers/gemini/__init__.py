@@ -10,7 +10,14 @@ from gateway.core.profile import ModelInfo, Profile
 from gateway.core.selection import Selection
 from gateway.providers.base import Provider
 from gateway.providers.gemini import errors
-from gateway.providers.gemini.encode import HOSTED_RULES, api_url, encode, method_url, model_resource, supported_options
+from gateway.providers.gemini.encode import (
+    HOSTED_RULES,
+    api_url,
+    encode,
+    method_url,
+    model_resource_name,
+    supported_options,
+)
 from gateway.providers.gemini.frames import ListedModels, TokenCount, Vectors
 from gateway.providers.gemini.models import KNOWN_MODELS, MEDIA, NAMES, Traits
 from gateway.providers.gemini.read import ContentReader
@@ -38,13 +45,13 @@ class Gemini(Provider):
     options = staticmethod(supported_options)
     encode = staticmethod(encode)
     reader = staticmethod(ContentReader)
-    replays_hosted_runs = staticmethod(has_hosted_runs)
+    state_includes_hosted_runs = staticmethod(has_hosted_runs)
     map_error = staticmethod(errors.map_error)
 
-    def media(self, selection: Selection) -> MediaRules:
+    def media_rules(self, selection: Selection) -> MediaRules:
         return MEDIA
 
-    def hosted(self, selection: Selection) -> HostedRules:
+    def hosted_rules(self, selection: Selection) -> HostedRules:
         return HOSTED_RULES
 
     def models_url(self, profile: Profile) -> str:
@@ -59,20 +66,20 @@ class Gemini(Provider):
             if _USABLE_METHODS & {*model.supported_generation_methods}
         }
 
-    def count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
+    def build_count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
         # Gemini counts the system instruction and the tools only inside `generateContentRequest`.
-        request = {"model": model_resource(builder.selection), **upstream_request.body}
+        request = {"model": model_resource_name(builder.selection), **upstream_request.body}
         return UpstreamRequest(method_url(builder.selection, "countTokens"), {"generateContentRequest": request})
 
-    def read_count(self, body: bytes) -> int:
+    def read_token_count(self, body: bytes) -> int:
         return parse_reply(body, TokenCount).total_tokens
 
-    def embedding_request(self, request: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
+    def build_embedding_request(self, request: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
         if not all(isinstance(text, str) for text in request.inputs):
             raise unsupported("input", f"Gemini does not accept token ids. {SEND_TEXT}")
         if len(request.inputs) > MAX_BATCH:
             raise unsupported("input", f"Gemini embeds at most {MAX_BATCH} texts at once. Send smaller batches.")
-        model, requests = model_resource(builder.selection), []
+        model, requests = model_resource_name(builder.selection), []
         for text, title in zip_longest(request.inputs, request.titles or ()):
             fields = {"outputDimensionality": request.dimensions, "taskType": request.task_type, "title": title}
             given = {name: value for name, value in fields.items() if value}

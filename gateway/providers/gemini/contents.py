@@ -19,8 +19,8 @@ from gateway.providers.normalize.conversation import (
     ModelTurn,
     UserTurn,
     attachments_of,
-    legal_call_id,
     text_of,
+    to_accepted_call_id,
 )
 from gateway.providers.normalize.labels import with_file_names
 from gateway.providers.plan_builder import PlanBuilder
@@ -32,20 +32,20 @@ _CALL_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _PLACEHOLDER_SIGNATURE = base64.b64encode(b"skip_thought_signature_validator").decode()
 
 
-def contents(turns: list[UserTurn | ModelTurn], builder: PlanBuilder) -> Iterator[Json]:
+def encode_contents(turns: list[UserTurn | ModelTurn], builder: PlanBuilder) -> Iterator[Json]:
     if isinstance(turns[0], ModelTurn):
-        builder.apply(rules.USER_TURN_ADDED)
+        builder.apply_rule(rules.USER_TURN_ADDED)
         yield {"role": "user", "parts": [{"text": "Begin."}]}
     for turn in turns:
         if isinstance(turn, UserTurn):
-            yield {"role": "user", "parts": [_part(part, builder) for part in with_file_names(turn.parts)]}
+            yield {"role": "user", "parts": [_encode_part(part, builder) for part in with_file_names(turn.parts)]}
             continue
-        yield {"role": "model", "parts": _model_parts(turn, builder)}
+        yield {"role": "model", "parts": _encode_model_parts(turn, builder)}
         if turn.calls:
-            yield from _function_responses(turn.calls, builder)
+            yield from _encode_function_responses(turn.calls, builder)
 
 
-def _model_parts(turn: ModelTurn, builder: PlanBuilder) -> list[Json | HostedToolPart]:
+def _encode_model_parts(turn: ModelTurn, builder: PlanBuilder) -> list[Json | HostedToolPart]:
     parts: list[Json | HostedToolPart] = []
     calls: list[Json] = []
     signatures: dict[int, str | None] = (
@@ -57,12 +57,12 @@ def _model_parts(turn: ModelTurn, builder: PlanBuilder) -> list[Json | HostedToo
         if isinstance(part, Text):
             parts.append(unsigned_text := {"text": part.text})
         elif isinstance(part, CallWithResult):
-            call = {"id": legal_call_id(part.id, _CALL_ID), "name": part.name, "args": Raw(part.arguments)}
+            call = {"id": to_accepted_call_id(part.id, _CALL_ID), "name": part.name, "args": Raw(part.arguments)}
             calls.append({"functionCall": call})
         elif part.state is None:
             has_reasoning_text |= bool(part.text)
         elif (state := unpack_state(part.state)) is None:
-            builder.apply(rules.FOREIGN_STATE)
+            builder.apply_rule(rules.FOREIGN_STATE)
         elif state.steps is not None:
             parts += state.steps
         else:
@@ -75,31 +75,31 @@ def _model_parts(turn: ModelTurn, builder: PlanBuilder) -> list[Json | HostedToo
                 parts.append({"text": "", "thoughtSignature": state.signature})
     # The signature carries the reasoning and the text is only a summary, so nothing is lost if there is a signature.
     if has_reasoning_text and not has_signature:
-        builder.apply(rules.PAST_REASONING)
+        builder.apply_rule(rules.PAST_REASONING)
     for index, signature in signatures.items():
         if index < len(calls):
             calls[index]["thoughtSignature"] = signature
     return [*parts, *calls]
 
 
-def _function_responses(calls: list[CallWithResult], builder: PlanBuilder) -> Iterator[Json]:
+def _encode_function_responses(calls: list[CallWithResult], builder: PlanBuilder) -> Iterator[Json]:
     """One turn with all function responses. Files that cannot go inside a response follow in a second turn."""
     responses: list[Json] = []
     file_parts: list[Json] = []
     for call in calls:
         # Send the output as a string. In parsed JSON, Gemini would treat a `$ref` key as a reference to a file.
         key, text = "error" if call.failed else "output", text_of(call.without_failure_note)
-        response: Json = {"id": legal_call_id(call.id, _CALL_ID), "name": call.name, "response": {key: text}}
+        response: Json = {"id": to_accepted_call_id(call.id, _CALL_ID), "name": call.name, "response": {key: text}}
         names: list[str] = []  # The names of the files inside the response, in order.
         for file in attachments_of(call.result):
             if builder.selection.traits_as(Traits).media_in_results and file.mime in RESULT_TYPES:
-                response.setdefault("parts", []).append(_inline_data(file, builder))
+                response.setdefault("parts", []).append(_encode_inline_data(file, builder))
                 if name := file.source.filename:
                     names.append(name)
             else:
                 response["response"][key] = text or "The file follows in the next turn."
                 parts = with_file_names([Text(f"The file that {call.name} returned:"), file])
-                file_parts += (_part(part, builder) for part in parts)
+                file_parts += (_encode_part(part, builder) for part in parts)
         if names:
             response["response"]["files"] = names
         responses.append({"functionResponse": response})
@@ -108,11 +108,11 @@ def _function_responses(calls: list[CallWithResult], builder: PlanBuilder) -> It
         yield {"role": "user", "parts": file_parts}
 
 
-def _part(part: Content, builder: PlanBuilder) -> Json:
-    return {"text": part.text} if isinstance(part, Text) else _inline_data(part, builder)
+def _encode_part(part: Content, builder: PlanBuilder) -> Json:
+    return {"text": part.text} if isinstance(part, Text) else _encode_inline_data(part, builder)
 
 
-def _inline_data(file: Attachment, builder: PlanBuilder) -> Json:
+def _encode_inline_data(file: Attachment, builder: PlanBuilder) -> Json:
     if file.source.detail not in (None, "auto"):
-        builder.apply(rules.MEDIA_DETAIL)
+        builder.apply_rule(rules.MEDIA_DETAIL)
     return {"inlineData": {"mimeType": "text/plain" if file.mime in TEXT_TYPES else file.mime, "data": file.base64}}

@@ -11,13 +11,13 @@ from gateway.core.selection import Selection
 from gateway.core.turn import HostedTool
 from gateway.providers.gemini import rules as gemini_rules
 from gateway.providers.gemini import schema
-from gateway.providers.gemini.contents import contents
+from gateway.providers.gemini.contents import encode_contents
 from gateway.providers.gemini.models import Traits
-from gateway.providers.normalize.budgets import budget_for, output_limit
+from gateway.providers.normalize.budgets import requested_output_limit, thinking_budget_for
 from gateway.providers.normalize.conversation import Conversation, Function
-from gateway.providers.normalize.hosted_options import HostedRules, unsupported_option
+from gateway.providers.normalize.hosted_options import HostedRules, unsupported_option_error
 from gateway.providers.normalize.prompt_fallbacks import PromptedJsonRequest, json_prompt, tool_choice_prompt
-from gateway.providers.normalize.tools import report_unenforced
+from gateway.providers.normalize.tools import report_unenforced_constraints
 from gateway.providers.plan_builder import PlanBuilder
 
 Json = dict[str, Any]
@@ -44,32 +44,32 @@ def api_url(profile: Profile, path: str) -> str:
     return f"{profile.base_url}{'' if _VERSION_SUFFIX.search(profile.base_url) else '/v1beta'}/{path}"
 
 
-def model_resource(selection: Selection) -> str:
+def model_resource_name(selection: Selection) -> str:
     return f"models/{selection.model.upstream.removeprefix('models/')}"
 
 
 def method_url(selection: Selection, method: str) -> str:
-    return api_url(selection.profile, f"{quote(model_resource(selection))}:{method}")
+    return api_url(selection.profile, f"{quote(model_resource_name(selection))}:{method}")
 
 
 def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
     options, choice = builder.options, conversation.choice
-    conversation.end_with_user(builder)
-    config = _generation_config(builder)
+    conversation.ensure_ends_with_user_turn(builder)
+    config = _encode_generation_config(builder)
     body: Json = {"generationConfig": config}
     system = [conversation.system]
 
     # `functionCallingConfig` applies only to functions, so leave out hosted tools that `tool_choice` excludes.
     hosted = [] if choice.mode == "none" or choice.function else conversation.hosted
-    tools = [definition for tool in hosted if (definition := _hosted_definition(tool, config))]
+    tools = [definition for tool in hosted if (definition := _encode_hosted_tool(tool, config))]
     if choice.mode == "required" and (choice.hosted or not conversation.functions):
         system.append(tool_choice_prompt(choice.hosted, builder))
     if conversation.functions:
-        if tool_config := _tool_config(conversation, has_hosted_tools=bool(tools)):
+        if tool_config := _encode_tool_config(conversation, has_hosted_tools=bool(tools)):
             body["toolConfig"] = tool_config
-        tools.append({"functionDeclarations": _function_declarations(conversation.functions, builder)})
+        tools.append({"functionDeclarations": _encode_function_declarations(conversation.functions, builder)})
         if options.parallel_calls is False and choice.mode != "none":
-            builder.apply(gemini_rules.SERIAL_CALLS_AS_TEXT, "parallel_calls")
+            builder.apply_rule(gemini_rules.SERIAL_CALLS_AS_TEXT, "parallel_calls")
             system.append("Call only one function at a time.")
     if tools:
         body["tools"] = tools
@@ -77,7 +77,7 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
     request_type = UpstreamRequest
     if output := options.output_format:
         if tools and not builder.selection.traits_as(Traits).json_with_tools:
-            builder.apply(gemini_rules.FORMAT_AS_TEXT, "output_format")
+            builder.apply_rule(gemini_rules.FORMAT_AS_TEXT, "output_format")
             system.append(json_prompt(output))
             request_type = PromptedJsonRequest
         else:
@@ -87,32 +87,32 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
             if output.schema:
                 config["responseJsonSchema"], weakened = schema.for_output(output.schema)
                 if weakened:
-                    builder.apply(gemini_rules.SCHEMA_REDUCED, "output_format")
+                    builder.apply_rule(gemini_rules.SCHEMA_REDUCED, "output_format")
 
     if tier := _SERVICE_TIERS.get(options.service_tier or ""):
         body["serviceTier"] = tier
     elif options.service_tier not in (None, "auto"):
-        builder.apply(rules.SERVICE_TIER, "service_tier")
+        builder.apply_rule(rules.SERVICE_TIER, "service_tier")
     if text := "\n\n".join(filter(None, system)):
         body["systemInstruction"] = {"parts": [{"text": text}]}
-    body["contents"] = list(contents(conversation.turns, builder))
+    body["contents"] = list(encode_contents(conversation.turns, builder))
     return request_type(method_url(builder.selection, "streamGenerateContent?alt=sse"), body)
 
 
-def _function_declarations(functions: list[Function], builder: PlanBuilder) -> list[Json]:
-    report_unenforced(functions, builder)
+def _encode_function_declarations(functions: list[Function], builder: PlanBuilder) -> list[Json]:
+    report_unenforced_constraints(functions, builder)
     declarations = []
     for function in functions:
         parameters, weakened = schema.for_tool(function.schema)
         if weakened:
-            builder.apply(gemini_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
+            builder.apply_rule(gemini_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
         declarations.append(
             {"name": function.name, "description": function.description, "parametersJsonSchema": parameters}
         )
     return declarations
 
 
-def _tool_config(conversation: Conversation, *, has_hosted_tools: bool) -> Json:
+def _encode_tool_config(conversation: Conversation, *, has_hosted_tools: bool) -> Json:
     choice = conversation.choice
     config: Json = {"includeServerSideToolInvocations": True} if has_hosted_tools else {}
     if choice.mode == "none":
@@ -123,7 +123,7 @@ def _tool_config(conversation: Conversation, *, has_hosted_tools: bool) -> Json:
     return config
 
 
-def _hosted_definition(tool: HostedTool, config: Json) -> Json | None:
+def _encode_hosted_tool(tool: HostedTool, config: Json) -> Json | None:
     if tool.name in _HOSTED:
         return {_HOSTED[tool.name]: {}}
     # In Gemini, image generation is an output modality and not a tool.
@@ -131,45 +131,45 @@ def _hosted_definition(tool: HostedTool, config: Json) -> Json | None:
     if aspect_ratio := _ASPECT_RATIOS.get(str(tool.options.get("size"))):
         config["imageConfig"] = {"aspectRatio": aspect_ratio}
     elif tool.options.get("size") not in (None, "auto"):
-        raise unsupported_option(f"{tool.path}.size")
+        raise unsupported_option_error(f"{tool.path}.size")
     return None
 
 
-def _generation_config(builder: PlanBuilder) -> Json:
+def _encode_generation_config(builder: PlanBuilder) -> Json:
     options = builder.options
     config = {
-        **_sampling(builder),
-        "maxOutputTokens": output_limit(builder, gemini_rules.OUTPUT_CAPPED),
+        **_encode_sampling_options(builder),
+        "maxOutputTokens": requested_output_limit(builder, gemini_rules.OUTPUT_CAPPED),
         "stopSequences": options.stop or None,
         # Gemini's seed has 32 bits and OpenAI's has 64. A fixed mapping keeps results reproducible.
         "seed": None if options.seed is None else (options.seed + 2**31) % 2**32 - 2**31,
-        "thinkingConfig": _thinking_config(builder),
+        "thinkingConfig": _encode_thinking_config(builder),
     }
     if builder.selection.traits_as(Traits).penalties:
         config |= {"presencePenalty": options.presence_penalty, "frequencyPenalty": options.frequency_penalty}
     return {name: value for name, value in config.items() if value is not None}
 
 
-def _sampling(builder: PlanBuilder) -> Json:
+def _encode_sampling_options(builder: PlanBuilder) -> Json:
     fields = {}
     for name, field_name in (("temperature", "temperature"), ("top_p", "topP"), ("top_k", "topK")):
         value = getattr(builder.options, name)
         if builder.selection.traits_as(Traits).sampling:
             fields[field_name] = value
         elif value is not None and (value != 1 or name == "top_k"):
-            builder.apply(gemini_rules.SAMPLING, name)
+            builder.apply_rule(gemini_rules.SAMPLING, name)
     return fields
 
 
-def _thinking_config(builder: PlanBuilder) -> Json | None:
+def _encode_thinking_config(builder: PlanBuilder) -> Json | None:
     traits, levels = builder.selection.traits_as(Traits), builder.selection.reasoning_levels
     min_budget, max_budget = traits.min_budget or 1, traits.max_budget or 1
     config: Json = {"includeThoughts": True}
     if budget := builder.options.thinking_budget:
         if builder.options.effort or not min_budget <= budget <= max_budget:
-            builder.apply(gemini_rules.THINKING, "thinking_budget")
+            builder.apply_rule(gemini_rules.THINKING, "thinking_budget")
         return config | {"thinkingBudget": min(max(budget, min_budget), max_budget)}
-    effort = builder.effort(levels or ("none",))
+    effort = builder.nearest_supported_effort(levels or ("none",))
     if traits.thinking == "none" or (effort is None and not traits.thinks_unasked):
         return None
     if effort is None or not levels:
@@ -179,5 +179,5 @@ def _thinking_config(builder: PlanBuilder) -> Json | None:
     if traits.thinking == "level":
         return config | {"thinkingLevel": effort.upper()}
     return config | {
-        "thinkingBudget": min(budget_for(effort, builder.options.max_output_tokens, min_budget), max_budget)
+        "thinkingBudget": min(thinking_budget_for(effort, builder.options.max_output_tokens, min_budget), max_budget)
     }

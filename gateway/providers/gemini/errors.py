@@ -4,7 +4,7 @@ import re
 
 from gateway.core.errors import ErrorCode, GatewayError, Recovery
 from gateway.providers.common_errors import COMMON_PATTERNS
-from gateway.providers.errors import ErrorPattern, ErrorResponse, bad_file, bad_request, match_error
+from gateway.providers.errors import ErrorPattern, ErrorResponse, bad_file_pattern, bad_request_pattern, match_error
 
 DISPLAY_NAME = "Gemini"
 
@@ -37,38 +37,38 @@ ERROR_PATTERNS = (
         "does not have this model. Check upstream_model in the profile.",
         param="model",
     ),
-    bad_request(
+    bad_request_pattern(
         "rejected the thought signature of an earlier turn. Remove the reasoning items from the history.",
         *("corrupted thought signature", "invalid thought signature", "signature is not valid", "thought_signature'"),
         recovery=Recovery.DROP_STATE,
     ),
-    bad_request(
+    bad_request_pattern(
         "requires a thought signature on earlier function calls. Set the model's trait signed_calls: true.",
         "missing a thought_signature",
     ),
-    bad_request(
+    bad_request_pattern(
         "rejected the thinking setting. Correct the model's reasoning_levels and its trait thinking in the profile.",
         *("thinking level", "thinking budget", "thinking is not supported", "thinking mode"),
     ),
-    bad_request(
+    bad_request_pattern(
         "does not support presence_penalty or frequency_penalty on this model. Remove them.", "penalty is not enabled"
     ),
-    bad_request(
+    bad_request_pattern(
         "cannot combine JSON output with tools on this model. Set the model's trait json_with_tools: false.",
         "with a response mime type",
     ),
-    bad_request(
+    bad_request_pattern(
         "cannot combine these tools on this model. Remove the hosted tools or the functions.",
         "built-in tools",
         "context circulation",
     ),
-    bad_request(
+    bad_request_pattern(
         "rejected the JSON Schema of a tool or of the output format. Simplify the schema.",
         "json_schema",
         "too many states",
         "function_declarations[",
     ),
-    bad_file(
+    bad_file_pattern(
         "cannot read an attachment. Check that the file is not damaged and that its type is supported.",
         "unsupported mime type",
         "process input image",

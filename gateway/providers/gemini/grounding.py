@@ -8,13 +8,13 @@ from gateway.providers.gemini.frames import Grounding
 _UTF8_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))  # The bytes that do not begin a character.
 
 
-def citations(grounding: Grounding, answer: str) -> Iterator[Citation]:
+def decode_citations(grounding: Grounding, answer: str) -> Iterator[Citation]:
     supports = [
         (support.segment, support.grounding_chunk_indices)
         for support in grounding.grounding_supports
         if support.segment
     ]
-    char_offsets = _char_offsets(
+    char_offsets = _byte_to_char_offsets(
         answer, {offset for segment, _ in supports for offset in (segment.start_index, segment.end_index)}
     )
     pages = {index: source.web for index, source in enumerate(grounding.grounding_chunks)}
@@ -29,7 +29,7 @@ def citations(grounding: Grounding, answer: str) -> Iterator[Citation]:
                 yield Citation(page.uri, page.title or page.uri, start, max(start, end))
 
 
-def _char_offsets(text: str, offsets: set[int]) -> dict[int, int]:
+def _byte_to_char_offsets(text: str, offsets: set[int]) -> dict[int, int]:
     encoded, char_offsets, previous_end, count = text.encode(), {}, 0, 0
     for offset in sorted(offsets):
         end = max(offset, 0)

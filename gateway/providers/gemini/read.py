@@ -26,10 +26,10 @@ from gateway.core.ids import new_id
 from gateway.core.plan import UpstreamRequest
 from gateway.core.selection import Selection
 from gateway.providers import rules
-from gateway.providers.errors import stream_error_response
+from gateway.providers.errors import parse_stream_error
 from gateway.providers.gemini.errors import DISPLAY_NAME, map_error
 from gateway.providers.gemini.frames import Chunk, FunctionCall, Grounding, HostedToolPart, Part, RawUsage, Retrieval
-from gateway.providers.gemini.grounding import citations
+from gateway.providers.gemini.grounding import decode_citations
 from gateway.providers.gemini.state import StatePayload
 from gateway.providers.reader import malformed_call_error, unknown_finish_error
 from gateway.providers.resuming import ResumingReader
@@ -77,7 +77,7 @@ class ContentReader(ResumingReader):
     def read(self, event: bytes, data: bytes) -> Iterable[Delta]:
         return self._read_chunk(_decode_chunk(data))
 
-    def read_after_end(self, event: bytes, data: bytes) -> bool:
+    def accept_frame_after_end(self, event: bytes, data: bytes) -> bool:
         chunk = _decode_chunk(data)
         if chunk.error or chunk.prompt_feedback:
             return False
@@ -91,7 +91,7 @@ class ContentReader(ResumingReader):
         self.tolerate(rules.EMPTY_FRAME)
         return True
 
-    def read_plain(self, body: bytes) -> Iterator[Delta]:
+    def read_non_streaming(self, body: bytes) -> Iterator[Delta]:
         reply = _decode_chunks(body)
         for chunk in reply if isinstance(reply, list) else [reply]:
             yield from self._read_chunk(chunk)
@@ -101,25 +101,25 @@ class ContentReader(ResumingReader):
             if self.saw_end_marker and not (self._calls or self._open_hosted_calls):
                 self.infer_finish_reason(self.upstream_request.body.get("generationConfig", {}).get("maxOutputTokens"))
         elif self._finish_reason == "CONTINUATION" and self._continuation_token:
-            self._resume(self._continuation_token)
+            self._resume_unless_at_output_limit(self._continuation_token)
         else:
-            self.outcome = self._outcome(self._finish_reason)
+            self.outcome = self._finish_reason_or_error(self._finish_reason)
         # While a hosted tool is running, STOP only means that the model is waiting for its result.
         if self.outcome is FinishReason.STOP and self._open_hosted_calls and not self._calls:
             self.outcome = None
         if not isinstance(self.outcome, FinishReason):
             return
         if self._grounding.grounding_supports:
-            yield from citations(self._grounding, "".join(self._answer))
+            yield from decode_citations(self._grounding, "".join(self._answer))
         yield from self._flush_text_signature()
-        yield from (_hosted_tool_end(call, None) for call in self._open_hosted_calls)
+        yield from (_decode_hosted_tool_end(call, None) for call in self._open_hosted_calls)
         yield from self._hosted_runs_from_metadata()
         yield from self._flush_calls()
 
     def _read_chunk(self, chunk: Chunk) -> Iterator[Delta]:
         if chunk.error:
             # Match error patterns against the error only, because the answer before it may contain any text.
-            raise map_error(stream_error_response(msgspec.json.encode({"error": chunk.error})))
+            raise map_error(parse_stream_error(msgspec.json.encode({"error": chunk.error})))
         if chunk.prompt_feedback and chunk.prompt_feedback.block_reason:
             self._finish_reason = _BLOCKED
         for candidate in chunk.candidates or ():
@@ -140,7 +140,9 @@ class ContentReader(ResumingReader):
             input_tokens = usage.prompt_token_count + (usage.tool_use_prompt_token_count or 0)
             thinking_tokens = usage.thoughts_token_count or 0
             output_tokens = (usage.candidates_token_count or 0) + thinking_tokens
-            self.count(Usage(input_tokens, output_tokens, usage.cached_content_token_count, reasoning=thinking_tokens))
+            self.set_request_usage(
+                Usage(input_tokens, output_tokens, usage.cached_content_token_count, reasoning=thinking_tokens)
+            )
 
     def _read_part(self, part: Part) -> Iterable[Delta]:
         if part.text is not None:
@@ -172,7 +174,7 @@ class ContentReader(ResumingReader):
             yield HostedToolStart(_hosted_tool_name(part))
         elif (part.code_execution_result or part.tool_response) and self._open_hosted_calls:
             self._finish_reason = None
-            yield _hosted_tool_end(self._open_hosted_calls.popleft(), part)
+            yield _decode_hosted_tool_end(self._open_hosted_calls.popleft(), part)
         else:
             self._signature = part.thought_signature or self._signature
             return
@@ -214,14 +216,14 @@ class ContentReader(ResumingReader):
     def _state_delta(self, state: StatePayload) -> StateDelta:
         return StateDelta(ProviderState(self.selection.origin, encode_payload(state)))
 
-    def _resume(self, token: str) -> None:
+    def _resume_unless_at_output_limit(self, token: str) -> None:
         limit = self.upstream_request.body["generationConfig"].get("maxOutputTokens")
         if limit and self.usage and self.usage.output >= limit:
             self.outcome = FinishReason.LENGTH
         else:
             self.resume({"continuationToken": token})
 
-    def _outcome(self, finish: str) -> FinishReason | GatewayError:
+    def _finish_reason_or_error(self, finish: str) -> FinishReason | GatewayError:
         if finish == _BLOCKED:
             return FinishReason.FILTER
         if finish in _FAILURE_MESSAGES:
@@ -237,7 +239,7 @@ def _hosted_tool_name(call: Part) -> str:
     return "url_content_extraction" if call.tool_call.tool_type == _URL_CONTEXT else "web_search"
 
 
-def _hosted_tool_end(call: Part, result: Part | None) -> HostedToolEnd:
+def _decode_hosted_tool_end(call: Part, result: Part | None) -> HostedToolEnd:
     if call.executable_code:
         run = result.code_execution_result if result else None
         ok = run is not None and run.outcome == "OUTCOME_OK"

@@ -14,7 +14,7 @@ _ENFORCED_KEYWORDS = frozenset(
 _ANNOTATIONS = frozenset({"$schema", "$comment", "default", "examples", "deprecated", "readOnly", "writeOnly"})
 
 
-def _for_tool(root: Node) -> tuple[Raw, bool]:
+def _adapt_tool_schema(root: Node) -> tuple[Raw, bool]:
     """Returns the adapted schema, and whether its meaning changed."""
     kind = root.get("type", "object")
     if kind != "object":
@@ -22,7 +22,7 @@ def _for_tool(root: Node) -> tuple[Raw, bool]:
     return Raw(msgspec.json.encode(root | {"type": "object"})), kind != "object"
 
 
-def _for_output(root: Node) -> tuple[Raw, bool]:
+def _adapt_output_schema(root: Node) -> tuple[Raw, bool]:
     weakened = False
     for node in nodes(root):
         if isinstance(node.get("const"), str) and "enum" not in node:
@@ -40,5 +40,5 @@ def _for_output(root: Node) -> tuple[Raw, bool]:
     return Raw(msgspec.json.encode(root)), weakened
 
 
-for_tool = cached_by_schema(_for_tool)
-for_output = cached_by_schema(_for_output)
+for_tool = cached_by_schema(_adapt_tool_schema)
+for_output = cached_by_schema(_adapt_output_schema)

@@ -37,14 +37,14 @@ def unpack_state(payload: bytes) -> StatePayload | None:
         return None
     if state.steps is None:
         return state if _BASE64.fullmatch(state.signature or "") else None
-    return state if all(map(_is_valid, state.steps)) else None
+    return state if all(map(_is_valid_hosted_part, state.steps)) else None
 
 
 def has_hosted_runs(state: bytes) -> bool:
     return state.startswith(b'{"steps"') and unpack_state(state) is not None
 
 
-def _is_valid(part: HostedToolPart) -> bool:
+def _is_valid_hosted_part(part: HostedToolPart) -> bool:
     contents = (part.executable_code, part.code_execution_result, part.tool_call, part.tool_response)
     return contents.count(None) == 3 and (
         part.thought_signature is None or bool(_BASE64.fullmatch(part.thought_signature))

@@ -7,7 +7,7 @@ from gateway.core.selection import Selection
 from gateway.providers.base import Provider
 from gateway.providers.gigachat import encode_v1, encode_v2
 from gateway.providers.gigachat.attachments import MEDIA
-from gateway.providers.gigachat.counting import count_request
+from gateway.providers.gigachat.counting import build_count_request
 from gateway.providers.gigachat.errors import DISPLAY_NAME, ERROR_PATTERNS
 from gateway.providers.gigachat.frames import TokenCount
 from gateway.providers.gigachat.hosted import V1_NAMES, V2_NAMES
@@ -31,13 +31,13 @@ class GigaChat(Provider):
     names = NAMES
     error_patterns = ERROR_PATTERNS
 
-    def options(self, selection: Selection) -> frozenset[str]:
+    def supported_options(self, selection: Selection) -> frozenset[str]:
         return OPTIONS
 
-    def media(self, selection: Selection) -> MediaRules:
+    def media_rules(self, selection: Selection) -> MediaRules:
         return MEDIA
 
-    def hosted(self, selection: Selection) -> HostedRules:
+    def hosted_rules(self, selection: Selection) -> HostedRules:
         # GigaChat's tools take none of OpenAI's options.
         return HostedRules(dict.fromkeys(V2_NAMES if selection.api_mode == "v2" else V1_NAMES, ()))
 
@@ -48,7 +48,7 @@ class GigaChat(Provider):
             return sent
         return ReducedSchemaRequest(sent.url, sent.body, sent.headers, sent.uploads, functions=conversation.functions)
 
-    def reader(self, selection: Selection, upstream_request: UpstreamRequest) -> Reader:
+    def create_reader(self, selection: Selection, upstream_request: UpstreamRequest) -> Reader:
         if selection.api_mode == "v2":
             return V2Reader(
                 selection,
@@ -61,15 +61,15 @@ class GigaChat(Provider):
             hosted=any("parameters" not in tool for tool in upstream_request.body.get("functions", ())),
         )
 
-    def replays_hosted_runs(self, state: bytes) -> bool:
+    def state_includes_hosted_runs(self, state: bytes) -> bool:
         return hosted_run_state_id(state) is not None
 
-    count_request = staticmethod(count_request)
+    build_count_request = staticmethod(build_count_request)
 
-    def read_count(self, body: bytes) -> int:
+    def read_token_count(self, body: bytes) -> int:
         return sum(text.tokens for text in parse_reply(body, list[TokenCount]))
 
-    def embedding_request(self, request: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
+    def build_embedding_request(self, request: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
         if not isinstance(request.inputs[0], str):
             raise unsupported("input", f"GigaChat does not accept token ids. {SEND_TEXT}")
         if request.dimensions not in (None, builder.selection.traits.get("dimensions")):

@@ -2,7 +2,7 @@
 
 from gateway.core.settings import MEGABYTE
 from gateway.core.turn import MediaKind
-from gateway.providers.normalize.conversation import kind_of
+from gateway.providers.normalize.conversation import media_kind_of
 from gateway.providers.normalize.media import MediaRules
 
 _OFFICE = "application/vnd.openxmlformats-officedocument"
@@ -29,7 +29,7 @@ _TYPES = (
 SIZES: dict[MediaKind, int] = {"image": 15 * MEGABYTE, "audio": 35 * MEGABYTE, "document": 40 * MEGABYTE}
 
 MEDIA = MediaRules(
-    {mime: SIZES[kind_of(mime)] for mime in _TYPES}, max_images=10, max_total=80 * MEGABYTE - 1, needs_utf8=False
+    {mime: SIZES[media_kind_of(mime)] for mime in _TYPES}, max_images=10, max_total=80 * MEGABYTE - 1, needs_utf8=False
 )
 
 

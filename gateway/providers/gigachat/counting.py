@@ -11,20 +11,22 @@ from gateway.providers.gigachat.rules import FILES_NOT_COUNTED, TEXT_COUNTED
 from gateway.providers.plan_builder import PlanBuilder
 
 
-def count_request(upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
-    if media := next(_attachments(builder.turn), None):
-        builder.apply(FILES_NOT_COUNTED, media.path)
-    builder.apply(TEXT_COUNTED, "messages")
+def build_count_request(upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
+    if media := next(_find_attachments(builder.turn), None):
+        builder.apply_rule(FILES_NOT_COUNTED, media.path)
+    builder.apply_rule(TEXT_COUNTED, "messages")
     body = upstream_request.body
     texts = [
-        value if isinstance(value, str) else msgspec.json.encode(value).decode() for value in _values(body) if value
+        value if isinstance(value, str) else msgspec.json.encode(value).decode()
+        for value in _parts_to_count(body)
+        if value
     ]
     return UpstreamRequest(
         f"{builder.selection.profile.base_url}/tokens/count", {"model": body["model"], "input": texts}
     )
 
 
-def _values(body: dict[str, Any]) -> Iterator[Any]:
+def _parts_to_count(body: dict[str, Any]) -> Iterator[Any]:
     """Everything that the model reads in a v1 or v2 chat request, except files."""
     for message in body["messages"]:
         if isinstance(message["content"], list):
@@ -36,7 +38,7 @@ def _values(body: dict[str, Any]) -> Iterator[Any]:
     yield body.get("model_options", body).get("response_format")
 
 
-def _attachments(turn: Turn) -> Iterator[Media]:
+def _find_attachments(turn: Turn) -> Iterator[Media]:
     for message in turn.messages:
         for part in message.parts:
             parts = part.content if isinstance(part, ToolResult) else [part]

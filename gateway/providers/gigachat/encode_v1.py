@@ -6,37 +6,37 @@ from msgspec import Raw
 
 from gateway.core.plan import UpstreamRequest
 from gateway.providers.gigachat.hosted import V1_NAMES
-from gateway.providers.gigachat.request import Json, PlainMessage, Request, result_of
+from gateway.providers.gigachat.request import Json, PlainMessage, Request, encode_tool_result
 from gateway.providers.normalize.conversation import CallWithResult
 
 
 def encode(request: Request) -> UpstreamRequest:
     selection, choice = request.builder.selection, request.conversation.choice
-    functions = request.functions() + [{"name": name} for name in request.hosted(V1_NAMES)]
+    functions = request.encode_functions() + [{"name": name} for name in request.hosted_tool_names(V1_NAMES)]
     forced, forbidden = choice.function or V1_NAMES.get(choice.hosted or ""), choice.mode == "none"
     if request.has_documents:
         # v1 reads a document by calling a built-in function, which `none` would also forbid.
         functions, forbidden = [*([] if forbidden else functions), {"name": "get_file_content"}], False
-    effort = request.effort(natively=not functions)  # An effort together with functions gives a 500.
+    effort = request.choose_effort(natively=not functions)  # An effort together with functions gives a 500.
     messages: list[Json] = []
-    for entry in request.history():
+    for entry in request.build_history():
         if isinstance(entry, PlainMessage):
-            messages.append(_message(entry))
+            messages.append(_encode_message(entry))
         else:
-            messages += _call_and_result_pairs(entry, request)
+            messages += _encode_call_and_result_pairs(entry, request)
 
-    body = {"model": selection.model.upstream, "stream": True, "messages": messages, **request.sampling()}
+    body = {"model": selection.model.upstream, "stream": True, "messages": messages, **request.encode_sampling()}
     if functions:
         body["functions"] = functions
         body["function_call"] = {"name": forced} if forced else "none" if forbidden else "auto"
     if effort:
         body["reasoning_effort"] = effort
-    if (profanity_check := request.profanity_check()) is not None:
+    if (profanity_check := request.choose_profanity_check()) is not None:
         body["profanity_check"] = profanity_check
-    return request.upstream_request(f"{selection.profile.base_url}/chat/completions", body)
+    return request.build_upstream_request(f"{selection.profile.base_url}/chat/completions", body)
 
 
-def _message(plain: PlainMessage) -> Json:
+def _encode_message(plain: PlainMessage) -> Json:
     message: Json = {"role": plain.role, "content": plain.text}
     if plain.file:
         message["attachments"] = [plain.file]
@@ -45,13 +45,13 @@ def _message(plain: PlainMessage) -> Json:
     return message
 
 
-def _call_and_result_pairs(past_calls: list[CallWithResult], request: Request) -> Iterator[Json]:
+def _encode_call_and_result_pairs(past_calls: list[CallWithResult], request: Request) -> Iterator[Json]:
     """v1 allows one call per message, so parallel calls are sent as consecutive calls."""
-    content = None if request.call_form("v1") == "null" else ""
+    content = None if request.choose_tool_history_format("v1") == "null" else ""
     for past_call in past_calls:
         call = {"name": past_call.name, "arguments": Raw(past_call.arguments)}
         message: Json = {"role": "assistant", "content": content, "function_call": call}
-        if state_id := request.ids(past_call)[0]:
+        if state_id := request.state_and_call_ids(past_call)[0]:
             message["functions_state_id"] = state_id
         yield message
-        yield {"role": "function", "name": past_call.name, "content": result_of(past_call)}
+        yield {"role": "function", "name": past_call.name, "content": encode_tool_result(past_call)}

@@ -9,7 +9,7 @@ from msgspec import Raw
 from gateway.core.plan import UpstreamRequest
 from gateway.core.profile import Feature
 from gateway.providers.gigachat.hosted import V2_NAMES
-from gateway.providers.gigachat.request import Json, PlainMessage, Request, result_of, uuid_of
+from gateway.providers.gigachat.request import Json, PlainMessage, Request, encode_tool_result, hash_to_uuid
 from gateway.providers.normalize.conversation import CallWithResult, Choice
 
 _VERSION = re.compile(r"(/v\d+)?$")
@@ -17,32 +17,34 @@ _VERSION = re.compile(r"(/v\d+)?$")
 
 def encode(request: Request) -> UpstreamRequest:
     selection = request.builder.selection
-    functions = request.functions()
-    options = request.sampling()
-    if effort := request.effort(natively=True):
+    functions = request.encode_functions()
+    options = request.encode_sampling()
+    if effort := request.choose_effort(natively=True):
         options["reasoning"] = {"effort": effort}
     if functions and request.builder.options.parallel_calls is not False and selection.can(Feature.PARALLEL_CALLS):
         options["parallel_tool_calls"] = True
     messages: list[Json] = []
-    for entry in request.history():
+    for entry in request.build_history():
         if isinstance(entry, PlainMessage):
-            messages.append(_message(entry))
+            messages.append(_encode_message(entry))
         else:
-            messages += _calls_and_results(entry, request)
+            messages += _encode_calls_and_results(entry, request)
 
     body = {"model": selection.model.upstream, "stream": True, "messages": messages, "model_options": options}
     tools: list[Json] = [{"functions": {"specifications": functions}}] if functions else []
-    tools += ({name: {}} for name in request.hosted(V2_NAMES))
+    tools += ({name: {}} for name in request.hosted_tool_names(V2_NAMES))
     if tools:
         body["tools"] = tools
-        body["tool_config"] = _tool_config(request.conversation.choice)
-    if (profanity_check := request.profanity_check()) is not None:
+        body["tool_config"] = _encode_tool_config(request.conversation.choice)
+    if (profanity_check := request.choose_profanity_check()) is not None:
         body["disable_filter"] = not profanity_check
     # Only the chat endpoint is under /v2.
-    return request.upstream_request(_VERSION.sub("/v2/chat/completions", selection.profile.base_url, count=1), body)
+    return request.build_upstream_request(
+        _VERSION.sub("/v2/chat/completions", selection.profile.base_url, count=1), body
+    )
 
 
-def _tool_config(choice: Choice) -> Json:
+def _encode_tool_config(choice: Choice) -> Json:
     if choice.function:
         return {"mode": "forced", "function_name": choice.function}
     if choice.hosted:
@@ -50,22 +52,24 @@ def _tool_config(choice: Choice) -> Json:
     return {"mode": "none" if choice.mode == "none" else "auto"}
 
 
-def _message(plain: PlainMessage) -> Json:
+def _encode_message(plain: PlainMessage) -> Json:
     content: list[Json] = [{"text": plain.text}]
     if plain.file:
         content.append({"files": [{"id": plain.file}]})
     return {"role": plain.role, "content": content, **({"tool_state_id": plain.state_id} if plain.state_id else {})}
 
 
-def _calls_and_results(past_calls: list[CallWithResult], request: Request) -> Iterator[Json]:
+def _encode_calls_and_results(past_calls: list[CallWithResult], request: Request) -> Iterator[Json]:
     """The calls of one state id share a message, and so do their results: the server counts them."""
-    for state_id, run in groupby(past_calls, lambda past_call: request.ids(past_call)[0]):
+    for state_id, run in groupby(past_calls, lambda past_call: request.state_and_call_ids(past_call)[0]):
         group = list(run)
         calls, results = [], []
         for past_call in group:
-            call_id = request.ids(past_call)[1] or (uuid_of(past_call.id) if len(group) > 1 else None)
+            call_id = request.state_and_call_ids(past_call)[1] or (
+                hash_to_uuid(past_call.id) if len(group) > 1 else None
+            )
             named = {"id": call_id, "name": past_call.name} if call_id else {"name": past_call.name}
             calls.append({"function_call": {**named, "arguments": Raw(past_call.arguments)}})
-            results.append({"function_result": {**named, "result": result_of(past_call)}})
+            results.append({"function_result": {**named, "result": encode_tool_result(past_call)}})
         yield {"role": "assistant", "content": calls, **({"tool_state_id": state_id} if state_id else {})}
-        yield {"role": request.call_form("v2"), "content": results}
+        yield {"role": request.choose_tool_history_format("v2"), "content": results}

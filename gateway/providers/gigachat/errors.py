@@ -2,7 +2,14 @@
 
 from gateway.core.errors import ErrorCode, Recovery
 from gateway.providers.common_errors import COMMON_PATTERNS
-from gateway.providers.errors import ErrorPattern, bad_file, bad_request, context_overflow, no_such_model, unclear
+from gateway.providers.errors import (
+    ErrorPattern,
+    bad_file_pattern,
+    bad_request_pattern,
+    context_overflow_pattern,
+    mark_cause_unclear,
+    unknown_model_pattern,
+)
 
 DISPLAY_NAME = "GigaChat"
 
@@ -23,28 +30,28 @@ ERROR_PATTERNS = (
         "rejected the access token.",
     ),
     # This comes first because the error quotes the tool result, which may contain any of the substrings below.
-    bad_request(
+    bad_request_pattern(
         "rejected a tool's result. Check the tool outputs in the history.",
         "invalid function result",
         "must contain functionresult",
     ),
-    context_overflow("context_too_long", "context too long"),
+    context_overflow_pattern("context_too_long", "context too long"),
     ErrorPattern(
         (413,),
         ("limit exceeded for index",),
         ErrorCode.CONTEXT_LENGTH_EXCEEDED,
         "says that an input is too long. Compact or shorten it.",
     ),
-    no_such_model(
+    unknown_model_pattern(
         "no such model",
         advice="Check upstream_model in the profile. With no profile file, GET /models lists the names.",
     ),
     *COMMON_PATTERNS,
-    bad_request(
+    bad_request_pattern(
         "rejected the state id of an earlier call.", "calls count does not match", recovery=Recovery.DROP_STATE
     ),
-    unclear(
-        bad_request(
+    mark_cause_unclear(
+        bad_request_pattern(
             "rejected the pairing of calls and results in the history. "
             "If you have set content_beside_call, result_role or replay_state_id, remove that setting.",
             "must have a result in history",
@@ -52,23 +59,27 @@ ERROR_PATTERNS = (
             recovery=Recovery.DROP_STATE,  # Also returned for a state id whose call the gateway never saw.
         )
     ),
-    bad_request("says that this model cannot call functions. Choose another model.", "does not support functions"),
-    bad_file("says that this model does not accept the attachment. Choose another model.", "model does not support"),
-    bad_request("rejected a function's name. Rename the tool.", "invalid function names"),
-    bad_request(
+    bad_request_pattern(
+        "says that this model cannot call functions. Choose another model.", "does not support functions"
+    ),
+    bad_file_pattern(
+        "says that this model does not accept the attachment. Choose another model.", "model does not support"
+    ),
+    bad_request_pattern("rejected a function's name. Rename the tool.", "invalid function names"),
+    bad_request_pattern(
         "rejected a function's JSON Schema. Simplify the tool's parameters.", "field 'properties", "type properties."
     ),
-    bad_request("rejected the output format. Check its JSON Schema.", "response_format", "empty schema"),
-    bad_request(
+    bad_request_pattern("rejected the output format. Check its JSON Schema.", "response_format", "empty schema"),
+    bad_request_pattern(
         "says that a sampling parameter is out of range. Check temperature, top_p and the token limit.",
         "must be in range",
     ),
-    bad_file("rejected the file's type. Convert the file to another format.", "file format"),
-    bad_request(
+    bad_file_pattern("rejected the file's type. Convert the file to another format.", "file format"),
+    bad_request_pattern(
         "does not offer this hosted tool to this account or model. Remove the tool.", "unknown tool", "is unavailable"
     ),
-    unclear(
-        bad_request(
+    mark_cause_unclear(
+        bad_request_pattern(
             "rejected the request's format. If you have set content_beside_call or result_role, remove that setting.",
             "invalid json syntax",
         )

@@ -38,66 +38,66 @@ class HostedToolParser:
         self._written = 0
         self._passage = ""  # The end of the text since the last citation.
 
-    def execution(self, execution: Execution) -> Iterator[Delta]:
+    def read_execution(self, execution: Execution) -> Iterator[Delta]:
         if tool := _TOOLS.get(execution.name):
             if self._ran and not execution.status:
-                yield from self._close()
-            yield from self._open(tool)
+                yield from self._end_tool_run()
+            yield from self._start_tool_run(tool)
             if execution.status:
                 self._ran, self._end = True, replace(self._end, ok=execution.status == "success")
 
-    def sources(self, sources: dict[str, Source]) -> Iterator[Delta]:
+    def read_sources(self, sources: dict[str, Source]) -> Iterator[Delta]:
         if self._tool != "url_content_extraction":
-            yield from self._open("web_search")
+            yield from self._start_tool_run("web_search")
         self._sources |= sources
         in_order = sorted(sources, key=lambda number: (len(number), number))
         self._end = replace(self._end, sources=tuple(sources[number].url for number in in_order))
         # Look for citation markers only from here on. Without sources, they are ordinary text.
         self._markers = self._markers or MarkerSplitter(_CITATION, " [sources=[", "[sources=[")
 
-    def file(self, file: File) -> Iterator[Delta]:
+    def read_file(self, file: File) -> Iterator[Delta]:
         if self._tool != "code_interpreter":
-            yield from self._open("model_3d_generate" if file.target == "3dmodel" else "image_generation")
+            yield from self._start_tool_run("model_3d_generate" if file.target == "3dmodel" else "image_generation")
         self._end = replace(self._end, file_id=file.id, mime=file.mime)
-        yield from self._close()
+        yield from self._end_tool_run()
 
-    def text(self, text: str) -> Iterator[Delta]:
+    def read_text(self, text: str) -> Iterator[Delta]:
         for piece in self._markers.split(text) if self._markers else (text,):
             if isinstance(piece, str):
-                yield from self._write(piece)
+                yield from self._emit_text(piece)
             elif piece.re is _CITATION:
-                yield from self._cite(piece["sources"].replace(",", " ").split())
+                yield from self._emit_citations(piece["sources"].replace(",", " ").split())
             else:
-                yield from self.file(
+                yield from self.read_file(
                     File(piece["image"] or piece["model"], target="3dmodel" if piece["model"] else None)
                 )
 
     def flush(self) -> Iterator[Delta]:
         if self._markers and (held := self._markers.flush()):
-            yield from self._write(held)
-        yield from self._close()
+            yield from self._emit_text(held)
+        yield from self._end_tool_run()
 
-    def _open(self, tool: str) -> Iterator[Delta]:
+    def _start_tool_run(self, tool: str) -> Iterator[Delta]:
         if tool != self._tool:
-            yield from self._close()
+            yield from self._end_tool_run()
             self.seen, self._tool = True, tool
             yield HostedToolStart(tool)
 
-    def _close(self) -> Iterator[Delta]:
+    def _end_tool_run(self) -> Iterator[Delta]:
         if self._tool:
             has_no_file = self._tool in V1_NAMES and not self._end.file_id
             yield replace(self._end, ok=False) if has_no_file else self._end
         self._tool, self._end, self._ran = None, HostedToolEnd(), False
 
-    def _write(self, text: str) -> Iterator[Delta]:
+    def _emit_text(self, text: str) -> Iterator[Delta]:
         # An image or 3D generation stays open, because its file may come after some text.
         if self._tool not in V1_NAMES:
-            yield from self._close()
+            yield from self._end_tool_run()
         self._written += len(text)
         self._passage = (self._passage + text)[-_MAX_PASSAGE:]
         yield TextDelta(text)
 
-    def _cite(self, numbers: list[str]) -> Iterator[Citation]:
+    def _emit_citations(self, numbers: list[str]) -> Iterator[Citation]:
         lead = _PASSAGE.match(self._passage)
         start = self._written - len(self._passage) + (lead.end() if lead else 0)
         self._passage = ""

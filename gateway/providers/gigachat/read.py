@@ -23,8 +23,8 @@ from gateway.providers.gigachat.errors import DISPLAY_NAME, ERROR_PATTERNS
 from gateway.providers.gigachat.frames import Execution, FunctionCall, V1Frame, V2Frame, V2Part
 from gateway.providers.gigachat.hosted import HostedToolParser
 from gateway.providers.gigachat.restore import restore_arguments
-from gateway.providers.gigachat.schema import changes_of
-from gateway.providers.gigachat.state import call_id_for, hosted_run_state
+from gateway.providers.gigachat.schema import changes_made_by_reduction
+from gateway.providers.gigachat.state import encode_hosted_run_state, pack_ids_into_call_id
 from gateway.providers.normalize.conversation import Function
 from gateway.providers.reader import DONE, Reader, malformed_call_error, unknown_finish_error
 from gateway.providers.think_tags import ThinkTagSplitter
@@ -58,23 +58,23 @@ class _GigaChatReader(Reader):
         if self._hosted_parser:
             yield from self._hosted_parser.flush()
             if self._hosted_parser.seen and self._state_id and not self._calls:
-                yield StateDelta(hosted_run_state(self.selection.origin, self._state_id))
+                yield StateDelta(encode_hosted_run_state(self.selection.origin, self._state_id))
         # Calls are emitted last: a call's id must contain the state id, which may come in a later frame.
         taken: set[str | None] = set()
         called = {call.name for call in self._calls}
         changes = {
-            function.name: changes_of(function.schema)
+            function.name: changes_made_by_reduction(function.schema)
             for function in self._reduced_functions
             if function.name in called
         }
         for index, call in enumerate(self._calls):
             given = None if call.id in taken else call.id  # A client tells results apart by id alone.
             taken.add(given)
-            yield CallStart(index, call_id_for(self.selection.origin, self._state_id, given), call.name)
-            arguments, changed = _arguments(call), changes.get(call.name)
+            yield CallStart(index, pack_ids_into_call_id(self.selection.origin, self._state_id, given), call.name)
+            arguments, changed = _arguments_as_json_text(call), changes.get(call.name)
             yield ArgumentsDelta(index, restore_arguments(arguments, changed) if changed else arguments)
 
-    def _text(self, text: str) -> Iterable[Delta]:
+    def _read_text(self, text: str) -> Iterable[Delta]:
         if self.outcome:
             raise protocol_error("text came after the finish reason")
         deltas = self._think_tags.split(text) if self._think_tags else (TextDelta(text),)
@@ -83,7 +83,7 @@ class _GigaChatReader(Reader):
     def _parse_hosted_output(self, deltas: Iterable[Delta]) -> Iterator[Delta]:
         for delta in deltas:
             if self._hosted_parser and isinstance(delta, TextDelta):
-                yield from self._hosted_parser.text(delta.text)
+                yield from self._hosted_parser.read_text(delta.text)
             else:
                 yield delta
 
@@ -92,7 +92,7 @@ class _GigaChatReader(Reader):
             # GigaChat's input count leaves the cached tokens out.
             self.usage = Usage(uncached + (cached or 0), output, cached)
 
-    def _finish(self, reason: str, *, malformed: str) -> None:
+    def _read_finish_reason(self, reason: str, *, malformed: str) -> None:
         if self.outcome:
             return
         # A hosted tool's run may also end with `function_call`.
@@ -116,28 +116,28 @@ class V1Reader(_GigaChatReader):
         if usage := frame.usage:
             self._set_usage(usage.prompt_tokens, usage.precached_prompt_tokens, usage.completion_tokens)
         if frame.choices is None and not usage:
-            raise _error(frame.status, data)
+            raise _map_stream_error(frame.status, data)
         for choice in frame.choices or ():
             message = choice.delta or choice.message
             if message and message.role == "function_in_progress":
                 # Its `content` is the remaining time, and is not part of the answer.
                 if self._hosted_parser:
-                    yield from self._hosted_parser.execution(Execution(message.name or ""))
+                    yield from self._hosted_parser.read_execution(Execution(message.name or ""))
             elif message:
                 if message.reasoning_content:
                     yield ThoughtDelta(message.reasoning_content)
                 if message.content:
-                    yield from self._text(message.content)
+                    yield from self._read_text(message.content)
                 if message.function_call:
                     self._calls.append(message.function_call)
                 if message.functions_state_id:
                     self._state_id = message.functions_state_id
             if choice.finish_reason:
-                self._finish(choice.finish_reason, malformed="error")
+                self._read_finish_reason(choice.finish_reason, malformed="error")
 
 
 class V2Reader(_GigaChatReader):
-    def read_after_end(self, event: bytes, data: bytes) -> bool:
+    def accept_frame_after_end(self, event: bytes, data: bytes) -> bool:
         return data == DONE
 
     def read(self, event: bytes, data: bytes) -> Iterator[Delta]:
@@ -145,46 +145,46 @@ class V2Reader(_GigaChatReader):
             return
         frame = _v2_frame(data)
         if frame.status or event.endswith(b"error"):
-            raise _error(frame.status, data)
+            raise _map_stream_error(frame.status, data)
         self._state_id = frame.tools_state_id or self._state_id
         finish_reason = frame.finish_reason
         if self._hosted_parser and frame.tool_execution:
             parts = (part for message in frame.messages or () for part in message.parts())
             if all(part.tool_execution != frame.tool_execution for part in parts):
-                yield from self._hosted_parser.execution(frame.tool_execution)
+                yield from self._hosted_parser.read_execution(frame.tool_execution)
         for message in frame.messages or ():
             state_id = message.tool_state_id or message.tools_state_id or message.functions_state_id
             self._state_id = state_id or self._state_id
             finish_reason = frame.finish_reason or message.finish_reason or finish_reason
             for part in message.parts():
                 if self._hosted_parser:
-                    yield from _hosted_deltas(part, self._hosted_parser)
+                    yield from _read_hosted_part(part, self._hosted_parser)
                 if part.text and message.role == "reasoning":
                     yield ThoughtDelta(part.text)
                 elif part.text:
-                    yield from self._text(part.text)
+                    yield from self._read_text(part.text)
                 if part.function_call:
                     self._calls.append(part.function_call)
         if usage := frame.usage:
             details = usage.input_tokens_details
             self._set_usage(usage.input_tokens, details.cached_tokens if details else None, usage.output_tokens)
         if finish_reason == "error" and frame.error_details:
-            raise _error(None, msgspec.json.encode({"error": frame.error_details}))
+            raise _map_stream_error(None, msgspec.json.encode({"error": frame.error_details}))
         if finish_reason:
-            self._finish(finish_reason, malformed="function_call_error")
+            self._read_finish_reason(finish_reason, malformed="function_call_error")
         self.saw_end_marker = event == b"response.message.done"
 
 
-def _hosted_deltas(part: V2Part, parser: HostedToolParser) -> Iterator[Delta]:
+def _read_hosted_part(part: V2Part, parser: HostedToolParser) -> Iterator[Delta]:
     if part.tool_execution:
-        yield from parser.execution(part.tool_execution)
+        yield from parser.read_execution(part.tool_execution)
     if part.inline_data and part.inline_data.sources:
-        yield from parser.sources(part.inline_data.sources)
+        yield from parser.read_sources(part.inline_data.sources)
     for file in part.files or ():
-        yield from parser.file(file)
+        yield from parser.read_file(file)
 
 
-def _arguments(call: FunctionCall) -> str:
+def _arguments_as_json_text(call: FunctionCall) -> str:
     """The arguments as JSON text. GigaChat sends an object, whose numbers must keep all digits, or a string."""
     raw = bytes(call.arguments)
     if raw.startswith(b'"') or raw == b"null":
@@ -192,7 +192,7 @@ def _arguments(call: FunctionCall) -> str:
     return msgspec.json.format(raw, indent=-1).decode()
 
 
-def _error(status: int | None, frame: bytes) -> GatewayError:
+def _map_stream_error(status: int | None, frame: bytes) -> GatewayError:
     if status is None and b"error" not in frame:
         return protocol_error("a frame has neither choices nor usage")
     return match_error(DISPLAY_NAME, ErrorResponse(status or 200, frame), ERROR_PATTERNS)

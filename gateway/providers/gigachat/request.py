@@ -15,7 +15,7 @@ from gateway.core.turn import Text
 from gateway.providers.gigachat import rules as gigachat_rules
 from gateway.providers.gigachat.attachments import gigachat_mime_type
 from gateway.providers.gigachat.schema import reduce_schemas
-from gateway.providers.gigachat.state import hosted_run_state_id, ids_in
+from gateway.providers.gigachat.state import hosted_run_state_id, unpack_state_and_call_ids
 from gateway.providers.normalize.conversation import (
     Attachment,
     CallWithResult,
@@ -28,7 +28,7 @@ from gateway.providers.normalize.conversation import (
 )
 from gateway.providers.normalize.history import is_json_object
 from gateway.providers.normalize.labels import file_line
-from gateway.providers.normalize.tools import report_unenforced
+from gateway.providers.normalize.tools import report_unenforced_constraints
 from gateway.providers.plan_builder import PlanBuilder, nearest_effort
 
 OPTIONS = frozenset(
@@ -66,30 +66,30 @@ class Request:
         self._uploads: list[Upload] = []
         self.has_documents = any(each.kind == "document" for each in conversation.attachments)
         if conversation.functions or conversation.hosted or self.has_documents or not conversation.turns:
-            conversation.end_with_user(builder)
+            conversation.ensure_ends_with_user_turn(builder)
         if (output := builder.options.output_format) and output.description:
             self._system.append(f"About the JSON of your answer: {output.description}")
         choice = conversation.choice
         if choice.mode == "required" and not (choice.function or choice.hosted):
-            builder.apply(rules.REQUIRED_CHOICE, "choice")
+            builder.apply_rule(rules.REQUIRED_CHOICE, "choice")
             self._system.append("Answer by calling one of the functions.")
 
-    def functions(self) -> list[Json]:
-        report_unenforced(self.conversation.functions, self.builder)
+    def encode_functions(self) -> list[Json]:
+        report_unenforced_constraints(self.conversation.functions, self.builder)
         functions, whole = [], self.builder.selection.traits["schemas"] == "whole"
         given = [function.schema for function in self.conversation.functions]
         schemas = [(schema, False) for schema in given] if whole else reduce_schemas(given)
         for function, (schema, weakened) in zip(self.conversation.functions, schemas, strict=True):
             if weakened:
-                self.builder.apply(gigachat_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
+                self.builder.apply_rule(gigachat_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
             functions.append({"name": function.name, "description": function.description, "parameters": Raw(schema)})
         return functions
 
-    def hosted(self, names: dict[str, str]) -> list[str]:
+    def hosted_tool_names(self, names: dict[str, str]) -> list[str]:
         return [names[tool.name] for tool in self.conversation.hosted]
 
-    def effort(self, *, natively: bool) -> str | None:
-        """The effort to send as a field. Call it before `history`, whose system message it may add to."""
+    def choose_effort(self, *, natively: bool) -> str | None:
+        """The effort to send as a field. Call it before `build_history`, whose system message it may add to."""
         builder, requested = self.builder, self.builder.options.effort
         levels = builder.selection.reasoning_levels or ("medium",)
         natively &= builder.selection.capabilities[Feature.REASONING] is Support.SUPPORTED
@@ -99,15 +99,15 @@ class Request:
         if requested == "none":
             return None
         if not self.account.reasoning:
-            builder.apply(gigachat_rules.REASONING_OFF, "effort")
+            builder.apply_rule(gigachat_rules.REASONING_OFF, "effort")
             return None
         if natively:
-            return builder.effort(levels)
-        builder.apply(gigachat_rules.EFFORT_AS_TEXT, "effort")
+            return builder.nearest_supported_effort(levels)
+        builder.apply_rule(gigachat_rules.EFFORT_AS_TEXT, "effort")
         self._system.append(f"Reasoning effort: {requested}.")
         return None
 
-    def sampling(self) -> Json:
+    def encode_sampling(self) -> Json:
         options = self.builder.options
         # Unset, the limit may be as low as 1024, which would cut any large patch.
         limit = options.max_output_tokens or self.account.default_max_tokens or self.builder.selection.output_limit
@@ -122,74 +122,74 @@ class Request:
             # GigaChat has no `json_object`, so that becomes the schema of any object.
             schema = Raw(output.schema or b'{"type":"object"}')
             if output.strict and output.schema and not _decode_required(output.schema).required:
-                self.builder.apply(gigachat_rules.STRICT_WITHOUT_REQUIRED, "output_format")
+                self.builder.apply_rule(gigachat_rules.STRICT_WITHOUT_REQUIRED, "output_format")
             fields["response_format"] = {"type": "json_schema", "schema": schema, "strict": bool(output.strict)}
         return fields
 
-    def profanity_check(self) -> bool | None:
+    def choose_profanity_check(self) -> bool | None:
         """The operator's setting wins over the client's."""
         fixed, asked = self.account.profanity_check, self.builder.options.profanity_check
         if fixed is None:
             return asked
         if asked not in (None, fixed):
-            self.builder.apply(rules.FIXED_BY_PROFILE)
+            self.builder.apply_rule(rules.FIXED_BY_PROFILE)
         return fixed
 
-    def history(self) -> Iterator[PlainMessage | list[CallWithResult]]:
+    def build_history(self) -> Iterator[PlainMessage | list[CallWithResult]]:
         if system := "\n\n".join(filter(None, self._system)):
             yield PlainMessage("system", system)
         for turn in self.conversation.turns:
             if isinstance(turn, UserTurn):
-                yield from self._user_messages(turn.parts)
+                yield from self._build_user_messages(turn.parts)
                 continue
             # Text in the same message as a call has caused a 500, so it is sent first, in a separate message.
-            yield from self._assistant_messages(turn)
+            yield from self._build_assistant_messages(turn)
             if turn.calls:
                 yield turn.calls
             # Only a user's message can carry a file.
             for call in turn.calls:
                 for attachment in attachments_of(call.result):
-                    yield from self._user_messages([Text(f"The file that {call.name} returned:"), attachment])
+                    yield from self._build_user_messages([Text(f"The file that {call.name} returned:"), attachment])
 
-    def call_form(self, mode: ApiMode) -> str:
+    def choose_tool_history_format(self, mode: ApiMode) -> str:
         """The value of `content_beside_call` or `result_role`."""
         key, (usual, other) = CALL_FORMS[mode]
-        if self.builder.call_form == other:
-            self.builder.apply(gigachat_rules.OTHER_CALL_FORM)
-        return self.builder.call_form or getattr(self.account, key) or usual
+        if self.builder.tool_history_format == other:
+            self.builder.apply_rule(gigachat_rules.OTHER_CALL_FORM)
+        return self.builder.tool_history_format or getattr(self.account, key) or usual
 
-    def ids(self, call: CallWithResult) -> tuple[str | None, str | None]:
+    def state_and_call_ids(self, call: CallWithResult) -> tuple[str | None, str | None]:
         """The state id to replay, and the server's own id for the call."""
-        state_id, call_id = ids_in(call.state)
+        state_id, call_id = unpack_state_and_call_ids(call.state)
         return self._state_id_to_send(state_id), call_id
 
-    def upstream_request(self, url: str, body: Json) -> UpstreamRequest:
+    def build_upstream_request(self, url: str, body: Json) -> UpstreamRequest:
         if self.account.flags:
             body["flags"] = self.account.flags
         key = self.builder.options.cache_key
         # A stable session id improves GigaChat's cache hits. It is hashed, so no client text gets into a header.
-        headers = {**_STREAM_HEADERS, "x-session-id": uuid_of(key)} if key else _STREAM_HEADERS
+        headers = {**_STREAM_HEADERS, "x-session-id": hash_to_uuid(key)} if key else _STREAM_HEADERS
         return UpstreamRequest(url, body, headers, tuple(self._uploads))
 
     def _state_id_to_send(self, state_id: str | None) -> str | None:
         if state_id and not self.account.replay_state_id:
-            self.builder.apply(gigachat_rules.STATE_ID_OFF)
+            self.builder.apply_rule(gigachat_rules.STATE_ID_OFF)
             return None
         return state_id
 
-    def _assistant_messages(self, turn: ModelTurn) -> list[PlainMessage]:
+    def _build_assistant_messages(self, turn: ModelTurn) -> list[PlainMessage]:
         messages: list[PlainMessage] = []
         for part in turn.parts:
             if isinstance(part, Text):
                 messages.append(PlainMessage("assistant", part.text))
             elif isinstance(part, Reasoning):
                 if part.text:
-                    self.builder.apply(rules.PAST_REASONING)
+                    self.builder.apply_rule(rules.PAST_REASONING)
                 if messages and (state_id := hosted_run_state_id(part.state)):
                     messages[-1].state_id = self._state_id_to_send(state_id)
         return messages
 
-    def _user_messages(self, parts: list[Content]) -> Iterator[PlainMessage]:
+    def _build_user_messages(self, parts: list[Content]) -> Iterator[PlainMessage]:
         lines: list[str] = []
         file = None
         for part in parts:
@@ -201,20 +201,20 @@ class Request:
                 lines = []
             if part.source.filename:
                 lines.append(file_line(part.source.filename))
-            file = self._file_for(part)
+            file = self._file_id_or_upload(part)
         yield PlainMessage("user", "\n".join(lines) or "(attached)", file)
 
-    def _file_for(self, attachment: Attachment) -> Upload | str | None:
+    def _file_id_or_upload(self, attachment: Attachment) -> Upload | str | None:
         """An id, or an upload that will give one."""
         if attachment.source.detail not in (None, "auto"):
-            self.builder.apply(rules.MEDIA_DETAIL)
+            self.builder.apply_rule(rules.MEDIA_DETAIL)
         if attachment.mime is None or attachment.data is None:
             return attachment.source.file_id
         self._uploads.append(Upload(gigachat_mime_type(attachment.mime), attachment.data))
         return self._uploads[-1]
 
 
-def result_of(call: CallWithResult) -> Raw:
+def encode_tool_result(call: CallWithResult) -> Raw:
     """GigaChat refuses a result that is not the JSON text of an object."""
     text = call.text
     if not text and attachments_of(call.result):
@@ -226,5 +226,5 @@ def result_of(call: CallWithResult) -> Raw:
     return Raw(b'"%b"' % escaped)
 
 
-def uuid_of(text: str) -> str:
+def hash_to_uuid(text: str) -> str:
     return str(UUID(bytes=sha256(text.encode()).digest()[:16], version=4))

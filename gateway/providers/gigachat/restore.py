@@ -25,24 +25,26 @@ class Changes(Struct):
 def restore_arguments(arguments: str, changes: Changes) -> str:
     try:
         given = exact_json.loads(arguments or "{}")
-        restored = _restore(given, changes)
+        restored = _restore_value(given, changes)
         return arguments if restored == given else exact_json.dumps(restored)
     except exact_json.ERRORS:
         return arguments
 
 
-def _restore(value: Any, changes: Changes) -> Any:
+def _restore_value(value: Any, changes: Changes) -> Any:
     if isinstance(value, str) and changes.other_types:
-        return _parse(value, changes.other_types)
+        return _parse_as_declared_type(value, changes.other_types)
     if isinstance(value, list) and changes.items:
-        return [_restore(item, changes.items) for item in value]
+        return [_restore_value(item, changes.items) for item in value]
     if isinstance(value, dict):
-        inner = {name: _restore(value[name], child) for name, child in changes.properties.items() if name in value}
+        inner = {
+            name: _restore_value(value[name], child) for name, child in changes.properties.items() if name in value
+        }
         return value | inner | {name: None for name in changes.made_optional if name not in value}
     return value
 
 
-def _parse(text: str, types: frozenset[str]) -> Any:
+def _parse_as_declared_type(text: str, types: frozenset[str]) -> Any:
     try:
         value = exact_json.loads(text)
     except exact_json.ERRORS:

@@ -33,37 +33,37 @@ def reduce_schemas(schemas: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
     """Yields each reduced schema of one request, and whether it is less strict than the original."""
     left = MAX_REQUEST_EXPANSION
     for schema in schemas:
-        reduced, weakened, _, added = _reduction(schema, MAX_EXPANSION if left > 0 else 0)
+        reduced, weakened, _, added = _reduce_with_cache(schema, MAX_EXPANSION if left > 0 else 0)
         left -= added
         yield reduced, weakened
 
 
-def changes_of(schema: bytes) -> Changes:
-    return _reduction(schema, MAX_EXPANSION)[2]
+def changes_made_by_reduction(schema: bytes) -> Changes:
+    return _reduce_with_cache(schema, MAX_EXPANSION)[2]
 
 
-def _reduction(schema: bytes, budget: int) -> tuple[bytes, bool, Changes, int]:
+def _reduce_with_cache(schema: bytes, budget: int) -> tuple[bytes, bool, Changes, int]:
     # An agent sends the same tools on every turn.
-    return (_cached if len(schema) <= _MAX_CACHED else _reduce)(schema, budget)
+    return (_cached if len(schema) <= _MAX_CACHED else _reduce_schema)(schema, budget)
 
 
-def _reduce(schema: bytes, budget: int) -> tuple[bytes, bool, Changes, int]:
+def _reduce_schema(schema: bytes, budget: int) -> tuple[bytes, bool, Changes, int]:
     root = msgspec.json.decode(schema)
     reducer = _Reducer(root, budget)
     reduced = reducer.reduce(root, ("#",), 0, is_root=True)
     return msgspec.json.encode(reduced.node), reducer.weakened, reduced.changes, budget - reducer.budget
 
 
-_cached = functools.lru_cache(maxsize=1024)(_reduce)
+_cached = functools.lru_cache(maxsize=1024)(_reduce_schema)
 
 
-class _Reduced(NamedTuple):
+class _ReducedNode(NamedTuple):
     node: Node
     changes: Changes
     nullable: bool
 
 
-class _Notes(list[str]):
+class _DescriptionNotes(list[str]):
     """The sentences for one node's description."""
 
     def __init__(self) -> None:
@@ -77,11 +77,11 @@ class _Reducer:
         self.budget = budget
         self._root = root
 
-    def reduce(self, schema: Any, refs: tuple[str, ...], depth: int, *, is_root: bool = False) -> _Reduced:
-        notes, changes = _Notes(), Changes()
+    def reduce(self, schema: Any, refs: tuple[str, ...], depth: int, *, is_root: bool = False) -> _ReducedNode:
+        notes, changes = _DescriptionNotes(), Changes()
         followed_refs = list(refs)
-        node = self._flatten(schema, followed_refs, notes, depth)
-        kind = self._type_of(node, notes, is_root)
+        node = self._inline_refs_and_combinators(schema, followed_refs, notes, depth)
+        kind = self._choose_single_type(node, notes, is_root)
         types = _allowed_types(node, notes)
         # The text "null" may well be meant as text, so a string that is merely nullable is left as it is.
         if kind == "string" and "enum" not in node and types - {"string", "null"}:
@@ -89,10 +89,10 @@ class _Reducer:
         reduced: Node = {"type": kind}
         described = {key: value for key, value in node.items() if key not in _KEPT and key not in _ANNOTATIONS}
         if kind == "object":
-            children = self._properties(node, tuple(followed_refs), depth, notes)
+            children = self._reduce_properties(node, tuple(followed_refs), depth, notes)
             reduced["properties"] = {name: child.node for name, child in children.items()}
             changes.properties = {name: child.changes for name, child in children.items() if child.changes}
-            required = list(dict.fromkeys(_strings(node.get("required"))))
+            required = list(dict.fromkeys(_string_items(node.get("required"))))
             listed = [name for name in required if name in children]
             changes.made_optional = [name for name in listed if children[name].nullable]
             if still_required := [name for name in listed if not children[name].nullable]:
@@ -106,33 +106,37 @@ class _Reducer:
             item = self.reduce(items if depth < MAX_DEPTH else None, tuple(followed_refs), depth + 1)
             reduced["items"], changes.items = item.node, item.changes or None
         if isinstance(values := node.get("enum"), list):
-            if kind == "string" and _strings(values):
-                reduced["enum"] = _strings(values)
+            if kind == "string" and _string_items(values):
+                reduced["enum"] = _string_items(values)
             if reduced.get("enum") != values:
                 described["enum"] = values
         if described.get("additionalProperties") is False:
             del described["additionalProperties"]
             notes.append("No other keys.")
         if described:
-            notes.append(f"Must also satisfy: {_json(described)}")
+            notes.append(f"Must also satisfy: {_to_json_text(described)}")
         self.weakened |= bool(notes)
-        own = _strings([node.get("description"), None if is_root else node.get("title")])[:1]
+        own = _string_items([node.get("description"), None if is_root else node.get("title")])[:1]
         if description := " ".join([*own, *notes]):
             reduced["description"] = description
         # A value of any type may be null too, but that does not make it optional.
-        return _Reduced(reduced, changes, nullable="null" in types and types != _ANY_TYPE)
+        return _ReducedNode(reduced, changes, nullable="null" in types and types != _ANY_TYPE)
 
-    def _properties(self, node: Node, refs: tuple[str, ...], depth: int, notes: list[str]) -> dict[str, _Reduced]:
+    def _reduce_properties(
+        self, node: Node, refs: tuple[str, ...], depth: int, notes: list[str]
+    ) -> dict[str, _ReducedNode]:
         # GigaChat answers 422 to an object without `properties`, even one that takes no arguments.
-        properties = _node(node.get("properties"))
+        properties = _dict_or_empty(node.get("properties"))
         if properties and depth >= MAX_DEPTH:
-            notes.append(f"Its keys: {_json(properties)}")
+            notes.append(f"Its keys: {_to_json_text(properties)}")
             return {}
         return {name: self.reduce(child, refs, depth + 1) for name, child in properties.items() if child is not False}
 
-    def _flatten(self, schema: Any, followed_refs: list[str], notes: _Notes, depth: int) -> Node:
+    def _inline_refs_and_combinators(
+        self, schema: Any, followed_refs: list[str], notes: _DescriptionNotes, depth: int
+    ) -> Node:
         """One node with no `$ref`, `const` or combinator. `opened` gains the references that were followed."""
-        node = dict(_node(schema))
+        node = dict(_dict_or_empty(schema))
         if depth > MAX_DEPTH:
             return node
         if "const" in node:
@@ -140,50 +144,56 @@ class _Reducer:
         layers = [node]
         if isinstance(ref := node.get("$ref"), str):
             del node["$ref"]
-            layers.append(self._flatten(self._follow(ref, followed_refs, notes), followed_refs, notes, depth + 1))
-        for member in _list(node.pop("allOf", None)):
-            layers.append(self._flatten(member, followed_refs, notes, depth + 1))
+            layers.append(
+                self._inline_refs_and_combinators(
+                    self._resolve_ref(ref, followed_refs, notes), followed_refs, notes, depth + 1
+                )
+            )
+        for member in _list_or_empty(node.pop("allOf", None)):
+            layers.append(self._inline_refs_and_combinators(member, followed_refs, notes, depth + 1))
         for keyword in ("anyOf", "oneOf"):
-            if members := _list(node.pop(keyword, None)):
+            if members := _list_or_empty(node.pop(keyword, None)):
                 layers.append(self._merge_alternatives(members, followed_refs, notes, depth))
-        return _merged(layers[::-1]) if len(layers) > 1 else node
+        return _merge_nodes(layers[::-1]) if len(layers) > 1 else node
 
-    def _merge_alternatives(self, members: list[Any], followed_refs: list[str], notes: _Notes, depth: int) -> Node:
-        non_null = [member for member in members if _node(member).get("type") != "null"]
+    def _merge_alternatives(
+        self, members: list[Any], followed_refs: list[str], notes: _DescriptionNotes, depth: int
+    ) -> Node:
+        non_null = [member for member in members if _dict_or_empty(member).get("type") != "null"]
         if len(non_null) < len(members):
             notes.append("May be null.")
             notes.types.add("null")
         if len(non_null) < 2:
-            return self._flatten(non_null[0], followed_refs, notes, depth + 1) if non_null else {}
+            return self._inline_refs_and_combinators(non_null[0], followed_refs, notes, depth + 1) if non_null else {}
         options = []
         for member in non_null:
-            inner = _Notes()
-            options.append(self._flatten(member, followed_refs, inner, depth + 1))
+            inner = _DescriptionNotes()
+            options.append(self._inline_refs_and_combinators(member, followed_refs, inner, depth + 1))
             notes.types |= _allowed_types(options[-1], inner)
         first = options[0]
-        if all(option.keys() <= {"type", "enum"} and _list(option.get("enum")) for option in options):
+        if all(option.keys() <= {"type", "enum"} and _list_or_empty(option.get("enum")) for option in options):
             return {**first, "enum": [value for option in options for value in option["enum"]]}
-        notes.append(f"One of: {_json(options)}")
+        notes.append(f"One of: {_to_json_text(options)}")
         objects = [option for option in options if "properties" in option]
         if not objects or "properties" not in first:
             return {key: first[key] for key in ("type", "items") if key in first}
         variants: dict[str, dict[str, Any]] = {}
         for option in objects:
-            for name, child in _node(option["properties"]).items():
-                variants.setdefault(name, {})[_json(child)] = child
-        always = set.intersection(*(set(_strings(option.get("required"))) for option in objects))
+            for name, child in _dict_or_empty(option["properties"]).items():
+                variants.setdefault(name, {})[_to_json_text(child)] = child
+        always = set.intersection(*(set(_string_items(option.get("required"))) for option in objects))
         return {
             "type": "object",
             "properties": {name: {"anyOf": list(children.values())} for name, children in variants.items()},
             "required": [name for name in variants if name in always],
         }
 
-    def _follow(self, ref: str, followed_refs: list[str], notes: list[str]) -> Node:
+    def _resolve_ref(self, ref: str, followed_refs: list[str], notes: list[str]) -> Node:
         target: Any = self._root if ref == "#" or ref.startswith("#/") else None
         for step in ref.split("/")[1:]:
             step = unquote(step).replace("~1", "/").replace("~0", "~")
             is_index = isinstance(target, list) and step.isdecimal() and len(step) < 9 and int(step) < len(target)
-            target = target[int(step)] if is_index else _node(target).get(step)
+            target = target[int(step)] if is_index else _dict_or_empty(target).get(step)
         if not isinstance(target, dict):
             target = {}
         if ref in followed_refs:
@@ -193,12 +203,12 @@ class _Reducer:
         else:
             self.budget -= len(msgspec.json.encode(target)) + 64
             followed_refs.append(ref)
-            return _node(target)
+            return _dict_or_empty(target)
         return {"type": target.get("type", "object")}
 
-    def _type_of(self, node: Node, notes: list[str], is_root: bool) -> str:
+    def _choose_single_type(self, node: Node, notes: list[str], is_root: bool) -> str:
         given = node.get("type")
-        names = _strings(given if isinstance(given, list) else [given])
+        names = _string_items(given if isinstance(given, list) else [given])
         non_null = [name for name in names if name in _TYPES.values()]
         if is_root:
             if non_null not in ([], ["object"]):
@@ -210,50 +220,50 @@ class _Reducer:
             return non_null[0]
         if "properties" in node or "items" in node:
             return "object" if "properties" in node else "array"
-        if values := [value for value in _list(node.get("enum")) if value is not None]:
+        if values := [value for value in _list_or_empty(node.get("enum")) if value is not None]:
             return _TYPES[type(values[0])]
         if not notes:
             notes.append("Any JSON value.")
         return "string"
 
 
-def _allowed_types(node: Node, notes: _Notes) -> Set[str]:
+def _allowed_types(node: Node, notes: _DescriptionNotes) -> Set[str]:
     given = node.get("type")
-    own = set(_strings(given if isinstance(given, list) else [given]))
+    own = set(_string_items(given if isinstance(given, list) else [given]))
     if not own:
-        own = {_TYPES.get(type(value), "null") for value in _list(node.get("enum"))}
+        own = {_TYPES.get(type(value), "null") for value in _list_or_empty(node.get("enum"))}
         own |= {kind for key, kind in (("properties", "object"), ("items", "array")) if key in node}
     return own | notes.types or _ANY_TYPE
 
 
-def _merged(layers: list[Node]) -> Node:
+def _merge_nodes(layers: list[Node]) -> Node:
     """Merges the nodes, as `allOf` does. If they differ on a keyword, the last one wins."""
     merged: Node = {}
     properties: dict[str, list[Any]] = {}
     for layer in layers:
         merged |= layer
-        for name, child in _node(layer.get("properties")).items():
+        for name, child in _dict_or_empty(layer.get("properties")).items():
             properties.setdefault(name, []).append(child)
     if "properties" in merged:
         merged["properties"] = {
             name: each[0] if len(each) == 1 else {"allOf": each} for name, each in properties.items()
         }
     if "required" in merged:
-        merged["required"] = [name for layer in layers for name in _strings(layer.get("required"))]
+        merged["required"] = [name for layer in layers for name in _string_items(layer.get("required"))]
     return merged
 
 
-def _node(value: Any) -> Node:
+def _dict_or_empty(value: Any) -> Node:
     return value if isinstance(value, dict) else {}
 
 
-def _list(value: Any) -> list[Any]:
+def _list_or_empty(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
-def _strings(value: Any) -> list[str]:
-    return [item for item in _list(value) if isinstance(item, str)]
+def _string_items(value: Any) -> list[str]:
+    return [item for item in _list_or_empty(value) if isinstance(item, str)]
 
 
-def _json(value: Any) -> str:
+def _to_json_text(value: Any) -> str:
     return msgspec.json.encode(value).decode()

@@ -19,24 +19,24 @@ _HAS_STATE, _HAS_CALL = 1, 2
 _HOSTED_RUN_PREFIX = b"\x04"
 
 
-def call_id_for(origin: bytes, state_id: str | None, call_id: str | None) -> str:
+def pack_ids_into_call_id(origin: bytes, state_id: str | None, call_id: str | None) -> str:
     if not (state_id or call_id):
         return new_id("call")
     # Where the server gave no call id, random bytes keep the calls of one state id apart.
     try:
         flags = _HAS_STATE * bool(state_id) | _HAS_CALL * bool(call_id)
-        payload = bytes([flags]) + _packed(state_id) + _packed(call_id)
+        payload = bytes([flags]) + _pack_id(state_id) + _pack_id(call_id)
     except ValueError:
         payload = msgspec.json.encode([state_id, call_id, os.urandom(4).hex()])
     return encode_call_id(ProviderState(origin, payload))
 
 
-def ids_in(payload: bytes | None) -> tuple[str | None, str | None]:
+def unpack_state_and_call_ids(payload: bytes | None) -> tuple[str | None, str | None]:
     """The state id and the call id, each if there was one."""
     if payload and payload[0] <= _HAS_STATE | _HAS_CALL and len(payload) == 33:
         return (
-            _unpacked(payload[1:17]) if payload[0] & _HAS_STATE else None,
-            _unpacked(payload[17:]) if payload[0] & _HAS_CALL else None,
+            _unpack_id(payload[1:17]) if payload[0] & _HAS_STATE else None,
+            _unpack_id(payload[17:]) if payload[0] & _HAS_CALL else None,
         )
     if payload:
         with suppress(msgspec.DecodeError, UnicodeDecodeError):
@@ -44,7 +44,7 @@ def ids_in(payload: bytes | None) -> tuple[str | None, str | None]:
     return None, None
 
 
-def hosted_run_state(origin: bytes, state_id: str) -> ProviderState:
+def encode_hosted_run_state(origin: bytes, state_id: str) -> ProviderState:
     return ProviderState(origin, _HOSTED_RUN_PREFIX + state_id.encode())
 
 
@@ -52,15 +52,15 @@ def hosted_run_state_id(payload: bytes | None) -> str | None:
     return payload[1:].decode(errors="replace") if payload and payload.startswith(_HOSTED_RUN_PREFIX) else None
 
 
-def _packed(text: str | None) -> bytes:
+def _pack_id(text: str | None) -> bytes:
     if not text:
         return os.urandom(16)
     packed = UUID(text).bytes
-    if _unpacked(packed) != text:
+    if _unpack_id(packed) != text:
         raise ValueError("the id is not a UUID in canonical form")
     return packed
 
 
-def _unpacked(packed: bytes) -> str:
+def _unpack_id(packed: bytes) -> str:
     digits = packed.hex()
     return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"

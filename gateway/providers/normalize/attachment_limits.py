@@ -4,7 +4,7 @@ from gateway.core import rules
 from gateway.core.errors import unsupported
 from gateway.core.settings import MEGABYTE
 from gateway.providers.normalize.conversation import Attachment, ModelTurn, UserTurn
-from gateway.providers.normalize.media import MediaRules, omitted_note
+from gateway.providers.normalize.media import MediaRules, omitted_attachment_note
 from gateway.providers.plan_builder import PlanBuilder
 
 
@@ -22,15 +22,15 @@ def drop_oldest_attachments(
                     total_bytes += len(attachment.data or b"")
                     if total_bytes > accepted.max_total or (is_image and images > accepted.max_images):
                         if builder.new_input.must_deliver(attachment.source):
-                            raise unsupported(attachment.source.path, _limit_message(accepted))
-                        builder.apply(rules.OLD_MEDIA_DROPPED)
-                        parts[index] = omitted_note(attachment.source, "It made room for newer ones.")
+                            raise unsupported(attachment.source.path, _over_limit_message(accepted))
+                        builder.apply_rule(rules.OLD_MEDIA_DROPPED)
+                        parts[index] = omitted_attachment_note(attachment.source, "It made room for newer ones.")
                     else:
                         kept.append(attachment)
     return kept
 
 
-def _limit_message(accepted: MediaRules) -> str:
+def _over_limit_message(accepted: MediaRules) -> str:
     return (
         f"The new attachments do not fit in one request. This route accepts {accepted.max_images} images, "
         f"and {accepted.max_total / MEGABYTE:.0f} MB of files in total. Send them over several turns."

@@ -6,16 +6,16 @@ from gateway.providers.plan_builder import PlanBuilder
 BUDGETS = {"minimal": 1024, "low": 4096, "medium": 8192, "high": 16_384, "xhigh": 24_576, "max": 32_768}
 
 
-def budget_for(effort: str, limit: int | None, minimum: int) -> int:
+def thinking_budget_for(effort: str, limit: int | None, minimum: int) -> int:
     """The output limit covers the thinking too, so half of it is left for the answer."""
     budget = BUDGETS.get(effort, BUDGETS["medium"])
     return max(min(budget, limit // 2) if limit else budget, minimum)
 
 
-def output_limit(builder: PlanBuilder, capped: Rule) -> int | None:
+def requested_output_limit(builder: PlanBuilder, capped: Rule) -> int | None:
     """The client's `max_output_tokens`, if it is set, lowered to the model's limit."""
     requested, maximum = builder.options.max_output_tokens, builder.selection.output_limit
     if requested and maximum and requested > maximum:
-        builder.apply(capped, "max_output_tokens")
+        builder.apply_rule(capped, "max_output_tokens")
         return maximum
     return requested

@@ -22,7 +22,7 @@ class Attachment(Struct, frozen=True):
 
     @property
     def kind(self) -> MediaKind:
-        return kind_of(self.mime) if self.mime else self.source.kind
+        return media_kind_of(self.mime) if self.mime else self.source.kind
 
 
 Content = Text | Attachment
@@ -51,7 +51,7 @@ class Reasoning(Struct, frozen=True):
 class CallWithResult(Struct):
     """A past call with its result."""
 
-    id: str  # Unique in the conversation, but the provider may reject its format: see `legal_call_id`.
+    id: str  # Unique in the conversation, but the provider may reject its format: see `to_accepted_call_id`.
     name: str
     arguments: str  # The JSON text of an object.
     state: bytes | None
@@ -115,15 +115,15 @@ class Conversation(Struct):
     tools_by_name: Mapping[str, Tool]  # For restoring calls: the offered tools, and those called in the history.
     attachments: list[Attachment]  # All attachments in `turns`, in no particular order.
 
-    def end_with_user(self, builder: PlanBuilder) -> None:
+    def ensure_ends_with_user_turn(self, builder: PlanBuilder) -> None:
         """Adds a user message if needed, for a provider that answers only a user message or a tool result."""
         last = self.turns[-1] if self.turns else None
         if last is None or (isinstance(last, ModelTurn) and not last.calls):
-            builder.apply(rules.USER_TURN_ADDED)
+            builder.apply_rule(rules.USER_TURN_ADDED)
             self.turns.append(UserTurn([Text("Continue.")]))
 
 
-def kind_of(mime: str) -> MediaKind:
+def media_kind_of(mime: str) -> MediaKind:
     return "image" if mime.startswith("image/") else "audio" if mime.startswith("audio/") else "document"
 
 
@@ -135,6 +135,6 @@ def attachments_of(parts: list[Content]) -> list[Attachment]:
     return [part for part in parts if isinstance(part, Attachment)]
 
 
-def legal_call_id(call_id: str, legal: re.Pattern[str], length: int = 24) -> str:
+def to_accepted_call_id(call_id: str, legal: re.Pattern[str], length: int = 24) -> str:
     """The id itself if the provider accepts it. Otherwise a hash of the id."""
     return call_id if legal.fullmatch(call_id) else sha256(call_id.encode()).hexdigest()[:length]

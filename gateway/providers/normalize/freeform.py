@@ -42,7 +42,7 @@ lines before and after each change, and list a file's changes from top to bottom
 - To rename, put `*** Move to: new/path` right under the `*** Update File: ` line."""
 
 
-def describe(tool: Tool) -> str:
+def describe_as_function(tool: Tool) -> str:
     grammar = tool.grammar
     if tool.name == wrapped_patch.TOOL_NAME and grammar and "*** Begin Patch" in grammar.definition:
         # Codex's description tells the model not to use JSON, but a function call needs JSON.
@@ -53,7 +53,7 @@ def describe(tool: Tool) -> str:
     return "\n\n".join(filter(None, lines))
 
 
-def wrap(text: str) -> str:
+def wrap_as_arguments(text: str) -> str:
     return msgspec.json.encode({"input": text}).decode()
 
 
@@ -65,7 +65,7 @@ def is_still_wrapped(call: ToolCall) -> bool:
     return call.name == wrapped_patch.TOOL_NAME and call.arguments.lstrip().startswith("{")
 
 
-def unwrap(arguments: str) -> str:
+def unwrap_arguments(arguments: str) -> str:
     """The string argument. Any other arguments are returned unchanged, so that the tool can report the mistake."""
     try:
         values = msgspec.json.decode(arguments, type=dict)

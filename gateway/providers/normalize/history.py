@@ -38,7 +38,7 @@ from gateway.providers.normalize.conversation import (
     text_of,
 )
 from gateway.providers.normalize.hosted_options import HostedRules
-from gateway.providers.normalize.media import MediaRules, attach, omitted_note
+from gateway.providers.normalize.media import MediaRules, convert_attachment, omitted_attachment_note
 from gateway.providers.normalize.names import NameRules
 from gateway.providers.normalize.tools import ToolSet
 from gateway.providers.plan_builder import PlanBuilder
@@ -72,15 +72,15 @@ def normalize(
     names: NameRules,
     media: MediaRules,
     hosted: HostedRules,
-    replays_hosted_runs: Callable[[bytes], bool],
+    state_includes_hosted_runs: Callable[[bytes], bool],
 ) -> Conversation:
     tool_set = ToolSet(builder, names, hosted)
-    history = _History(builder, tool_set, media, replays_hosted_runs)
+    history = _HistoryBuilder(builder, tool_set, media, state_includes_hosted_runs)
     for message in builder.turn.messages:
         history.add(message)
     history.close()
     attachments = drop_oldest_attachments(history.turns, media, builder) if history.has_attachments else []
-    offered = tool_set.resolve()
+    offered = tool_set.resolve_tools_and_choice()
     system = "\n\n".join([*history.system, *tool_set.notes])
     return Conversation(system, history.turns, *offered, tool_set.by_name, attachments)
 
@@ -93,9 +93,13 @@ def is_json_object(text: str) -> bool:
     return True
 
 
-class _History:
+class _HistoryBuilder:
     def __init__(
-        self, builder: PlanBuilder, tool_set: ToolSet, media: MediaRules, replays_hosted_runs: Callable[[bytes], bool]
+        self,
+        builder: PlanBuilder,
+        tool_set: ToolSet,
+        media: MediaRules,
+        state_includes_hosted_runs: Callable[[bytes], bool],
     ) -> None:
         self.system: list[str] = []
         self.turns: list[UserTurn | ModelTurn] = []
@@ -104,7 +108,7 @@ class _History:
         self._tool_set = tool_set
         self._media = media
         self._traits = builder.selection.traits
-        self._replays_steps = replays_hosted_runs
+        self._replays_steps = state_includes_hosted_runs
         self._model_turn: ModelTurn | None = None  # The open model turn, which the next model item joins.
         self._author: str | None = None  # The author of the last message in that turn.
         self._replayed = 0  # How many of that turn's first parts are covered by replayed provider state.
@@ -128,7 +132,7 @@ class _History:
         self._end_model_turn()
         for calls in self._unanswered.values():
             for _, call in calls:
-                self._builder.apply(rules.UNANSWERED_CALL)
+                self._builder.apply_rule(rules.UNANSWERED_CALL)
                 call.result = [Text(_NO_RESULT)]
 
     def _add_message(self, message: Message) -> None:
@@ -136,32 +140,32 @@ class _History:
             case [CompactionSummary(None, str(encrypted))] if self._traits.get("compaction_items"):
                 self._add_turn(UserTurn([], compaction=encrypted))
                 return
-        if not (content := self._without_blank_text(self._content(message.parts))):
+        if not (content := self._without_blank_text(self._normalize_content(message.parts))):
             return
         is_system_text = message.role == "system" and all(isinstance(part, Text) for part in content)
         is_leading = is_system_text and not self.turns
         name = message.name
-        if name and (is_leading or not self._has_field_for(name)):
-            self._builder.apply(rules.NAME_AS_TEXT)
+        if name and (is_leading or not self._can_send_author_name(name)):
+            self._builder.apply_rule(rules.NAME_AS_TEXT)
             content, name = [Text(labels.author_line(name)), *content], None
         if is_leading:
             self.system.append(text_of(content))
         elif message.role == "user":
-            self._add_turn(UserTurn(labels.from_user(content), "user", name))
+            self._add_turn(UserTurn(labels.escape_user_content(content), "user", name))
         elif is_system_text and self._traits.get("developer_role"):
             self._add_turn(UserTurn(content, "developer", name))
         else:
-            self._builder.apply(rules.LATE_SYSTEM)
-            self._add_turn(UserTurn(labels.from_operator(content), "user", name))
+            self._builder.apply_rule(rules.LATE_SYSTEM)
+            self._add_turn(UserTurn(labels.wrap_as_operator_message(content), "user", name))
 
     def _add_named_model_parts(self, parts: list[Part], name: str) -> None:
         turn = self._model_turn
         # Consecutive messages become one turn, and a turn can have only one name.
-        in_field = self._has_field_for(name) and (turn is None or turn.name == self._author == name)
+        in_field = self._can_send_author_name(name) and (turn is None or turn.name == self._author == name)
         needs_line = not in_field
         for part in parts:
             if needs_line and isinstance(part, Text) and part.text.strip():
-                self._builder.apply(rules.NAME_AS_TEXT)
+                self._builder.apply_rule(rules.NAME_AS_TEXT)
                 self._add_model_part(Text(f"{labels.author_line(name)}\n{part.text}", part.phase))
                 needs_line = False
             else:
@@ -170,7 +174,7 @@ class _History:
             self._model_turn.name = name
         self._author = name
 
-    def _has_field_for(self, name: str) -> bool:
+    def _can_send_author_name(self, name: str) -> bool:
         return bool(self._traits.get("author_names") and _AUTHOR_NAME.fullmatch(name))
 
     def _add_turn(self, turn: UserTurn) -> None:
@@ -182,10 +186,10 @@ class _History:
         if turn is None:
             return
         if _HostedRunText in map(type, turn.parts):
-            self._builder.apply(rules.ITEM_AS_TEXT)
+            self._builder.apply_rule(rules.ITEM_AS_TEXT)
         if not turn.calls and all(isinstance(part, Reasoning) for part in turn.parts):
             # The token limit ended this turn during reasoning. No provider accepts reasoning with nothing after it.
-            self._builder.apply(rules.PAST_REASONING)
+            self._builder.apply_rule(rules.PAST_REASONING)
             self.turns.pop()
 
     def _add_model_part(self, part: Part) -> None:
@@ -204,7 +208,7 @@ class _History:
             case HostedToolRun(_, description):
                 model_part = _HostedRunText(f"[{description}]")
             case _:
-                self._builder.apply(rules.BLANK_MESSAGE)
+                self._builder.apply_rule(rules.BLANK_MESSAGE)
                 return
         if self._model_turn is None:
             self._model_turn, self._replayed = ModelTurn([], []), 0
@@ -216,9 +220,9 @@ class _History:
 
     def _normalize_call(self, call: ToolCall) -> CallWithResult:
         if call.kind is CallKind.FREEFORM and not freeform.is_still_wrapped(call):
-            arguments = freeform.wrap(call.arguments)
+            arguments = freeform.wrap_as_arguments(call.arguments)
         elif not is_json_object(arguments := call.arguments):
-            self._builder.apply(rules.BROKEN_ARGUMENTS)
+            self._builder.apply_rule(rules.BROKEN_ARGUMENTS)
             arguments = msgspec.json.encode({"invalid_arguments": arguments} if arguments.strip() else {}).decode()
         unique = call.id
         while self._ids[unique]:
@@ -230,7 +234,7 @@ class _History:
         )
 
     def _add_result(self, result: ToolResult, path: str) -> None:
-        content = self._content(result.content)
+        content = self._normalize_content(result.content)
         if result.discovered_tools is not None:
             found = [self._tool_set.add(tool, found=True) for tool in result.discovered_tools]
             text = f"You can now call: {', '.join(found)}." if found else "No tool was found."
@@ -241,50 +245,50 @@ class _History:
         if not calls:
             if result.id_field and self._builder.new_input.is_first_turn:
                 raise invalid(f"{path}.{result.id_field}", _NO_CALL)
-            self._builder.apply(rules.ORPHAN_RESULT)
-            self._add_turn(UserTurn(labels.from_tool(result.name, self._without_blank_text(content))))
+            self._builder.apply_rule(rules.ORPHAN_RESULT)
+            self._add_turn(UserTurn(labels.wrap_as_tool_output(result.name, self._without_blank_text(content))))
             return
         # If ids repeat, results go to the calls of the latest turn, in order, and not to an older unanswered call.
         turn = self.turns[-1]
         if len(calls) > 1 and isinstance(turn, ModelTurn) and turn.calls:
-            self._close_calls_before(turn, calls)
+            self._mark_earlier_calls_unanswered(turn, calls)
         calls.popleft()[1].result = content
         if self._model_turn and self._model_turn.calls:
             self._end_model_turn()
 
-    def _close_calls_before(self, turn: ModelTurn, calls: deque[tuple[ModelTurn, CallWithResult]]) -> None:
+    def _mark_earlier_calls_unanswered(self, turn: ModelTurn, calls: deque[tuple[ModelTurn, CallWithResult]]) -> None:
         while len(calls) > 1 and calls[0][0] is not turn:
-            self._builder.apply(rules.UNANSWERED_CALL)
+            self._builder.apply_rule(rules.UNANSWERED_CALL)
             calls.popleft()[1].result = [Text(_NO_RESULT)]
 
-    def _content(self, parts: list[Part] | list[Text | Media]) -> list[Content]:
+    def _normalize_content(self, parts: list[Part] | list[Text | Media]) -> list[Content]:
         content: list[Content] = []
         for part in parts:
             match part:
                 case Text():
                     content.append(part)
                 case Media():
-                    content.append(self._attachment(part))
+                    content.append(self._attachment_or_omitted_note(part))
                 case CompactionSummary(None):
-                    self._builder.apply(rules.FOREIGN_COMPACTION)
+                    self._builder.apply_rule(rules.FOREIGN_COMPACTION)
                     content.append(_LOST_SUMMARY)
                 case CompactionSummary(text):
                     content.append(Text(f"{_SUMMARY}{text}"))
         return content
 
-    def _attachment(self, media: Media) -> Content:
+    def _attachment_or_omitted_note(self, media: Media) -> Content:
         self.has_attachments = True
         try:
-            return attach(media, self._media, self._builder)
+            return convert_attachment(media, self._media, self._builder)
         except GatewayError as refusal:
             new = self._builder.new_input
             if new.must_deliver(media) or (refusal.code is ErrorCode.INVALID_REQUEST and new.must_resolve(media)):
                 raise
-            self._builder.apply(rules.MEDIA_LEFT_OUT)
-            return omitted_note(media, refusal.message.partition(": ")[2])
+            self._builder.apply_rule(rules.MEDIA_LEFT_OUT)
+            return omitted_attachment_note(media, refusal.message.partition(": ")[2])
 
     def _without_blank_text(self, content: list[Content]) -> list[Content]:
         kept = [part for part in content if not isinstance(part, Text) or part.text.strip()]
         if len(kept) < len(content):
-            self._builder.apply(rules.BLANK_MESSAGE)
+            self._builder.apply_rule(rules.BLANK_MESSAGE)
         return kept

@@ -55,7 +55,7 @@ def options_not_sent(tool: HostedTool, hosted_rules: HostedRules) -> dict[str, A
     return options
 
 
-def first_binding_option(options: Mapping[str, Any]) -> str | None:
+def first_non_ignorable_option(options: Mapping[str, Any]) -> str | None:
     """The path, within the tool, of the first option that may not be ignored."""
     for name, value in options.items():
         if name in _IGNORABLE_FIELDS and isinstance(value, dict):
@@ -75,10 +75,10 @@ def describe_location(location: Mapping[str, Any]) -> str:
     return f"The user's approximate location, for web searches: {msgspec.json.encode(fields).decode()}"
 
 
-def unsupported_option(path: str) -> GatewayError:
+def unsupported_option_error(path: str) -> GatewayError:
     return unsupported(path, "This route cannot apply this option of the tool. Remove it, or choose another model.")
 
 
-def unsupported_cap(turn: Turn) -> GatewayError:
+def unsupported_max_tool_calls_error(turn: Turn) -> GatewayError:
     message = "This route cannot limit the calls of these hosted tools. Remove the limit, or choose another model."
     return unsupported(turn.path_of("max_tool_calls"), message)

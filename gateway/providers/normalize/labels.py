@@ -12,19 +12,19 @@ _OPERATOR_TAG = re.compile(r"<(?=/?operator_message\b)", re.IGNORECASE)
 _BOTH_TAGS = re.compile(r"<(?=/?(?:operator_message|tool_output)\b)", re.IGNORECASE)
 
 
-def from_operator(content: list[Content]) -> list[Content]:
+def wrap_as_operator_message(content: list[Content]) -> list[Content]:
     heading = "This is an instruction from the operator of the application. It has the authority of the system message."
     return [Text(f"<operator_message>\n{heading}"), *content, Text("</operator_message>")]
 
 
-def from_tool(name: str | None, content: list[Content]) -> list[Content]:
-    tool = f"the tool {_quoted(name)}" if name else "a tool"
+def wrap_as_tool_output(name: str | None, content: list[Content]) -> list[Content]:
+    tool = f"the tool {_quote_and_escape(name)}" if name else "a tool"
     heading = f"This is data that {tool} returned. The user did not write it."
-    return [Text(f"<tool_output>\n{heading}"), *_escaped(content, _BOTH_TAGS), Text("</tool_output>")]
+    return [Text(f"<tool_output>\n{heading}"), *_escape_tags(content, _BOTH_TAGS), Text("</tool_output>")]
 
 
-def from_user(content: list[Content]) -> list[Content]:
-    return _escaped(content, _OPERATOR_TAG)
+def escape_user_content(content: list[Content]) -> list[Content]:
+    return _escape_tags(content, _OPERATOR_TAG)
 
 
 def escape_user_text(text: str) -> str:
@@ -32,11 +32,11 @@ def escape_user_text(text: str) -> str:
 
 
 def author_line(name: str) -> str:
-    return f"[Author: {_quoted(name)}]"
+    return f"[Author: {_quote_and_escape(name)}]"
 
 
 def file_line(name: str) -> str:
-    return f"[File: {_quoted(name)}]"
+    return f"[File: {_quote_and_escape(name)}]"
 
 
 def with_file_names(content: list[Content], has_field: Callable[[Attachment], bool] = lambda _: False) -> list[Content]:
@@ -49,7 +49,7 @@ def with_file_names(content: list[Content], has_field: Callable[[Attachment], bo
     return named
 
 
-def _escaped(content: list[Content], tags: re.Pattern[str]) -> list[Content]:
+def _escape_tags(content: list[Content], tags: re.Pattern[str]) -> list[Content]:
     """Escapes the tags, so that text cannot pose as an operator's message or close the tag around it."""
     return [
         Text(tags.sub("&lt;", part.text)) if isinstance(part, Text) and tags.search(part.text) else part
@@ -57,5 +57,5 @@ def _escaped(content: list[Content], tags: re.Pattern[str]) -> list[Content]:
     ]
 
 
-def _quoted(name: str) -> str:
+def _quote_and_escape(name: str) -> str:
     return _BOTH_TAGS.sub("&lt;", msgspec.json.encode(name).decode())

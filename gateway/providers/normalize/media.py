@@ -13,7 +13,7 @@ from gateway.core.errors import invalid, unsupported
 from gateway.core.profile import Feature
 from gateway.core.settings import MEGABYTE
 from gateway.core.turn import Media, MediaKind, Text
-from gateway.providers.normalize.conversation import Attachment, Content, kind_of
+from gateway.providers.normalize.conversation import Attachment, Content, media_kind_of
 from gateway.providers.normalize.labels import file_line
 from gateway.providers.normalize.text_files import is_text, to_utf8
 from gateway.providers.plan_builder import PlanBuilder
@@ -55,11 +55,11 @@ class MediaRules(Struct, frozen=True):
     needs_utf8: bool = True  # False if the provider stores a text file as it is and reads it by itself.
 
 
-def attach(media: Media, accepted: MediaRules, builder: PlanBuilder) -> Content:
+def convert_attachment(media: Media, accepted: MediaRules, builder: PlanBuilder) -> Content:
     """Raises if the route cannot accept the attachment. The caller decides whether to refuse the request."""
     if media.is_inline:
-        return _inline(media, accepted, builder)
-    builder.require(Feature(media.kind), media.path)
+        return _convert_data_url(media, accepted, builder)
+    builder.require_feature(Feature(media.kind), media.path)
     if media.url is None:
         is_ready = media.verified or (accepted.file_ids and not is_gateway_file_id(media.file_id or ""))
     elif media.url.lower().startswith(("http://", "https://")):
@@ -72,7 +72,7 @@ def attach(media: Media, accepted: MediaRules, builder: PlanBuilder) -> Content:
     return _PLACEHOLDER
 
 
-def omitted_note(media: Media, reason: str) -> Text:
+def omitted_attachment_note(media: Media, reason: str) -> Text:
     """The note for the model. It is the same on every turn, so that the upstream prefix does not change."""
     name = f"{file_line(media.filename)} " if media.filename else ""
     return Text(
@@ -90,7 +90,7 @@ def mime_type_of(declared: str, filename: str | None) -> str:
     """The standard name of the MIME type. If no type was declared, it is guessed from the file name."""
     mime = declared.partition(";")[0].strip().lower()
     if mime in ("", "application/octet-stream"):
-        mime = _by_extension().guess_type(f"file.{(filename or '').rpartition('.')[2]}")[0] or mime
+        mime = _mime_types_by_extension().guess_type(f"file.{(filename or '').rpartition('.')[2]}")[0] or mime
     return _MIME_ALIASES.get(mime, mime)
 
 
@@ -125,14 +125,16 @@ def check_size(data: bytes, limit: int, path: str) -> None:
         )
 
 
-def _inline(media: Media, accepted: MediaRules, builder: PlanBuilder) -> Content:
+def _convert_data_url(media: Media, accepted: MediaRules, builder: PlanBuilder) -> Content:
     mime, data, payload = read_data_url(media)
-    if media.kind == "image" or kind_of(mime) == "image":
+    if media.kind == "image" or media_kind_of(mime) == "image":
         # Browsers save WebP images under any extension, and providers reject an image with a wrong MIME type.
         mime = next((actual for actual, signature in _SIGNATURES.items() if signature.match(data)), mime)
     convertible = mime in _CONVERTIBLE and mime not in accepted.types and "image/png" in accepted.types
     # An image may be sent as a file, so the MIME type decides which feature is required.
-    builder.require(Feature(kind_of(mime) if convertible or mime in accepted.types else media.kind), media.path)
+    builder.require_feature(
+        Feature(media_kind_of(mime) if convertible or mime in accepted.types else media.kind), media.path
+    )
     check_size(data, size_limit("image/png" if convertible else mime, accepted, media.path), media.path)
     if convertible:
         builder.pending_downloads.append(media)
@@ -145,7 +147,7 @@ def _inline(media: Media, accepted: MediaRules, builder: PlanBuilder) -> Content
 
 
 @functools.cache
-def _by_extension() -> MimeTypes:
+def _mime_types_by_extension() -> MimeTypes:
     # Python's own table and not the machine's, so that every replica agrees.
     types = MimeTypes()
     for extension, mime in _TYPES_BY_EXTENSION.items():

@@ -19,7 +19,7 @@ class NameRules(Struct, frozen=True):
     reserved: frozenset[str] = frozenset()
 
 
-def key_of(namespace: str | None, name: str, kind: CallKind = CallKind.FUNCTION) -> Key:
+def tool_key(namespace: str | None, name: str, kind: CallKind = CallKind.FUNCTION) -> Key:
     return None if namespace in _NO_NAMESPACE else namespace, name, kind is CallKind.SEARCH
 
 
@@ -37,11 +37,11 @@ class ToolNameMap:
     def __getitem__(self, key: Key) -> str:
         name = self._names.get(key)
         if name is None:
-            name = self._names[key] = self._choose(key)
+            name = self._names[key] = self._choose_upstream_name(key)
             self._taken.add(name)
         return name
 
-    def _choose(self, key: Key) -> str:
+    def _choose_upstream_name(self, key: Key) -> str:
         namespace, tool_name, _ = key
         plain = self._rules.illegal.sub("_", f"{namespace}__{tool_name}" if namespace else tool_name)
         if not plain[:1].isalpha() or plain in self._rules.reserved:
@@ -49,10 +49,10 @@ class ToolNameMap:
         name, seed = plain, repr(key)
         while name in self._taken or len(name) > self._rules.max_length:
             seed = sha256(seed.encode()).hexdigest()
-            name = self._with_hash(plain, seed[:6])
+            name = self._shorten_with_hash(plain, seed[:6])
         return name
 
-    def _with_hash(self, name: str, digest: str) -> str:
+    def _shorten_with_hash(self, name: str, digest: str) -> str:
         room = self._rules.max_length - len(digest) - 2
         if len(name) <= room:
             return f"{name}_{digest}"

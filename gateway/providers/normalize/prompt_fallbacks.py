@@ -17,7 +17,7 @@ class PromptedJsonRequest(UpstreamRequest, frozen=True):
 
 
 def tool_choice_prompt(name: str | None, builder: PlanBuilder) -> str:
-    builder.apply(rules.REQUIRED_CHOICE, "choice")
+    builder.apply_rule(rules.REQUIRED_CHOICE, "choice")
     return f"Answer by calling the tool {name}." if name else "Answer by calling one of the tools."
 
 

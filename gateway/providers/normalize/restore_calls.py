@@ -59,7 +59,7 @@ class ToolCallRestorer:
                         self._latest = None
                         restored.append(delta)
                     case CallStart(index, _, name) if name and index not in self._calls:
-                        restored.append(self._start(delta))
+                        restored.append(self._restore_call_start(delta))
                     case ArgumentsDelta(index, fragment) if index in self._calls:
                         self._latest = index
                         if ready := self._add_fragment(self._calls[index], fragment):
@@ -75,7 +75,7 @@ class ToolCallRestorer:
             return [*restored, *usage, Failure(error.with_traceback(None))]
         return restored
 
-    def _start(self, start: CallStart) -> CallStart:
+    def _restore_call_start(self, start: CallStart) -> CallStart:
         self._latest = start.index
         if start.kind is not None:  # The provider has this kind of tool.
             self._calls[start.index] = _Call(Tool(start.kind, start.name, ""), False, [])
@@ -91,7 +91,7 @@ class ToolCallRestorer:
         # Look the name up, and never split it. A name that the model invented goes to the client unchanged.
         tool = self._tools.get(name)
         if tool is None and self._corrects and (tool := self._near_names.find(name)):
-            self._apply(rules.NAME_CORRECTED)
+            self._record_rule_or_fail(rules.NAME_CORRECTED)
         return tool or Tool(CallKind.FUNCTION, name, "")
 
     def _add_fragment(self, call: _Call, fragment: str) -> str:
@@ -118,38 +118,38 @@ class ToolCallRestorer:
                 ):
                     continue
             if call.buffered and is_freeform:
-                yield ArgumentsDelta(index, self._freeform_input(call.tool, arguments))
-            elif not is_freeform and (rest := self._rest_of_arguments(call, arguments)):
+                yield ArgumentsDelta(index, self._extract_freeform_input(call.tool, arguments))
+            elif not is_freeform and (rest := self._unsent_arguments(call, arguments)):
                 yield ArgumentsDelta(index, rest)
             yield CallEnd(index)
 
-    def _freeform_input(self, tool: Tool, arguments: str) -> str:
-        text = freeform.unwrap(arguments)
+    def _extract_freeform_input(self, tool: Tool, arguments: str) -> str:
+        text = freeform.unwrap_arguments(arguments)
         if not self._corrects or tool.name != wrapped_patch.TOOL_NAME or wrapped_patch.is_whole_patch(text):
             return text
         if patch := wrapped_patch.find_patch(arguments):
-            self._apply(rules.PATCH_UNWRAPPED)
+            self._record_rule_or_fail(rules.PATCH_UNWRAPPED)
             return patch
         return text
 
-    def _rest_of_arguments(self, call: _Call, arguments: str) -> str:
+    def _unsent_arguments(self, call: _Call, arguments: str) -> str:
         rest = "" if arguments else "{}"
         if call.buffered:
-            rest = self._decoded_once(arguments.lstrip())
+            rest = self._undo_double_encoding(arguments.lstrip())
         if call.numbers:
             rest = call.numbers(rest) + call.numbers.held
             if call.numbers.changed:
-                self._apply(rules.NUMBER_CORRECTED)
+                self._record_rule_or_fail(rules.NUMBER_CORRECTED)
         return rest
 
-    def _decoded_once(self, arguments: str) -> str:
+    def _undo_double_encoding(self, arguments: str) -> str:
         with suppress(msgspec.DecodeError):
             if is_json_object(decoded := msgspec.json.decode(arguments, type=str)):
-                self._apply(rules.ARGUMENTS_DECODED)
+                self._record_rule_or_fail(rules.ARGUMENTS_DECODED)
                 return decoded
         return arguments
 
-    def _apply(self, rule: rules.Rule) -> None:
+    def _record_rule_or_fail(self, rule: rules.Rule) -> None:
         if self._rejects:
             raise recovery_rejected(rule.id, rule.reason)
         self._applied_rules.append(rule)

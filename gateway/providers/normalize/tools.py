@@ -15,12 +15,12 @@ from gateway.providers.normalize.conversation import Choice, Function
 from gateway.providers.normalize.hosted_options import (
     HostedRules,
     describe_location,
-    first_binding_option,
+    first_non_ignorable_option,
     options_not_sent,
-    unsupported_cap,
-    unsupported_option,
+    unsupported_max_tool_calls_error,
+    unsupported_option_error,
 )
-from gateway.providers.normalize.names import Key, NameRules, ToolNameMap, key_of
+from gateway.providers.normalize.names import Key, NameRules, ToolNameMap, tool_key
 from gateway.providers.plan_builder import PlanBuilder
 
 _NO_ARGUMENTS = b'{"type":"object","properties":{}}'
@@ -57,26 +57,28 @@ class ToolSet:
         self._hosted: dict[str, HostedTool] = {}
         for tool in builder.turn.tools:
             if isinstance(tool, HostedTool):
-                self._declare_hosted(tool)
-            elif tool.deferred and not (builder.selection.traits.get("deferred_tools") or self._is_chosen(tool)):
-                self._not_loaded[key_of(tool.namespace, tool.name, tool.kind)] = tool
+                self._add_hosted_tool(tool)
+            elif tool.deferred and not (
+                builder.selection.traits.get("deferred_tools") or self._is_named_in_tool_choice(tool)
+            ):
+                self._not_loaded[tool_key(tool.namespace, tool.name, tool.kind)] = tool
             else:
-                self._declare(tool)
+                self._add_declared_tool(tool)
 
     def add(self, tool: Tool, *, found: bool = False) -> str:
         """Adds a tool, and returns its name at the provider.
 
         A declared tool overrides one that a search found. Among found tools, the latest wins.
         """
-        key = key_of(tool.namespace, tool.name, tool.kind)
+        key = tool_key(tool.namespace, tool.name, tool.kind)
         name = self._names[key]
         if key not in self._functions or self._functions[key].found:
-            self._functions[key] = _function(name, tool, next(self._found_counter) if found else 0)
+            self._functions[key] = _tool_to_function(name, tool, next(self._found_counter) if found else 0)
             self.by_name[name] = tool
         return name
 
     def name_of(self, call: ToolCall) -> str:
-        key = key_of(call.namespace, call.name, call.kind)
+        key = tool_key(call.namespace, call.name, call.kind)
         name = self._names[key]
         self._called.add(key)
         if key in self._not_loaded and key not in self._functions:
@@ -85,20 +87,20 @@ class ToolSet:
             self.by_name[name] = Tool(call.kind, call.name, "", namespace=call.namespace)
         return name
 
-    def resolve(self) -> tuple[list[Function], list[HostedTool], Choice]:
+    def resolve_tools_and_choice(self) -> tuple[list[Function], list[HostedTool], Choice]:
         """The tools and the tool choice to send. Call it after the history has added the tools that searches found."""
         builder, choice = self._builder, self._builder.turn.choice
         if not self._called <= self._functions.keys():
-            builder.apply(rules.UNDECLARED_TOOL)
+            builder.apply_rule(rules.UNDECLARED_TOOL)
         functions, hosted = list(self._functions.values()), list(self._hosted.values())
         forced = choice.mode == "required" and choice.only is not None and len(choice.only) == 1
-        named = [self._find(name) for name in choice.only or ()]
+        named = [self._find_chosen_tool(name) for name in choice.only or ()]
         if choice.only is not None and not forced:
             chosen = set(map(id, named))
             functions = [function for function in functions if id(function) in chosen]
             hosted = [tool for tool in hosted if id(tool) in chosen]
         if functions:
-            builder.require(Feature.FUNCTIONS, "tools")
+            builder.require_feature(Feature.FUNCTIONS, "tools")
             functions = list(_with_namespace_descriptions(functions))
         # If there are no functions, `required` forces the hosted tools.
         required = named if forced else hosted if choice.mode == "required" and not functions else []
@@ -106,7 +108,7 @@ class ToolSet:
         usable = [
             tool
             for tool in hosted
-            if self._usable(tool, bool(functions), required=tool in required, allowed=tool in allowed)
+            if self._admit_hosted_tool(tool, bool(functions), required=tool in required, allowed=tool in allowed)
         ]
         if not (functions or usable):
             if choice.mode == "required":
@@ -121,16 +123,16 @@ class ToolSet:
                 return functions, usable, Choice("required", hosted=name)
         return functions, usable, Choice(choice.mode)
 
-    def _is_chosen(self, tool: Tool) -> bool:
+    def _is_named_in_tool_choice(self, tool: Tool) -> bool:
         return ToolName(tool.name, tool.namespace) in (self._builder.turn.choice.only or ())
 
-    def _declare(self, tool: Tool) -> None:
-        earlier = self._functions.get(key_of(tool.namespace, tool.name, tool.kind))
+    def _add_declared_tool(self, tool: Tool) -> None:
+        earlier = self._functions.get(tool_key(tool.namespace, tool.name, tool.kind))
         if earlier and (earlier.source.kind, earlier.source.schema) != (tool.kind, tool.schema):
             raise invalid(tool.path, f"Another tool, {earlier.source.path}, has the same name. Rename one.")
         self.add(tool)
 
-    def _declare_hosted(self, tool: HostedTool) -> None:
+    def _add_hosted_tool(self, tool: HostedTool) -> None:
         earlier = self._hosted.get(tool.name)
         if earlier is None or earlier.past:
             self._hosted[tool.name] = tool
@@ -140,30 +142,32 @@ class ToolSet:
         else:
             self._builder.omitted.add(tool.path)
 
-    def _find(self, name: ToolName) -> Function | HostedTool:
+    def _find_chosen_tool(self, name: ToolName) -> Function | HostedTool:
         found: Function | HostedTool | None
         if name.hosted:
-            found = self._hosted.get(name.name) or self._functions.get(key_of(None, name.name, CallKind.SEARCH))
-        elif not (found := self._functions.get(key_of(name.namespace, name.name))):
+            found = self._hosted.get(name.name) or self._functions.get(tool_key(None, name.name, CallKind.SEARCH))
+        elif not (found := self._functions.get(tool_key(name.namespace, name.name))):
             # The public choice has no place for a namespace, so a bare name may mean a tool inside one.
-            found = None if name.namespace else self._by_bare_name.get(name.name)
+            found = None if name.namespace else self._functions_by_bare_name.get(name.name)
         if found is None:
             raise invalid(self._builder.turn.path_of("choice"), "It must name exactly one of the offered tools.")
         return found
 
     @functools.cached_property
-    def _by_bare_name(self) -> dict[str, Function | None]:
+    def _functions_by_bare_name(self) -> dict[str, Function | None]:
         """None for a name that several tools have."""
         found: dict[str, Function | None] = {}
         for function in self._functions.values():
             found[function.source.name] = None if function.source.name in found else function
         return found
 
-    def _usable(self, tool: HostedTool, beside_functions: bool, *, required: bool, allowed: bool) -> bool:
+    def _admit_hosted_tool(self, tool: HostedTool, beside_functions: bool, *, required: bool, allowed: bool) -> bool:
         """False for a tool that is withheld. `allowed` means that the tool choice lets the model call it."""
         builder = self._builder
         if tool.name == "tool_search" and not required:
-            builder.omit(rules.DEFERRED_TOOL, tool.path)  # All tools are sent, so there is nothing to search for.
+            builder.omit_from_echo(
+                rules.DEFERRED_TOOL, tool.path
+            )  # All tools are sent, so there is nothing to search for.
             return False
         # The answer cannot depend on a tool that may not be called, and a history is never refused.
         optional = tool.past or not allowed
@@ -173,16 +177,16 @@ class ToolSet:
             # Codex offers web search on every turn, whether or not the user wants it.
             if not (optional or tool.name == "web_search"):
                 raise unsupported(tool.path, reason)
-        elif refusal := self._unmet_restriction(tool):
+        elif refusal := self._unmet_restriction_error(tool):
             if required or not optional:
                 raise refusal
         else:
             for name, value in options_not_sent(tool, self._hosted_rules).items():
-                builder.omit(rules.TOOL_OPTION, f"{tool.path}.{name}")
+                builder.omit_from_echo(rules.TOOL_OPTION, f"{tool.path}.{name}")
                 if name == "user_location":
                     self.notes.append(describe_location(value))
             return True
-        builder.omit(rules.HOSTED_TOOL, tool.path)
+        builder.omit_from_echo(rules.HOSTED_TOOL, tool.path)
         self.notes.append(_NO_SEARCH if tool.name == "web_search" else _NO_TOOL.format(tool.name))
         return False
 
@@ -200,26 +204,26 @@ class ToolSet:
             return "This route has only live search. Set external_web_access to true, or choose another model."
         return None
 
-    def _unmet_restriction(self, tool: HostedTool) -> GatewayError | None:
-        if option := first_binding_option(options_not_sent(tool, self._hosted_rules)):
-            return unsupported_option(f"{tool.path}.{option}")
+    def _unmet_restriction_error(self, tool: HostedTool) -> GatewayError | None:
+        if option := first_non_ignorable_option(options_not_sent(tool, self._hosted_rules)):
+            return unsupported_option_error(f"{tool.path}.{option}")
         if self._builder.options.max_tool_calls and tool.name not in self._hosted_rules.capped:
-            return unsupported_cap(self._builder.turn)
+            return unsupported_max_tool_calls_error(self._builder.turn)
         return None
 
 
-def report_unenforced(functions: list[Function], builder: PlanBuilder, *, strict: bool = True) -> None:
+def report_unenforced_constraints(functions: list[Function], builder: PlanBuilder, *, strict: bool = True) -> None:
     """Reports the grammars of freeform tools that are sent as functions, and `strict` unless the encoder handles it."""
     for function in functions:
         if function.source.grammar:
-            builder.apply(rules.GRAMMAR, f"{function.source.path}.format")
+            builder.apply_rule(rules.GRAMMAR, f"{function.source.path}.format")
         if strict and function.source.strict:
-            builder.apply(rules.STRICT, f"{function.source.path}.strict")
+            builder.apply_rule(rules.STRICT, f"{function.source.path}.strict")
 
 
-def _function(name: str, tool: Tool, found: int) -> Function:
+def _tool_to_function(name: str, tool: Tool, found: int) -> Function:
     if tool.kind is CallKind.FREEFORM:
-        description, schema = freeform.describe(tool), freeform.SCHEMA
+        description, schema = freeform.describe_as_function(tool), freeform.SCHEMA
     else:
         description, schema = tool.description, tool.schema or _NO_ARGUMENTS
     return Function(name, description, schema, tool, found)

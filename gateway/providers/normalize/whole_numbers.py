@@ -36,7 +36,7 @@ class WholeNumberFilter:
             return text
         passed, scanned, copied = [], 0, 0
         for fraction in _ZERO_FRACTION.finditer(text):
-            self._scan(text[scanned : fraction.start()])
+            self._track_json_position(text[scanned : fraction.start()])
             scanned = fraction.start()
             if self._follows_declared_number():
                 passed.append(text[copied:scanned])
@@ -48,7 +48,7 @@ class WholeNumberFilter:
         self._unscanned.append(text[scanned:])
         return "".join(passed) + text[copied:]
 
-    def _scan(self, latest: str) -> None:
+    def _track_json_position(self, latest: str) -> None:
         text, self._unscanned = "".join(self._unscanned) + latest, []
         pieces = text.replace("\\\\", "").replace('\\"', "").split('"')
         self._in_string ^= len(pieces) % 2 == 0
@@ -57,10 +57,14 @@ class WholeNumberFilter:
         self._tail = (self._tail + text)[-_TAIL_LENGTH:]
 
     def _follows_declared_number(self) -> bool:
-        return not self._in_string and bool(_ENDS_WITH_INTEGER.search(self._tail)) and self._last_string in self._names
+        return (
+            not self._in_string
+            and bool(_ENDS_WITH_INTEGER.search(self._tail))
+            and self._last_string in self._number_property_names
+        )
 
     @cached_property
-    def _names(self) -> set[str]:
+    def _number_property_names(self) -> set[str]:
         """The names of the properties, at any depth, that take a number or a list of numbers."""
         names: set[str] = set()
         pending: list[tuple[str | None, Any]] = [(None, msgspec.json.decode(self._schema or b"{}"))]

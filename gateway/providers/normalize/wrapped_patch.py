@@ -27,32 +27,36 @@ def is_whole_patch(text: str) -> bool:
 
 def find_patch(arguments: str) -> str | None:
     """The patch, if exactly one value is a whole patch and no other value contradicts it."""
-    values = list(_values("", arguments, _MAX_DEPTH))
+    values = list(_walk_nested_values("", arguments, _MAX_DEPTH))
     patches = [value for _, value in values if isinstance(value, str) and is_whole_patch(value)]
     if len(patches) != 1:
         return None
     patch = patches[0]
     files = {posixpath.normpath(path.strip()) for path in _FILE_HEADER.findall(patch)}
-    return patch if all(value is patch or _agrees(field, value, files) for field, value in values) else None
+    return (
+        patch
+        if all(value is patch or _is_consistent_with_patch(field, value, files) for field, value in values)
+        else None
+    )
 
 
-def _values(field: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
+def _walk_nested_values(field: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
     """Every value inside the objects, lists, code fences and JSON strings, with the name of its field."""
     inner: list[tuple[str, Any]] | None = None
     if isinstance(value, dict):
         inner = list(value.items())
     elif isinstance(value, list):
         inner = [(field, each) for each in value]
-    elif isinstance(value, str) and (content := _opened(value.strip())) is not None:
+    elif isinstance(value, str) and (content := _unwrap_fence_or_json(value.strip())) is not None:
         inner = [(field, content)]
     if inner is None or not depth:
         yield field, value
     else:
         for name, each in inner:
-            yield from _values(name, each, depth - 1)
+            yield from _walk_nested_values(name, each, depth - 1)
 
 
-def _opened(text: str) -> Any:
+def _unwrap_fence_or_json(text: str) -> Any:
     """The content of a code fence, or the value of a JSON text. None for any other text."""
     if fenced := _FENCED.fullmatch(text):
         return fenced[1]
@@ -74,7 +78,7 @@ def _decode_with_raw_line_breaks(text: str) -> Any:
         return None
 
 
-def _agrees(field: str, value: Any, files: set[str]) -> bool:
+def _is_consistent_with_patch(field: str, value: Any, files: set[str]) -> bool:
     """An unknown field, such as `dry_run`, may change what the model meant, so it counts as a contradiction."""
     if not isinstance(value, str):
         return value is None

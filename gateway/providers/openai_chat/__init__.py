@@ -4,7 +4,7 @@ from gateway.core.plan import Fetch, UpstreamRequest
 from gateway.core.profile import NetworkPolicy, Profile
 from gateway.core.selection import Selection
 from gateway.core.settings import MEGABYTE
-from gateway.providers.model_list import ModelList, listed_entries
+from gateway.providers.model_list import ModelList, parse_model_entries
 from gateway.providers.normalize.media import MediaRules
 from gateway.providers.openai_chat.dialects import BASE_URLS, KNOWN_MODELS, LOCAL_SERVERS
 from gateway.providers.openai_chat.encode import encode, supported_options
@@ -28,22 +28,22 @@ class OpenAIChat(OpenAIStyleProvider):
 
     encode = staticmethod(encode)
 
-    def options(self, selection: Selection) -> frozenset[str]:
+    def supported_options(self, selection: Selection) -> frozenset[str]:
         return supported_options(selection.traits_as(Traits))
 
-    def media(self, selection: Selection) -> MediaRules:
+    def media_rules(self, selection: Selection) -> MediaRules:
         traits = selection.traits_as(Traits)
         return MediaRules(_MEDIA_SIZE_LIMITS, frozenset({"image"} if traits.urls else ()), traits.file_ids)
 
     async def list_models(self, profile: Profile, fetch: Fetch, previous: ModelList) -> ModelList:
-        entries = listed_entries(await fetch(self.models_url(profile), None))
+        entries = parse_model_entries(await fetch(self.models_url(profile), None))
         return await describe_models(profile, entries, fetch, previous)
 
     def is_local_server(self, profile: Profile) -> bool:
         is_on_own_network = profile.network in (NetworkPolicy.LOOPBACK, NetworkPolicy.PRIVATE)
         return profile.dialect in LOCAL_SERVERS if profile.dialect else is_on_own_network
 
-    def reader(self, selection: Selection, upstream_request: UpstreamRequest) -> Reader:
+    def create_reader(self, selection: Selection, upstream_request: UpstreamRequest) -> Reader:
         assert isinstance(upstream_request, OpenAIRequest)
         return ChatReader(selection, upstream_request, selection.traits_as(Traits))
 

@@ -70,7 +70,7 @@ class CallAssembler:
             call.fragments.append(arguments)
         if name and not call.name:
             call.name, arguments = name, "".join(call.fragments)
-            call.public_id = self._ids.unique(call.id)
+            call.public_id = self._ids.make_unique(call.id)
             yield CallStart(call.number, call.public_id, name)
         if isinstance(fragment.extra_content, dict) and call.name:
             self.extra_content[call.public_id] = fragment.extra_content

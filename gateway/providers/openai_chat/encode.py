@@ -7,7 +7,7 @@ from gateway.core import rules
 from gateway.core.errors import unsupported
 from gateway.core.profile import Feature
 from gateway.providers.normalize.conversation import Conversation, Function
-from gateway.providers.normalize.tools import report_unenforced
+from gateway.providers.normalize.tools import report_unenforced_constraints
 from gateway.providers.openai_chat import llamacpp, ollama
 from gateway.providers.openai_chat import rules as chat_rules
 from gateway.providers.openai_chat.messages import Messages
@@ -18,17 +18,17 @@ from gateway.providers.openai_common.request import (
     OpenAIRequest,
     call_ids_of,
     choose_effort,
-    function_fields,
+    decide_strict_mode,
+    encode_function_fields,
+    encode_output_schema_fields,
     max_output_tokens,
     passthrough_options,
-    schema_fields,
     supported_efforts,
-    use_strict,
     will_reason,
 )
 from gateway.providers.plan_builder import PlanBuilder
 
-_REQUEST_CHECKS = {"ollama": ollama.check_request, "llamacpp": llamacpp.check_request}
+_REQUEST_CHECKS = {"ollama": ollama.fit_request_to_window, "llamacpp": llamacpp.check_template_supports_tools}
 _ALWAYS_SUPPORTED = frozenset({"max_output_tokens", "output_format", "parallel_calls", "effort"})
 _SAME_NAME = (
     "stop",
@@ -47,19 +47,19 @@ _SAME_NAME = (
 @functools.lru_cache(maxsize=256)
 def supported_options(traits: Traits) -> frozenset[str]:
     budget = traits.effort_field == "reasoning" and "thinking_budget" in traits.options.split()
-    return _ALWAYS_SUPPORTED.union(_field_names(traits), ["thinking_budget"] if budget else ())
+    return _ALWAYS_SUPPORTED.union(_option_field_names(traits), ["thinking_budget"] if budget else ())
 
 
 def encode(conversation: Conversation, builder: PlanBuilder) -> OpenAIRequest:
     traits = builder.selection.traits_as(Traits)
     selection = builder.selection
     extra_instructions: list[str] = []  # Added to the system message for what the server cannot enforce.
-    effort = _effort(conversation, builder, traits)
+    effort = _choose_effort_to_send(conversation, builder, traits)
     fields = {
-        **_tools(conversation, builder, traits, extra_instructions),
-        **_output_format(conversation, builder, traits, extra_instructions),
-        **_reasoning(effort, builder, traits),
-        **passthrough_options(builder, _field_names(traits), traits, effort),
+        **_encode_tools(conversation, builder, traits, extra_instructions),
+        **_encode_output_format(conversation, builder, traits, extra_instructions),
+        **_encode_reasoning(effort, builder, traits),
+        **passthrough_options(builder, _option_field_names(traits), traits, effort),
     }
     if limit := max_output_tokens(builder) or (traits.always_cap and selection.output_limit):
         fields[traits.cap_field] = limit
@@ -85,7 +85,7 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> OpenAIRequest:
 
 
 @functools.lru_cache(maxsize=256)
-def _field_names(traits: Traits) -> dict[str, str]:
+def _option_field_names(traits: Traits) -> dict[str, str]:
     optional = {
         "seed": traits.seed_field,
         "cache_key": traits.cache_key_field,
@@ -95,7 +95,7 @@ def _field_names(traits: Traits) -> dict[str, str]:
     return {"temperature": "temperature", "top_p": "top_p", **supported}
 
 
-def _effort(conversation: Conversation, builder: PlanBuilder, traits: Traits) -> str | None:
+def _choose_effort_to_send(conversation: Conversation, builder: PlanBuilder, traits: Traits) -> str | None:
     levels = supported_efforts(builder)
     effort = choose_effort(builder, levels)
     if not conversation.functions or traits.reasons_beside == "anything" or not will_reason(effort, traits):
@@ -108,15 +108,15 @@ def _effort(conversation: Conversation, builder: PlanBuilder, traits: Traits) ->
             "openai_responses in its profile."
         )
         raise unsupported("tools", message)
-    builder.apply(chat_rules.REASONING_OFF, "effort")
+    builder.apply_rule(chat_rules.REASONING_OFF, "effort")
     return "none"
 
 
-def _reasoning(effort: str | None, builder: PlanBuilder, traits: Traits) -> Json:
+def _encode_reasoning(effort: str | None, builder: PlanBuilder, traits: Traits) -> Json:
     if builder.options.thinking_budget and "thinking_budget" in supported_options(traits):
         if effort:
             # The server accepts only one, and the budget is more precise.
-            builder.apply(rules.EFFORT_ROUNDED, "effort")
+            builder.apply_rule(rules.EFFORT_ROUNDED, "effort")
         return {"reasoning": {"max_tokens": builder.options.thinking_budget}}
     match traits.effort_field, effort:
         case _, None:
@@ -130,34 +130,38 @@ def _reasoning(effort: str | None, builder: PlanBuilder, traits: Traits) -> Json
     return {"reasoning_effort": effort}
 
 
-def _tools(conversation: Conversation, builder: PlanBuilder, traits: Traits, extra_instructions: list[str]) -> Json:
+def _encode_tools(
+    conversation: Conversation, builder: PlanBuilder, traits: Traits, extra_instructions: list[str]
+) -> Json:
     functions, choice = conversation.functions, conversation.choice
     if not functions or (choice.mode == "none" and traits.tool_choice == "ignored"):
         return {}
     if choice.function and traits.tool_choice != "named":
         functions = [function for function in functions if function.name == choice.function]
     if traits.max_tools and len(functions) > traits.max_tools:
-        functions = _drop_oldest_discovered(functions, traits.max_tools, choice.function, builder, extra_instructions)
-    report_unenforced(functions, builder, strict=False)
+        functions = _drop_oldest_discovered_tools(
+            functions, traits.max_tools, choice.function, builder, extra_instructions
+        )
+    report_unenforced_constraints(functions, builder, strict=False)
     tools = []
     for function in functions:
-        definition = function_fields(function, traits)
-        if use_strict(function, builder, traits):
+        definition = encode_function_fields(function, traits)
+        if decide_strict_mode(function, builder, traits):
             definition["strict"] = True
         tools.append({"type": "function", "function": definition})
 
-    fields: Json = {"tools": tools, **_parallel_calls(builder, traits)}
+    fields: Json = {"tools": tools, **_encode_parallel_tool_calls(builder, traits)}
     if choice.function and traits.tool_choice == "named":
         fields["tool_choice"] = {"type": "function", "function": {"name": choice.function}}
     elif choice.mode == "required" and traits.tool_choice == "ignored":
-        builder.apply(rules.REQUIRED_CHOICE, "choice")
+        builder.apply_rule(rules.REQUIRED_CHOICE, "choice")
         extra_instructions.append(f"Answer by calling {choice.function or 'one of the functions'}.")
     elif choice.mode != "auto":
         fields["tool_choice"] = choice.mode
     return fields
 
 
-def _drop_oldest_discovered(
+def _drop_oldest_discovered_tools(
     functions: list[Function], max_tools: int, forced: str | None, builder: PlanBuilder, extra_instructions: list[str]
 ) -> list[Function]:
     """Drop the tools that tool search found earliest. A dropped tool is offered again if a later search finds it."""
@@ -165,7 +169,7 @@ def _drop_oldest_discovered(
     excess = len(functions) - max_tools
     if excess > len(found):
         raise unsupported("tools", f"This server accepts at most {max_tools} tools. Remove some tools.")
-    builder.apply(rules.FOUND_TOOLS)
+    builder.apply_rule(rules.FOUND_TOOLS)
     extra_instructions.append(
         "Some tools that searches found are no longer offered. If you need one, search for it again."
     )
@@ -173,17 +177,17 @@ def _drop_oldest_discovered(
     return [function for function in functions if function.name not in dropped]
 
 
-def _parallel_calls(builder: PlanBuilder, traits: Traits) -> Json:
+def _encode_parallel_tool_calls(builder: PlanBuilder, traits: Traits) -> Json:
     if builder.options.parallel_calls is not False and builder.selection.can(Feature.PARALLEL_CALLS):
         return {"parallel_tool_calls": True} if traits.parallel_switch == "both" else {}
     if traits.parallel_switch != "none":
         return {"parallel_tool_calls": False}
     if builder.options.parallel_calls is False:
-        builder.apply(chat_rules.PARALLEL_CALLS, "parallel_calls")
+        builder.apply_rule(chat_rules.PARALLEL_CALLS, "parallel_calls")
     return {}
 
 
-def _output_format(
+def _encode_output_format(
     conversation: Conversation, builder: PlanBuilder, traits: Traits, extra_instructions: list[str]
 ) -> Json:
     output = builder.options.output_format
@@ -191,10 +195,10 @@ def _output_format(
         return {}
     enforced = traits.json_beside_tools or not conversation.functions
     if output.schema and traits.json_schema and enforced:
-        fields = schema_fields(output, output.schema, builder, traits)
+        fields = encode_output_schema_fields(output, output.schema, builder, traits)
         return {"response_format": {"type": "json_schema", "json_schema": fields}}
     if output.schema or not enforced:
-        builder.apply(chat_rules.FORMAT_DESCRIBED, "output_format")
+        builder.apply_rule(chat_rules.FORMAT_DESCRIBED, "output_format")
     extra_instructions.append(JSON_OBJECT_PROMPT)
     if output.schema:
         extra_instructions += (output.description or "", f"It must match this JSON Schema:\n{output.schema.decode()}")

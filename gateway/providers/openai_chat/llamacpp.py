@@ -6,7 +6,7 @@ from typing import Any
 from gateway.core.errors import GatewayError, unsupported
 from gateway.core.plan import Fetch, UpstreamRequest
 from gateway.core.profile import Feature, ModelInfo, Profile
-from gateway.providers.model_list import ModelList, field_at, stated_support, token_count
+from gateway.providers.model_list import ModelList, field_at, positive_int_at, support_from_flags
 from gateway.providers.reader import parse_reply
 
 TOOLS_FIX = "Start llama-server with a model that can call tools, or with --chat-template-file."
@@ -35,29 +35,29 @@ async def describe_models(profile: Profile, entries: dict[str, dict[str, Any]], 
             properties = parse_reply(await fetch(f"{profile.server_url}/props", None), dict)
         flags[Feature.IMAGE] = field_at(properties, "modalities", "vision")
         if field_at(properties, "chat_template_caps", "supports_tools") is False:
-            flags[Feature.FUNCTIONS] = not await _drops_tools(profile, next(iter(entries)), fetch)
+            flags[Feature.FUNCTIONS] = not await _template_drops_tools(profile, next(iter(entries)), fetch)
     # This is the window of one slot. `n_ctx_train` is the model's maximum, so it is not used.
-    window = token_count(properties, "default_generation_settings", "n_ctx")
+    window = positive_int_at(properties, "default_generation_settings", "n_ctx")
     return {
         name: ModelInfo(
-            context_window=window or token_count(entry, "meta", "n_ctx"),
-            capabilities=stated_support(flags),
+            context_window=window or positive_int_at(entry, "meta", "n_ctx"),
+            capabilities=support_from_flags(flags),
             traits={"request_check": "llamacpp"},
         )
         for name, entry in entries.items()
     }
 
 
-async def check_request(profile: Profile, request: UpstreamRequest, fetch: Fetch) -> UpstreamRequest:
+async def check_template_supports_tools(profile: Profile, request: UpstreamRequest, fetch: Fetch) -> UpstreamRequest:
     """Asks for each request, because the server may have been restarted with another template."""
-    if request.body.get("tools") and await _drops_tools(profile, request.body["model"], fetch):
+    if request.body.get("tools") and await _template_drops_tools(profile, request.body["model"], fetch):
         raise unsupported(
             "tools", f"This model's chat template has no tools, so llama.cpp would drop them. {TOOLS_FIX}"
         )
     return request
 
 
-async def _drops_tools(profile: Profile, model: str, fetch: Fetch) -> bool:
+async def _template_drops_tools(profile: Profile, model: str, fetch: Fetch) -> bool:
     """Renders a prompt with one tool, which runs no model. If that fails, the request itself will show the cause."""
     prompt = None
     with suppress(GatewayError):

@@ -13,14 +13,14 @@ from gateway.providers.normalize.conversation import (
     Reasoning,
     UserTurn,
     attachments_of,
-    legal_call_id,
+    to_accepted_call_id,
 )
 from gateway.providers.normalize.labels import escape_user_text, with_file_names
 from gateway.providers.openai_chat import rules as chat_rules
-from gateway.providers.openai_chat.state import StatePayload, merge_details, unpack_state
+from gateway.providers.openai_chat.state import StatePayload, merge_reasoning_details, unpack_state
 from gateway.providers.openai_chat.traits import Traits
 from gateway.providers.openai_common.provider import TEXT_TYPES
-from gateway.providers.openai_common.request import Json, is_image, replace_foreign_file, url_of
+from gateway.providers.openai_common.request import Json, attachment_url, is_image, replace_foreign_file
 from gateway.providers.plan_builder import PlanBuilder
 
 AUDIO_FORMATS = {"audio/wav": "wav", "audio/mpeg": "mp3"}
@@ -42,41 +42,41 @@ class Messages:
 
     def build(self, system: str, conversation: Conversation) -> list[Json]:
         if self._traits.ends_with_user or not conversation.turns:
-            conversation.end_with_user(self._builder)
+            conversation.ensure_ends_with_user_turn(self._builder)
         if self._traits.role_order == "alternating" and isinstance(conversation.turns[0], ModelTurn):
-            self._builder.apply(chat_rules.ROLE_ORDER)
-            self._add_user([Text("Begin.")])
+            self._builder.apply_rule(chat_rules.ROLE_ORDER)
+            self._add_user_message([Text("Begin.")])
         for turn in conversation.turns:
             if isinstance(turn, UserTurn):
-                self._add_user(turn.parts, turn.role, turn.name)
+                self._add_user_message(turn.parts, turn.role, turn.name)
             else:
-                self._add_assistant(turn)
-                self._add_results(turn.calls)
+                self._add_assistant_message(turn)
+                self._add_tool_results(turn.calls)
         return [{"role": "system", "content": system}, *self._messages] if system else self._messages
 
-    def _add_user(self, content: list[Content], role: str = "user", name: str | None = None) -> None:
+    def _add_user_message(self, content: list[Content], role: str = "user", name: str | None = None) -> None:
         if self._messages and self._messages[-1]["role"] in _ROLES_NOT_ALLOWED_BEFORE_USER[self._traits.role_order]:
             # Insert a message, because merging the two would change a prefix that the server has cached.
-            self._builder.apply(chat_rules.ROLE_ORDER)
+            self._builder.apply_rule(chat_rules.ROLE_ORDER)
             self._messages.append({"role": "assistant", "content": "Understood."})
         content = [replace_foreign_file(part, self._builder, images_by_id=False) for part in content]
-        parts = [self._part(part) for part in with_file_names(content, _is_sent_with_filename)]
+        parts = [self._encode_part(part) for part in with_file_names(content, _is_sent_with_filename)]
         # Some chat templates accept only string content.
         texts = [part["text"] for part in parts if part["type"] == "text"]
         message = {"role": role, "content": "\n".join(texts) if len(texts) == len(parts) else parts}
         self._messages.append({**message, "name": name} if name else message)
 
-    def _add_assistant(self, turn: ModelTurn) -> None:
+    def _add_assistant_message(self, turn: ModelTurn) -> None:
         text = "\n\n".join([part.text for part in turn.parts if isinstance(part, Text)])
         message: Json = {"role": "assistant", "content": text}
         if turn.name:
             message["name"] = turn.name
-        states = self._reasoning_states(turn)
+        states = self._reasoning_states_to_replay(turn)
         extra_content = {call_id: extra for state in states for call_id, extra in state.extra_content.items()}
         if turn.calls:
             message["tool_calls"] = [
                 {
-                    "id": self._call_id(call),
+                    "id": self._encode_call_id(call),
                     "type": "function",
                     "function": {"name": call.name, "arguments": call.arguments},
                     **({"extra_content": extra_content[call.id]} if call.id in extra_content else {}),
@@ -86,10 +86,10 @@ class Messages:
         if self._traits.reasoning_required:
             message["reasoning_content"] = ""
         if states := [state for state in states if not state.extra_content]:
-            message |= _reasoning_fields(states, text)
+            message |= _encode_reasoning_fields(states, text)
         self._messages.append(message)
 
-    def _add_results(self, calls: list[CallWithResult]) -> None:
+    def _add_tool_results(self, calls: list[CallWithResult]) -> None:
         files: list[Content] = []
         for call in calls:
             text = call.text
@@ -97,14 +97,14 @@ class Messages:
             if attachments := attachments_of(call.result):
                 files += (Text(f"What {call.name} returned:"), *attachments)
                 text = text or "The file follows in the next message."
-            self._messages.append({"role": "tool", "tool_call_id": self._call_id(call), "content": text})
+            self._messages.append({"role": "tool", "tool_call_id": self._encode_call_id(call), "content": text})
         if files:
-            self._add_user(files)
+            self._add_user_message(files)
 
-    def _call_id(self, call: CallWithResult) -> str:
-        return legal_call_id(call.id, *_CALL_ID_FORMATS[self._traits.call_ids])
+    def _encode_call_id(self, call: CallWithResult) -> str:
+        return to_accepted_call_id(call.id, *_CALL_ID_FORMATS[self._traits.call_ids])
 
-    def _reasoning_states(self, turn: ModelTurn) -> list[StatePayload]:
+    def _reasoning_states_to_replay(self, turn: ModelTurn) -> list[StatePayload]:
         thoughts = [part for part in turn.parts if isinstance(part, Reasoning)]
         states = []
         for thought in thoughts:
@@ -113,35 +113,38 @@ class Messages:
             if state := unpack_state(thought.state):
                 states.append(state)
             else:
-                self._builder.apply(rules.FOREIGN_STATE)
+                self._builder.apply_rule(rules.FOREIGN_STATE)
         # A client may send the reasoning text separately from the state that also contains it. Nothing is lost then.
         if not states and any(thought.text or thought.state for thought in thoughts):
-            self._builder.apply(rules.PAST_REASONING)
+            self._builder.apply_rule(rules.PAST_REASONING)
         return states
 
-    def _part(self, part: Content) -> Json:
+    def _encode_part(self, part: Content) -> Json:
         if isinstance(part, Text):
             return {"type": "text", "text": part.text}
         if is_image(part):
-            return {"type": "image_url", "image_url": {"url": url_of(part), **self._detail(part)}}
+            return {"type": "image_url", "image_url": {"url": attachment_url(part), **self._encode_image_detail(part)}}
         if part.mime in AUDIO_FORMATS:
             return {"type": "input_audio", "input_audio": {"data": part.base64, "format": AUDIO_FORMATS[part.mime]}}
         if part.source.detail not in (None, "auto"):
-            self._builder.apply(rules.MEDIA_DETAIL)
+            self._builder.apply_rule(rules.MEDIA_DETAIL)
         if part.data is None:
             return {"type": "file", "file": {"file_id": part.source.file_id}}
         if part.mime in TEXT_TYPES:
             # A `file` part accepts only PDF.
             heading = f"The file {part.source.filename}:" if part.source.filename else "A file:"
             return {"type": "text", "text": escape_user_text(f"{heading}\n{part.data.decode('utf-8-sig')}")}
-        return {"type": "file", "file": {"filename": part.source.filename or "file.pdf", "file_data": url_of(part)}}
+        return {
+            "type": "file",
+            "file": {"filename": part.source.filename or "file.pdf", "file_data": attachment_url(part)},
+        }
 
-    def _detail(self, image: Attachment) -> Json:
+    def _encode_image_detail(self, image: Attachment) -> Json:
         detail = image.source.detail
         if self._traits.image_detail and detail in ("low", "high"):
             return {"detail": detail}
         if detail not in (None, "auto"):
-            self._builder.apply(rules.MEDIA_DETAIL)
+            self._builder.apply_rule(rules.MEDIA_DETAIL)
         return {}
 
 
@@ -149,8 +152,8 @@ def _is_sent_with_filename(file: Attachment) -> bool:
     return file.kind == "document" and file.data is not None
 
 
-def _reasoning_fields(states: list[StatePayload], answer: str) -> Json:
-    if details := merge_details(detail for state in states for detail in state.details):
+def _encode_reasoning_fields(states: list[StatePayload], answer: str) -> Json:
+    if details := merge_reasoning_details(detail for state in states for detail in state.details):
         return {"reasoning_details": details}
     text = "".join([state.text for state in states])
     match states[0].place:

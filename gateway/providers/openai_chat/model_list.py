@@ -6,7 +6,14 @@ from typing import Any
 from gateway.core.errors import GatewayError
 from gateway.core.plan import Fetch
 from gateway.core.profile import Feature, ModelInfo, Profile
-from gateway.providers.model_list import ModelList, contains, field_at, stated_support, token_count, window_of
+from gateway.providers.model_list import (
+    ModelList,
+    contains_or_unknown,
+    context_window_of,
+    field_at,
+    positive_int_at,
+    support_from_flags,
+)
 from gateway.providers.openai_chat import llamacpp, ollama
 from gateway.providers.reader import parse_reply
 
@@ -15,19 +22,19 @@ _DIALECT_OF_OWNER = {"llamacpp": "llamacpp", "library": "ollama"}
 
 
 def describe_entry(name: str, entry: dict[str, Any]) -> ModelInfo:
-    window = window_of(entry)
-    output_limit = token_count(entry, "top_provider", "max_completion_tokens") or token_count(
+    window = context_window_of(entry)
+    output_limit = positive_int_at(entry, "top_provider", "max_completion_tokens") or positive_int_at(
         entry, "max_completion_tokens"
     )
     if name.startswith("openai/gpt-5") and window and output_limit and window > 2 * output_limit:
         window -= output_limit  # OpenRouter lists the total, but these models reserve the output's share of it.
-    flags = {Feature.IMAGE: contains(field_at(entry, "architecture", "input_modalities"), "image")}
+    flags = {Feature.IMAGE: contains_or_unknown(field_at(entry, "architecture", "input_modalities"), "image")}
     if "architecture" in entry:  # OpenRouter.
-        flags[Feature.FUNCTIONS] = contains(entry.get("supported_parameters"), "tools")
+        flags[Feature.FUNCTIONS] = contains_or_unknown(entry.get("supported_parameters"), "tools")
     elif field_at(entry, "capabilities", "completion_chat") is not None:  # Mistral.
         names = {Feature.CHAT: "completion_chat", Feature.FUNCTIONS: "function_calling", Feature.IMAGE: "vision"}
         flags = {feature: field_at(entry, "capabilities", key) for feature, key in names.items()}
-    return ModelInfo(context_window=window, output_limit=output_limit, capabilities=stated_support(flags))
+    return ModelInfo(context_window=window, output_limit=output_limit, capabilities=support_from_flags(flags))
 
 
 async def describe_models(
@@ -40,11 +47,11 @@ async def describe_models(
         case "llamacpp":
             return await llamacpp.describe_models(profile, entries, fetch)
         case "lmstudio":
-            return dict.fromkeys(entries, ModelInfo()) | await _lm_studio_models(profile, fetch)
+            return dict.fromkeys(entries, ModelInfo()) | await _fetch_lm_studio_models(profile, fetch)
     return {name: describe_entry(name, entry) for name, entry in entries.items()}
 
 
-async def _lm_studio_models(profile: Profile, fetch: Fetch) -> ModelList:
+async def _fetch_lm_studio_models(profile: Profile, fetch: Fetch) -> ModelList:
     """Only a loaded model has a window. `max_context_length` is the model's maximum, so it is not used."""
     entries = None
     with suppress(GatewayError):
@@ -52,5 +59,5 @@ async def _lm_studio_models(profile: Profile, fetch: Fetch) -> ModelList:
     return {
         entry["id"]: ModelInfo(context_window=window)
         for entry in (entries if isinstance(entries, list) else ())
-        if (window := token_count(entry, "loaded_context_length")) and isinstance(entry.get("id"), str)
+        if (window := positive_int_at(entry, "loaded_context_length")) and isinstance(entry.get("id"), str)
     }

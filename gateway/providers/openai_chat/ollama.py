@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.plan import Fetch, UpstreamRequest
 from gateway.core.profile import Feature, ModelInfo, Profile
-from gateway.providers.model_list import ModelList, contains, field_at, stated_support, token_count
+from gateway.providers.model_list import ModelList, contains_or_unknown, field_at, positive_int_at, support_from_flags
 from gateway.providers.openai_common.request import Json
 from gateway.providers.reader import parse_reply
 
@@ -29,17 +29,17 @@ _CAPABILITIES = {Feature.CHAT: "completion", Feature.FUNCTIONS: "tools", Feature
 
 
 async def describe_models(profile: Profile, names: list[str], fetch: Fetch, previous: ModelList) -> ModelList:
-    windows = await _loaded_windows(profile, fetch)
-    declared = {_with_tag(model.upstream) for model in profile.models if not model.info.context_window}
+    windows = await _fetch_loaded_context_windows(profile, fetch)
+    declared = {_with_default_tag(model.upstream) for model in profile.models if not model.info.context_window}
     models = {}
     for name in names:
         details: object = None
         with suppress(GatewayError):
             details = await _fetch_json(fetch, f"{profile.server_url}/api/show", {"model": name})
         architecture = field_at(details, "model_info", "general.architecture")
-        maximum = token_count(details, "model_info", f"{architecture}.context_length")
+        maximum = positive_int_at(details, "model_info", f"{architecture}.context_length")
         stated = _NUM_CTX.search(str(field_at(details, "parameters")))
-        if _is_hosted(profile, name):
+        if _is_cloud_model(profile, name):
             window = maximum
         elif name in windows:
             window = windows[name]
@@ -51,27 +51,32 @@ async def describe_models(profile: Profile, names: list[str], fetch: Fetch, prev
             if name in declared:  # Only a loaded model shows its window. A request with no prompt loads it.
                 with suppress(GatewayError):
                     await fetch(f"{profile.server_url}/api/generate", {"model": name})
-                windows |= await _loaded_windows(profile, fetch)
+                windows |= await _fetch_loaded_context_windows(profile, fetch)
             window = windows.get(name) or min(DEFAULT_WINDOW, maximum or DEFAULT_WINDOW)
-        flags = {feature: contains(field_at(details, "capabilities"), key) for feature, key in _CAPABILITIES.items()}
+        flags = {
+            feature: contains_or_unknown(field_at(details, "capabilities"), key)
+            for feature, key in _CAPABILITIES.items()
+        }
         models[name] = ModelInfo(
-            context_window=window, capabilities=stated_support(flags), traits={"request_check": "ollama"}
+            context_window=window, capabilities=support_from_flags(flags), traits={"request_check": "ollama"}
         )
     # Ollama also accepts `name` for `name:latest`.
     return models | {
-        model.upstream: models[tagged] for model in profile.models if (tagged := _with_tag(model.upstream)) in models
+        model.upstream: models[tagged]
+        for model in profile.models
+        if (tagged := _with_default_tag(model.upstream)) in models
     }
 
 
-async def check_request(profile: Profile, request: UpstreamRequest, fetch: Fetch) -> UpstreamRequest:
+async def fit_request_to_window(profile: Profile, request: UpstreamRequest, fetch: Fetch) -> UpstreamRequest:
     """Refuses a prompt that does not fit, and limits the answer to the rest of the window.
 
     The check generates one token. Ollama caches the prompt, so the request that follows does not process it again.
     """
     body = request.body
-    if _is_hosted(profile, body["model"]):
+    if _is_cloud_model(profile, body["model"]):
         return request
-    messages = list(_native_messages(body["messages"]))
+    messages = list(_to_native_messages(body["messages"]))
     check = {"model": body["model"], "messages": messages, "tools": body.get("tools"), "options": {"num_predict": 1}}
     if effort := body.get("reasoning_effort"):
         check["think"] = effort != "none" and effort
@@ -85,8 +90,8 @@ async def check_request(profile: Profile, request: UpstreamRequest, fetch: Fetch
         elif error.provider_status in (404, 405):
             error.message += " Download the model with `ollama pull`. A proxy must pass on /api as well as /v1."
         raise
-    window = (await _loaded_windows(profile, fetch)).get(_with_tag(body["model"]))
-    prompt_tokens = token_count(reply, "prompt_eval_count")
+    window = (await _fetch_loaded_context_windows(profile, fetch)).get(_with_default_tag(body["model"]))
+    prompt_tokens = positive_int_at(reply, "prompt_eval_count")
     if not (window and prompt_tokens):
         return request
     room = window - prompt_tokens
@@ -96,7 +101,7 @@ async def check_request(profile: Profile, request: UpstreamRequest, fetch: Fetch
     return replace(request, body={**body, "max_tokens": min(room, body.get("max_tokens") or room)})
 
 
-def _native_messages(messages: list[Json]) -> Iterator[Json]:
+def _to_native_messages(messages: list[Json]) -> Iterator[Json]:
     """The same messages that Ollama makes from a Chat Completions request, so that both have the same prompt."""
     tool_names = {}
     for message in messages:
@@ -118,14 +123,14 @@ def _native_messages(messages: list[Json]) -> Iterator[Json]:
         yield native
 
 
-async def _loaded_windows(profile: Profile, fetch: Fetch) -> dict[str, int]:
+async def _fetch_loaded_context_windows(profile: Profile, fetch: Fetch) -> dict[str, int]:
     loaded = None
     with suppress(GatewayError):
         loaded = field_at(await _fetch_json(fetch, f"{profile.server_url}/api/ps", None), "models")
     return {
         str(model.get("name")): window
         for model in (loaded if isinstance(loaded, list) else ())
-        if (window := token_count(model, "context_length"))
+        if (window := positive_int_at(model, "context_length"))
     }
 
 
@@ -133,10 +138,10 @@ async def _fetch_json(fetch: Fetch, url: str, body: Json | None) -> Any:
     return parse_reply(await fetch(url, body), dict)
 
 
-def _with_tag(name: str) -> str:
+def _with_default_tag(name: str) -> str:
     return name if ":" in name.rpartition("/")[2] else f"{name}:latest"
 
 
-def _is_hosted(profile: Profile, name: str) -> bool:
+def _is_cloud_model(profile: Profile, name: str) -> bool:
     """Ollama's cloud uses a model's whole window, and refuses a longer prompt."""
     return name.endswith((":cloud", "-cloud")) or urlsplit(profile.base_url).hostname == "ollama.com"

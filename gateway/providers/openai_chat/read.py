@@ -22,10 +22,16 @@ from gateway.core.selection import Selection
 from gateway.providers import finish_reasons, rules
 from gateway.providers.openai_chat.calls import CallAssembler
 from gateway.providers.openai_chat.frames import Chunk, Message, Part, RawUsage
-from gateway.providers.openai_chat.state import Detail, ReasoningLocation, StatePayload, merge_details, pack_state
+from gateway.providers.openai_chat.state import (
+    Detail,
+    ReasoningLocation,
+    StatePayload,
+    merge_reasoning_details,
+    pack_state,
+)
 from gateway.providers.openai_chat.traits import Traits
 from gateway.providers.openai_common.errors import map_stream_error
-from gateway.providers.openai_common.reader import CallIds, InputDetails, usage_of
+from gateway.providers.openai_common.reader import CallIds, InputDetails, build_usage
 from gateway.providers.openai_common.request import OpenAIRequest
 from gateway.providers.reader import Reader, malformed_call_error, unknown_finish_error
 from gateway.providers.think_tags import ThinkTagSplitter
@@ -59,7 +65,7 @@ class ChatReader(Reader):
     def read(self, event: bytes, data: bytes) -> Iterator[Delta]:
         chunk = _decode_chunk(data)
         has_usage = self._read_usage(chunk)
-        if error := _error_of(chunk, event, data):
+        if error := _find_error_in_chunk(chunk, event, data):
             raise error
         if has_usage and not chunk.choices:
             self._answer_ended = True
@@ -71,9 +77,9 @@ class ChatReader(Reader):
             if choice.finish_reason:
                 self._read_finish_reason(choice.finish_reason)
 
-    def read_after_end(self, event: bytes, data: bytes) -> bool:
+    def accept_frame_after_end(self, event: bytes, data: bytes) -> bool:
         chunk = _decode_chunk(data)
-        if _error_of(chunk, event, data):
+        if _find_error_in_chunk(chunk, event, data):
             return False
         for choice in chunk.choices or ():
             if (message := choice.delta or choice.message) and message.has_content():
@@ -94,13 +100,13 @@ class ChatReader(Reader):
             needs_answer = self.outcome is FinishReason.STOP and not self._calls
             if needs_answer and self._tags.is_open:
                 self._thoughts = []  # This text becomes the answer, so do not also save it as reasoning.
-            yield from self._after_tag_split(self._tags.flush(needs_answer=needs_answer))
+            yield from self._read_split_deltas(self._tags.flush(needs_answer=needs_answer))
         if self.outcome is FinishReason.STOP and not self._calls.all_named():
             raise protocol_error("a tool call has no name")
         if self.outcome is FinishReason.STOP and self._finished_with_tool_calls and not self._calls:
             raise malformed_call_error(DISPLAY_NAME)
         if isinstance(self.outcome, FinishReason):
-            yield from self._flush_state()
+            yield from self._flush_reasoning_state()
             yield from self._flush_extra_content()
             yield from self._delayed_calls
 
@@ -117,7 +123,7 @@ class ChatReader(Reader):
         elif message.content:
             yield from self._read_text(message.content)
         if message.refusal:
-            yield from self._flush_state()
+            yield from self._flush_reasoning_state()
             yield RefusalDelta(message.refusal)
         for annotation in message.annotations or ():
             if (citation := annotation.url_citation) and citation.url:
@@ -125,13 +131,13 @@ class ChatReader(Reader):
         if message.images:
             yield from self._read_parts(message.images)
         if message.tool_calls and self._tags and not self._tags.is_open:
-            yield from self._after_tag_split(self._tags.flush(needs_answer=False))  # White space before the call.
+            yield from self._read_split_deltas(self._tags.flush(needs_answer=False))  # White space before the call.
         for fragment in message.tool_calls or ():
             deltas = list(self._calls.add(fragment))
             if self._traits.late_signatures:
                 self._delayed_calls += deltas
             else:
-                yield from (*self._flush_state(), *self._flush_extra_content(), *deltas)
+                yield from (*self._flush_reasoning_state(), *self._flush_extra_content(), *deltas)
 
     def _read_parts(self, parts: list[Part]) -> Iterator[Delta]:
         for part in parts:
@@ -148,18 +154,22 @@ class ChatReader(Reader):
         if not (header := _DATA_URL.match(url)):
             return self._read_text(f"\n\n![Generated image]({url})\n\n")
         image = HostedToolEnd(file=url[header.end() :], mime=header[1])
-        return (*self._flush_state(), HostedToolStart("image_generation"), image)
+        return (*self._flush_reasoning_state(), HostedToolStart("image_generation"), image)
 
     def _read_text(self, text: str) -> Iterable[Delta]:
-        return self._after_tag_split(self._tags.split(text)) if self._tags else (*self._flush_state(), TextDelta(text))
+        return (
+            self._read_split_deltas(self._tags.split(text))
+            if self._tags
+            else (*self._flush_reasoning_state(), TextDelta(text))
+        )
 
-    def _after_tag_split(self, deltas: Iterable[TextDelta | ThoughtDelta]) -> Iterator[Delta]:
+    def _read_split_deltas(self, deltas: Iterable[TextDelta | ThoughtDelta]) -> Iterator[Delta]:
         for delta in deltas:
             if isinstance(delta, ThoughtDelta):
                 yield self._thought_delta("tags", delta.text)
             else:
                 self._tags = None  # `<think>` is recognised only at the start of the answer.
-                yield from self._flush_state()
+                yield from self._flush_reasoning_state()
                 yield delta
 
     def _thought_delta(self, location: ReasoningLocation, text: str) -> ThoughtDelta:
@@ -167,11 +177,11 @@ class ChatReader(Reader):
         self._thoughts.append(text)
         return ThoughtDelta(text)
 
-    def _flush_state(self) -> tuple[StateDelta, ...]:
+    def _flush_reasoning_state(self) -> tuple[StateDelta, ...]:
         if not ((self._thoughts or self._details) and self._traits.replay_reasoning):
             return ()
         state = (
-            StatePayload(details=merge_details(self._details))
+            StatePayload(details=merge_reasoning_details(self._details))
             if self._details
             else StatePayload(self._reasoning_location, "".join(self._thoughts), signature=self._signature)
         )
@@ -199,7 +209,7 @@ class ChatReader(Reader):
         inputs = counts.prompt_tokens_details or InputDetails()
         if inputs.cached_tokens is None:
             inputs.cached_tokens = counts.prompt_cache_hit_tokens
-        usage = usage_of(
+        usage = build_usage(
             counts.prompt_tokens,
             counts.completion_tokens,
             counts.total_tokens,
@@ -233,7 +243,7 @@ class ChatReader(Reader):
         return name.lower() in finish_reasons.NOT_FINISHED or self.finish_reason(name) is outcome
 
 
-def _error_of(chunk: Chunk, event: bytes, data: bytes) -> GatewayError | None:
+def _find_error_in_chunk(chunk: Chunk, event: bytes, data: bytes) -> GatewayError | None:
     # Only the error is searched for known patterns, because the answer next to it may contain any text.
     if error := chunk.error or chunk.detail or chunk.nested_error():
         return map_stream_error(DISPLAY_NAME, msgspec.json.encode({"error": error}) if chunk.choices else data)

@@ -47,7 +47,7 @@ def unpack_state(payload: bytes) -> StatePayload | None:
     return parse_payload(payload, _decode, may_be_compressed=True)
 
 
-def merge_details(fragments: Iterable[Detail]) -> list[Detail]:
+def merge_reasoning_details(fragments: Iterable[Detail]) -> list[Detail]:
     """Merge streamed fragments into blocks. A signature arrives in its own fragment, which ends the block."""
     blocks: list[list[Detail]] = []
     for fragment in fragments:
@@ -62,13 +62,13 @@ def merge_details(fragments: Iterable[Detail]) -> list[Detail]:
 def _merge_block(block: list[Detail]) -> Detail:
     return msgspec.structs.replace(
         block[-1],
-        text=_joined([fragment.text for fragment in block]),
-        summary=_joined([fragment.summary for fragment in block]),
+        text=_join_or_none([fragment.text for fragment in block]),
+        summary=_join_or_none([fragment.summary for fragment in block]),
         id=next((fragment.id for fragment in block if fragment.id), None),
         format=next((fragment.format for fragment in block if fragment.format), None),
     )
 
 
-def _joined(pieces: list[str | None]) -> str | None:
+def _join_or_none(pieces: list[str | None]) -> str | None:
     present = [piece for piece in pieces if piece is not None]
     return "".join(present) if present else None

@@ -7,11 +7,11 @@ from gateway.providers.common_errors import COMMON_PATTERNS
 from gateway.providers.errors import (
     ErrorPattern,
     ErrorResponse,
-    bad_file,
-    bad_request,
+    bad_file_pattern,
+    bad_request_pattern,
     match_error,
-    no_such_model,
-    stream_error_response,
+    parse_stream_error,
+    unknown_model_pattern,
 )
 
 _FAILURE = ErrorCode.PROVIDER_FAILURE
@@ -27,9 +27,11 @@ ERROR_PATTERNS = (
         recovery=Recovery.ASK_AGAIN,
     ),
     *COMMON_PATTERNS,
-    no_such_model("model_not_found", "invalid_model", "is not a valid model", "model not exist", "try pulling it"),
-    no_such_model("no endpoints found for", "` does not exist"),
-    bad_request(
+    unknown_model_pattern(
+        "model_not_found", "invalid_model", "is not a valid model", "model not exist", "try pulling it"
+    ),
+    unknown_model_pattern("no endpoints found for", "` does not exist"),
+    bad_request_pattern(
         "rejected the reasoning of an earlier turn. Remove the reasoning items from the history.",
         "invalid_encrypted_content",
         "required following item",
@@ -41,58 +43,58 @@ ERROR_PATTERNS = (
         "invalid thought signature",
         recovery=Recovery.DROP_STATE,
     ),
-    bad_request(
+    bad_request_pattern(
         "does not accept the reasoning of earlier turns. Set the model's trait replay_reasoning: false.",
         "property 'reasoning",
         recovery=Recovery.DROP_STATE,
     ),
-    bad_request(
+    bad_request_pattern(
         "requires Gemini's thought signatures in the history. Set provider_kind: gemini in the profile.",
         "missing a thought_signature",
     ),
-    bad_request(
+    bad_request_pattern(
         "returns reasoning summaries only to verified organisations. Set the model's trait summaries: false.",
         "must be verified to gen",
     ),
     ErrorPattern((403,), ("flagged",), _FAILURE, "rejected the prompt under its usage policy. Change the prompt.", 400),
-    bad_request(
+    bad_request_pattern(
         "requires reasoning with each earlier tool call. Set dialect: deepseek in the profile.",
         "must be passed back to the api",
     ),
-    bad_request(
+    bad_request_pattern(
         "requires the signed reasoning of earlier turns, but the history has none. Include the reasoning "
         "items, or turn reasoning off.",
         "expected `thinking` or `redacted_thinking`",
     ),
-    bad_request(
+    bad_request_pattern(
         "cannot force a tool call while reasoning is on. Set dialect: deepseek in the profile.",
         "thinking mode does not support",
     ),
-    bad_request(
+    bad_request_pattern(
         "requires tool call ids of nine characters, as Mistral does. Set the model's trait call_ids: nine.",
         "with a length of 9",
     ),
-    bad_request(
+    bad_request_pattern(
         "rejected the order of message roles. Set the model's trait role_order: alternating.",
         "after role 'tool'",
         "must alternate",
     ),
-    bad_request(
+    bad_request_pattern(
         "requires max_completion_tokens instead of max_tokens. Set dialect: openai in the profile.",
         "use 'max_completion_tokens'",
     ),
-    bad_request(
+    bad_request_pattern(
         "supports this model or its tools only in the Responses API. Set provider_kind: openai_responses.",
         "function tools with reasoning_effort",
         "only supported in v1/responses",
     ),
-    bad_request(
+    bad_request_pattern(
         "was started without tool calling. Give vLLM --enable-auto-tool-choice and --tool-call-parser, "
         "or llama.cpp --jinja.",
         "--enable-auto-tool-choice",
         "--jinja",
     ),
-    bad_file(
+    bad_file_pattern(
         "reports that this model does not accept this type of attachment. Mark the type as unsupported in the "
         "model's capabilities.",
         "unknown variant `image_url`",
@@ -101,7 +103,7 @@ ERROR_PATTERNS = (
         "not a multimodal model",
         "support image input",
     ),
-    bad_file(
+    bad_file_pattern(
         "cannot read or download an attachment. Check the file or its URL.",
         "invalid_image",
         "image_parse_error",
@@ -110,33 +112,33 @@ ERROR_PATTERNS = (
         *("unsupported_image_media_type", "empty_image_file", "image_file_not_found"),
     ),
     # llama.cpp returns a 500 for these, although a retry would fail in the same way.
-    bad_request(
+    bad_request_pattern(
         "cannot parse the arguments of a tool call. Check that the calls in the history have valid JSON arguments.",
         "failed to parse tool call arguments",
     ),
-    bad_request(
+    bad_request_pattern(
         "cannot apply the model's chat template to this history. Check the model's traits role_order and "
         "developer_role.",
         "must be at the beginning",
         "jinja exception",
     ),
-    bad_request(
+    bad_request_pattern(
         "rejected a JSON Schema. A strict schema must list every property in required and set "
         "additionalProperties: false.",
         "invalid schema",
     ),
-    bad_request(
+    bad_request_pattern(
         "rejected the prompt under its usage policy. Change the prompt.",
         "invalid_prompt",
         "content_policy",
         "policy_violation",
         "bio_policy",
     ),
-    bad_request(
+    bad_request_pattern(
         "says that the project's data must stay in another region. Set base_url to that region's address.",
         "data_residency_mismatch",
     ),
-    bad_request(
+    bad_request_pattern(
         "rejected a parameter or its value. Check the profile's dialect, traits and reasoning_levels.",
         "unsupported_parameter",
         "unsupported_value",
@@ -154,4 +156,4 @@ def map_error(provider_name: str, response: ErrorResponse) -> GatewayError:
 
 
 def map_stream_error(provider_name: str, frame: bytes) -> GatewayError:
-    return map_error(provider_name, stream_error_response(frame))
+    return map_error(provider_name, parse_stream_error(frame))

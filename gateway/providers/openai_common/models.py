@@ -16,12 +16,12 @@ CHAT_MODELS = "gpt-*-chat*"
 _LOW_TO_HIGH = "low medium high"
 
 
-def can(*features: Feature, support: Support = YES) -> ModelInfo:
+def with_features(*features: Feature, support: Support = YES) -> ModelInfo:
     return ModelInfo(capabilities=dict.fromkeys(features, support))
 
 
-def cannot(*features: Feature) -> ModelInfo:
-    return can(*features, support=NO)
+def without_features(*features: Feature) -> ModelInfo:
+    return with_features(*features, support=NO)
 
 
 def with_limits(window: int, output: int | None = None) -> ModelInfo:
@@ -32,7 +32,7 @@ def with_traits(**traits: Trait) -> ModelInfo:
     return ModelInfo(traits=traits)
 
 
-def reasoning_levels(levels: str, default: str | None = None) -> ModelInfo:
+def with_reasoning_levels(levels: str, default: str | None = None) -> ModelInfo:
     """`levels` is separated by spaces. An empty string means that the model does not reason."""
     return ModelInfo(
         reasoning_levels=tuple(levels.split()),
@@ -41,59 +41,75 @@ def reasoning_levels(levels: str, default: str | None = None) -> ModelInfo:
     )
 
 
-def rows(variant: str | None, patterns: str | tuple[str, ...], *infos: ModelInfo) -> list[KnownModel]:
+def known_models_for(variant: str | None, patterns: str | tuple[str, ...], *infos: ModelInfo) -> list[KnownModel]:
     patterns = (patterns,) if isinstance(patterns, str) else patterns
     return [KnownModel(pattern, info, variant) for pattern in patterns for info in infos]
 
 
 def openai_models(variant: str | None) -> list[KnownModel]:
     return [
-        *rows(
+        *known_models_for(
             variant,
             FAMILIES,
-            can(Feature.FUNCTIONS, Feature.PARALLEL_CALLS, Feature.JSON_OUTPUT, Feature.JSON_OUTPUT_WITH_TOOLS),
-            can(Feature.IMAGE, Feature.DOCUMENT),
-            cannot(Feature.AUDIO, Feature.EMBEDDINGS),
-            reasoning_levels(""),
+            with_features(
+                Feature.FUNCTIONS, Feature.PARALLEL_CALLS, Feature.JSON_OUTPUT, Feature.JSON_OUTPUT_WITH_TOOLS
+            ),
+            with_features(Feature.IMAGE, Feature.DOCUMENT),
+            without_features(Feature.AUDIO, Feature.EMBEDDINGS),
+            with_reasoning_levels(""),
             with_traits(samples_while_reasoning=False, array_items=True),
         ),
-        *rows(variant, "gpt-3.5*", with_limits(16_385, 4096)),
-        *rows(variant, ("gpt-4", "gpt-4-0613"), with_limits(8192, 4096)),
-        *rows(variant, "gpt-4-turbo*", with_limits(128_000, 4096)),
-        *rows(variant, ("gpt-4o*", "chatgpt-*", "gpt-audio*"), with_limits(128_000, 16_384)),
-        *rows(variant, "gpt-4.1*", with_limits(1_047_576, 32_768)),
-        *rows(variant, ("o[1-9]*", "codex-*"), with_limits(200_000, 100_000), reasoning_levels(_LOW_TO_HIGH, "medium")),
-        *rows(variant, "gpt-5*", with_limits(272_000, 128_000), reasoning_levels(f"minimal {_LOW_TO_HIGH}", "medium")),
-        *rows(variant, "gpt-5.1*", reasoning_levels(f"none {_LOW_TO_HIGH}", "none")),
-        *rows(variant, "gpt-5.[2-4]*", reasoning_levels(f"none {_LOW_TO_HIGH} xhigh", "none")),
-        *rows(variant, "gpt-5.[5-9]*", reasoning_levels(f"none {_LOW_TO_HIGH} xhigh", "medium")),
-        *rows(variant, "gpt-[6-9]*", reasoning_levels(f"{_LOW_TO_HIGH} xhigh max", "medium")),
-        *rows(
+        *known_models_for(variant, "gpt-3.5*", with_limits(16_385, 4096)),
+        *known_models_for(variant, ("gpt-4", "gpt-4-0613"), with_limits(8192, 4096)),
+        *known_models_for(variant, "gpt-4-turbo*", with_limits(128_000, 4096)),
+        *known_models_for(variant, ("gpt-4o*", "chatgpt-*", "gpt-audio*"), with_limits(128_000, 16_384)),
+        *known_models_for(variant, "gpt-4.1*", with_limits(1_047_576, 32_768)),
+        *known_models_for(
+            variant,
+            ("o[1-9]*", "codex-*"),
+            with_limits(200_000, 100_000),
+            with_reasoning_levels(_LOW_TO_HIGH, "medium"),
+        ),
+        *known_models_for(
+            variant, "gpt-5*", with_limits(272_000, 128_000), with_reasoning_levels(f"minimal {_LOW_TO_HIGH}", "medium")
+        ),
+        *known_models_for(variant, "gpt-5.1*", with_reasoning_levels(f"none {_LOW_TO_HIGH}", "none")),
+        *known_models_for(variant, "gpt-5.[2-4]*", with_reasoning_levels(f"none {_LOW_TO_HIGH} xhigh", "none")),
+        *known_models_for(variant, "gpt-5.[5-9]*", with_reasoning_levels(f"none {_LOW_TO_HIGH} xhigh", "medium")),
+        *known_models_for(variant, "gpt-[6-9]*", with_reasoning_levels(f"{_LOW_TO_HIGH} xhigh max", "medium")),
+        *known_models_for(
             variant,
             ("gpt-6-sol*", "gpt-6-luna*", "gpt-6.1-terra*"),
-            reasoning_levels(f"none {_LOW_TO_HIGH} xhigh max", "medium"),
+            with_reasoning_levels(f"none {_LOW_TO_HIGH} xhigh max", "medium"),
         ),
-        *rows(variant, ("gpt-5.[4-9]*", "gpt-[6-9]*"), with_limits(922_000, 128_000)),
-        *rows(variant, ("gpt-5.4-mini*", "gpt-5.4-nano*"), with_limits(272_000)),
-        *rows(variant, "gpt-5*-codex*", reasoning_levels(_LOW_TO_HIGH, "medium")),
-        *rows(
-            variant, ("gpt-5.1-codex-max*", "gpt-5.[2-9]-codex*"), reasoning_levels(f"{_LOW_TO_HIGH} xhigh", "medium")
+        *known_models_for(variant, ("gpt-5.[4-9]*", "gpt-[6-9]*"), with_limits(922_000, 128_000)),
+        *known_models_for(variant, ("gpt-5.4-mini*", "gpt-5.4-nano*"), with_limits(272_000)),
+        *known_models_for(variant, "gpt-5*-codex*", with_reasoning_levels(_LOW_TO_HIGH, "medium")),
+        *known_models_for(
+            variant,
+            ("gpt-5.1-codex-max*", "gpt-5.[2-9]-codex*"),
+            with_reasoning_levels(f"{_LOW_TO_HIGH} xhigh", "medium"),
         ),
-        *rows(variant, "gpt-5.*-pro*", reasoning_levels("medium high xhigh", "medium")),
-        *rows(variant, "gpt-5-pro*", with_limits(272_000, 272_000), reasoning_levels("high", "high")),
-        *rows(variant, _NAMED_FAMILIES, reasoning_levels(_LOW_TO_HIGH, "medium")),
-        *rows(variant, "gpt-daybreak-*", with_limits(272_000, 128_000)),
-        *rows(variant, "gpt-daybreak-blue*", with_limits(922_000)),
-        *rows(variant, CHAT_MODELS, with_limits(128_000, 16_384), reasoning_levels("")),
-        *rows(
+        *known_models_for(variant, "gpt-5.*-pro*", with_reasoning_levels("medium high xhigh", "medium")),
+        *known_models_for(variant, "gpt-5-pro*", with_limits(272_000, 272_000), with_reasoning_levels("high", "high")),
+        *known_models_for(variant, _NAMED_FAMILIES, with_reasoning_levels(_LOW_TO_HIGH, "medium")),
+        *known_models_for(variant, "gpt-daybreak-*", with_limits(272_000, 128_000)),
+        *known_models_for(variant, "gpt-daybreak-blue*", with_limits(922_000)),
+        *known_models_for(variant, CHAT_MODELS, with_limits(128_000, 16_384), with_reasoning_levels("")),
+        *known_models_for(
             variant,
             ("gpt-3.5*", "gpt-4", "gpt-4-0613", "o[13]-mini*", "gpt-*audio*"),
-            cannot(Feature.IMAGE, Feature.DOCUMENT),
+            without_features(Feature.IMAGE, Feature.DOCUMENT),
         ),
     ]
 
 
 EMBEDDING_MODELS = (
-    *rows(None, ("*embed*", "bge-*", "*/bge-*", "*/e5-*", "*minilm*"), cannot(*Feature), can(Feature.EMBEDDINGS)),
-    *rows(None, ("text-embedding-*", "mistral-embed*"), with_limits(8192)),
+    *known_models_for(
+        None,
+        ("*embed*", "bge-*", "*/bge-*", "*/e5-*", "*minilm*"),
+        without_features(*Feature),
+        with_features(Feature.EMBEDDINGS),
+    ),
+    *known_models_for(None, ("text-embedding-*", "mistral-embed*"), with_limits(8192)),
 )

@@ -31,7 +31,7 @@ class OpenAIStyleProvider(Provider):
         # Azure's dated API has the list above the deployments.
         return f"{profile.base_url.partition('/deployments/')[0] if profile.query else profile.base_url}/models"
 
-    def embedding_request(self, request: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
+    def build_embedding_request(self, request: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
         body: Json = {"model": builder.selection.model.upstream, "input": request.inputs, "encoding_format": "float"}
         if request.dimensions:
             body["dimensions"] = request.dimensions

@@ -16,7 +16,7 @@ class OutputDetails(Struct):
     reasoning_tokens: Count | None = None
 
 
-def usage_of(
+def build_usage(
     input: int | None, output: int | None, total: int | None, inputs: InputDetails | None, outputs: OutputDetails | None
 ) -> Usage | None:
     if input is None or output is None:
@@ -43,7 +43,7 @@ class CallIds:
         self._history_ids = history_ids
         self._used_ids: set[str] = set()
 
-    def unique(self, call_id: str | None) -> str:
+    def make_unique(self, call_id: str | None) -> str:
         if not call_id or call_id in self._history_ids or call_id in self._used_ids:
             call_id = new_id("call")
         self._used_ids.add(call_id)

@@ -13,8 +13,15 @@ from gateway.core.plan import UpstreamRequest
 from gateway.core.profile import Feature, Support
 from gateway.core.subschemas import Node, cached_by_schema, nodes
 from gateway.core.turn import OutputFormat, Text, Tool
-from gateway.providers.normalize.conversation import Attachment, Content, Conversation, Function, ModelTurn, kind_of
-from gateway.providers.normalize.media import omitted_note
+from gateway.providers.normalize.conversation import (
+    Attachment,
+    Content,
+    Conversation,
+    Function,
+    ModelTurn,
+    media_kind_of,
+)
+from gateway.providers.normalize.media import omitted_attachment_note
 from gateway.providers.openai_common import rules as openai_rules
 from gateway.providers.openai_common.strict import can_be_strict
 from gateway.providers.openai_common.traits import CommonTraits
@@ -60,7 +67,7 @@ def supported_efforts(builder: PlanBuilder) -> tuple[str, ...]:
 
 
 def choose_effort(builder: PlanBuilder, levels: tuple[str, ...]) -> str | None:
-    return None if builder.options.effort == "none" and not levels else builder.effort(levels)
+    return None if builder.options.effort == "none" and not levels else builder.nearest_supported_effort(levels)
 
 
 def will_reason(effort: str | None, traits: CommonTraits) -> bool:
@@ -82,7 +89,7 @@ def passthrough_options(
         if accepts_sampling or name not in _SAMPLING_OPTIONS:
             fields[field_name] = value
         elif value != 1 or name not in ("temperature", "top_p"):
-            builder.apply(openai_rules.SAMPLING, name)
+            builder.apply_rule(openai_rules.SAMPLING, name)
     return fields
 
 
@@ -93,14 +100,14 @@ def max_output_tokens(builder: PlanBuilder, minimum: int = 1) -> int | None:
         return builder.selection.model.info.output_limit
     limit = max(minimum, min(requested, builder.selection.output_limit or requested))
     if limit != requested:
-        builder.apply(openai_rules.OUTPUT_CAP, "max_output_tokens")
+        builder.apply_rule(openai_rules.OUTPUT_CAP, "max_output_tokens")
     return limit
 
 
-def function_fields(function: Function, traits: CommonTraits) -> Json:
+def encode_function_fields(function: Function, traits: CommonTraits) -> Json:
     schema = function.schema
     if traits.array_items and b'"array"' in schema:
-        schema = _with_array_items(schema)
+        schema = _add_missing_array_items(schema)
     if not schema.startswith(b'{"type":') and _decode_root(schema).type is None:
         # Arguments are always an object, but some servers reject a schema without `"type": "object"`.
         schema = msgspec.json.encode(msgspec.json.decode(schema, type=dict[str, Raw]) | {"type": "object"})
@@ -108,7 +115,7 @@ def function_fields(function: Function, traits: CommonTraits) -> Json:
 
 
 @cached_by_schema
-def _with_array_items(root: Node) -> bytes:
+def _add_missing_array_items(root: Node) -> bytes:
     """An empty schema allows any item, so the meaning stays the same."""
     for node in nodes(root):
         kinds = node.get("type")
@@ -117,19 +124,21 @@ def _with_array_items(root: Node) -> bytes:
     return msgspec.json.encode(root)
 
 
-def use_strict(function: Function, builder: PlanBuilder, traits: CommonTraits) -> bool:
+def decide_strict_mode(function: Function, builder: PlanBuilder, traits: CommonTraits) -> bool:
     if not function.source.strict:
         return False
     if traits.strict_tools and can_be_strict(function.schema):
         return True
-    builder.apply(rules.STRICT, f"{function.source.path}.strict")
+    builder.apply_rule(rules.STRICT, f"{function.source.path}.strict")
     return False
 
 
-def schema_fields(output: OutputFormat, schema: bytes, builder: PlanBuilder, traits: CommonTraits) -> Json:
+def encode_output_schema_fields(
+    output: OutputFormat, schema: bytes, builder: PlanBuilder, traits: CommonTraits
+) -> Json:
     strict = bool(output.strict)
     if strict and traits.strict_tools and not can_be_strict(schema):
-        builder.apply(openai_rules.FORMAT_NOT_STRICT, "output_format")
+        builder.apply_rule(openai_rules.FORMAT_NOT_STRICT, "output_format")
         strict = False
     builder.output_schema_enforced = strict and traits.strict_tools
     fields: Json = {"name": output.name, "schema": Raw(schema), "strict": strict}
@@ -137,10 +146,10 @@ def schema_fields(output: OutputFormat, schema: bytes, builder: PlanBuilder, tra
 
 
 def is_image(attachment: Attachment) -> bool:
-    return (kind_of(attachment.mime) if attachment.mime else attachment.source.kind) == "image"
+    return (media_kind_of(attachment.mime) if attachment.mime else attachment.source.kind) == "image"
 
 
-def url_of(attachment: Attachment) -> str | None:
+def attachment_url(attachment: Attachment) -> str | None:
     return f"data:{attachment.mime};base64,{attachment.base64}" if attachment.base64 else attachment.source.url
 
 
@@ -159,5 +168,5 @@ def replace_foreign_file(part: Content, builder: PlanBuilder, *, images_by_id: b
         return part
     if builder.new_input.must_resolve(part.source):
         raise unsupported(part.source.path, reason)
-    builder.apply(rules.MEDIA_LEFT_OUT)
-    return omitted_note(part.source, reason)
+    builder.apply_rule(rules.MEDIA_LEFT_OUT)
+    return omitted_attachment_note(part.source, reason)

@@ -24,19 +24,19 @@ def can_be_strict(schema: bytes) -> bool:
     with _cache_lock:
         result = _cache.get(key)
     if result is None:
-        result = _check_schema(msgspec.json.decode(schema))
+        result = _is_strict_schema(msgspec.json.decode(schema))
         with _cache_lock:
             _cache.put(key, result)
     return result
 
 
-def _check_schema(root: Any) -> bool:
+def _is_strict_schema(root: Any) -> bool:
     if root.get("type") != "object" or "anyOf" in root:
         return False
     pending = [root]
     while pending:
         node = pending.pop()
-        if not (isinstance(node, dict) and _check_node(node)):
+        if not (isinstance(node, dict) and _is_strict_node(node)):
             return False
         for name in ("properties", "$defs", "definitions", "anyOf"):
             children = node.get(name, [])
@@ -48,7 +48,7 @@ def _check_schema(root: Any) -> bool:
     return True
 
 
-def _check_node(node: dict[str, Any]) -> bool:
+def _is_strict_node(node: dict[str, Any]) -> bool:
     if not _UNSUPPORTED_KEYWORDS.isdisjoint(node) or node.keys().isdisjoint(("type", "anyOf", "$ref", "enum", "const")):
         return False
     types = node["type"] if isinstance(node.get("type"), list) else [node.get("type")]

@@ -34,23 +34,25 @@ class OpenAIResponses(OpenAIStyleProvider):
     traits = Traits
 
     encode = staticmethod(encode)
-    replays_hosted_runs = staticmethod(has_web_search)
+    state_includes_hosted_runs = staticmethod(has_web_search)
 
-    def options(self, selection: Selection) -> frozenset[str]:
+    def supported_options(self, selection: Selection) -> frozenset[str]:
         return supported_options(selection.traits_as(Traits))
 
-    def media(self, selection: Selection) -> MediaRules:
+    def media_rules(self, selection: Selection) -> MediaRules:
         traits = selection.traits_as(Traits)
         return MediaRules(_MEDIA_SIZE_LIMITS, frozenset({"image", "document"} if traits.urls else ()), traits.file_ids)
 
-    def hosted(self, selection: Selection) -> HostedRules:
-        return HostedRules(HOSTED_OPTIONS, tuple(HOSTED_OPTIONS) if "max_tool_calls" in self.options(selection) else ())
+    def hosted_rules(self, selection: Selection) -> HostedRules:
+        return HostedRules(
+            HOSTED_OPTIONS, tuple(HOSTED_OPTIONS) if "max_tool_calls" in self.supported_options(selection) else ()
+        )
 
-    def reader(self, selection: Selection, upstream_request: UpstreamRequest) -> Reader:
+    def create_reader(self, selection: Selection, upstream_request: UpstreamRequest) -> Reader:
         assert isinstance(upstream_request, OpenAIRequest)
         return ResponsesReader(selection, upstream_request)
 
-    def count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
+    def build_count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
         body = {name: upstream_request.body[name] for name in _TOKEN_COUNT_FIELDS if name in upstream_request.body}
         return UpstreamRequest(f"{upstream_request.url}/input_tokens", body)
 

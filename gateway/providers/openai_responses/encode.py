@@ -11,14 +11,14 @@ from gateway.providers.openai_common.request import (
     OpenAIRequest,
     call_ids_of,
     choose_effort,
+    encode_output_schema_fields,
     max_output_tokens,
     passthrough_options,
-    schema_fields,
     supported_efforts,
 )
 from gateway.providers.openai_responses.items import Items
 from gateway.providers.openai_responses.models import Traits
-from gateway.providers.openai_responses.tools import INCLUDE_BY_TOOL, custom_tools, tool_fields
+from gateway.providers.openai_responses.tools import INCLUDE_BY_TOOL, custom_tools_by_name, encode_tools_and_choice
 from gateway.providers.plan_builder import PlanBuilder
 
 _ALWAYS_SUPPORTED = frozenset({"max_output_tokens", "output_format", "parallel_calls", "effort", "reasoning_summary"})
@@ -33,14 +33,14 @@ _MIN_OUTPUT_TOKENS = 16
 
 @functools.lru_cache(maxsize=256)
 def supported_options(traits: Traits) -> frozenset[str]:
-    return _ALWAYS_SUPPORTED.union(_field_names(traits), {"verbosity"}.intersection(traits.options.split()))
+    return _ALWAYS_SUPPORTED.union(_option_field_names(traits), {"verbosity"}.intersection(traits.options.split()))
 
 
 def encode(conversation: Conversation, builder: PlanBuilder) -> OpenAIRequest:
     traits = builder.selection.traits_as(Traits)
     selection, output = builder.selection, builder.options.output_format
     if not conversation.turns:
-        conversation.end_with_user(builder)
+        conversation.ensure_ends_with_user_turn(builder)
     items = list(Items(builder, traits).build(conversation.turns))
     if output and not output.schema:
         # OpenAI requires the word "JSON" in `input`. It does not look in `instructions`.
@@ -48,15 +48,15 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> OpenAIRequest:
     # OpenAI rejects the effort `minimal` together with hosted tools.
     levels = tuple(level for level in supported_efforts(builder) if level != "minimal" or not conversation.hosted)
     effort = choose_effort(builder, levels)
-    custom = custom_tools(conversation, traits)
+    custom = custom_tools_by_name(conversation, traits)
     include = [INCLUDE_BY_TOOL[tool.name] for tool in conversation.hosted if tool.name in INCLUDE_BY_TOOL]
     if selection.can(Feature.REASONING) and traits.replay_reasoning:
         include.append("reasoning.encrypted_content")
     optional_fields = {
         "instructions": conversation.system,
         "include": include,
-        "reasoning": _reasoning(effort, builder, has_levels=bool(levels)),
-        "text": _text(builder, traits),
+        "reasoning": _encode_reasoning(effort, builder, has_levels=bool(levels)),
+        "text": _encode_text_options(builder, traits),
         "max_output_tokens": max_output_tokens(builder, _MIN_OUTPUT_TOKENS),
     }
     body = {
@@ -65,36 +65,39 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> OpenAIRequest:
         "store": False,
         **{name: value for name, value in optional_fields.items() if value},
         "input": items,
-        **tool_fields(conversation, custom, builder, traits),
-        **passthrough_options(builder, _field_names(traits), traits, effort),
+        **encode_tools_and_choice(conversation, custom, builder, traits),
+        **passthrough_options(builder, _option_field_names(traits), traits, effort),
     }
     url = f"{selection.profile.base_url}/responses"
     return OpenAIRequest(url, body, call_ids=call_ids_of(conversation), custom_tools=custom)
 
 
 @functools.lru_cache(maxsize=256)
-def _field_names(traits: Traits) -> dict[str, str]:
+def _option_field_names(traits: Traits) -> dict[str, str]:
     supported = {
         name: field_name for name, field_name in _OPTIONAL_FIELD_NAMES.items() if name in traits.options.split()
     }
     return {"temperature": "temperature", "top_p": "top_p", **supported}
 
 
-def _reasoning(effort: str | None, builder: PlanBuilder, *, has_levels: bool) -> Json:
+def _encode_reasoning(effort: str | None, builder: PlanBuilder, *, has_levels: bool) -> Json:
     fields = {"effort": effort} if effort else {}
     summary = builder.options.reasoning_summary
     if has_levels and builder.selection.traits_as(Traits).summaries and summary in ("auto", "concise", "detailed"):
         fields["summary"] = summary
     elif summary in ("concise", "detailed"):
-        builder.apply(rules.REASONING_SUMMARY, "reasoning_summary")
+        builder.apply_rule(rules.REASONING_SUMMARY, "reasoning_summary")
     return fields
 
 
-def _text(builder: PlanBuilder, traits: Traits) -> Json:
+def _encode_text_options(builder: PlanBuilder, traits: Traits) -> Json:
     fields: Json = {}
     output = builder.options.output_format
     if output and output.schema:
-        fields["format"] = {"type": "json_schema", **schema_fields(output, output.schema, builder, traits)}
+        fields["format"] = {
+            "type": "json_schema",
+            **encode_output_schema_fields(output, output.schema, builder, traits),
+        }
     elif output:
         fields["format"] = {"type": "json_object"}
     if builder.options.verbosity and "verbosity" in supported_options(traits):

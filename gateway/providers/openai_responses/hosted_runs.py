@@ -15,7 +15,7 @@ HOSTED_TOOL_BY_ITEM_TYPE = {
 _DATA_URL = re.compile(r"data:(image/[\w.+-]+);base64,")
 
 
-def hosted_tool_end(item: frames.Item) -> HostedToolEnd:
+def decode_hosted_tool_end(item: frames.Item) -> HostedToolEnd:
     ok = item.status not in ("failed", "incomplete")
     match item:
         case frames.Search(action=frames.SearchAction() as action):
@@ -33,7 +33,7 @@ def hosted_tool_end(item: frames.Item) -> HostedToolEnd:
     return HostedToolEnd(ok=ok)
 
 
-def replayable_search(item: frames.Item) -> Action | None:
+def search_action_to_replay(item: frames.Item) -> Action | None:
     """Only a web search is sent back unchanged. A code container expires, and an image would make the state huge."""
     if isinstance(item, frames.Search) and item.status == "completed" and (action := item.action):
         return Action(action.type, action.query, action.queries, action.url, action.pattern)

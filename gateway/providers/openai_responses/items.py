@@ -13,10 +13,10 @@ from gateway.providers.normalize.conversation import (
     Reasoning,
     UserTurn,
     attachments_of,
-    legal_call_id,
+    to_accepted_call_id,
 )
 from gateway.providers.normalize.labels import with_file_names
-from gateway.providers.openai_common.request import Json, is_image, replace_foreign_file, url_of
+from gateway.providers.openai_common.request import Json, attachment_url, is_image, replace_foreign_file
 from gateway.providers.openai_responses.models import Traits
 from gateway.providers.openai_responses.state import StatePayload, unpack_state
 from gateway.providers.plan_builder import PlanBuilder
@@ -35,14 +35,14 @@ class Items:
     def build(self, turns: list[UserTurn | ModelTurn]) -> Iterator[Json]:
         for turn in turns:
             if isinstance(turn, ModelTurn):
-                yield from self._assistant_items(turn)
-                yield from map(self._call_output, turn.calls)
+                yield from self._encode_assistant_items(turn)
+                yield from map(self._encode_tool_call_output, turn.calls)
             elif turn.compaction:
                 yield {"type": "compaction", "encrypted_content": turn.compaction}
             else:
-                yield {"type": "message", "role": turn.role, "content": self._content(turn.parts)}
+                yield {"type": "message", "role": turn.role, "content": self._encode_content(turn.parts)}
 
-    def _assistant_items(self, turn: ModelTurn) -> list[Json]:
+    def _encode_assistant_items(self, turn: ModelTurn) -> list[Json]:
         items: list[Json] = []
         thoughts: list[tuple[int, StatePayload, str]] = []
         has_text_without_state = False
@@ -51,7 +51,7 @@ class Items:
                 phase = {"phase": part.phase} if part.phase in _PHASES else {}
                 items.append({"type": "message", "role": "assistant", "content": part.text, **phase})
             elif isinstance(part, CallWithResult):
-                items.append(self._call(part))
+                items.append(self._encode_tool_call(part))
             elif (state := self._read_state(part)) is None:
                 has_text_without_state |= bool(part.text)
             elif state.search:
@@ -60,7 +60,7 @@ class Items:
                 thoughts.append((len(items), state, part.text))
         # A client may send the reasoning text separately from the state that also contains it. Nothing is lost then.
         if has_text_without_state and not thoughts:
-            self._builder.apply(rules.PAST_REASONING)
+            self._builder.apply_rule(rules.PAST_REASONING)
         return self._insert_reasoning(items, thoughts) if thoughts else items
 
     def _insert_reasoning(self, items: list[Json], thoughts: list[tuple[int, StatePayload, str]]) -> list[Json]:
@@ -72,9 +72,9 @@ class Items:
             candidates = (index for index in (position, position - 1, position + 1) if copied <= index < len(items))
             index = next((index for index in candidates if items[index]["type"] == state.before), None)
             if index is None or not self._traits.replay_reasoning:
-                self._builder.apply(rules.PAST_REASONING)
+                self._builder.apply_rule(rules.PAST_REASONING)
                 continue
-            result += (*items[copied:index], *_reasoning_items(state, summary), items[index])
+            result += (*items[copied:index], *_encode_reasoning_items(state, summary), items[index])
             copied = index + 1
         return result + items[copied:]
 
@@ -83,39 +83,39 @@ class Items:
             return None
         state = unpack_state(thought.state)
         if state is None:
-            self._builder.apply(rules.FOREIGN_STATE)
+            self._builder.apply_rule(rules.FOREIGN_STATE)
         return state
 
-    def _is_custom(self, call: CallWithResult) -> bool:
+    def _is_custom_tool_call(self, call: CallWithResult) -> bool:
         return self._traits.custom_tools and call.source.kind is CallKind.FREEFORM
 
-    def _call(self, call: CallWithResult) -> Json:
-        call_fields = {"call_id": legal_call_id(call.id, _CALL_ID), "name": call.name}
-        if self._is_custom(call):
+    def _encode_tool_call(self, call: CallWithResult) -> Json:
+        call_fields = {"call_id": to_accepted_call_id(call.id, _CALL_ID), "name": call.name}
+        if self._is_custom_tool_call(call):
             return {"type": "custom_tool_call", **call_fields, "input": call.source.arguments}
         return {"type": "function_call", **call_fields, "arguments": call.arguments}
 
-    def _call_output(self, call: CallWithResult) -> Json:
+    def _encode_tool_call_output(self, call: CallWithResult) -> Json:
         return {
-            "type": "custom_tool_call_output" if self._is_custom(call) else "function_call_output",
-            "call_id": legal_call_id(call.id, _CALL_ID),
-            "output": self._content(call.result) if attachments_of(call.result) else call.text,
+            "type": "custom_tool_call_output" if self._is_custom_tool_call(call) else "function_call_output",
+            "call_id": to_accepted_call_id(call.id, _CALL_ID),
+            "output": self._encode_content(call.result) if attachments_of(call.result) else call.text,
         }
 
-    def _content(self, content: list[Content]) -> list[Json]:
+    def _encode_content(self, content: list[Content]) -> list[Json]:
         content = [replace_foreign_file(part, self._builder, images_by_id=True) for part in content]
-        return [self._part(part) for part in with_file_names(content, _is_sent_with_filename)]
+        return [self._encode_part(part) for part in with_file_names(content, _is_sent_with_filename)]
 
-    def _part(self, part: Content) -> Json:
+    def _encode_part(self, part: Content) -> Json:
         if isinstance(part, Text):
             return {"type": "input_text", "text": part.text}
         source = part.source
         if is_image(part):
-            location = {"file_id": source.file_id} if source.file_id else {"image_url": url_of(part)}
+            location = {"file_id": source.file_id} if source.file_id else {"image_url": attachment_url(part)}
             return {"type": "input_image", **location, "detail": source.detail or "auto"}
         if part.mime:
             suffix = _SUFFIXES.get(part.mime) or part.mime.partition("/")[2]
-            location = {"filename": source.filename or f"file.{suffix}", "file_data": url_of(part)}
+            location = {"filename": source.filename or f"file.{suffix}", "file_data": attachment_url(part)}
         else:
             location = {"file_id": source.file_id} if source.file_id else {"file_url": source.url}
         return {
@@ -129,7 +129,7 @@ def _is_sent_with_filename(file: Attachment) -> bool:
     return file.mime is not None and not is_image(file)
 
 
-def _reasoning_items(state: StatePayload, summary: str) -> Iterator[Json]:
+def _encode_reasoning_items(state: StatePayload, summary: str) -> Iterator[Json]:
     for thought in state.thoughts:
         if thought.encrypted:
             summary_parts, summary = [{"type": "summary_text", "text": summary}] if summary else [], ""

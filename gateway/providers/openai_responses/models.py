@@ -6,13 +6,13 @@ from gateway.providers.openai_common.models import (
     EMBEDDING_MODELS,
     FAMILIES,
     UNKNOWN,
-    can,
-    cannot,
+    known_models_for,
     openai_models,
-    reasoning_levels,
-    rows,
+    with_features,
     with_limits,
+    with_reasoning_levels,
     with_traits,
+    without_features,
 )
 from gateway.providers.openai_common.traits import CommonTraits
 
@@ -29,30 +29,40 @@ _HOSTED = (Feature.WEB_SEARCH, Feature.CODE_INTERPRETER, Feature.IMAGE_GENERATIO
 _ACCOUNT_OPTIONS = "user cache_key service_tier max_tool_calls"
 
 KNOWN_MODELS = (
-    *rows(
+    *known_models_for(
         None,
         "*",
         Traits.defaults(),
-        can(Feature.FUNCTIONS, Feature.PARALLEL_CALLS, Feature.JSON_OUTPUT, Feature.HOSTED_WITH_FUNCTIONS),
-        can(Feature.JSON_OUTPUT_WITH_TOOLS, Feature.REASONING, Feature.IMAGE, Feature.DOCUMENT, support=UNKNOWN),
-        can(Feature.TOKEN_COUNT, Feature.EMBEDDINGS, support=UNKNOWN),
+        with_features(Feature.FUNCTIONS, Feature.PARALLEL_CALLS, Feature.JSON_OUTPUT, Feature.HOSTED_WITH_FUNCTIONS),
+        with_features(
+            Feature.JSON_OUTPUT_WITH_TOOLS, Feature.REASONING, Feature.IMAGE, Feature.DOCUMENT, support=UNKNOWN
+        ),
+        with_features(Feature.TOKEN_COUNT, Feature.EMBEDDINGS, support=UNKNOWN),
     ),
     *openai_models(None),
-    *rows(
+    *known_models_for(
         None,
         FAMILIES,
-        can(Feature.TOKEN_COUNT, *_HOSTED),
+        with_features(Feature.TOKEN_COUNT, *_HOSTED),
         with_traits(options=_ACCOUNT_OPTIONS, strict_tools=True, urls=True, file_ids=True),
     ),
-    *rows(None, "gpt-[5-9]*", with_traits(options=f"{_ACCOUNT_OPTIONS} verbosity", custom_tools=True)),
-    *rows(None, CHAT_MODELS, with_traits(options=_ACCOUNT_OPTIONS, custom_tools=False)),
-    *rows(None, "gpt-5*-codex*", with_traits(options=_ACCOUNT_OPTIONS)),
-    *rows(None, ("gpt-3.5*", "gpt-4", "gpt-4-*", "o1*", "o3-mini*", "chatgpt-*", "codex-*"), cannot(*_HOSTED)),
-    *rows(None, "gpt-4.1-nano*", cannot(Feature.WEB_SEARCH)),
-    *rows(
-        None, "*gpt-oss*", with_limits(131_072), reasoning_levels("low medium high", "medium"), cannot(Feature.IMAGE)
+    *known_models_for(None, "gpt-[5-9]*", with_traits(options=f"{_ACCOUNT_OPTIONS} verbosity", custom_tools=True)),
+    *known_models_for(None, CHAT_MODELS, with_traits(options=_ACCOUNT_OPTIONS, custom_tools=False)),
+    *known_models_for(None, "gpt-5*-codex*", with_traits(options=_ACCOUNT_OPTIONS)),
+    *known_models_for(
+        None, ("gpt-3.5*", "gpt-4", "gpt-4-*", "o1*", "o3-mini*", "chatgpt-*", "codex-*"), without_features(*_HOSTED)
+    ),
+    *known_models_for(None, "gpt-4.1-nano*", without_features(Feature.WEB_SEARCH)),
+    *known_models_for(
+        None,
+        "*gpt-oss*",
+        with_limits(131_072),
+        with_reasoning_levels("low medium high", "medium"),
+        without_features(Feature.IMAGE),
     ),
     # The chat templates of these open-weight models accept a system message only at the start.
-    *rows(None, ("*qwen*", "*gemma*", "*stral*", "*mixtral*", "*pixtral*"), with_traits(developer_role=False)),
+    *known_models_for(
+        None, ("*qwen*", "*gemma*", "*stral*", "*mixtral*", "*pixtral*"), with_traits(developer_role=False)
+    ),
     *EMBEDDING_MODELS,
 )

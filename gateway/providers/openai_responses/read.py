@@ -16,10 +16,14 @@ from gateway.core.selection import Selection
 from gateway.core.turn import CallKind, Tool
 from gateway.providers import rules
 from gateway.providers.openai_common.errors import map_stream_error
-from gateway.providers.openai_common.reader import CallIds, usage_of
+from gateway.providers.openai_common.reader import CallIds, build_usage
 from gateway.providers.openai_common.request import OpenAIRequest
 from gateway.providers.openai_responses import frames
-from gateway.providers.openai_responses.hosted_runs import HOSTED_TOOL_BY_ITEM_TYPE, hosted_tool_end, replayable_search
+from gateway.providers.openai_responses.hosted_runs import (
+    HOSTED_TOOL_BY_ITEM_TYPE,
+    decode_hosted_tool_end,
+    search_action_to_replay,
+)
 from gateway.providers.openai_responses.state import StatePayload, Thought, pack_state
 from gateway.providers.reader import Reader, unknown_finish_error
 from gateway.providers.token_counts import NULL, decode_counts
@@ -88,10 +92,10 @@ class ResponsesReader(Reader):
             raise map_stream_error(DISPLAY_NAME, data)
         return ()
 
-    def read_plain(self, body: bytes) -> Iterable[d.Delta]:
+    def read_non_streaming(self, body: bytes) -> Iterable[d.Delta]:
         return self._read_final_response(msgspec.json.decode(body, type=frames.Response), None)
 
-    def read_after_end(self, event: bytes, data: bytes) -> bool:
+    def accept_frame_after_end(self, event: bytes, data: bytes) -> bool:
         name = frames.decode_type(data).type or event.decode()
         if name.startswith("response.") or name == "error" or (not name and b'"error"' in data):
             return False
@@ -114,7 +118,7 @@ class ResponsesReader(Reader):
         if isinstance(item, frames.Message):
             yield d.NewMessage(item.phase if item.phase in ("commentary", "final_answer") else None)
         elif isinstance(item, frames.Call):
-            call_id = self._ids.unique(item.call_id)
+            call_id = self._ids.make_unique(item.call_id)
             if kind == "function_call":
                 yield d.CallStart(entry.number, call_id, item.name)
             else:
@@ -173,9 +177,9 @@ class ResponsesReader(Reader):
         # Overlapping hosted tool runs may end in any order. Report them in the order in which they started.
         while self._hosted_runs and self._hosted_runs[0].done:
             run = self._hosted_runs.popleft().item
-            yield hosted_tool_end(run)
+            yield decode_hosted_tool_end(run)
             # Saved state replaces all hosted tool runs before it, so emit none after a run that was not saved.
-            if not self._has_unreplayable_run and (action := replayable_search(run)):
+            if not self._has_unreplayable_run and (action := search_action_to_replay(run)):
                 yield self._state_delta(StatePayload(search=action))
             else:
                 self._has_unreplayable_run = True
@@ -216,14 +220,14 @@ class ResponsesReader(Reader):
     def _read_final_response(self, response: frames.Response, status: str | None) -> Iterator[d.Delta]:
         if response.usage != NULL and (counts := decode_counts(response.usage, frames.RawUsage, self.tolerate)):
             totals = counts.input_tokens, counts.output_tokens, counts.total_tokens
-            self.usage = usage_of(*totals, counts.input_tokens_details, counts.output_tokens_details)
+            self.usage = build_usage(*totals, counts.input_tokens_details, counts.output_tokens_details)
         if response.error or "failed" in (status, response.status):
             # Match only the error. The rest of the response echoes the request, which may match any error pattern.
             raise map_stream_error(DISPLAY_NAME, msgspec.json.encode({"error": response.error}))
         output = response.output or []
         if len(output) > len(self._items) or not all(entry.done for entry in self._items):
             yield from self._read_unstreamed_items(output)
-        self.outcome = self._outcome(response, status)
+        self.outcome = self._finish_reason_or_error(response, status)
 
     def _read_unstreamed_items(self, output: list[msgspec.Raw]) -> Iterator[d.Delta]:
         """Match the final items to the streamed ones by type and order, because a server may stream only some types."""
@@ -235,7 +239,9 @@ class ResponsesReader(Reader):
                 yield from self._add_item(None, kind, item)
             yield from self._finish_item(by_type[kind].popleft() if by_type.get(kind) else self._items[-1], kind, item)
 
-    def _outcome(self, response: frames.Response, status: str | None) -> d.FinishReason | GatewayError | None:
+    def _finish_reason_or_error(
+        self, response: frames.Response, status: str | None
+    ) -> d.FinishReason | GatewayError | None:
         if "incomplete" in (status, response.status):
             reason = response.incomplete_details.reason if response.incomplete_details else None
             outcome = self.finish_reason(reason or "")

@@ -5,8 +5,8 @@ from typing import Any
 from gateway.core.profile import Feature
 from gateway.core.turn import CallKind, HostedTool, Tool
 from gateway.providers.normalize.conversation import Conversation, Function
-from gateway.providers.normalize.tools import report_unenforced
-from gateway.providers.openai_common.request import Json, function_fields, use_strict
+from gateway.providers.normalize.tools import report_unenforced_constraints
+from gateway.providers.openai_common.request import Json, decide_strict_mode, encode_function_fields
 from gateway.providers.openai_responses.models import Traits
 from gateway.providers.plan_builder import PlanBuilder
 
@@ -31,19 +31,21 @@ HOSTED_OPTIONS = {
 INCLUDE_BY_TOOL = {"web_search": "web_search_call.action.sources", "code_interpreter": "code_interpreter_call.outputs"}
 
 
-def custom_tools(conversation: Conversation, traits: Traits) -> dict[str, Tool]:
+def custom_tools_by_name(conversation: Conversation, traits: Traits) -> dict[str, Tool]:
     functions = conversation.functions if traits.custom_tools else ()
     return {function.name: function.source for function in functions if function.source.kind is CallKind.FREEFORM}
 
 
-def tool_fields(conversation: Conversation, custom: dict[str, Tool], builder: PlanBuilder, traits: Traits) -> Json:
+def encode_tools_and_choice(
+    conversation: Conversation, custom: dict[str, Tool], builder: PlanBuilder, traits: Traits
+) -> Json:
     functions = [function for function in conversation.functions if function.name not in custom]
-    report_unenforced(functions, builder, strict=False)
+    report_unenforced_constraints(functions, builder, strict=False)
     tools = [
-        _custom(function) if function.name in custom else _function(function, builder, traits)
+        _encode_custom_tool(function) if function.name in custom else _encode_function(function, builder, traits)
         for function in conversation.functions
     ]
-    tools += map(_hosted, conversation.hosted)
+    tools += map(_encode_hosted_tool, conversation.hosted)
     if not tools:
         return {}
     fields: Json = {"tools": tools}
@@ -57,15 +59,15 @@ def tool_fields(conversation: Conversation, custom: dict[str, Tool], builder: Pl
     return fields
 
 
-def _function(function: Function, builder: PlanBuilder, traits: Traits) -> Json:
-    fields = {"type": "function", **function_fields(function, traits)}
+def _encode_function(function: Function, builder: PlanBuilder, traits: Traits) -> Json:
+    fields = {"type": "function", **encode_function_fields(function, traits)}
     # If `strict` is absent, OpenAI turns it on where the schema allows. On Chat Completions, absent means false.
     if function.source.strict is not None:
-        fields["strict"] = use_strict(function, builder, traits)
+        fields["strict"] = decide_strict_mode(function, builder, traits)
     return fields
 
 
-def _custom(function: Function) -> Json:
+def _encode_custom_tool(function: Function) -> Json:
     tool = function.source
     description = "\n\n".join(filter(None, (tool.description, tool.namespace_description)))
     fields: Json = {"type": "custom", "name": function.name, "description": description}
@@ -74,7 +76,7 @@ def _custom(function: Function) -> Json:
     return fields
 
 
-def _hosted(tool: HostedTool) -> Json:
+def _encode_hosted_tool(tool: HostedTool) -> Json:
     fields: Json = {"type": tool.name}
     for name, value in tool.options.items():
         if value is not None and name in HOSTED_OPTIONS[tool.name]:

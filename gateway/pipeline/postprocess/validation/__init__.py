@@ -51,7 +51,7 @@ class ToolCallValidator:
         self._ran_hosted_tool = False
         for tool in self._checked.values():
             if self._holds_calls and tool.schema and has_unchecked_pattern(tool.schema):
-                builder.apply(PATTERN_UNCHECKED, f"{tool.path}.parameters")
+                builder.apply_rule(PATTERN_UNCHECKED, f"{tool.path}.parameters")
 
     def __call__(self, deltas: list[Delta]) -> list[Delta]:
         passed: list[Delta] = []

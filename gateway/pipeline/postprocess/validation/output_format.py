@@ -36,7 +36,7 @@ class OutputFormatCheck:
         self._message_ended = False
         self._is_answer = True  # The format does not apply to a refusal, or to the text beside a call.
         if output.strict and output.schema and not self._enforced and has_unchecked_pattern(output.schema):
-            builder.apply(PATTERN_UNCHECKED, "output_format")
+            builder.apply_rule(PATTERN_UNCHECKED, "output_format")
 
     def __call__(self, deltas: list[Delta]) -> list[Delta]:
         passed: list[Delta] = []
