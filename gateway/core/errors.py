@@ -80,7 +80,8 @@ class ErrorCode(StrEnum):
 class Recovery(StrEnum):
     """Why a failed call to a provider is repeated, in the order in which these are tried.
 
-    Except for `ASK_AGAIN`, a call is repeated only before the client has received a byte.
+    Most calls are repeated before the client has received a byte. `ASK_AGAIN` may come later, and so may the retries
+    of any call that starts during a reply, such as the continuation of a paused answer (`handlers/stream.py`).
     `Attempts` limits the retries of all kinds together.
     """
 

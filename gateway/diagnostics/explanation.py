@@ -10,7 +10,6 @@ from gateway.diagnostics.failure import AttemptRecord, FailureRecord
 _RETRY_CAUSES: dict[str | None, str] = {
     Recovery.RECONNECT: "on a new connection",
     Recovery.OTHER_CALL_FORM: "with earlier tool calls in GigaChat's other form",
-    Recovery.ASK_AGAIN: "after telling the model that its reply was unusable",
     Recovery.NEW_TOKEN: "with a new token",
     Recovery.REUPLOAD_FILES: "after uploading the attachments again",
     Recovery.WAIT: "after a wait",

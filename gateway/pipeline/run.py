@@ -43,7 +43,8 @@ class Pipeline:
         """
         route, selection = self.select(request.turn.model, context)
         call: CallModel = partial(self._call_model, route, selection, context)
-        if selection.model.policy.recover_replies:
+        # Only a turn that offers tools is asked again. Another stage may add tools from a stored history.
+        if selection.model.policy.recover_replies and (stages or request.turn.offers_client_tools):
             stages = (*stages, ask_again_after_mistake)
         for stage in reversed(stages):
             call = partial(stage, call, context)
