@@ -192,8 +192,11 @@ class Profile(Struct, frozen=True, kw_only=True):
         return self.base_url.removesuffix("/v1")
 
     def credential_variables(self) -> list[str]:
-        """The names of the variables that hold this profile's secrets."""
+        """The names of the variables that hold this profile's secrets and its user name."""
         account = self.gigachat
         names = (self.credential_env, account.access_token_env, account.user_env, account.password_env)
         in_headers = (header.variable for header in self.extra_headers)
         return [name for name in (*names, self.tls.key_password_env, *in_headers) if name]
+
+    def secret_variables(self) -> list[str]:
+        return [name for name in self.credential_variables() if name != self.gigachat.user_env]

@@ -48,9 +48,8 @@ class Handler(ABC):
         self._transports: list[Transport] = []
         self._api = self._create_transport(profile.base_url)
         self.auth = self._create_auth(environment)
-        for name in profile.credential_variables():
-            if name != profile.gigachat.user_env:
-                register_secret(environment.text(name))
+        for name in profile.secret_variables():
+            register_secret(environment.text(name))
 
     @abstractmethod
     def _create_auth(self, environment: Environment) -> UpstreamAuth: ...

@@ -121,10 +121,13 @@ def test_the_last_failure_is_explained_when_the_agent_exits_with_it(launch, sim)
 
 @pytest.mark.clause("X5")
 def test_the_agent_gets_its_arguments_and_no_provider_credential(launch, lab, tmp_path):
-    sim, profile = lab.profile("gigachat-v1", alias='team/"big"')
+    sim, profile = lab.profile(
+        "gigachat-v1", alias='team/"big"', profile={"extra_headers": {"x-proxy-key": {"env": "CORP_PROXY"}}}
+    )
     variables = lab.variables(profile)
     (tmp_path / ".env").write_text("FROM_THE_FILE=1")
     secrets = {"key_0": sim.key, "GIGACHAT_PASSWORD": "permanent", "GATEWAY_API_KEY": "permanent"}
+    secrets["CORP_PROXY"] = "permanent"
     arguments = ["exec", "--model", "x", "--", "a b"]
     config = variables.pop("GATEWAY_CONFIG")
     process = launch("codex", "--config", config, "--", *arguments, **variables, **secrets, no_proxy="corp", MINE="1")

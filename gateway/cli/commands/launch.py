@@ -108,11 +108,8 @@ def _show_last_failure(environment: Environment, request_ids: list[str], *, agen
 
 def _agent_variables(inherited: Mapping[str, str], routes: RouteTable) -> dict[str, str]:
     """An agent runs commands that a model chooses, so it must not get the gateway's credentials."""
-    names: list[str | None] = list(_GATEWAY_SECRETS)
-    for profile in (route.profile for route in routes.all):
-        account = profile.gigachat
-        names += (profile.credential_env, profile.tls.key_password_env, account.access_token_env, account.password_env)
-    secret_names = {name.upper() for name in names if name}
+    of_routes = (name for route in routes.all for name in route.profile.secret_variables())
+    secret_names = {name.upper() for name in (*_GATEWAY_SECRETS, *of_routes)}
     variables = {name: value for name, value in inherited.items() if name.upper() not in secret_names}
     # The agents would send even loopback traffic through the user's proxy.
     for name in ("NO_PROXY", "no_proxy"):
