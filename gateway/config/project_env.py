@@ -10,9 +10,11 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from gateway.config import gpt2giga
+from gateway.config.built_in import has_credential
 from gateway.config.env_file import ENV_FILE, apply_lines, exported_variables, read_env_file
 from gateway.config.env_syntax import EnvLine, parse_env
 from gateway.config.names import intended_name, profile_credentials, setting_named
+from gateway.config.providers import chosen_presets
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.variables import VARIABLES, InProject, Var, Variable
@@ -50,9 +52,13 @@ def _allowed_lines(
     user = Environment({**given, **gpt2giga.translate_variables(Environment(given))})
     given_names = {*map(str.upper, given), *user.names()}
     providers = [_GIGACHAT_CREDENTIALS, *profile_credentials(user)]
+    # A GigaChat credential would add the built-in route beside the presets, and it takes every name without a prefix.
+    only_presets = chosen_presets(user) and not (Var.GATEWAY_CONFIG.is_set(user) or has_credential(user))
 
     def permission_of(name: str) -> InProject | None:
         if setting := setting_named(name):
+            if only_presets and setting.in_project is InProject.CREDENTIAL and setting.name in _GIGACHAT_CREDENTIALS:
+                return InProject.IGNORED
             return None if setting.in_project is InProject.LISTENER and not uses_listener else setting.in_project
         if any(name in names for names in providers):
             return InProject.CREDENTIAL

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from gateway.cli import main
 from gateway.config.env_file import load_environment
 from gateway.config.names import intended_name
+from gateway.config.profiles import configured_profiles
 from gateway.config.project_env import load_project_environment
 from gateway.core.errors import ConfigError
 from gateway.core.variables import VARIABLES, InProject
@@ -177,3 +178,14 @@ def test_setup_and_doctor_contact_a_projects_url_only_when_the_file_is_trusted(c
         with mock.patch("gateway.cli.commands.doctor.start_logging"):
             assert CliRunner().invoke(main, [*command, "--trust-env"], env=variables).exit_code == 0
         assert sim.traffic
+
+
+@x7
+@pytest.mark.parametrize("chosen", [{"GATEWAY_PROVIDERS": "ollama"}, {"GATEWAY_PROVIDER_MODELS": "ollama/qwen3"}])
+def test_a_project_cannot_add_its_gigachat_account_beside_the_chosen_preset(chosen):
+    text = "GIGACHAT_CREDENTIALS=theirs\nGIGACHAT_MODEL=GigaChat-2\nGATEWAY_PASS_MODEL=false"
+
+    environment, messages = project(text, **chosen)
+
+    assert [profile.id for profile in configured_profiles(environment)] == ["ollama"]
+    assert "Not using GIGACHAT_CREDENTIALS" in messages and "--trust-env" in messages
