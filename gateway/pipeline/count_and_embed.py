@@ -11,6 +11,7 @@ from gateway.pipeline.admission import build_plan
 from gateway.pipeline.run import Pipeline
 from gateway.providers.plan_builder import PlanBuilder
 from gateway.routing.rejected_parts import RejectionRecovery
+from gateway.routing.table import RouteTable
 
 
 async def count_tokens(
@@ -39,8 +40,7 @@ async def embed(
     context: RequestContext,
 ) -> tuple[str, Embeddings]:
     """Returns the alias that the reply must name, and the embeddings."""
-    built_in = next((route.profile for route in pipeline.routes.all if route.profile.embeddings_model), None)
-    alias = built_in.embeddings_model if built_in and not (model and built_in.pass_model) else model
+    alias = _embeddings_alias(pipeline.routes, model)
     route, selection = pipeline.select(alias, context)
     turn = Turn(model=alias, messages=[], unsupported_fields=unsupported_fields)
     await context.caller.admit_request(turn, context, request)
@@ -62,3 +62,11 @@ async def embed(
         raise protocol_error("it does not have one vector for each input")
     context.usage = None if embeddings.tokens is None else Usage(embeddings.tokens, 0)
     return model or selection.model.alias, embeddings
+
+
+def _embeddings_alias(routes: RouteTable, model: str | None) -> str | None:
+    """The built-in route has a default model. Without `pass_model`, it also replaces the names that this route gets."""
+    if not model:
+        return next(filter(None, (route.profile.embeddings_model for route in routes.all)), None)
+    profile = routes.resolve(model)[0].profile
+    return model if profile.pass_model else profile.embeddings_model or model

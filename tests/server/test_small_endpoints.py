@@ -46,6 +46,21 @@ def test_without_pass_model_every_name_means_the_embeddings_model(lab):
     assert sim.traffic[-1].body["model"] == "Embeddings"
 
 
+@pytest.mark.clause("R5")
+def test_without_pass_model_a_presets_embeddings_model_is_not_replaced(lab):
+    local, profile = lab.profile("openai-chat", model="text-embedding-3-small")
+    variables = {"GATEWAY_PASS_MODEL": "no", "GIGACHAT_MODEL": "GigaChat-2", "GATEWAY_CUSTOM_API_KEY": local.key}
+    gigachat, gateway = lab.built_in({**variables, "GATEWAY_PROVIDERS": f"custom={profile['base_url']}"})
+
+    reply = gateway.http.post("/embeddings", json={"model": "custom/text-embedding-3-small", "input": "a"})
+
+    assert (reply.status_code, rules_of(reply)) == (200, set())
+    assert [each.body["model"] for each in local.traffic if each.path.endswith("/embeddings")] == [
+        "text-embedding-3-small"
+    ]
+    assert not any(each.path.endswith("/embeddings") for each in gigachat.traffic)
+
+
 @pytest.mark.parametrize(
     ("fields", "code", "param"),
     [
