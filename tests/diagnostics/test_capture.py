@@ -106,6 +106,16 @@ def test_credentials_in_a_refused_body_a_header_or_the_query_are_left_out(office
     assert assert_replays(office, gateway, answer)["error"] == "unsupported_semantic"
 
 
+def test_a_refused_credential_is_left_out_in_every_spelling(office):
+    _, gateway = office.site(variables=CAPTURE_ALL)
+    fields = {"apiKey": "planted-1", "accessToken": "planted-2", "Authorization": "planted-3"}
+    body = {"contents": [{"parts": [{"text": "Hi"}]}], "extraHeaders": {"x": "planted-4"}, **fields}
+
+    answer = gateway.http.post("/models/gw-model:generateContent", json=body)
+
+    assert answer.status_code == 400 and "planted" not in captured(gateway, answer).read_text()
+
+
 @pytest.mark.parametrize(
     "fault",
     [Fault.cut(), Fault.malformed(), Fault.error(), Fault.after_terminal(), Fault.not_json(400), Fault.redirect()],

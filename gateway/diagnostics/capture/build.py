@@ -25,10 +25,11 @@ from gateway.providers.sse import SSEDecoder
 # Every other header and parameter is left out, because any of them may hold a credential.
 _HEADER = re.compile(r"content-type|user-agent|anthropic-(version|beta)|(x-)?request-id|retry-after(-ms)?|x-gateway-.*")
 _QUERY_PARAMETERS = frozenset({"alt", "beta", "api-version"})
-# The gateway refuses a request with these fields, so they are never sent on.
+# The gateway refuses a request with these fields, so they are never sent on. `apiKey` is the same as `api_key`.
 _CREDENTIAL_FIELD = re.compile(
-    rb'("(?:api_key|authorization(?:_token)?|credentials|access_token|password)"\s*:\s*)"(?:[^"\\]|\\.)*+"'
-    rb'|("(?:extra_|default_)?headers"\s*:\s*)\{(?:[^"{}]|"(?:[^"\\]|\\.)*+")*+\}'
+    rb'("(?:api_?key|authorization(?:_?token)?|credentials|access_?token|password)"\s*:\s*)"(?:[^"\\]|\\.)*+"'
+    rb'|("(?:extra_?|default_?)?headers"\s*:\s*)\{(?:[^"{}]|"(?:[^"\\]|\\.)*+")*+\}',
+    re.IGNORECASE,
 )
 _BOUNDARY = "capture-boundary"
 
