@@ -176,6 +176,13 @@ def test_what_looks_like_a_secret_is_masked(text):
     assert "***" in masked and "PLANT" not in masked
 
 
+def test_a_profiles_secret_is_masked_whatever_its_variable_is_called(lab):
+    variables = {"CORP_PROXY": "PLANTED-value"}
+    lab.site("openai-chat", variables, profile={"extra_headers": {"x-proxy": {"env": "CORP_PROXY"}}})
+
+    assert "PLANT" not in Redactor(Environment(variables))("It printed PLANTED-value.")
+
+
 def test_hostile_names_stay_text_in_every_format(any_office):
     alias, tool = "=cmd|' /C calc'!A0\x00\x1b[2J\x9b\n", "@SUM(A1)"
     sim, profile = any_office.lab.profile("gigachat-v1", profile={"model_inventory": "dynamic"})

@@ -7,6 +7,7 @@ import msgspec
 
 from gateway.core.delta import ArgumentsDelta, CallStart, Delta
 from gateway.core.environment import Environment
+from gateway.core.secrets import mask_secrets
 from gateway.core.turn import Text, ToolCall, ToolResult, Turn
 from gateway.core.unicode import replace_lone_surrogates
 from gateway.core.variables import SECRET_NAMES
@@ -42,6 +43,7 @@ class Redactor:
         text = text[:_MAX_READ]
         for secret in self._known_secrets:
             text = text.replace(secret, _MASK)
+        text = mask_secrets(text)  # The routes' own secrets, whose variables may have any name.
         for pattern in self._patterns:
             text = pattern.sub(rf"\1{_MASK}", text)
         return replace_lone_surrogates(text[:MAX_KEPT])
