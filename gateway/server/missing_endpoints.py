@@ -1,12 +1,13 @@
-"""The message of a 404. For an endpoint of OpenAI's that the gateway lacks, the base URL is not the cause."""
+"""The message of a 404. For an endpoint of a vendor's API that the gateway lacks, the base URL is not the cause."""
 
 import re
 
-_FIRST_SEGMENT = re.compile(r"(?:/v[12])?/([a-z_]+)(?:/|$)")
+_FIRST_SEGMENT = re.compile(r"(?:/v[12])?(?:/v1beta)?/([A-Za-z_]+)(?:/|$)")
 # fmt: off
 _NOT_SERVED = frozenset({
     "assistants", "audio", "batches", "containers", "evals", "fine_tuning", "images", "moderations", "realtime",
     "rerank", "threads", "uploads", "vector_stores", "videos",
+    "cachedContents", "interactions", "tunedModels", "upload",
 })
 # fmt: on
 

@@ -5,6 +5,7 @@ import json
 import socket
 import time
 
+import httpx
 import pytest
 
 from gateway.config.profile_file.load import load_profiles
@@ -59,6 +60,18 @@ def test_under_a_root_path_it_answers_with_and_without_the_prefix(lab):
 def test_a_404_names_the_real_cause(lab, path, words):
     reply = lab.site("openai-chat")[1].http.post(path, json={})
     assert (reply.status_code, words in reply.json()["error"]["message"]) == (404, True)
+
+
+@pytest.mark.parametrize(
+    ("path", "name"), [("/v1beta/cachedContents", "cachedContents"), ("/upload/v1beta/files", "upload")]
+)
+def test_a_gemini_client_is_not_told_that_its_key_is_wrong_at_a_missing_endpoint(lab, path, name):
+    url = lab.site("openai-chat", {"GATEWAY_API_KEY": "right-key"})[1].http.base_url.join(path)
+
+    right, wrong = (httpx.post(url, headers={"x-goog-api-key": key}) for key in ("right-key", "wrong-key"))
+
+    assert (right.status_code, wrong.status_code) == (404, 401)
+    assert f"does not serve /{name}" in right.json()["error"]["message"]
 
 
 @pytest.mark.parametrize(("route", "model"), [("gigachat-v1", "Embeddings"), ("gemini", "gemini-embedding-001")])

@@ -13,7 +13,7 @@ from gateway.core.settings import Settings
 from gateway.server.endpoint_table import Endpoint
 from gateway.server.endpoints.ui import PAGE_FILES
 from gateway.server.middleware.local_users import LocalUsers
-from gateway.server.protocols import DEFAULT_PROTOCOL
+from gateway.server.protocols import PROTOCOLS
 from gateway.transport.guard import is_loopback, literal_address
 
 # A browser cannot send a key for the page's files. They are the same on every gateway, and the page asks for the key.
@@ -41,7 +41,7 @@ class AuthMiddleware:
 
     async def _authenticate(self, scope: Scope, endpoint: Endpoint | None) -> Caller:
         access, headers = self._access, dict(scope["headers"])
-        secrets = (endpoint.protocol if endpoint else DEFAULT_PROTOCOL).credentials(headers, scope["query_string"])
+        secrets = (endpoint.protocol.credentials if endpoint else _any_credentials)(headers, scope["query_string"])
         try:
             caller = access.authenticate_cached(secrets) or await access.authenticate(secrets)
             if caller is access.keyless:
@@ -118,6 +118,11 @@ class AuthMiddleware:
             or hostname in self._allowed_hosts
             or bool(self._exposed and literal_address(hostname))
         )
+
+
+def _any_credentials(headers: dict[bytes, bytes], query: bytes) -> tuple[bytes, ...]:
+    """For a path with no endpoint. A client with a valid key must get the 404, whichever way it sends the key."""
+    return tuple(dict.fromkeys(secret for each in PROTOCOLS for secret in each.credentials(headers, query)))
 
 
 def _hostname(url: str) -> str:
