@@ -1,4 +1,4 @@
-"""Real Codex on the built-in route, set up with the README's lines."""
+"""Real Codex on the built-in route, set up with the manual's lines."""
 
 import sys
 
@@ -19,7 +19,6 @@ def start(lab, workstation, mode):
 
     def start(**more):
         sim, gateway = lab.built_in(**more.pop("server", {}))
-        # The README's comment says how to get v2.
         provider = {"base_url": f"{gateway.origin}/v2"} if mode == "v2" else {}
         provider |= more.pop("provider", {})
         workstation.configure_codex(readme_config(gateway.port), model_providers={"gateway": provider}, **more)
