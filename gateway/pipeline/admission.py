@@ -24,7 +24,7 @@ from gateway.pipeline.postprocess.validation.choice import AllowedCalls, FirstCa
 from gateway.pipeline.postprocess.validation.json_answer import JsonAnswerExtractor
 from gateway.pipeline.postprocess.validation.output_format import OutputFormatCheck
 from gateway.pipeline.rules import BUDGET_AS_EFFORT
-from gateway.protocols.value_limit import check_schema_values
+from gateway.protocols.value_limit import check_schema_size_limits
 from gateway.providers import provider_for
 from gateway.providers.normalize.budgets import BUDGETS
 from gateway.providers.normalize.conversation import Conversation
@@ -79,7 +79,9 @@ def build_plan(turn: Turn, selection: Selection, tool_history_format: str | None
         provider.state_includes_hosted_runs,
     )
     output = builder.options.output_format
-    check_schema_values([*(each.source.schema for each in conversation.functions), output.schema if output else None])
+    check_schema_size_limits(
+        [*(each.source.schema for each in conversation.functions), output.schema if output else None]
+    )
     _check_output_format(builder, conversation)
     upstream_request = _with_extra_body(provider.encode(conversation, builder), builder)
     reader = provider.create_reader(selection, upstream_request)

@@ -14,21 +14,21 @@ from gateway.protocols.base import Json
 BASE_PROMPT = files("gateway.protocols").joinpath("base_prompt.md").read_text(encoding="utf-8")
 
 
-def catalogue(selections: Iterable[Selection]) -> Json:
+def encode_model_list(selections: Iterable[Selection]) -> Json:
     models = list(selections)
     chat_models = [selection for selection in models if selection.can(Feature.CHAT)]
     return {
         "object": "list",
-        "data": [openai_entry(selection) for selection in models],
-        "models": [_codex_entry(selection, priority) for priority, selection in enumerate(chat_models, 1)],
+        "data": [encode_openai_model(selection) for selection in models],
+        "models": [_encode_codex_model(selection, priority) for priority, selection in enumerate(chat_models, 1)],
     }
 
 
-def openai_entry(selection: Selection) -> Json:
+def encode_openai_model(selection: Selection) -> Json:
     return {"id": selection.model.alias, "object": "model", "created": 0, "owned_by": selection.profile.id}
 
 
-def _codex_entry(selection: Selection, priority: int) -> Json:
+def _encode_codex_model(selection: Selection, priority: int) -> Json:
     return {
         "slug": selection.model.alias,
         "display_name": selection.model.alias,

@@ -26,7 +26,7 @@ class Request(StrictStruct, kw_only=True):
 REQUEST = StrictDecoder(Request, MAX_VALUES)
 
 
-def embedding_request(request: Request) -> EmbeddingRequest:
+def to_embedding_request(request: Request) -> EmbeddingRequest:
     inputs = request.input
     if isinstance(inputs, str) or _are_token_ids(inputs):
         inputs = [inputs]

@@ -23,7 +23,7 @@ class LenientDecoder(StrictDecoder[W]):
         super().__init__(wire)
         self._logged: set[str] = set()
 
-    def _unknown_field(self, path: str) -> UnsupportedField:
+    def _handle_unknown_field(self, path: str) -> UnsupportedField:
         if len(self._logged) < _MAX_LOGGED and (name := _INDEX.sub("[]", path)) not in self._logged:
             self._logged.add(name)
             log.warning("A request has the unknown field %s, which is not sent to the provider.", name)

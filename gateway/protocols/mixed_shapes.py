@@ -14,38 +14,38 @@ _FIELDS_BY_TYPE = {
 }
 
 
-def to_chat_shapes(body: Any) -> None:
+def rewrite_in_chat_format(body: Any) -> None:
     if isinstance(body, dict):
         for name in ("tools", "tool_choice", "response_format"):
-            _nest(body.get(name))
+            _nest_fields_under_type(body.get(name))
 
 
-def to_responses_shapes(body: Any) -> None:
+def rewrite_in_responses_format(body: Any) -> None:
     if isinstance(body, dict):
         text = body.get("text")
         for value in (body.get("tools"), body.get("tool_choice"), isinstance(text, dict) and text.get("format")):
-            _flatten(value)
+            _flatten_fields_under_type(value)
 
 
-def _nest(value: Any, depth: int = 3) -> None:
+def _nest_fields_under_type(value: Any, depth: int = 3) -> None:
     """`{"type": "custom", "name": "x"}` becomes `{"type": "custom", "custom": {"name": "x"}}`."""
-    for each, kind in _typed_objects(value, depth):
+    for each, kind in _find_objects_with_type(value, depth):
         if each.get(kind) is None and (flat := [name for name in _FIELDS_BY_TYPE[kind] if name in each]):
             each[kind] = {name: each.pop(name) for name in flat}
         if isinstance(inner := each.get(kind), dict):
-            _nest(inner.get("format") or inner.get("tools"), depth - 1)
+            _nest_fields_under_type(inner.get("format") or inner.get("tools"), depth - 1)
 
 
-def _flatten(value: Any, depth: int = 3) -> None:
-    for each, kind in _typed_objects(value, depth):
+def _flatten_fields_under_type(value: Any, depth: int = 3) -> None:
+    for each, kind in _find_objects_with_type(value, depth):
         inner = each.get(kind)
         # If the two levels disagree, the nested object stays, and is refused as an unknown field.
         if isinstance(inner, dict) and all(each.get(name) in (None, item) for name, item in inner.items()):
             each.update(each.pop(kind))
-        _flatten(each.get("format") or each.get("tools"), depth - 1)
+        _flatten_fields_under_type(each.get("format") or each.get("tools"), depth - 1)
 
 
-def _typed_objects(value: Any, depth: int) -> list[tuple[dict[str, Any], str]]:
+def _find_objects_with_type(value: Any, depth: int) -> list[tuple[dict[str, Any], str]]:
     candidates = () if depth == 0 else value if isinstance(value, list) else (value,)
     return [
         (each, kind)

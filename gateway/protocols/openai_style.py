@@ -8,22 +8,22 @@ from gateway.protocols.base import Decode, Decoded, InboundProtocol, Json
 BodyDecoder = Callable[[bytes, frozenset[str]], Decoded]
 
 
-def openai_protocol(scope: str, endpoints: Mapping[str, BodyDecoder]) -> InboundProtocol:
+def build_openai_protocol(scope: str, endpoints: Mapping[str, BodyDecoder]) -> InboundProtocol:
     return InboundProtocol(
         scope=scope,
-        endpoints={path: _from_body(decode) for path, decode in endpoints.items()},
+        endpoints={path: _adapt_body_decoder(decode) for path, decode in endpoints.items()},
         prefixes={"": None, "/v1": "v1", "/v2": "v2"},
-        credentials=header_credentials,
+        credentials=read_header_credentials,
         encode_error=_encode_error,
     )
 
 
-def header_credentials(headers: Mapping[bytes, bytes], query: bytes) -> tuple[bytes, bytes]:
+def read_header_credentials(headers: Mapping[bytes, bytes], query: bytes) -> tuple[bytes, bytes]:
     scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
     return token.strip() if scheme.lower() == b"bearer" else b"", headers.get(b"x-api-key", b"")
 
 
-def _from_body(decode: BodyDecoder) -> Decode:
+def _adapt_body_decoder(decode: BodyDecoder) -> Decode:
     return lambda request: decode(request.body, request.ignored_fields)
 
 

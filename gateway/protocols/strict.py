@@ -86,15 +86,15 @@ class StrictDecoder(Generic[W]):
                 raise unsupported(
                     path, "A request cannot choose a destination, a credential or TLS settings. Remove it."
                 )
-            unsupported_fields.append(self._unknown_field(path))
+            unsupported_fields.append(self._handle_unknown_field(path))
 
-        self._shape.normalize(value, "", on_unknown)
+        self._allowed_fields.normalize(value, "", on_unknown)
         try:
             return msgspec.convert(value, self._wire), unsupported_fields
         except msgspec.ValidationError as error:
-            raise _validation_error(str(error)) from None
+            raise _map_validation_error(str(error)) from None
 
-    def _unknown_field(self, path: str) -> UnsupportedField:
+    def _handle_unknown_field(self, path: str) -> UnsupportedField:
         raise unsupported(
             path, "Unknown field. Remove it or, if it is harmless, add its name to GATEWAY_IGNORED_FIELDS."
         )
@@ -103,8 +103,8 @@ class StrictDecoder(Generic[W]):
         return self._decoder.decode(body)
 
     @functools.cached_property
-    def _shape(self) -> "_Shape":
-        return _Shape(inspect.type_info(self._wire), self.accepts_python_names)
+    def _allowed_fields(self) -> "_AllowedFields":
+        return _AllowedFields(inspect.type_info(self._wire), self.accepts_python_names)
 
 
 def parse_json(body: bytes) -> Any:
@@ -156,19 +156,24 @@ def _is_within_depth_limit(data: Any) -> bool:
     return False
 
 
-class _Shape:
+class _AllowedFields:
     """The structs and the lists of structs that are allowed at one position in a body."""
 
     def __init__(self, info: inspect.Type, python_names: bool) -> None:
         options = info.types if isinstance(info, inspect.UnionType) else (info,)
         structs = [option for option in options if isinstance(option, inspect.StructType)]
         self._item = next(
-            (_Shape(option.item_type, python_names) for option in options if isinstance(option, inspect.ListType)), None
+            (
+                _AllowedFields(option.item_type, python_names)
+                for option in options
+                if isinstance(option, inspect.ListType)
+            ),
+            None,
         )
         self._tag_field = structs[0].tag_field if structs else None
         self._implied = {key: struct.tag for struct in structs if (key := getattr(struct.cls, "implied_by", None))}
         self._fields = {
-            struct.tag: {field.encode_name: _Shape(field.type, python_names) for field in struct.fields}
+            struct.tag: {field.encode_name: _AllowedFields(field.type, python_names) for field in struct.fields}
             for struct in structs
             if struct.forbid_unknown_fields
         }
@@ -204,7 +209,7 @@ class _Shape:
                 raise invalid(_join_path(path, key), f"This field is also given as {name}. Send only one of the two.")
             value[name] = value.pop(key)
 
-    def _fields_of(self, value: dict[str, Any]) -> "dict[str, _Shape] | None":
+    def _fields_of(self, value: dict[str, Any]) -> "dict[str, _AllowedFields] | None":
         if self._tag_field is None:
             return self._fields.get(None)
         tag = value.get(self._tag_field)
@@ -219,7 +224,7 @@ class _Shape:
         return self._fields.get(tag) if isinstance(tag, str) else None
 
 
-def _validation_error(error: str) -> GatewayError:
+def _map_validation_error(error: str) -> GatewayError:
     """Convert a msgspec error. Its text quotes the user's values, so only the kind of error and the path are used."""
     parsed = _ERROR_WITH_PATH.fullmatch(error)
     problem, path = (parsed[1], parsed[2] or "") if parsed else ("", "")

@@ -23,7 +23,7 @@ _WIDE_ESCAPE = re.compile(rb"\\u(?!00)")
 
 
 def check_body_limits(body: bytes, max_values: int = MAX_VALUES) -> None:
-    if has_more_values(body, max_values):
+    if has_more_json_values_than(body, max_values):
         message = (
             f"The request has more than {max_values:,} JSON values (objects, arrays, strings, numbers and so on). "
             "Compact the conversation, or send fewer items or smaller tool schemas."
@@ -37,9 +37,9 @@ def check_body_limits(body: bytes, max_values: int = MAX_VALUES) -> None:
         raise GatewayError(ErrorCode.INVALID_REQUEST, message, status=413)
 
 
-def check_schema_values(schemas: Iterable[bytes | None]) -> None:
+def check_schema_size_limits(schemas: Iterable[bytes | None]) -> None:
     joined = b",".join(filter(None, schemas))
-    if len(joined) > MAX_SCHEMA_BYTES or has_more_values(joined, MAX_SCHEMA_VALUES):
+    if len(joined) > MAX_SCHEMA_BYTES or has_more_json_values_than(joined, MAX_SCHEMA_VALUES):
         message = (
             f"The schemas of the tools and of the output have more than {MAX_SCHEMA_VALUES:,} JSON values "
             f"or {MAX_SCHEMA_BYTES // MEGABYTE} MB in all. Offer fewer tools, or simplify their schemas."
@@ -69,7 +69,7 @@ def non_ascii_text_size(body: bytes, chunk_size: int = _CHUNK_SIZE) -> int:
     return total + size * counts
 
 
-def has_more_values(body: bytes, limit: int, chunk_size: int = _CHUNK_SIZE) -> bool:
+def has_more_json_values_than(body: bytes, limit: int, chunk_size: int = _CHUNK_SIZE) -> bool:
     """Whether the JSON text has more than `limit` values. The keys of objects are not counted.
 
     Outside strings, each comma adds one value, and so does each opening bracket of a container that is not empty.

@@ -11,7 +11,7 @@ from gateway.core.ids import new_id
 from gateway.core.turn import UnsupportedField
 from gateway.protocols.base import Json
 from gateway.protocols.responses.decode_items import DecodedItems
-from gateway.protocols.responses.stored_items import full_item, list_of
+from gateway.protocols.responses.stored_items import encode_item_list, item_with_defaults
 from gateway.protocols.responses.wire import items as wire
 from gateway.stateful.history import (
     HistoryItem,
@@ -76,7 +76,7 @@ def add_items(store: OwnerQueries, conversation_id: str, items: Sequence[wire.It
     found = _find_conversation(store, conversation_id, lock=True)
     added = store.items.with_unique_ids(conversation_id, _validated_items(store, items, limit))
     store.objects.extend(conversation_id, found, added)
-    return list_of([item.body for item in added], has_more=False)
+    return encode_item_list([item.body for item in added], has_more=False)
 
 
 def list_items(store: OwnerQueries, conversation_id: str, page: Page) -> Json:
@@ -85,12 +85,12 @@ def list_items(store: OwnerQueries, conversation_id: str, page: Page) -> Json:
     if page.after and after is None:
         raise unknown_cursor()
     bodies = store.items.page(conversation_id, after, page.limit + 1, newest_first=page.newest_first)
-    return list_of(bodies[: page.limit], has_more=len(bodies) > page.limit)
+    return encode_item_list(bodies[: page.limit], has_more=len(bodies) > page.limit)
 
 
 def get_item(store: OwnerQueries, conversation_id: str, item_id: str) -> Json:
     _find_conversation(store, conversation_id)
-    return full_item(store.items.get(conversation_id, _position(store, conversation_id, item_id)))
+    return item_with_defaults(store.items.get(conversation_id, _position(store, conversation_id, item_id)))
 
 
 def delete_item(store: OwnerQueries, conversation_id: str, item_id: str) -> Json:

@@ -12,7 +12,7 @@ from gateway.core.recording import RawHistory
 from gateway.core.settings import MEGABYTE
 from gateway.core.turn import UnsupportedField
 from gateway.protocols.base import Json
-from gateway.protocols.responses.stored_items import id_for, read_item, survives_compaction
+from gateway.protocols.responses.stored_items import new_item_id, read_item, survives_compaction
 from gateway.protocols.responses.wire import items as wire
 from gateway.protocols.responses.wire.request import Request
 from gateway.protocols.strict import to_compact_json
@@ -110,7 +110,7 @@ def assign_ids(items: Sequence[wire.Item], parent: str, history: Sequence[Histor
     entries = []
     for index, item in enumerate(items):
         if not isinstance(item, wire.CompactionTrigger):  # A trigger applies only to this turn.
-            item_id = item.id if item.id and item.id not in taken else id_for(item)
+            item_id = item.id if item.id and item.id not in taken else new_item_id(item)
             taken.add(item_id)
             named = replace(item, id=item_id)
             entries.append(HistoryItem(item_id, to_compact_json(named, f"{parent}[{index}]"), False, named))

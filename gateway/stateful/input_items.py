@@ -12,7 +12,7 @@ from cachetools import TTLCache
 from msgspec import Struct
 
 from gateway.protocols.base import Json
-from gateway.protocols.responses.stored_items import list_of
+from gateway.protocols.responses.stored_items import encode_item_list
 from gateway.stateful.background.jobs import found_response
 from gateway.stateful.crud import Page, unknown_cursor
 from gateway.stateful.history import HistoryItem, history_item, history_of
@@ -79,7 +79,11 @@ def _read_page(store: OwnerQueries, index: _Index, page: Page) -> Json | None:
         start = numbers.index(cursor) + 1
     wanted = [index.locations[number] for number in numbers[start : start + page.limit + 1]]
     bodies = store.items.at(wanted)
-    return list_of(bodies[: page.limit], has_more=len(bodies) > page.limit) if len(bodies) == len(wanted) else None
+    return (
+        encode_item_list(bodies[: page.limit], has_more=len(bodies) > page.limit)
+        if len(bodies) == len(wanted)
+        else None
+    )
 
 
 def _digest(item_id: str) -> bytes:

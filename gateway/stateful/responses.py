@@ -21,7 +21,7 @@ from gateway.pipeline.run import Pipeline
 from gateway.protocols.base import Decoded, Json
 from gateway.protocols.responses.compacted import CompactionWriter
 from gateway.protocols.responses.decode import CompactionRequest, ResponsesRequest
-from gateway.protocols.responses.stored_items import full_item, survives_compaction
+from gateway.protocols.responses.stored_items import item_with_defaults, survives_compaction
 from gateway.protocols.responses.wire import items as wire
 from gateway.stateful.background.jobs import METHOD, ROUTE, Jobs
 from gateway.stateful.background.stream import JobEventReader
@@ -238,4 +238,4 @@ def _without_storing(decoded: ResponsesRequest) -> ResponsesRequest:
 
 def _items_that_survive_compaction(pending: PendingResponse) -> list[Json]:
     entries = (*pending.history.entries, *pending.inputs)
-    return [full_item(entry.body) for entry in entries if survives_compaction(entry.item)]
+    return [item_with_defaults(entry.body) for entry in entries if survives_compaction(entry.item)]

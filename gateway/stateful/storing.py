@@ -11,7 +11,7 @@ from gateway.core.delta import Failure
 from gateway.core.errors import GatewayError, client_disconnected
 from gateway.pipeline.reply import Reply
 from gateway.protocols.base import Json
-from gateway.protocols.responses.stored_items import as_failed, terminal_event
+from gateway.protocols.responses.stored_items import as_failed_response, build_terminal_event
 from gateway.protocols.responses.wire.items import Compaction
 from gateway.stateful.history import History, HistoryItem, outputs_of
 from gateway.store.records import CONVERSATION, NewResponse, StoredObject
@@ -91,8 +91,8 @@ class StoringReply(Reply):
                 await asyncio.shield(self._saving)
             except Exception as fault:
                 error = self.context.error = as_gateway_error(fault, self.context)
-                events[-1] = terminal_event(
-                    {**as_failed(last["response"], error), "store": False}, last["sequence_number"]
+                events[-1] = build_terminal_event(
+                    {**as_failed_response(last["response"], error), "store": False}, last["sequence_number"]
                 )
         return events
 

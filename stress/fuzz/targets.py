@@ -19,7 +19,7 @@ from gateway.core.profile import Feature
 from gateway.pipeline.admission import build_plan
 from gateway.pipeline.postprocess.validation.schemas import BoundedSchemaValidator, UncheckableError
 from gateway.protocols.base import InboundRequest
-from gateway.protocols.gemini.decode import decode_count
+from gateway.protocols.gemini.decode import decode_count_tokens
 from gateway.protocols.gemini.embeddings import decode_batch, decode_one
 from gateway.protocols.messages import call_ids
 from gateway.providers import provider_for
@@ -88,7 +88,7 @@ def _request(protocol):
 
 def _gemini(data):
     _request("gemini")(data)
-    for decode in (decode_count, decode_one, decode_batch):
+    for decode in (decode_count_tokens, decode_one, decode_batch):
         with suppress(GatewayError):
             decode(InboundRequest(data[HEAD:], {"model": "gw-model"}, {}, frozenset()))
 
@@ -212,7 +212,7 @@ def _envelope(data):
         bodies.append(("gemini", {"contents": [gemini.user("Hi"), turn]}))
     blocks = [
         {"type": "thinking", "thinking": "Hm", "signature": envelope.encode_state(state)},
-        {"type": "tool_use", "id": call_ids.wrap(call_id), "name": "weather"},
+        {"type": "tool_use", "id": call_ids.to_tool_use_id(call_id), "name": "weather"},
         {"type": "tool_use", "id": "toolu_gw" + payload.decode(errors="replace"), "name": "weather"},
     ]
     bodies.append(("messages", {"messages": [_HI, samples.said("assistant", blocks)]}))

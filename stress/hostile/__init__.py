@@ -9,8 +9,8 @@ from gateway.core.settings import Settings
 from gateway.protocols.value_limit import (
     MAX_NON_ASCII_TEXT,
     check_body_limits,
-    check_schema_values,
-    has_more_values,
+    check_schema_size_limits,
+    has_more_json_values_than,
     non_ascii_text_size,
 )
 from gateway.server.protocols import PROTOCOLS
@@ -53,13 +53,15 @@ def _shapes(body_format, max_size):
         return body_format.with_schema(largest_schema(make))
 
     def largest_schema(make):
-        return _largest(make, lambda schema: check_schema_values([schema]))
+        return _largest(make, lambda schema: check_schema_size_limits([schema]))
 
     def with_most_bytes(make):
         def of_size(size):
             return make(body_format, (size - 1000) // (len(make(body_format, 11)) - len(make(body_format, 10))))
 
-        if has_more_values(make(body_format, 1000), 1000):  # In this protocol the JSON is not inside a string.
+        if has_more_json_values_than(
+            make(body_format, 1000), 1000
+        ):  # In this protocol the JSON is not inside a string.
             return with_most_values(make)
         return of_size(min(max_size, MAX_NON_ASCII_TEXT) if non_ascii_text_size(of_size(2000)) else max_size)
 

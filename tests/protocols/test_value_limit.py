@@ -11,14 +11,14 @@ import pytest
 
 from gateway.core.errors import GatewayError
 from gateway.protocols import embeddings
-from gateway.protocols.responses.decode import decode, decode_frame
+from gateway.protocols.responses.decode import decode, decode_websocket_frame
 from gateway.protocols.strict import parse_json
 from gateway.protocols.value_limit import (
     MAX_NON_ASCII_TEXT,
     MAX_SCHEMA_VALUES,
     MAX_VALUES,
     check_body_limits,
-    has_more_values,
+    has_more_json_values_than,
     non_ascii_text_size,
 )
 from gateway.providers.normalize.history import is_json_object
@@ -51,8 +51,8 @@ def test_the_count_is_exact_wherever_the_chunks_end():
         text = json.dumps(value, indent=rng.choice([None, 1]), ensure_ascii=rng.random() < 0.5)
         body, count = text.replace("[]", "[  ]").encode(), count_values(value)
         for chunk_size in (1, 2, 3, 7, 1000):
-            assert not has_more_values(body, count, chunk_size), body
-            assert has_more_values(body, count - 1, chunk_size), body
+            assert not has_more_json_values_than(body, count, chunk_size), body
+            assert has_more_json_values_than(body, count - 1, chunk_size), body
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_every_endpoint_refuses_too_many_values(lab, path):
 
 def test_a_websocket_frame_has_the_same_limit():
     with pytest.raises(GatewayError, match="JSON values"):
-        decode_frame(b'{"type":"response.create","input":%b}' % TOO_MANY, frozenset())
+        decode_websocket_frame(b'{"type":"response.create","input":%b}' % TOO_MANY, frozenset())
 
 
 def test_a_large_json_file_in_a_tool_result_is_one_value():

@@ -13,7 +13,7 @@ from gateway.core.envelope import UNREADABLE_STATE, ProviderState, decode_state,
 from gateway.diagnostics.capture.format import dump_json
 from gateway.protocols.chat import call_ids
 from gateway.protocols.gemini.state import Signature, decode_signature, encode_signature
-from gateway.protocols.messages.call_ids import unwrap
+from gateway.protocols.messages.call_ids import from_tool_use_id
 from gateway.providers.gigachat.state import hosted_run_state_id, unpack_state_and_call_ids
 
 # The Gemini API writes an envelope in standard base64, and so with a slash.
@@ -31,7 +31,7 @@ def open_envelopes(text: str) -> str:
         if (state := decode_state(match[0].translate(_TO_URL_SAFE))) == UNREADABLE_STATE:
             return match[0]
         content: object
-        if packed := call_ids.unpack(f"call_{match[0]}"):
+        if packed := call_ids.unpack_call_id(f"call_{match[0]}"):
             thoughts = [(each.offset, each.text, _plain(each.state[1])) for each in packed.thoughts]
             content = open_envelopes(packed.id), packed.offset, thoughts
         elif signature := _gemini_signature(match[0]):
@@ -41,7 +41,7 @@ def open_envelopes(text: str) -> str:
             content = _gigachat_ids(state.payload) or _plain(state.payload)
         return f"<state from {state.origin.hex()}: {content!r}>"
 
-    return ENVELOPE.sub(opened, _TOOL_USE_ID.sub(lambda match: f"toolu_gw<{unwrap(match[0])}>", text))
+    return ENVELOPE.sub(opened, _TOOL_USE_ID.sub(lambda match: f"toolu_gw<{from_tool_use_id(match[0])}>", text))
 
 
 def redact_envelopes(text: str, fill: Callable[[str], str], redact_json: Callable[[Any], Any]) -> str:
@@ -59,13 +59,13 @@ def redact_envelopes(text: str, fill: Callable[[str], str], redact_json: Callabl
         envelope = match[0].translate(_TO_URL_SAFE)
         if (state := decode_state(envelope)) == UNREADABLE_STATE:
             return match[0][:4] + sha256(envelope.encode()).hexdigest()[:20]
-        if packed := call_ids.unpack(f"call_{envelope}"):
+        if packed := call_ids.unpack_call_id(f"call_{envelope}"):
             thoughts = [
                 replace(each, text=fill(each.text), state=(each.state[0], payload(each.state[1])))
                 for each in packed.thoughts
             ]
             packed = replace(packed, id=ENVELOPE.sub(redacted, packed.id), thoughts=thoughts)
-            return call_ids.pack(packed).removeprefix("call_")
+            return call_ids.pack_call_id(packed).removeprefix("call_")
         if signature := _gemini_signature(envelope):
             parts = [replace(each, text=fill(each.text), payload=payload(each.payload)) for each in signature.thoughts]
             return encode_signature(Signature(parts, signature.call_id and ENVELOPE.sub(redacted, signature.call_id)))

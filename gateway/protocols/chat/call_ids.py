@@ -33,7 +33,7 @@ class PackedCallId(Struct, frozen=True, array_like=True):
 _decoder = msgspec.msgpack.Decoder(PackedCallId)
 
 
-def pack(call: PackedCallId) -> str:
+def pack_call_id(call: PackedCallId) -> str:
     if not call.thoughts:
         return call.id
     encoded = msgspec.msgpack.encode(call)
@@ -41,7 +41,7 @@ def pack(call: PackedCallId) -> str:
     return encode_call_id(ProviderState(_ORIGIN, compressed))
 
 
-def unpack(call_id: str) -> PackedCallId | None:
+def unpack_call_id(call_id: str) -> PackedCallId | None:
     """None for an id that carries no thoughts, or that is damaged."""
     envelope = decode_call_id(call_id)
     if envelope is None or envelope.origin != _ORIGIN:

@@ -48,22 +48,22 @@ class ToolCallWriter:
             return []
         safe_length = len(stripped) - 1 if stripped.endswith("}") else len(fragment)
         ready, call.pending = "".join(call.pending) + fragment[:safe_length], [fragment[safe_length:]]
-        return self._send(call, ready) if ready else []
+        return self._encode_call_deltas(call, ready) if ready else []
 
     def end(self, index: int) -> list[Json]:
         call = self._calls[index]
         if self._legacy_functions and self._sent_calls and call is not self._sent_calls[0]:
             return []
-        return self._send(call, "".join(call.pending))
+        return self._encode_call_deltas(call, "".join(call.pending))
 
-    def fields(self) -> Json:
+    def message_fields(self) -> Json:
         """The tool call fields of the complete message."""
         calls = [call.json() for call in self._sent_calls]
         if not calls:
             return {}
         return {"function_call": calls[0]["function"]} if self._legacy_functions else {"tool_calls": calls}
 
-    def _send(self, call: _Call, text: str) -> list[Json]:
+    def _encode_call_deltas(self, call: _Call, text: str) -> list[Json]:
         entries = []
         if call.position is None:
             call.position = len(self._sent_calls)

@@ -25,7 +25,7 @@ from gateway.protocols.chat.decode_messages import MessageDecoder
 from gateway.protocols.chat.responses_body import decode_responses_body, is_responses_body
 from gateway.protocols.chat.rules import LEGACY_FUNCTIONS, NOT_STORED, PREDICTION
 from gateway.protocols.chat.writer import ChatWriter
-from gateway.protocols.mixed_shapes import to_chat_shapes
+from gateway.protocols.mixed_shapes import rewrite_in_chat_format
 from gateway.protocols.refusals import NO_LOGPROBS
 from gateway.protocols.strict import StrictDecoder, parse_json, to_compact_json
 from gateway.protocols.vendor_fields import with_vendor_options
@@ -82,7 +82,7 @@ def decode(body: bytes, ignored: frozenset[str]) -> DecodedChat:
     if (request := REQUEST.decode_exact(body)) is None:
         if is_responses_body(parsed := parse_json(body)):
             return DecodedChat(*decode_responses_body(parsed, ignored), legacy_functions=False)
-        to_chat_shapes(parsed)
+        rewrite_in_chat_format(parsed)
         request, unsupported_fields = REQUEST.convert(parsed, ignored)
     if request.functions and request.tools:
         raise invalid("functions", "Send either `tools` or the deprecated `functions`, not both.")
@@ -94,9 +94,9 @@ def decode(body: bytes, ignored: frozenset[str]) -> DecodedChat:
     turn = Turn(
         model=request.model,
         messages=MessageDecoder(unsupported_fields).decode(request.messages),
-        tools=list(_tools(request, unsupported_fields)),
-        choice=_choice(request),
-        options=with_vendor_options(_options(request), request),
+        tools=list(_decode_tools(request, unsupported_fields)),
+        choice=_decode_tool_choice(request),
+        options=with_vendor_options(_decode_options(request), request),
         unsupported_fields=unsupported_fields,
         paths=paths,
     )
@@ -124,16 +124,16 @@ def _find_unsupported_fields(request: wire.Request) -> Iterator[UnsupportedField
         )
 
 
-def _tools(request: wire.Request, unsupported_fields: list[UnsupportedField]) -> Iterator[Tool | HostedTool]:
+def _decode_tools(request: wire.Request, unsupported_fields: list[UnsupportedField]) -> Iterator[Tool | HostedTool]:
     for index, tool in enumerate(request.tools or ()):
         if tool.cache_control:
             unsupported_fields.append(UnsupportedField(f"tools[{index}].cache_control", rules.CACHE_HINT))
         if isinstance(tool, wire.FunctionTool):
-            yield _function(tool.function, f"tools[{index}].function")
+            yield _decode_function_tool(tool.function, f"tools[{index}].function")
         else:
-            yield _custom(tool.custom, f"tools[{index}].custom")
+            yield _decode_custom_tool(tool.custom, f"tools[{index}].custom")
     for index, function in enumerate(request.functions or ()):
-        yield _function(function, f"functions[{index}]")
+        yield _decode_function_tool(function, f"functions[{index}]")
     if search := request.web_search_options:
         options = msgspec.to_builtins(search)
         if search.user_location:
@@ -141,30 +141,32 @@ def _tools(request: wire.Request, unsupported_fields: list[UnsupportedField]) ->
         yield HostedTool("web_search", "web_search_options", options)
 
 
-def _function(function: wire.Function, path: str) -> Tool:
+def _decode_function_tool(function: wire.Function, path: str) -> Tool:
     schema = to_compact_json(function.parameters, f"{path}.parameters") if function.parameters else None
     return Tool(CallKind.FUNCTION, function.name, path, function.description or "", schema, bool(function.strict))
 
 
-def _custom(custom: wire.Custom, path: str) -> Tool:
+def _decode_custom_tool(custom: wire.Custom, path: str) -> Tool:
     grammar = None
     if isinstance(custom.format, wire.GrammarFormat):
         grammar = Grammar(custom.format.grammar.syntax, custom.format.grammar.definition)
     return Tool(CallKind.FREEFORM, custom.name, path, custom.description or "", grammar=grammar)
 
 
-def _choice(request: wire.Request) -> ToolChoice:
+def _decode_tool_choice(request: wire.Request) -> ToolChoice:
     if request.tool_choice and request.function_call:
         raise invalid("function_call", "Send either `tool_choice` or the deprecated `function_call`, not both.")
     choice = request.tool_choice or request.function_call or "auto"
     if isinstance(choice, str):
         return ToolChoice(choice)
     if isinstance(choice, wire.AllowedTools):
-        return ToolChoice(choice.allowed_tools.mode or "auto", tuple(map(_name, choice.allowed_tools.tools)))
-    return ToolChoice("required", (_name(choice),))
+        return ToolChoice(
+            choice.allowed_tools.mode or "auto", tuple(map(_decode_tool_name, choice.allowed_tools.tools))
+        )
+    return ToolChoice("required", (_decode_tool_name(choice),))
 
 
-def _name(chosen: wire.Tool | wire.Named) -> ToolName:
+def _decode_tool_name(chosen: wire.Tool | wire.Named) -> ToolName:
     match chosen:
         case wire.FunctionTool():
             return ToolName(chosen.function.name)
@@ -173,14 +175,14 @@ def _name(chosen: wire.Tool | wire.Named) -> ToolName:
     return ToolName(chosen.name)
 
 
-def _options(request: wire.Request) -> Options:
-    effort, budget = _thinking(request)
+def _decode_options(request: wire.Request) -> Options:
+    effort, budget = _decode_effort_and_budget(request)
     stops = [request.stop] if isinstance(request.stop, str) else request.stop or ()
     return Options(
         temperature=request.temperature,
         top_p=request.top_p,
         max_output_tokens=min(filter(None, (request.max_completion_tokens, request.max_tokens)), default=None),
-        output_format=_output_format(request),
+        output_format=_decode_output_format(request),
         parallel_calls=False if request.functions else request.parallel_tool_calls,
         effort=effort,
         thinking_budget=budget,
@@ -198,7 +200,7 @@ def _options(request: wire.Request) -> Options:
     )
 
 
-def _thinking(request: wire.Request) -> tuple[str | None, int | None]:
+def _decode_effort_and_budget(request: wire.Request) -> tuple[str | None, int | None]:
     """The reasoning effort and the thinking budget in tokens."""
     effort, thinking = (request.reasoning_effort or "").strip().lower() or None, request.thinking
     if reasoning := request.reasoning:
@@ -211,13 +213,13 @@ def _thinking(request: wire.Request) -> tuple[str | None, int | None]:
         return effort, None
     disabled = thinking.type == "disabled"
     if effort and disabled != (effort == "none"):
-        raise invalid("thinking.type", "It contradicts `reasoning_effort`. Remove one of the two.")
+        raise invalid("thinking.type", "This value contradicts `reasoning_effort`. Remove one of the two.")
     if disabled:
         return "none", None
     return effort or (None if thinking.budget_tokens else "medium"), thinking.budget_tokens
 
 
-def _output_format(request: wire.Request) -> OutputFormat | None:
+def _decode_output_format(request: wire.Request) -> OutputFormat | None:
     match request.response_format:
         case wire.JsonSchemaFormat(json_schema=json_schema):
             schema = (

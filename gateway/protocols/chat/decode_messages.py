@@ -18,7 +18,7 @@ from gateway.core.turn import (
     UnsupportedField,
 )
 from gateway.protocols.chat import wire
-from gateway.protocols.chat.call_ids import PackedCallId, unpack
+from gateway.protocols.chat.call_ids import PackedCallId, unpack_call_id
 
 
 class MessageDecoder:
@@ -33,15 +33,15 @@ class MessageDecoder:
             path = f"messages[{index}]"
             if message.cache_control:
                 self._unsupported_fields.append(UnsupportedField(f"{path}.cache_control", rules.CACHE_HINT))
-            role, parts = self._read(message, index, path)
+            role, parts = self._decode_message(message, index, path)
             decoded.append(Message(role, parts, path, None if role == "tool" else message.name or None))
         return decoded
 
-    def _read(self, message: wire.Message, index: int, path: str) -> tuple[Role, list[Part]]:
-        content = self._content(message.content, f"{path}.content")
+    def _decode_message(self, message: wire.Message, index: int, path: str) -> tuple[Role, list[Part]]:
+        content = self._decode_content(message.content, f"{path}.content")
         match message:
             case wire.AssistantMessage():
-                return "assistant", self._assistant_parts(message, content, index, path)
+                return "assistant", self._decode_assistant_parts(message, content, index, path)
             case wire.ToolMessage(tool_call_id=call_id):
                 return "tool", [
                     ToolResult(self._unpacked_ids.get(call_id, call_id), content, message.name, None, "tool_call_id")
@@ -50,7 +50,7 @@ class MessageDecoder:
                 return "tool", [ToolResult(self._legacy_call_id, content, message.name)]
         return "user" if isinstance(message, wire.UserMessage) else "system", [*content]
 
-    def _assistant_parts(
+    def _decode_assistant_parts(
         self, message: wire.AssistantMessage, content: list[Text | Media], index: int, path: str
     ) -> list[Part]:
         if message.audio:
@@ -69,7 +69,8 @@ class MessageDecoder:
         if message.refusal:
             texts.append(Text(message.refusal))
         calls = [
-            self._call(call, f"{path}.tool_calls[{position}]") for position, call in enumerate(message.tool_calls or ())
+            self._decode_tool_call(call, f"{path}.tool_calls[{position}]")
+            for position, call in enumerate(message.tool_calls or ())
         ]
         if function_call := message.function_call:
             self._legacy_call_id = f"call_{index}"
@@ -83,17 +84,19 @@ class MessageDecoder:
             )
         if any(packed for _, packed in calls):
             # The call ids contain the reasoning, so `reasoning_content` is only a copy.
-            return list(in_original_order("".join([part.text for part in texts]), calls))
+            return list(parts_in_original_order("".join([part.text for part in texts]), calls))
         thought = message.reasoning_content or message.reasoning
         return [*([Thought(thought)] if thought else ()), *texts, *(call for call, _ in calls)]
 
-    def _call(self, call: wire.FunctionCall | wire.CustomCall, path: str) -> tuple[ToolCall, PackedCallId | None]:
+    def _decode_tool_call(
+        self, call: wire.FunctionCall | wire.CustomCall, path: str
+    ) -> tuple[ToolCall, PackedCallId | None]:
         if call.cache_control:
             self._unsupported_fields.append(UnsupportedField(f"{path}.cache_control", rules.CACHE_HINT))
         if call.extra_content:
             self._unsupported_fields.append(UnsupportedField(f"{path}.extra_content", rules.FOREIGN_STATE))
         call_id = call.id
-        if packed := unpack(call_id):
+        if packed := unpack_call_id(call_id):
             call_id = self._unpacked_ids[call.id] = packed.id
         if isinstance(call, wire.FunctionCall):
             kind, name, arguments = CallKind.FUNCTION, call.function.name, call.function.arguments
@@ -101,18 +104,18 @@ class MessageDecoder:
             kind, name, arguments = CallKind.FREEFORM, call.custom.name, call.custom.input
         return ToolCall(kind, call_id, name, arguments or "", None, decode_call_id(call_id)), packed
 
-    def _content(self, content: str | Sequence[wire.Part] | None, parent: str) -> list[Text | Media]:
+    def _decode_content(self, content: str | Sequence[wire.Part] | None, parent: str) -> list[Text | Media]:
         if isinstance(content, str):
             return [Text(content)] if content else []
         decoded = []
         for index, part in enumerate(content or ()):
             if part.cache_control or part.prompt_cache_breakpoint:
                 self._unsupported_fields.append(UnsupportedField(f"{parent}[{index}]", rules.CACHE_HINT))
-            decoded.append(_part(part, f"{parent}[{index}]"))
+            decoded.append(_decode_part(part, f"{parent}[{index}]"))
         return decoded
 
 
-def in_original_order(text: str, calls: list[tuple[ToolCall, PackedCallId | None]]) -> Iterator[Part]:
+def parts_in_original_order(text: str, calls: list[tuple[ToolCall, PackedCallId | None]]) -> Iterator[Part]:
     """A reply's parts in the order in which the model wrote them."""
     positioned: list[tuple[int, Part]] = []
     for call, packed in calls:
@@ -131,7 +134,7 @@ def in_original_order(text: str, calls: list[tuple[ToolCall, PackedCallId | None
         yield part
 
 
-def _part(part: wire.Part, path: str) -> Text | Media:
+def _decode_part(part: wire.Part, path: str) -> Text | Media:
     match part:
         case wire.TextPart(text=text) | wire.RefusalPart(refusal=text):
             return Text(text)
@@ -140,10 +143,10 @@ def _part(part: wire.Part, path: str) -> Text | Media:
         case wire.AudioPart(input_audio=audio):
             return Media("audio", f"{path}.input_audio.data", f"data:audio/{audio.format};base64,{audio.data}")
         case wire.FilePart(file=file):
-            return _document(file, f"{path}.file")
+            return _decode_document(file, f"{path}.file")
 
 
-def _document(file: wire.File, path: str) -> Media:
+def _decode_document(file: wire.File, path: str) -> Media:
     if bool(file.file_data) == bool(file.file_id):
         raise invalid(path, "Send exactly one of file_data and file_id.")
     if not (data := file.file_data):

@@ -8,7 +8,7 @@ import msgspec
 
 from gateway.core import delta as d
 from gateway.protocols.base import IMAGE_NOTE, Json
-from gateway.protocols.chat.call_ids import PackedCallId, PackedThought, pack
+from gateway.protocols.chat.call_ids import PackedCallId, PackedThought, pack_call_id
 from gateway.protocols.chat.calls import ToolCallWriter
 
 # Markers for two stream lines that are not JSON. They are recognised by `id()`.
@@ -42,14 +42,14 @@ class ChatWriter:
         self._finish_reason: str | None = None
 
     def start(self) -> list[Json]:
-        return [self._chunk({"role": "assistant"})]
+        return [self._build_chunk({"role": "assistant"})]
 
     def heartbeat(self) -> list[Json]:
         return [_HEARTBEAT]
 
     def write(self, deltas: list[d.Delta]) -> list[Json]:
         for delta in deltas:
-            self._write(delta)
+            self._write_delta(delta)
         ready, self._ready = self._ready, []
         return ready
 
@@ -58,22 +58,27 @@ class ChatWriter:
 
     def collect(self) -> Json:
         texts = {field: "".join(pieces) for field, pieces in self._pieces.items() if pieces}
-        message = {"role": "assistant", "content": None, "refusal": None, **texts, **self._calls.fields()}
-        if annotations := self._annotations():
+        message = {"role": "assistant", "content": None, "refusal": None, **texts, **self._calls.message_fields()}
+        if annotations := self._encode_annotations():
             message["annotations"] = annotations
         choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": self._finish_reason}
-        return {**self._common_fields, "object": "chat.completion", "choices": [choice], "usage": _usage(self._usage)}
+        return {
+            **self._common_fields,
+            "object": "chat.completion",
+            "choices": [choice],
+            "usage": _encode_usage(self._usage),
+        }
 
-    def _write(self, delta: d.Delta) -> None:
+    def _write_delta(self, delta: d.Delta) -> None:
         match delta:
             case d.TextDelta(text) if text:
-                self._text(text)
+                self._write_text(text)
             case d.ThoughtDelta(text) if text:
                 follows_another = self._pieces["reasoning_content"] and not self._thought
                 self._thought.append(text)
                 self._emit_text("reasoning_content", _SEPARATOR + text if follows_another else text)
             case d.ArgumentsDelta(index, fragment):
-                self._ready += map(self._chunk, self._calls.extend(index, fragment))
+                self._ready += map(self._build_chunk, self._calls.extend(index, fragment))
             case d.RefusalDelta(text) if text:
                 self._emit_text("refusal", text)
             case d.NewMessage() | d.HostedToolStart():
@@ -88,18 +93,20 @@ class ChatWriter:
                 )
                 self._thought = []
             case d.CallStart(index, call_id, name, kind):
-                self._calls.start(index, pack(PackedCallId(call_id, self._length, self._thoughts_to_pack)), name, kind)
+                self._calls.start(
+                    index, pack_call_id(PackedCallId(call_id, self._length, self._thoughts_to_pack)), name, kind
+                )
                 self._thoughts_to_pack, self._thought = [], []
             case d.CallEnd(index):
-                self._ready += map(self._chunk, self._calls.end(index))
+                self._ready += map(self._build_chunk, self._calls.end(index))
             case d.Usage():
                 self._usage = delta
             case d.Finish(reason):
-                self._finish(reason)
+                self._write_finish(reason)
             case d.Failure(error):
                 self._ready.append(error.body())
 
-    def _text(self, text: str) -> None:
+    def _write_text(self, text: str) -> None:
         if self._needs_separator:
             self._message_boundaries.append(self._length - len(_SEPARATOR) * len(self._message_boundaries))
             self._needs_separator, text = False, _SEPARATOR + text
@@ -109,24 +116,24 @@ class ChatWriter:
 
     def _emit_text(self, field: str, text: str) -> None:
         self._pieces[field].append(text)
-        self._ready.append(self._chunk({field: text}))
+        self._ready.append(self._build_chunk({field: text}))
 
-    def _finish(self, reason: d.FinishReason) -> None:
+    def _write_finish(self, reason: d.FinishReason) -> None:
         if self._has_image:
             self._needs_separator = self._length > 0
-            self._text(IMAGE_NOTE)
-        if not (self._length or self._pieces["refusal"] or self._calls.fields()):
+            self._write_text(IMAGE_NOTE)
+        if not (self._length or self._pieces["refusal"] or self._calls.message_fields()):
             self._emit_text("content", "")  # Clients expect a string in an otherwise empty reply.
         # All annotations go in one chunk, because the SDK's stream helper cannot join two such lists.
-        if annotations := self._annotations():
-            self._ready.append(self._chunk({"annotations": annotations}))
+        if annotations := self._encode_annotations():
+            self._ready.append(self._build_chunk({"annotations": annotations}))
         self._finish_reason = self._calls.finish_reason if reason is d.FinishReason.STOP else reason.value
-        self._ready.append(self._chunk({}, self._finish_reason))
+        self._ready.append(self._build_chunk({}, self._finish_reason))
         if self._include_usage and self._usage:
-            self._ready.append({**self._chunk_fields, "choices": [], "usage": _usage(self._usage)})
+            self._ready.append({**self._chunk_fields, "choices": [], "usage": _encode_usage(self._usage)})
         self._ready.append(_DONE)
 
-    def _annotations(self) -> list[Json]:
+    def _encode_annotations(self) -> list[Json]:
         annotations = []
         for citation in self._citations:
             start = max(citation.start, 0) + len(_SEPARATOR) * bisect_right(self._message_boundaries, citation.start)
@@ -137,11 +144,11 @@ class ChatWriter:
                 annotations.append({"type": "url_citation", "url_citation": cited})
         return annotations
 
-    def _chunk(self, delta: Json, finish_reason: str | None = None) -> Json:
+    def _build_chunk(self, delta: Json, finish_reason: str | None = None) -> Json:
         return {**self._chunk_fields, "choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]}
 
 
-def _usage(usage: d.Usage | None) -> Json | None:
+def _encode_usage(usage: d.Usage | None) -> Json | None:
     if usage is None:
         return None
     counts: Json = {

@@ -53,7 +53,9 @@ class DecodedGemini(Struct, frozen=True):
 
 
 def decode_generate(request: InboundRequest) -> DecodedGemini:
-    return DecodedGemini(_turn(request.params["model"], *REQUEST.decode(request.body, request.ignored_fields)), False)
+    return DecodedGemini(
+        _build_turn(request.params["model"], *REQUEST.decode(request.body, request.ignored_fields)), False
+    )
 
 
 def decode_stream(request: InboundRequest) -> DecodedGemini:
@@ -61,7 +63,7 @@ def decode_stream(request: InboundRequest) -> DecodedGemini:
     return DecodedGemini(decode_generate(request).turn, is_sse, as_array=not is_sse)
 
 
-def decode_count(request: InboundRequest) -> Turn:
+def decode_count_tokens(request: InboundRequest) -> Turn:
     body, unsupported_fields = COUNT_REQUEST.decode(request.body, request.ignored_fields)
     whole = body.generate_content_request
     if whole and body.contents:
@@ -69,10 +71,10 @@ def decode_count(request: InboundRequest) -> Turn:
     root = "generateContentRequest." if whole else ""
     # Gemini CLI counts single messages, such as a function's response without its call.
     counted = whole or wire.Request(contents=body.contents or [])
-    return _turn(request.params["model"], counted, unsupported_fields, root, is_whole_history=False)
+    return _build_turn(request.params["model"], counted, unsupported_fields, root, is_whole_history=False)
 
 
-def _turn(
+def _build_turn(
     model: str,
     request: wire.Request,
     unsupported_fields: list[UnsupportedField],
@@ -86,7 +88,7 @@ def _turn(
     config = request.generation_config or wire.GenerationConfig()
     tools, choice = decode_tools(request, root, unsupported_fields)
     contents = ContentDecoder(unsupported_fields, is_whole_history=is_whole_history)
-    messages = contents.system(request.system_instruction, f"{root}systemInstruction")
+    messages = contents.decode_system_instruction(request.system_instruction, f"{root}systemInstruction")
     messages += contents.decode(request.contents, f"{root}contents")
     unsupported_fields += _find_unsupported_fields(request, root)
     unsupported_fields += _find_unsupported_options(config, f"{root}generationConfig")
@@ -95,7 +97,7 @@ def _turn(
         messages=messages,
         tools=tools,
         choice=choice,
-        options=_options(config, request.service_tier, f"{root}generationConfig"),
+        options=_decode_options(config, request.service_tier, f"{root}generationConfig"),
         unsupported_fields=unsupported_fields,
         paths={name: root + path for name, path in _PATHS.items()} if root else _PATHS,
     )
@@ -135,16 +137,16 @@ def _find_unsupported_options(config: wire.GenerationConfig, path: str) -> Itera
         yield UnsupportedField(f"{path}.mediaResolution", rules.MEDIA_DETAIL)
 
 
-def _options(config: wire.GenerationConfig, service_tier: str | None, path: str) -> Options:
+def _decode_options(config: wire.GenerationConfig, service_tier: str | None, path: str) -> Options:
     thinking = config.thinking_config or wire.ThinkingConfig()
-    effort, budget = _thinking(thinking, f"{path}.thinkingConfig")
+    effort, budget = _decode_effort_and_budget(thinking, f"{path}.thinkingConfig")
     tier = (service_tier or "").strip().lower().removeprefix("service_tier_")
     return Options(
         temperature=config.temperature,
         top_p=config.top_p,
         top_k=int(config.top_k) if config.top_k else None,
         max_output_tokens=config.max_output_tokens,
-        output_format=_output_format(config, path),
+        output_format=_decode_output_format(config, path),
         effort=effort,
         thinking_budget=budget,
         reasoning_summary="auto" if thinking.include_thoughts else None,
@@ -156,7 +158,7 @@ def _options(config: wire.GenerationConfig, service_tier: str | None, path: str)
     )
 
 
-def _thinking(thinking: wire.ThinkingConfig, path: str) -> tuple[str | None, int | None]:
+def _decode_effort_and_budget(thinking: wire.ThinkingConfig, path: str) -> tuple[str | None, int | None]:
     """The reasoning effort and the thinking budget in tokens. A budget of -1 leaves the choice to the model."""
     level, budget = (thinking.thinking_level or "").strip().lower(), thinking.thinking_budget
     if level in ("", "thinking_level_unspecified"):
@@ -166,7 +168,7 @@ def _thinking(thinking: wire.ThinkingConfig, path: str) -> tuple[str | None, int
     return level, None
 
 
-def _output_format(config: wire.GenerationConfig, path: str) -> OutputFormat | None:
+def _decode_output_format(config: wire.GenerationConfig, path: str) -> OutputFormat | None:
     mime_type = (config.response_mime_type or "").strip().lower()
     if mime_type not in ("", "text/plain", "application/json"):
         raise unsupported(f"{path}.responseMimeType", "Only text/plain and application/json are supported.")

@@ -53,30 +53,34 @@ class ContentDecoder:
         self._answered: set[str] = set()
         self._generated_ids = 0
 
-    def system(self, instruction: wire.Content | str | None, path: str) -> list[Message]:
+    def decode_system_instruction(self, instruction: wire.Content | str | None, path: str) -> list[Message]:
         if not isinstance(instruction, wire.Content):
             return [Message("system", [Text(instruction)], path)] if instruction else []
-        parts = self.input_parts(instruction, path)
+        parts = self.decode_input_parts(instruction, path)
         return [Message("system", [*parts], path)] if parts else []
 
-    def input_parts(self, content: wire.Content, path: str) -> list[Text | Media]:
+    def decode_input_parts(self, content: wire.Content, path: str) -> list[Text | Media]:
         """For a content that may have only text and files."""
-        return [each for part, at in self._parts(content, path) for each in self._input(part, at)]
+        return [
+            each
+            for part, at in self._validated_parts_with_paths(content, path)
+            for each in self._decode_input_part(part, at)
+        ]
 
     def decode(self, contents: list[wire.Content] | wire.Content, path: str) -> list[Message]:
         messages: list[Message] = []
-        for role, group in groupby(with_paths(contents, path), key=lambda pair: _role(*pair)):
+        for role, group in groupby(with_paths(contents, path), key=lambda pair: _decode_role(*pair)):
             if role == "model":
                 # An SDK saves each chunk of a stream as a content of its own.
                 turn = list(group)
-                parts = [part for content, at in turn for part in self._parts(content, at)]
-                messages.append(Message("assistant", self._model_parts(parts), turn[0][1]))
+                parts = [part for content, at in turn for part in self._validated_parts_with_paths(content, at)]
+                messages.append(Message("assistant", self._decode_model_parts(parts), turn[0][1]))
             else:
                 for content, at in group:
-                    messages += self._user_messages(self._parts(content, at), at)
+                    messages += self._decode_user_messages(self._validated_parts_with_paths(content, at), at)
         return messages
 
-    def _parts(self, content: wire.Content, path: str) -> Parts:
+    def _validated_parts_with_paths(self, content: wire.Content, path: str) -> Parts:
         parts = list(with_paths(content.parts, f"{path}.parts"))
         for part, at in parts:
             kinds = bool(part.text) + sum(getattr(part, name) is not None for name in _DATA_FIELDS)
@@ -88,32 +92,32 @@ class ContentDecoder:
                 self._unsupported_fields.append(UnsupportedField(f"{at}.partMetadata", rules.CLIENT_METADATA))
         return parts
 
-    def _user_messages(self, parts: Parts, path: str) -> Iterator[Message]:
+    def _decode_user_messages(self, parts: Parts, path: str) -> Iterator[Message]:
         result: ToolResult | None = None
         own: list[Part] = []
         for part, at in parts:
             if part.function_response:
-                result = self._result(part.function_response, f"{at}.functionResponse")
+                result = self._decode_tool_result(part.function_response, f"{at}.functionResponse")
                 yield Message("tool", [result], at)
             elif result and not part.text:
                 # Gemini CLI puts the files that a tool returned directly after the tool's response.
-                result.content.extend(self._input(part, at))
+                result.content.extend(self._decode_input_part(part, at))
             else:
-                own += self._input(part, at)
+                own += self._decode_input_part(part, at)
                 result = None
         if own:
             yield Message("user", own, path)
 
-    def _input(self, part: wire.Part, path: str) -> list[Text | Media]:
+    def _decode_input_part(self, part: wire.Part, path: str) -> list[Text | Media]:
         if part.text:
             return [Text(part.text)]
         if part.inline_data or part.file_data:
-            return [self._media(part, path)]
+            return [self._decode_media(part, path)]
         if any(getattr(part, name) is not None for name in _DATA_FIELDS):
             raise invalid(path, "This kind of part is not allowed here. Check the role of its content.")
         return []
 
-    def _media(self, part: wire.MediaPart, path: str) -> Media:
+    def _decode_media(self, part: wire.MediaPart, path: str) -> Media:
         if part.media_resolution:
             self._unsupported_fields.append(UnsupportedField(f"{path}.mediaResolution", rules.MEDIA_DETAIL))
         if part.video_metadata:
@@ -127,7 +131,7 @@ class ContentDecoder:
             return Media(_media_kind(file.mime_type), f"{path}.fileData", file.file_uri, filename=file.display_name)
         raise unsupported(self._unknown_fields.get(path, path), _UNKNOWN_CONTENT)
 
-    def _result(self, response: wire.FunctionResponse, path: str) -> ToolResult:
+    def _decode_tool_result(self, response: wire.FunctionResponse, path: str) -> ToolResult:
         match response.response:
             case {"output": str(text), **others} if not others:
                 is_error = False
@@ -136,7 +140,7 @@ class ContentDecoder:
             case data:
                 text = to_compact_json({} if data is None else data, f"{path}.response").decode()
                 is_error = isinstance(data, dict) and data.keys() == {"error"} and bool(data["error"])
-        files = [self._media(part, f"{path}.parts[{index}]") for index, part in enumerate(response.parts or ())]
+        files = [self._decode_media(part, f"{path}.parts[{index}]") for index, part in enumerate(response.parts or ())]
         return ToolResult(
             self._call_answered_by(response),
             [Text(text), *files] if text else [*files],
@@ -154,20 +158,20 @@ class ContentDecoder:
                 self._answered.add(call_id)
             if call_id in self._call_ids or not self._has_calls_without_id(response.name):
                 return call_id
-        calls = self._open_calls(response.name)
+        calls = self._unanswered_call_ids(response.name)
         return calls.popleft() if calls else None
 
-    def _open_calls(self, name: str | None) -> deque[str]:
+    def _unanswered_call_ids(self, name: str | None) -> deque[str]:
         calls = self._unanswered.get(name or "", deque())
         while calls and calls[0] in self._answered:
             calls.popleft()
         return calls
 
     def _has_calls_without_id(self, name: str | None) -> bool:
-        calls = self._open_calls(name)
+        calls = self._unanswered_call_ids(name)
         return bool(calls) and calls[0].startswith(_GENERATED_ID)
 
-    def _model_parts(self, parts: Parts) -> list[Part]:
+    def _decode_model_parts(self, parts: Parts) -> list[Part]:
         self._call_ids, self._unanswered, self._answered = set(), {}, set()
         signatures = [decode_signature(part.thought_signature) if part.thought_signature else None for part, _ in parts]
         # If the signatures contain the reasoning, the thought parts are only a copy.
@@ -177,7 +181,7 @@ class ContentDecoder:
             if signature:
                 decoded += signature.unpacked_thoughts()
             if part.function_call:
-                decoded.append(self._call(part.function_call, signature, f"{path}.functionCall"))
+                decoded.append(self._decode_tool_call(part.function_call, signature, f"{path}.functionCall"))
             elif part.thought:
                 if part.text and not has_state:
                     decoded.append(Thought(part.text))
@@ -185,11 +189,11 @@ class ContentDecoder:
                 decoded.append(Text(part.text))
             elif part.function_response:
                 raise invalid(path, "A function's response belongs in a content with the role `user`.")
-            elif run := _hosted_tool_run(part, path):
+            elif run := _decode_hosted_tool_run(part, path):
                 decoded.append(run)
-        return list(_joined(decoded))
+        return list(_join_streamed_pieces(decoded))
 
-    def _call(self, call: wire.FunctionCall, signature: Signature | None, path: str) -> ToolCall:
+    def _decode_tool_call(self, call: wire.FunctionCall, signature: Signature | None, path: str) -> ToolCall:
         if call.id:
             call_id = provider_call_id(call.id, call.name)
         else:
@@ -205,7 +209,7 @@ class ContentDecoder:
         return ToolCall(CallKind.FUNCTION, call_id, call.name, arguments, None, decode_call_id(call_id))
 
 
-def _role(content: wire.Content, path: str) -> str:
+def _decode_role(content: wire.Content, path: str) -> str:
     if (role := _ROLES.get((content.role or "").strip().lower())) is None:
         raise invalid(f"{path}.role", "Use `user` or `model`. A system prompt goes in systemInstruction.")
     return role
@@ -215,7 +219,7 @@ def _media_kind(mime_type: str) -> MediaKind:
     return _MEDIA_KINDS.get(mime_type.partition("/")[0].strip().lower(), "document")
 
 
-def _hosted_tool_run(part: wire.Part, path: str) -> HostedToolRun | None:
+def _decode_hosted_tool_run(part: wire.Part, path: str) -> HostedToolRun | None:
     if part.inline_data or part.file_data:
         return HostedToolRun("image_generation", "A file was generated here. It is not sent again.")
     for name, tool, data in (
@@ -229,7 +233,7 @@ def _hosted_tool_run(part: wire.Part, path: str) -> HostedToolRun | None:
     return None
 
 
-def _joined(parts: list[Part]) -> Iterator[Part]:
+def _join_streamed_pieces(parts: list[Part]) -> Iterator[Part]:
     """Joins the pieces in which a text or a thought was streamed."""
     for kind, group in groupby(
         parts, key=lambda part: None if isinstance(part, Thought) and part.state else type(part)

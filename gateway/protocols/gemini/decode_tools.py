@@ -25,13 +25,13 @@ def decode_tools(
         raise invalid(f"{root}{CHOICE_PATH}.mode", "Use AUTO, ANY, NONE or VALIDATED.")
     _refuse_unknown_tools(request, root, unsupported_fields)
     functions: list[Tool] = []
-    hosted = list(_image_generation(request.generation_config, f"{root}generationConfig"))
+    hosted = list(_decode_image_generation_tool(request.generation_config, f"{root}generationConfig"))
     for tool, path in with_paths(request.tools, f"{root}tools"):
         for function, at in with_paths(tool.function_declarations, f"{path}.functionDeclarations"):
-            functions.append(_function(function, at, strict=mode == "VALIDATED"))
+            functions.append(_decode_function_tool(function, at, strict=mode == "VALIDATED"))
             if function.response or function.response_json_schema:
                 unsupported_fields.append(UnsupportedField(at, RESULT_SCHEMA))
-        hosted += _hosted_tools(tool, path)
+        hosted += _decode_hosted_tools(tool, path)
 
     # The config applies only to functions, so hosted tools stay allowed unless a function must be called.
     hosted_names = tuple(ToolName(tool.name, hosted=True) for tool in hosted)
@@ -55,7 +55,7 @@ def _refuse_unknown_tools(request: wire.Request, root: str, unsupported_fields: 
             )
 
 
-def _function(function: wire.FunctionDeclaration, path: str, *, strict: bool) -> Tool:
+def _decode_function_tool(function: wire.FunctionDeclaration, path: str, *, strict: bool) -> Tool:
     if function.parameters and function.parameters_json_schema:
         raise invalid(f"{path}.parameters", "Send either parameters or parametersJsonSchema, not both.")
     parameters = None
@@ -66,7 +66,7 @@ def _function(function: wire.FunctionDeclaration, path: str, *, strict: bool) ->
     return Tool(CallKind.FUNCTION, function.name, path, function.description, parameters, strict)
 
 
-def _hosted_tools(tool: wire.Tool, path: str) -> Iterator[HostedTool]:
+def _decode_hosted_tools(tool: wire.Tool, path: str) -> Iterator[HostedTool]:
     """Admission refuses an option that the route cannot apply, so the options keep their public names."""
     if tool.mcp_servers:
         reason = "A request cannot choose a destination or a credential. Let the client call the MCP server."
@@ -85,7 +85,7 @@ def _hosted_tools(tool: wire.Tool, path: str) -> Iterator[HostedTool]:
         yield HostedTool("code_interpreter", f"{path}.codeExecution")
 
 
-def _image_generation(config: wire.GenerationConfig | None, path: str) -> Iterator[HostedTool]:
+def _decode_image_generation_tool(config: wire.GenerationConfig | None, path: str) -> Iterator[HostedTool]:
     if config is None or "IMAGE" not in map(str.upper, config.response_modalities or ()):
         return
     image = config.image_config or wire.ImageConfig()

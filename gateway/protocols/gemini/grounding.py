@@ -32,12 +32,12 @@ class Grounding:
     def add_separator(self, offset: int) -> None:
         self._separators.append(offset)
 
-    def fields(self, pieces: list[str]) -> Json:
+    def encode_metadata(self, pieces: list[str]) -> Json:
         """The candidate's metadata fields. `pieces` is the text that the client has received."""
         grounding: Json = {
             "webSearchQueries": self._queries,
             "groundingChunks": [{"web": {"uri": url, "title": title}} for url, title in self._titles.items()],
-            "groundingSupports": self._supports("".join(pieces)) if self._citations else [],
+            "groundingSupports": self._encode_grounding_supports("".join(pieces)) if self._citations else [],
         }
         fields = {
             "groundingMetadata": {name: value for name, value in grounding.items() if value},
@@ -45,7 +45,7 @@ class Grounding:
         }
         return {name: value for name, value in fields.items() if value}
 
-    def _supports(self, text: str) -> list[Json]:
+    def _encode_grounding_supports(self, text: str) -> list[Json]:
         indexes = {url: index for index, url in enumerate(self._titles)}
         spans: dict[tuple[int, int], dict[int, None]] = {}
         for citation in self._citations:
@@ -53,7 +53,7 @@ class Grounding:
             end = citation.end + len(SEPARATOR) * bisect_left(self._separators, citation.end)
             if start <= len(text):
                 spans.setdefault((start, min(max(start, end), len(text))), {})[indexes[citation.url]] = None
-        offsets = _byte_offsets(text, {offset for span in spans for offset in span})
+        offsets = _char_to_byte_offsets(text, {offset for span in spans for offset in span})
         return [
             {
                 "segment": {"startIndex": offsets[start], "endIndex": offsets[end], "text": text[start:end]},
@@ -63,7 +63,7 @@ class Grounding:
         ]
 
 
-def _byte_offsets(text: str, offsets: set[int]) -> dict[int, int]:
+def _char_to_byte_offsets(text: str, offsets: set[int]) -> dict[int, int]:
     """Gemini's offsets count UTF-8 bytes, and a citation's count characters."""
     byte_offsets, previous, size = {}, 0, 0
     for offset in sorted(offsets):

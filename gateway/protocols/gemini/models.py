@@ -17,8 +17,10 @@ _METHODS = {
 
 
 def encode_list(selections: Sequence[Selection], query: Mapping[str, str]) -> Json:
-    start = _number(query, "pageToken", "Send the nextPageToken of the previous page.")
-    end = start + (_number(query, "pageSize", "Send a whole number that is not negative.") or len(selections))
+    start = _parse_integer_parameter(query, "pageToken", "Send the nextPageToken of the previous page.")
+    end = start + (
+        _parse_integer_parameter(query, "pageSize", "Send a whole number that is not negative.") or len(selections)
+    )
     page: Json = {"models": [encode_model(selection) for selection in selections[start:end]]}
     return {**page, "nextPageToken": str(end)} if end < len(selections) else page
 
@@ -37,7 +39,7 @@ def encode_model(selection: Selection) -> Json:
     return {**model, "outputTokenLimit": selection.output_limit} if selection.output_limit else model
 
 
-def _number(query: Mapping[str, str], name: str, advice: str) -> int:
+def _parse_integer_parameter(query: Mapping[str, str], name: str, advice: str) -> int:
     text = query.get(name) or "0"
     if not (text.isascii() and text.isdigit() and len(text) < 10):
         raise invalid(name, advice)

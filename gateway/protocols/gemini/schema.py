@@ -32,7 +32,7 @@ def from_json_schema(schema: Node, path: str) -> bytes:
     if not _UPPER_CASE_TYPE.search(encoded):
         return encoded
     for node in nodes(schema):
-        _lower_type(node)
+        _lowercase_type(node)
     return to_compact_json(schema, path)
 
 
@@ -43,15 +43,15 @@ def from_openapi(schema: Node, path: str) -> bytes:
             node[_KEYWORDS[key]] = node.pop(key)
         for key in [key for key, value in node.items() if value is None and key not in ("default", "const")]:
             del node[key]
-        _lower_type(node)
-        _convert_values(node)
+        _lowercase_type(node)
+        _convert_openapi_values(node)
         _order_properties(node)
         if node.pop("nullable", False) is True:
             _allow_null(node)
     return to_compact_json(schema, path)
 
 
-def _lower_type(node: Node) -> None:
+def _lowercase_type(node: Node) -> None:
     match node.get("type"):
         case "TYPE_UNSPECIFIED":
             del node["type"]
@@ -61,13 +61,13 @@ def _lower_type(node: Node) -> None:
             node["type"] = [name.lower() if isinstance(name, str) else name for name in names]
 
 
-def _convert_values(node: Node) -> None:
+def _convert_openapi_values(node: Node) -> None:
     # Google's JSON has 64-bit integers, and all members of an enum, as strings.
     for key in _LIMITS.values():
         if key in node:
-            node[key] = _as_integer(node[key])
+            node[key] = _parse_if_integer_string(node[key])
     if node.get("type") in ("integer", "number") and isinstance(node.get("enum"), list):
-        node["enum"] = [_as_integer(member) for member in node["enum"]]
+        node["enum"] = [_parse_if_integer_string(member) for member in node["enum"]]
     if node.get("format") == "enum":
         del node["format"]
     if "example" in node:
@@ -76,7 +76,7 @@ def _convert_values(node: Node) -> None:
         node["$ref"] = "#/$defs/" + reference.removeprefix("#/defs/")
 
 
-def _as_integer(value: Any) -> Any:
+def _parse_if_integer_string(value: Any) -> Any:
     return int(value) if isinstance(value, str) and _INTEGER.fullmatch(value) else value
 
 

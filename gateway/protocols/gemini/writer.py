@@ -72,25 +72,25 @@ class GeminiWriter:
     def write(self, deltas: list[d.Delta]) -> list[Json]:
         for delta in deltas:
             if isinstance(delta, d.Failure):
-                return [self._error(delta.error)]
-            self._write(delta)
-        ready, self._sent = _joined(self._parts[self._sent :]), len(self._parts)
+                return [self._build_error_event(delta.error)]
+            self._write_delta(delta)
+        ready, self._sent = _join_adjacent_text(self._parts[self._sent :]), len(self._parts)
         # Gemini CLI reads only the first part of a chunk that has a thought.
         groups = [list(group) for _, group in groupby(ready, key=lambda part: "thought" in part)]
         if not (deltas and self._order.state == ENDED):
-            return [self._response(parts) for parts in groups]
+            return [self._build_response(parts) for parts in groups]
         # The Python SDK's chat drops a turn if one of its chunks has no parts.
         last = groups.pop() if groups and "thought" not in groups[-1][0] else [{"text": ""}]
-        return [*map(self._response, groups), self._last_response(last)]
+        return [*map(self._build_response, groups), self._build_last_response(last)]
 
     def encode_sse(self, events: list[Json]) -> bytes:
-        return b"".join(map(_frame, events))
+        return b"".join(map(_encode_sse_frame, events))
 
     def collect(self) -> Json | list[Json]:
-        response = self._last_response(_joined(self._parts) or [{"text": ""}])
+        response = self._build_last_response(_join_adjacent_text(self._parts) or [{"text": ""}])
         return [response] if self._as_array else response
 
-    def _write(self, delta: d.Delta) -> None:
+    def _write_delta(self, delta: d.Delta) -> None:
         match delta:
             case d.TextDelta(text) if text:
                 self._add_text(text)
@@ -122,7 +122,7 @@ class GeminiWriter:
             case d.Usage():
                 self._usage = delta
             case d.Finish(reason):
-                self._finish(reason)
+                self._write_finish(reason)
 
     def _add_text(self, text: str) -> None:
         if self._needs_separator:
@@ -156,16 +156,16 @@ class GeminiWriter:
         if self._calls:
             self._held.append(part)
         else:
-            self._release("content", part)
+            self._emit_part("content", part)
 
-    def _release(self, event: str, part: Json, long_call_id: str | None = None) -> None:
+    def _emit_part(self, event: str, part: Json, long_call_id: str | None = None) -> None:
         self._order.advance(event)
         if self._thoughts_to_pack or long_call_id:
             part["thoughtSignature"] = encode_signature(Signature(self._thoughts_to_pack, long_call_id))
             self._thoughts_to_pack = []
         self._parts.append(part)
 
-    def _finish(self, reason: d.FinishReason) -> None:
+    def _write_finish(self, reason: d.FinishReason) -> None:
         arguments = {id(call): call.arguments() for call in self._calls.values() if call.is_complete}
         # `args` can only be an object. Like Gemini itself, deliver none of the calls if one is malformed.
         is_malformed = any(each is None for each in arguments.values())
@@ -173,34 +173,34 @@ class GeminiWriter:
             if isinstance(item, PackedThought):
                 self._thoughts_to_pack.append(item)
             elif isinstance(item, dict):
-                self._release("content", item)
+                self._emit_part("content", item)
             elif item.is_complete and not is_malformed:
                 call_id, long_id = client_call_id(item.id, item.name)
                 call = {"id": call_id, "name": item.name, "args": arguments[id(item)]}
-                self._release("call", {"functionCall": call}, long_id)
+                self._emit_part("call", {"functionCall": call}, long_id)
         if self._thoughts_to_pack:
-            self._release("content", {"text": ""})
+            self._emit_part("content", {"text": ""})
         self._order.advance("finish")
         if self._refused and reason is d.FinishReason.STOP:
             reason = d.FinishReason.FILTER
         outcome = _MALFORMED_CALL if is_malformed else {"finishReason": _FINISH_REASONS[reason]}
-        self._outcome = outcome | self._grounding.fields(self._text)
+        self._outcome = outcome | self._grounding.encode_metadata(self._text)
 
-    def _error(self, error: GatewayError) -> Json:
+    def _build_error_event(self, error: GatewayError) -> Json:
         """It is written without the parts that came with it: Gemini CLI finds an error only in a read of its own."""
         self._order.advance("error")
         return encode_error(error)[1]
 
-    def _response(self, parts: list[Json]) -> Json:
+    def _build_response(self, parts: list[Json]) -> Json:
         return {"candidates": [{"content": {"role": "model", "parts": parts}, "index": 0}], **self._common_fields}
 
-    def _last_response(self, parts: list[Json]) -> Json:
-        response = self._response(parts)
+    def _build_last_response(self, parts: list[Json]) -> Json:
+        response = self._build_response(parts)
         response["candidates"][0] |= self._outcome
-        return {**response, "usageMetadata": _usage(self._usage)} if self._usage else response
+        return {**response, "usageMetadata": _encode_usage(self._usage)} if self._usage else response
 
 
-def _frame(event: Json) -> bytes:
+def _encode_sse_frame(event: Json) -> bytes:
     if not event:
         return b"\n"  # The heartbeat. Gemini's clients fail on an SSE comment.
     if "error" in event:
@@ -212,7 +212,7 @@ def _frame(event: Json) -> bytes:
     return b"data: %b\n\n" % line
 
 
-def _joined(parts: list[Json]) -> list[Json]:
+def _join_adjacent_text(parts: list[Json]) -> list[Json]:
     """Joins adjacent pieces of text, and of a thought. A piece with a signature starts a new part."""
     if len(parts) < 2:
         return parts
@@ -227,7 +227,7 @@ def _joined(parts: list[Json]) -> list[Json]:
     return [{**run[0], "text": "".join([part["text"] for part in run])} if run[1:] else run[0] for run in runs]
 
 
-def _usage(usage: d.Usage) -> Json:
+def _encode_usage(usage: d.Usage) -> Json:
     """Gemini counts thoughts apart from the rest of the output, and cached tokens as a part of the prompt."""
     counts = {
         "promptTokenCount": usage.input,

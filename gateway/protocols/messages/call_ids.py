@@ -11,12 +11,12 @@ _PREFIX = "toolu_gw"
 _RANDOM_DIGITS = 16
 
 
-def wrap(call_id: str) -> str:
+def to_tool_use_id(call_id: str) -> str:
     encoded = base64.urlsafe_b64encode(call_id.encode()).rstrip(b"=").decode()
     return _PREFIX + os.urandom(_RANDOM_DIGITS // 2).hex() + encoded
 
 
-def unwrap(tool_use_id: str) -> str:
+def from_tool_use_id(tool_use_id: str) -> str:
     """An id that this gateway did not make, or that is damaged, is returned unchanged."""
     if not tool_use_id.startswith(_PREFIX):
         return tool_use_id

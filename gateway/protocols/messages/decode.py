@@ -60,9 +60,9 @@ def decode(body: bytes, ignored: frozenset[str]) -> DecodedMessages:
     turn = Turn(
         model=request.model,
         messages=messages,
-        tools=tools.offered(),
-        choice=tools.choice(request.tool_choice),
-        options=_options(request, tools.max_searches),
+        tools=tools.offered_tools(),
+        choice=tools.decode_tool_choice(request.tool_choice),
+        options=_decode_options(request, tools.max_searches),
         unsupported_fields=unsupported_fields,
         paths=_PATHS | {"max_tool_calls": tools.max_searches_path},
     )
@@ -89,8 +89,8 @@ def _find_unsupported_fields(request: wire.Request) -> Iterator[UnsupportedField
             yield UnsupportedField(f"context_management.edits[{index}]", CONTEXT_MANAGEMENT)
 
 
-def _options(request: wire.Request, max_searches: int | None) -> Options:
-    effort, budget = _thinking(request)
+def _decode_options(request: wire.Request, max_searches: int | None) -> Options:
+    effort, budget = _decode_effort_and_budget(request)
     user_id = request.metadata.user_id if request.metadata else None
     serial = request.tool_choice and request.tool_choice.disable_parallel_tool_use
     return Options(
@@ -98,7 +98,7 @@ def _options(request: wire.Request, max_searches: int | None) -> Options:
         top_p=request.top_p,
         top_k=request.top_k or None,
         max_output_tokens=request.max_tokens,
-        output_format=_output_format(request),
+        output_format=_decode_output_format(request),
         parallel_calls=False if serial else None,
         effort=effort,
         thinking_budget=budget,
@@ -110,7 +110,7 @@ def _options(request: wire.Request, max_searches: int | None) -> Options:
     )
 
 
-def _thinking(request: wire.Request) -> tuple[str | None, int | None]:
+def _decode_effort_and_budget(request: wire.Request) -> tuple[str | None, int | None]:
     """The reasoning effort and the thinking budget in tokens."""
     # A system message can change the effort for the rest of the conversation.
     configs = [request.output_config]
@@ -131,7 +131,7 @@ def _is_client_metadata(user_id: str) -> bool:
     return user_id.startswith("{") and '"session_id"' in user_id
 
 
-def _output_format(request: wire.Request) -> OutputFormat | None:
+def _decode_output_format(request: wire.Request) -> OutputFormat | None:
     given = request.output_config.format if request.output_config else None
     if given and request.output_format:
         raise invalid("output_format", "Send either `output_config.format` or the older `output_format`, not both.")

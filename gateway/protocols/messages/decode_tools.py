@@ -32,15 +32,15 @@ class ToolDecoder:
         for index, tool in enumerate(request.tools or ()):
             if earlier := self._by_name.get(tool.name or ""):
                 raise invalid(f"tools[{index}]", f"Another tool, {earlier.path}, has the same name. Rename one.")
-            self._define(tool, f"tools[{index}]")
+            self._add_tool_definition(tool, f"tools[{index}]")
         for index, message in enumerate(request.messages):
             if not isinstance(message, wire.SystemMessage) or isinstance(message.content, str):
                 continue
             for position, block in enumerate(message.content):
                 if not isinstance(block, wire.TextBlock):
-                    self._apply_change(block, f"messages[{index}].content[{position}]")
+                    self._apply_addition_or_removal(block, f"messages[{index}].content[{position}]")
 
-    def offered(self) -> list[Tool | HostedTool]:
+    def offered_tools(self) -> list[Tool | HostedTool]:
         tools = [tool for name, tool in self._by_name.items() if name not in self._removed]
         if any(isinstance(tool, HostedTool) and tool.name == "tool_search" for tool in tools):
             # No route runs this search, so the model must see every tool from the start.
@@ -51,7 +51,7 @@ class ToolDecoder:
         tool = None if name in self._removed else self._by_name.get(name)
         return tool if isinstance(tool, Tool) else None
 
-    def choice(self, choice: wire.ToolChoice | None) -> ToolChoice:
+    def decode_tool_choice(self, choice: wire.ToolChoice | None) -> ToolChoice:
         if choice is None or choice.type == "auto":
             return ToolChoice()
         if choice.type != "tool":
@@ -62,10 +62,10 @@ class ToolDecoder:
         name = ToolName(tool.name, hosted=True) if isinstance(tool, HostedTool) else ToolName(choice.name)
         return ToolChoice("required", (name,))
 
-    def _apply_change(self, change: wire.ToolAddition | wire.ToolRemoval, path: str) -> None:
+    def _apply_addition_or_removal(self, change: wire.ToolAddition | wire.ToolRemoval, path: str) -> None:
         if isinstance(change.tool, wire.InlineTool):
             name = change.tool.definition.name or ""
-            self._define(change.tool.definition, f"{path}.tool.definition")
+            self._add_tool_definition(change.tool.definition, f"{path}.tool.definition")
         else:
             name = change.tool.name
         if isinstance(change, wire.ToolRemoval):
@@ -75,27 +75,29 @@ class ToolDecoder:
         if tool := self.find(name):
             self._by_name[name] = replace(tool, deferred=False)
 
-    def _define(self, tool: wire.Tool, path: str) -> None:
+    def _add_tool_definition(self, tool: wire.Tool, path: str) -> None:
         is_function = tool.type in (None, "custom")
         if not (is_function or _WEB_SEARCH.fullmatch(tool.type or "") or _TOOL_SEARCH.fullmatch(tool.type or "")):
-            self._report(f"{path}.type", _OTHER_TYPE)
+            self._report_unsupported(f"{path}.type", _OTHER_TYPE)
             return
         if tool.name is None:
             raise invalid(f"{path}.name", "This field is required.")
         if tool.cache_control:
-            self._report(f"{path}.cache_control", rules.CACHE_HINT)
+            self._report_unsupported(f"{path}.cache_control", rules.CACHE_HINT)
         if tool.allowed_callers and "direct" not in tool.allowed_callers:
-            self._report(f"{path}.allowed_callers", "Only the model can call a tool here. Add `direct` to this list.")
+            self._report_unsupported(
+                f"{path}.allowed_callers", "Only the model can call a tool here. Add `direct` to this list."
+            )
         if is_function:
-            self._by_name[tool.name] = self._function(tool, tool.name, path)
+            self._by_name[tool.name] = self._decode_function_tool(tool, tool.name, path)
         elif _WEB_SEARCH.fullmatch(tool.type or ""):
-            self._by_name[tool.name] = self._web_search(tool, path)
+            self._by_name[tool.name] = self._decode_web_search_tool(tool, path)
         else:
             self._by_name[tool.name] = HostedTool("tool_search", path)
 
-    def _function(self, tool: wire.Tool, name: str, path: str) -> Tool:
+    def _decode_function_tool(self, tool: wire.Tool, name: str, path: str) -> Tool:
         if tool.eager_input_streaming:
-            self._report(f"{path}.eager_input_streaming", WHOLE_CALLS)
+            self._report_unsupported(f"{path}.eager_input_streaming", WHOLE_CALLS)
         description = tool.description or ""
         if tool.input_examples:
             examples = to_compact_json(tool.input_examples, f"{path}.input_examples").decode()
@@ -105,7 +107,7 @@ class ToolDecoder:
             CallKind.FUNCTION, name, path, description, schema, bool(tool.strict), deferred=bool(tool.defer_loading)
         )
 
-    def _web_search(self, tool: wire.Tool, path: str) -> HostedTool:
+    def _decode_web_search_tool(self, tool: wire.Tool, path: str) -> HostedTool:
         if tool.allowed_domains and tool.blocked_domains:
             raise invalid(f"{path}.blocked_domains", "Send either `allowed_domains` or `blocked_domains`, not both.")
         self.max_searches, self.max_searches_path = tool.max_uses, f"{path}.max_uses"
@@ -116,5 +118,5 @@ class ToolDecoder:
         }
         return HostedTool("web_search", path, {name: value for name, value in options.items() if value})
 
-    def _report(self, path: str, rule_or_reason: rules.Rule | str) -> None:
+    def _report_unsupported(self, path: str, rule_or_reason: rules.Rule | str) -> None:
         self._unsupported_fields.append(UnsupportedField(path, rule_or_reason))

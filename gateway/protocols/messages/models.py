@@ -25,7 +25,7 @@ def encode_model(selection: Selection) -> Json:
 def encode_list(selections: Sequence[Selection], query: Mapping[str, str]) -> Json:
     """One page of the chat models. Without `limit`, it has all of them."""
     models = [encode_model(selection) for selection in selections if selection.can(Feature.CHAT)]
-    limit, ids = _limit(query), [model["id"] for model in models]
+    limit, ids = _parse_page_limit(query), [model["id"] for model in models]
     for cursor in ("after_id", "before_id"):
         if cursor in query and query[cursor] not in ids:
             raise invalid(cursor, "There is no model with this id. Start again from the first page.")
@@ -36,7 +36,7 @@ def encode_list(selections: Sequence[Selection], query: Mapping[str, str]) -> Js
     return {"data": page, "has_more": len(models) > limit, "first_id": first_id, "last_id": last_id}
 
 
-def _limit(query: Mapping[str, str]) -> int:
+def _parse_page_limit(query: Mapping[str, str]) -> int:
     text = query.get("limit", str(_MAX_LIMIT))
     if not (text.isdecimal() and len(text) <= 4 and 1 <= int(text) <= _MAX_LIMIT):
         raise invalid("limit", f"Give a whole number from 1 to {_MAX_LIMIT}.")

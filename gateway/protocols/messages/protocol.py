@@ -4,7 +4,7 @@ from gateway.protocols.base import InboundProtocol, InboundRequest, ModelListing
 from gateway.protocols.messages import models
 from gateway.protocols.messages.decode import DecodedMessages, decode
 from gateway.protocols.messages.errors import encode_error, error_headers
-from gateway.protocols.openai_style import header_credentials
+from gateway.protocols.openai_style import read_header_credentials
 
 
 def _decode(request: InboundRequest) -> DecodedMessages:
@@ -16,7 +16,7 @@ MESSAGES = InboundProtocol(
     endpoints={"/messages": _decode},
     # Anthropic's clients add `/v1` to the base URL. Only a version before that one selects GigaChat's API.
     prefixes={"": None, "/v1": None, "/v2": "v2", "/v1/v1": "v1", "/v2/v1": "v2"},
-    credentials=header_credentials,
+    credentials=read_header_credentials,
     encode_error=encode_error,
     error_headers=error_headers,
     token_counting=TokenCounting(

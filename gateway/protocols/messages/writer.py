@@ -39,12 +39,12 @@ class MessagesWriter:
 
     def start(self) -> list[Json]:
         self._emit({"type": "message_start", "message": {**self.collect(), "content": []}})
-        return self._take_ready()
+        return self._take_ready_events()
 
     def heartbeat(self) -> list[Json]:
         if "ping" in order.STATES[self._state]:
             self._emit({"type": "ping"})
-        return self._take_ready()
+        return self._take_ready_events()
 
     def write(self, deltas: list[d.Delta]) -> list[Json]:
         for delta in deltas:
@@ -58,61 +58,66 @@ class MessagesWriter:
                 case d.Usage():
                     self._usage = delta
                 case d.Finish():
-                    self._finish(delta)
+                    self._write_finish(delta)
                 case d.Failure(error):
                     self._emit(encode_error(error)[1])
                 case _ if self._held or isinstance(delta, d.CallStart):
                     self._held.append(delta)
                 case _:
                     self._write_content(delta)
-        return self._take_ready()
+        return self._take_ready_events()
 
     def encode_sse(self, events: list[Json]) -> bytes:
         return b"".join([b"event: %b\ndata: %b\n\n" % (event["type"].encode(), _encode(event)) for event in events])
 
     def collect(self) -> Json:
-        return {**self._message, "content": self._blocks, **self._stop, "usage": _usage(self._usage, self._searches)}
+        return {
+            **self._message,
+            "content": self._blocks,
+            **self._stop,
+            "usage": _encode_usage(self._usage, self._searches),
+        }
 
     def _write_content(self, delta: d.Delta) -> None:
         match delta:
             case d.TextDelta(text) if text:
-                self._append("text", text)
+                self._append_to_block("text", text)
             case d.ThoughtDelta(text) if text:
-                self._append("thinking", text)
+                self._append_to_block("thinking", text)
             case d.RefusalDelta(text) if text:
                 self._refused = True
-                self._append("text", text)
+                self._append_to_block("text", text)
             case d.StateDelta(state):
-                self._open("thinking")
+                self._ensure_block_open("thinking")
                 self._blocks[-1]["signature"] = signature = encode_state(state)
                 self._emit_delta({"type": "signature_delta", "signature": signature})
-                self._close()
+                self._close_block()
             case d.NewMessage():
-                self._close()
+                self._close_block()
             case d.Citation():
-                self._cite(delta)
+                self._write_citation(delta)
             case d.CallStart(index, call_id, name) if index in self._complete_calls:
-                arguments = _as_object("".join(self._arguments.get(index, ())))
-                self._write_call({"type": "tool_use", "id": call_ids.wrap(call_id), "name": name}, arguments)
+                arguments = _ensure_json_object("".join(self._arguments.get(index, ())))
+                self._write_call({"type": "tool_use", "id": call_ids.to_tool_use_id(call_id), "name": name}, arguments)
             case d.HostedToolStart(tool):
                 self._hosted_tools.append(tool)
             case d.HostedToolEnd() if self._hosted_tools.popleft() == "web_search":
                 self._write_search(delta)
             case d.HostedToolEnd(file=str()):
-                self._close()
-                self._append("text", IMAGE_NOTE)
-                self._close()
+                self._close_block()
+                self._append_to_block("text", IMAGE_NOTE)
+                self._close_block()
 
-    def _append(self, kind: str, text: str) -> None:
-        self._open(kind)
+    def _append_to_block(self, kind: str, text: str) -> None:
+        self._ensure_block_open(kind)
         self._pieces.append(text)
         self._emit_delta({"type": f"{kind}_delta", kind: text})
 
-    def _cite(self, source: d.Citation) -> None:
+    def _write_citation(self, source: d.Citation) -> None:
         # `cited_text` is a passage of the page, which providers do not give.
         citation = {"url": source.url, "title": source.title, "cited_text": "", "encrypted_index": ""}
         citation["type"] = "web_search_result_location"
-        self._open("text")
+        self._ensure_block_open("text")
         self._blocks[-1].setdefault("citations", []).append(citation)
         self._emit_delta({"type": "citations_delta", "citation": citation})
 
@@ -120,7 +125,7 @@ class MessagesWriter:
         self._start_block({**block, "input": {}})
         self._blocks[-1]["input"] = msgspec.Raw(arguments)
         self._emit_delta({"type": "input_json_delta", "partial_json": arguments})
-        self._close()
+        self._close_block()
 
     def _write_search(self, search: d.HostedToolEnd) -> None:
         self._searches += 1
@@ -131,12 +136,12 @@ class MessagesWriter:
         ]
         content = pages if search.ok else {"type": "web_search_tool_result_error", "error_code": "unavailable"}
         self._start_block({"type": "web_search_tool_result", "tool_use_id": call_id, "content": content})
-        self._close()
+        self._close_block()
 
-    def _finish(self, finish: d.Finish) -> None:
+    def _write_finish(self, finish: d.Finish) -> None:
         for delta in self._held:
             self._write_content(delta)
-        self._close()
+        self._close_block()
         if finish.reason in _STOP_REASONS:
             self._stop["stop_reason"] = _STOP_REASONS[finish.reason]
         elif self._complete_calls:
@@ -145,19 +150,19 @@ class MessagesWriter:
             self._stop = {"stop_reason": "stop_sequence", "stop_sequence": finish.stop_sequence}
         else:
             self._stop["stop_reason"] = "refusal" if self._refused else "end_turn"
-        self._emit({"type": "message_delta", "delta": self._stop, "usage": _usage(self._usage, self._searches)})
+        self._emit({"type": "message_delta", "delta": self._stop, "usage": _encode_usage(self._usage, self._searches)})
         self._emit({"type": "message_stop"})
 
-    def _open(self, kind: str) -> None:
+    def _ensure_block_open(self, kind: str) -> None:
         if self._state != kind:
             self._start_block({"type": kind, kind: "", **({"signature": ""} if kind == "thinking" else {})})
 
     def _start_block(self, block: Json) -> None:
-        self._close()
+        self._close_block()
         self._emit({"type": "content_block_start", "index": len(self._blocks), "content_block": block}, block["type"])
         self._blocks.append(dict(block))
 
-    def _close(self) -> None:
+    def _close_block(self) -> None:
         if self._state == order.BETWEEN_BLOCKS:
             return
         if self._pieces:
@@ -172,12 +177,12 @@ class MessagesWriter:
         self._state = order.next_state(self._state, name or event["type"])
         self._ready.append(event)
 
-    def _take_ready(self) -> list[Json]:
+    def _take_ready_events(self) -> list[Json]:
         ready, self._ready = self._ready, []
         return ready
 
 
-def _as_object(arguments: str) -> str:
+def _ensure_json_object(arguments: str) -> str:
     """`input` must be an object. Anything else is wrapped in one, so that the agent can tell the model its mistake."""
     try:
         _decode_object(arguments)
@@ -186,7 +191,7 @@ def _as_object(arguments: str) -> str:
     return arguments
 
 
-def _usage(usage: d.Usage | None, searches: int) -> Json:
+def _encode_usage(usage: d.Usage | None, searches: int) -> Json:
     """At Anthropic, `input_tokens` does not include cached tokens. The two required counts are 0 if not reported."""
     usage = usage or d.Usage(0, 0)
     counts: Json = {

@@ -12,8 +12,8 @@ from gateway.core.rules import Rule
 from gateway.core.turn import Message, Options, OutputFormat, Text, Turn, UnsupportedField
 from gateway.protocols.refusals import NO_LOGPROBS
 from gateway.protocols.responses.decode_items import DecodedItems
-from gateway.protocols.responses.decode_tools import decode_choice, decode_tools
-from gateway.protocols.responses.echo import echo
+from gateway.protocols.responses.decode_tools import decode_tool_choice, decode_tools
+from gateway.protocols.responses.echo import echo_request_fields
 from gateway.protocols.responses.request_decoder import RequestDecoder
 from gateway.protocols.responses.wire.content import JsonObjectFormat, JsonSchemaFormat, ReasoningOptions, TextOptions
 from gateway.protocols.responses.wire.items import ConfigurationUpdate, Item
@@ -71,7 +71,7 @@ class ResponsesRequest(Struct, frozen=True):
         return self.request.store is not False
 
     def writer(self, alias: str, omitted: frozenset[str] = frozenset()) -> ResponseWriter:
-        return ResponseWriter(echo(self.request, self.id, alias, omitted))
+        return ResponseWriter(echo_request_fields(self.request, self.id, alias, omitted))
 
     def with_history(self, history: Sequence[Item], inputs: Sequence[Item]) -> Turn:
         """The turn with its stored history. `inputs` are the items of `input`, with all references resolved."""
@@ -94,7 +94,7 @@ def decode_parsed(body: object, ignored: frozenset[str]) -> ResponsesRequest:
     return _build_request(*REQUEST.convert(body, ignored))
 
 
-def decode_frame(frame: bytes, ignored: frozenset[str]) -> ResponsesRequest:
+def decode_websocket_frame(frame: bytes, ignored: frozenset[str]) -> ResponsesRequest:
     request, ignored_fields = _FRAME.decode(frame, ignored)
     if request.background:
         raise invalid("background", "Background responses are not supported on a WebSocket. Use POST /responses.")
@@ -125,7 +125,7 @@ def _build_request(request: Request, ignored_fields: list[UnsupportedField]) -> 
     if request.conversation and request.previous_response_id:
         raise invalid("conversation", "Send either conversation or previous_response_id, not both.")
     if request.store is False and (request.conversation or request.background):
-        raise invalid("store", "It cannot be false with conversation or background, which need storage. Remove it.")
+        raise invalid("store", "conversation and background need a stored response. Remove store: false.")
     turn, has_references = _build_turn(
         request, [*ignored_fields], (), request.input if isinstance(request.input, list) else ()
     )
@@ -151,9 +151,9 @@ def _build_turn(
         model=request.model,
         messages=messages,
         tools=tools + history_items.tools + items.tools,
-        choice=decode_choice(request.tool_choice),
+        choice=decode_tool_choice(request.tool_choice),
         options=with_vendor_options(
-            _options(request, history_items.updates + items.updates, unsupported_fields), request
+            _decode_options(request, history_items.updates + items.updates, unsupported_fields), request
         ),
         compact=items.compact,
         unsupported_fields=unsupported_fields,
@@ -186,7 +186,7 @@ def _find_unsupported_fields(request: Request) -> Iterator[UnsupportedField]:
             yield UnsupportedField(f"include[{index}]", rules.INCLUDE)
 
 
-def _options(
+def _decode_options(
     request: Request, updates: list[tuple[str, ConfigurationUpdate]], unsupported_fields: list[UnsupportedField]
 ) -> Options:
     effort = summary = verbosity = output_format = None
@@ -203,7 +203,7 @@ def _options(
             summary = reasoning.summary or reasoning.generate_summary or summary
         if text := source.text:
             verbosity = text.verbosity or verbosity
-            output_format = _output_format(text, f"{path}text") if text.format else output_format
+            output_format = _decode_output_format(text, f"{path}text") if text.format else output_format
     return Options(
         temperature=request.temperature,
         top_p=request.top_p,
@@ -231,7 +231,7 @@ def _unsupported_reasoning_fields(reasoning: ReasoningOptions, path: str) -> Ite
         yield UnsupportedField(f"{path}.experimental", rules.REASONING_OPTION)
 
 
-def _output_format(text: TextOptions, path: str) -> OutputFormat | None:
+def _decode_output_format(text: TextOptions, path: str) -> OutputFormat | None:
     match text.format:
         case JsonSchemaFormat(schema=schema, name=name, description=description, strict=strict):
             return OutputFormat(to_compact_json(schema, f"{path}.format.schema"), name or "output", description, strict)

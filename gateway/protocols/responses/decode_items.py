@@ -49,14 +49,14 @@ class DecodedItems:
         self._unsupported_fields = unsupported_fields
         for index, item in enumerate(items):
             path = f"{parent}[{index}]"
-            if role_and_parts := self._read(item, path):
+            if role_and_parts := self._decode_item(item, path):
                 self.messages.append(Message(*role_and_parts, path))
             elif isinstance(item, wire.CompactionTrigger):
                 if index < len(items) - 1:
                     raise invalid(path, "A compaction_trigger must be the last item.")
                 self.compact = True
 
-    def _read(self, item: wire.Item, path: str) -> tuple[Role, list[Part]] | None:
+    def _decode_item(self, item: wire.Item, path: str) -> tuple[Role, list[Part]] | None:
         if isinstance(item, wire.BaseItem) and item.internal_chat_message_metadata_passthrough:
             self._unsupported_fields.append(UnsupportedField(path, rules.CLIENT_METADATA))
         match item:
@@ -66,10 +66,10 @@ class DecodedItems:
                     ToolCall(CallKind.FUNCTION, item.call_id, item.name, item.arguments, item.namespace, state)
                 ]
             case wire.Output():
-                content = self._content(item.output, f"{path}.output")
+                content = self._decode_content(item.output, f"{path}.output")
                 return "tool", [ToolResult(item.call_id, content, item.name, None, item.call_id and "call_id")]
             case wire.Message():
-                return _ROLES[item.role], self._message(item, path)
+                return _ROLES[item.role], self._decode_message(item, path)
             case wire.Reasoning():
                 text = "\n\n".join(part.text for part in item.summary or item.content or ())
                 return "assistant", [
@@ -96,9 +96,9 @@ class DecodedItems:
                 ]
             case wire.AgentMessage():
                 heading = Text(f"Message from the agent {item.author} to {item.recipient}:")
-                return "user", [heading, *self._content(item.content, f"{path}.content")]
+                return "user", [heading, *self._decode_content(item.content, f"{path}.content")]
             case wire.Compaction():
-                return "user", [_summary(item.encrypted_content or "")]
+                return "user", [_decode_compaction_summary(item.encrypted_content or "")]
             case wire.HostedCall():
                 return "assistant", [HostedToolRun(item.type, _item_as_text(item, path))]
             case wire.ContextItem():
@@ -116,15 +116,17 @@ class DecodedItems:
                 )
         return None
 
-    def _message(self, message: wire.Message, path: str) -> list[Part]:
-        content: list[Part] = [*self._content(message.content, f"{path}.content", message.phase)]
+    def _decode_message(self, message: wire.Message, path: str) -> list[Part]:
+        content: list[Part] = [*self._decode_content(message.content, f"{path}.content", message.phase)]
         if message.role == "assistant":
             for part in content:
                 if isinstance(part, Media):
                     raise invalid(part.path, "An assistant message can contain only text. Move this to a user message.")
         return content
 
-    def _content(self, content: str | list[parts.Part], parent: str, phase: str | None = None) -> list[Text | Media]:
+    def _decode_content(
+        self, content: str | list[parts.Part], parent: str, phase: str | None = None
+    ) -> list[Text | Media]:
         if isinstance(content, str):
             return [Text(content, phase)]
         decoded: list[Text | Media] = []
@@ -140,12 +142,16 @@ class DecodedItems:
                     decoded.append(Text(text, phase))
                 case parts.InputImage():
                     decoded.append(
-                        _media("image", f"{parent}[{index}]", "image_url", part.image_url, part.file_id, part.detail)
+                        _decode_media(
+                            "image", f"{parent}[{index}]", "image_url", part.image_url, part.file_id, part.detail
+                        )
                     )
                 case parts.InputFile():
-                    decoded.append(_document(part, f"{parent}[{index}]"))
+                    decoded.append(_decode_document(part, f"{parent}[{index}]"))
                 case parts.InputAudio():
-                    decoded.append(_media("audio", f"{parent}[{index}]", "audio_url", part.audio_url, part.file_id))
+                    decoded.append(
+                        _decode_media("audio", f"{parent}[{index}]", "audio_url", part.audio_url, part.file_id)
+                    )
                 case _:
                     self._unsupported_fields.append(
                         UnsupportedField(f"{parent}[{index}]", "Video is not supported. Send frames as images.")
@@ -153,13 +159,13 @@ class DecodedItems:
         return decoded
 
 
-def _summary(envelope: str) -> CompactionSummary:
+def _decode_compaction_summary(envelope: str) -> CompactionSummary:
     if envelope.startswith(PREFIX):
         return CompactionSummary(decode_summary(envelope))
     return CompactionSummary(None, envelope or None)
 
 
-def _media(
+def _decode_media(
     kind: MediaKind,
     path: str,
     url_field: str,
@@ -173,13 +179,13 @@ def _media(
     return Media(kind, f"{path}.{url_field if url else 'file_id'}", url or None, file_id or None, filename, detail)
 
 
-def _document(part: parts.InputFile, path: str) -> Media:
+def _decode_document(part: parts.InputFile, path: str) -> Media:
     if part.file_data and part.file_url:
         raise invalid(path, "Send exactly one of file_data, file_url and file_id.")
     url_field, url = ("file_url", part.file_url) if part.file_url else ("file_data", part.file_data)
     if part.file_data and not part.file_data.startswith("data:"):
         url = f"data:;base64,{part.file_data}"  # The type is then taken from the file name.
-    return _media("document", path, url_field, url, part.file_id, part.detail, part.filename)
+    return _decode_media("document", path, url_field, url, part.file_id, part.detail, part.filename)
 
 
 def _item_as_text(item: wire.BaseItem, path: str) -> str:

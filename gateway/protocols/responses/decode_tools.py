@@ -28,31 +28,33 @@ def decode_tools(
         path = f"{parent}[{index}]"
         match tool:
             case wire.FunctionTool() | wire.CustomTool():
-                yield _client_tool(tool, path, None, unsupported_fields, discovered)
+                yield _decode_client_tool(tool, path, None, unsupported_fields, discovered)
             case wire.NamespaceTool():
                 for position, member in enumerate(tool.tools):
-                    yield _client_tool(member, f"{path}.tools[{position}]", tool, unsupported_fields, discovered)
+                    yield _decode_client_tool(member, f"{path}.tools[{position}]", tool, unsupported_fields, discovered)
             case wire.ToolSearch(execution="client"):
-                schema = _schema(tool.parameters, path)
+                schema = _decode_parameters_schema(tool.parameters, path)
                 yield Tool(CallKind.SEARCH, SEARCH_NAME, path, tool.description or "", schema)
             case _:
-                yield _hosted_tool(tool, path, unsupported_fields, past=discovered or parent.startswith("history"))
+                yield _decode_hosted_tool(
+                    tool, path, unsupported_fields, past=discovered or parent.startswith("history")
+                )
 
 
-def decode_choice(choice: str | wire.ChoiceObject | None) -> ToolChoice:
+def decode_tool_choice(choice: str | wire.ChoiceObject | None) -> ToolChoice:
     if not isinstance(choice, wire.ChoiceObject):
         return _STRING_CHOICES[choice]
     if choice.type != "allowed_tools":
         if choice.mode or choice.tools:
             raise invalid("tool_choice", "`mode` and `tools` are allowed only with the type allowed_tools.")
-        return ToolChoice("required", (_tool_name(choice, "tool_choice"),))
+        return ToolChoice("required", (_decode_tool_name(choice, "tool_choice"),))
     if choice.tools is None:
         raise invalid("tool_choice.tools", "This field is required.")
-    names = (_tool_name(tool, f"tool_choice.tools[{index}]") for index, tool in enumerate(choice.tools))
+    names = (_decode_tool_name(tool, f"tool_choice.tools[{index}]") for index, tool in enumerate(choice.tools))
     return ToolChoice(choice.mode or "auto", tuple(names))
 
 
-def _client_tool(
+def _decode_client_tool(
     tool: wire.FunctionTool | wire.CustomTool,
     path: str,
     namespace: wire.NamespaceTool | None,
@@ -80,13 +82,15 @@ def _client_tool(
     if tool.output_schema is not None:
         to_compact_json(tool.output_schema, f"{path}.output_schema")
         unsupported_fields.append(UnsupportedField(f"{path}.output_schema", rules.TOOL_OPTION))
-    schema = _schema(tool.parameters, path)
+    schema = _decode_parameters_schema(tool.parameters, path)
     return Tool(
         CallKind.FUNCTION, tool.name, path, tool.description or "", schema, tool.strict, None, *namespace_fields
     )
 
 
-def _hosted_tool(tool: wire.Typed, path: str, unsupported_fields: list[UnsupportedField], *, past: bool) -> HostedTool:
+def _decode_hosted_tool(
+    tool: wire.Typed, path: str, unsupported_fields: list[UnsupportedField], *, past: bool
+) -> HostedTool:
     options = msgspec.json.decode(to_compact_json(tool, path))
     del options["type"]
     for name, value in options.items():
@@ -97,23 +101,23 @@ def _hosted_tool(tool: wire.Typed, path: str, unsupported_fields: list[Unsupport
                 unsupported_fields.append(
                     UnsupportedField(f"{path}.{name}.network_policy.domain_secrets", _NO_CREDENTIALS)
                 )
-    return HostedTool(_hosted_name(tool.type), path, options, past)
+    return HostedTool(_hosted_tool_name(tool.type), path, options, past)
 
 
-def _tool_name(chosen: wire.ToolRef, path: str) -> ToolName:
+def _decode_tool_name(chosen: wire.ToolRef, path: str) -> ToolName:
     if chosen.type not in wire.CHOICE_TYPES:
         raise unsupported(f"{path}.type", "Unknown tool type. Use the type of a tool in `tools`.")
     if chosen.type not in ("function", "custom"):
-        return ToolName(_hosted_name(chosen.type), hosted=True)
+        return ToolName(_hosted_tool_name(chosen.type), hosted=True)
     if not chosen.name:
         raise invalid(f"{path}.name", "This field is required.")
     return ToolName(chosen.name, chosen.namespace)
 
 
-def _hosted_name(public_type: str) -> str:
+def _hosted_tool_name(public_type: str) -> str:
     public_type = wire.TYPE_ALIASES.get(public_type, public_type)
     return next((name for name in ("web_search", "computer") if public_type.startswith(name)), public_type)
 
 
-def _schema(parameters: wire.Data | None, path: str) -> bytes | None:
+def _decode_parameters_schema(parameters: wire.Data | None, path: str) -> bytes | None:
     return to_compact_json(parameters, f"{path}.parameters") if parameters else None

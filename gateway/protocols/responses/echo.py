@@ -14,8 +14,8 @@ _SDK_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _NOT_IN_THE_SDK = ("url_content_extraction", "model_3d_generate")  # The SDK rejects a Response with these tools.
 
 
-def echo(request: Request, response_id: str, alias: str, omitted: frozenset[str]) -> Json:
-    tools = (_tool(tool, f"tools[{index}]", omitted) for index, tool in enumerate(request.tools or ()))
+def echo_request_fields(request: Request, response_id: str, alias: str, omitted: frozenset[str]) -> Json:
+    tools = (_echo_tool(tool, f"tools[{index}]", omitted) for index, tool in enumerate(request.tools or ()))
     return {
         "id": response_id,
         "object": "response",
@@ -24,7 +24,7 @@ def echo(request: Request, response_id: str, alias: str, omitted: frozenset[str]
         "instructions": request.instructions,
         # Encoded once, because three events of a stream contain it.
         "tools": msgspec.Raw(msgspec.json.encode([tool for tool in tools if tool])),
-        "tool_choice": _choice(request.tool_choice),
+        "tool_choice": _echo_tool_choice(request.tool_choice),
         "parallel_tool_calls": request.parallel_tool_calls is not False,
         "max_tool_calls": request.max_tool_calls,
         "max_output_tokens": request.max_output_tokens,
@@ -33,8 +33,8 @@ def echo(request: Request, response_id: str, alias: str, omitted: frozenset[str]
         "presence_penalty": request.presence_penalty or 0.0,
         "frequency_penalty": request.frequency_penalty or 0.0,
         "top_logprobs": 0,
-        "reasoning": _reasoning(request.reasoning),
-        "text": _text(request.text),
+        "reasoning": _echo_reasoning(request.reasoning),
+        "text": _echo_text_options(request.text),
         "truncation": request.truncation or "disabled",
         "store": request.store is not False,
         "background": bool(request.background),
@@ -48,7 +48,7 @@ def echo(request: Request, response_id: str, alias: str, omitted: frozenset[str]
     }
 
 
-def _tool(tool: wire.AnyTool, path: str, omitted: frozenset[str]) -> object:
+def _echo_tool(tool: wire.AnyTool, path: str, omitted: frozenset[str]) -> object:
     if path in omitted:
         return None
     match tool:
@@ -70,7 +70,7 @@ def _tool(tool: wire.AnyTool, path: str, omitted: frozenset[str]) -> object:
     return tool
 
 
-def _choice(choice: str | wire.ChoiceObject | None) -> object:
+def _echo_tool_choice(choice: str | wire.ChoiceObject | None) -> object:
     if not isinstance(choice, wire.ChoiceObject):
         return choice or "auto"
     if choice.type == "allowed_tools":
@@ -82,12 +82,12 @@ def _choice(choice: str | wire.ChoiceObject | None) -> object:
     return {"type": "web_search_preview"} if kind.startswith("web_search") else replace(choice, type=kind)
 
 
-def _reasoning(reasoning: ReasoningOptions | None) -> Json:
+def _echo_reasoning(reasoning: ReasoningOptions | None) -> Json:
     effort, summary = (reasoning.effort, reasoning.summary) if reasoning else (None, None)
     return {"effort": effort if effort in _SDK_EFFORTS else None, "summary": None if summary == "none" else summary}
 
 
-def _text(text: TextOptions | None) -> Json:
+def _echo_text_options(text: TextOptions | None) -> Json:
     output: object = (text and text.format) or {"type": "text"}
     if isinstance(output, JsonSchemaFormat):
         output = {

@@ -39,19 +39,19 @@ class Item(ABC):
         self._index = index
 
     @abstractmethod
-    def fields(self) -> Json: ...
+    def type_specific_fields(self) -> Json: ...
 
     def json(self) -> Json:
-        return {"id": self.id, "type": self.type, "status": self.status, **self.fields()}
+        return {"id": self.id, "type": self.type, "status": self.status, **self.type_specific_fields()}
 
-    def add(self) -> None:
+    def emit_added(self) -> None:
         self._events.emit({"type": ADDED, "output_index": self._index, "item": self.json()}, self.type)
 
     def end(self, status: str = "completed") -> None:
         """Mark the item's content as finished."""
         self.status = status
 
-    def done(self) -> None:
+    def emit_done(self) -> None:
         self._events.emit({"type": DONE, "output_index": self._index, "item": self.json()})
 
     def _emit(self, name: str, **fields: object) -> None:
@@ -70,18 +70,18 @@ class Message(Item):
         self._annotations: list[Json] = []
         self._offset = 0  # Where that part starts in the reply's whole text.
 
-    def fields(self) -> Json:
-        content = [*self._parts, self._part()] if self._kind else [*self._parts]
+    def type_specific_fields(self) -> Json:
+        content = [*self._parts, self._encode_current_part()] if self._kind else [*self._parts]
         return {"role": "assistant", "content": content, **({"phase": self._phase} if self._phase else {})}
 
-    def text(self, text: str, offset: int) -> None:
+    def append_text(self, text: str, offset: int) -> None:
         if self._kind != "output_text":
             self._begin_part("output_text")
             self._offset = offset
         self._pieces.append(text)
         self._emit("response.output_text.delta", content_index=len(self._parts), delta=text, logprobs=())
 
-    def refuse(self, text: str) -> None:
+    def append_refusal(self, text: str) -> None:
         if self._kind != "refusal":
             self._begin_part("refusal")
         self._pieces.append(text)
@@ -114,7 +114,7 @@ class Message(Item):
         self._end_part()
         super().end(status)
 
-    def _part(self) -> Json:
+    def _encode_current_part(self) -> Json:
         if self._kind == "refusal":
             return {"type": "refusal", "refusal": "".join(self._pieces)}
         return {
@@ -127,12 +127,12 @@ class Message(Item):
     def _begin_part(self, kind: str) -> None:
         self._end_part()
         self._kind = kind
-        self._emit("response.content_part.added", content_index=len(self._parts), part=self._part())
+        self._emit("response.content_part.added", content_index=len(self._parts), part=self._encode_current_part())
 
     def _end_part(self) -> None:
         if self._kind is None:
             return
-        part, index = self._part(), len(self._parts)
+        part, index = self._encode_current_part(), len(self._parts)
         if self._kind == "refusal":
             self._emit("response.refusal.done", content_index=index, refusal=part["refusal"])
         else:
@@ -152,24 +152,24 @@ class Reasoning(Item):
         self.state: ProviderState | None = None
         self._pieces: list[str] = []
 
-    def fields(self) -> Json:
+    def type_specific_fields(self) -> Json:
         encrypted = {"encrypted_content": encode_state(self.state)} if self.state else {}
-        return {"summary": [self._part()] if self._pieces else [], **encrypted}
+        return {"summary": [self._encode_current_part()] if self._pieces else [], **encrypted}
 
-    def think(self, text: str) -> None:
+    def append_summary_text(self, text: str) -> None:
         if not self._pieces:
-            self._emit("response.reasoning_summary_part.added", summary_index=0, part=self._part())
+            self._emit("response.reasoning_summary_part.added", summary_index=0, part=self._encode_current_part())
         self._pieces.append(text)
         self._emit("response.reasoning_summary_text.delta", summary_index=0, delta=text)
 
     def end(self, status: str = "completed") -> None:
         if self._pieces:
-            part = self._part()
+            part = self._encode_current_part()
             self._emit("response.reasoning_summary_text.done", summary_index=0, text=part["text"])
             self._emit("response.reasoning_summary_part.done", summary_index=0, part=part)
         super().end(status)
 
-    def _part(self) -> Json:
+    def _encode_current_part(self) -> Json:
         return {"type": "summary_text", "text": "".join(self._pieces)}
 
 
@@ -190,7 +190,7 @@ class Call(Item):
 class FunctionCall(Call):
     type, prefix = "function_call", "fc"
 
-    def fields(self) -> Json:
+    def type_specific_fields(self) -> Json:
         return {**self._call_fields(), "arguments": "".join(self._pieces)}
 
     def extend(self, fragment: str) -> None:
@@ -205,7 +205,7 @@ class FunctionCall(Call):
 class CustomToolCall(Call):
     type, prefix = "custom_tool_call", "ctc"
 
-    def fields(self) -> Json:
+    def type_specific_fields(self) -> Json:
         return {**self._call_fields(), "input": "".join(self._pieces)}
 
     def extend(self, fragment: str) -> None:
@@ -220,7 +220,7 @@ class CustomToolCall(Call):
 class ToolSearchCall(Call):
     type, prefix = "tool_search_call", "tsc"
 
-    def fields(self) -> Json:
+    def type_specific_fields(self) -> Json:
         # The arguments must be an object that the gateway accepts back. With `{}`, the client reports what is missing.
         text = "".join(self._pieces)
         try:
@@ -237,11 +237,11 @@ class Compaction(Item):
         super().__init__(events, index)
         self._envelope = encode_summary(summary)
 
-    def fields(self) -> Json:
+    def type_specific_fields(self) -> Json:
         return {"encrypted_content": self._envelope}
 
     def json(self) -> Json:
-        return {"id": self.id, "type": self.type, **self.fields()}
+        return {"id": self.id, "type": self.type, **self.type_specific_fields()}
 
 
 class HostedCall(Item):
@@ -253,8 +253,8 @@ class HostedCall(Item):
         super().__init__(events, index)
         self.result = HostedToolEnd()
 
-    def add(self) -> None:
-        super().add()
+    def emit_added(self) -> None:
+        super().emit_added()
         self._emit(f"response.{self.type}.in_progress")
         self._emit(f"response.{self.type}.{self.progress_event}")
 
@@ -267,7 +267,7 @@ class HostedCall(Item):
 class WebSearch(HostedCall):
     type, prefix, progress_event = "web_search_call", "ws", "searching"
 
-    def fields(self) -> Json:
+    def type_specific_fields(self) -> Json:
         queries, sources = self.result.queries, [{"type": "url", "url": url} for url in self.result.sources]
         return {
             "action": {"type": "search", "query": queries[0] if queries else "", "queries": queries, "sources": sources}
@@ -275,14 +275,14 @@ class WebSearch(HostedCall):
 
 
 class UrlExtractionCall(WebSearch):
-    def fields(self) -> Json:
+    def type_specific_fields(self) -> Json:
         return {"action": {"type": "open_page", "url": self.result.sources[0] if self.result.sources else None}}
 
 
 class CodeInterpreterCall(HostedCall):
     type, prefix, progress_event = "code_interpreter_call", "ci", "interpreting"
 
-    def fields(self) -> Json:
+    def type_specific_fields(self) -> Json:
         result = self.result
         outputs: list[Json] = [{"type": "logs", "logs": result.logs}] if result.logs else []
         if result.file:
@@ -293,7 +293,7 @@ class CodeInterpreterCall(HostedCall):
 class ImageGenerationCall(HostedCall):
     type, prefix, progress_event = "image_generation_call", "ig", "generating"
 
-    def fields(self) -> Json:
+    def type_specific_fields(self) -> Json:
         subtype = (self.result.mime or "").removeprefix("image/")
         format_field = {"output_format": subtype} if subtype in ("png", "jpeg", "webp", "gif") else {}
         # The SDK has no `incomplete` for this item.

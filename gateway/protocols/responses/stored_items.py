@@ -33,7 +33,7 @@ def read_item(body: bytes) -> wire.Item:
     return item
 
 
-def id_for(item: wire.Item) -> str:
+def new_item_id(item: wire.Item) -> str:
     return new_id(_PREFIXES.get(item.type, "item"))
 
 
@@ -44,7 +44,7 @@ def survives_compaction(item: wire.Item) -> bool:
     return isinstance(item, wire.AdditionalTools | wire.ConfigurationUpdate)
 
 
-def full_item(body: bytes) -> Json:
+def item_with_defaults(body: bytes) -> Json:
     """The item with its default fields filled in. A client may omit them, but the SDKs expect them in replies."""
     item: Json = msgspec.json.decode(body)
     kind = item["type"]
@@ -60,19 +60,19 @@ def full_item(body: bytes) -> Json:
     return item
 
 
-def list_of(bodies: Iterable[bytes], *, has_more: bool) -> Json:
-    items = [full_item(body) for body in bodies]
+def encode_item_list(bodies: Iterable[bytes], *, has_more: bool) -> Json:
+    items = [item_with_defaults(body) for body in bodies]
     first, last = (items[0]["id"], items[-1]["id"]) if items else (None, None)
     return {"object": "list", "data": items, "first_id": first, "last_id": last, "has_more": has_more}
 
 
-def terminal_event(response: Json, number: int) -> Json:
+def build_terminal_event(response: Json, number: int) -> Json:
     """The terminal event of a response that was not ended by its writer, such as a cancelled one."""
     # There are only three terminal events. The closest one to "cancelled" is `response.incomplete`.
     name = "incomplete" if response["status"] == "cancelled" else response["status"]
     return {"type": f"response.{name}", "response": response, "sequence_number": number}
 
 
-def as_failed(response: Json, error: GatewayError) -> Json:
+def as_failed_response(response: Json, error: GatewayError) -> Json:
     details = {"code": error.code.value, "message": error.message}
     return {**response, "status": "failed", "error": details, "completed_at": None, "incomplete_details": None}

@@ -66,7 +66,7 @@ class ResponseWriter:
 
     def write(self, deltas: list[d.Delta]) -> list[Json]:
         for delta in deltas:
-            self._write(delta)
+            self._write_delta(delta)
         return self._events.take()
 
     def encode_sse(self, events: list[Json]) -> bytes:
@@ -75,18 +75,18 @@ class ResponseWriter:
     def collect(self) -> Json:
         return self._response
 
-    def _write(self, delta: d.Delta) -> None:
+    def _write_delta(self, delta: d.Delta) -> None:
         events, index = self._events, len(self._items)
         match delta:
             case d.TextDelta(text):
-                self._message().text(text, self._text_length)
+                self._current_or_new_message().append_text(text, self._text_length)
                 self._text_length += len(text)
             case d.ThoughtDelta(text):
-                self._reasoning().think(text)
+                self._current_or_new_reasoning().append_summary_text(text)
             case d.ArgumentsDelta(call, fragment):
                 self._calls[call].extend(fragment)
             case d.RefusalDelta(text):
-                self._message().refuse(text)
+                self._current_or_new_message().append_refusal(text)
             case d.NewMessage(phase):
                 self._end_current_item()
                 self._phase = phase
@@ -96,42 +96,42 @@ class ResponseWriter:
                 else:
                     self._early_citations.append(delta)
             case d.StateDelta(state):
-                self._reasoning().state = state
+                self._current_or_new_reasoning().state = state
                 self._end_current_item()
             case d.CallStart(call):
-                self._calls[call] = self._add(_CALLS[delta.kind or CallKind.FUNCTION](events, index, delta))
+                self._calls[call] = self._start_item(_CALLS[delta.kind or CallKind.FUNCTION](events, index, delta))
             case d.CallEnd(call):
-                self._end(self._calls[call])
+                self._end_item(self._calls[call])
             case d.HostedToolStart(tool):
-                self._hosted_calls.append(self._add(_HOSTED_CALLS[tool](events, index)))
+                self._hosted_calls.append(self._start_item(_HOSTED_CALLS[tool](events, index)))
             case d.HostedToolEnd(ok=ok) if self._hosted_calls:
                 self._hosted_calls[0].result = delta
-                self._end(self._hosted_calls.popleft(), "completed" if ok else "failed")
+                self._end_item(self._hosted_calls.popleft(), "completed" if ok else "failed")
             case d.CompactionDelta(summary):
-                self._end(self._add(output.Compaction(events, index, summary)))
+                self._end_item(self._start_item(output.Compaction(events, index, summary)))
             case d.Usage():
                 self._usage = delta
             case d.Finish(reason):
-                self._finish(reason)
+                self._write_finish(reason)
             case d.Failure(error):
                 # No more `done` events: a client would keep the partial answer and send it with its retry.
                 self._end_response("failed", error={"code": error.code.value, "message": error.message})
 
-    def _message(self) -> output.Message:
+    def _current_or_new_message(self) -> output.Message:
         if not isinstance(self._current_item, output.Message):
-            self._current_item = self._add(output.Message(self._events, len(self._items), self._phase))
+            self._current_item = self._start_item(output.Message(self._events, len(self._items), self._phase))
         return self._current_item
 
-    def _reasoning(self) -> output.Reasoning:
+    def _current_or_new_reasoning(self) -> output.Reasoning:
         if not isinstance(self._current_item, output.Reasoning):
-            self._current_item = self._add(output.Reasoning(self._events, len(self._items)))
+            self._current_item = self._start_item(output.Reasoning(self._events, len(self._items)))
         return self._current_item
 
-    def _add(self, item: NewItem) -> NewItem:
+    def _start_item(self, item: NewItem) -> NewItem:
         self._end_current_item()
         self._items.append(item)
         self._awaiting_done.append(item)
-        item.add()
+        item.emit_added()
         return item
 
     def _end_current_item(self, status: str = "completed") -> None:
@@ -141,22 +141,22 @@ class ResponseWriter:
                 item.cite(citation, self._text_length)
             self._early_citations.clear()
         if item:
-            self._end(item, status)
+            self._end_item(item, status)
 
-    def _end(self, item: output.Item, status: str = "completed") -> None:
+    def _end_item(self, item: output.Item, status: str = "completed") -> None:
         item.end(status)
         # Codex keeps items in the order of their `done`, so an item after an open call waits for that call.
         while self._awaiting_done and self._awaiting_done[0].status != "in_progress":
-            self._awaiting_done.popleft().done()
+            self._awaiting_done.popleft().emit_done()
 
-    def _finish(self, reason: d.FinishReason) -> None:
+    def _write_finish(self, reason: d.FinishReason) -> None:
         self._end_current_item("completed" if reason is d.FinishReason.STOP else "incomplete")
         while self._hosted_calls:
-            self._end(self._hosted_calls.popleft(), "failed")
+            self._end_item(self._hosted_calls.popleft(), "failed")
         # Any item still open is a call that was cut off. The complete items after it now get their `done`.
         for item in self._awaiting_done:
             if item.status != "in_progress":
-                item.done()
+                item.emit_done()
         if reason is d.FinishReason.STOP:
             self._end_response("completed", completed_at=int(time.time()))
         else:
@@ -167,14 +167,20 @@ class ResponseWriter:
             if item.status == "in_progress":
                 item.status = "incomplete"
         items = [item.json() for item in self._items]
-        self._response = {**self._response, "status": status, "output": items, "usage": _usage(self._usage), **fields}
+        self._response = {
+            **self._response,
+            "status": status,
+            "output": items,
+            "usage": _encode_usage(self._usage),
+            **fields,
+        }
         self._emit_response_event(f"response.{status}")
 
     def _emit_response_event(self, name: str) -> None:
         self._events.emit({"type": name, "response": self._response})
 
 
-def _usage(usage: d.Usage | None) -> Json | None:
+def _encode_usage(usage: d.Usage | None) -> Json | None:
     if usage is None:
         return None
     # Codex fails the turn on a null count, so a detail that was not reported is 0 here.

@@ -1,4 +1,4 @@
-"""Builds the `tools` and `encode_tool_choice` fields for Anthropic."""
+"""Builds the `tools` and `tool_choice` fields for Anthropic."""
 
 from typing import Any
 

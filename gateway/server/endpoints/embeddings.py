@@ -11,7 +11,7 @@ from gateway.core.embeddings import Embeddings
 from gateway.core.turn import UnsupportedField
 from gateway.pipeline.count_and_embed import embed
 from gateway.protocols.base import InboundRequest, Json
-from gateway.protocols.embeddings import REQUEST, embedding_request, encode_reply
+from gateway.protocols.embeddings import REQUEST, encode_reply, to_embedding_request
 from gateway.protocols.gemini import embeddings as gemini
 from gateway.protocols.gemini.protocol import GEMINI, MODEL_PATH
 from gateway.server.body import read_body
@@ -28,7 +28,7 @@ async def create(request: Request) -> JsonResponse:
     decoded, unsupported_fields = await context.run_step(REQUEST.decode, body, services.settings.ignored_fields)
     if decoded.user:
         unsupported_fields.append(UnsupportedField("user", rules.USER))
-    work = embed(services.pipeline, decoded.model, embedding_request(decoded), unsupported_fields, context)
+    work = embed(services.pipeline, decoded.model, to_embedding_request(decoded), unsupported_fields, context)
     return JsonResponse(encode_reply(decoded, *await cancel_on_disconnect(request.receive, work)))
 
 

@@ -10,7 +10,7 @@ from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.profile import SupportStatus
 from gateway.core.selection import Selection
 from gateway.protocols.base import ModelListing
-from gateway.protocols.catalogue import catalogue, openai_entry
+from gateway.protocols.catalogue import encode_model_list, encode_openai_model
 from gateway.server.endpoint_table import Endpoint
 from gateway.server.json_response import JsonResponse
 from gateway.server.protocols import PROTOCOLS
@@ -18,11 +18,11 @@ from gateway.server.services import context_of, services_of
 
 
 async def list_models(request: Request) -> JsonResponse:
-    return JsonResponse(catalogue(await _listed(request)))
+    return JsonResponse(encode_model_list(await _listed(request)))
 
 
 async def get_model(request: Request) -> JsonResponse:
-    return JsonResponse(openai_entry(await find_selection(request, request.path_params["alias"])))
+    return JsonResponse(encode_openai_model(await find_selection(request, request.path_params["alias"])))
 
 
 async def list_models_as(listing: ModelListing, request: Request) -> JsonResponse:

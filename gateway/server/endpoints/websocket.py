@@ -14,7 +14,7 @@ from gateway.core.recording import WEBSOCKET, current_recording, recording_into
 from gateway.pipeline.child_context import child_context, record_outcome
 from gateway.pipeline.reply import stream_with_heartbeats
 from gateway.protocols.base import Json
-from gateway.protocols.responses.decode import decode_frame
+from gateway.protocols.responses.decode import decode_websocket_frame
 from gateway.protocols.responses.wire.request import SocketRequest
 from gateway.server.reply_headers import reply_headers
 from gateway.server.services import context_of, services_of
@@ -100,7 +100,7 @@ class WebSocketSession:
             with record_outcome(context, "WS", "/responses"):
                 if len(frame) > _SMALL_FRAME:  # A small frame is decoded first, so that the error has its stream_id.
                     context.caller.reject_if_over_limit()
-                request = await context.run_step(decode_frame, frame, self._services.settings.ignored_fields)
+                request = await context.run_step(decode_websocket_frame, frame, self._services.settings.ignored_fields)
                 assert isinstance(request.request, SocketRequest)
                 stream_id, previous = request.request.stream_id, request.request.previous_response_id
                 reply = await self._services.responses.run(request, context, self._history)

@@ -17,7 +17,7 @@ from gateway.core.errors import ErrorCode, GatewayError, invalid
 from gateway.pipeline.child_context import record_outcome
 from gateway.pipeline.reply import DeltaSource, Reply, stream_with_heartbeats
 from gateway.protocols.base import Json, Writer
-from gateway.protocols.responses.stored_items import as_failed, terminal_event
+from gateway.protocols.responses.stored_items import as_failed_response, build_terminal_event
 from gateway.stateful.history import not_found
 from gateway.stateful.storing import PendingResponse, body_of, response_of
 from gateway.store.errors import StoreError
@@ -96,7 +96,7 @@ class Jobs:
                 error = GatewayError(
                     ErrorCode.INTERNAL_ERROR, "The gateway stopped before this job ended. Send it again."
                 )
-                return _end_job(store, response_id, found, as_failed(response, error))
+                return _end_job(store, response_id, found, as_failed_response(response, error))
             return response
 
         return await self._response_store.write(owner, end)
@@ -203,7 +203,7 @@ def lease_expired(found: StoredObject) -> bool:
 def _end_job(store: OwnerQueries, response_id: str, found: StoredObject, response: Json) -> Json:
     store.jobs.remove(response_id)
     store.objects.extend(response_id, found, (), body_of(response))
-    _add_events(store, response_id, [terminal_event(response, (store.jobs.last_event(response_id) or 0) + 1)])
+    _add_events(store, response_id, [build_terminal_event(response, (store.jobs.last_event(response_id) or 0) + 1)])
     return response
 
 

@@ -8,7 +8,7 @@ import msgspec
 from gateway.core.context import RequestContext
 from gateway.core.errors import GatewayError, invalid
 from gateway.protocols.base import Json
-from gateway.protocols.responses.stored_items import as_failed, terminal_event
+from gateway.protocols.responses.stored_items import as_failed_response, build_terminal_event
 from gateway.protocols.responses.writer import ResponseWriter
 from gateway.stateful.background.jobs import Jobs, found_response, lease_expired
 from gateway.stateful.storing import response_of
@@ -66,7 +66,7 @@ class JobEventReader:
             return await self._read()
         except GatewayError as error:
             self.finished, self._context.error = True, error
-            return [terminal_event(as_failed(self._response, error), self._after + 1)]
+            return [build_terminal_event(as_failed_response(self._response, error), self._after + 1)]
 
     async def collect(self) -> Json:
         return self._response

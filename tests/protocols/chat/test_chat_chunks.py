@@ -13,7 +13,7 @@ from gateway.core import delta as d
 from gateway.core.envelope import UNREADABLE_STATE, ProviderState, encode_call_id
 from gateway.core.errors import protocol_error
 from gateway.core.turn import CallKind, Text, Thought, ToolCall
-from gateway.protocols.chat.call_ids import PackedCallId, PackedThought, pack, unpack
+from gateway.protocols.chat.call_ids import PackedCallId, PackedThought, pack_call_id, unpack_call_id
 from gateway.protocols.chat.decode import decode
 from gateway.protocols.chat.writer import ChatWriter
 from tests import simulators
@@ -222,10 +222,16 @@ def test_a_truncated_id_gives_a_call_with_unreadable_state():
 
 @given(st.binary(max_size=30), st.booleans())
 def test_a_forged_id_unpacks_to_nothing(payload, compressed):
-    assert unpack(encode_call_id(ProviderState(b"chat", zlib.compress(payload) if compressed else payload))) is None
+    assert (
+        unpack_call_id(encode_call_id(ProviderState(b"chat", zlib.compress(payload) if compressed else payload)))
+        is None
+    )
 
 
 def test_decompression_of_an_id_is_limited_but_our_own_ids_always_unpack():
     monotonous = PackedCallId("a", 0, [PackedThought(0, "x" * 100_000, (b"orig", b""))])
-    assert unpack(pack(monotonous)) == monotonous
-    assert unpack(encode_call_id(ProviderState(b"chat", zlib.compress(msgspec.msgpack.encode(monotonous))))) is None
+    assert unpack_call_id(pack_call_id(monotonous)) == monotonous
+    assert (
+        unpack_call_id(encode_call_id(ProviderState(b"chat", zlib.compress(msgspec.msgpack.encode(monotonous)))))
+        is None
+    )

@@ -113,8 +113,8 @@ def test_an_event_after_the_end_is_a_bug():
 
 @given(st.text(min_size=1))
 def test_a_call_id_comes_back_unchanged(call_id):
-    wrapped = call_ids.wrap(call_id)
-    assert (call_ids.unwrap(wrapped), wrapped.replace("-", "_").isidentifier()) == (call_id, True)
+    wrapped = call_ids.to_tool_use_id(call_id)
+    assert (call_ids.from_tool_use_id(wrapped), wrapped.replace("-", "_").isidentifier()) == (call_id, True)
 
 
 STEPS = st.sampled_from(

@@ -5,11 +5,11 @@ import json
 import pytest
 
 from gateway.protocols import strict
-from gateway.protocols.responses.decode import decode, decode_frame
+from gateway.protocols.responses.decode import decode, decode_websocket_frame
 from tests.harness.samples import call, output
 
 
-@pytest.mark.parametrize(("decoder", "fields"), [(decode, {}), (decode_frame, {"type": "response.create"})])
+@pytest.mark.parametrize(("decoder", "fields"), [(decode, {}), (decode_websocket_frame, {"type": "response.create"})])
 def test_messages_without_a_type_decode_like_typed_ones_on_the_fast_path(monkeypatch, decoder, fields):
     def request(**tag):
         items = [
