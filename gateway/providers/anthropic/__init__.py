@@ -40,7 +40,7 @@ class Anthropic(Provider):
     error_patterns = ERROR_PATTERNS
 
     encode = staticmethod(encode)
-    reader = staticmethod(MessagesReader)
+    create_reader = staticmethod(MessagesReader)
     state_includes_hosted_runs = staticmethod(has_hosted_runs)
 
     def supported_options(self, selection: Selection) -> frozenset[str]:

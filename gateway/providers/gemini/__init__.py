@@ -42,9 +42,9 @@ class Gemini(Provider):
     names = NAMES
     error_patterns = errors.ERROR_PATTERNS
 
-    options = staticmethod(supported_options)
+    supported_options = staticmethod(supported_options)
     encode = staticmethod(encode)
-    reader = staticmethod(ContentReader)
+    create_reader = staticmethod(ContentReader)
     state_includes_hosted_runs = staticmethod(has_hosted_runs)
     map_error = staticmethod(errors.map_error)
 
