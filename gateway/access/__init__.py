@@ -99,7 +99,7 @@ class AccessControl:
         if route.handler.queue:
             queues[account_of(route)] = route.handler.queue
         for name, queue in queues.items():
-            queue.share(SharedSlots(self.shared_limits, name))
+            queue.use_shared_limiter(SharedSlots(self.shared_limits, name))
 
 
 def account_of(route: Route) -> str:

@@ -35,7 +35,7 @@ class Caller(CallerPolicy):
     def __init__(self, usage: UsageLog) -> None:
         self._usage = usage
 
-    def attach(self, context: RequestContext) -> None:
+    def attach_to_request(self, context: RequestContext) -> None:
         context.caller = self
         self._usage.track(context)
 
@@ -94,9 +94,9 @@ class KeyCaller(Caller):
             return inactive_key("revoked")
         return None if self._digest in self.key.digests else inactive_key("replaced")
 
-    def attach(self, context: RequestContext) -> None:
+    def attach_to_request(self, context: RequestContext) -> None:
         context.owner, context.key = self.key.id, self.key.name
-        super().attach(context)
+        super().attach_to_request(context)
 
     def check(self) -> None:
         now = time.time()

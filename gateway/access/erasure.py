@@ -49,8 +49,8 @@ async def _erase_route_files(
     deleted, errors = 0, []
     try:
         for key in keys:
-            file_store = FileStore(f"{profile.base_url}/files", handler.call, key.id)
-            for file in await file_store.files():
+            file_store = FileStore(f"{profile.base_url}/files", handler.call_non_model_endpoint, key.id)
+            for file in await file_store.list_files():
                 try:
                     await file_store.delete(file)
                     deleted += 1

@@ -32,7 +32,7 @@ def route_flags(config: str | None, providers: Iterable[str], models: Iterable[s
 
 def missing_credential(route: Route, environment: Environment) -> str | None:
     """What to set, if the route has no credential. The built-in route also suggests other providers."""
-    missing = route.handler.auth.missing()
+    missing = route.handler.auth.missing_credential_message()
     if missing and route.profile.kind is ProviderKind.GIGACHAT and not Var.GATEWAY_CONFIG.is_set(environment):
         return f"{missing} {other_providers_hint(environment)}"
     return missing

@@ -15,7 +15,7 @@ from gateway.core.profile import (
 )
 from gateway.core.variables import Var, Variable
 from gateway.providers import provider_for
-from gateway.transport.guard import is_plain_url
+from gateway.transport.guard import is_url_without_secrets
 
 
 def built_in_profile(environment: Environment) -> Profile:
@@ -108,6 +108,6 @@ def _read_pass_model(environment: Environment) -> bool:
 
 def _read_url(environment: Environment, variable: Variable[str, str | None], default: str) -> str:
     url = (variable.read(environment) or default).rstrip("/")
-    if not is_plain_url(url):
+    if not is_url_without_secrets(url):
         raise ConfigError(f"{variable.name} must be a URL such as {default}, with no user, query or fragment.")
     return url

@@ -13,7 +13,7 @@ from gateway.core.errors import ConfigError
 from gateway.core.profile import ExtraHeader, Feature, Model, ModelInfo, NetworkPolicy, Profile, ProviderKind, Support
 from gateway.core.variables import Var
 from gateway.providers import provider_for
-from gateway.transport.guard import is_plain_url
+from gateway.transport.guard import is_url_without_secrets
 
 _CHAT, _RESPONSES = ProviderKind.OPENAI_COMPATIBLE, ProviderKind.OPENAI_RESPONSES
 _ENDPOINT = re.compile(r"/(chat/completions|responses|messages|models)$")
@@ -74,7 +74,7 @@ def _api_url(url: str, default_path: str, name: str) -> str:
     """Accepts a URL as servers print it: without a scheme, without the API's path, or with an endpoint's path."""
     if re.fullmatch(r"[^/]+:\d+(/.*)?", url):
         url = f"http://{url}"
-    if not is_plain_url(url):
+    if not is_url_without_secrets(url):
         raise ConfigError(
             f"The URL of {name} must begin with http:// or https://, and have no user, query or fragment."
         )

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class CallerPolicy:
-    def attach(self, context: "RequestContext") -> None:
+    def attach_to_request(self, context: "RequestContext") -> None:
         """Sets the request's owner and key, and logs its usage when it ends."""
 
     def scopes(self) -> dict[str, Sequence[str]]:

@@ -14,13 +14,13 @@ else:
 CODINGS = {"gzip": gzip.open, "x-gzip": gzip.open, "zstd": zstd.open}
 
 
-def content_coding(headers: Mapping[str, str]) -> str | None:
+def read_content_encoding(headers: Mapping[str, str]) -> str | None:
     """None if the body is not compressed."""
     coding = headers.get("content-encoding", "").strip().lower()
     return None if coding in ("", "identity") else coding
 
 
-def decode_content(body: bytes, coding: str, limit: int) -> bytes:
+def decompress_body(body: bytes, coding: str, limit: int) -> bytes:
     """Stops just past `limit`. Raises `ValueError` for damaged data, or for a coding that is not in `CODINGS`."""
     try:
         with CODINGS[coding](io.BytesIO(body)) as file:  # type: ignore[operator]

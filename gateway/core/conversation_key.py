@@ -10,14 +10,14 @@ def conversation_key(owner: str, turn: Turn) -> str:
     """32 hex digits. They depend on the owner, and on the client's cache key or else on how the history starts."""
     key = turn.options.cache_key
     digest = sha256()
-    for text in (owner, "key", key) if key else (owner, *_opening(turn)):
+    for text in (owner, "key", key) if key else (owner, *_opening_message_texts(turn)):
         data = text.encode(errors="surrogatepass")
         digest.update(len(data).to_bytes(8))
         digest.update(data)
     return digest.hexdigest()[:32]
 
 
-def _opening(turn: Turn) -> Iterator[str]:
+def _opening_message_texts(turn: Turn) -> Iterator[str]:
     """The messages before the model's first answer. Every later turn repeats them."""
     # An assistant message before the first user message is a greeting, which many conversations share.
     before_user = any(message.role == "user" for message in turn.messages)

@@ -27,7 +27,7 @@ class ProviderState(Struct, frozen=True):
 UNREADABLE_STATE = ProviderState(b"", b"")  # Not made by this gateway, or damaged. It matches no origin.
 
 
-def origin_of(*names: str) -> bytes:
+def hash_origin(*names: str) -> bytes:
     return hashlib.sha256("\n".join(names).encode()).digest()[:4]
 
 

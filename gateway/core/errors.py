@@ -158,18 +158,18 @@ def drop_tracebacks(error: BaseException | None) -> None:
 
 
 def invalid(param: str | None, message: str) -> GatewayError:
-    return GatewayError(ErrorCode.INVALID_REQUEST, _with_path(param, message), param)
+    return GatewayError(ErrorCode.INVALID_REQUEST, _prefix_with_path(param, message), param)
 
 
 def unsupported(param: str | None, message: str) -> GatewayError:
-    return GatewayError(ErrorCode.UNSUPPORTED_SEMANTIC, _with_path(param, message), param)
+    return GatewayError(ErrorCode.UNSUPPORTED_SEMANTIC, _prefix_with_path(param, message), param)
 
 
 def protocol_error(what: str) -> GatewayError:
     return GatewayError(ErrorCode.PROVIDER_PROTOCOL_ERROR, f"The provider's reply is broken: {what}. Try again.")
 
 
-def recovery_rejected(rule_id: str, cause: str) -> GatewayError:
+def recovery_forbidden_error(rule_id: str, cause: str) -> GatewayError:
     message = (
         f"{cause} This alias has on_loss: reject, so the rule {rule_id} is not applied. "
         "Set on_loss: adjust, or choose another model."
@@ -177,7 +177,7 @@ def recovery_rejected(rule_id: str, cause: str) -> GatewayError:
     return GatewayError(ErrorCode.PROVIDER_FAILURE, message, status=400)
 
 
-def client_disconnected() -> GatewayError:
+def client_disconnected_error() -> GatewayError:
     return GatewayError(ErrorCode.CLIENT_DISCONNECTED, "The client disconnected before the reply was complete.")
 
 
@@ -188,6 +188,6 @@ def internal_error() -> GatewayError:
     )
 
 
-def _with_path(param: str | None, message: str) -> str:
+def _prefix_with_path(param: str | None, message: str) -> str:
     # Most clients show only the message, so it repeats the path.
     return f"{param}: {message}" if param else message

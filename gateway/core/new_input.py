@@ -28,7 +28,7 @@ class NewInput:
                 self.is_first_turn = False
                 break
 
-    def must_deliver(self, media: Media) -> bool:
+    def refuses_if_unsupported(self, media: Media) -> bool:
         """Whether the request is refused if the route cannot take this attachment.
 
         Never for an attachment in a tool result. An agent cannot change what its tool returned, so the model is told
@@ -36,9 +36,9 @@ class NewInput:
         """
         return media.path in self._in_messages
 
-    def must_resolve(self, media: Media) -> bool:
+    def refuses_if_unreadable(self, media: Media) -> bool:
         """Whether the request is refused if this attachment cannot be read.
 
         A wrong file id or URL is the client's mistake, in a tool result too.
         """
-        return self.must_deliver(media) or (media.path in self._in_tool_results and not media.is_inline)
+        return self.refuses_if_unsupported(media) or (media.path in self._in_tool_results and not media.is_inline)

@@ -58,7 +58,7 @@ class Recording:
     remembered: dict[str, dict[int, Any]] = field(default_factory=dict)  # See `recall`.
     _asked: defaultdict[str, set[Hashable]] = field(default_factory=lambda: defaultdict(set))
 
-    def recall(self, kind: str, key: Hashable, value: Any) -> Any:
+    def record_or_restore(self, kind: str, key: Hashable, value: Any) -> Any:
         """Records what the process remembers from earlier requests. In a replay, returns the value to restore.
 
         A value is saved under its key's position and not under the key, which redaction would change.

@@ -20,12 +20,12 @@ _PROVIDER_KEY = re.compile(r"\b(?:sk-|gsk_|AIza)[\w*.-]{12,}", re.ASCII)
 
 def register_secret(secret: str | None) -> None:
     if secret and secret not in _configured:
-        _configured[secret] = _written_forms(secret)
+        _configured[secret] = _plain_and_escaped_forms(secret)
 
 
 def register_token(token: str) -> None:
     """Tokens expire and are renewed without end, so only the latest are remembered."""
-    _tokens[token] = _written_forms(token)
+    _tokens[token] = _plain_and_escaped_forms(token)
     if len(_tokens) > _MAX_TOKENS:
         del _tokens[next(iter(_tokens))]
 
@@ -46,6 +46,6 @@ def mask_secrets(text: str, *, in_error: bool = False) -> str:
     return text
 
 
-def _written_forms(secret: str) -> set[str]:
+def _plain_and_escaped_forms(secret: str) -> set[str]:
     escaped = json.dumps(secret)[1:-1]
     return {secret, escaped, escaped.replace("/", "\\/"), quote(secret, safe="", errors="replace")}

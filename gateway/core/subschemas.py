@@ -19,7 +19,7 @@ SUBSCHEMA_KEYWORDS = (
 _MAX_CACHED = 32 * 1024
 
 
-def nodes(schema: object) -> Iterator[Node]:
+def walk_subschemas(schema: object) -> Iterator[Node]:
     """Yields each node before its children, so children that the caller removes are not visited."""
     stack = [schema]
     while stack:
@@ -32,7 +32,7 @@ def nodes(schema: object) -> Iterator[Node]:
             stack += (list(node[key].values()) for key in SUBSCHEMA_MAP_KEYWORDS if isinstance(node.get(key), dict))
 
 
-def describe_removed(node: Node, removed: Node) -> None:
+def add_removed_to_description(node: Node, removed: Node) -> None:
     """Adds removed keywords to the description, so that the model can still follow them."""
     description = node.get("description")
     note = f"Must also satisfy: {msgspec.json.encode(removed).decode()}"

@@ -25,7 +25,7 @@ from gateway.transport.base import Transport, UpstreamResponse, WrapTransport, r
 from gateway.transport.concurrency import ConcurrencyLimiter
 from gateway.transport.http import HttpTransport
 from gateway.transport.retry import with_retries
-from gateway.transport.tls import tls_context
+from gateway.transport.tls import create_tls_context
 
 _JSON = {"content-type": "application/json"}
 
@@ -42,7 +42,7 @@ class Handler(ABC):
             model.alias: ConcurrencyLimiter(model.concurrency) for model in profile.models if model.concurrency
         }
         self._create_stream: Callable[..., UpstreamStream] = UpstreamStream
-        self._tls = tls_context(profile.tls, environment.text(profile.tls.key_password_env))
+        self._tls = create_tls_context(profile.tls, environment.text(profile.tls.key_password_env))
         self._environment = environment
         self._wrap_transport = wrap_transport
         self._transports: list[Transport] = []
@@ -64,26 +64,30 @@ class Handler(ABC):
         slots = await self._acquire_slots(model, context)
         try:
             response = await send(plan.upstream_request)
-            return self._create_stream(plan, response, context, send=send, release_slots=partial(_release, slots))
+            return self._create_stream(plan, response, context, send=send, release_slots=partial(_release_slots, slots))
         except BaseException:
-            _release(slots)
+            _release_slots(slots)
             raise
 
     async def post(self, request: UpstreamRequest, model: Model, context: RequestContext) -> bytes:
         """Like `open`, for a reply that is read whole: a token count or embeddings."""
         send = partial(self._post_with_retries, model, context.attempts, request)
         with context.cancel_scope:
-            return await self._read_whole(send, model, context)
+            return await self._send_in_slot_and_read_body(send, model, context)
 
-    async def call(self, method: str, url: str, headers: Mapping[str, str], content: bytes | None = None) -> bytes:
+    async def call_non_model_endpoint(
+        self, method: str, url: str, headers: Mapping[str, str], content: bytes | None = None
+    ) -> bytes:
         """A request that reaches no model, such as one for a file. It too takes one of the account's slots."""
         send = partial(self.request, method, url, headers, content)
-        return await self._read_whole(partial(with_retries, send, self.profile.retries, Attempts()), None, None)
+        return await self._send_in_slot_and_read_body(
+            partial(with_retries, send, self.profile.retries, Attempts()), None, None
+        )
 
     async def list_models(self, previous: ModelList) -> ModelList:
         """The models that the account can use. `previous` is the last result."""
         return await self.provider.list_models(
-            self.profile, lambda url, body: self.call(*_json_request(url, body)), previous
+            self.profile, lambda url, body: self.call_non_model_endpoint(*_json_request_arguments(url, body)), previous
         )
 
     async def request(
@@ -97,7 +101,7 @@ class Handler(ABC):
             url += f"&{query}" if "?" in url else f"?{query}"
         response = await self._api.send(method, url, headers, content, timeout=timeout or self.profile.timeout)
         if response.status_code != 200:
-            raise await self._error_for(response, credential, content)
+            raise await self._map_error_response(response, credential, content)
         return response
 
     async def close(self) -> None:
@@ -114,20 +118,20 @@ class Handler(ABC):
                     await queue.acquire()
                     slots.append(queue)
         except BaseException:
-            _release(slots)
+            _release_slots(slots)
             raise
         if context:
             context.queue_seconds += time.monotonic() - started
         return slots
 
-    async def _read_whole(
+    async def _send_in_slot_and_read_body(
         self, send: Callable[[], Awaitable[UpstreamResponse]], model: Model | None, context: RequestContext | None
     ) -> bytes:
         slots = await self._acquire_slots(model, context)
         try:
             return await read_body(await send())
         finally:
-            _release(slots)
+            _release_slots(slots)
 
     async def _post_with_retries(self, model: Model, attempts: Attempts, request: UpstreamRequest) -> UpstreamResponse:
         async def attempt() -> UpstreamResponse:
@@ -147,23 +151,23 @@ class Handler(ABC):
         self, request: UpstreamRequest, timeout: float | None, file_id_of: Callable[[Any], str] | None = None
     ) -> UpstreamResponse:
         if request.check:
-            request = await request.check(request, partial(self._fetch, timeout))
+            request = await request.check(request, partial(self._fetch_within_attempt, timeout))
         content = msgspec.json.encode(request.body, enc_hook=file_id_of)
         return await self.request("POST", request.url, {**_JSON, **request.headers}, content, timeout)
 
-    async def _fetch(self, timeout: float | None, url: str, body: dict[str, Any] | None) -> bytes:
+    async def _fetch_within_attempt(self, timeout: float | None, url: str, body: dict[str, Any] | None) -> bytes:
         """A part of the current attempt, which has a slot already and is retried as a whole."""
-        return await read_body(await self.request(*_json_request(url, body), timeout))
+        return await read_body(await self.request(*_json_request_arguments(url, body), timeout))
 
-    async def _error_for(
+    async def _map_error_response(
         self, response: UpstreamResponse, credential: Mapping[str, str], content: bytes | None
     ) -> GatewayError:
         error = self.provider.map_error(await read_error_response(response, content))
         error.provider_status = response.status_code
-        if response.status_code == 401 and self.auth.invalidate(credential):
+        if response.status_code == 401 and self.auth.invalidate_credential(credential):
             error.recovery = Recovery.NEW_TOKEN
         if error.code is ErrorCode.CREDENTIAL_UNAVAILABLE:
-            error.message = f"{error.message.removesuffix('.')}. {self.auth.describe()}"
+            error.message = f"{error.message.removesuffix('.')}. {self.auth.describe_credential_source()}"
         return error
 
     def _create_transport(self, url: str, name: str | None = None) -> Transport:
@@ -175,10 +179,10 @@ class Handler(ABC):
         return transport
 
 
-def _json_request(url: str, body: dict[str, Any] | None) -> tuple[str, str, Mapping[str, str], bytes | None]:
+def _json_request_arguments(url: str, body: dict[str, Any] | None) -> tuple[str, str, Mapping[str, str], bytes | None]:
     return ("GET", url, {}, None) if body is None else ("POST", url, _JSON, msgspec.json.encode(body))
 
 
-def _release(slots: list[ConcurrencyLimiter]) -> None:
+def _release_slots(slots: list[ConcurrencyLimiter]) -> None:
     while slots:
         slots.pop().release()

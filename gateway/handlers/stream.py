@@ -32,18 +32,18 @@ class UpstreamStream:
         self._send = send
         self._release_slots: Callable[[], None] | None = release_slots
         self._continuation: UpstreamRequest | None = None
-        self._begin(response)
+        self._start_reading_response(response)
 
     async def read(self) -> list[Delta]:
         """The deltas of one read, which may be none. Call it until `finished`."""
         try:
-            deltas = await self._next()
+            deltas = await self._read_next_deltas()
         except GatewayError as error:
             deltas = [Failure(error)]
         if deltas:
             for postprocess in self._postprocessors:
                 deltas = postprocess(deltas)
-            self._update_context(deltas)
+            self._record_deltas_in_context(deltas)
         if self._reply_rules:
             self._context.add_rules(self._reply_rules)
             self._reply_rules.clear()
@@ -60,17 +60,17 @@ class UpstreamStream:
             finally:
                 release_slots()
 
-    def _begin(self, response: UpstreamResponse) -> None:
+    def _start_reading_response(self, response: UpstreamResponse) -> None:
         self._response = response
         self._deadline: float | None = None
         self._reader.begin(response.headers.get("content-type", ""))
 
-    async def _next(self) -> list[Delta]:
+    async def _read_next_deltas(self) -> list[Delta]:
         if self._continuation:
             request, self._continuation = self._continuation, None
             await self._response.close()
             with self._context.cancel_scope:
-                self._begin(await self._send(request))
+                self._start_reading_response(await self._send(request))
         if self._reader.saw_end_marker:
             chunk = await self._read_after_end_marker()
         else:
@@ -96,7 +96,7 @@ class UpstreamStream:
         except (TimeoutError, GatewayError):
             return None
 
-    def _update_context(self, deltas: list[Delta]) -> None:
+    def _record_deltas_in_context(self, deltas: list[Delta]) -> None:
         context = self._context
         if context.first_token is None:
             context.first_token = context.elapsed()

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from gateway.core import rules
 from gateway.core.conversation_key import conversation_key
 from gateway.core.errors import unsupported
-from gateway.core.json_merge import merged
+from gateway.core.json_merge import deep_merge
 from gateway.core.plan import Plan, Postprocessor, UpstreamRequest
 from gateway.core.profile import Feature
 from gateway.core.rules import Rule
@@ -111,9 +111,9 @@ def _with_extra_body(request: UpstreamRequest, builder: PlanBuilder) -> Upstream
     profile, model = builder.selection.profile, builder.selection.model
     if not (profile.extra_body or model.extra_body):
         return request
-    extra = merged(profile.extra_body, model.extra_body)
-    body = merged(request.body, extra)
-    if body != merged(extra, request.body):
+    extra = deep_merge(profile.extra_body, model.extra_body)
+    body = deep_merge(request.body, extra)
+    if body != deep_merge(extra, request.body):
         builder.apply_rule(rules.FIXED_BY_PROFILE)
     return replace(request, body=body)
 

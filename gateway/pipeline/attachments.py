@@ -50,7 +50,7 @@ async def resolve_attachments(
         try:
             resolved[media] = await resolver.resolve(media)
         except _AttachmentError as error:
-            if new_input.must_resolve(media):
+            if new_input.refuses_if_unreadable(media):
                 raise invalid(media.path, str(error)) from None
             resolver.unsupported_fields.append(UnsupportedField(media.path, rules.MEDIA_LEFT_OUT))
             resolved[media] = omitted_attachment_note(media, str(error))
@@ -102,7 +102,7 @@ class _AttachmentResolver:
                 f"The files of one request exceed {MAX_TOTAL // MEGABYTE} MB in total. Send fewer files."
             )
         self._bytes_left -= file.bytes
-        return replace(media, url=_data_url("", await store.content(file)), file_id=None, filename=file.filename)
+        return replace(media, url=_data_url("", await store.download(file)), file_id=None, filename=file.filename)
 
     async def _convert(self, media: Media) -> Media:
         from gateway.pipeline.images import convert  # Pillow is slow to import, and most requests need none.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gateway.core.context import RequestContext
-from gateway.core.errors import client_disconnected
+from gateway.core.errors import client_disconnected_error
 from gateway.core.recording import current_recording
 from gateway.telemetry import finish_request
 from gateway.telemetry.log import as_gateway_error
@@ -20,7 +20,7 @@ def child_context(context: RequestContext, suffix: str | None = None) -> Request
     if suffix:
         child.body_size = context.body_size
         child.id = f"{context.id}-{suffix}"
-    context.caller.attach(child)
+    context.caller.attach_to_request(child)
     if recording := current_recording.get():
         recording.contexts.append(child)
     return child
@@ -32,7 +32,7 @@ def record_outcome(context: RequestContext, method: str, route: str, *, only_fai
     try:
         yield
     except asyncio.CancelledError:
-        context.error = context.error or client_disconnected()
+        context.error = context.error or client_disconnected_error()
         finish_request(context, method, route, context.error.status)
         raise
     except Exception as exception:

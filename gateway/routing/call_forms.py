@@ -20,7 +20,9 @@ class CallFormTrial:
         self._mode = mode
         self._profile_id = selection.profile.id
         self._key, self._forms = CALL_FORMS[mode]
-        if (recording := current_recording.get()) and (form := recording.recall("call_form", mode, settled.get(mode))):
+        if (recording := current_recording.get()) and (
+            form := recording.record_or_restore("call_form", mode, settled.get(mode))
+        ):
             settled[mode] = form
         is_set = getattr(selection.profile.gigachat, self._key) is not None
         self.form = None if is_set else settled.get(mode, self._forms[0])

@@ -71,7 +71,7 @@ class Inventory:
 
     async def keep_fresh(self) -> None:
         last_error = None
-        while not self._handler.auth.missing():
+        while not self._handler.auth.missing_credential_message():
             try:
                 await self.refresh()
                 delay, last_error = LOCAL_REFRESH_INTERVAL if self.is_local else REFRESH_INTERVAL, None

@@ -78,7 +78,9 @@ class RejectionRecovery:
         rejected = self._rejected
         if recording := current_recording.get():
             parts = (*self._state_hashes(turn), *self._content_hashes(turn).values())
-            rejected.remember([part for part in parts if recording.recall("rejected_parts", part, part in rejected)])
+            rejected.remember(
+                [part for part in parts if recording.record_or_restore("rejected_parts", part, part in rejected)]
+            )
         if not (rejected or self._states or self._search):
             return turn
         if states := {
@@ -157,7 +159,7 @@ class RejectionRecovery:
         sends_summaries = self._selection.traits.get("compaction_items")
         hashes: dict[Media | CompactionSummary, PartHash] = {}
         for part in all_parts(turn):
-            if isinstance(part, Media) and not new_input.must_resolve(part):
+            if isinstance(part, Media) and not new_input.refuses_if_unreadable(part):
                 hashes[part] = hash((scope, part.url or part.file_id))
             elif isinstance(part, CompactionSummary) and part.encrypted and sends_summaries:
                 hashes[part] = hash((scope, part.encrypted))

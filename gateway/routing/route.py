@@ -6,7 +6,7 @@ from types import MappingProxyType
 import msgspec
 
 from gateway.core.context import RequestContext
-from gateway.core.envelope import origin_of
+from gateway.core.envelope import hash_origin
 from gateway.core.environment import Environment
 from gateway.core.profile import ApiMode, Feature, Model, ModelInfo, Profile, ProviderKind, Support, Trait
 from gateway.core.selection import Selection
@@ -100,7 +100,7 @@ class Route:
             api_mode=api_mode,
             handler=self.handler.kind,
             revision=self._revision,
-            origin=origin_of(profile.id, profile.base_url, model.upstream, api_mode or ""),
+            origin=hash_origin(profile.id, profile.base_url, model.upstream, api_mode or ""),
             context_window=info.context_window or _FALLBACK_WINDOW,
             output_limit=info.output_limit,
             reasoning_levels=info.reasoning_levels or (),
@@ -122,7 +122,7 @@ def _queue_after_reload(
         old.resize(new.slots)
         return old
     for context in requests:
-        new.count_running()
+        new.add_running_request()
         context.on_end.append(lambda _: new.release())
     return new
 

@@ -86,7 +86,9 @@ class RouteTable:
             raise GatewayError(ErrorCode.PERMISSION_DENIED, message)
         route.track(context)  # So that a reload does not close the route's connections during this request.
         is_selected = context.selection is not None and context.selection.profile.id == route.profile.id
-        return FileStore(f"{route.profile.base_url}/files", route.handler.call, context.owner), is_selected
+        return FileStore(
+            f"{route.profile.base_url}/files", route.handler.call_non_model_endpoint, context.owner
+        ), is_selected
 
     def in_flight(self) -> list[RequestContext]:
         return [context for route in (*self.all, *self._closing) for context in route.in_flight.values()]

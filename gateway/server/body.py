@@ -4,7 +4,7 @@ import asyncio
 
 from starlette.requests import ClientDisconnect, Request
 
-from gateway.core.content_encoding import CODINGS, content_coding, decode_content
+from gateway.core.content_encoding import CODINGS, decompress_body, read_content_encoding
 from gateway.core.errors import ErrorCode, GatewayError, invalid
 from gateway.core.recording import current_recording
 from gateway.core.settings import MEGABYTE
@@ -12,7 +12,7 @@ from gateway.server.services import context_of
 
 
 async def read_body(request: Request, limit: int) -> bytes:
-    coding = content_coding(request.headers)
+    coding = read_content_encoding(request.headers)
     if coding and coding not in CODINGS:
         message = "The body's Content-Encoding is not supported. Use gzip, zstd or no compression."
         raise GatewayError(ErrorCode.INVALID_REQUEST, message, status=415)
@@ -38,7 +38,7 @@ async def read_body(request: Request, limit: int) -> bytes:
 
 def _decompress(body: bytes, coding: str, limit: int) -> bytes:
     try:
-        decompressed = decode_content(body, coding, limit)
+        decompressed = decompress_body(body, coding, limit)
     except ValueError:
         raise invalid(None, f"The body is not valid {coding}. Check the Content-Encoding header.") from None
     if len(decompressed) > limit:

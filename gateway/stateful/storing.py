@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from gateway.core.delta import Failure
-from gateway.core.errors import GatewayError, client_disconnected
+from gateway.core.errors import GatewayError, client_disconnected_error
 from gateway.pipeline.reply import Reply
 from gateway.protocols.base import Json
 from gateway.protocols.responses.stored_items import as_failed_response, build_terminal_event
@@ -105,4 +105,4 @@ class StoringReply(Reply):
             # The client disconnected after it got the id, and may fetch the response later.
             self.finished = True
             with suppress(GatewayError):
-                await self._save(self.writer.write([Failure(client_disconnected())])[-1]["response"])
+                await self._save(self.writer.write([Failure(client_disconnected_error())])[-1]["response"])

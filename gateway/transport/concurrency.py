@@ -30,7 +30,7 @@ class ConcurrencyLimiter:
 
     async def acquire(self) -> None:
         while True:
-            await (self._wait() if self._semaphore.locked() else self._semaphore.acquire())
+            await (self._wait_for_slot() if self._semaphore.locked() else self._semaphore.acquire())
             if not self._excess_permits:
                 break
             self._excess_permits -= 1
@@ -44,14 +44,14 @@ class ConcurrencyLimiter:
         if self._shared:
             self._shared.add(-1)
 
-    def count_running(self) -> None:
+    def add_running_request(self) -> None:
         """Counts a request that began before this queue did. It must also call `release`."""
         self.running += 1
         self._excess_permits += 1
         if self._shared:
             self._shared.add(1)
 
-    def share(self, shared: SharedLimiter) -> None:
+    def use_shared_limiter(self, shared: SharedLimiter) -> None:
         """From now on a request needs one of these slots too. Running requests are counted there."""
         shared.add(self.running)
         if self._shared:
@@ -70,15 +70,15 @@ class ConcurrencyLimiter:
         else:
             self._semaphore.release()
 
-    async def _wait(self) -> None:
+    async def _wait_for_slot(self) -> None:
         if self.waiting >= self._max_waiting:
-            raise self._queue_error(f"The queue is full: {self.waiting} requests are waiting")
+            raise self._no_free_slot_error(f"The queue is full: {self.waiting} requests are waiting")
         self.waiting += 1
         try:
             async with asyncio.timeout(self._max_wait):
                 await self._semaphore.acquire()
         except TimeoutError:
-            raise self._queue_error(f"Timed out after {self._max_wait:g} s in the queue") from None
+            raise self._no_free_slot_error(f"Timed out after {self._max_wait:g} s in the queue") from None
         finally:
             self.waiting -= 1
 
@@ -86,7 +86,7 @@ class ConcurrencyLimiter:
         self.waiting += 1
         try:
             if not await shared.take(self.slots, self._max_wait):
-                raise self._queue_error(f"Timed out after {self._max_wait:g} s in the queue")
+                raise self._no_free_slot_error(f"Timed out after {self._max_wait:g} s in the queue")
         except BaseException:
             self._release_permit()
             raise
@@ -96,6 +96,6 @@ class ConcurrencyLimiter:
             self._shared.add(1)
             shared.add(-1)
 
-    def _queue_error(self, cause: str) -> GatewayError:
+    def _no_free_slot_error(self, cause: str) -> GatewayError:
         message = f"{cause}. This route's concurrency limit is {self.slots}. Please try again in 5s."
         return GatewayError(ErrorCode.RATE_LIMIT_EXCEEDED, message, retry_after=5)

@@ -7,11 +7,11 @@ import aiohttp
 import httpx
 from aiohttp.abc import AbstractResolver
 
-from gateway.core.content_encoding import content_coding, decode_content
+from gateway.core.content_encoding import decompress_body, read_content_encoding
 from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.profile import NetworkPolicy
 from gateway.transport.base import read_body
-from gateway.transport.guard import is_plain_url
+from gateway.transport.guard import is_url_without_secrets
 from gateway.transport.http import HttpTransport
 from gateway.transport.tls import default_context
 
@@ -41,7 +41,7 @@ class Fetcher:
         try:
             async with asyncio.timeout(self._seconds):
                 for _ in range(MAX_REDIRECTS + 1):
-                    result = await self._get(url, limit)
+                    result = await self._get_body_or_redirect(url, limit)
                     if not isinstance(result, str):
                         return result
                     url = result
@@ -54,17 +54,19 @@ class Fetcher:
             raise FetchError("it leads to an address that is not public" if private else "the host failed") from None
         raise FetchError(f"it redirects more than {MAX_REDIRECTS} times")
 
-    async def _get(self, url: str, limit: int) -> tuple[str, bytes] | str:
+    async def _get_body_or_redirect(self, url: str, limit: int) -> tuple[str, bytes] | str:
         """Returns the content type and the body, or the URL of a redirect. The guard checks every redirect."""
         address = httpx.URL(url)
-        if not is_plain_url(str(address.copy_with(query=None, fragment=None))):
+        if not is_url_without_secrets(str(address.copy_with(query=None, fragment=None))):
             raise FetchError("it is not an http or https URL without a password")
         # Never through a proxy, where the guard could not see the address.
         host = HttpTransport(
             url, name="", network=self._network, tls=default_context(), resolver=self._resolver, direct=True
         )
         try:
-            response = await host.send_raw("GET", str(address), _HEADERS, None, timeout=2 * self._seconds)
+            response = await host.send_allowing_redirect_reply(
+                "GET", str(address), _HEADERS, None, timeout=2 * self._seconds
+            )
             if response.status_code != 200:
                 await response.close()
                 if response.status_code in _REDIRECTS and "location" in response.headers:
@@ -73,9 +75,9 @@ class Fetcher:
             body = await read_body(response, limit)
         finally:
             await host.close()
-        if len(body) <= limit and (coding := content_coding(response.headers)):
+        if len(body) <= limit and (coding := read_content_encoding(response.headers)):
             try:
-                body = await asyncio.to_thread(decode_content, body, coding, limit)
+                body = await asyncio.to_thread(decompress_body, body, coding, limit)
             except ValueError:
                 raise FetchError("its Content-Encoding is not supported, or the compressed data is damaged") from None
         if len(body) > limit:

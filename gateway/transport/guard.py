@@ -22,8 +22,8 @@ _METADATA = frozenset(
 _NAT64 = ip_network("64:ff9b::/96")
 
 
-def permits(network: NetworkPolicy, address: Address) -> bool:
-    address = _embedded_ipv4(address)
+def is_address_permitted(network: NetworkPolicy, address: Address) -> bool:
+    address = _unwrap_embedded_ipv4(address)
     if address.is_link_local or address.is_multicast or address in _METADATA:
         return False
     match network:
@@ -37,7 +37,7 @@ def permits(network: NetworkPolicy, address: Address) -> bool:
             return address.is_global
 
 
-def literal_address(host: str) -> Address | None:
+def parse_ip_address(host: str) -> Address | None:
     """The host as an IP address, if it is one. Such a host skips the resolver, so it needs its own check."""
     try:
         return ip_address(host)
@@ -49,11 +49,11 @@ def literal_address(host: str) -> Address | None:
 
 
 def is_loopback(host: str) -> bool:
-    address = literal_address(host)
-    return host.lower() == "localhost" or (address is not None and _embedded_ipv4(address).is_loopback)
+    address = parse_ip_address(host)
+    return host.lower() == "localhost" or (address is not None and _unwrap_embedded_ipv4(address).is_loopback)
 
 
-def is_plain_url(url: str) -> bool:
+def is_url_without_secrets(url: str) -> bool:
     """An http or https URL with a host, and with no user, query or fragment, any of which might hold a secret."""
     try:
         parts = urlsplit(url)
@@ -65,7 +65,7 @@ def is_plain_url(url: str) -> bool:
 
 
 def check_address(network: NetworkPolicy, address: Address) -> None:
-    if not permits(network, address):
+    if not is_address_permitted(network, address):
         raise GatewayError(
             ErrorCode.DESTINATION_MISMATCH,
             f"The provider's host leads to an address outside the profile's network policy ({network}), so nothing "
@@ -90,7 +90,7 @@ class GuardedResolver(AbstractResolver):
         await self._resolver.close()
 
 
-def _embedded_ipv4(address: Address) -> Address:
+def _unwrap_embedded_ipv4(address: Address) -> Address:
     """The IPv4 address that is embedded in an IPv6 address, or else the address itself."""
     if isinstance(address, IPv4Address):
         return address

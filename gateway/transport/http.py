@@ -18,7 +18,7 @@ from yarl import URL
 
 from gateway.core.errors import ErrorCode, GatewayError, Recovery, protocol_error
 from gateway.core.profile import NetworkPolicy
-from gateway.transport.guard import GuardedResolver, check_address, literal_address
+from gateway.transport.guard import GuardedResolver, check_address, parse_ip_address
 from gateway.transport.pool import ConnectionPool, connection_was_idle
 from gateway.transport.proxy import Proxy, proxy_for
 
@@ -49,12 +49,12 @@ class HttpResponse:
     async def read_chunk(self) -> bytes:
         content = self._content
         if self._timer is None and not content.is_eof():
-            self._timer = asyncio.get_running_loop().call_later(self._timeout, self._check_silence)
+            self._timer = asyncio.get_running_loop().call_later(self._timeout, self._check_read_timeout)
         self._waiting_since = time.monotonic()
         try:
             return await content.readany()
         except TimeoutError:
-            raise _timed_out() from None
+            raise _timeout_error() from None
         except _NETWORK_ERRORS:
             # The bytes that arrived before the failure come first. The next read raises again.
             content.set_exception(None)  # type: ignore[arg-type]
@@ -71,12 +71,12 @@ class HttpResponse:
             self._timer.cancel()
         self._response.release()
 
-    def _check_silence(self) -> None:
+    def _check_read_timeout(self) -> None:
         self._timer = None
         if self._waiting_since is None:
             return  # Nobody is reading, perhaps because the client is slow. The next read starts the timer again.
         if (remaining := self._waiting_since + self._timeout - time.monotonic()) > 0:
-            self._timer = asyncio.get_running_loop().call_later(remaining, self._check_silence)
+            self._timer = asyncio.get_running_loop().call_later(remaining, self._check_read_timeout)
         else:
             self._content.set_exception(TimeoutError())
 
@@ -123,7 +123,7 @@ class HttpTransport:
         self._name = f"{name} at {address.netloc.decode()}"
         self._trust_hint = trust_hint
         self._network = network
-        self._literal = literal_address(address.raw_host.decode())
+        self._literal = parse_ip_address(address.raw_host.decode())
         self._proxy: Proxy | None = None if direct else proxy_for(address)
         self._tls = tls
         self._resolver = resolver
@@ -145,14 +145,14 @@ class HttpTransport:
     async def send(
         self, method: str, url: str, headers: Mapping[str, str], content: bytes | None, *, timeout: float
     ) -> HttpResponse:
-        response = await self.send_raw(method, url, headers, content, timeout=timeout)
+        response = await self.send_allowing_redirect_reply(method, url, headers, content, timeout=timeout)
         if 300 <= response.status_code < 400:
             await response.close()
             message = f"{self._name} answered with a redirect, which is never followed. Configure the final URL."
             raise GatewayError(ErrorCode.DESTINATION_MISMATCH, message)
         return response
 
-    async def send_raw(
+    async def send_allowing_redirect_reply(
         self, method: str, url: str, headers: Mapping[str, str], content: bytes | None, *, timeout: float
     ) -> HttpResponse:
         """Like `send`, but it returns a redirect instead of raising."""
@@ -181,7 +181,7 @@ class HttpTransport:
         response = HttpResponse(accepted, timeout)
         if self._proxy and response.status_code == 407:  # For an http URL the proxy answers the request itself.
             await response.close()
-            raise self._proxy.refusal(407)
+            raise self._proxy.refusal_error(407)
         return response
 
     async def close(self) -> None:
@@ -212,7 +212,7 @@ class HttpTransport:
             message = f"Connecting to {self._name} timed out. {advice}"
             return GatewayError(ErrorCode.PROVIDER_TIMEOUT, message, recovery=Recovery.WAIT)
         if isinstance(error, TimeoutError):
-            return _timed_out()
+            return _timeout_error()
         if isinstance(error, aiohttp.ClientResponseError):
             return protocol_error("it is not HTTP")
         why = "its name does not resolve" if isinstance(error, aiohttp.ClientConnectorDNSError) else "no connection"
@@ -230,6 +230,6 @@ def _connect_timeout(timeout: float) -> aiohttp.ClientTimeout:
     return aiohttp.ClientTimeout(connect=min(CONNECT_TIMEOUT, timeout / 2))
 
 
-def _timed_out() -> GatewayError:
+def _timeout_error() -> GatewayError:
     message = "The provider sent nothing for longer than the route's timeout. Try again, or raise the timeout."
     return GatewayError(ErrorCode.PROVIDER_TIMEOUT, message)

@@ -10,7 +10,7 @@ import httpx
 from yarl import URL
 
 from gateway.core.errors import ConfigError, ErrorCode, GatewayError, Recovery
-from gateway.transport.guard import is_loopback, literal_address
+from gateway.transport.guard import is_loopback, parse_ip_address
 
 _PAUSE_AFTER_FAILED_LOGIN = 60.0  # Clients repeat a failed request, and many failed logins can lock an account.
 _ENCODE_PASSWORD = "Percent-encode special characters in the password: # as %23, / as %2F, ? as %3F."
@@ -37,7 +37,7 @@ class Proxy:
         if time.monotonic() < self._next_login:
             raise self._login_error()
 
-    def refusal(self, status: int) -> GatewayError:
+    def refusal_error(self, status: int) -> GatewayError:
         if status == 407:
             if self.settings.auth:
                 self._next_login = time.monotonic() + _PAUSE_AFTER_FAILED_LOGIN
@@ -45,7 +45,7 @@ class Proxy:
         if status >= 500 or status in (408, 429):
             message = f"{self._name} could not connect to the provider (HTTP {status}). Check the provider's URL."
             return GatewayError(ErrorCode.PROVIDER_FAILURE, message, recovery=Recovery.WAIT)
-        return _permanent(
+        return _non_retryable_error(
             f"{self._name} does not allow a connection to the provider (HTTP {status}). "
             "Ask its administrator to allow the host, or add the host to NO_PROXY."
         )
@@ -53,19 +53,19 @@ class Proxy:
     def map_error(self, error: BaseException) -> GatewayError | None:
         """None if the failure may be the provider's."""
         if isinstance(error, aiohttp.ClientHttpProxyError):
-            return self.refusal(error.status)
+            return self.refusal_error(error.status)
         url = self.settings.url
         if not isinstance(error, aiohttp.ClientConnectorError) or error.host != url.raw_host.decode():
             return None
         if isinstance(error, aiohttp.ClientSSLError):
-            return _permanent(f"{self._name} failed the TLS handshake.{self._scheme_advice}")
+            return _non_retryable_error(f"{self._name} failed the TLS handshake.{self._scheme_advice}")
         why = "its name does not resolve" if isinstance(error, aiohttp.ClientConnectorDNSError) else "no connection"
         message = f"{self._name} cannot be reached: {why}. Check {self._variable} and the network.{self._scheme_advice}"
         return GatewayError(ErrorCode.PROVIDER_FAILURE, message, recovery=Recovery.WAIT)
 
     def _login_error(self) -> GatewayError:
         problem = "rejected the user name or password" if self.settings.auth else "requires a user name and password"
-        return _permanent(
+        return _non_retryable_error(
             f"{self._name} {problem} (HTTP 407). Set {self._variable} to http://user:password@host:port, "
             f"and restart the gateway. {_ENCODE_PASSWORD}"
         )
@@ -74,7 +74,7 @@ class Proxy:
 def proxy_for(url: httpx.URL) -> Proxy | None:
     proxies, variable = urllib.request.getproxies(), f"{url.scheme.upper()}_PROXY"
     value = proxies.get(url.scheme, "").strip()
-    if not value or is_loopback(url.host) or _is_excluded(url, proxies.get("no", "")):
+    if not value or is_loopback(url.host) or _matches_no_proxy(url, proxies.get("no", "")):
         return None
     scheme, _, rest = (value if "://" in value else f"http://{value}").partition("://")
     if scheme.lower() not in ("http", "https"):
@@ -88,10 +88,10 @@ def proxy_for(url: httpx.URL) -> Proxy | None:
     raise ConfigError(f"{variable} is not a valid proxy URL. Write it as http://user:password@host:port.")
 
 
-def _is_excluded(url: httpx.URL, no_proxy: str) -> bool:
+def _matches_no_proxy(url: httpx.URL, no_proxy: str) -> bool:
     """Python knows names and domain suffixes. This adds what curl and Go also take: ranges, ports and `*.`."""
     entries = no_proxy.replace(",", " ").split()
-    if address := literal_address(url.host):
+    if address := parse_ip_address(url.host):
         for entry in entries:
             with suppress(ValueError):
                 if address in ip_network(entry.strip("[]"), strict=False):
@@ -105,5 +105,5 @@ def _is_excluded(url: httpx.URL, no_proxy: str) -> bool:
     )
 
 
-def _permanent(message: str) -> GatewayError:
+def _non_retryable_error(message: str) -> GatewayError:
     return GatewayError(ErrorCode.PROVIDER_FAILURE, message, status=424)

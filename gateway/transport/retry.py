@@ -22,7 +22,9 @@ async def with_retries(send: Callable[[], Awaitable[T]], retries: Retries, attem
     except GatewayError as error:
         failures = [error]
     policy = _RetryPolicy(retries, attempts)
-    retrying = tenacity.AsyncRetrying(retry=tenacity.retry_if_exception(policy.allows), wait=policy.delay, reraise=True)
+    retrying = tenacity.AsyncRetrying(
+        retry=tenacity.retry_if_exception(policy.try_start_retry), wait=policy.delay, reraise=True
+    )
     try:
         async for attempt in retrying:
             with attempt:
@@ -43,7 +45,7 @@ class _RetryPolicy:
         self._attempts = attempts
         attempts.max_retries = max(attempts.max_retries, retries.times)
 
-    def allows(self, error: BaseException) -> bool:
+    def try_start_retry(self, error: BaseException) -> bool:
         if (
             isinstance(error, GatewayError)
             and error.recovery is Recovery.RECONNECT

@@ -40,7 +40,7 @@ class _ContextByHost(ssl.SSLContext):
         return context.wrap_bio(incoming, outgoing, server_side, server_hostname, session)
 
 
-def tls_context(tls: Tls, key_password: str | None) -> ssl.SSLContext:
+def create_tls_context(tls: Tls, key_password: str | None) -> ssl.SSLContext:
     usual = _new_context(tls, key_password) if not tls.verify or tls.ca_file or tls.cert_file else default_context()
     if not uses_bundled_root(tls):
         return usual

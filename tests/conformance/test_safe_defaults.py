@@ -44,6 +44,8 @@ def test_a_text_file_keeps_its_letters_or_is_refused(lab, route):
     unknown = user(file("Цена: 5".encode("cp1251")))
     error = gateway.ask([unknown]).error
     assert (error["param"], "Save it as UTF-8" in error["message"]) == ("input[0].content[0].file_data", True)
+    mislabelled = user(file(b"odd", "text/plain;charset=utf-16le"))
+    assert "cannot be read as utf-16le" in gateway.ask([mislabelled]).error["message"]
     assert "media.left_out" in gateway.ask([unknown, said("assistant", "I see."), user("Go on")]).rules
 
 

@@ -60,7 +60,7 @@ def test_a_file_is_kept_while_a_request_uses_it(lab):
         answer = pool.submit(gateway.ask, [user(image())])
         eventually(lambda: sim.requests)
         handler_of(gateway)._uploads.clock = lambda: time.time() + 2 * ABANDONED_AGE
-        gateway.run(handler_of(gateway).cleaner.find_abandoned())
+        gateway.run(handler_of(gateway).cleaner.queue_abandoned_for_deletion())
         gateway.run(handler_of(gateway).cleaner.delete_unused())
         assert (len(sim.files), answer.result().status) == (1, "completed")
 

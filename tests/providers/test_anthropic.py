@@ -248,7 +248,7 @@ def test_any_schema_gets_a_root_that_anthropic_accepts(given_schema):
         assert root["type"] == "object"
         assert not root.keys() & {"anyOf", "oneOf"}
         assert "a b" not in root["properties"]
-    held = schema.enforceable(text)
+    held = schema.reduce_to_enforceable(text)
     assert held is None or "a b" not in json.loads(bytes(held.schema))
 
 

@@ -11,7 +11,7 @@ from gateway.core.errors import ConfigError, GatewayError
 from gateway.core.profile import NetworkPolicy
 from gateway.core.settings import Settings
 from gateway.server.process.listener import require_key_if_public
-from gateway.transport.guard import GuardedResolver, literal_address, permits
+from gateway.transport.guard import GuardedResolver, is_address_permitted, parse_ip_address
 from gateway.transport.http import HttpTransport
 from gateway.transport.tls import default_context
 from tests.harness.web import FakeResolver
@@ -37,13 +37,15 @@ PUBLIC, LOOPBACK, PRIVATE, TRUSTED = NetworkPolicy
 )
 def test_each_policy_permits_its_own_addresses(addresses, networks):
     for address in addresses.split():
-        assert {network for network in NetworkPolicy if permits(network, ip_address(address))} == networks, address
+        assert {
+            network for network in NetworkPolicy if is_address_permitted(network, ip_address(address))
+        } == networks, address
 
 
 @clause("X2")
 @pytest.mark.parametrize("host", ["127.1", "0x7f000001", "2130706433", "0177.0.0.1"])
 def test_other_spellings_of_an_address_are_recognised(host):
-    assert literal_address(host) == ip_address("127.0.0.1")
+    assert parse_ip_address(host) == ip_address("127.0.0.1")
 
 
 @clause("X2")

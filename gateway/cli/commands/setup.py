@@ -19,7 +19,7 @@ from gateway.config.project_env import load_project_environment
 from gateway.config.settings import read_settings
 from gateway.core.environment import Environment
 from gateway.routing.table import RouteTable, load_routes
-from gateway.transport.guard import is_plain_url
+from gateway.transport.guard import is_url_without_secrets
 
 
 @click.command("setup")
@@ -55,7 +55,7 @@ def command(
         asyncio.run(check_servers(load_routes(environment), model, on_error=notify))
         models = asyncio.run(_configured_models(routes, environment))
     else:
-        if config or providers or not is_plain_url(url := url.strip().rstrip("/")):
+        if config or providers or not is_url_without_secrets(url := url.strip().rstrip("/")):
             raise click.UsageError(
                 "--url takes a URL such as https://gateway.example.com/v1, "
                 "and cannot be used with --config or --provider."

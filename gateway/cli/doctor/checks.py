@@ -17,10 +17,10 @@ from gateway.core.profile import Feature, NetworkPolicy, ProviderKind, SupportSt
 from gateway.core.variables import Var
 from gateway.diagnostics.provider_text import with_provider_text
 from gateway.routing.route import Route
-from gateway.transport.guard import GuardedResolver, check_address, literal_address
+from gateway.transport.guard import GuardedResolver, check_address, parse_ip_address
 from gateway.transport.http import HttpTransport
 from gateway.transport.proxy import proxy_for
-from gateway.transport.tls import GIGACHAT_HOSTS, tls_context, uses_bundled_root
+from gateway.transport.tls import GIGACHAT_HOSTS, create_tls_context, uses_bundled_root
 
 MODEL_LIST = "model list"
 _MAX_SHOWN = 40
@@ -133,7 +133,7 @@ class _RouteChecks:
 
     async def _resolve(self, url: httpx.URL) -> str:
         proxy = proxy_for(url)
-        if address := literal_address(url.raw_host.decode()):
+        if address := parse_ip_address(url.raw_host.decode()):
             check_address(self._profile.network, address)
             if not proxy:
                 return f"{url.host} is an IP address."
@@ -153,12 +153,12 @@ class _RouteChecks:
     async def _check_reachable(self, name: str, url: httpx.URL) -> None:
         """Send a request with no credential. Any response shows that the host is reachable, also through a proxy."""
         profile = self._profile
-        context = tls_context(profile.tls, self._environment.text(profile.tls.key_password_env))
+        context = create_tls_context(profile.tls, self._environment.text(profile.tls.key_password_env))
         upstream = HttpTransport(
             str(url), name=name, network=profile.network, tls=context, trust_hint=self._route.handler.trust_hint
         )
         try:
-            response = await upstream.send_raw("HEAD", str(url), {}, None, timeout=profile.timeout)
+            response = await upstream.send_allowing_redirect_reply("HEAD", str(url), {}, None, timeout=profile.timeout)
             await response.close()
         finally:
             await upstream.close()

@@ -47,7 +47,7 @@ class LiveProvider:
             raise ConfigError(
                 "Your routes do not have the capture's model. Give --config, --provider or --model."
             ) from None
-        if missing := self._route.handler.auth.missing():
+        if missing := self._route.handler.auth.missing_credential_message():
             raise ConfigError(missing)
         self.selection = self._route.select(alias, api_mode)
 

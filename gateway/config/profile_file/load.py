@@ -34,8 +34,8 @@ from gateway.core.profile import (
 )
 from gateway.core.variables import Var
 from gateway.providers import provider_for
-from gateway.transport.guard import is_loopback, is_plain_url, literal_address, permits
-from gateway.transport.tls import tls_context
+from gateway.transport.guard import is_address_permitted, is_loopback, is_url_without_secrets, parse_ip_address
+from gateway.transport.tls import create_tls_context
 
 S = TypeVar("S", bound=Struct)
 
@@ -199,7 +199,7 @@ class _ProfileBuilder:
     def _checked_url(self, key: str, url: str | None, network: NetworkPolicy) -> str:
         if not url:
             raise self._error("invalid_destination", f"This provider has no default URL. Set {key}.")
-        if not is_plain_url(url):
+        if not is_url_without_secrets(url):
             raise self._error(
                 "invalid_destination",
                 f"{key} must be an http(s) URL with no user or fragment. Only base_url takes a query.",
@@ -207,14 +207,14 @@ class _ProfileBuilder:
             )
         parts = urlsplit(url)
         host = parts.hostname or ""
-        address = literal_address("127.0.0.1" if host == "localhost" else host)
-        if address and not permits(NetworkPolicy.TRUSTED, address):
+        address = parse_ip_address("127.0.0.1" if host == "localhost" else host)
+        if address and not is_address_permitted(NetworkPolicy.TRUSTED, address):
             hint = "Link-local and cloud metadata addresses are refused under every policy."
         elif is_loopback(host) and network not in (NetworkPolicy.LOOPBACK, NetworkPolicy.TRUSTED):
             hint = "This is a loopback address. If you intend that, add allow_loopback: true."
         elif network is NetworkPolicy.LOOPBACK and not is_loopback(host):
             hint = f"A loopback profile must name this machine in {key}. Give it, or remove allow_loopback."
-        elif address and not permits(network, address):
+        elif address and not is_address_permitted(network, address):
             hint = "This is a private address. If you intend that, add network_policy_ref: private-network."
         elif network is NetworkPolicy.PUBLIC and parts.scheme != "https":
             hint = "A public destination must use https. For your own network, add network_policy_ref: private-network."
@@ -249,7 +249,7 @@ class _ProfileBuilder:
         for key, part in (("ca_bundle_file", Tls(ca_file=tls.ca_file)), ("cert_file", tls)):
             if getattr(section, key):
                 try:
-                    tls_context(part, self._environment.text(tls.key_password_env))
+                    create_tls_context(part, self._environment.text(tls.key_password_env))
                 except ConfigError as error:
                     raise self._error("credential_unavailable", str(error), key) from None
         return tls

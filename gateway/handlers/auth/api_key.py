@@ -17,7 +17,7 @@ class ApiKeyAuth:
         self._header = header
         self._prefix = prefix
 
-    def missing(self) -> str | None:
+    def missing_credential_message(self) -> str | None:
         if self._variable is None or self._environment.text(self._variable):
             return None
         return f"The profile {self._profile_id} has no credential. Set {self._variable}, and restart the gateway."
@@ -25,14 +25,14 @@ class ApiKeyAuth:
     async def headers(self) -> Mapping[str, str]:
         if key := read_header_secret(self._environment, self._variable):
             return {self._header: self._prefix + key}
-        if missing := self.missing():
+        if missing := self.missing_credential_message():
             raise GatewayError(ErrorCode.CREDENTIAL_UNAVAILABLE, missing)
         return {}
 
-    def invalidate(self, sent: Mapping[str, str]) -> bool:
+    def invalidate_credential(self, sent: Mapping[str, str]) -> bool:
         return False
 
-    def describe(self) -> str:
+    def describe_credential_source(self) -> str:
         if self._variable is None and self._header_variables:
             return f"The profile {self._profile_id} reads its key from {', '.join(self._header_variables)}."
         if self._variable is None:

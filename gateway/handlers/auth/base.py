@@ -10,16 +10,16 @@ from gateway.core.secrets import register_secret
 
 
 class UpstreamAuth(Protocol):
-    def missing(self) -> str | None:
+    def missing_credential_message(self) -> str | None:
         """If there is no credential, a message that says what the operator must set."""
 
     async def headers(self) -> Mapping[str, str]:
         """Called for every attempt, because a token can expire between two. Never called during admission."""
 
-    def invalidate(self, sent: Mapping[str, str]) -> bool:
+    def invalidate_credential(self, sent: Mapping[str, str]) -> bool:
         """The provider answered 401 to these headers. Returns whether a new credential is available for a retry."""
 
-    def describe(self) -> str:
+    def describe_credential_source(self) -> str:
         """A sentence that names the profile and the source of its credential, for an error message."""
 
     def close(self) -> None: ...

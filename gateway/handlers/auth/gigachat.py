@@ -56,7 +56,7 @@ class GigaChatAuth:
         self._renewal: asyncio.Task[None] | None = None
         self._failure: tuple[GatewayError, float] | None = None  # The last error, and when to try again.
 
-    def missing(self) -> str | None:
+    def missing_credential_message(self) -> str | None:
         if self._can_renew() or self._environment.text(self._account.access_token_env) or self._profile.tls.cert_file:
             return None
         name = self._profile.credential_env or "the profile's credential_env"
@@ -66,7 +66,7 @@ class GigaChatAuth:
         token = self._token if self._token and time.time() < self._renew_at else await self._obtain_token()
         return {"authorization": f"Bearer {token}"} if token else {}
 
-    def invalidate(self, sent: Mapping[str, str]) -> bool:
+    def invalidate_credential(self, sent: Mapping[str, str]) -> bool:
         if not self._can_renew():
             return False
         self._configured_token_rejected = True
@@ -76,11 +76,11 @@ class GigaChatAuth:
             self._token, self._last_rejection = None, time.monotonic()
         return True
 
-    def accepted(self) -> None:
+    def mark_token_accepted(self) -> None:
         """The API accepted the token."""
         self._last_rejection = -math.inf
 
-    def describe(self) -> str:
+    def describe_credential_source(self) -> str:
         names = filter(self._environment.text, self._profile.credential_variables())
         source = ", ".join(names) or "a client certificate"
         advice = ""
@@ -101,11 +101,11 @@ class GigaChatAuth:
         ):
             return configured
         if not self._can_renew():
-            if missing := self.missing():
+            if missing := self.missing_credential_message():
                 raise GatewayError(ErrorCode.CREDENTIAL_UNAVAILABLE, missing)
             return None
         if not (self._renewal or (self._failure and time.monotonic() < self._failure[1])):
-            self._renewal = asyncio.create_task(self._renew())
+            self._renewal = asyncio.create_task(self._renew_token())
         # The renewal starts early, so the old token is still valid. It may last through an outage.
         if self._token and time.time() < self._expires_at - _EXPIRY_MARGIN:
             return self._token
@@ -113,7 +113,7 @@ class GigaChatAuth:
         if self._renewal:
             await asyncio.shield(self._renewal)
         if self._failure:
-            # A new error with no recovery: `_renew` has made the retries for all, so the whole queue fails at once.
+            # A new error with no recovery: `_renew_token` has retried for all, so the whole queue fails at once.
             error, pause_ends = self._failure
             error = error.with_message(error.message)
             if error.recovery:
@@ -125,7 +125,7 @@ class GigaChatAuth:
         text, account = self._environment.text, self._account
         return bool(text(self._profile.credential_env) or (text(account.user_env) and text(account.password_env)))
 
-    async def _renew(self) -> None:
+    async def _renew_token(self) -> None:
         try:
             self._save_token(await with_retries(self._request_token, self._profile.retries, Attempts()))
         except GatewayError as error:
@@ -158,16 +158,19 @@ class GigaChatAuth:
             message = f"{TOKEN_SERVICE} did not answer within {seconds:g} s. Check the network and any proxy."
             raise GatewayError(ErrorCode.PROVIDER_TIMEOUT, message) from None
         except (msgspec.DecodeError, UnicodeError, RecursionError):
-            raise _no_token() from None
+            raise _no_token_error() from None
         except GatewayError as error:
             if error.code is ErrorCode.PROVIDER_PROTOCOL_ERROR:
-                raise _no_token() from None
+                raise _no_token_error() from None
             raise
 
     def _save_token(self, reply: _TokenReply) -> None:
-        token, expiry = reply.access_token or reply.tok, _number(reply.expires_at) or _number(reply.exp)
+        token, expiry = (
+            reply.access_token or reply.tok,
+            _parse_number_or_zero(reply.expires_at) or _parse_number_or_zero(reply.exp),
+        )
         if not (token and token.isascii() and token.isprintable()):
-            raise _no_token()
+            raise _no_token_error()
         register_token(token)
         now = time.time()
         lifetime = (expiry if expiry < 1e11 else expiry / 1000) - now
@@ -178,7 +181,7 @@ class GigaChatAuth:
         self._renew_at = self._expires_at - (renew_before if lifetime > renew_before else lifetime / 2)
 
 
-def _no_token() -> GatewayError:
+def _no_token_error() -> GatewayError:
     message = (
         f"{TOKEN_SERVICE} answered without a token. Check GIGACHAT_AUTH_URL (in a profile: auth_url), "
         "and whether a proxy or a firewall answers in its place."
@@ -186,7 +189,7 @@ def _no_token() -> GatewayError:
     return GatewayError(ErrorCode.PROVIDER_PROTOCOL_ERROR, message)
 
 
-def _number(value: Any) -> float:
+def _parse_number_or_zero(value: Any) -> float:
     """0 if the value is not a number."""
     with suppress(TypeError, ValueError, OverflowError):
         if math.isfinite(number := float(value)):

@@ -47,7 +47,7 @@ class NativeGigaChat(Handler):
         self, method: str, url: str, headers: Mapping[str, str], content: bytes | None, timeout: float | None = None
     ) -> UpstreamResponse:
         response = await super().request(method, url, headers, content, timeout)
-        self.auth.accepted()
+        self.auth.mark_token_accepted()
         return response
 
     async def close(self) -> None:
@@ -67,7 +67,7 @@ class NativeGigaChat(Handler):
     ) -> UpstreamResponse:
         if not request.uploads:
             return await super()._post_once(request, timeout)
-        files = await self._uploads.ensure(request.uploads)
+        files = await self._uploads.upload_missing_and_hold(request.uploads)
         try:
             return await super()._post_once(request, timeout, files.ids.__getitem__)
         except GatewayError as error:

@@ -35,8 +35,8 @@ class FileCleaner:
         self._task: asyncio.Task[None] | None = None
 
     def start(self) -> None:
-        if self._task is None and not self._handler.auth.missing():
-            self._task = asyncio.create_task(self._run())
+        if self._task is None and not self._handler.auth.missing_credential_message():
+            self._task = asyncio.create_task(self._run_cleanup_loop())
 
     def delete_later(self, file_id: str) -> None:
         self._pending.append(file_id)
@@ -46,23 +46,23 @@ class FileCleaner:
         while self._pending:
             file_id = self._pending[0]
             try:
-                await self._call("POST", f"{self._url}/{quote(file_id, safe='')}/delete")
+                await self._send_in_queue("POST", f"{self._url}/{quote(file_id, safe='')}/delete")
             except (GatewayError, TimeoutError) as error:
                 # Status 400 means that GigaChat no longer has the file.
                 if not (isinstance(error, GatewayError) and error.status == 400):
                     self._pending.rotate(-1)  # So that one file cannot block the others.
-                    self._warn("delete an unused file", error)
+                    self._log_failure("delete an unused file", error)
                     return
             self._pending.popleft()
 
-    async def find_abandoned(self) -> None:
+    async def queue_abandoned_for_deletion(self) -> None:
         """Adds the old uploads of other processes to the files that will be deleted."""
         try:
-            files = parse_reply(await self._call("GET", self._url), FileList).data or []
+            files = parse_reply(await self._send_in_queue("GET", self._url), FileList).data or []
         except (GatewayError, TimeoutError) as error:
             # An account whose tariff has no files has nothing to delete.
             if not (isinstance(error, GatewayError) and error.status in (400, 402)):
-                self._warn("list the files", error)
+                self._log_failure("list the files", error)
             return
         skipped, newest = self._uploads.ids_in_use().union(self._pending), self._uploads.clock() - ABANDONED_AGE
         self._pending += [
@@ -79,17 +79,17 @@ class FileCleaner:
             async with asyncio.timeout(_TIMEOUT):
                 await self.delete_unused(idle_seconds=float("-inf"))
 
-    async def _run(self) -> None:
+    async def _run_cleanup_loop(self) -> None:
         next_list = 0.0
         while True:
             # Also before the first check, so that the first requests after a start have the account to themselves.
             await asyncio.sleep(_CHECK_INTERVAL)
             if self._uploads.clock() >= next_list:
                 next_list = self._uploads.clock() + _LIST_INTERVAL
-                await self.find_abandoned()
+                await self.queue_abandoned_for_deletion()
             await self.delete_unused()
 
-    async def _call(self, method: str, url: str) -> bytes:
+    async def _send_in_queue(self, method: str, url: str) -> bytes:
         """Each call joins the end of the account's queue, so a request waits for at most one of them."""
         send, queue = partial(self._handler.request, method, url, {}, None), self._handler.queue
         if queue:
@@ -101,6 +101,6 @@ class FileCleaner:
             if queue:
                 queue.release()
 
-    def _warn(self, action: str, error: GatewayError | TimeoutError) -> None:
+    def _log_failure(self, action: str, error: GatewayError | TimeoutError) -> None:
         cause = error.message if isinstance(error, GatewayError) else f"GigaChat did not answer in {_TIMEOUT} s."
         log.warning("Profile %s could not %s at GigaChat: %s", self._handler.profile.id, action, cause)

@@ -40,18 +40,18 @@ class DownloadingStream(UpstreamStream):
         self._delete_later = delete_later
         self._request_body = plan.upstream_request.body
 
-    async def _next(self) -> list[Delta]:
-        deltas = await super()._next()
+    async def _read_next_deltas(self) -> list[Delta]:
+        deltas = await super()._read_next_deltas()
         for index, delta in enumerate(deltas):
             if isinstance(delta, HostedToolEnd) and delta.file_id:
-                deltas[index] = await self._with_file(delta, delta.file_id)
+                deltas[index] = await self._attach_downloaded_file(delta, delta.file_id)
         return deltas
 
-    async def _with_file(self, end: HostedToolEnd, file_id: str) -> HostedToolEnd:
+    async def _attach_downloaded_file(self, end: HostedToolEnd, file_id: str) -> HostedToolEnd:
         path = quote(file_id, safe="")
         try:
             with self._context.cancel_scope:
-                stored, is_new = await self._describe(path)
+                stored, is_new = await self._fetch_file_record(path)
                 # A file with no prefix is the operator's, unless the tool has just made it.
                 may_read = is_new or self._context.owner == OPERATOR
                 if stored and (stored.filename.startswith(FILENAME_PREFIX) or not may_read):
@@ -68,7 +68,7 @@ class DownloadingStream(UpstreamStream):
         mime = end.mime or response.headers.get("content-type", "").partition(";")[0]
         return replace(end, file=content, mime=mime, file_id=None)
 
-    async def _describe(self, path: str) -> tuple[StoredFile | None, bool]:
+    async def _fetch_file_record(self, path: str) -> tuple[StoredFile | None, bool]:
         """The file's record, and whether it was made during this request. GigaChat has a record for every upload."""
         try:
             response = await self._get_file(path)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from gateway.core.context import OPERATOR
 from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.turn import MediaKind
-from gateway.handlers.native_gigachat.uploads import FILENAME_PREFIX, upload_form
+from gateway.handlers.native_gigachat.uploads import FILENAME_PREFIX, encode_upload_form
 from gateway.providers.gigachat.attachments import gigachat_mime_type
 from gateway.providers.normalize.media import is_gateway_file_id
 from gateway.providers.reader import parse_reply
@@ -49,12 +49,12 @@ class FileStore:
 
     async def add(self, name: str, mime: str, data: bytes) -> StoredFile:
         name = f"_{name}" if _OWNER_PREFIX.match(name) else name  # Otherwise it would look like another's file.
-        form = upload_form(self._owner_prefix + name, gigachat_mime_type(mime), data)
+        form = encode_upload_form(self._owner_prefix + name, gigachat_mime_type(mime), data)
         return replace(parse_reply(await self._call("POST", self._url, *form), StoredFile), filename=name)
 
-    async def files(self) -> list[StoredFile]:
+    async def list_files(self) -> list[StoredFile]:
         listing = parse_reply(await self._call("GET", self._url, {}, None), FileList)
-        return [own for file in listing.data or () if (own := self._if_owned(file))]
+        return [own for file in listing.data or () if (own := self._file_if_owned(file))]
 
     async def find(self, file_id: str) -> StoredFile:
         try:
@@ -64,17 +64,17 @@ class FileStore:
             if error.status != 400:
                 raise
             body = None
-        if body is None or not (file := self._if_owned(parse_reply(body, StoredFile))):
+        if body is None or not (file := self._file_if_owned(parse_reply(body, StoredFile))):
             raise GatewayError(ErrorCode.NOT_FOUND, "There is no file with that id.")
         return replace(file, id=file_id)
 
-    async def content(self, file: StoredFile) -> bytes:
-        return await self._call_for(file, "GET", "content")
+    async def download(self, file: StoredFile) -> bytes:
+        return await self._call_file_endpoint(file, "GET", "content")
 
     async def delete(self, file: StoredFile) -> None:
-        await self._call_for(file, "POST", "delete")
+        await self._call_file_endpoint(file, "POST", "delete")
 
-    async def _call_for(self, file: StoredFile, method: str, action: str) -> bytes:
+    async def _call_file_endpoint(self, file: StoredFile, method: str, action: str) -> bytes:
         try:
             return await self._call(method, f"{self._url}/{file.id}/{action}", {}, None)
         except GatewayError as error:
@@ -82,7 +82,7 @@ class FileStore:
                 await self.find(file.id)  # It raises a 404 if another request has deleted the file meanwhile.
             raise
 
-    def _if_owned(self, file: StoredFile) -> StoredFile | None:
+    def _file_if_owned(self, file: StoredFile) -> StoredFile | None:
         prefix = _OWNER_PREFIX.match(file.filename)
         is_own = (prefix[0] if prefix else "") == self._owner_prefix
         return replace(file, filename=file.filename.removeprefix(self._owner_prefix)) if is_own else None

@@ -36,7 +36,7 @@ class _UploadReply(Struct):
     id: str
 
 
-class _File(Struct):
+class _CachedUpload(Struct):
     id: str
     uploaded_at: float
     used_at: float
@@ -47,23 +47,23 @@ class UploadCache:
         self.clock: Callable[[], float] = time.time  # Unlike the monotonic clock, it runs while a laptop sleeps.
         self._url = url
         self._request = request
-        self._current: dict[bytes, _File] = {}  # By digest.
-        self._replaced: list[_File] = []  # No new request gets these, but a running one may still use them.
-        self._in_use: dict[Upload, _File] = {}
+        self._current: dict[bytes, _CachedUpload] = {}  # By digest.
+        self._replaced: list[_CachedUpload] = []  # No new request gets these, but a running one may still use them.
+        self._in_use: dict[Upload, _CachedUpload] = {}
         self._locks: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
 
-    async def ensure(self, uploads: Sequence[Upload]) -> UploadedIds:
+    async def upload_missing_and_hold(self, uploads: Sequence[Upload]) -> UploadedIds:
         """Uploads what is missing. The files then count as in use until `release`."""
         files = UploadedIds({}, {})
         sent = set()
         # One at a time, because they share the request's one concurrency slot.
         for upload in uploads:
-            digest = await asyncio.to_thread(_digest, upload)
+            digest = await asyncio.to_thread(_hash_upload, upload)
             async with self._locks.setdefault(digest, asyncio.Lock()):
-                if (file := self._reusable(digest)) is None:
+                if (file := self._find_reusable_upload(digest)) is None:
                     self._stop_reusing(digest)
-                    file_id = await self._send(upload, digest)
-                    file = self._current[digest] = _File(file_id, self.clock(), self.clock())
+                    file_id = await self._upload_file(upload, digest)
+                    file = self._current[digest] = _CachedUpload(file_id, self.clock(), self.clock())
                     sent.add(digest)
                 elif digest not in sent:
                     files.remembered[digest] = file.id
@@ -95,24 +95,24 @@ class UploadCache:
         self._replaced = [file for file in self._replaced if file.id in in_use]
         return unused
 
-    def _reusable(self, digest: bytes) -> _File | None:
+    def _find_reusable_upload(self, digest: bytes) -> _CachedUpload | None:
         file = self._current.get(digest)
         if file and self.clock() - file.uploaded_at > MAX_REUSE_AGE:
             file = None
         recording = current_recording.get()
-        if recording and (file_id := recording.recall("uploads", digest, file and file.id)):
-            file = self._current[digest] = _File(file_id, self.clock(), self.clock())
+        if recording and (file_id := recording.record_or_restore("uploads", digest, file and file.id)):
+            file = self._current[digest] = _CachedUpload(file_id, self.clock(), self.clock())
         return file
 
     def _stop_reusing(self, digest: bytes) -> None:
         if file := self._current.pop(digest, None):
             self._replaced.append(file)
 
-    async def _send(self, upload: Upload, digest: bytes) -> str:
+    async def _upload_file(self, upload: Upload, digest: bytes) -> str:
         extension = mimetypes.guess_extension(upload.mime) or f".{upload.mime.rpartition('/')[2].removeprefix('x-')}"
         name = f"{FILENAME_PREFIX}attached-{digest[:8].hex()}{extension}"
         try:
-            response = await self._request("POST", self._url, *upload_form(name, upload.mime, upload.data))
+            response = await self._request("POST", self._url, *encode_upload_form(name, upload.mime, upload.data))
         except GatewayError as error:
             if error.status not in (400, 402):
                 raise
@@ -127,13 +127,13 @@ class UploadCache:
         return parse_reply(await read_body(response), _UploadReply).id
 
 
-def upload_form(name: str, mime: str, data: bytes) -> tuple[dict[str, str], bytes]:
+def encode_upload_form(name: str, mime: str, data: bytes) -> tuple[dict[str, str], bytes]:
     """The headers and the body of an upload request."""
     form = httpx.Request("POST", "/", data={"purpose": "general"}, files={"file": (name, data, mime)})
     return {"content-type": form.headers["content-type"]}, form.read()
 
 
-def _digest(upload: Upload) -> bytes:
+def _hash_upload(upload: Upload) -> bytes:
     digest = hashlib.sha256(upload.mime.encode())
     digest.update(upload.data)
     return digest.digest()

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from gateway.core.context import RequestContext
 from gateway.core.delta import CallStart, Citation, Delta, Failure, Finish, FinishReason, NewMessage, TextDelta
-from gateway.core.errors import ErrorCode, GatewayError, Recovery, drop_tracebacks, recovery_rejected
+from gateway.core.errors import ErrorCode, GatewayError, Recovery, drop_tracebacks, recovery_forbidden_error
 from gateway.core.turn import Message, Text, Turn
 from gateway.pipeline.mistakes import EMPTY_REPLY, MALFORMED_CALL, Mistake, MistakeError
 from gateway.pipeline.postprocess.call_markup import names_called_as_text
@@ -122,7 +122,7 @@ class _RepeatingSource:
     def _final_error(self, error: GatewayError) -> GatewayError:
         mistake = _mistake_of(error)
         if self._rejects:
-            final = recovery_rejected(mistake.rule.id, mistake.cause)
+            final = recovery_forbidden_error(mistake.rule.id, mistake.cause)
         else:
             asked = f" The gateway asked it {self._repeats + 1} times." if self._repeats else ""
             # A 400, because clients repeat a request many times after a 5xx, and it has been repeated already.

@@ -7,7 +7,7 @@ but clients write upper-case types there too.
 import re
 from typing import Any
 
-from gateway.core.subschemas import Node, nodes
+from gateway.core.subschemas import Node, walk_subschemas
 from gateway.protocols.strict import to_compact_json
 
 _UPPER_CASE_TYPE = re.compile(rb'"type":(?:\[(?:"\w*",)*)?"[A-Z]')
@@ -31,14 +31,14 @@ def from_json_schema(schema: Node, path: str) -> bytes:
     encoded = to_compact_json(schema, path)
     if not _UPPER_CASE_TYPE.search(encoded):
         return encoded
-    for node in nodes(schema):
+    for node in walk_subschemas(schema):
         _lowercase_type(node)
     return to_compact_json(schema, path)
 
 
 def from_openapi(schema: Node, path: str) -> bytes:
     to_compact_json(schema, path)  # Refuses a schema that is nested too deeply.
-    for node in nodes(schema):
+    for node in walk_subschemas(schema):
         for key in [key for key in node if key in _KEYWORDS]:
             node[_KEYWORDS[key]] = node.pop(key)
         for key in [key for key, value in node.items() if value is None and key not in ("default", "const")]:

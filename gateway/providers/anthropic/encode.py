@@ -57,9 +57,8 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
     elif output_format:
         builder.apply_rule(anthropic_rules.FORMAT_AS_TEXT, "output_format")
         system.append(json_prompt(output_format))
-    if tool_definitions := tools.encode_functions(
-        conversation.functions, deferred, builder, output
-    ) + tools.encode_hosted_tools(conversation.hosted, builder):
+    functions = tools.encode_functions(conversation.functions, deferred, builder, output)
+    if tool_definitions := functions + tools.encode_hosted_tools(conversation.hosted, builder):
         body |= {
             "tools": tool_definitions,
             "tool_choice": tools.encode_tool_choice(conversation, builder, forced=forced),
@@ -74,9 +73,8 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
         config["effort"] = effort
     if config:
         body["output_config"] = config
-    body |= encode_sampling_options(
-        builder, thinks=mode is not None and mode["type"] != "disabled"
-    ) | _encode_stop_user_and_tier(builder)
+    body |= encode_sampling_options(builder, thinks=mode is not None and mode["type"] != "disabled")
+    body |= _encode_stop_user_and_tier(builder)
 
     if text := "\n\n".join(filter(None, system)):
         body["system"] = [{"type": "text", "text": text}]
@@ -102,7 +100,7 @@ def _enforceable_output_schema(builder: PlanBuilder) -> schema.ReducedSchema | N
     source_schema = output.schema
     if output.description:
         source_schema = msgspec.json.encode({"description": output.description} | msgspec.json.decode(source_schema))
-    reduced = schema.enforceable(source_schema)
+    reduced = schema.reduce_to_enforceable(source_schema)
     if reduced and reduced.weakened:
         builder.apply_rule(anthropic_rules.SCHEMA_REDUCED, "output_format")
     return reduced

@@ -14,9 +14,9 @@ from gateway.core.subschemas import (
     SUBSCHEMA_KEYWORDS,
     SUBSCHEMA_MAP_KEYWORDS,
     Node,
+    add_removed_to_description,
     cached_by_schema,
-    describe_removed,
-    nodes,
+    walk_subschemas,
 )
 
 _PROPERTY_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
@@ -85,13 +85,13 @@ def _reduce_tool_schema(root: Node) -> ReducedSchema:
         removed["type"] = root["type"]
     root |= {"type": "object", "properties": properties}
     if removed:
-        describe_removed(root, removed)
+        add_removed_to_description(root, removed)
     return ReducedSchema(Raw(msgspec.json.encode(root)), bool(removed))
 
 
 def _reduce_tool_schema_to_standard_keywords(root: Node) -> ReducedSchema:
     weakened = False
-    for node in nodes(root):
+    for node in walk_subschemas(root):
         weakened |= _remove_other_keywords(_STANDARD_KEYWORDS, node)
     reduced = _reduce_tool_schema(root)
     return ReducedSchema(reduced.schema, weakened or reduced.weakened)
@@ -100,7 +100,7 @@ def _reduce_tool_schema_to_standard_keywords(root: Node) -> ReducedSchema:
 def _reduce_to_enforceable(root: Node) -> ReducedSchema | None:
     """The schema in a form that Anthropic can enforce, or None if it is recursive or allows values of any shape."""
     weakened, optional, unions = False, 0, 0
-    for node in nodes(root):
+    for node in walk_subschemas(root):
         if "oneOf" in node and "anyOf" not in node:
             node["anyOf"], weakened = node.pop("oneOf"), True
         if not node.keys() & {"type", "enum", "const", "$ref", "anyOf", "allOf"}:
@@ -127,7 +127,7 @@ def _reduce_to_enforceable(root: Node) -> ReducedSchema | None:
 def _remove_other_keywords(keywords: frozenset[str], node: Node) -> bool:
     popped = {key: node.pop(key) for key in list(node) if key not in keywords}
     if removed := {key: value for key, value in popped.items() if key not in _ANNOTATIONS}:
-        describe_removed(node, removed)
+        add_removed_to_description(node, removed)
     return bool(removed)
 
 
@@ -135,7 +135,7 @@ def _has_only_acyclic_refs(root: Node) -> bool:
     """Whether every `$ref` points to a definition, and no definition refers back to itself."""
 
     def refs(schema: object) -> set[str]:
-        return {str(node["$ref"]) for node in nodes(schema) if "$ref" in node}
+        return {str(node["$ref"]) for node in walk_subschemas(schema) if "$ref" in node}
 
     graph = {
         f"#/{key}/{name}": refs(each) for key in _DEFINITIONS for name, each in _dict_or_empty(root.get(key)).items()
@@ -161,4 +161,4 @@ def _dict_or_empty(value: object) -> Node:
 
 for_tool = cached_by_schema(_reduce_tool_schema)
 for_tool_in_standard_keywords = cached_by_schema(_reduce_tool_schema_to_standard_keywords)
-enforceable = cached_by_schema(_reduce_to_enforceable)
+reduce_to_enforceable = cached_by_schema(_reduce_to_enforceable)

@@ -56,7 +56,7 @@ def encode_functions(
         if not function.source.strict:
             continue
         may_be_strict = traits.enforces_schemas and not reduced.weakened and strict < MAX_STRICT_TOOLS
-        enforced = schema.enforceable(bytes(reduced.schema)) if may_be_strict else None
+        enforced = schema.reduce_to_enforceable(bytes(reduced.schema)) if may_be_strict else None
         if (
             enforced
             and optional + enforced.optional <= schema.MAX_OPTIONAL

@@ -18,7 +18,7 @@ _OVER_QUOTA = ErrorPattern(
     (),
     (),
     ErrorCode.CONTEXT_LENGTH_EXCEEDED,
-    "allows this account fewer input tokens per minute than this one request has, so waiting will not help. "
+    "allows this account fewer input tokens per minute than this request alone has, so waiting will not help. "
     "Compact or shorten the conversation, and set the model's context_window below that limit.",
 )
 

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Raw
 
-from gateway.core.subschemas import Node, cached_by_schema, describe_removed, nodes
+from gateway.core.subschemas import Node, add_removed_to_description, cached_by_schema, walk_subschemas
 
 _ENFORCED_KEYWORDS = frozenset(
     {"$id", "$defs", "definitions", "$ref", "$anchor", "type", "format", "title", "description", "enum", "anyOf"}
@@ -18,13 +18,13 @@ def _adapt_tool_schema(root: Node) -> tuple[Raw, bool]:
     """Returns the adapted schema, and whether its meaning changed."""
     kind = root.get("type", "object")
     if kind != "object":
-        describe_removed(root, {"type": kind})
+        add_removed_to_description(root, {"type": kind})
     return Raw(msgspec.json.encode(root | {"type": "object"})), kind != "object"
 
 
 def _adapt_output_schema(root: Node) -> tuple[Raw, bool]:
     weakened = False
-    for node in nodes(root):
+    for node in walk_subschemas(root):
         if isinstance(node.get("const"), str) and "enum" not in node:
             node["enum"] = [node.pop("const")]
         if "oneOf" in node and "anyOf" not in node:
@@ -32,7 +32,7 @@ def _adapt_output_schema(root: Node) -> tuple[Raw, bool]:
         if removed := {
             key: node.pop(key) for key in list(node) if key not in _ENFORCED_KEYWORDS and key not in _ANNOTATIONS
         }:
-            describe_removed(node, removed)
+            add_removed_to_description(node, removed)
             weakened = True
         # Next to `$ref`, Gemini allows only keys that start with `$`.
         if "$ref" in node and "anyOf" not in node and not all(key.startswith("$") for key in node):

@@ -44,7 +44,7 @@ def changes_made_by_reduction(schema: bytes) -> Changes:
 
 def _reduce_with_cache(schema: bytes, budget: int) -> tuple[bytes, bool, Changes, int]:
     # An agent sends the same tools on every turn.
-    return (_cached if len(schema) <= _MAX_CACHED else _reduce_schema)(schema, budget)
+    return (_cached_reduce_schema if len(schema) <= _MAX_CACHED else _reduce_schema)(schema, budget)
 
 
 def _reduce_schema(schema: bytes, budget: int) -> tuple[bytes, bool, Changes, int]:
@@ -54,7 +54,7 @@ def _reduce_schema(schema: bytes, budget: int) -> tuple[bytes, bool, Changes, in
     return msgspec.json.encode(reduced.node), reducer.weakened, reduced.changes, budget - reducer.budget
 
 
-_cached = functools.lru_cache(maxsize=1024)(_reduce_schema)
+_cached_reduce_schema = functools.lru_cache(maxsize=1024)(_reduce_schema)
 
 
 class _ReducedNode(NamedTuple):
@@ -80,7 +80,7 @@ class _Reducer:
     def reduce(self, schema: Any, refs: tuple[str, ...], depth: int, *, is_root: bool = False) -> _ReducedNode:
         notes, changes = _DescriptionNotes(), Changes()
         followed_refs = list(refs)
-        node = self._inline_refs_and_combinators(schema, followed_refs, notes, depth)
+        node = self._flatten_node(schema, followed_refs, notes, depth)
         kind = self._choose_single_type(node, notes, is_root)
         types = _allowed_types(node, notes)
         # The text "null" may well be meant as text, so a string that is merely nullable is left as it is.
@@ -132,9 +132,7 @@ class _Reducer:
             return {}
         return {name: self.reduce(child, refs, depth + 1) for name, child in properties.items() if child is not False}
 
-    def _inline_refs_and_combinators(
-        self, schema: Any, followed_refs: list[str], notes: _DescriptionNotes, depth: int
-    ) -> Node:
+    def _flatten_node(self, schema: Any, followed_refs: list[str], notes: _DescriptionNotes, depth: int) -> Node:
         """One node with no `$ref`, `const` or combinator. `opened` gains the references that were followed."""
         node = dict(_dict_or_empty(schema))
         if depth > MAX_DEPTH:
@@ -145,12 +143,10 @@ class _Reducer:
         if isinstance(ref := node.get("$ref"), str):
             del node["$ref"]
             layers.append(
-                self._inline_refs_and_combinators(
-                    self._resolve_ref(ref, followed_refs, notes), followed_refs, notes, depth + 1
-                )
+                self._flatten_node(self._resolve_ref(ref, followed_refs, notes), followed_refs, notes, depth + 1)
             )
         for member in _list_or_empty(node.pop("allOf", None)):
-            layers.append(self._inline_refs_and_combinators(member, followed_refs, notes, depth + 1))
+            layers.append(self._flatten_node(member, followed_refs, notes, depth + 1))
         for keyword in ("anyOf", "oneOf"):
             if members := _list_or_empty(node.pop(keyword, None)):
                 layers.append(self._merge_alternatives(members, followed_refs, notes, depth))
@@ -164,11 +160,11 @@ class _Reducer:
             notes.append("May be null.")
             notes.types.add("null")
         if len(non_null) < 2:
-            return self._inline_refs_and_combinators(non_null[0], followed_refs, notes, depth + 1) if non_null else {}
+            return self._flatten_node(non_null[0], followed_refs, notes, depth + 1) if non_null else {}
         options = []
         for member in non_null:
             inner = _DescriptionNotes()
-            options.append(self._inline_refs_and_combinators(member, followed_refs, inner, depth + 1))
+            options.append(self._flatten_node(member, followed_refs, inner, depth + 1))
             notes.types |= _allowed_types(options[-1], inner)
         first = options[0]
         if all(option.keys() <= {"type", "enum"} and _list_or_empty(option.get("enum")) for option in options):

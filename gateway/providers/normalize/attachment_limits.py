@@ -21,7 +21,7 @@ def drop_oldest_attachments(
                     images += is_image
                     total_bytes += len(attachment.data or b"")
                     if total_bytes > accepted.max_total or (is_image and images > accepted.max_images):
-                        if builder.new_input.must_deliver(attachment.source):
+                        if builder.new_input.refuses_if_unsupported(attachment.source):
                             raise unsupported(attachment.source.path, _over_limit_message(accepted))
                         builder.apply_rule(rules.OLD_MEDIA_DROPPED)
                         parts[index] = omitted_attachment_note(attachment.source, "It made room for newer ones.")

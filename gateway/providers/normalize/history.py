@@ -45,7 +45,7 @@ from gateway.providers.plan_builder import PlanBuilder
 
 _NO_RESULT = "The call was interrupted, and its result is not known."
 _NO_CALL = (
-    "It matches no tool call, and the request has no earlier turn of the model. "
+    "This tool result matches no tool call, and the request has no earlier turn of the model. "
     "Send the history that contains the call or, on the Responses API, set previous_response_id."
 )
 _SUMMARY = "The earlier part of this conversation was replaced by this summary:\n\n"
@@ -108,7 +108,7 @@ class _HistoryBuilder:
         self._tool_set = tool_set
         self._media = media
         self._traits = builder.selection.traits
-        self._replays_steps = state_includes_hosted_runs
+        self._state_includes_hosted_runs = state_includes_hosted_runs
         self._model_turn: ModelTurn | None = None  # The open model turn, which the next model item joins.
         self._author: str | None = None  # The author of the last message in that turn.
         self._replayed = 0  # How many of that turn's first parts are covered by replayed provider state.
@@ -201,7 +201,11 @@ class _HistoryBuilder:
                 model_part = part
             case Thought(text, state):
                 model_part = Reasoning(text, self._builder.payload_if_same_origin(state))
-                if model_part.state is not None and self._model_turn and self._replays_steps(model_part.state):
+                if (
+                    model_part.state is not None
+                    and self._model_turn
+                    and self._state_includes_hosted_runs(model_part.state)
+                ):
                     parts, start = self._model_turn.parts, self._replayed
                     parts[start:] = [each for each in parts[start:] if not isinstance(each, _HostedRunText)]
                     self._replayed = len(parts)
@@ -282,7 +286,9 @@ class _HistoryBuilder:
             return convert_attachment(media, self._media, self._builder)
         except GatewayError as refusal:
             new = self._builder.new_input
-            if new.must_deliver(media) or (refusal.code is ErrorCode.INVALID_REQUEST and new.must_resolve(media)):
+            if new.refuses_if_unsupported(media) or (
+                refusal.code is ErrorCode.INVALID_REQUEST and new.refuses_if_unreadable(media)
+            ):
                 raise
             self._builder.apply_rule(rules.MEDIA_LEFT_OUT)
             return omitted_attachment_note(media, refusal.message.partition(": ")[2])

@@ -118,10 +118,12 @@ def size_limit(mime: str, accepted: MediaRules, path: str) -> int:
 
 def check_size(data: bytes, limit: int, path: str) -> None:
     if not data:
-        raise invalid(path, "The file is empty.")
+        raise invalid(path, "The file is empty. Remove it, or send its content.")
     if len(data) > limit:
         raise unsupported(
-            path, f"The file is larger than the {limit / MEGABYTE:g} MB that this route accepts for its type."
+            path,
+            f"The file is larger than the {limit / MEGABYTE:g} MB that this route accepts for its type. "
+            "Send a smaller file, or split it.",
         )
 
 

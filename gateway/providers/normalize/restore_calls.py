@@ -22,7 +22,7 @@ from gateway.core.delta import (
     ThoughtDelta,
     Usage,
 )
-from gateway.core.errors import GatewayError, protocol_error, recovery_rejected
+from gateway.core.errors import GatewayError, protocol_error, recovery_forbidden_error
 from gateway.core.turn import CallKind, Tool
 from gateway.providers.normalize import freeform, wrapped_patch
 from gateway.providers.normalize.history import is_json_object
@@ -151,5 +151,5 @@ class ToolCallRestorer:
 
     def _record_rule_or_fail(self, rule: rules.Rule) -> None:
         if self._rejects:
-            raise recovery_rejected(rule.id, rule.reason)
+            raise recovery_forbidden_error(rule.id, rule.reason)
         self._applied_rules.append(rule)

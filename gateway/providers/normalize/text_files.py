@@ -26,11 +26,18 @@ def to_utf8(data: bytes, media_type: str, path: str) -> bytes:
     """The encoding is given by a byte order mark, or by `charset` in the media type. It is never guessed."""
     declared = _CHARSET.search(media_type)
     marked = (name for name, marks in _BYTE_ORDER_MARKS if data.startswith(marks))
+    stated = next(marked, declared[1] if declared else None)
     try:
-        return data.decode(next(marked, declared[1] if declared else "utf-8")).encode()
+        return data.decode(stated or "utf-8").encode()
     except (UnicodeError, LookupError):
-        message = (
-            "The text file is not valid UTF-8. Save it as UTF-8, or name its encoding in the data URL, "
-            "as in data:text/plain;charset=windows-1251;base64,..."
-        )
+        if stated:
+            message = (
+                f"The text file cannot be read as {stated}, which its byte order mark or its charset names. "
+                "Save it as UTF-8, and send it with no charset."
+            )
+        else:
+            message = (
+                "The text file is not valid UTF-8. Save it as UTF-8, or name its encoding in the data URL, "
+                "as in data:text/plain;charset=windows-1251;base64,..."
+            )
         raise unsupported(path, message) from None

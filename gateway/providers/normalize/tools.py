@@ -150,7 +150,9 @@ class ToolSet:
             # The public choice has no place for a namespace, so a bare name may mean a tool inside one.
             found = None if name.namespace else self._functions_by_bare_name.get(name.name)
         if found is None:
-            raise invalid(self._builder.turn.path_of("choice"), "It must name exactly one of the offered tools.")
+            raise invalid(
+                self._builder.turn.path_of("choice"), "The tool choice must name exactly one of the offered tools."
+            )
         return found
 
     @functools.cached_property

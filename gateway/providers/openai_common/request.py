@@ -11,7 +11,7 @@ from gateway.core import rules
 from gateway.core.errors import unsupported
 from gateway.core.plan import UpstreamRequest
 from gateway.core.profile import Feature, Support
-from gateway.core.subschemas import Node, cached_by_schema, nodes
+from gateway.core.subschemas import Node, cached_by_schema, walk_subschemas
 from gateway.core.turn import OutputFormat, Text, Tool
 from gateway.providers.normalize.conversation import (
     Attachment,
@@ -117,7 +117,7 @@ def encode_function_fields(function: Function, traits: CommonTraits) -> Json:
 @cached_by_schema
 def _add_missing_array_items(root: Node) -> bytes:
     """An empty schema allows any item, so the meaning stays the same."""
-    for node in nodes(root):
+    for node in walk_subschemas(root):
         kinds = node.get("type")
         if kinds == "array" or (isinstance(kinds, list) and "array" in kinds):
             node.setdefault("items", {})
@@ -166,7 +166,7 @@ def replace_foreign_file(part: Content, builder: PlanBuilder, *, images_by_id: b
         reason = "This route accepts a file id only for documents. Send the file as a data URL."
     else:
         return part
-    if builder.new_input.must_resolve(part.source):
+    if builder.new_input.refuses_if_unreadable(part.source):
         raise unsupported(part.source.path, reason)
     builder.apply_rule(rules.MEDIA_LEFT_OUT)
     return omitted_attachment_note(part.source, reason)

@@ -44,7 +44,7 @@ async def upload(request: Request) -> JsonResponse:
 async def list_files(request: Request) -> JsonResponse:
     page = read_page(request, default_limit=MAX_PAGE, max_limit=MAX_PAGE)
     purpose = request.query_params.get("purpose", "user_data")
-    files = await (await _file_store(request)).files() if purpose in _PURPOSES else []
+    files = await (await _file_store(request)).list_files() if purpose in _PURPOSES else []
     files.sort(key=lambda file: (file.created_at, file.id), reverse=page.newest_first)
     ids = [file.id for file in files]
     if page.after and page.after not in ids:
@@ -63,7 +63,7 @@ async def retrieve(request: Request) -> JsonResponse:
 
 async def download(request: Request) -> Response:
     store = await _file_store(request)
-    content = await store.content(await store.find(request.path_params["id"]))
+    content = await store.download(await store.find(request.path_params["id"]))
     # Never with its own type, because a browser would run an uploaded HTML file as a page of the gateway.
     return Response(content, media_type="application/octet-stream", headers={"x-content-type-options": "nosniff"})
 

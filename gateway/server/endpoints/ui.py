@@ -22,7 +22,7 @@ from gateway.server.endpoints.models import visible_selections
 from gateway.server.json_response import JsonResponse
 from gateway.server.services import services_of
 from gateway.store.errors import StoreError
-from gateway.transport.guard import is_plain_url
+from gateway.transport.guard import is_url_without_secrets
 
 PAGE_FILES = {
     "/ui": ("index.html", "text/html"),
@@ -98,7 +98,7 @@ async def clients(request: Request) -> JsonResponse:
     from gateway.coding_agents.models import ServedModel, chat_models, choose_model
 
     access = services_of(request).access
-    if not is_plain_url(origin := request.query_params.get("origin", "")):
+    if not is_url_without_secrets(origin := request.query_params.get("origin", "")):
         raise invalid("origin", "Give the gateway's URL, such as https://gateway.example.com.")
     models = chat_models(map(ServedModel.from_selection, await visible_selections(request)))
     url, needs_key = f"{origin}/{default_api_mode(access.environment)}", not access.is_open()
@@ -124,7 +124,7 @@ def _route_status(route: ProviderRoute, selections: list[Selection], access: Acc
         "id": profile.id,
         "kind": profile.kind,
         "handler": route.handler.kind,
-        "credential_error": route.handler.auth.missing(),
+        "credential_error": route.handler.auth.missing_credential_message(),
         "in_flight": len(route.in_flight),
         "queue": queue
         and {

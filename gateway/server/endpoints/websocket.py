@@ -9,7 +9,7 @@ from starlette.routing import WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from gateway.core.context import RequestContext
-from gateway.core.errors import ErrorCode, GatewayError, client_disconnected, drop_tracebacks
+from gateway.core.errors import ErrorCode, GatewayError, client_disconnected_error, drop_tracebacks
 from gateway.core.recording import WEBSOCKET, current_recording, recording_into
 from gateway.pipeline.child_context import child_context, record_outcome
 from gateway.pipeline.reply import stream_with_heartbeats
@@ -125,7 +125,7 @@ class WebSocketSession:
                     recording.reply.chunks.append(text.encode())
                 await self._socket.send_text(text)
         except (WebSocketDisconnect, RuntimeError):
-            raise client_disconnected() from None
+            raise client_disconnected_error() from None
 
 
 def _error_event(error: GatewayError, context: RequestContext) -> Json:

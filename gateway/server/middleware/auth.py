@@ -14,7 +14,7 @@ from gateway.server.endpoint_table import Endpoint
 from gateway.server.endpoints.ui import PAGE_FILES
 from gateway.server.middleware.local_users import LocalUsers
 from gateway.server.protocols import PROTOCOLS
-from gateway.transport.guard import is_loopback, literal_address
+from gateway.transport.guard import is_loopback, parse_ip_address
 
 # A browser cannot send a key for the page's files. They are the same on every gateway, and the page asks for the key.
 OPEN_PATHS = frozenset({"/health", "/ping", "/ready", "/ui/", *PAGE_FILES})
@@ -68,10 +68,10 @@ class AuthMiddleware:
             if endpoint:  # Otherwise the answer is 404, which explains a wrong base URL better than 403.
                 caller.check_scope(endpoint.key_scope)
         except GatewayError:
-            caller.attach(context)
+            caller.attach_to_request(context)
             raise
         if scope["path"] not in _MONITORING_PATHS:
-            caller.attach(context)
+            caller.attach_to_request(context)
 
     def _check_user(self, scope: Scope) -> None:
         if self._local_users is None:
@@ -116,7 +116,7 @@ class AuthMiddleware:
         return (
             is_loopback(hostname)
             or hostname in self._allowed_hosts
-            or bool(self._exposed and literal_address(hostname))
+            or bool(self._exposed and parse_ip_address(hostname))
         )
 
 

@@ -8,7 +8,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gateway.core.context import RequestContext
-from gateway.core.errors import ErrorCode, GatewayError, client_disconnected
+from gateway.core.errors import ErrorCode, GatewayError, client_disconnected_error
 from gateway.diagnostics.failure_log import FailureLog
 from gateway.protocols.base import InboundProtocol
 from gateway.server.endpoint_table import EndpointTable
@@ -48,7 +48,7 @@ class RequestContextMiddleware:
         try:
             await self._app(scope, receive, send_with_headers)
         except ClientDisconnect:
-            context.error = client_disconnected()
+            context.error = client_disconnected_error()
             status = context.error.status
         except Exception as exception:
             context.error = _to_error(exception, context, scope["path"])

@@ -13,7 +13,7 @@ import msgspec
 from cachetools import TTLCache
 
 from gateway.core.context import RequestContext
-from gateway.core.errors import GatewayError, client_disconnected, invalid
+from gateway.core.errors import GatewayError, client_disconnected_error, invalid
 from gateway.core.settings import MEGABYTE
 from gateway.pipeline.child_context import child_context, record_outcome
 from gateway.pipeline.reply import ReplyStream, stream_with_heartbeats
@@ -137,7 +137,7 @@ class _Call:
             self.task.cancel()
 
     async def _run(self) -> None:
-        error: GatewayError | None = client_disconnected()
+        error: GatewayError | None = client_disconnected_error()
         try:
             with record_outcome(self._context, "CALL", self.request.route):
                 try:
