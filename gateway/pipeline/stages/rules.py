@@ -5,8 +5,6 @@ from gateway.core.rules import REPAIR, Rule
 TRUNCATED = Rule(
     "history.truncated",
     REPAIR,
-    'The history was too long for `truncation: "auto"`, so its oldest turns go.',
+    'The history was too long for `truncation: "auto"`, so its oldest turns are left out.',
 )
-SUPERSEDED = Rule(
-    "history.superseded", REPAIR, "Under `context_management` a compaction stands for the items before it."
-)
+SUPERSEDED = Rule("history.superseded", REPAIR, "Under `context_management` a compaction replaces the items before it.")
