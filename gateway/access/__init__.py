@@ -43,9 +43,9 @@ class AccessControl:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         if self.shared_limits.multi_process:
-            self._routes.route_listeners.append(self._share_queues)
+            self._routes.route_listeners.append(self._share_queues_across_processes)
             for route in self._routes.all:
-                self._share_queues(route)
+                self._share_queues_across_processes(route)
         key_refresh = asyncio.create_task(
             self.key_cache.run(immediately=not self._api_key or self.shared_limits.multi_process)
         )
@@ -94,7 +94,7 @@ class AccessControl:
             if isinstance(context.caller, KeyCaller) and (error := context.caller.interruption()):
                 context.cancel_scope.cancel(error)
 
-    def _share_queues(self, route: Route) -> None:
+    def _share_queues_across_processes(self, route: Route) -> None:
         queues = {f"model {alias}": queue for alias, queue in route.handler.model_queues.items()}
         if route.handler.queue:
             queues[account_of(route)] = route.handler.queue

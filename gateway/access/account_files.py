@@ -9,12 +9,12 @@ from gateway.providers.normalize.media import is_gateway_file_id
 
 
 def refuse_account_files(turn: Turn) -> None:
-    for path in _paths(turn):
+    for path in _find_account_file_paths(turn):
         message = f"{path}: Only the operator may use a file or container id of the provider. Use /files or a data URL."
         raise GatewayError(ErrorCode.PERMISSION_DENIED, message, path)
 
 
-def _paths(turn: Turn) -> Iterator[str]:
+def _find_account_file_paths(turn: Turn) -> Iterator[str]:
     for tool in turn.tools:
         match tool:
             case HostedTool(options={"container": str() | {"file_ids": [_, *_]}}) if (

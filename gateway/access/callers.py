@@ -127,7 +127,7 @@ class KeyCaller(Caller):
         policy = self.key.terms
         slot = SlotRequest(name=self.key.id, since=0, at_once=policy.at_once, per_minute=policy.per_minute)
         if (decision := self._shared_limits.preview(slot)) is not GRANTED:
-            raise self._over_limit(decision)
+            raise self._rate_limit_error(decision)
 
     async def admit_request(
         self, turn: Turn | None, context: RequestContext, embedding: EmbeddingRequest | None = None
@@ -173,7 +173,7 @@ class KeyCaller(Caller):
         if decision is NO_BUDGET:
             self._check_budget()  # `acquire` has also loaded what the other processes spent.
         if decision is not GRANTED:
-            raise self._over_limit(decision)
+            raise self._rate_limit_error(decision)
 
     def _release_slot_and_charge(self, slot_request: SlotRequest, context: RequestContext) -> None:
         meter = self._meters.pop(context.id)
@@ -200,7 +200,7 @@ class KeyCaller(Caller):
             self._period = budget.period(now)
         return self._period
 
-    def _over_limit(self, decision: SlotDecision) -> GatewayError:
+    def _rate_limit_error(self, decision: SlotDecision) -> GatewayError:
         policy, delay = self.key.terms, math.ceil(decision.wait) or 2
         limit = f"{policy.at_once} request(s) at once" if decision.kind == "full" else f"{policy.per_minute} a minute"
         cause = f"This key is at its limit of {limit}"

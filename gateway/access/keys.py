@@ -24,7 +24,7 @@ _MIN_RELOAD_INTERVAL = 0.05  # All requests with unknown keys within this time s
 def new_secret() -> tuple[str, str]:
     """A secret and its digest."""
     secret = PREFIX.decode() + secrets.token_hex(24)
-    return secret, _digest(secret.encode())
+    return secret, _hash_secret(secret.encode())
 
 
 def new_key(name: str, policy: KeyPolicy, expires_at: int | None = None) -> tuple[str, ApiKey]:
@@ -50,7 +50,7 @@ class KeyCache:
 
     def find(self, secret: bytes) -> str | None:
         """The secret's digest, if a key has it."""
-        return digest if secret.startswith(PREFIX) and (digest := _digest(secret)) in self._digests else None
+        return digest if secret.startswith(PREFIX) and (digest := _hash_secret(secret)) in self._digests else None
 
     async def refresh(self) -> None:
         """Wait for a reload that starts after this call. Raise if the database cannot be read."""
@@ -79,25 +79,25 @@ class KeyCache:
 
     async def _reload(self) -> None:
         # If the file is missing there are no keys. Checking that costs one `stat`, and does not import SQLAlchemy.
-        if self._exists() and (changed := await self._database.read(_keys_if_changed, self._version)):
+        if self._database_exists() and (changed := await self._database.read(_read_keys_if_changed, self._version)):
             self._version, keys = changed
             self._digests = {digest for key in keys for digest in key.digests}
             self._on_change(keys)
         self.has_keys = bool(self.has_keys or self._digests)  # An emptied database must not open the gateway.
 
-    def _exists(self) -> bool:
+    def _database_exists(self) -> bool:
         try:
             return self._database.exists()
         except OSError:
             return True  # It may exist. Opening it will report the real error.
 
 
-def _digest(secret: bytes) -> str:
+def _hash_secret(secret: bytes) -> str:
     # A secret has 192 random bits, so a slow hash would protect nothing more.
     return hashlib.sha256(secret).hexdigest()
 
 
-def _keys_if_changed(connection: "Connection", known_version: int) -> tuple[int, list[ApiKey]] | None:
+def _read_keys_if_changed(connection: "Connection", known_version: int) -> tuple[int, list[ApiKey]] | None:
     from gateway.store import keys
 
     version = keys.version(connection)

@@ -21,31 +21,35 @@ OPERATOR_ONLY = "operator only"
 class Scopes:
     def __init__(self, policy: KeyPolicy) -> None:
         self._endpoints = frozenset(policy.endpoints)  # Empty means all.
-        self._aliases = _any_of(policy.aliases) if policy.aliases else None
+        self._aliases = _compile_wildcards(policy.aliases) if policy.aliases else None
         self._limits_tools = bool(policy.tools or policy.denied_tools)
         # A pattern without a dot matches only the tool's name. Otherwise `read_*` would allow a namespace `read_db`.
-        self._name_patterns = _any_of(tuple(each for each in policy.tools or ("*",) if "." not in each), re.IGNORECASE)
-        self._namespace_patterns = _any_of(tuple(each for each in policy.tools if "." in each), re.IGNORECASE)
-        self._denied_patterns = _any_of(policy.denied_tools, re.IGNORECASE)
+        self._name_patterns = _compile_wildcards(
+            tuple(each for each in policy.tools or ("*",) if "." not in each), re.IGNORECASE
+        )
+        self._namespace_patterns = _compile_wildcards(
+            tuple(each for each in policy.tools if "." in each), re.IGNORECASE
+        )
+        self._denied_patterns = _compile_wildcards(policy.denied_tools, re.IGNORECASE)
 
     def has_alias(self, alias: str) -> bool:
         return self._aliases is None or bool(self._aliases.match(alias))
 
     def check_endpoint(self, scope: str) -> None:
         if scope == OPERATOR_ONLY:
-            raise _denied("Only the operator may use this endpoint. Send the value of GATEWAY_API_KEY.")
+            raise _permission_error("Only the operator may use this endpoint. Send the value of GATEWAY_API_KEY.")
         if self._endpoints and scope != EVERY_KEY and scope not in self._endpoints:
-            raise _denied(f"This key may not use the {scope} endpoint. Ask the operator for access.")
+            raise _permission_error(f"This key may not use the {scope} endpoint. Ask the operator for access.")
 
     def check_alias(self, alias: str) -> None:
         if not self.has_alias(alias):
-            raise _denied("This key may not use that model. GET /models lists the allowed models.", "model")
+            raise _permission_error("This key may not use that model. GET /models lists the allowed models.", "model")
 
     def check_tools(self, turn: Turn) -> None:
         if self._limits_tools:
             for tool in _offered_tools(turn):
                 if not self._allows_tool(tool):
-                    raise _denied(
+                    raise _permission_error(
                         f"{tool.path}: This key may not use that tool. Remove it from the request.", tool.path
                     )
 
@@ -72,10 +76,10 @@ def _offered_tools(turn: Turn) -> Iterator[Tool | HostedTool]:
                 yield from part.discovered_tools
 
 
-def _any_of(patterns: tuple[str, ...], flags: int = 0) -> re.Pattern[str]:
+def _compile_wildcards(patterns: tuple[str, ...], flags: int = 0) -> re.Pattern[str]:
     """Only `*` and `?` are special. With no pattern, nothing matches."""
     return re.compile("|".join(fnmatch.translate(each.replace("[", "[[]")) for each in patterns) or "(?!)", flags)
 
 
-def _denied(message: str, param: str | None = None) -> GatewayError:
+def _permission_error(message: str, param: str | None = None) -> GatewayError:
     return GatewayError(ErrorCode.PERMISSION_DENIED, message, param)

@@ -28,16 +28,16 @@ def show(rows: Sequence[Row], columns: Sequence[str], output_format: str) -> Non
     elif output_format == "csv":
         buffer = io.StringIO()
         csv.writer(buffer, lineterminator="\n").writerows(
-            [columns, *([_csv_cell(row[name]) for name in columns] for row in rows)]
+            [columns, *([_format_csv_cell(row[name]) for name in columns] for row in rows)]
         )
         click.echo(buffer.getvalue(), nl=False)
     else:
-        click.echo(_table(rows, columns))
+        click.echo(_format_table(rows, columns))
 
 
-def _table(rows: Sequence[Row], columns: Sequence[str]) -> str:
+def _format_table(rows: Sequence[Row], columns: Sequence[str]) -> str:
     lines = [[name.replace("_", " ").upper() for name in columns]]
-    lines += [[_table_cell(row[name]) for name in columns] for row in rows]
+    lines += [[_format_table_cell(row[name]) for name in columns] for row in rows]
     for index, name in enumerate(columns):
         width = max(len(line[index]) for line in lines)
         pad = str.rjust if any(isinstance(row[name], int | float) for row in rows) else str.ljust
@@ -46,20 +46,20 @@ def _table(rows: Sequence[Row], columns: Sequence[str]) -> str:
     return "\n".join("  ".join(line).rstrip() for line in lines)
 
 
-def _table_cell(value: object) -> str:
+def _format_table_cell(value: object) -> str:
     if isinstance(value, int | float):
         return f"{value:,}" if isinstance(value, int) else f"{value:,.4f}"
-    return _escaped_text(value) or "-"
+    return _escape_unprintable(value) or "-"
 
 
-def _csv_cell(value: object) -> object:
+def _format_csv_cell(value: object) -> object:
     if isinstance(value, int | float):
         return value
     # Without the apostrophe, a spreadsheet would run this text as a formula.
-    return f"'{text}" if (text := _escaped_text(value)).lstrip().startswith(("=", "+", "-", "@")) else text
+    return f"'{text}" if (text := _escape_unprintable(value)).lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def _escaped_text(value: object) -> str:
+def _escape_unprintable(value: object) -> str:
     if isinstance(value, list | tuple):
         value = " ".join(value) if all(isinstance(item, str) for item in value) else json.dumps(value)
     text = "" if value is None else str(value)

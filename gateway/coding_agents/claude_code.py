@@ -36,7 +36,9 @@ class ClaudeCode(CodingAgent):
                 f"it has {', '.join(credentials)}, which you need to remove so that no other credential goes to "
                 f"{target.url}"
             )
-        return jsonc.merged(text, {"model": target.model, "env": _variables(target, variables) | {_TOKEN: _NO_TOKEN}})
+        return jsonc.merged(
+            text, {"model": target.model, "env": _build_gateway_variables(target, variables) | {_TOKEN: _NO_TOKEN}}
+        )
 
     def shell_lines(self, target: GatewayTarget) -> list[str]:
         # The file could read the key with `apiKeyHelper`, but Claude Code then retries a wrong key for minutes.
@@ -45,7 +47,7 @@ class ClaudeCode(CodingAgent):
     def launch_overrides(
         self, target: GatewayTarget, arguments: Sequence[str], variables: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
-        return list(arguments), _variables(target, variables) | {
+        return list(arguments), _build_gateway_variables(target, variables) | {
             "ANTHROPIC_MODEL": target.model,
             _TOKEN: target.key or _NO_TOKEN,
             _HEADERS: "",
@@ -54,7 +56,7 @@ class ClaudeCode(CodingAgent):
         }
 
 
-def _variables(target: GatewayTarget, existing: Mapping[str, object]) -> dict[str, str]:
+def _build_gateway_variables(target: GatewayTarget, existing: Mapping[str, object]) -> dict[str, str]:
     """Our variables. Of the user's `existing` ones, they override each that would lead away from the gateway."""
     model = next(model for model in target.models if model.id == target.model)
     served = [each.id for each in target.models]

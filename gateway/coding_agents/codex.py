@@ -36,17 +36,17 @@ class Codex(CodingAgent):
         return Path(variables.get("CODEX_HOME") or Path.home() / ".codex") / "config.toml"
 
     def merge_config(self, text: str, target: GatewayTarget) -> str:
-        settings, expected = _settings(target), tomllib.loads(text)
+        settings, expected = _build_settings(target), tomllib.loads(text)
         existing = nested_table(expected, "model_providers", PROVIDER_ID)
         check_replaceable(
             existing.get("name"), existing.get("base_url"), existing.keys() - _KEYS_WITHOUT_SECRETS, target
         )
-        _merge(expected, settings, dict)
+        _merge_into_toml(expected, settings, dict)
         # Among dotted keys, a new [header] would take in the lines below it. An inline table is used then.
-        for make_table in (dict, _inline_table):
+        for make_table in (dict, _to_inline_table):
             with suppress(TOMLKitError, ValueError):
                 document = tomlkit.parse(text)
-                _merge(document, settings, make_table)
+                _merge_into_toml(document, settings, make_table)
                 if tomllib.loads(merged := document.as_string()) == expected:
                     return merged
         raise ValueError("its model_providers table is written in a form that this command cannot edit")
@@ -54,10 +54,10 @@ class Codex(CodingAgent):
     def launch_overrides(
         self, target: GatewayTarget, arguments: Sequence[str], variables: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
-        return [*_config_flags(_settings(target)), *arguments], {}
+        return [*_to_config_flags(_build_settings(target)), *arguments], {}
 
 
-def _settings(target: GatewayTarget) -> Table:
+def _build_settings(target: GatewayTarget) -> Table:
     provider: Table = {"name": PROVIDER_NAME, "base_url": target.url, "model_catalog_url": f"{target.url}/models"}
     if target.needs_key:
         provider["env_key"] = KEY_VARIABLE
@@ -66,10 +66,10 @@ def _settings(target: GatewayTarget) -> Table:
     return {"model": target.model, "model_provider": PROVIDER_ID, "model_providers": {PROVIDER_ID: provider}}
 
 
-def _merge(table: MutableMapping[str, Any], settings: Table, make_table: Callable[[Table], Any]) -> None:
+def _merge_into_toml(table: MutableMapping[str, Any], settings: Table, make_table: Callable[[Table], Any]) -> None:
     for key, value in settings.items():
         if isinstance(value, dict) and isinstance(table.get(key), dict):
-            _merge(table[key], value, make_table)
+            _merge_into_toml(table[key], value, make_table)
             for stale in _OPTIONAL_KEYS if key == PROVIDER_ID else ():
                 if stale in table[key] and stale not in value:
                     del table[key][stale]
@@ -77,15 +77,15 @@ def _merge(table: MutableMapping[str, Any], settings: Table, make_table: Callabl
             table[key] = make_table(value) if isinstance(value, dict) else value
 
 
-def _inline_table(settings: Table) -> Any:
+def _to_inline_table(settings: Table) -> Any:
     table = tomlkit.inline_table()
     table.update(settings)
     return table
 
 
-def _config_flags(settings: Table, path: str = "") -> Iterator[str]:
+def _to_config_flags(settings: Table, path: str = "") -> Iterator[str]:
     for key, value in settings.items():
         if isinstance(value, dict):
-            yield from _config_flags(value, f"{path}{key}.")
+            yield from _to_config_flags(value, f"{path}{key}.")
         else:
             yield f"--config={path}{key}={tomlkit.item(value).as_string()}"

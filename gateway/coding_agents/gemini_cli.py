@@ -25,13 +25,13 @@ class GeminiCli(CodingAgent):
     wire_apis = ("gemini",)
 
     def config_file(self, variables: Mapping[str, str]) -> Path:
-        return _home(variables) / _SETTINGS_FILE
+        return _find_home_folder(variables) / _SETTINGS_FILE
 
     def merge_config(self, text: str, target: GatewayTarget) -> str:
         existing = jsonc.loads(text)
         if nested_table(existing, "security", "auth").get("enforcedType") not in (None, _AUTH_TYPE):
             raise ValueError("its security.auth.enforcedType does not allow an API key, so you need to remove it")
-        return jsonc.merged(text, _settings(target, existing))
+        return jsonc.merged(text, _build_settings(target, existing))
 
     def shell_lines(self, target: GatewayTarget) -> list[str]:
         key = f'"${KEY_VARIABLE}"' if target.needs_key else "none"  # Gemini CLI does not start without one.
@@ -49,28 +49,32 @@ class GeminiCli(CodingAgent):
         file = self.config_file(variables)
         try:
             text = file.read_text(encoding="utf-8-sig") if file.exists() else ""
-            settings = _settings(target, jsonc.loads(text))
+            settings = _build_settings(target, jsonc.loads(text))
         except (OSError, ValueError) as error:
             raise ConfigError(f"{file} cannot be read: {error}. Fix that file.") from None
         # A project's own settings come first. If they choose a Google login, the agent must stop and not use it.
         settings["security"]["auth"]["enforcedType"] = _AUTH_TYPE
         # Sessions are saved in `tmp`, and must be kept even if this process is killed.
-        with temporary_home(_home(variables), _SETTINGS_FILE, jsonc.merged(text, settings), ("tmp", "history")) as home:
+        with temporary_home(
+            _find_home_folder(variables), _SETTINGS_FILE, jsonc.merged(text, settings), ("tmp", "history")
+        ) as home:
             yield {_HOME: str(home)}
 
 
-def _home(variables: Mapping[str, str]) -> Path:
+def _find_home_folder(variables: Mapping[str, str]) -> Path:
     return Path(variables.get(_HOME) or Path.home()).absolute()
 
 
-def _settings(target: GatewayTarget, existing: Table) -> Table:
+def _build_settings(target: GatewayTarget, existing: Table) -> Table:
     window = next(model.context_window for model in target.models if model.id == target.model)
     threshold = round(_COMPRESS_AT * min(window / _ASSUMED_WINDOW, 1), 6)
     overrides = nested_table(existing, "modelConfigs").get("customOverrides")
-    own = [each for each in overrides if not _is_ours(each)] if isinstance(overrides, list) else []
-    ours = [_override({"overrideScope": scope}, target.model) for scope in _SCOPES]
+    own = [each for each in overrides if not _is_gateway_override(each)] if isinstance(overrides, list) else []
+    ours = [_build_model_override({"overrideScope": scope}, target.model) for scope in _SCOPES]
     # `core` also covers the main conversation. These let the user still choose another model for it.
-    ours += (_override({"model": model.id}, model.id) for model in target.models if model.id != target.model)
+    ours += (
+        _build_model_override({"model": model.id}, model.id) for model in target.models if model.id != target.model
+    )
     return {
         "security": {"auth": {"selectedType": _AUTH_TYPE}},
         "model": {"name": target.model, "compressionThreshold": threshold},
@@ -78,11 +82,11 @@ def _settings(target: GatewayTarget, existing: Table) -> Table:
     }
 
 
-def _override(match: Table, model: object) -> Table:
+def _build_model_override(match: Table, model: object) -> Table:
     return {"match": match, "modelConfig": {"model": model}}
 
 
-def _is_ours(override: object) -> bool:
+def _is_gateway_override(override: object) -> bool:
     model = nested_table(override, "modelConfig").get("model")
     matches: list[Table] = [{"model": model}, *({"overrideScope": scope} for scope in _SCOPES)]
-    return any(override == _override(match, model) for match in matches)
+    return any(override == _build_model_override(match, model) for match in matches)

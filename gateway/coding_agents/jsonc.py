@@ -21,7 +21,7 @@ Edit = tuple[int, int, str]
 
 
 def loads(text: str) -> dict[str, Any]:
-    plain = _blank_out(_TRAILING_COMMA, _blank_out(_COMMENT, text))
+    plain = _mask_with_spaces(_TRAILING_COMMA, _mask_with_spaces(_COMMENT, text))
     try:
         value = json.loads(plain) if plain.strip() else {}
     except RecursionError:
@@ -34,19 +34,19 @@ def loads(text: str) -> dict[str, Any]:
 def merged(text: str, settings: dict[str, Any]) -> str:
     """Merge objects and replace other values. The rest of the text does not change."""
     loads(text)
-    if not _blank_out(_COMMENT, text).strip():
+    if not _mask_with_spaces(_COMMENT, text).strip():
         text = f"{text.rstrip()}\n{{}}\n".lstrip()
-    editor = _Editor(text)
+    editor = _JsoncEditor(text)
     for start, end, new in sorted(editor.edits(editor.plain.index("{"), settings, 1), key=lambda edit: edit[0])[::-1]:
         text = text[:start] + new + text[end:]
     return text
 
 
-class _Editor:
+class _JsoncEditor:
     def __init__(self, text: str) -> None:
         self._text = text
-        self._uncommented = _blank_out(_COMMENT, text)
-        self.plain = _blank_out(_TRAILING_COMMA, self._uncommented)
+        self._uncommented = _mask_with_spaces(_COMMENT, text)
+        self.plain = _mask_with_spaces(_TRAILING_COMMA, self._uncommented)
         self._indent = match[1] if (match := _INDENT.search(self.plain)) else "  "
 
     def edits(self, open_brace: int, settings: dict[str, Any], depth: int) -> Iterator[Edit]:
@@ -60,13 +60,15 @@ class _Editor:
         added = []
         for key, new_value in settings.items():
             if key not in members:
-                added.append(f"\n{self._indent * depth}{self._dumps(key, depth)}: {self._dumps(new_value, depth)}")
+                added.append(
+                    f"\n{self._indent * depth}{self._format_json(key, depth)}: {self._format_json(new_value, depth)}"
+                )
                 continue
             value, start, stop = members[key]
             if isinstance(new_value, dict) and isinstance(value, dict):
                 yield from self.edits(start, new_value, depth + 1)
             elif value != new_value:
-                yield start, stop, self._dumps(new_value, depth)
+                yield start, stop, self._format_json(new_value, depth)
         if added:
             if end is not None and "," not in self._uncommented[end:position]:
                 yield end, end, ","
@@ -76,12 +78,12 @@ class _Editor:
     def _skip_separators(self, position: int) -> int:
         return match.end() if (match := _SEPARATORS.match(self.plain, position)) else position
 
-    def _dumps(self, value: Any, depth: int) -> str:
+    def _format_json(self, value: Any, depth: int) -> str:
         text = json.dumps(value, indent=self._indent, ensure_ascii=False)
         text = _FLAT_ARRAY.sub(lambda array: re.sub(r"\n\s*", "", array[0].replace(",\n", ", \n")), text)
         return text.replace("\n", f"\n{self._indent * depth}")
 
 
-def _blank_out(pattern: re.Pattern[str], text: str) -> str:
+def _mask_with_spaces(pattern: re.Pattern[str], text: str) -> str:
     """Replace the pattern's first group with spaces. Line breaks stay, so that an error names the right line."""
     return pattern.sub(lambda match: re.sub(r"[^\n]", " ", match[0]) if match[1] else match[0], text)

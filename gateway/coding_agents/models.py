@@ -81,23 +81,25 @@ def choose_model(models: Sequence[ServedModel], requested: str | None, environme
     if not (requested or Var.GATEWAY_CONFIG.is_set(environment)):
         if presets := chosen_presets(environment):
             named = Var.GATEWAY_PROVIDER_MODELS.read(environment)
-            requested = named[0] if named else _only_model([name for name in names if name.split("/")[0] in presets])
+            requested = (
+                named[0] if named else _require_single_model([name for name in names if name.split("/")[0] in presets])
+            )
         else:
             requested = Var.GIGACHAT_MODEL.read(environment) or (
                 _GIGACHAT_DEFAULT if _GIGACHAT_DEFAULT in names else None
             )
     if requested and requested not in names:
-        raise ConfigError(f"There is no model {requested}. Give --model one of: {_choices(names)}.")
+        raise ConfigError(f"There is no model {requested}. Give --model one of: {_format_model_names(names)}.")
     return requested or names[0]
 
 
-def _only_model(names: Sequence[str]) -> str:
+def _require_single_model(names: Sequence[str]) -> str:
     """Among several, the user must choose: a provider's first model may be its most expensive one."""
     if len(names) != 1:
-        choices = f" one of: {_choices(names)}" if names else " as PROVIDER/model"
+        choices = f" one of: {_format_model_names(names)}" if names else " as PROVIDER/model"
         raise ConfigError(f"Choose a model. Give --model{choices}.")
     return names[0]
 
 
-def _choices(names: Sequence[str]) -> str:
+def _format_model_names(names: Sequence[str]) -> str:
     return ", ".join(names[:_MAX_SHOWN]) + (", and others" if len(names) > _MAX_SHOWN else "")

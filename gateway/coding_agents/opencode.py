@@ -40,7 +40,7 @@ class OpenCode(CodingAgent):
         return jsonc_file if jsonc_file.exists() else folder / "opencode.json"
 
     def merge_config(self, text: str, target: GatewayTarget) -> str:
-        settings, existing = _settings(target), jsonc.loads(text)
+        settings, existing = _build_settings(target), jsonc.loads(text)
         _check_existing_provider(nested_table(existing, "provider", PROVIDER_ID), target)
         # OpenCode sends the conversation to these models without asking, so they must not stay at another provider.
         served = [f"{PROVIDER_ID}/{model.id}" for model in target.models]
@@ -60,20 +60,20 @@ class OpenCode(CodingAgent):
     def launch_overrides(
         self, target: GatewayTarget, arguments: Sequence[str], variables: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
-        settings = _settings(target) | {"enabled_providers": [PROVIDER_ID], "disabled_providers": []}
+        settings = _build_settings(target) | {"enabled_providers": [PROVIDER_ID], "disabled_providers": []}
         try:
             return list(arguments), {_INLINE_CONFIG: jsonc.merged(variables.get(_INLINE_CONFIG, ""), settings)}
         except ValueError as error:
             raise ConfigError(f"{_INLINE_CONFIG} cannot be edited: {error}. Fix it or unset it.") from None
 
 
-def _settings(target: GatewayTarget) -> Table:
+def _build_settings(target: GatewayTarget) -> Table:
     provider = {
         "name": PROVIDER_NAME,
         "npm": _ADAPTERS[target.wire_api],
         # An unset variable becomes an empty key, which a gateway without a key accepts.
         "options": {"baseURL": target.url, "apiKey": f"{{env:{KEY_VARIABLE}}}"},
-        "models": {model.id: _model_entry(model) for model in target.models},
+        "models": {model.id: _build_model_entry(model) for model in target.models},
     }
     model = f"{PROVIDER_ID}/{target.model}"
     # The small model writes titles from the prompts, and the user's files may name one at another provider.
@@ -88,7 +88,7 @@ def _check_existing_provider(provider: Table, target: GatewayTarget) -> None:
     check_replaceable(provider.get("name"), options.get("baseURL"), extra_keys, target)
 
 
-def _model_entry(model: ServedModel) -> Table:
+def _build_model_entry(model: ServedModel) -> Table:
     # OpenCode reserves the whole output limit in the context window. If no room is left, it compacts on every turn.
     output = min(model.output_limit or _DEFAULT_OUTPUT_LIMIT, model.context_window // 4)
     return {

@@ -46,7 +46,7 @@ def apply_lines(lines: Iterable[EnvLine], flags: Mapping[str, object]) -> Enviro
             raise line.syntax_error()
         value = line.expanded(visible)
         if line.name.upper() not in exported_names:
-            _check_path(line)
+            _check_path_characters(line)
             _check_encoding(line)
             values[line.name] = value
             if problem := line.secret_problem(visible):
@@ -58,7 +58,7 @@ def apply_lines(lines: Iterable[EnvLine], flags: Mapping[str, object]) -> Enviro
         setting = setting_named(line.name)
         if (setting and setting.secret) or is_profile_credential(line.name, environment):
             raise line.error(f"The value of {line.name} {problem}")
-    _add_to_process(values, exported)
+    _export_to_os_environ(values, exported)
     return environment
 
 
@@ -69,7 +69,7 @@ def build_environment(variables: Mapping[str, str], flags: Mapping[str, object])
     return environment
 
 
-def _check_path(line: EnvLine) -> None:
+def _check_path_characters(line: EnvLine) -> None:
     setting = setting_named(line.name)
     if setting and setting.type is PATH and any(character < " " for character in line.value):
         raise line.error(
@@ -85,7 +85,7 @@ def _check_encoding(line: EnvLine) -> None:
         raise line.error(f"{line.name} has characters that this locale cannot encode. Export PYTHONUTF8=1.") from None
 
 
-def _add_to_process(values: Mapping[str, str], exported: Mapping[str, str]) -> None:
+def _export_to_os_environ(values: Mapping[str, str], exported: Mapping[str, str]) -> None:
     """Libraries read proxies and OTEL_* settings from `os.environ`. The values of an earlier read are removed."""
     for name in _added_to_process.keys() - exported.keys():
         os.environ.pop(name, None)

@@ -45,7 +45,7 @@ def translate_variables(environment: Environment) -> dict[str, str]:
     _check_values(environment)
     translated = {name: environment.text(PREFIX + suffix) for suffix, name in _RENAMED.items()}
     translated |= (
-        _translate_key(environment)
+        _translate_api_key(environment)
         | _translate_https(environment)
         | _translate_cors(environment)
         | {"GATEWAY_ANY_PATH_PREFIX": "true"}
@@ -79,13 +79,13 @@ def _check_values(environment: Environment) -> None:
     environment.choice("GPT2GIGA_LOG_LEVEL", ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"))
 
 
-def _is_prod(environment: Environment) -> bool:
+def _is_production_mode(environment: Environment) -> bool:
     return environment.choice("GPT2GIGA_MODE", ("DEV", "PROD")) == "PROD"
 
 
-def _translate_key(environment: Environment) -> dict[str, str | None]:
+def _translate_api_key(environment: Environment) -> dict[str, str | None]:
     key, required = environment.text("GPT2GIGA_API_KEY"), environment.flag("GPT2GIGA_ENABLE_API_KEY_AUTH")
-    if _is_prod(environment):
+    if _is_production_mode(environment):
         required = True
     if required and not (key or environment.text("GATEWAY_API_KEY")):
         raise ConfigError("GPT2GIGA_MODE=PROD or GPT2GIGA_ENABLE_API_KEY_AUTH requires a key. Set GATEWAY_API_KEY.")
@@ -103,7 +103,7 @@ def _translate_https(environment: Environment) -> dict[str, str | None]:
 
 def _translate_cors(environment: Environment) -> dict[str, str | None]:
     lists = {name: environment.strings(PREFIX + suffix) for suffix, name in _CORS.items()}
-    if _is_prod(environment):
+    if _is_production_mode(environment):
         lists["GATEWAY_CORS_ORIGINS"] = tuple(origin for origin in lists["GATEWAY_CORS_ORIGINS"] if origin != "*")
     return {name: ",".join(items) for name, items in lists.items()}
 

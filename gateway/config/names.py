@@ -48,10 +48,10 @@ def is_profile_credential(name: str, environment: Environment) -> bool:
 def profile_credentials(environment: Environment) -> list[set[str]]:
     """For each chosen preset, and each provider in the profile file, the variables that hold its credentials."""
     presets = [{PRESETS[name].key_variable} for name in chosen_presets(environment)]
-    return presets + _file_credentials(environment)
+    return presets + _credential_variables_in_profile_file(environment)
 
 
-def _file_credentials(environment: Environment) -> list[set[str]]:
+def _credential_variables_in_profile_file(environment: Environment) -> list[set[str]]:
     if (file := Var.GATEWAY_CONFIG.read(environment)) is None:
         return []
     from gateway.config.profile_file.document import ProfileDocument  # YAML is slow to import.

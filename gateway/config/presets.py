@@ -61,7 +61,7 @@ def preset_profile(name: str, url: str | None, environment: Environment) -> Prof
         profile = preset.adapt(profile, environment)
     if not profile.base_url:
         raise ConfigError(f"{name} has no default URL. Give one: --provider {name}=URL, or base_url in a profile.")
-    return replace(profile, base_url=_api_url(profile.base_url, urlsplit(default_url).path or "/v1", name))
+    return replace(profile, base_url=_normalize_api_url(profile.base_url, urlsplit(default_url).path or "/v1", name))
 
 
 def preset_network(name: str, url: str | None) -> NetworkPolicy:
@@ -70,7 +70,7 @@ def preset_network(name: str, url: str | None) -> NetworkPolicy:
     return NetworkPolicy.PUBLIC if is_public else NetworkPolicy.TRUSTED
 
 
-def _api_url(url: str, default_path: str, name: str) -> str:
+def _normalize_api_url(url: str, default_path: str, name: str) -> str:
     """Accepts a URL as servers print it: without a scheme, without the API's path, or with an endpoint's path."""
     if re.fullmatch(r"[^/]+:\d+(/.*)?", url):
         url = f"http://{url}"
@@ -84,7 +84,7 @@ def _api_url(url: str, default_path: str, name: str) -> str:
     return f"{parts.scheme}://{host}{_ENDPOINT.sub('', parts.path.rstrip('/')) or default_path}"
 
 
-def _azure(profile: Profile, environment: Environment) -> Profile:
+def _adapt_azure_profile(profile: Profile, environment: Environment) -> Profile:
     """A URL with `api-version` is the dated API, and any other is the v1 API."""
     url, _, query = (profile.base_url or environment.text("AZURE_OPENAI_ENDPOINT") or "").partition("?")
     url = _ENDPOINT.sub("", url.rstrip("/"))
@@ -105,7 +105,7 @@ def _azure(profile: Profile, environment: Environment) -> Profile:
     return replace(profile, kind=_CHAT, dialect="openai", base_url=url, dynamic=False, models=(model,))
 
 
-def _bedrock(profile: Profile, environment: Environment) -> Profile:
+def _adapt_bedrock_profile(profile: Profile, environment: Environment) -> Profile:
     url = profile.base_url.rstrip("/")
     if not url:
         region = environment.text("AWS_REGION") or environment.text("AWS_DEFAULT_REGION") or ""
@@ -118,7 +118,7 @@ def _bedrock(profile: Profile, environment: Environment) -> Profile:
     return replace(profile, base_url=url if url.count("/") > 2 else f"{url}/openai/v1", vendor_prefix="openai.")
 
 
-def _yandex(profile: Profile, environment: Environment) -> Profile:
+def _adapt_yandex_profile(profile: Profile, environment: Environment) -> Profile:
     if not _PLAIN_VALUE.fullmatch(folder := environment.text("YC_FOLDER_ID") or ""):
         raise ConfigError("yandex needs the id of your Yandex Cloud folder. Export it as YC_FOLDER_ID.")
     return replace(
@@ -136,11 +136,11 @@ PRESETS = {
     "mistral": Preset(_CHAT, "MISTRAL_API_KEY", dialect="mistral"),
     "xai": Preset(_CHAT, "XAI_API_KEY", "https://api.x.ai/v1"),
     "together": Preset(_CHAT, "TOGETHER_API_KEY", "https://api.together.ai/v1"),
-    "yandex": Preset(_CHAT, "YC_API_KEY", "https://llm.api.cloud.yandex.net/v1", adapt=_yandex),
+    "yandex": Preset(_CHAT, "YC_API_KEY", "https://llm.api.cloud.yandex.net/v1", adapt=_adapt_yandex_profile),
     "cloudru": Preset(_CHAT, "CLOUDRU_API_KEY", "https://foundation-models.api.cloud.ru/v1"),
     # Azure lists the models that could be deployed, not the deployments.
-    "azure": Preset(_RESPONSES, "AZURE_OPENAI_API_KEY", "", model_list="unused", adapt=_azure),
-    "bedrock": Preset(_RESPONSES, "AWS_BEARER_TOKEN_BEDROCK", "", adapt=_bedrock),
+    "azure": Preset(_RESPONSES, "AZURE_OPENAI_API_KEY", "", model_list="unused", adapt=_adapt_azure_profile),
+    "bedrock": Preset(_RESPONSES, "AWS_BEARER_TOKEN_BEDROCK", "", adapt=_adapt_bedrock_profile),
     "ollama": Preset(_CHAT, "OLLAMA_API_KEY", "http://localhost:11434/v1", "ollama", needs_key=False),
     "lmstudio": Preset(_CHAT, "LM_API_TOKEN", "http://localhost:1234/v1", "lmstudio", False, "complete"),
     "vllm": Preset(_CHAT, "VLLM_API_KEY", "http://localhost:8000/v1", "vllm", needs_key=False),

@@ -36,16 +36,16 @@ def load_project_environment(
     if not lines:
         return apply_lines(lines, flags)
     # Both are computed first, because the file could change HOME.
-    record, digest = _trust_record(), hashlib.sha256(content).hexdigest().encode()
+    record, digest = _trust_record_path(), hashlib.sha256(content).hexdigest().encode()
     if trust:
         _save_trust(record, digest, notify)
     elif not _is_trusted(record, digest):
         given = exported_variables() | {name: str(value) for name, value in flags.items() if value is not None}
-        lines = _allowed_lines(lines, given, uses_listener, notify)
+        lines = _select_allowed_lines(lines, given, uses_listener, notify)
     return apply_lines(lines, flags)
 
 
-def _allowed_lines(
+def _select_allowed_lines(
     lines: Sequence[EnvLine], given: Mapping[str, str], uses_listener: bool, notify: Callable[[str], None]
 ) -> list[EnvLine]:
     """`given` holds what the user set: exported variables and flags."""
@@ -85,7 +85,7 @@ def _allowed_lines(
         if permission is InProject.IGNORED:
             ignored.append(line.name)
         elif permission in (InProject.REFUSED, InProject.LISTENER):
-            if not (setting and _is_default(setting, line.value)):
+            if not (setting and _has_default_value(setting, line.value)):
                 refused.append(line.name)
         elif line.has_references:
             raise line.error(f"{line.name} has a ${{NAME}}, and this file may not read your variables. {_HOW_TO_TRUST}")
@@ -105,14 +105,14 @@ def _allowed_lines(
     return allowed
 
 
-def _is_default(setting: Variable[object, object], value: str) -> bool:
+def _has_default_value(setting: Variable[object, object], value: str) -> bool:
     try:
         return setting.read(Environment({setting.name: value})) == setting.default
     except ConfigError:
         return False
 
 
-def _trust_record() -> Path:
+def _trust_record_path() -> Path:
     """Trust is given for one folder, because the same text in another folder names other files."""
     name = hashlib.sha256(os.fsencode(ENV_FILE.absolute())).hexdigest()
     return StoreSettings().folder / "trusted-env" / name

@@ -76,7 +76,7 @@ def explain(record: FailureRecord, capture: Path | None) -> str:
         "Route": [record.route and f"{record.route} ({provider})"],
         "URL": [*dict.fromkeys(attempt.url for attempt in record.attempts)] or [record.base_url],
         "Error": [f"{record.code} ({in_stream}): {record.message}"],
-        "Attempts": [_attempt_line(number, each, record) for number, each in enumerate(record.attempts, 1)],
+        "Attempts": [_format_attempt(number, each, record) for number, each in enumerate(record.attempts, 1)],
         "Provider said": [record.provider_text],
         "It refers to": [
             f"{each.provider_path} is {each.description} ({each.client_path})" for each in record.references
@@ -96,7 +96,7 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def _attempt_line(number: int, attempt: AttemptRecord, record: FailureRecord) -> str:
+def _format_attempt(number: int, attempt: AttemptRecord, record: FailureRecord) -> str:
     outcome = f"HTTP {attempt.status}" if attempt.status else f"no reply ({attempt.error})"
     line = f"{number}. {outcome} in {attempt.ms} ms"
     if cause := attempt.retry_cause:

@@ -52,7 +52,7 @@ class FailureLog:
         minute = int(time.monotonic() // 60)
         self._minute, self._count = minute, self._count + 1 if minute == self._minute else 1
         if self._count <= MAX_PER_MINUTE and len(self._writes) < MAX_WAITING:
-            task = asyncio.create_task(self._write(context, prepare_record(context, error)))
+            task = asyncio.create_task(self._write_record(context, prepare_record(context, error)))
             self._writes.add(task)
             task.add_done_callback(self._writes.discard)
 
@@ -69,11 +69,11 @@ class FailureLog:
             cleanup.cancel()
             await self.flush()
 
-    async def _write(self, context: RequestContext, complete: Callable[[], FailureRecord]) -> None:
+    async def _write_record(self, context: RequestContext, complete: Callable[[], FailureRecord]) -> None:
         try:
             async with self._one_at_a_time:
                 record = await asyncio.to_thread(complete)
-            await self._database.write(_add, record, record.at + self._retention)
+            await self._database.write(_insert_record, record, record.at + self._retention)
         except StoreError as error:
             log.warning("The failure of %s was not kept for `gateway explain`. %s", context.id, error.message)
         except Exception as fault:
@@ -90,11 +90,11 @@ class FailureLog:
 
 async def read_failure(database: Database, request_id: str | None) -> FailureRecord | None:
     """The failure with this id, or the latest one if there is no id."""
-    body = await database.read(_find, request_id) if database.exists() else None
+    body = await database.read(_find_record, request_id) if database.exists() else None
     return msgspec.convert(json.loads(body), FailureRecord) if body else None
 
 
-def _add(connection: "Connection", record: FailureRecord, expires_at: float) -> None:
+def _insert_record(connection: "Connection", record: FailureRecord, expires_at: float) -> None:
     from gateway.store import failures
 
     # Escaped to ASCII, because PostgreSQL rejects NUL, and both databases reject half of a surrogate pair.
@@ -108,7 +108,7 @@ def _delete_expired(connection: "Connection") -> None:
     failures.delete_expired(connection)
 
 
-def _find(connection: "Connection", request_id: str | None) -> str | None:
+def _find_record(connection: "Connection", request_id: str | None) -> str | None:
     from gateway.store import failures
 
     return failures.find(connection, request_id)

@@ -23,7 +23,7 @@ _AUTHORIZATION = re.compile(r"\b((?:Bearer|Basic) )(?=\S{0,200}\d)[\w.~+/=-]{8,}
 
 
 def provider_text(body: bytes, remove_quotes: Callable[[str], str] = unescape) -> str:
-    text = " ".join(mask_secrets(_without_echoes(body.decode(errors="replace")), in_error=True).split())
+    text = " ".join(mask_secrets(_remove_echoed_request(body.decode(errors="replace")), in_error=True).split())
     text = clean_error_text(text, remove_quotes)
     return text if len(text) <= MAX_TEXT else text[:MAX_TEXT] + REMOVED
 
@@ -40,7 +40,7 @@ def with_provider_text(error: GatewayError) -> str:
     return f"{error.message} The provider said: {text}" if text else error.message
 
 
-def _without_echoes(text: str) -> str:
+def _remove_echoed_request(text: str) -> str:
     try:
         value = json.loads(text, object_hook=_drop_echo_fields)
         return json.dumps(value, ensure_ascii=False)

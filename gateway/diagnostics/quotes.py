@@ -48,15 +48,15 @@ class QuoteRemover:
         text = unescape(text)
         matches = list(_WORD.finditer(text))
         pieces, position, previous = [], 0, None
-        for index in sorted(self._quoted([match[0].casefold() for match in matches])):
+        for index in sorted(self._find_quoted_positions([match[0].casefold() for match in matches])):
             if previous != index - 1:
                 pieces += [text[position : matches[index].start()], REMOVED]
             position, previous = matches[index].end(), index
         return "".join([*pieces, text[position:]])
 
-    def _quoted(self, words: list[str]) -> set[int]:
+    def _find_quoted_positions(self, words: list[str]) -> set[int]:
         if self._too_large:
-            return {index for index, word in enumerate(words) if not self._is_ordinary(word)}
+            return {index for index, word in enumerate(words) if not self._is_common_error_word(word)}
         quoted: set[int] = set()
         end = 0
         for start in range(len(words)):
@@ -71,9 +71,9 @@ class QuoteRemover:
         if len(run) == 1 and len(run[0]) < _MIN_FRAGMENT and run[0] not in self._short_words:
             return False
         is_whole_message = len(run) > 1 and f"\n{''.join(run)}\n" in self._messages
-        return len(run) >= _LONG_RUN or is_whole_message or not all(map(self._is_ordinary, run))
+        return len(run) >= _LONG_RUN or is_whole_message or not all(map(self._is_common_error_word, run))
 
-    def _is_ordinary(self, word: str) -> bool:
+    def _is_common_error_word(self, word: str) -> bool:
         if word in self._ordinary or (word.isdecimal() and len(word) <= _MAX_INDEX_DIGITS):
             return True
         return all(part in ERROR_VOCABULARY for part in word.split("_"))
@@ -117,10 +117,10 @@ def words_of(text: str) -> list[str]:
 
 def unescape(text: str) -> str:
     """Decodes the escapes of JSON, Python, URLs and HTML, however many times they were applied."""
-    return replace_lone_surrogates(_ESCAPE.sub(_unescaped, html.unescape(text)))
+    return replace_lone_surrogates(_ESCAPE.sub(_decode_escape, html.unescape(text)))
 
 
-def _unescaped(match: re.Match[str]) -> str:
+def _decode_escape(match: re.Match[str]) -> str:
     if match[1]:
         return chr(int(match[1], 16))
     if match[2]:

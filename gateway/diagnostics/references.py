@@ -34,10 +34,12 @@ def find_references(error_text: str, plan: Plan) -> list[Reference]:
         path = f"{field}[{index}]" + (f".{inner_field}[{inner_index}]" if inner_field else "")
         if path not in found and len(found) < _MAX_REFERENCES:
             if field.lower() in ("tools", "functions"):
-                found[path] = _tool_reference(path, plan, int(index), None if inner_index is None else int(inner_index))
+                found[path] = _find_tool_reference(
+                    path, plan, int(index), None if inner_index is None else int(inner_index)
+                )
             else:
-                found[path] = _item_reference(
-                    path, plan, _item(plan.upstream_request.body.get(field.lower()), int(index))
+                found[path] = _find_message_reference(
+                    path, plan, _item_at_index(plan.upstream_request.body.get(field.lower()), int(index))
                 )
     return [reference for reference in found.values() if reference]
 
@@ -55,15 +57,15 @@ def describe_message(message: Message) -> str:
     return f"{'an' if message.role == 'assistant' else 'a'} {message.role} message"
 
 
-def _tool_reference(path: str, plan: Plan, index: int, inner_index: int | None) -> Reference | None:
+def _find_tool_reference(path: str, plan: Plan, index: int, inner_index: int | None) -> Reference | None:
     body = plan.upstream_request.body
     groups = [list(_tool_names(entry)) for entry in as_builtins(body.get("functions") or body.get("tools") or [])]
     if inner_index is not None:
-        name = _item(_item(groups, index), inner_index)
+        name = _item_at_index(_item_at_index(groups, index), inner_index)
     elif path.lower().startswith("functions"):  # GigaChat's v2 API has all functions inside one entry of `tools`.
-        name = _item([name for group in groups for name in group], index)
+        name = _item_at_index([name for group in groups for name in group], index)
     else:
-        group = _item(groups, index) or []
+        group = _item_at_index(groups, index) or []
         name = group[0] if len(group) == 1 else None
     tool = plan.tools_by_name.get(name)
     return Reference(path, "tool", tool.path, describe_tool(tool)) if tool else None
@@ -78,14 +80,14 @@ def _tool_names(value: Any) -> Iterator[str]:
             yield from _tool_names(child)
 
 
-def _item_reference(path: str, plan: Plan, item: Any) -> Reference | None:
+def _find_message_reference(path: str, plan: Plan, item: Any) -> Reference | None:
     """Encoders join, split and add messages, so positions differ. The client's message is found by its text."""
-    sent = [f" {' '.join(words_of(text))} " for text in _strings(item)]
+    sent = [f" {' '.join(words_of(text))} " for text in _iter_strings(item)]
     is_from_model = isinstance(fields := as_builtins(item), dict) and (
         fields.get("role") in ("assistant", "model") or str(fields.get("type")).endswith("_call")
     )
     scores = [
-        sum(len(piece) for piece in _pieces(message) if any(piece in text for text in sent))
+        sum(len(piece) for piece in _iter_search_phrases(message) if any(piece in text for text in sent))
         if (message.role == "assistant") == is_from_model
         else 0
         for message in plan.turn.messages
@@ -99,7 +101,7 @@ def _item_reference(path: str, plan: Plan, item: Any) -> Reference | None:
     )
 
 
-def _pieces(message: Message) -> Iterator[str]:
+def _iter_search_phrases(message: Message) -> Iterator[str]:
     texts: list[str | None] = []
     for part in message.parts:
         for each in (part, *part.content) if isinstance(part, ToolResult) else (part,):
@@ -116,15 +118,15 @@ def _pieces(message: Message) -> Iterator[str]:
             yield f" {' '.join(words)} "
 
 
-def _strings(value: Any) -> Iterator[str]:
+def _iter_strings(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, Raw):
         yield bytes(value).decode(errors="replace")
     elif isinstance(children := as_builtins(value), dict | list | tuple):
         for child in children.values() if isinstance(children, dict) else children:
-            yield from _strings(child)
+            yield from _iter_strings(child)
 
 
-def _item(items: Any, index: int) -> Any:
+def _item_at_index(items: Any, index: int) -> Any:
     return items[index] if isinstance(items, list | tuple) and index < len(items) else None

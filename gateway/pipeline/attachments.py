@@ -75,16 +75,16 @@ class _AttachmentResolver:
             raise _AttachmentError(f"Only {MAX_FETCHED} attachments of a request are fetched or converted.")
         if media.url is None:
             return await self._load_stored_file(media)
-        return await (self._convert(media) if media.is_inline else self._fetch(media, media.url))
+        return await (self._convert_image(media) if media.is_inline else self._download_url(media, media.url))
 
-    async def _fetch(self, media: Media, url: str) -> Media:
+    async def _download_url(self, media: Media, url: str) -> Media:
         try:
             mime, data = await self._fetcher.fetch(url, min(MAX_FILE, self._bytes_left))
         except FetchError as error:
             raise _AttachmentError(f"The URL was not fetched: {error}. Send the file as a data URL.") from None
         self._bytes_left -= len(data)
         name = media.filename or urlsplit(url).path.rpartition("/")[2]
-        return replace(media, url=_data_url(mime if _MIME.fullmatch(mime) else "", data), filename=name)
+        return replace(media, url=_to_data_url(mime if _MIME.fullmatch(mime) else "", data), filename=name)
 
     async def _load_stored_file(self, media: Media) -> Media:
         missing = _AttachmentError("There is no file with that id. Upload it to /files, or send it as a data URL.")
@@ -102,16 +102,16 @@ class _AttachmentResolver:
                 f"The files of one request exceed {MAX_TOTAL // MEGABYTE} MB in total. Send fewer files."
             )
         self._bytes_left -= file.bytes
-        return replace(media, url=_data_url("", await store.download(file)), file_id=None, filename=file.filename)
+        return replace(media, url=_to_data_url("", await store.download(file)), file_id=None, filename=file.filename)
 
-    async def _convert(self, media: Media) -> Media:
+    async def _convert_image(self, media: Media) -> Media:
         from gateway.pipeline.images import convert  # Pillow is slow to import, and most requests need none.
 
         _, data, _ = read_data_url(media)
         digest = hashlib.sha256(data).digest()
         if (url := _converted_images.get(digest)) is None:
             try:
-                url = _data_url(*await asyncio.to_thread(convert, data))
+                url = _to_data_url(*await asyncio.to_thread(convert, data))
             except ValueError as error:
                 raise _AttachmentError(f"The picture could not be converted for this route: {error}.") from None
             _converted_images.put(digest, url)
@@ -119,5 +119,5 @@ class _AttachmentResolver:
         return replace(media, url=url)
 
 
-def _data_url(mime: str, data: bytes) -> str:
+def _to_data_url(mime: str, data: bytes) -> str:
     return f"data:{mime};base64,{base64.b64encode(data).decode()}"

@@ -31,15 +31,15 @@ def convert(data: bytes) -> tuple[str, bytes]:
         raise ValueError(
             "it has several pages or frames, and only the first would be sent. Send each as a separate image"
         )
-    png = _encode(image, "PNG", compress_level=3)
+    png = _encode_image(image, "PNG", compress_level=3)
     if len(png) <= _MAX_PNG:
         return "image/png", png
     flat = Image.new("RGB", image.size, "white")
     flat.paste(image, mask=image if image.mode == "RGBA" else None)
-    return "image/jpeg", _encode(flat, "JPEG", quality=90)
+    return "image/jpeg", _encode_image(flat, "JPEG", quality=90)
 
 
-def _encode(image: Image.Image, image_format: str, **options: int) -> bytes:
+def _encode_image(image: Image.Image, image_format: str, **options: int) -> bytes:
     file = io.BytesIO()
     image.save(file, image_format, **options)
     return file.getvalue()

@@ -33,7 +33,7 @@ class CallFormTrial:
             error.provider_status in (400, 422)
             and error.cause_unclear
             and self.form not in (None, self._settled.get(self._mode))
-            and _has_calls(sent)
+            and _has_tool_calls(sent)
         )
 
     def switch(self) -> bool:
@@ -43,10 +43,10 @@ class CallFormTrial:
         return self._switched
 
     def accepted(self, sent: Turn) -> None:
-        if self.form and self._mode not in self._settled and _has_calls(sent):
+        if self.form and self._mode not in self._settled and _has_tool_calls(sent):
             self._settled[self._mode] = self.form
             log.info("The profile %s uses %s: %s, which GigaChat accepted.", self._profile_id, self._key, self.form)
 
 
-def _has_calls(turn: Turn) -> bool:
+def _has_tool_calls(turn: Turn) -> bool:
     return any(isinstance(part, ToolCall) for part in all_parts(turn))

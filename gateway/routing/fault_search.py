@@ -14,7 +14,7 @@ class FaultSearch:
         self._untested: list[list[int]] = []
         self._testing = suspects
         self._attempts = 0
-        self._narrow()
+        self._halve_tested_group()
         self._testing = []
 
     def omitted(self) -> set[int]:
@@ -25,21 +25,21 @@ class FaultSearch:
         """Records that the current attempt was refused. Returns whether to make another attempt."""
         if not self._testing:
             return False  # No suspect was added, so the cause is something else.
-        self._narrow()
-        self._advance()
+        self._halve_tested_group()
+        self._start_next_group()
         return True
 
     def accepted(self) -> bool:
         """Records that the current attempt was accepted. Returns whether to make another attempt."""
-        self._advance()
+        self._start_next_group()
         return bool(self._testing)
 
-    def _narrow(self) -> None:
+    def _halve_tested_group(self) -> None:
         if half := len(self._testing) // 2:
             self._untested += (self._testing[:half], self._testing[half:])
         else:
             self.faulty.update(self._testing)
 
-    def _advance(self) -> None:
+    def _start_next_group(self) -> None:
         self._attempts += 1
         self._testing = self._untested.pop() if self._untested and self._attempts <= MAX_ATTEMPTS else []

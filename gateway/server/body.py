@@ -17,7 +17,7 @@ async def read_body(request: Request, limit: int) -> bytes:
         message = "The body's Content-Encoding is not supported. Use gzip, zstd or no compression."
         raise GatewayError(ErrorCode.INVALID_REQUEST, message, status=415)
     if int(request.headers.get("content-length", 0)) > limit:
-        raise _too_large(limit)
+        raise _too_large_error(limit)
     chunks, size, more = [], 0, True
     while more:
         part = await request.receive()
@@ -26,7 +26,7 @@ async def read_body(request: Request, limit: int) -> bytes:
         chunks.append(part.get("body", b""))
         size, more = size + len(chunks[-1]), part.get("more_body", False)
         if size > limit:
-            raise _too_large(limit)
+            raise _too_large_error(limit)
     body = b"".join(chunks)
     if coding:
         body = await asyncio.to_thread(_decompress, body, coding, limit)
@@ -42,10 +42,10 @@ def _decompress(body: bytes, coding: str, limit: int) -> bytes:
     except ValueError:
         raise invalid(None, f"The body is not valid {coding}. Check the Content-Encoding header.") from None
     if len(decompressed) > limit:
-        raise _too_large(limit)
+        raise _too_large_error(limit)
     return decompressed
 
 
-def _too_large(limit: int) -> GatewayError:
+def _too_large_error(limit: int) -> GatewayError:
     message = f"The body is larger than {limit // MEGABYTE} MB. Compact the conversation, or raise GATEWAY_MAX_BODY_MB."
     return GatewayError(ErrorCode.INVALID_REQUEST, message, status=413)

@@ -35,7 +35,7 @@ class EndpointTable:
         for prefix in self._prefixes:
             if path.startswith(prefix) and path.startswith("/", len(prefix)):
                 scope["path"] = path[len(prefix) :]
-                if endpoint := self._find(scope, prefix):
+                if endpoint := self._find_endpoint(scope, prefix):
                     scope["route"] = endpoint.route
                     return endpoint, endpoint.protocol.prefixes[prefix]
         scope["path"] = path
@@ -48,7 +48,7 @@ class EndpointTable:
         )
         return sorted({method for route in routes for method in route.methods or ()})
 
-    def _find(self, scope: Scope, prefix: str) -> Endpoint | None:
+    def _find_endpoint(self, scope: Scope, prefix: str) -> Endpoint | None:
         wrong_method = None
         for endpoint in self._endpoints:
             if prefix in endpoint.protocol.prefixes:

@@ -49,7 +49,7 @@ def create_conversation(store: OwnerQueries, items: Sequence[wire.Item], metadat
         "metadata": metadata or {},
     }
     store.objects.add_conversation(
-        conversation_id, msgspec.json.encode(conversation), _validated_items(store, items, limit)
+        conversation_id, msgspec.json.encode(conversation), _validate_items(store, items, limit)
     )
     return conversation
 
@@ -74,7 +74,7 @@ def delete_conversation(store: OwnerQueries, conversation_id: str) -> Json:
 
 def add_items(store: OwnerQueries, conversation_id: str, items: Sequence[wire.Item], limit: int) -> Json:
     found = _find_conversation(store, conversation_id, lock=True)
-    added = store.items.with_unique_ids(conversation_id, _validated_items(store, items, limit))
+    added = store.items.with_unique_ids(conversation_id, _validate_items(store, items, limit))
     store.objects.extend(conversation_id, found, added)
     return encode_item_list([item.body for item in added], has_more=False)
 
@@ -90,16 +90,16 @@ def list_items(store: OwnerQueries, conversation_id: str, page: Page) -> Json:
 
 def get_item(store: OwnerQueries, conversation_id: str, item_id: str) -> Json:
     _find_conversation(store, conversation_id)
-    return item_with_defaults(store.items.get(conversation_id, _position(store, conversation_id, item_id)))
+    return item_with_defaults(store.items.get(conversation_id, _require_item_position(store, conversation_id, item_id)))
 
 
 def delete_item(store: OwnerQueries, conversation_id: str, item_id: str) -> Json:
     _find_conversation(store, conversation_id, lock=True)
-    store.items.remove(conversation_id, _position(store, conversation_id, item_id))
+    store.items.remove(conversation_id, _require_item_position(store, conversation_id, item_id))
     return get_conversation(store, conversation_id)
 
 
-def _validated_items(store: OwnerQueries, items: Sequence[wire.Item], limit: int) -> list[HistoryItem]:
+def _validate_items(store: OwnerQueries, items: Sequence[wire.Item], limit: int) -> list[HistoryItem]:
     """Refuse an item now if it would make every later turn of the conversation fail."""
     items = resolve_references(store, items, "items", limit)
     unsupported_fields: list[UnsupportedField] = []
@@ -123,7 +123,7 @@ def _find_conversation(store: OwnerQueries, conversation_id: str, *, lock: bool 
     raise not_found("conversation")
 
 
-def _position(store: OwnerQueries, conversation_id: str, item_id: str) -> int:
+def _require_item_position(store: OwnerQueries, conversation_id: str, item_id: str) -> int:
     if (position := store.items.position(conversation_id, item_id)) is None:
         raise not_found("item")
     return position

@@ -54,7 +54,7 @@ def history_of(entries: Iterable[HistoryItem], limit: int) -> list[HistoryItem]:
         if size <= limit or survives_compaction(entry.item):
             kept.append(entry)
     if size > limit:
-        raise _too_large(None, limit)
+        raise _too_large_error(None, limit)
     return kept
 
 
@@ -99,7 +99,7 @@ def resolve_references(store: OwnerQueries, items: Sequence[wire.Item], parent: 
                 raise not_found("item", f"{parent}[{index}].id")
             bodies[index] = body = store.items.get(*locations[item.id])
             if (size := size + len(body)) > limit:
-                raise _too_large(parent, limit)
+                raise _too_large_error(parent, limit)
     check_body_limits(b",".join(bodies.values()))  # A small request can refer to one large item many times.
     return [read_item(bodies[index]) if index in bodies else item for index, item in enumerate(items)]
 
@@ -161,7 +161,7 @@ def no_previous_response() -> GatewayError:
     return GatewayError(ErrorCode.PREVIOUS_RESPONSE_NOT_FOUND, message, "previous_response_id")
 
 
-def _too_large(param: str | None, limit: int) -> GatewayError:
+def _too_large_error(param: str | None, limit: int) -> GatewayError:
     message = (
         f"The stored history is larger than {limit // MEGABYTE} MB. "
         "Start a new conversation, or raise GATEWAY_MAX_BODY_MB."

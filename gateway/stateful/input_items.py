@@ -24,7 +24,7 @@ _INDEX_LIFETIME = 600
 _Location = tuple[str, int]
 
 
-class _Index(Struct, frozen=True):
+class _ItemLocationIndex(Struct, frozen=True):
     locations: list[_Location]  # Oldest first.
     numbers: dict[bytes, int]  # Each item's place in `locations`, by the digest of its id.
 
@@ -33,7 +33,7 @@ class InputItems:
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
         self._lock = threading.Lock()  # Queries run on several threads.
-        self._indexes = TTLCache[str, _Index](
+        self._indexes = TTLCache[str, _ItemLocationIndex](
             _MAX_INDEXED_ITEMS,
             _INDEX_LIFETIME,
             getsizeof=lambda index: min(len(index.locations) + 1, _MAX_INDEXED_ITEMS),
@@ -53,7 +53,7 @@ class InputItems:
                 self._indexes[response_id] = index
         return result
 
-    def _build_index(self, store: OwnerQueries, response_id: str) -> _Index:
+    def _build_index(self, store: OwnerQueries, response_id: str) -> _ItemLocationIndex:
         locations: dict[str, _Location] = {}
 
         def inputs() -> Iterator[HistoryItem]:
@@ -64,17 +64,19 @@ class InputItems:
                     yield entry
 
         ids = [entry.id for entry in history_of(inputs(), self._max_bytes)]
-        return _Index([locations[each] for each in ids], {_digest(each): number for number, each in enumerate(ids)})
+        return _ItemLocationIndex(
+            [locations[each] for each in ids], {_hash_item_id(each): number for number, each in enumerate(ids)}
+        )
 
 
-def _read_page(store: OwnerQueries, index: _Index, page: Page) -> Json | None:
+def _read_page(store: OwnerQueries, index: _ItemLocationIndex, page: Page) -> Json | None:
     """None if the cursor is not in the index, or an item was deleted since the index was built."""
     numbers = range(len(index.locations))
     if page.newest_first:
         numbers = numbers[::-1]
     start = 0
     if page.after:
-        if (cursor := index.numbers.get(_digest(page.after))) is None:
+        if (cursor := index.numbers.get(_hash_item_id(page.after))) is None:
             return None
         start = numbers.index(cursor) + 1
     wanted = [index.locations[number] for number in numbers[start : start + page.limit + 1]]
@@ -86,5 +88,5 @@ def _read_page(store: OwnerQueries, index: _Index, page: Page) -> Json | None:
     )
 
 
-def _digest(item_id: str) -> bytes:
+def _hash_item_id(item_id: str) -> bytes:
     return hashlib.sha256(item_id.encode()).digest()[:16]

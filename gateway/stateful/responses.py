@@ -89,7 +89,7 @@ class ResponsesService:
         """Returns when the provider has accepted the request. The reply must then be closed."""
         if socket_history and request.stored and socket_history.past(request.request.previous_response_id):
             request = _without_storing(request)
-        history = HistoryStage(partial(self._prepare, request, socket_history))
+        history = HistoryStage(partial(self._load_history_and_check_store, request, socket_history))
         run = partial(self._pipeline.run, request, stages=(history, *optional_stages(request)))
         if request.request.background:
             return await self._start_job(run, history, context)
@@ -98,7 +98,7 @@ class ResponsesService:
         if isinstance(request, CompactionRequest):
             reply.writer = CompactionWriter(_items_that_survive_compaction(history.pending))
         elif request.stored:
-            reply = StoringReply(reply, partial(self._store, history.pending, context))
+            reply = StoringReply(reply, partial(self._store_response, history.pending, context))
             self._running[context.owner, request.id] = reply
         elif socket_history:
             reply = StoringReply(reply, partial(socket_history.keep, history.pending))
@@ -172,7 +172,7 @@ class ResponsesService:
             turn = request.with_history([entry.item for entry in history.entries], items)
         return turn, PendingResponse(request.id, history, assign_ids(items, "input", history.entries))
 
-    async def _prepare(
+    async def _load_history_and_check_store(
         self, request: ResponsesRequest, socket_history: SocketHistory | None, context: RequestContext
     ) -> tuple[Turn, PendingResponse]:
         await context.yield_if_large()
@@ -205,7 +205,7 @@ class ResponsesService:
                 raise no_previous_response() from None  # The client then sends its whole history, and needs no store.
             raise
 
-    async def _store(self, pending: PendingResponse, context: RequestContext, response: Json) -> None:
+    async def _store_response(self, pending: PendingResponse, context: RequestContext, response: Json) -> None:
         try:
             await self.response_store.write(context.owner, pending.store, response)
         finally:

@@ -22,20 +22,20 @@ _STEER = StrictDecoder(SteerRequest)
 _TERMINAL_EVENTS = frozenset({"response.completed", "response.incomplete", "response.failed"})
 
 
-class _FrameHead(Struct):
+class _FrameRoutingFields(Struct):
     type: Any = None
     previous_response_id: Any = None
     input: msgspec.Raw = msgspec.Raw(b'""')
 
 
-class _Steer(Struct, frozen=True):
+class _SteerRequest(Struct, frozen=True):
     id: str
     parent: str
     input: msgspec.Raw
 
 
 def is_steer(frame: bytes) -> bool:
-    return b'"response.steer"' in frame and _head_of(frame).type == "response.steer"
+    return b'"response.steer"' in frame and _decode_routing_fields(frame).type == "response.steer"
 
 
 class Steering:
@@ -43,8 +43,8 @@ class Steering:
         self.stream_id: str | None = None  # That of the latest response.
         self._max_bytes = max_bytes
         self._ignored_fields = ignored_fields
-        self._queued: list[_Steer] = []
-        self._starting: list[_Steer] = []  # They are in a request whose response is not created yet.
+        self._queued: list[_SteerRequest] = []
+        self._starting: list[_SteerRequest] = []  # They are in a request whose response is not created yet.
         self._can_steer = False
         self._response_id: str | None = None
         self._terminal_event: Json | None = None
@@ -53,34 +53,40 @@ class Steering:
 
     def submit(self, frame: bytes) -> Json:
         """Returns the event that answers a `response.steer` frame."""
-        head = _head_of(frame)
+        head = _decode_routing_fields(frame)
         parent = head.previous_response_id if isinstance(head.previous_response_id, str) else ""
-        steer = _Steer("", parent, head.input)
+        steer = _SteerRequest("", parent, head.input)
         try:
-            self._validate(frame)
+            self._validate_steer(frame)
         except GatewayError as error:
-            return _failed(steer, "invalid_input", error.message)
+            return _steer_failed_event(steer, "invalid_input", error.message)
         if parent != self._response_id:
-            return _failed(steer, "response_not_found", "This is not the latest response of this connection.")
+            return _steer_failed_event(
+                steer, "response_not_found", "This is not the latest response of this connection."
+            )
         if not self._running:
-            return _failed(steer, "response_already_completed", "The response has ended. Use response.create.")
+            return _steer_failed_event(
+                steer, "response_already_completed", "The response has ended. Use response.create."
+            )
         if not self._can_steer:
             message = "A response with conversation or context_management cannot be steered. Use response.create."
-            return _failed(steer, "steering_not_supported", message)
+            return _steer_failed_event(steer, "steering_not_supported", message)
         if len(self._queued) >= MAX_QUEUED or sum(len(each.input) for each in (*self._queued, steer)) > self._max_bytes:
-            return _failed(steer, "too_many_pending_steers", "Too much input is queued. Send it in the next turn.")
-        self._queued.append(steer := _Steer(new_id("steer"), parent, head.input))
-        return {"type": "response.steer.accepted", "steer": _reference(steer)}
+            return _steer_failed_event(
+                steer, "too_many_pending_steers", "Too much input is queued. Send it in the next turn."
+            )
+        self._queued.append(steer := _SteerRequest(new_id("steer"), parent, head.input))
+        return {"type": "response.steer.accepted", "steer": _steer_id_fields(steer)}
 
     def with_queued_input(self, frame: bytes) -> bytes:
         """Puts the input that is queued for the frame's parent before the frame's own input."""
-        parent = _head_of(frame).previous_response_id if self._queued else None
+        parent = _decode_routing_fields(frame).previous_response_id if self._queued else None
         if not (steers := [each for each in self._queued if each.parent == parent]):
             return frame
         self._queued, self._starting = [each for each in self._queued if each.parent != parent], steers
         body = parse_json(frame)
         inputs = (*(parse_json(bytes(each.input)) for each in steers), body.get("input"))
-        return msgspec.json.encode({**body, "input": [item for each in inputs for item in _as_items(each)]})
+        return msgspec.json.encode({**body, "input": [item for each in inputs for item in _input_as_items(each)]})
 
     def start(self, request: SocketRequest) -> None:
         self._can_steer = not (request.conversation or request.context_management)
@@ -104,19 +110,19 @@ class Steering:
         not_started, self._starting = self._starting, []
         if not_started:
             message = "The next response could not be created. See the error before this event."
-            return [_failed(each, "successor_creation_failed", message) for each in not_started], None
+            return [_steer_failed_event(each, "successor_creation_failed", message) for each in not_started], None
         if not (terminal and (steers := [each for each in self._queued if each.parent == self._response_id])):
             return [], None
         if terminal["type"] == "response.failed":
             self._queued = [each for each in self._queued if each not in steers]
-            return [_failed(each, "response_not_active", "The response failed.") for each in steers], None
+            return [_steer_failed_event(each, "response_not_active", "The response failed.") for each in steers], None
         output = msgspec.json.decode(msgspec.json.encode(terminal["response"]["output"]))
-        if required := [stub for item in output if (stub := _required_input(item))]:
+        if required := [stub for item in output if (stub := _required_output_template(item))]:
             pending = {"type": "response.steer.pending", "reason": "waiting_for_required_input"}
-            return [{**pending, "steer": _reference(each), "required_input": required} for each in steers], None
+            return [{**pending, "steer": _steer_id_fields(each), "required_input": required} for each in steers], None
         return [], msgspec.json.encode({**parse_json(frame), "previous_response_id": self._response_id, "input": []})
 
-    def _validate(self, frame: bytes) -> None:
+    def _validate_steer(self, frame: bytes) -> None:
         given = _STEER.decode(frame, self._ignored_fields)[0].input
         if not given or not (
             isinstance(given, str) or all(isinstance(each, Message) and each.role == "user" for each in given)
@@ -124,20 +130,20 @@ class Steering:
             raise invalid("input", "Send text, or a list of user messages.")
 
 
-def _head_of(frame: bytes) -> _FrameHead:
+def _decode_routing_fields(frame: bytes) -> _FrameRoutingFields:
     try:
-        return msgspec.json.decode(frame, type=_FrameHead)
+        return msgspec.json.decode(frame, type=_FrameRoutingFields)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return _FrameHead()
+        return _FrameRoutingFields()
 
 
-def _as_items(given: object) -> list[object]:
+def _input_as_items(given: object) -> list[object]:
     if given is None or isinstance(given, list):
         return given or []
     return [{"type": "message", "role": "user", "content": given}]
 
 
-def _required_input(item: Json) -> Json | None:
+def _required_output_template(item: Json) -> Json | None:
     """The start of the item with which the client must answer a call."""
     match item:
         case {"status": "incomplete"}:
@@ -151,10 +157,10 @@ def _required_input(item: Json) -> Json | None:
     return None
 
 
-def _reference(steer: _Steer) -> Json:
+def _steer_id_fields(steer: _SteerRequest) -> Json:
     return {**({"id": steer.id} if steer.id else {}), "previous_response_id": steer.parent}
 
 
-def _failed(steer: _Steer, code: str, message: str) -> Json:
+def _steer_failed_event(steer: _SteerRequest, code: str, message: str) -> Json:
     error = {"type": "invalid_request_error", "code": code, "message": message}
-    return {"type": "response.steer.failed", "steer": {**_reference(steer), "input": steer.input}, "error": error}
+    return {"type": "response.steer.failed", "steer": {**_steer_id_fields(steer), "input": steer.input}, "error": error}

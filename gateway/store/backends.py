@@ -39,7 +39,7 @@ class Backend(ABC):
     def run(self, work: Callable[[Connection], T], *, writes: bool) -> T:
         try:
             with self.engine.connect() as connection:
-                self._begin(connection, writes)
+                self._begin_transaction(connection, writes)
                 result = work(connection)
                 connection.commit()
                 if writes:
@@ -70,7 +70,7 @@ class Backend(ABC):
         """Make the transactions that wait for a server fail now. Any thread may call it."""
 
     @abstractmethod
-    def _begin(self, connection: Connection, writes: bool) -> None: ...
+    def _begin_transaction(self, connection: Connection, writes: bool) -> None: ...
 
     @abstractmethod
     def _after_write(self, connection: Connection) -> None: ...
@@ -105,12 +105,12 @@ class Sqlite(Backend):
             connect_args={"timeout": settings.timeout, "isolation_level": None},
             hide_parameters=True,
         )
-        event.listen(self.engine, "connect", self._set_up)
+        event.listen(self.engine, "connect", self._configure_connection)
 
     def abort_transactions(self) -> None:
         """There is no server, and a wait for a lock has its own timeout."""
 
-    def _set_up(self, connection: sqlite3.Connection, _: object) -> None:
+    def _configure_connection(self, connection: sqlite3.Connection, _: object) -> None:
         for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON", "journal_size_limit = 8000000"):
             connection.execute(f"PRAGMA {pragma}")
         # The file stores its journal mode, so only a new file needs this. SQLite does not wait for this lock itself.
@@ -124,7 +124,7 @@ class Sqlite(Backend):
                     raise
                 time.sleep(0.01)
 
-    def _begin(self, connection: Connection, writes: bool) -> None:
+    def _begin_transaction(self, connection: Connection, writes: bool) -> None:
         # A transaction that reads and then writes fails if another has written in between, so take the lock first.
         connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
 
@@ -172,7 +172,7 @@ class Postgres(Backend):
             raise StoreError("its driver is missing. Install 'psycopg[binary]'.", permanent=True) from None
         except (exc.ArgumentError, ValueError):
             raise StoreError("write its URL as postgresql://user:password@host:5432/name.", permanent=True) from None
-        event.listen(self.engine, "connect", self._set_up)
+        event.listen(self.engine, "connect", self._configure_connection)
 
     def abort_transactions(self) -> None:
         for connection in list(self._connections):
@@ -182,12 +182,12 @@ class Postgres(Backend):
             ):
                 duplicate.shutdown(socket.SHUT_RDWR)
 
-    def _set_up(self, connection: Any, _: object) -> None:
+    def _configure_connection(self, connection: Any, _: object) -> None:
         self._connections.add(connection)
         connection.execute(f"SET lock_timeout = {self._milliseconds}")
         connection.commit()
 
-    def _begin(self, connection: Connection, writes: bool) -> None:
+    def _begin_transaction(self, connection: Connection, writes: bool) -> None:
         if not writes:
             connection.execution_options(isolation_level="REPEATABLE READ")
 

@@ -19,7 +19,7 @@ def back_up(source: Path, target: Path, *, timeout: float, overwrite: bool = Fal
         with tempfile.TemporaryDirectory(prefix=".gateway-backup-", dir=target.parent) as folder:
             copy = Path(folder, "copy")
             copy.touch(0o600)
-            _copy(source, copy, timeout)
+            _copy_and_verify(source, copy, timeout)
             if not overwrite:
                 target.touch(0o600, exist_ok=False)  # Another backup may have taken the name meanwhile.
             os.replace(copy, target)
@@ -32,23 +32,23 @@ def back_up(source: Path, target: Path, *, timeout: float, overwrite: bool = Fal
 def _check_paths(source: Path, target: Path, overwrite: bool) -> None:
     if not source.is_file():
         raise ConfigError(f"There is no database at {source}. Set GATEWAY_DATA_DIR as it is set for the gateway.")
-    if target in _side_files(source) or (target.exists() and target.samefile(source)):
+    if target in _sqlite_side_files(source) or (target.exists() and target.samefile(source)):
         raise ConfigError(f"{target} is a file of the database itself. Choose another name.")
     if target.exists() and not target.is_file():
         raise ConfigError(f"{target} is not a file. Give a file name, such as backup.sqlite3.")
     if target.exists() and not overwrite:
         raise ConfigError(f"{target} already exists. Choose another name, or add --force to replace it.")
-    for side_file in _side_files(target):
+    for side_file in _sqlite_side_files(target):
         # SQLite would apply its content to the copy.
         if side_file.exists() and side_file.stat().st_size:
             raise ConfigError(f"{side_file} belongs to another database of that name. Choose another name.")
 
 
-def _side_files(database: Path) -> list[Path]:
+def _sqlite_side_files(database: Path) -> list[Path]:
     return [Path(f"{database}{suffix}") for suffix in _SIDE_FILES]
 
 
-def _copy(source: Path, target: Path, timeout: float) -> None:
+def _copy_and_verify(source: Path, target: Path, timeout: float) -> None:
     with (
         closing(sqlite3.connect(f"{source.as_uri()}?mode=rw", timeout=timeout, uri=True)) as original,
         closing(sqlite3.connect(target)) as copy,

@@ -40,8 +40,8 @@ def _copy_tables(target: Connection, source: Connection) -> dict[str, int]:
         raise ConfigError(f"Nothing was copied. The file has tables that are not the gateway's: {', '.join(unknown)}.")
     schema.reflect(target, only=names)
     for table in schema.sorted_tables:
-        target.exec_driver_sql(f"LOCK TABLE {_quoted(target, table.name)} IN EXCLUSIVE MODE")
-        if _count(target, table):
+        target.exec_driver_sql(f"LOCK TABLE {_quote_identifier(target, table.name)} IN EXCLUSIVE MODE")
+        if _count_rows(target, table):
             raise ConfigError(
                 f"Nothing was copied. The database at GATEWAY_DATABASE_URL already has rows in the table {table.name}. "
                 "Create an empty database, and copy into it before any gateway uses it."
@@ -49,14 +49,17 @@ def _copy_tables(target: Connection, source: Connection) -> dict[str, int]:
     counts = {}
     for table in schema.sorted_tables:
         _copy_rows(target, source, table)
-        counts[table.name] = copied = _count(target, table)
-        if copied != (expected := _count(source, table)):
+        counts[table.name] = copied = _count_rows(target, table)
+        if copied != (expected := _count_rows(source, table)):
             raise ConfigError(f"Nothing was copied. The table {table.name} got {copied} of its {expected} rows.")
     return counts
 
 
 def _copy_rows(target: Connection, source: Connection, table: Table) -> None:
-    name, columns = _quoted(target, table.name), ", ".join(_quoted(target, column.name) for column in table.c)
+    name, columns = (
+        _quote_identifier(target, table.name),
+        ", ".join(_quote_identifier(target, column.name) for column in table.c),
+    )
     # COPY checks foreign keys at its end, so a response may come before its parent.
     statement, driver_error = f"COPY {name} ({columns}) FROM STDIN", target.dialect.loaded_dbapi.Error
     try:
@@ -74,9 +77,9 @@ def _without_nul(value: Any) -> Any:
     return value.replace("\0", "\ufffd") if isinstance(value, str) else value
 
 
-def _count(connection: Connection, table: Table) -> int:
+def _count_rows(connection: Connection, table: Table) -> int:
     return connection.execute(select(func.count()).select_from(table)).scalar_one()
 
 
-def _quoted(connection: Connection, name: str) -> str:
+def _quote_identifier(connection: Connection, name: str) -> str:
     return connection.dialect.identifier_preparer.quote_identifier(name)

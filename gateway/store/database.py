@@ -47,7 +47,7 @@ class Database:
         self._readers = ThreadPoolExecutor(_THREAD_COUNT, "store-read")
         # SQLite allows one writer at a time. A queue is fairer and faster than SQLite's own sleep-and-retry loop.
         self._writers = ThreadPoolExecutor(_THREAD_COUNT if settings.url else 1, "store-write")
-        self._pending_writes: deque[_Job] = deque()
+        self._pending_writes: deque[_DatabaseJob] = deque()
 
     def exists(self) -> bool:
         """False if nothing can have been stored yet. A reader can use it to avoid creating the file."""
@@ -72,9 +72,9 @@ class Database:
 
     async def read(self, work: Callable[Concatenate["Connection", P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """All the queries of `work` see the same snapshot of the database."""
-        job = self._job(lambda connection: work(connection, *args, **kwargs))
-        self._readers.submit(self._run, [job], writes=False)
-        result: T = await self._result_of(job)
+        job = self._create_job(lambda connection: work(connection, *args, **kwargs))
+        self._readers.submit(self._run_jobs_in_transaction, [job], writes=False)
+        result: T = await self._await_job_result(job)
         return result
 
     async def write(self, work: Callable[Concatenate["Connection", P], T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -82,9 +82,9 @@ class Database:
 
         PostgreSQL runs writers concurrently, so lock the rows that you read, with `with_for_update`.
         """
-        self._pending_writes.append(job := self._job(lambda connection: work(connection, *args, **kwargs)))
-        self._writers.submit(self._write_pending)
-        result: T = await self._result_of(job)
+        self._pending_writes.append(job := self._create_job(lambda connection: work(connection, *args, **kwargs)))
+        self._writers.submit(self._run_pending_writes)
+        result: T = await self._await_job_result(job)
         return result
 
     def write_blocking(self, work: Callable[Concatenate["Connection", P], T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -95,7 +95,7 @@ class Database:
             request_checkpoint(connection)
             return work(connection, *args, **kwargs)
 
-        return self._opened().run(run, writes=True)
+        return self._get_or_open_backend().run(run, writes=True)
 
     def close(self) -> None:
         """Wait for running transactions, then close the connections."""
@@ -112,7 +112,7 @@ class Database:
             await self.write(_write_and_delete_a_row)
             self.failure, self._was_writable = None, True
 
-    async def _result_of(self, job: "_Job") -> Any:
+    async def _await_job_result(self, job: "_DatabaseJob") -> Any:
         # A frozen server keeps its connections open, so neither the driver nor TCP would ever report it.
         timeout = self.settings.timeout if self.settings.url and job.was_open else None
         try:
@@ -125,18 +125,18 @@ class Database:
             self.failure = error.copy()
             raise
 
-    def _job(self, work: Callable[["Connection"], Any]) -> "_Job":
-        return _Job(work, Future(), time.monotonic() + self.settings.timeout, self._backend is not None)
+    def _create_job(self, work: Callable[["Connection"], Any]) -> "_DatabaseJob":
+        return _DatabaseJob(work, Future(), time.monotonic() + self.settings.timeout, self._backend is not None)
 
-    def _write_pending(self) -> None:
+    def _run_pending_writes(self) -> None:
         # On SQLite, all writes that arrived during the last commit share the next commit, and so one disk sync.
-        jobs: list[_Job] = []
+        jobs: list[_DatabaseJob] = []
         with suppress(IndexError):
             while len(jobs) < (1 if self.settings.url else _WRITES_PER_COMMIT):
                 jobs.append(self._pending_writes.popleft())
-        self._run(jobs, writes=True)
+        self._run_jobs_in_transaction(jobs, writes=True)
 
-    def _run(self, jobs: list["_Job"], *, writes: bool) -> None:
+    def _run_jobs_in_transaction(self, jobs: list["_DatabaseJob"], *, writes: bool) -> None:
         runnable = [job for job in jobs if job.future.set_running_or_notify_cancel()]
         for job in runnable:
             # Without this deadline, the timeouts of the jobs that wait for one lock would add up.
@@ -145,7 +145,7 @@ class Database:
         if not (runnable := [job for job in runnable if not job.future.done()]):
             return
         try:
-            outcomes = self._opened().run_each([job.run for job in runnable], writes=writes)
+            outcomes = self._get_or_open_backend().run_each([job.run for job in runnable], writes=writes)
         except Exception as error:
             if isinstance(error, StoreError) and error.permanent:
                 self._close_backend()
@@ -156,7 +156,7 @@ class Database:
             else:
                 job.future.set_result(result)
 
-    def _opened(self) -> "Backend":
+    def _get_or_open_backend(self) -> "Backend":
         earlier_failure = self._open_failure
         with self._open_lock:
             if self._backend is None:
@@ -187,7 +187,7 @@ def _write_and_delete_a_row(connection: "Connection") -> None:
 
 
 @dataclass(slots=True)
-class _Job:
+class _DatabaseJob:
     work: Callable[["Connection"], Any]
     future: Future[Any]
     deadline: float

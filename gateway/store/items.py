@@ -74,7 +74,7 @@ class Items:
             {
                 "object_id": object_id,
                 "position": item_position,
-                "key": self._key(each.id),
+                "key": self._hash_item_id(each.id),
                 "output": each.output,
                 "body": each.body,
             }
@@ -89,7 +89,9 @@ class Items:
         return [_with_new_id(each) if each.id in taken else each for each in new_items]
 
     def position(self, object_id: str, item_id: str) -> int | None:
-        query = select(items.c.position).where(items.c.key == self._key(item_id), items.c.object_id == object_id)
+        query = select(items.c.position).where(
+            items.c.key == self._hash_item_id(item_id), items.c.object_id == object_id
+        )
         position: int | None = self._connection.scalar(query)
         return position
 
@@ -113,22 +115,22 @@ class Items:
         self, ids: Sequence[str], condition: ColumnElement[bool], **parameters: float
     ) -> dict[str, tuple[str, int]]:
         """For each id, the object and position where it was last stored, among the objects that meet `condition`."""
-        by_key = {self._key(item_id): item_id for item_id in ids}
+        by_key = {self._hash_item_id(item_id): item_id for item_id in ids}
         query = select(items.c.key, items.c.object_id, items.c.position)
         query = query.join(objects, objects.c.id == items.c.object_id).order_by(objects.c.touched_at)
         return {
             by_key[key]: (object_id, position)
-            for batch in _batches(by_key)
+            for batch in _split_into_batches(by_key)
             for key, object_id, position in self._connection.execute(
                 query.where(condition, items.c.key.in_(batch)), parameters
             )
         }
 
-    def _key(self, item_id: str) -> bytes:
+    def _hash_item_id(self, item_id: str) -> bytes:
         return hashlib.sha256(msgspec.json.encode([self._owner, item_id])).digest()[:16]
 
 
-def _batches(keys: Iterable[bytes]) -> Iterator[list[bytes]]:
+def _split_into_batches(keys: Iterable[bytes]) -> Iterator[list[bytes]]:
     remaining = iter(keys)
     while batch := list(islice(remaining, _KEYS_PER_QUERY)):
         yield batch

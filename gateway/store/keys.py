@@ -27,7 +27,7 @@ def revoke(connection: Connection, name: str, now: int) -> bool:
 
 def change(connection: Connection, name: str, changes: Mapping[str, Any], now: float) -> ApiKey | None:
     """`changes` has fields of `KeyPolicy`, or `expires_at`. Return None if the key is unknown or revoked."""
-    if (row := _locked_row(connection, name)) is None:
+    if (row := _lock_and_read_row(connection, name)) is None:
         return None
     try:
         msgspec.json.decode(row["terms"], type=KeyPolicy)
@@ -48,7 +48,7 @@ def change(connection: Connection, name: str, changes: Mapping[str, Any], now: f
 
 def rotate(connection: Connection, name: str, digest: str, overlap_until: int | None) -> ApiKey | None:
     """Give the key a new secret. Return None if the key is unknown or revoked."""
-    if (row := _locked_row(connection, name)) is None:
+    if (row := _lock_and_read_row(connection, name)) is None:
         return None
     previous = row["digest"] if overlap_until else None
     return _update_row(connection, row, digest=digest, previous_digest=previous, previous_expires_at=overlap_until)
@@ -83,7 +83,7 @@ def spent(connection: Connection, key_ids: Collection[str]) -> dict[str, tuple[i
     return {key_id: (since, tokens) for key_id, since, tokens in rows}
 
 
-def _locked_row(connection: Connection, name: str) -> dict[str, Any] | None:
+def _lock_and_read_row(connection: Connection, name: str) -> dict[str, Any] | None:
     query = select(keys).where(keys.c.name == name, keys.c.revoked_at.is_(None)).with_for_update()
     row = connection.execute(query).mappings().first()
     return dict(row) if row else None

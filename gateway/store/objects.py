@@ -61,10 +61,10 @@ class Objects:
 
     def find(self, kind: str, object_id: str, *, lock: bool = False) -> StoredObject | None:
         """Pass `lock` before you change an object, its items or its job."""
-        if _kind_of(object_id) != kind:
+        if _kind_from_id(object_id) != kind:
             return None
         if lock:
-            self._lock(object_id)
+            self._lock_and_get_size(object_id)
         row = self._connection.execute(_FIND, {"id": object_id, "owner": self._owner, **self._times}).first()
         return StoredObject(*row) if row else None
 
@@ -75,16 +75,16 @@ class Objects:
     def add_response(self, new: NewResponse, body: bytes, outputs: Sequence[StoredItem] = ()) -> bool:
         """Return False if the response was deleted while it ran. Its parent may also have been deleted meanwhile."""
         parent, own_items = new.parent, [*new.inputs, *outputs]
-        if parent and _kind_of(parent.id) == CONVERSATION:
+        if parent and _kind_from_id(parent.id) == CONVERSATION:
             if not self.find(CONVERSATION, parent.id, lock=True):
                 parent = None
-        elif parent and ((size := self._lock(parent.id)) is None or size < parent.size):
+        elif parent and ((size := self._lock_and_get_size(parent.id)) is None or size < parent.size):
             # The parent was purged while this turn ran, or only its deletion marker is left. Copy its history.
             parent, own_items = None, [*(replace(item, output=False) for item in new.inherited), *own_items]
-        return self._add(new.id, body, own_items, self._now + self._retention, parent)
+        return self._insert_object(new.id, body, own_items, self._now + self._retention, parent)
 
     def add_conversation(self, conversation_id: str, body: bytes, first_items: Sequence[StoredItem]) -> None:
-        self._add(conversation_id, body, first_items, NEVER)
+        self._insert_object(conversation_id, body, first_items, NEVER)
 
     def extend(self, object_id: str, found: StoredObject, new: Sequence[StoredItem], body: bytes | None = None) -> None:
         """Append items, and optionally replace the body. `found` must come from `find` with `lock`."""
@@ -106,7 +106,7 @@ class Objects:
         Return False if the response is stored, or this owner has already deleted it. The response's owner is not known
         yet, so a marker's `owner` lists everyone who asked, separated by spaces.
         """
-        if _kind_of(response_id) != RESPONSE:
+        if _kind_from_id(response_id) != RESPONSE:
             return False
         marker = upsert(self._connection, objects).values(
             id=response_id, owner=self._owner, size=0, touched_at=self._now, expires_at=self._now + _MARKER_LIFETIME
@@ -126,7 +126,7 @@ class Objects:
         for _ in range(_PURGES_PER_TRANSACTION):
             if not remaining:
                 break
-            self._lock(object_id := remaining.pop())
+            self._lock_and_get_size(object_id := remaining.pop())
             removal = delete(objects).where(objects.c.id == object_id, is_deleted_or_expired, _CHILDLESS)
             if parent_id := self._connection.scalar(removal.returning(objects.c.parent_id)):
                 remaining.append(parent_id)
@@ -150,12 +150,12 @@ class Objects:
         in_batch = objects.c.id.in_(select(objects.c.id).where(missing).limit(_ROWS_PER_QUERY))
         return self._connection.execute(update(objects).where(in_batch, missing).values(expires_at=expiry)).rowcount
 
-    def _lock(self, object_id: str) -> int | None:
+    def _lock_and_get_size(self, object_id: str) -> int | None:
         """Return the object's size, or None if it has no row."""
         size: int | None = self._connection.scalar(_LOCK, {"id": object_id})
         return size
 
-    def _add(
+    def _insert_object(
         self,
         object_id: str,
         body: bytes,
@@ -179,5 +179,5 @@ class Objects:
         return True
 
 
-def _kind_of(object_id: str) -> str | None:
+def _kind_from_id(object_id: str) -> str | None:
     return matched[1] if (matched := _ID.fullmatch(object_id)) else None

@@ -44,7 +44,7 @@ _MEANS = tuple(
 
 def append(connection: Connection, rows: Sequence[UsageRow], retention: float | None = None) -> None:
     """It is safe to repeat, because after a commit that timed out it is unknown whether the rows were written."""
-    values = {"rows": msgspec.json.encode(rows).decode(), "lifetime": _lifetime(retention)}
+    values = {"rows": msgspec.json.encode(rows).decode(), "lifetime": _retention_in_ms(retention)}
     connection.execute(_APPEND[connection.dialect.name], values)
 
 
@@ -56,19 +56,21 @@ def prune(connection: Connection, retention: float | None, limit: int) -> bool:
         return tuple_(table.c.at, table.c.id).in_(select(table.c.at, table.c.id).where(condition).limit(limit))
 
     set_expiry = update(table).where(in_batch(table.c.expires_at.is_(None)))
-    updated = connection.execute(set_expiry.values(expires_at=table.c.at + _lifetime(retention))).rowcount
+    updated = connection.execute(set_expiry.values(expires_at=table.c.at + _retention_in_ms(retention))).rowcount
     deleted = connection.execute(delete(table).where(in_batch(table.c.expires_at <= int(time.time() * 1000)))).rowcount
     if deleted:
         request_checkpoint(connection)
     return limit in (updated, deleted)
 
 
-def _lifetime(retention: float | None) -> int:
+def _retention_in_ms(retention: float | None) -> int:
     return int(min(retention or NEVER, NEVER) * 1000)
 
 
 def latest(connection: Connection, row_filter: UsageFilter, limit: int) -> list[UsageRow]:
-    query = select(usage).where(*_conditions(row_filter)).order_by(usage.c.at.desc(), usage.c.id.desc()).limit(limit)
+    query = (
+        select(usage).where(*_filter_conditions(row_filter)).order_by(usage.c.at.desc(), usage.c.id.desc()).limit(limit)
+    )
     return [UsageRow(**row) for row in connection.execute(query).mappings()]
 
 
@@ -79,19 +81,19 @@ def totals(
     # Literals, since PostgreSQL cannot tell that two bound values are the same expression.
     start = literal_column(f"at / {step * 1000:d} * {step:d}", BigInteger).label("time")
     groups = [start if name == "time" else usage.c[name] for name in by]
-    query = select(*groups, *_SUMS, *_MEANS).select_from(usage).where(*_conditions(row_filter)).group_by(*groups)
+    query = select(*groups, *_SUMS, *_MEANS).select_from(usage).where(*_filter_conditions(row_filter)).group_by(*groups)
     rows = connection.execute(query.order_by(*(group.asc().nulls_last() for group in groups))).mappings()
-    return [{name: _rounded(name, value) for name, value in row.items()} for row in rows]
+    return [{name: _round_total(name, value) for name, value in row.items()} for row in rows]
 
 
-def _rounded(name: str, value: Any) -> Any:
+def _round_total(name: str, value: Any) -> Any:
     # PostgreSQL gives a sum or a mean of integers as a decimal.
     if value is None or isinstance(value, str):
         return value
     return round(value, 6) if name == "cost" else round(value)
 
 
-def _conditions(row_filter: UsageFilter) -> list[ColumnElement[bool]]:
+def _filter_conditions(row_filter: UsageFilter) -> list[ColumnElement[bool]]:
     conditions = [
         usage.c[name] == value for name in ("key", "alias") if (value := getattr(row_filter, name)) is not None
     ]

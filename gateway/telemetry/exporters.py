@@ -34,14 +34,17 @@ def exporter_classes(environment: Environment, signal: Signal) -> list[Callable[
     names -= {"none", "prometheus"}  # /metrics is always served.
     if not names <= {"otlp", "console"}:
         raise ConfigError(f"{variable.name} must be otlp, console or none.")
-    return [_load(signal, _protocol(environment, signal) if name == "otlp" else name) for name in sorted(names)]
+    return [
+        _load_exporter_class(signal, _read_otlp_protocol(environment, signal) if name == "otlp" else name)
+        for name in sorted(names)
+    ]
 
 
-def _protocol(environment: Environment, signal: Signal) -> str:
+def _read_otlp_protocol(environment: Environment, signal: Signal) -> str:
     return _PROTOCOL[signal].read(environment) or Var.OTEL_EXPORTER_OTLP_PROTOCOL.read(environment)
 
 
-def _load(signal: Signal, kind: str) -> Callable[[], Any]:
+def _load_exporter_class(signal: Signal, kind: str) -> Callable[[], Any]:
     module, name = _CLASSES[signal, kind]
     try:
         exporter: Callable[[], Any] = getattr(importlib.import_module(module), name)

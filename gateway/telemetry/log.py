@@ -35,7 +35,7 @@ class _LineHandler(logging.Handler):
         if self._as_json:
             line = msgspec.json.encode({"time": datetime.now(UTC), "level": level, **fields})
         else:
-            line = f"{datetime.now():%Y-%m-%d %H:%M:%S} {level} {_as_text(fields)}".encode()
+            line = f"{datetime.now():%Y-%m-%d %H:%M:%S} {level} {_format_as_text(fields)}".encode()
         try:
             # One write, so that the lines of several workers do not mix.
             sys.stderr.buffer.write(line + b"\n")
@@ -58,7 +58,7 @@ def log_request(context: RequestContext) -> None:
     level = logging.WARNING if context.error else logging.INFO
     if _handler and log.isEnabledFor(level):
         # The line goes straight to the handler, because a `LogRecord` would double its cost.
-        _handler.write(logging.getLevelName(level), _fields(context))
+        _handler.write(logging.getLevelName(level), _request_log_fields(context))
 
 
 def as_gateway_error(exception: Exception, context: RequestContext) -> GatewayError:
@@ -78,7 +78,7 @@ def _describe_exception(fault: BaseException) -> str:
     return f"{type(fault).__name__}\n{''.join(traceback.format_tb(fault.__traceback__))}".rstrip()
 
 
-def _fields(context: RequestContext) -> dict[str, Any]:
+def _request_log_fields(context: RequestContext) -> dict[str, Any]:
     fields: dict[str, Any] = {
         "id": context.id,
         "method": context.method,
@@ -104,7 +104,7 @@ def _fields(context: RequestContext) -> dict[str, Any]:
     return fields
 
 
-def _as_text(fields: dict[str, Any]) -> str:
+def _format_as_text(fields: dict[str, Any]) -> str:
     first = [f"{fields[name]}{'ms' if name == 'ms' else ''}" for name in _SHOWN_FIRST if name in fields]
     return " ".join(
         first + [f"{name}={_quote_if_needed(value)}" for name, value in fields.items() if name not in _SHOWN_FIRST]

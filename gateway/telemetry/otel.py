@@ -35,7 +35,7 @@ _SHUTDOWN_TIMEOUT = 3.0  # Seconds for which an unreachable collector may delay 
 
 class Otel:
     def __init__(self, span_exporters: Sequence[Any], metric_exporters: Sequence[Any]) -> None:
-        resource = _resource()
+        resource = _build_resource()
         self._traces = TracerProvider(resource=resource, shutdown_on_exit=False)
         for exporter in span_exporters:
             self._traces.add_span_processor(BatchSpanProcessor(exporter))
@@ -43,7 +43,7 @@ class Otel:
         self._propagator = TraceContextTextMapPropagator()
         readers = [PeriodicExportingMetricReader(exporter) for exporter in metric_exporters]
         self._meters = MeterProvider(readers, resource, shutdown_on_exit=False)
-        self._instruments = {name: self._instrument(each) for name, each in INSTRUMENTS.items()}
+        self._instruments = {name: self._create_instrument(each) for name, each in INSTRUMENTS.items()}
 
     def measure(self, context: RequestContext) -> None:
         for name, labels, value in measurements(context):
@@ -76,7 +76,7 @@ class Otel:
         for thread in threads:
             thread.join(max(0, deadline - time.monotonic()))
 
-    def _instrument(self, instrument: Instrument) -> Callable[[float, dict[str, str | int]], None]:
+    def _create_instrument(self, instrument: Instrument) -> Callable[[float, dict[str, str | int]], None]:
         name, unit, description, buckets = instrument
         meter = self._meters.get_meter(NAME)
         if buckets:
@@ -84,7 +84,7 @@ class Otel:
         return meter.create_counter(name, unit, description).add
 
 
-def _resource() -> Resource:
+def _build_resource() -> Resource:
     configured = Resource.create()
     # If two workers had the same id, a collector would see them as one process that keeps restarting.
     overrides = {"service.instance.id": str(uuid4())}

@@ -20,10 +20,10 @@ _GAUGES = {
 
 
 def exposition(snapshots: list[Snapshot]) -> bytes:
-    return generate_latest(_Totals(snapshots))
+    return generate_latest(_WorkerTotalsCollector(snapshots))
 
 
-class _Totals:
+class _WorkerTotalsCollector:
     def __init__(self, snapshots: list[Snapshot]) -> None:
         self._counts: dict[str, dict[Labels, list[float]]] = defaultdict(dict)
         self._gauges: dict[str, dict[Labels, float]] = defaultdict(lambda: defaultdict(float))
@@ -36,7 +36,7 @@ class _Totals:
 
     def collect(self) -> Iterator[Metric]:
         for instrument in INSTRUMENTS.values():
-            yield _family(instrument, self._counts[instrument.name])
+            yield _build_metric_family(instrument, self._counts[instrument.name])
         for name, description in _GAUGES.items():
             family = Metric(_prometheus_name(name), description, "gauge")
             for labels, value in self._gauges[name].items():
@@ -44,7 +44,7 @@ class _Totals:
             yield family
 
 
-def _family(instrument: Instrument, rows: dict[Labels, list[float]]) -> Metric:
+def _build_metric_family(instrument: Instrument, rows: dict[Labels, list[float]]) -> Metric:
     name = _prometheus_name(instrument.name) + ("_seconds" if instrument.unit == "s" else "")
     family = Metric(name, instrument.description, "histogram" if instrument.buckets else "counter")
     edges = [*(str(float(edge)) for edge in instrument.buckets), "+Inf"]

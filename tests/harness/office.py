@@ -77,7 +77,7 @@ def function(name):
 @contextmanager
 def statements_of(gateway):
     """The SQL that a gateway runs meanwhile."""
-    statements, engine = [], gateway.app.services.database._opened().engine
+    statements, engine = [], gateway.app.services.database._get_or_open_backend().engine
 
     def note(connection, cursor, statement, *_):
         statements.append(statement)

@@ -257,13 +257,13 @@ def test_the_id_of_a_closed_stream_can_be_used_before_its_response_is_stored(sit
     monkeypatch.setattr("gateway.stateful.responses._DISCONNECT_NOTICE_TIME", 10)
     sim, gateway = site
     other = restart(gateway, GATEWAY_WORKERS="2") if where == "replica" else gateway
-    service, store = gateway.app.services.responses, gateway.app.services.responses._store
+    service, store = gateway.app.services.responses, gateway.app.services.responses._store_response
 
     async def store_slowly(*arguments):
         await asyncio.sleep(0.1)
         await store(*arguments)
 
-    monkeypatch.setattr(service, "_store", store_slowly)
+    monkeypatch.setattr(service, "_store_response", store_slowly)
     for use in (
         lambda response: other.http.get(f"/responses/{response}"),
         lambda response: other.http.get(f"/responses/{response}/input_items"),

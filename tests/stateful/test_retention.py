@@ -209,13 +209,13 @@ def test_a_response_deleted_while_it_streams_is_not_stored(site, restart, delete
     sim, gateway = site
     other = restart(gateway) if deleter == "replica" else gateway
     stateful, stored = gateway.app.services.responses, threading.Event()
-    store = stateful._store
+    store = stateful._store_response
 
     async def store_and_tell(*arguments):
         await store(*arguments)
         stored.set()
 
-    stateful._store = store_and_tell
+    stateful._store_response = store_and_tell
     sim.script(Fault.stall())
     with gateway.sdk.responses.create(**gateway.body(), stream=True) as stream:
         response = next(events := iter(stream)).response.id

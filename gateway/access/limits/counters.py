@@ -79,16 +79,16 @@ class ProcessCounters(Struct):
             seconds = self.requests_by_second.setdefault(slot_request.name, {})
             seconds[int(now)] = seconds.get(int(now), 0) + 1
         if slot_request.reservation:
-            _add_to(self.reserved_tokens, slot_request.name, slot_request.reservation.tokens)
+            _add_to_count(self.reserved_tokens, slot_request.name, slot_request.reservation.tokens)
 
     def release(self, slot_request: SlotRequest) -> None:
         if slot_request.at_once is not None:
             self.add(slot_request.name, -1)
         if slot_request.reservation:
-            _add_to(self.reserved_tokens, slot_request.name, -slot_request.reservation.tokens)
+            _add_to_count(self.reserved_tokens, slot_request.name, -slot_request.reservation.tokens)
 
     def add(self, name: str, count: int) -> None:
-        _add_to(self.slots_in_use, name, count)
+        _add_to_count(self.slots_in_use, name, count)
 
     def drop_old_requests(self, now: float) -> None:
         recent = {
@@ -113,6 +113,6 @@ class ProcessCounters(Struct):
         return 0.0
 
 
-def _add_to(counts: dict[str, int], name: str, change: int) -> None:
+def _add_to_count(counts: dict[str, int], name: str, change: int) -> None:
     if count := counts.pop(name, 0) + change:
         counts[name] = count

@@ -87,13 +87,13 @@ class SharedLimits:
         while not self._stopping:
             self._sync_needed.clear()
             self._counters.drop_old_requests(time.monotonic())
-            await self._sync(self._lease)
+            await self._sync_with_database(self._lease)
             with suppress(TimeoutError):
                 await asyncio.wait_for(
                     self._sync_needed.wait(), _POLL_INTERVAL if self._pending else min(1.0, self._lease / 8)
                 )
         if not self._database_health.error:
-            await self._sync(0)
+            await self._sync_with_database(0)
 
     def stop(self) -> None:
         self._stopping = True
@@ -110,13 +110,13 @@ class SharedLimits:
             self._counters.take(slot_request, now)
         return decision
 
-    def _may_be_freed(self, slot_request: SlotRequest, decision: SlotDecision | None) -> bool:
+    def _can_succeed_after_wait(self, slot_request: SlotRequest, decision: SlotDecision | None) -> bool:
         """Whether running requests hold what this one needs."""
         if decision is NO_BUDGET and slot_request.reservation:
             return self.spending.spent_before(slot_request) < slot_request.reservation.budget
         return decision is FULL
 
-    async def _sync(self, lease: float) -> None:
+    async def _sync_with_database(self, lease: float) -> None:
         if not (self.multi_process or self.spending.unwritten):
             return
         futures = list(self._pending)
@@ -130,7 +130,7 @@ class SharedLimits:
             spending=dict(self.spending.unwritten),
         )
         with self._database_health:
-            self._apply_sync(sync_request, futures, await self._database.write(sync_limits, sync_request))
+            self._apply_sync_result(sync_request, futures, await self._database.write(sync_limits, sync_request))
         if self._database_health.error:
             self._counters.alone, self._others = True, []
         if self._counters.alone:
@@ -138,7 +138,7 @@ class SharedLimits:
                 if not future.done():
                     future.set_result(self._decide_locally(slot_request))
 
-    def _apply_sync(
+    def _apply_sync_result(
         self, sync_request: SyncRequest, futures: list[asyncio.Future[SlotDecision]], result: SyncResult
     ) -> None:
         self.spending.unwritten -= Counter(sync_request.spending)
@@ -159,7 +159,7 @@ class SharedLimits:
             elif decision is GRANTED:
                 self._counters.take(slot_request, now)
                 future.set_result(decision)
-            elif self._may_be_freed(slot_request, decision) and now < self._pending[future][1]:
+            elif self._can_succeed_after_wait(slot_request, decision) and now < self._pending[future][1]:
                 continue
             elif decision:
                 future.set_result(decision)

@@ -61,7 +61,7 @@ def sync_limits(connection: "Connection", sync_request: SyncRequest) -> SyncResu
         else:
             processes.remove(connection, process)
 
-    result.decisions = _decide_all(counters, sync_request.slot_requests, result, now - counters.clock_offset)
+    result.decisions = _decide_slot_requests(counters, sync_request.slot_requests, result, now - counters.clock_offset)
     # A process that was alone keeps the flag until its next sync, because until then it may grant slots by itself.
     counters.alone |= result.alone
     # A waiting request causes many syncs with the same counters. Skip those writes, since each costs a disk flush.
@@ -73,7 +73,7 @@ def sync_limits(connection: "Connection", sync_request: SyncRequest) -> SyncResu
     return result
 
 
-def _decide_all(
+def _decide_slot_requests(
     counters: ProcessCounters, slot_requests: list[SlotRequest], result: SyncResult, now: float
 ) -> list[SlotDecision | None]:
     must_wait = any(other.alone for other in result.others)

@@ -31,8 +31,10 @@ RESERVED_OUTPUT_TOKENS = 1000  # Codex sends no output limit, and the limits of 
 def estimate_tokens(turn: Turn, embedding: EmbeddingRequest | None) -> int:
     """What a request reserves in its key's budget while it runs."""
     if embedding:
-        return _embedding_tokens(embedding)
-    return _input_tokens(turn) + min(turn.options.max_output_tokens or RESERVED_OUTPUT_TOKENS, RESERVED_OUTPUT_TOKENS)
+        return _estimate_embedding_tokens(embedding)
+    return _estimate_input_tokens(turn) + min(
+        turn.options.max_output_tokens or RESERVED_OUTPUT_TOKENS, RESERVED_OUTPUT_TOKENS
+    )
 
 
 class TokenMeter:
@@ -51,8 +53,8 @@ class TokenMeter:
     def tokens(self, usage: Usage | None) -> int:
         """`usage` is what the request as a whole reported."""
         if self.embedded:
-            return _total(usage) or _embedding_tokens(self.embedded)
-        return max(_total(usage), sum(call.tokens() for call in self._calls))
+            return _total_tokens(usage) or _estimate_embedding_tokens(self.embedded)
+        return max(_total_tokens(usage), sum(call.tokens() for call in self._calls))
 
 
 class _MeteredReader:
@@ -74,10 +76,10 @@ class _MeteredReader:
         self._reader.begin(content_type)
 
     def feed(self, chunk: bytes) -> list[Delta]:
-        return self._count(self._reader.feed(chunk))
+        return self._record_output_and_usage(self._reader.feed(chunk))
 
     def end(self, *, abandoned: bool = False) -> list[Delta]:
-        return self._count(self._reader.end(abandoned=abandoned))
+        return self._record_output_and_usage(self._reader.end(abandoned=abandoned))
 
     def continuation(self) -> UpstreamRequest | None:
         return self._reader.continuation()
@@ -86,34 +88,42 @@ class _MeteredReader:
         if not self._accepted:
             return 0
         # Some servers that count nothing report zeros.
-        return _total(self._usage) or _input_tokens(self._turn) + math.ceil(self._output_bytes / BYTES_PER_TOKEN)
+        return _total_tokens(self._usage) or _estimate_input_tokens(self._turn) + math.ceil(
+            self._output_bytes / BYTES_PER_TOKEN
+        )
 
-    def _count(self, deltas: list[Delta]) -> list[Delta]:
+    def _record_output_and_usage(self, deltas: list[Delta]) -> list[Delta]:
         for delta in deltas:
             match delta:
                 case TextDelta(text) | RefusalDelta(text) | ThoughtDelta(text) | ArgumentsDelta(fragment=text):
-                    self._output_bytes += _size(text)
+                    self._output_bytes += _size_in_bytes(text)
                 case Usage():
                     self._usage = delta
         return deltas
 
 
-def _total(usage: Usage | None) -> int:
+def _total_tokens(usage: Usage | None) -> int:
     return max(0, usage.input + usage.output) if usage else 0
 
 
-def _embedding_tokens(request: EmbeddingRequest) -> int:
-    return sum(_tokens_in([each]) if isinstance(each, str) else len(each) for each in request.inputs)
+def _estimate_embedding_tokens(request: EmbeddingRequest) -> int:
+    return sum(_estimate_tokens_from_size([each]) if isinstance(each, str) else len(each) for each in request.inputs)
 
 
-def _input_tokens(turn: Turn) -> int:
+def _estimate_input_tokens(turn: Turn) -> int:
     parts = (part for message in turn.messages for part in message.parts)
     tools = (tool for tool in turn.tools if isinstance(tool, Tool))
     output_format = turn.options.output_format
-    return _tokens_in([*_contents(parts), *_contents(tools), output_format.schema if output_format else None])
+    return _estimate_tokens_from_size(
+        [
+            *_iter_countable_content(parts),
+            *_iter_countable_content(tools),
+            output_format.schema if output_format else None,
+        ]
+    )
 
 
-def _contents(parts: Iterable[Part | Tool]) -> Iterator[str | bytes | Media | None]:
+def _iter_countable_content(parts: Iterable[Part | Tool]) -> Iterator[str | bytes | Media | None]:
     for part in parts:
         match part:
             case Text(text=text) | Thought(text=text) | CompactionSummary(text=text) | HostedToolRun(as_text=text):
@@ -121,19 +131,21 @@ def _contents(parts: Iterable[Part | Tool]) -> Iterator[str | bytes | Media | No
             case ToolCall():
                 yield from (part.name, part.arguments)
             case ToolResult():
-                yield from _contents([*part.content, *(part.discovered_tools or ())])
+                yield from _iter_countable_content([*part.content, *(part.discovered_tools or ())])
             case Tool():
                 yield from (part.name, part.description, part.schema)
             case Media():
                 yield part
 
 
-def _tokens_in(contents: Iterable[str | bytes | Media | None]) -> int:
+def _estimate_tokens_from_size(contents: Iterable[str | bytes | Media | None]) -> int:
     sizes = (
-        TOKENS_PER_ATTACHMENT * BYTES_PER_TOKEN if isinstance(each, Media) else _size(each) for each in contents if each
+        TOKENS_PER_ATTACHMENT * BYTES_PER_TOKEN if isinstance(each, Media) else _size_in_bytes(each)
+        for each in contents
+        if each
     )
     return math.ceil(sum(sizes) / BYTES_PER_TOKEN)
 
 
-def _size(text: str | bytes) -> int:
+def _size_in_bytes(text: str | bytes) -> int:
     return len(text if isinstance(text, bytes) or text.isascii() else text.encode(errors="replace"))

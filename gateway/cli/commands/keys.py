@@ -104,7 +104,7 @@ _UNRESTRICTED: dict[str, dict[str, object]] = {
 }
 
 
-def _policy_options(function: Callable[..., None]) -> Callable[..., None]:
+def _add_policy_options(function: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(_POLICY_OPTIONS):
         function = option(function)
     return function
@@ -117,7 +117,7 @@ def command() -> None:
 
 @command.command()
 @click.argument("name", callback=_check_name)
-@_policy_options
+@_add_policy_options
 def create(name: str, expires_at: int | None, **policy: Any) -> None:
     """Create a key. Its secret is printed only once.
 
@@ -144,7 +144,7 @@ def create(name: str, expires_at: int | None, **policy: Any) -> None:
 
 @command.command()
 @click.argument("name", callback=_check_name)
-@_policy_options
+@_add_policy_options
 @click.option(
     "--clear", multiple=True, type=click.Choice(list(_UNRESTRICTED)), help="Remove this restriction. Repeatable."
 )
@@ -164,8 +164,8 @@ def update(name: str, clear: tuple[str, ...], **options: Any) -> None:
         raise click.UsageError("Give an option to change, such as --budget 2M/day or --clear budget.")
     with open_database(load_environment()) as database:
         if not (database.exists() and (key := database.write_blocking(keys.change, name, changes, time.time()))):
-            raise _no_such_key(database)
-    listing.show([_row(key)], _TABLE_COLUMNS, "table")
+            raise _unknown_key_error(database)
+    listing.show([_key_as_row(key)], _TABLE_COLUMNS, "table")
     click.echo(
         f"The key of {name} is updated. Every running gateway will apply the change within two seconds.", err=True
     )
@@ -188,7 +188,7 @@ def rotate(name: str, overlap: int | None) -> None:
     until = math.ceil(time.time() + overlap) if overlap else None
     with open_database(load_environment()) as database:
         if not (database.exists() and (key := database.write_blocking(keys.rotate, name, digest, until))):
-            raise _no_such_key(database)
+            raise _unknown_key_error(database)
     click.echo(secret)
     end = f"at {time_param.format_time(until)}" if until else "within two seconds"
     click.echo(f"This is the new secret of {name}. Copy it now. The old one stops working {end}.", err=True)
@@ -203,7 +203,7 @@ def list_keys(output_format: str) -> None:
     from gateway.store import keys
 
     with open_database(load_environment()) as database:
-        rows = [_row(key) for key in database.write_blocking(keys.list_all)] if database.exists() else []
+        rows = [_key_as_row(key) for key in database.write_blocking(keys.list_all)] if database.exists() else []
     if rows or output_format != "table":
         listing.show(rows, _TABLE_COLUMNS if output_format == "table" else _DATA_COLUMNS, output_format)
     else:
@@ -220,7 +220,7 @@ def revoke(name: str) -> None:
 
     with open_database(load_environment()) as database:
         if not (database.exists() and database.write_blocking(keys.revoke, name, int(time.time()))):
-            raise _no_such_key(database)
+            raise _unknown_key_error(database)
     click.echo(f"The key of {name} is revoked. Every running gateway will refuse it within two seconds.", err=True)
 
 
@@ -248,13 +248,13 @@ def erase(name: str, yes: bool) -> None:
         raise click.ClickException("\n".join(["Some files may remain. Fix the cause, and run this again.", *failures]))
 
 
-def _no_such_key(database: Database) -> click.ClickException:
+def _unknown_key_error(database: Database) -> click.ClickException:
     return click.ClickException(
         f"No key of that name is in use in {describe_location(database)}. See: gateway keys list"
     )
 
 
-def _row(key: ApiKey) -> listing.Row:
+def _key_as_row(key: ApiKey) -> listing.Row:
     now, terms = time.time(), key.terms
     times = {"created": key.created_at, "expires": key.expires_at, "revoked": key.revoked_at}
     budget = terms.budget and f"{terms.budget.tokens}/{terms.budget.per}"

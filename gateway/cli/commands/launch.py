@@ -72,7 +72,7 @@ def command(
             raise ConfigError(missing)
         if not route.profile.tls.verify:
             notify(f"The TLS certificate of {route.profile.id} is not verified, so others can intercept your key.")
-    asyncio.run(check_servers(routes, model, on_error=_stop))
+    asyncio.run(check_servers(routes, model, on_error=_raise_config_error))
 
     with private_gateway(environment) as gateway:
         models = fetch_models(gateway.url, gateway.key)
@@ -82,9 +82,9 @@ def command(
             url=gateway.url, needs_key=True, wire_api=wire_api, model=model, models=models, key=gateway.key
         )
         argv, extra_variables = agent.launch_overrides(target, arguments, inherited)
-        variables = {**_agent_variables(inherited, routes), **extra_variables, KEY_VARIABLE: gateway.key}
+        variables = {**_build_agent_environment(inherited, routes), **extra_variables, KEY_VARIABLE: gateway.key}
         with agent.launch_files(target, inherited) as file_variables:
-            status = _run([program, *argv], variables | file_variables)
+            status = _run_agent([program, *argv], variables | file_variables)
         gateway.keep_log = status not in (0, 128 + signal.SIGINT)
     _show_last_failure(environment, gateway.request_ids, agent_failed=gateway.keep_log)
     if gateway.keep_log:
@@ -92,7 +92,7 @@ def command(
     raise SystemExit(status)
 
 
-def _stop(message: str) -> None:
+def _raise_config_error(message: str) -> None:
     raise ConfigError(message)
 
 
@@ -106,7 +106,7 @@ def _show_last_failure(environment: Environment, request_ids: list[str], *, agen
                 return
 
 
-def _agent_variables(inherited: Mapping[str, str], routes: RouteTable) -> dict[str, str]:
+def _build_agent_environment(inherited: Mapping[str, str], routes: RouteTable) -> dict[str, str]:
     """An agent runs commands that a model chooses, so it must not get the gateway's credentials."""
     of_routes = (name for route in routes.all for name in route.profile.secret_variables())
     secret_names = {name.upper() for name in (*_GATEWAY_SECRETS, *of_routes)}
@@ -118,7 +118,7 @@ def _agent_variables(inherited: Mapping[str, str], routes: RouteTable) -> dict[s
     return variables
 
 
-def _run(argv: Sequence[str], variables: Mapping[str, str]) -> int:
+def _run_agent(argv: Sequence[str], variables: Mapping[str, str]) -> int:
     """Return the exit status as a shell would report it."""
     try:
         process = subprocess.Popen(argv, env=variables)

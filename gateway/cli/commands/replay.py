@@ -60,7 +60,7 @@ def command(
     replayed = asyncio.run(replay(capture))
     if shrink:
         environment = load_project_environment(route_flags(config, providers, [model]), trust=trust_env, notify=notify)
-        _shrink(capture, replayed, environment, model, confirmed=yes)
+        _shrink_and_print_request(capture, replayed, environment, model, confirmed=yes)
         return
     diff = differences(capture, replayed.capture)
     for line in diff:
@@ -79,7 +79,7 @@ def command(
         raise SystemExit(1)
 
 
-def _shrink(
+def _shrink_and_print_request(
     capture: Capture, replayed: "Replayed", environment: Environment, alias: str | None, *, confirmed: bool
 ) -> None:
     from gateway.cli.replay.live_provider import MAX_REQUESTS, LiveProvider, SearchStopped

@@ -65,7 +65,7 @@ def run_server(
     app = create_app(environment)
     listener = listen(settings)
     signals.block()
-    click.echo(_banner(settings, listener.getsockname()[1], app.services.pipeline.routes, environment), err=True)
+    click.echo(_format_banner(settings, listener.getsockname()[1], app.services.pipeline.routes, environment), err=True)
     for warning in ignored_settings(environment, [route.profile for route in app.services.pipeline.routes.all]):
         log.warning("%s", warning)
     if app.captures:
@@ -96,7 +96,7 @@ def _check_before_start(settings: Settings, environment: Environment) -> None:
         raise ConfigError("This system cannot fork workers. Leave out --workers.")
 
 
-def _banner(settings: Settings, port: int, routes: RouteTable, environment: Environment) -> str:
+def _format_banner(settings: Settings, port: int, routes: RouteTable, environment: Environment) -> str:
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     origin = f"{'https' if settings.certificate else 'http'}://{host}:{port}"
     lines = [f"Responses Gateway is at {origin}/v1 ({'with a key' if settings.api_key else 'no GATEWAY_API_KEY'})"]

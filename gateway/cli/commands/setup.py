@@ -50,7 +50,7 @@ def command(
     if url is None:
         url = _configured_url(environment)
         routes = load_routes(environment)
-        notes = [f"Keep `{_serve_command(config, providers, model, routes)}` running while you use it."]
+        notes = [f"Keep `{_format_serve_command(config, providers, model, routes)}` running while you use it."]
         notes += filter(None, (missing_credential(route, environment) for route in routes.all))
         asyncio.run(check_servers(load_routes(environment), model, on_error=notify))
         models = asyncio.run(_configured_models(routes, environment))
@@ -89,7 +89,7 @@ async def _configured_models(routes: RouteTable, environment: Environment) -> li
     return chat_models(map(ServedModel.from_selection, selections))
 
 
-def _serve_command(config: str | None, providers: tuple[str, ...], model: str | None, routes: RouteTable) -> str:
+def _format_serve_command(config: str | None, providers: tuple[str, ...], model: str | None, routes: RouteTable) -> str:
     words = ["gateway", "serve", *(("--config", config) if config else ())]
     for provider in providers:
         words += ("--provider", provider)

@@ -59,10 +59,12 @@ def command(by: tuple[str, ...], requests: int | None, output_format: str, **fil
         raise click.UsageError("--requests lists single requests, so leave out --by.")
     with open_database(load_environment()) as database:
         if requests:
-            rows = _request_rows(database, UsageFilter(**filters), requests)
+            rows = _read_request_rows(database, UsageFilter(**filters), requests)
             columns = _TABLE_COLUMNS if output_format == "table" else UsageRow.__struct_fields__
         else:
-            rows = _total_rows(database, UsageFilter(**filters), by or ("key",), with_total=output_format == "table")
+            rows = _read_total_rows(
+                database, UsageFilter(**filters), by or ("key",), with_total=output_format == "table"
+            )
             columns = (*(by or ("key",)), *_SUM_COLUMNS)
     if output_format != "table":
         listing.show(rows, columns, output_format)
@@ -72,14 +74,14 @@ def command(by: tuple[str, ...], requests: int | None, output_format: str, **fil
         click.echo(f"The usage log in {describe_location(database)} has no matching requests.", err=True)
 
 
-def _request_rows(database: Database, filters: UsageFilter, limit: int) -> list[listing.Row]:
+def _read_request_rows(database: Database, filters: UsageFilter, limit: int) -> list[listing.Row]:
     from gateway.store import usage
 
     entries = asyncio.run(database.read(usage.latest, filters, limit)) if database.exists() else []
     return [row_as_dict(entry) | {"at": time_param.format_time(entry.at / 1000)} for entry in reversed(entries)]
 
 
-def _total_rows(
+def _read_total_rows(
     database: Database, filters: UsageFilter, by: tuple[str, ...], *, with_total: bool
 ) -> list[listing.Row]:
     from gateway.store import usage

@@ -18,11 +18,11 @@ _VARIABLES: dict[str, Variable[object, object]] = {
 
 def recommend_settings(probers: list[Prober], *, built_in: bool) -> Probe:
     """Build the recommended settings for one route, from the probes of its aliases."""
-    switches = _best_switches(probers)
+    switches = _choose_best_settings(probers)
     lines = dict(switches)
     if any(prober.whole_schemas or prober.parallel_calls for prober in probers):
         lines["api_mode"] = "v2"  # These features were tested only on v2.
-    if models := [entry for prober in probers if (entry := _model_settings(prober))]:
+    if models := [entry for prober in probers if (entry := _recommend_model_settings(prober))]:
         lines["models"] = models
     return Probe(
         probers[0].target.profile.id,
@@ -32,7 +32,7 @@ def recommend_settings(probers: list[Prober], *, built_in: bool) -> Probe:
     )
 
 
-def _best_switches(probers: list[Prober]) -> Json:
+def _choose_best_settings(probers: list[Prober]) -> Json:
     """Choose the settings with which the most API versions work. In a tie, prefer the current settings."""
     current = probers[0].target.profile.gigachat
     current_mode = probers[0].target.selection.api_mode
@@ -58,7 +58,7 @@ def _best_switches(probers: list[Prober]) -> Json:
     return {key: value for key, value in best.items() if not inconclusive or value == getattr(current, key)}
 
 
-def _model_settings(prober: Prober) -> Json:
+def _recommend_model_settings(prober: Prober) -> Json:
     found: Json = {}
     if prober.whole_schemas is not None:
         found["traits"] = {"schemas": "whole" if prober.whole_schemas else "reduced"}

@@ -63,8 +63,8 @@ class ChatClient(Client):
             body["stream_options"] = {"include_usage": True}
         if request.tools:
             choice = request.choice
-            body["tool_choice"] = _function({"name": choice.name}) if isinstance(choice, Tool) else choice
-            body["tools"] = [_function(tool.declaration()) for tool in request.tools]
+            body["tool_choice"] = _encode_function_tool({"name": choice.name}) if isinstance(choice, Tool) else choice
+            body["tools"] = [_encode_function_tool(tool.declaration()) for tool in request.tools]
         return body
 
     def tool_result(self, call: ToolCall, text: str) -> Json:
@@ -102,7 +102,7 @@ class ChatClient(Client):
         return _build_reply(text, calls, finishes[0].finish_reason)
 
 
-def _function(fields: Json) -> Json:
+def _encode_function_tool(fields: Json) -> Json:
     return {"type": "function", "function": fields}
 
 
@@ -135,6 +135,6 @@ def _build_reply(text: str, calls: list[ToolCall], finish: str | None) -> CheckR
     message: Json = {"role": "assistant", "content": text or None}
     if calls:
         message["tool_calls"] = [
-            {"id": call.id, **_function({"name": call.name, "arguments": call.arguments})} for call in calls
+            {"id": call.id, **_encode_function_tool({"name": call.name, "arguments": call.arguments})} for call in calls
         ]
     return CheckReply(text=text, calls=calls, incomplete=incomplete, items=[message])

@@ -76,7 +76,7 @@ class _RouteChecks:
         return f"From {source}{scope}."
 
     async def dns(self) -> str:
-        return " ".join(dict.fromkeys([await self._resolve(url) for url in self._urls.values()]))
+        return " ".join(dict.fromkeys([await self._resolve_host(url) for url in self._urls.values()]))
 
     async def tls(self) -> str:
         for name, url in self._urls.items():
@@ -131,7 +131,7 @@ class _RouteChecks:
             f": {', '.join(listed)}." if profile.dynamic and len(listed) <= _MAX_SHOWN else "."
         )
 
-    async def _resolve(self, url: httpx.URL) -> str:
+    async def _resolve_host(self, url: httpx.URL) -> str:
         proxy = proxy_for(url)
         if address := parse_ip_address(url.raw_host.decode()):
             check_address(self._profile.network, address)

@@ -32,9 +32,9 @@ class Display:
     def progress(self, message: str) -> None:
         if self._single_line_progress:
             self.clear()
-            click.echo(_printable(message)[: self._columns - 1], nl=False, err=True)
+            click.echo(_replace_control_characters(message)[: self._columns - 1], nl=False, err=True)
         else:
-            click.echo(_printable(message), err=True)
+            click.echo(_replace_control_characters(message), err=True)
 
     def clear(self) -> None:
         if self._single_line_progress:
@@ -45,16 +45,20 @@ class Display:
         if counts.possible_repeats:
             text += f" Up to {counts.possible_repeats} are sent twice if the provider rejects the state it returned."
         self.clear()
-        click.echo(self._wrapped(text, 0) + "\n", err=not self._print_results)
+        click.echo(self._wrap_for_terminal(text, 0) + "\n", err=not self._print_results)
 
     def route(self, route: RouteReport) -> None:
-        self._heading(f"Route {route.id}: {route.kind} at {route.base_url}" if route.id else "Configuration")
+        self._print_heading(f"Route {route.id}: {route.kind} at {route.base_url}" if route.id else "Configuration")
         for check in route.checks:
-            self._print(f"  {check.name:<12}{_format_verdict(check.verdict, 9)}{self._wrapped(check.detail, 23)}")
+            self._print(
+                f"  {check.name:<12}{_format_verdict(check.verdict, 9)}{self._wrap_for_terminal(check.detail, 23)}"
+            )
         self._print()
 
     def matrix(self, matrix: Matrix) -> None:
-        self._heading(f"{matrix.alias} on {matrix.route}" + (f", API {matrix.api_mode}" if matrix.api_mode else ""))
+        self._print_heading(
+            f"{matrix.alias} on {matrix.route}" + (f", API {matrix.api_mode}" if matrix.api_mode else "")
+        )
         self._print(" " * 31 + "".join(f"{client.title:<13}" for client in CLIENTS))
         for (number, title), cells in groupby(matrix.cells, lambda cell: (cell.case, cell.title)):
             self._print(f"  {number}  {title:<26}" + "".join(_format_verdict(cell.verdict, 13) for cell in cells))
@@ -68,17 +72,17 @@ class Display:
         if notes:
             self._print()
         for note, cases in notes.items():
-            self._print("  " + self._wrapped(f"({', '.join(cases)}) {note}", 6))
+            self._print("  " + self._wrap_for_terminal(f"({', '.join(cases)}) {note}", 6))
         self._print()
 
     def probe(self, probe: Probe) -> None:
         for alias, trials in groupby(probe.trials, lambda trial: trial.alias):
-            self._heading(f"{alias} on {probe.route}")
+            self._print_heading(f"{alias} on {probe.route}")
             for trial in trials:
                 answer = _format_verdict(Verdict.FAIL, 6) if trial.failed else f"{_ANSWERS[trial.answer]:<6}"
                 self._print(f"  {answer}{trial.question}")
                 if trial.detail:
-                    self._print(" " * 8 + self._wrapped(trial.detail, 8))
+                    self._print(" " * 8 + self._wrap_for_terminal(trial.detail, 8))
             self._print()
         if probe.variables:
             self._print_snippet(
@@ -99,24 +103,24 @@ class Display:
         self._print(click.style(" ".join(sentences), fg="green" if report.ok else "red"))
 
     def _print_snippet(self, heading: str, lines: list[str]) -> None:
-        self._heading(heading)
+        self._print_heading(heading)
         for line in ("", *lines, ""):
-            self._print(_printable(line))
+            self._print(_replace_control_characters(line))
 
-    def _heading(self, text: str) -> None:
-        self._print(click.style(_printable(text), bold=True))
+    def _print_heading(self, text: str) -> None:
+        self._print(click.style(_replace_control_characters(text), bold=True))
 
     def _print(self, line: str = "") -> None:
         if self._print_results:
             self.clear()
             click.echo(line.rstrip())
 
-    def _wrapped(self, text: str, indent: int) -> str:
+    def _wrap_for_terminal(self, text: str, indent: int) -> str:
         """Wrap only on a terminal. In a pipe each result stays on one line, so that grep can find it."""
         if not sys.stdout.isatty():
-            return _printable(text)
+            return _replace_control_characters(text)
         width = max(self._columns - indent, 30)
-        lines = textwrap.wrap(_printable(text), width, break_long_words=False, break_on_hyphens=False)
+        lines = textwrap.wrap(_replace_control_characters(text), width, break_long_words=False, break_on_hyphens=False)
         return ("\n" + " " * indent).join(lines)
 
 
@@ -126,6 +130,6 @@ def _format_verdict(verdict: Verdict, width: int) -> str:
     return click.style(word, fg=colour, dim=colour is None) + " " * (width - len(word))
 
 
-def _printable(text: str) -> str:
+def _replace_control_characters(text: str) -> str:
     """Replace control characters. Model names come from the provider, and must not control the terminal."""
     return "".join(character if character.isprintable() else "?" for character in text)

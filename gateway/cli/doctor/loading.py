@@ -30,14 +30,14 @@ def load(environment: Environment) -> list[tuple[Profile, str | None]]:
     def error_of(profile: Profile) -> str | None:
         try:
             if own_missing := missing.get(profile.id):
-                load_routes(_with_placeholders(all_missing - own_missing, environment))
+                load_routes(_with_placeholder_credentials(all_missing - own_missing, environment))
         except ConfigError as error:
             return str(error)
         return None
 
     return [
         (route.profile, error_of(route.profile))
-        for route in load_routes(_with_placeholders(all_missing, environment)).all
+        for route in load_routes(_with_placeholder_credentials(all_missing, environment)).all
     ]
 
 
@@ -45,7 +45,7 @@ def _missing_variables(section: ProfileSection, environment: Environment) -> set
     return {name for name in section.variables().values() if not environment.text(name)}
 
 
-def _with_placeholders(names: Iterable[str], environment: Environment) -> Environment:
+def _with_placeholder_credentials(names: Iterable[str], environment: Environment) -> Environment:
     """Add placeholder values so that the loader succeeds. They are never sent to a provider."""
     values = {name: environment.text(name) or "" for name in environment.names()}
     return Environment(values | dict.fromkeys(names, "unset"))

@@ -47,7 +47,7 @@ def is_model_error(reply: CheckReply) -> bool:
     return reply.error is not None and (bool(reply.error.check) or "malformed tool call" in reply.error.message)
 
 
-class _Session:
+class _CaseSender:
     """Sends the requests of the cases to one alias over one protocol, and checks the replies."""
 
     def __init__(self, gateway: InProcessGateway, target: ModelUnderTest, client: Client) -> None:
@@ -105,18 +105,18 @@ def _names_and_arguments(calls: Iterable[ToolCall]) -> list[tuple[str, object]]:
     return [(call.name, json.loads(call.arguments)) for call in calls]
 
 
-async def _text_only(session: _Session) -> str:
+async def _test_text_only(session: _CaseSender) -> str:
     if not (await session.send_and_verify(CheckRequest("Reply with one word: hello."))).text.strip():
         raise CheckEnded(Verdict.DECLINED, "The model returned no text.")
     return "The model returned text and no tool call."
 
 
-async def _required_tool(session: _Session) -> str:
+async def _test_required_tool(session: _CaseSender) -> str:
     await session.send_and_verify(ONE_CITY)
     return "The model called the tool, and the arguments match the schema."
 
 
-async def _bad_call(name: str, arguments: str, session: _Session, *, stream: bool = True) -> str:
+async def _test_bad_call(name: str, arguments: str, session: _CaseSender, *, stream: bool = True) -> str:
     injector = BadCallInjector(name, arguments)
     reply = await session.send(replace(ONE_CITY, choice="auto", stream=stream), injector)
     if reply.error and not reply.error.check:
@@ -129,7 +129,7 @@ async def _bad_call(name: str, arguments: str, session: _Session, *, stream: boo
     return f"The check {injector.expected_check} stopped {which_call}."
 
 
-async def _parallel_calls(session: _Session) -> str:
+async def _test_parallel_calls(session: _CaseSender) -> str:
     reply = await session.send_and_verify(TWO_CITIES)
     if len(reply.calls) < 2:
         raise CheckEnded(Verdict.DECLINED, "The model made one call instead of two.")
@@ -137,7 +137,7 @@ async def _parallel_calls(session: _Session) -> str:
     return "The calls came in one reply, and their results were accepted."
 
 
-async def _forced_tool(session: _Session) -> str:
+async def _test_forced_tool(session: _CaseSender) -> str:
     # The prompt fits both tools, so only `tool_choice` decides which one is called.
     try:
         await session.send_and_verify(
@@ -152,7 +152,7 @@ async def _forced_tool(session: _Session) -> str:
     return "The named tool was called, and no other."
 
 
-async def _retried_call(session: _Session) -> str:
+async def _test_retried_call(session: _CaseSender) -> str:
     request, executor = CheckRequest("Pay the invoice A-17.", [PAYMENT], PAYMENT), Executor()
     first = await session.send_and_verify(request)
     # The payment is made, but the model is told that the call timed out.
@@ -174,7 +174,7 @@ async def _retried_call(session: _Session) -> str:
 
 class Case(Struct, frozen=True):
     title: str
-    run: Callable[[_Session], Awaitable[str]]
+    run: Callable[[_CaseSender], Awaitable[str]]
     needs: tuple[Feature, ...] = (Feature.CHAT, Feature.FUNCTIONS)
     follow_ups: int = 0  # The number of requests after the first. Each sends the previous reply back.
 
@@ -192,16 +192,19 @@ class Case(Struct, frozen=True):
 
 
 CASES = (
-    Case("text only", _text_only, (Feature.CHAT,)),
-    Case("one required tool", _required_tool),
-    Case("a missing argument", partial(_bad_call, WEATHER.name, '{"unit":"celsius"}')),
-    Case("an invalid enum", partial(_bad_call, WEATHER.name, '{"city":"Paris","unit":"kelvin"}', stream=False)),
-    Case("an unknown tool", partial(_bad_call, "erase_records", "{}")),
+    Case("text only", _test_text_only, (Feature.CHAT,)),
+    Case("one required tool", _test_required_tool),
+    Case("a missing argument", partial(_test_bad_call, WEATHER.name, '{"unit":"celsius"}')),
+    Case("an invalid enum", partial(_test_bad_call, WEATHER.name, '{"city":"Paris","unit":"kelvin"}', stream=False)),
+    Case("an unknown tool", partial(_test_bad_call, "erase_records", "{}")),
     Case(
-        "two parallel calls", _parallel_calls, (Feature.CHAT, Feature.FUNCTIONS, Feature.PARALLEL_CALLS), follow_ups=1
+        "two parallel calls",
+        _test_parallel_calls,
+        (Feature.CHAT, Feature.FUNCTIONS, Feature.PARALLEL_CALLS),
+        follow_ups=1,
     ),
-    Case("a forced named tool", _forced_tool),
-    Case("a retried call runs once", _retried_call, follow_ups=1),
+    Case("a forced named tool", _test_forced_tool),
+    Case("a retried call runs once", _test_retried_call, follow_ups=1),
 )
 
 
@@ -214,7 +217,7 @@ def count_requests(target: ModelUnderTest) -> tuple[int, int]:
 
 async def run_matrix(gateway: InProcessGateway, target: ModelUnderTest, progress: Callable[[str], None]) -> Matrix:
     alias = target.model.alias
-    sessions = [_Session(gateway, target, client) for client in CLIENTS]
+    sessions = [_CaseSender(gateway, target, client) for client in CLIENTS]
     matrix = Matrix(alias, target.profile.id, target.selection.api_mode, [])
     for number, case in enumerate(CASES, 1):
         for session in sessions:

@@ -15,26 +15,26 @@ from gateway.cli.doctor.tools import WEATHER, Json, Tool
 from gateway.core.profile import CALL_FORMS, ApiMode, Feature, ModelInfo, Policy, Support
 
 
-def _object_with(value: Json, **root: Any) -> Json:
+def _wrap_in_object_schema(value: Json, **root: Any) -> Json:
     return {"type": "object", "properties": {"value": value}, **root}
 
 
 _STRING, _INTEGER = {"type": "string"}, {"type": "integer"}
 KEYWORDS = {
-    "an object without properties": _object_with({"type": "object"}),
-    "an array without items": _object_with({"type": "array"}),
-    "a property without a type": _object_with({"description": "Any value"}),
-    "a list of types": _object_with({"type": ["string", "null"]}),
-    "anyOf": _object_with({"anyOf": [_STRING, {"type": "null"}]}),
-    "oneOf": _object_with({"oneOf": [_STRING, _INTEGER]}),
-    "allOf": _object_with({"allOf": [_STRING]}),
-    "$ref": _object_with({"$ref": "#/$defs/word"}, **{"$defs": {"word": _STRING}}),
-    "format: uri": _object_with({**_STRING, "format": "uri"}),
-    "an enum of numbers": _object_with({**_INTEGER, "enum": [1, 2]}),
-    "bounds and a default": _object_with({**_INTEGER, "minimum": 1, "maximum": 9, "default": 1}),
-    "additionalProperties": _object_with(_STRING, additionalProperties=False),
-    "$schema": _object_with(_STRING, **{"$schema": "http://json-schema.org/draft-07/schema#"}),
-    "nullable": _object_with({**_STRING, "nullable": True}),
+    "an object without properties": _wrap_in_object_schema({"type": "object"}),
+    "an array without items": _wrap_in_object_schema({"type": "array"}),
+    "a property without a type": _wrap_in_object_schema({"description": "Any value"}),
+    "a list of types": _wrap_in_object_schema({"type": ["string", "null"]}),
+    "anyOf": _wrap_in_object_schema({"anyOf": [_STRING, {"type": "null"}]}),
+    "oneOf": _wrap_in_object_schema({"oneOf": [_STRING, _INTEGER]}),
+    "allOf": _wrap_in_object_schema({"allOf": [_STRING]}),
+    "$ref": _wrap_in_object_schema({"$ref": "#/$defs/word"}, **{"$defs": {"word": _STRING}}),
+    "format: uri": _wrap_in_object_schema({**_STRING, "format": "uri"}),
+    "an enum of numbers": _wrap_in_object_schema({**_INTEGER, "enum": [1, 2]}),
+    "bounds and a default": _wrap_in_object_schema({**_INTEGER, "minimum": 1, "maximum": 9, "default": 1}),
+    "additionalProperties": _wrap_in_object_schema(_STRING, additionalProperties=False),
+    "$schema": _wrap_in_object_schema(_STRING, **{"$schema": "http://json-schema.org/draft-07/schema#"}),
+    "nullable": _wrap_in_object_schema({**_STRING, "nullable": True}),
 }
 
 # For each API version, one tool call and four ways to send it back. Then the schema keywords and parallel calls.
@@ -59,17 +59,17 @@ class Prober:
         self._failed_permanently = False
 
     async def run(self) -> None:
-        await self._try_switches("v1")
+        await self._probe_tool_history_formats("v1")
         # A rejection shows that a keyword is unsupported only if a request without it is accepted.
-        if await self._try_switches("v2"):
-            await self._try_keywords()
-            await self._try_parallel_calls()
+        if await self._probe_tool_history_formats("v2"):
+            await self._probe_schema_keywords()
+            await self._probe_parallel_calls()
 
-    async def _try_switches(self, mode: ApiMode) -> bool:
+    async def _probe_tool_history_formats(self, mode: ApiMode) -> bool:
         """Try each way to send a call back. Return whether this API version accepts a simple function at all."""
         switch, values = CALL_FORMS[mode]
         request = replace(ONE_CITY, choice=WEATHER)
-        result, first = await self._try(f"{mode} gives a call", request, ModelInfo(), api_mode=mode)
+        result, first = await self._send_probe(f"{mode} gives a call", request, ModelInfo(), api_mode=mode)
         if not first.calls:
             accepted = bool(result.answer)
             if accepted:
@@ -83,7 +83,7 @@ class Prober:
         accepted_formats = self.accepted_formats[mode] = {}
         for value, replay_state_id in product(values, (True, False)):
             label = f"{mode} takes {switch}: {value}, {'with' if replay_state_id else 'without'} the state id"
-            result, _ = await self._try(
+            result, _ = await self._send_probe(
                 label, replay, ModelInfo(), api_mode=mode, replay_state_id=replay_state_id, **{switch: value}
             )
             accepted_formats[value, replay_state_id] = result.answer
@@ -91,26 +91,26 @@ class Prober:
             result.failed, result.detail = True, f"No format was accepted, so no tool loop can run on {mode}."
         return True
 
-    async def _try_keywords(self) -> None:
+    async def _probe_schema_keywords(self) -> None:
         answers = []
         for keyword, schema in KEYWORDS.items():
             request = CheckRequest(
                 "Reply with one word: hello.", [Tool("note", "Notes a value.", schema)], max_tokens=_FEW_TOKENS
             )
             info = ModelInfo(traits={"schemas": "whole"})
-            answers.append((await self._try(f"v2 takes {keyword}", request, info, api_mode="v2"))[0].answer)
+            answers.append((await self._send_probe(f"v2 takes {keyword}", request, info, api_mode="v2"))[0].answer)
         self.whole_schemas = False if False in answers else all(answers) or None
 
-    async def _try_parallel_calls(self) -> None:
+    async def _probe_parallel_calls(self) -> None:
         info = ModelInfo(capabilities={Feature.PARALLEL_CALLS: Support.SUPPORTED})
         # "required" would be sent as a forced call of one tool, which might not allow a second call.
         request = replace(TWO_CITIES, choice="auto")
-        result, reply = await self._try("v2 makes parallel calls", request, info, api_mode="v2")
+        result, reply = await self._send_probe("v2 makes parallel calls", request, info, api_mode="v2")
         if result.answer and len(reply.calls) < 2:
             result.answer, result.detail = None, "The option was accepted, but the model did not make two calls."
         self.parallel_calls = result.answer
 
-    async def _try(
+    async def _send_probe(
         self, label: str, request: CheckRequest, info: ModelInfo, **switches: Any
     ) -> tuple[ProbeResult, CheckReply]:
         """Send one request. `answer` in the result says whether GigaChat accepted it."""

@@ -69,17 +69,17 @@ class DoctorRun:
                 targets += [ModelUnderTest.of(route, alias) for alias in requested or self._default_aliases(route)]
         for target in targets:
             route, alias = target.route, target.model.alias
-            if not (route.inventory.serves(alias) or _declares(route.profile, alias)):
-                raise _no_such_alias(alias, route.inventory.aliases())
+            if not (route.inventory.serves(alias) or _declares_alias(route.profile, alias)):
+                raise _unknown_alias_error(alias, route.inventory.aliases())
         return targets
 
     def _select_routes(self, routes: RouteTable) -> list[tuple[Route, list[str]]]:
         """Return the routes to check, each with its aliases that were given with --model."""
         requested: dict[Route, list[str]] = {}
         for alias in dict.fromkeys(self._options.aliases):
-            owners = [route for route in routes.all if _declares(route.profile, alias)]
+            owners = [route for route in routes.all if _declares_alias(route.profile, alias)]
             if not (owners := owners or list(filter(None, [routes.dynamic_route(alias)]))):
-                raise _no_such_alias(alias, [name for route in routes.all for name in route.inventory.aliases()])
+                raise _unknown_alias_error(alias, [name for route in routes.all for name in route.inventory.aliases()])
             requested.setdefault(owners[0], []).append(alias)
         selected = [(route, requested.get(route, [])) for route in routes.all if route in requested or not requested]
         if self._options.probe:
@@ -97,7 +97,7 @@ class DoctorRun:
         served = [alias for alias in route.inventory.aliases() if can_chat(route, alias)]
         if self._options.all_models:
             return served
-        configured = [alias for alias in served if _declares(profile, alias) or alias == profile.default_model]
+        configured = [alias for alias in served if _declares_alias(profile, alias) or alias == profile.default_model]
         if self._options.probe:
             configured = [alias for alias in configured if alias == profile.default_model] or configured[:1]
         return configured or served[:1]
@@ -108,7 +108,7 @@ class DoctorRun:
         self._display.announce("matrix", [target.model.alias for target in targets], counts)
         async with start_gateway(self._environment, counts) as gateway:
             for target in targets:
-                self._report.matrices.append(await run_matrix(gateway, target, self._progress))
+                self._report.matrices.append(await run_matrix(gateway, target, self._show_progress))
                 self._display.matrix(self._report.matrices[-1])
 
     async def _run_probes(self, targets: list[ModelUnderTest]) -> None:
@@ -117,7 +117,7 @@ class DoctorRun:
         self._display.announce("probe", [target.model.alias for target in targets], counts)
         async with start_gateway(self._environment, counts) as gateway:
             for route in dict.fromkeys(target.route for target in targets):
-                probers = [probe.Prober(gateway, each, self._progress) for each in targets if each.route is route]
+                probers = [probe.Prober(gateway, each, self._show_progress) for each in targets if each.route is route]
                 for prober in probers:
                     await prober.run()
                 self._report.probes.append(
@@ -125,7 +125,7 @@ class DoctorRun:
                 )
                 self._display.probe(self._report.probes[-1])
 
-    def _progress(self, message: str) -> None:
+    def _show_progress(self, message: str) -> None:
         counts = self._report.requests
         self._display.progress(f"[{min(counts.sent + 1, counts.planned)}/{counts.planned}] {message}")
 
@@ -134,9 +134,9 @@ class DoctorRun:
         self._display.route(route)
 
 
-def _declares(profile: Profile, alias: str) -> bool:
+def _declares_alias(profile: Profile, alias: str) -> bool:
     return any(model.alias == alias for model in profile.models)
 
 
-def _no_such_alias(alias: str, known: list[str]) -> ConfigError:
+def _unknown_alias_error(alias: str, known: list[str]) -> ConfigError:
     return ConfigError(f"There is no alias {alias!r}. Give --model one of {', '.join(map(repr, known))}.")

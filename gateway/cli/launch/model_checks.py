@@ -28,14 +28,14 @@ async def check_servers(routes: RouteTable, requested: str | None, on_error: Cal
         is_chosen = requested in inventory.declared or (prefix and (requested or prefix).startswith(prefix))
         if is_chosen and inventory.needs_list and (prefix or inventory.is_local):
             try:
-                problem = await _server_problem(route, requested)
+                problem = await _describe_server_problem(route, requested)
             finally:
                 await route.handler.close()
             if problem:
                 on_error(problem)
 
 
-async def _server_problem(route: Route, requested: str | None) -> str | None:
+async def _describe_server_problem(route: Route, requested: str | None) -> str | None:
     profile = route.profile
     try:
         await route.inventory.refresh()
@@ -49,10 +49,10 @@ async def _server_problem(route: Route, requested: str | None) -> str | None:
         if route.inventory.is_local and profile.preset:
             message += f" Start the server, or give its URL with --provider {profile.preset}=URL."
         return message
-    return _name_problem(route, requested) if requested and profile.dynamic else None
+    return _describe_model_name_problem(route, requested) if requested and profile.dynamic else None
 
 
-def _name_problem(route: Route, alias: str) -> str | None:
+def _describe_model_name_problem(route: Route, alias: str) -> str | None:
     profile, listed = route.profile, route.inventory.listed or {}
     name = route.inventory.model(alias).upstream
     # Anthropic lists some models only under a name that ends with a date.

@@ -70,7 +70,7 @@ def private_gateway(environment: Environment) -> Iterator[PrivateGateway]:
             creationflags=_CREATION_FLAGS,
         )
     try:
-        port = _start(process, {**os.environ, **_SETTINGS, **run_settings}, gateway.log)
+        port = _send_settings_and_read_port(process, {**os.environ, **_SETTINGS, **run_settings}, gateway.log)
         gateway.url = f"http://127.0.0.1:{port}/{prefix}"
         yield gateway
     finally:
@@ -85,7 +85,7 @@ def private_gateway(environment: Environment) -> Iterator[PrivateGateway]:
             gateway.log.unlink(missing_ok=True)
 
 
-def _start(process: subprocess.Popen[bytes], variables: dict[str, str], log: Path) -> int:
+def _send_settings_and_read_port(process: subprocess.Popen[bytes], variables: dict[str, str], log: Path) -> int:
     """Send the settings and wait for the port. The port is already open when the process reports it."""
     assert process.stdin and process.stdout
     deadline = threading.Timer(_START_SECONDS, process.kill)

@@ -18,7 +18,7 @@ _MAX_COMPARED_LINES = 2000  # From the first difference on. `difflib` takes quad
 
 def differences(recorded: Capture, today: Capture) -> list[str]:
     """The lines of a diff. There are none if the runs are the same."""
-    before, after = _lines(recorded), _lines(today)
+    before, after = _capture_as_lines(recorded), _capture_as_lines(today)
     if before == after:
         return []
     first = next((index for index, pair in enumerate(zip(before, after, strict=False)) if pair[0] != pair[1]), 0)
@@ -31,18 +31,20 @@ def differences(recorded: Capture, today: Capture) -> list[str]:
         for action, old_start, old_end, new_start, new_end in group:
             removed, added = old[old_start:old_end], new[new_start:new_end]
             if action == "equal":
-                lines += [f" {_shortened(line, line)}" for line in removed]
+                lines += [f" {_shorten_to_difference(line, line)}" for line in removed]
             else:
                 lines += [
-                    f"-{_shortened(line, added[at] if at < len(added) else '')}" for at, line in enumerate(removed)
+                    f"-{_shorten_to_difference(line, added[at] if at < len(added) else '')}"
+                    for at, line in enumerate(removed)
                 ]
                 lines += [
-                    f"+{_shortened(line, removed[at] if at < len(removed) else '')}" for at, line in enumerate(added)
+                    f"+{_shorten_to_difference(line, removed[at] if at < len(removed) else '')}"
+                    for at, line in enumerate(added)
                 ]
     return lines
 
 
-def _shortened(line: str, other: str) -> str:
+def _shorten_to_difference(line: str, other: str) -> str:
     """A long line, such as a whole prompt, is shown from just before its first difference."""
     if len(line) <= _MAX_LINE:
         return line
@@ -51,14 +53,19 @@ def _shortened(line: str, other: str) -> str:
     return f"{'…' * bool(start)}{line[start : start + _MAX_LINE]}…"
 
 
-def _lines(capture: Capture) -> list[str]:
+def _capture_as_lines(capture: Capture) -> list[str]:
     sections: dict[str, Any] = {}
     for number, exchange in enumerate(capture.upstream, 1):
         request = exchange.request
-        sections[f"upstream request {number}"] = [request.method, request.url, request.headers, _value(request.body)]
+        sections[f"upstream request {number}"] = [
+            request.method,
+            request.url,
+            request.headers,
+            _body_as_comparable(request.body),
+        ]
     reply = capture.reply
-    sections["reply to the client"] = _without_times(
-        [reply.status, reply.headers, _value(reply.body), _without_heartbeats(reply.events or [])]
+    sections["reply to the client"] = _without_timestamps(
+        [reply.status, reply.headers, _body_as_comparable(reply.body), _without_heartbeats(reply.events or [])]
     )
     ids: dict[str, str] = {}
     lines = []
@@ -69,16 +76,17 @@ def _lines(capture: Capture) -> list[str]:
     return lines
 
 
-def _value(body: Body | None) -> Any:
+def _body_as_comparable(body: Body | None) -> Any:
     return msgspec.to_builtins(body) if body is None or body.json is msgspec.UNSET else body.json
 
 
-def _without_times(value: Any) -> Any:
+def _without_timestamps(value: Any) -> Any:
     if isinstance(value, dict):
         return {
-            key: "<time>" if key in _TIME_FIELDS and child else _without_times(child) for key, child in value.items()
+            key: "<time>" if key in _TIME_FIELDS and child else _without_timestamps(child)
+            for key, child in value.items()
         }
-    return [_without_times(child) for child in value] if isinstance(value, list) else value
+    return [_without_timestamps(child) for child in value] if isinstance(value, list) else value
 
 
 def _without_heartbeats(events: list[Event]) -> list[Any]:

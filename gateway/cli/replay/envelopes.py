@@ -32,13 +32,13 @@ def open_envelopes(text: str) -> str:
             return match[0]
         content: object
         if packed := call_ids.unpack_call_id(f"call_{match[0]}"):
-            thoughts = [(each.offset, each.text, _plain(each.state[1])) for each in packed.thoughts]
+            thoughts = [(each.offset, each.text, _decompress_if_compressed(each.state[1])) for each in packed.thoughts]
             content = open_envelopes(packed.id), packed.offset, thoughts
         elif signature := _gemini_signature(match[0]):
-            parts = [(each.text, _plain(each.payload)) for each in signature.thoughts]
+            parts = [(each.text, _decompress_if_compressed(each.payload)) for each in signature.thoughts]
             content = open_envelopes(signature.call_id or ""), parts
         else:
-            content = _gigachat_ids(state.payload) or _plain(state.payload)
+            content = _gigachat_ids(state.payload) or _decompress_if_compressed(state.payload)
         return f"<state from {state.origin.hex()}: {content!r}>"
 
     return ENVELOPE.sub(opened, _TOOL_USE_ID.sub(lambda match: f"toolu_gw<{from_tool_use_id(match[0])}>", text))
@@ -51,7 +51,7 @@ def redact_envelopes(text: str, fill: Callable[[str], str], redact_json: Callabl
         if _gigachat_ids(content):
             return content
         try:
-            return dump_json(redact_json(json.loads(_plain(content))), separators=(",", ":"))
+            return dump_json(redact_json(json.loads(_decompress_if_compressed(content))), separators=(",", ":"))
         except ValueError:
             return sha256(content).digest()
 
@@ -88,5 +88,5 @@ def _gigachat_ids(payload: bytes) -> list[str]:
     return ids if all(map(_ID.fullmatch, ids)) else []
 
 
-def _plain(payload: bytes) -> bytes:
+def _decompress_if_compressed(payload: bytes) -> bytes:
     return compression.decompress(payload) or payload

@@ -63,7 +63,7 @@ class LiveProvider:
             raise SearchStopped("This route needs an attachment in another form. Use the route of the capture.")
         key = msgspec.json.encode(plan.upstream_request.body, enc_hook=lambda upload: hash(upload.data))
         if key not in self._answers:
-            self._answers[key] = self._is_same_rejection(await self._send(plan))
+            self._answers[key] = self._is_same_rejection(await self._send_and_get_error(plan))
         return self._answers[key]
 
     async def close(self) -> None:
@@ -71,7 +71,7 @@ class LiveProvider:
         for route in self._routes.all:
             await route.handler.close()
 
-    async def _send(self, plan: Plan) -> GatewayError | None:
+    async def _send_and_get_error(self, plan: Plan) -> GatewayError | None:
         """The reply is closed at its first output, so an accepted request costs little more than its input."""
         context = RequestContext()
         deltas: list[Delta] = []
@@ -95,7 +95,7 @@ class LiveProvider:
         if not is_about_request or error.code is ErrorCode.CREDENTIAL_UNAVAILABLE or error.status in (402, 429):
             raise SearchStopped(with_provider_text(error))
         if first := self.rejection:
-            old, new = _words(first), _words(error)
+            old, new = _words_without_ids(first), _words_without_ids(error)
             if first.provider_status != error.provider_status or len(old & new) < _MIN_SHARED_WORDS * len(old | new):
                 return False
         self.rejection = error
@@ -121,6 +121,6 @@ class _CountingTransport:
         await self._transport.close()
 
 
-def _words(error: GatewayError) -> set[str]:
+def _words_without_ids(error: GatewayError) -> set[str]:
     """Without numbers and ids, which change as the request shrinks."""
     return set(re.findall(r"\b[^\W\d]+\b", provider_text(error.provider_body or b"")))

@@ -23,17 +23,17 @@ class RecordedProvider:
 
     def answer(self, profile: Profile, method: str, url: str) -> "RecordedResponse":
         if current_recording.get() is None:  # Background work, such as deleting old uploads.
-            raise _not_recorded()
+            raise _not_recorded_error()
         expected = self._exchanges[0].request if self._exchanges else None
         if is_token_url(profile, url) and not (expected and expected.url == url):
             token = msgspec.json.encode({"access_token": "replayed-token", "expires_at": time.time() + 3600})
             return RecordedResponse(UpstreamReply(200, chunks=[token.decode()], complete=True))
         if expected is None or expected.method != method:
             self.unanswered += 1
-            raise _not_recorded()
+            raise _not_recorded_error()
         reply = self._exchanges.popleft().reply
         if reply.status is None:
-            raise reply.error.as_error() if reply.error else _not_recorded()
+            raise reply.error.as_error() if reply.error else _not_recorded_error()
         return RecordedResponse(reply)
 
 
@@ -67,7 +67,7 @@ class RecordedResponse:
             return self._chunks.popleft()
         if self._reply.complete:
             return b""
-        raise self._reply.error.as_error() if self._reply.error else _not_recorded()
+        raise self._reply.error.as_error() if self._reply.error else _not_recorded_error()
 
     async def close(self) -> None:
         """It holds no connection."""
@@ -84,5 +84,5 @@ class RecordedFetcher(Fetcher):
         return download.content_type, download.base64
 
 
-def _not_recorded() -> GatewayError:
+def _not_recorded_error() -> GatewayError:
     return GatewayError(ErrorCode.PROVIDER_FAILURE, "The capture has nothing more from the provider.")

@@ -34,11 +34,11 @@ async def redact(original: Capture) -> Redacted:
     capture = copy.deepcopy(original)
     bodies = [capture.request.body, *(each.item for each in capture.history or ()), *(capture.resolved_input or ())]
     sent = [each.request.body for each in capture.upstream if each.request.body]
-    redactor = JsonRedactor(QuoteRemover([_parsed(body) for body in (*bodies, *sent)]))
+    redactor = JsonRedactor(QuoteRemover([_parse_json_or_text(body) for body in (*bodies, *sent)]))
     for body in bodies:
-        redactor.learn_schemas(_parsed(body))
+        redactor.learn_schemas(_parse_json_or_text(body))
     for body in bodies:
-        value = _parsed(body)
+        value = _parse_json_or_text(body)
         if isinstance(value, str):
             body.json, body.text, body.base64 = msgspec.UNSET, text_filler(value), None
         else:
@@ -54,7 +54,11 @@ async def redact(original: Capture) -> Redacted:
         else:
             reply.set_chunks(rewrite_frames(chunks, partial(redactor.redact_frames, is_error=reply.status != 200)))
     result = (await replay(replace(capture, redacted=True, reply=ClientReply()))).capture
-    return Redacted(result, _what_is_left(result, redactor), _outcome(result) == _outcome(original))
+    return Redacted(
+        result,
+        _describe_unredacted_content(result, redactor),
+        _error_and_statuses(result) == _error_and_statuses(original),
+    )
 
 
 def _without_extra_body(settings: Any, redactor: JsonRedactor) -> Any:
@@ -69,7 +73,7 @@ def _without_extra_body(settings: Any, redactor: JsonRedactor) -> Any:
     }
 
 
-def _parsed(body: Body) -> Any:
+def _parse_json_or_text(body: Body) -> Any:
     """The body's JSON, or else its text."""
     text = body.content().decode(errors="replace")
     try:
@@ -78,11 +82,11 @@ def _parsed(body: Body) -> Any:
         return text
 
 
-def _outcome(capture: Capture) -> object:
+def _error_and_statuses(capture: Capture) -> object:
     return capture.error, capture.reply.status, [exchange.reply.status for exchange in capture.upstream]
 
 
-def _what_is_left(capture: Capture, redactor: JsonRedactor) -> list[str]:
+def _describe_unredacted_content(capture: Capture, redactor: JsonRedactor) -> list[str]:
     left = []
     if names := list(redactor.tool_names):
         more = f" and {len(names) - _MAX_NAMES_SHOWN} more" if len(names) > _MAX_NAMES_SHOWN else ""

@@ -70,20 +70,26 @@ class JsonRedactor:
         self._schema_names.update(self.tool_names)  # A model may write a call as text.
 
     def redact(self, value: Any) -> Any:
-        return self._walk(value, ("",), lambda _, text: self._filler(text))
+        return self._redact_value(value, ("",), lambda _, text: self._make_filler_text(text))
 
     def redact_frames(self, frames: list[Any], *, is_error: bool) -> list[Any]:
-        fragments = Fragments(self._filler)
+        fragments = Fragments(self._make_filler_text)
 
         def redact(frame: Any) -> Any:
             if isinstance(frame, PlainLine):
                 if _SSE_SYNTAX.fullmatch(frame):
                     return frame
-                return ":" if frame.startswith(":") else self._error(frame) if is_error else self._filler(frame)
+                return (
+                    ":"
+                    if frame.startswith(":")
+                    else self._redact_provider_error(frame)
+                    if is_error
+                    else self._make_filler_text(frame)
+                )
             # GigaChat and some local servers send an error in a stream as an object with a `message`.
             if is_error or (isinstance(frame, dict) and isinstance(frame.get("message"), str)):
-                return self._error(frame)
-            return self._walk(frame, ("",), fragments)
+                return self._redact_provider_error(frame)
+            return self._redact_value(frame, ("",), fragments)
 
         for frame in frames:
             redact(frame)
@@ -91,49 +97,49 @@ class JsonRedactor:
         return [redact(frame) for frame in frames]
 
     def file(self, content: bytes) -> bytes:
-        return file_filler(content, self._number(content))
+        return file_filler(content, self._assign_filler_number(content))
 
-    def _walk(self, value: Any, place: Place, prose: Callable[[Place, str], str]) -> Any:
+    def _redact_value(self, value: Any, place: Place, prose: Callable[[Place, str], str]) -> Any:
         key = place[-1]
         if isinstance(value, list):
             if key in _NUMBER_LISTS and all(isinstance(each, int | float) for each in value):
                 return [type(each)(1) for each in value]
-            return [self._walk(each, place, prose) for each in value]
+            return [self._redact_value(each, place, prose) for each in value]
         if isinstance(value, str):
-            return self._string(value, place, prose)
+            return self._redact_string(value, place, prose)
         if not isinstance(value, dict):
             return 1 if key == "id" and "logprobs" in place else value  # llama.cpp gives each token's number.
         if key in _SCHEMA_KEYS:
-            return self._schema(value, "")
+            return self._redact_schema(value, "")
         if key == "error":
-            return self._error(value)
+            return self._redact_provider_error(value)
         if key == "response" and {"functionresponse", "toolresponse"} & {*place}:
-            return self._data(value)
+            return self._redact_user_json(value)
         inner, result = place_in(value, place), {}
         for name, child in value.items():
             if name == "name" and value.get("role") in ("user", "assistant", "system", "developer"):
-                result[name] = child and f"author{self._number(str(child))}"
-            elif _normal(name) in _DATA_KEYS and (isinstance(child, dict) or _is_data_list(name, child)):
-                result[name] = self._data(child)
+                result[name] = child and f"author{self._assign_filler_number(str(child))}"
+            elif _normalize_key(name) in _DATA_KEYS and (isinstance(child, dict) or _is_data_list(name, child)):
+                result[name] = self._redact_user_json(child)
             else:
-                result[name] = self._walk(child, (*inner, _normal(name)), prose)
+                result[name] = self._redact_value(child, (*inner, _normalize_key(name)), prose)
             if name == "name" and isinstance(child, str) and result[name] == child:
                 self.tool_names[child] = None
         return result
 
-    def _string(self, text: str, place: Place, prose: Callable[[Place, str], str]) -> str:
+    def _redact_string(self, text: str, place: Place, prose: Callable[[Place, str], str]) -> str:
         key = place[-1]
         is_id = key.endswith(("id", "ids")) and key not in _PERSONAL_IDS
         if ENVELOPE.fullmatch(text) or (is_id and ENVELOPE.search(text)):
-            return redact_envelopes(text, self._filler, self.redact)
-        if (key, text) in _fixed_values() or ((key in _SHAPE_KEYS or is_id) and _IDENTIFIER.fullmatch(text)):
+            return redact_envelopes(text, self._make_filler_text, self.redact)
+        if (key, text) in _collect_literal_fields() or ((key in _SHAPE_KEYS or is_id) and _IDENTIFIER.fullmatch(text)):
             return text
         if key == "definition" and "format" in place:  # A freeform tool's grammar.
             return text
         if key in _STOP_KEYS:
-            return f"<stop {self._number(text)}>"  # Plain filler would match the filler of the reply.
+            return f"<stop {self._assign_filler_number(text)}>"  # Plain filler would match the filler of the reply.
         if key == "filename" and (match := _FILE_NAME.fullmatch(text)):
-            return f"{match[1] or ''}file{self._number(text)}{match[2] or ''}"
+            return f"{match[1] or ''}file{self._assign_filler_number(text)}{match[2] or ''}"
         if key.endswith(("url", "uri", "filedata")):
             if match := _DATA_URL.fullmatch(text):
                 content = (
@@ -144,63 +150,69 @@ class JsonRedactor:
                 extension = _FILE_NAME.fullmatch(
                     text.partition("?")[0].split("/", 3)[-1] if text.count("/") > 2 else ""
                 )
-                return f"{match[1]}://example.com/{self._number(text)}{(extension and extension[2]) or ''}"
+                return (
+                    f"{match[1]}://example.com/{self._assign_filler_number(text)}{(extension and extension[2]) or ''}"
+                )
         if key in _FILE_KEYS and (content := _from_base64(text) or b""):
             return base64.b64encode(self.file(content)).decode()
         if key.endswith("signature") and _from_base64(text):  # It must stay valid base64.
-            return base64.b64encode(f"signature {self._number(text)}".encode()).decode()
+            return base64.b64encode(f"signature {self._assign_filler_number(text)}".encode()).decode()
         return prose(place, text)
 
-    def _data(self, value: Any) -> Any:
+    def _redact_user_json(self, value: Any) -> Any:
         """The user's own JSON, in which keys and numbers are content too."""
         if isinstance(value, dict):
             return {
-                key if key in self._schema_names else f"key{self._number(key)}": self._data(child)
+                key if key in self._schema_names else f"key{self._assign_filler_number(key)}": self._redact_user_json(
+                    child
+                )
                 for key, child in value.items()
             }
         if isinstance(value, list):
-            return [self._data(child) for child in value]
+            return [self._redact_user_json(child) for child in value]
         if isinstance(value, str):
-            return value if value in self._schema_names else self._filler(value)
+            return value if value in self._schema_names else self._make_filler_text(value)
         return value if value is None or isinstance(value, bool) else type(value)(1)
 
-    def _schema(self, value: Any, keyword: str) -> Any:
+    def _redact_schema(self, value: Any, keyword: str) -> Any:
         if isinstance(value, list):
-            return [self._schema(child, keyword) for child in value]
+            return [self._redact_schema(child, keyword) for child in value]
         if isinstance(value, str):
             if keyword in ("enum", "const"):
                 self._schema_names.add(value)
-            return value if keyword in _SCHEMA_KEYWORDS else self._filler(value)
+            return value if keyword in _SCHEMA_KEYWORDS else self._make_filler_text(value)
         if not isinstance(value, dict):
             return value
         if keyword in ("properties", "$defs", "definitions", "patternproperties"):
             self._schema_names.update(value)
-            return {name: self._schema(child, "") for name, child in value.items()}
+            return {name: self._redact_schema(child, "") for name, child in value.items()}
         return {
-            name: self._data(child)
+            name: self._redact_user_json(child)
             if name in ("default", "examples", "example")
-            else self._schema(child, _normal(name))
+            else self._redact_schema(child, _normalize_key(name))
             for name, child in value.items()
         }
 
-    def _error(self, value: Any) -> Any:
+    def _redact_provider_error(self, value: Any) -> Any:
         """The provider's error is what a bug report is about, so it loses only what it quotes."""
         if isinstance(value, dict):
             return {
-                self._error(key): self._data(child) if key in ECHO_FIELDS else self._error(child)
+                self._redact_provider_error(key): self._redact_user_json(child)
+                if key in ECHO_FIELDS
+                else self._redact_provider_error(child)
                 for key, child in value.items()
             }
         if isinstance(value, list):
-            return [self._error(child) for child in value]
+            return [self._redact_provider_error(child) for child in value]
         if isinstance(value, str):
             self.kept_error_text = True
             return clean_error_text(value, self._remove_quotes)
         return value
 
-    def _filler(self, text: str) -> str:
+    def _make_filler_text(self, text: str) -> str:
         return text_filler(text, self._schema_names)
 
-    def _number(self, original: Hashable) -> int:
+    def _assign_filler_number(self, original: Hashable) -> int:
         """Equal values get equal filler, and different values stay different."""
         return self._numbers.setdefault(original, len(self._numbers) + 1)
 
@@ -210,7 +222,7 @@ def _is_data_list(key: str, value: Any) -> bool:
     return isinstance(value, list) and key not in ("input", "output")
 
 
-def _normal(key: object) -> str:
+def _normalize_key(key: object) -> str:
     return str(key).lower().replace("_", "")
 
 
@@ -223,7 +235,7 @@ def _from_base64(text: str) -> bytes | None:
 
 
 @cache
-def _fixed_values() -> frozenset[tuple[str, str]]:
+def _collect_literal_fields() -> frozenset[tuple[str, str]]:
     """Each key and value that one of the gateway's wire structs declares with `Literal`."""
     pairs = set()
     structs: list[type[msgspec.Struct]] = [msgspec.Struct]
@@ -231,15 +243,15 @@ def _fixed_values() -> frozenset[tuple[str, str]]:
         structs += struct.__subclasses__()
         if struct.__module__.startswith(("gateway.protocols", "gateway.providers")):
             for field in msgspec.structs.fields(struct):
-                pairs |= {(_normal(field.encode_name), value) for value in _literals(field.type)}
+                pairs |= {(_normalize_key(field.encode_name), value) for value in _iter_literal_values(field.type)}
     return frozenset(pairs)
 
 
-def _literals(annotation: Any) -> Iterator[str]:
+def _iter_literal_values(annotation: Any) -> Iterator[str]:
     if isinstance(annotation, type) and issubclass(annotation, Enum):
         yield from (member.value for member in annotation)
     for argument in get_args(annotation):
         if get_origin(annotation) is not Literal:
-            yield from _literals(argument)
+            yield from _iter_literal_values(argument)
         elif isinstance(argument, str):
             yield argument

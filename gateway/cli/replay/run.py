@@ -51,7 +51,10 @@ async def replay(capture: Capture) -> Replayed:
 
     def start_recording(method: str, path: str, query: str, headers: Mapping[str, str]) -> Recording:
         recording = Recording(method, path, query, Message(headers), finished.set_result)
-        recording.history, recording.remembered = _history(capture), {k: {**v} for k, v in capture.remembered.items()}
+        recording.history, recording.remembered = (
+            _restore_history(capture),
+            {k: {**v} for k, v in capture.remembered.items()},
+        )
         return recording
 
     def send_plan(route: Route, plan: Plan, context: RequestContext) -> Awaitable[UpstreamStream]:
@@ -69,14 +72,14 @@ async def replay(capture: Capture) -> Replayed:
                 "GATEWAY_FAILURE_RETENTION_DAYS": "0",
             }
         )
-        routes, settings = _routes(capture.routes, provider), read_settings(environment)
+        routes, settings = _build_recorded_routes(capture.routes, provider), read_settings(environment)
         app = App(environment, settings, routes, send_plan=send_plan, start_recording=start_recording)
         app.services.pipeline.fetcher = RecordedFetcher(capture.downloads)
         if capture.key:
             secret = await _create_key(app, capture.key)
         try:
             async with app.running(), asyncio.timeout(MAX_SECONDS):
-                await _send(app, capture.request, secret, finished)
+                await _send_captured_request(app, capture.request, secret, finished)
                 recording = await finished
         except TimeoutError:
             raise ConfigError(f"The replay did not end in {MAX_SECONDS} s.") from None
@@ -89,18 +92,18 @@ async def replay(capture: Capture) -> Replayed:
     return Replayed(result, provider.unanswered, plans)
 
 
-def _history(capture: Capture) -> RawHistory | None:
+def _restore_history(capture: Capture) -> RawHistory | None:
     if capture.history is None:
         return None
     resolved = [body.content() for body in capture.resolved_input] if capture.resolved_input else None
     return RawHistory([(each.item.content(), each.from_model) for each in capture.history], resolved)
 
 
-def _routes(saved: list[RouteSettings], provider: RecordedProvider) -> RouteTable:
+def _build_recorded_routes(saved: list[RouteSettings], provider: RecordedProvider) -> RouteTable:
     names = ["REPLAY_TOKEN", *(name for route in saved for name in route.variables_set)]
     try:
         routes = RouteTable(
-            [_profile(route) for route in saved],
+            [_restore_profile(route) for route in saved],
             Environment(dict.fromkeys(names, _CREDENTIAL)),
             lambda profile, _: RecordingTransport(profile, RecordedTransport(provider, profile)),
         )
@@ -114,7 +117,7 @@ def _routes(saved: list[RouteSettings], provider: RecordedProvider) -> RouteTabl
     return routes
 
 
-def _profile(route: RouteSettings) -> Profile:
+def _restore_profile(route: RouteSettings) -> Profile:
     profile = msgspec.convert(route.profile, Profile, str_keys=True)
     account = profile.gigachat
     if route.client_certificate and not route.variables_set:
@@ -140,7 +143,9 @@ async def _create_key(app: App, key: Key) -> str:
     return secret
 
 
-async def _send(app: App, request: ClientRequest, secret: str, finished: asyncio.Future[Recording]) -> None:
+async def _send_captured_request(
+    app: App, request: ClientRequest, secret: str, finished: asyncio.Future[Recording]
+) -> None:
     headers, content = {**request.headers, "authorization": f"Bearer {secret}"}, request.body.content()
     # Each protocol has its own header for the key.
     headers |= {"x-api-key": secret, "x-goog-api-key": secret}

@@ -31,15 +31,18 @@ class Shrinker:
 
     async def run(self) -> None:
         # One request each for the three large parts, before any of them is searched.
-        await self._try(replace(self.turn, messages=[GREETING], compact=False))
-        await self._try(replace(self.turn, tools=[], choice=ToolChoice()))
-        await self._try(replace(self.turn, options=Options(), choice=ToolChoice()))
-        await self._try(replace(self.turn, choice=ToolChoice()))
-        await self._reduce(self.turn.tools, lambda tools: replace(self.turn, tools=tools))
+        await self._keep_if_still_rejected(replace(self.turn, messages=[GREETING], compact=False))
+        await self._keep_if_still_rejected(replace(self.turn, tools=[], choice=ToolChoice()))
+        await self._keep_if_still_rejected(replace(self.turn, options=Options(), choice=ToolChoice()))
+        await self._keep_if_still_rejected(replace(self.turn, choice=ToolChoice()))
+        await self._remove_unneeded_items(self.turn.tools, lambda tools: replace(self.turn, tools=tools))
         if self.turn.messages != [GREETING]:
-            await self._reduce(self.turn.messages, lambda messages: replace(self.turn, messages=messages or [GREETING]))
-        await self._reduce(
-            list(_set_options(self.turn).items()), lambda kept: replace(self.turn, options=Options(**dict(kept)))
+            await self._remove_unneeded_items(
+                self.turn.messages, lambda messages: replace(self.turn, messages=messages or [GREETING])
+            )
+        await self._remove_unneeded_items(
+            list(_given_options(self.turn).items()),
+            lambda kept: replace(self.turn, options=Options(**dict(kept))),
         )
         for index, tool in enumerate(self.turn.tools):
             if isinstance(tool, Tool):
@@ -48,22 +51,22 @@ class Shrinker:
             await self._reduce_schema(output.schema, self._with_output_schema)
         for index, message in enumerate(self.turn.messages):
             if len(message.parts) > 1:
-                await self._reduce(message.parts, partial(self._with_parts, index))
+                await self._remove_unneeded_items(message.parts, partial(self._with_parts, index))
 
-    async def _try(self, turn: Turn | None) -> bool:
+    async def _keep_if_still_rejected(self, turn: Turn | None) -> bool:
         if turn is None or not (turn == self.turn or await self._is_rejected(turn)):
             return False
         self.turn = turn
         return True
 
-    async def _reduce(self, items: Sequence[T], build: Callable[[list[T]], Turn | None]) -> list[T]:
+    async def _remove_unneeded_items(self, items: Sequence[T], build: Callable[[list[T]], Turn | None]) -> list[T]:
         """Tries to remove all the items, then each half, then each quarter, and so on."""
         kept, size = list(items), len(items)
         while size:
             start = 0
             while start < len(kept):
                 candidate = kept[:start] + kept[start + size :]
-                if await self._try(build(candidate)):
+                if await self._keep_if_still_rejected(build(candidate)):
                     kept = candidate
                 else:
                     start += size
@@ -71,7 +74,9 @@ class Shrinker:
         return kept
 
     async def _reduce_tool(self, index: int, tool: Tool) -> None:
-        await self._try(self._with_tool(index, description="", namespace_description="", strict=False))
+        await self._keep_if_still_rejected(
+            self._with_tool(index, description="", namespace_description="", strict=False)
+        )
         if tool.schema:
             await self._reduce_schema(tool.schema, lambda schema: self._with_tool(index, schema=schema))
 
@@ -85,18 +90,20 @@ class Shrinker:
                 continue
             entries = list(node.items() if isinstance(node, dict) else enumerate(node))
             # A schema without these would be rejected for a new reason.
-            fixed = [(key, value) for key, value in entries if _is_needed(key, value)]
+            fixed = [(key, value) for key, value in entries if _is_required_schema_key(key, value)]
 
             def with_entries(kept: list[Any], node: Any = node, fixed: list[Any] = fixed) -> Turn | None:
-                _fill(node, fixed + kept)
+                _replace_entries(node, fixed + kept)
                 text = json.dumps(_with_valid_required(root), separators=(",", ":"))
                 is_valid = (kept or isinstance(node, dict)) and all(
-                    _resolves(root, path) for path in _LOCAL_REFERENCE.findall(text)
+                    _reference_resolves(root, path) for path in _LOCAL_REFERENCE.findall(text)
                 )
                 return build(text.encode()) if is_valid else None
 
-            kept = fixed + await self._reduce([entry for entry in entries if entry not in fixed], with_entries)
-            _fill(node, kept)
+            kept = fixed + await self._remove_unneeded_items(
+                [entry for entry in entries if entry not in fixed], with_entries
+            )
+            _replace_entries(node, kept)
             pending += [value for _, value in kept]
 
     def _with_tool(self, index: int, **changes: Any) -> Turn:
@@ -121,34 +128,34 @@ def describe(turn: Turn) -> Iterator[str]:
         if isinstance(tool, Tool):
             yield printable(f"{tool.path}: {describe_tool(tool)}")
             if tool.description:
-                yield f"  description: {_shown(tool.description)}"
+                yield f"  description: {_shorten_for_display(tool.description)}"
             if tool.strict:
                 yield "  strict: true"
             if tool.schema:
-                yield f"  schema: {_shown(tool.schema.decode())}"
+                yield f"  schema: {_shorten_for_display(tool.schema.decode())}"
         else:
             yield printable(f"{tool.path}: the hosted tool {tool.name}")
     for message in turn.messages:
         if message is not GREETING:
             yield printable(f"{message.path}: {describe_message(message)}")
             for part in message.parts:
-                yield f"  {_shown(part.text if isinstance(part, Text) else repr(part))}"
+                yield f"  {_shorten_for_display(part.text if isinstance(part, Text) else repr(part))}"
     if turn.choice != ToolChoice():
         yield f"{turn.path_of('choice')}: {turn.choice.mode}"
-    for name, value in _set_options(turn).items():
+    for name, value in _given_options(turn).items():
         schema = getattr(value, "schema", None)
-        yield f"{turn.path_of(name)}: {_shown((schema or msgspec.json.encode(value)).decode())}"
+        yield f"{turn.path_of(name)}: {_shorten_for_display((schema or msgspec.json.encode(value)).decode())}"
 
 
-def _set_options(turn: Turn) -> dict[str, Any]:
+def _given_options(turn: Turn) -> dict[str, Any]:
     return {name: value for name, value in msgspec.structs.asdict(turn.options).items() if value is not None}
 
 
-def _is_needed(key: object, value: Any) -> bool:
+def _is_required_schema_key(key: object, value: Any) -> bool:
     return (key == "type" and not isinstance(value, dict)) or key in ("properties", "items")
 
 
-def _fill(node: dict[str, Any] | list[Any], entries: list[tuple[Any, Any]]) -> None:
+def _replace_entries(node: dict[str, Any] | list[Any], entries: list[tuple[Any, Any]]) -> None:
     node.clear()
     if isinstance(node, dict):
         node.update(entries)
@@ -168,7 +175,7 @@ def _with_valid_required(node: Any) -> Any:
     return result
 
 
-def _resolves(node: Any, path: str) -> bool:
+def _reference_resolves(node: Any, path: str) -> bool:
     for step in path.split("/"):
         if not isinstance(node, dict):
             return True
@@ -178,5 +185,5 @@ def _resolves(node: Any, path: str) -> bool:
     return True
 
 
-def _shown(text: str) -> str:
+def _shorten_for_display(text: str) -> str:
     return printable(text[:_MAX_SHOWN]) + (f"… ({len(text)} characters)" if len(text) > _MAX_SHOWN else "")

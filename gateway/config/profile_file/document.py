@@ -59,7 +59,7 @@ class ProfileDocument:
     def __init__(self, file: Path) -> None:
         self.file = file
         self._root: yaml.Node | None = None
-        values = self._parse(self._read_text())
+        values = self._parse_yaml(self._read_text())
         if isinstance(values, dict):
             values = {key: value for key, value in values.items() if not str(key).startswith("x-")}
             if isinstance(profiles := values.get("profiles"), list):
@@ -70,7 +70,9 @@ class ProfileDocument:
         """Validate the values at `key_path`. msgspec's own message may quote a value, so only its path is used."""
         visited: _Visited = {}
         try:
-            return msgspec.convert(self._normalize(values, inspect.type_info(struct), key_path, "$", visited), struct)
+            return msgspec.convert(
+                self._normalize_spelling(values, inspect.type_info(struct), key_path, "$", visited), struct
+            )
         except msgspec.ValidationError as error:
             location = _ERROR_PATH.search(str(error))
             # Inside a dict with free keys, the nearest known place is the dict's value.
@@ -125,7 +127,7 @@ class ProfileDocument:
         lines = [line.rstrip(" \t") for line in text.split("\n")]
         return "\n".join(lines).expandtabs() if text.lstrip().startswith("{") else "\n".join(lines)
 
-    def _parse(self, text: str) -> Any:
+    def _parse_yaml(self, text: str) -> Any:
         try:
             loader = yaml.SafeLoader(text)
             self._root = loader.get_single_node()
@@ -155,14 +157,14 @@ class ProfileDocument:
             if isinstance(node, yaml.MappingNode):
                 key, child = child
                 if isinstance(key, yaml.ScalarNode) and key.value in keys:
-                    hint = f"The key {_safe_key_name(key.value)} is given twice. Remove one."
+                    hint = f"The key {_key_name_for_message(key.value)} is given twice. Remove one."
                     raise ProfileError(INVALID_SCHEMA, self.file, key.start_mark.line + 1, hint)
                 keys.add(key.value if isinstance(key, yaml.ScalarNode) else None)
             count += self._count_values(child, counts)
         counts[id(node)] = count
         return count
 
-    def _normalize(
+    def _normalize_spelling(
         self, value: Any, expected_type: inspect.Type, key_path: KeyPath, error_path: str, visited: _Visited
     ) -> Any:
         """Strip spaces and correct letter case. `error_path` is `key_path` in the notation of msgspec's errors."""
@@ -174,7 +176,7 @@ class ProfileDocument:
                 (
                     choice
                     for allowed in allowed_types
-                    for choice in _choices(allowed)
+                    for choice in _allowed_values(allowed)
                     if choice.lower() == value.lower()
                 ),
                 value,
@@ -183,23 +185,25 @@ class ProfileDocument:
             case inspect.StructType(fields=fields), dict():
                 types = {field.name: field.type for field in fields}
                 return {
-                    name: self._normalize(value[key], types[name], (*key_path, key), f"{error_path}.{name}", visited)
-                    for name, key in self._key_names(value, types, key_path).items()
+                    name: self._normalize_spelling(
+                        value[key], types[name], (*key_path, key), f"{error_path}.{name}", visited
+                    )
+                    for name, key in self._map_normalized_keys(value, types, key_path).items()
                     if value[key] is not None
                 }
             case inspect.DictType(key_type=key_type, value_type=value_type), dict():
                 # msgspec's path does not name the key of a dict, so such an error points at the dict itself.
                 visited[f"{error_path}[...]"] = key_path, None, _allowed_types(value_type)
-                if names := _choices(key_type):
+                if names := _allowed_values(key_type):
                     return {
-                        name: self._normalize(
+                        name: self._normalize_spelling(
                             value[key], value_type, (*key_path, key), f"{error_path}[{name}]", visited
                         )
-                        for name, key in self._key_names(value, names, key_path).items()
+                        for name, key in self._map_normalized_keys(value, names, key_path).items()
                     }
             case inspect.ListType(item_type=item_type), list():
                 return [
-                    self._normalize(item, item_type, (*key_path, index), f"{error_path}[{index}]", visited)
+                    self._normalize_spelling(item, item_type, (*key_path, index), f"{error_path}[{index}]", visited)
                     for index, item in enumerate(value)
                 ]
         return value
@@ -213,7 +217,7 @@ class ProfileDocument:
             INVALID_SCHEMA, key_path, "This value has an escape for NUL or for half of a character. Remove it."
         )
 
-    def _key_names(self, keys: Iterable[Any], known: Collection[str], key_path: KeyPath) -> dict[str, Any]:
+    def _map_normalized_keys(self, keys: Iterable[Any], known: Collection[str], key_path: KeyPath) -> dict[str, Any]:
         """Map each key's normal name to the key as it is written. An unknown or repeated key is an error."""
         names = {}
         for key in keys:
@@ -228,7 +232,7 @@ class ProfileDocument:
             elif name in _KEYS_OF_OTHER_GATEWAYS:
                 hint = f"Unknown key {name}. {_KEYS_OF_OTHER_GATEWAYS[name]}"
             else:
-                hint = f"Unknown key {_safe_key_name(key)}.{suggestion(name, known)}"
+                hint = f"Unknown key {_key_name_for_message(key)}.{suggestion(name, known)}"
             raise self.error(INVALID_SCHEMA, (*key_path, key), hint)
         return names
 
@@ -242,8 +246,8 @@ def _wrong_value_message(key_path: KeyPath, value: object, allowed_types: list[i
     if key.endswith("_env"):
         return f"{_NO_SECRETS}, in capitals, as {key}."
     expected = " or ".join(filter(None, map(_describe_type, allowed_types)))
-    choices = [choice for allowed in allowed_types for choice in _choices(allowed)]
-    return f"At {_safe_key_name(key)}: expected {expected}.{suggestion(value, choices)}"
+    choices = [choice for allowed in allowed_types for choice in _allowed_values(allowed)]
+    return f"At {_key_name_for_message(key)}: expected {expected}.{suggestion(value, choices)}"
 
 
 def suggestion(typed: object, choices: Iterable[str]) -> str:
@@ -261,7 +265,7 @@ def _allowed_types(expected_type: inspect.Type) -> list[inspect.Type]:
     )
 
 
-def _choices(expected_type: inspect.Type) -> list[str]:
+def _allowed_values(expected_type: inspect.Type) -> list[str]:
     if isinstance(expected_type, inspect.EnumType):
         return [member.value for member in expected_type.cls]
     return list(map(str, expected_type.values)) if isinstance(expected_type, inspect.LiteralType) else []
@@ -270,7 +274,7 @@ def _choices(expected_type: inspect.Type) -> list[str]:
 def _describe_type(expected_type: inspect.Type) -> str:
     match expected_type:
         case inspect.EnumType() | inspect.LiteralType():
-            return f"one of {', '.join(_choices(expected_type))}"
+            return f"one of {', '.join(_allowed_values(expected_type))}"
         case inspect.StrType(pattern=pattern):
             if "A-Za-z" in (pattern or ""):
                 return "a name of plain Latin letters, digits, `.`, `_` and `-`"
@@ -294,5 +298,5 @@ def _describe_type(expected_type: inspect.Type) -> str:
     return ""
 
 
-def _safe_key_name(key: object) -> str:
+def _key_name_for_message(key: object) -> str:
     return str(key) if _SAFE_TO_SHOW.fullmatch(str(key)) else "on this line"

@@ -54,10 +54,10 @@ def load_profiles(file: Path, environment: Environment) -> list[Profile]:
     ]
     # The first dynamic GigaChat profile serves its models under their own names, as the built-in route does.
     bare = next((each for each in profiles if each.dynamic and each.kind is ProviderKind.GIGACHAT), None)
-    return [each if each is bare or not each.dynamic else _with_prefix(each) for each in profiles]
+    return [each if each is bare or not each.dynamic else _with_model_prefix(each) for each in profiles]
 
 
-def _with_prefix(profile: Profile) -> Profile:
+def _with_model_prefix(profile: Profile) -> Profile:
     prefix, default = f"{profile.id}/", profile.default_model
     if default and not default.startswith(prefix) and default not in [model.alias for model in profile.models]:
         default = prefix + default
@@ -97,31 +97,31 @@ class _ProfileBuilder:
         self._check_keys_for_provider()
         if self._is_gigachat and section.credential_env == Var.GIGACHAT_CREDENTIALS.name:
             self._inherit_account_defaults()
-        network = self._network()
+        network = self._choose_network_policy()
         base_url = section.base_url or self._provider.dialects.get(section.dialect or "", self._provider.base_url)
         base_url, _, query = (base_url or "").partition("?")
-        account = self._account(network) if self._is_gigachat else GigaChatAccount()
-        policy = _policy(section, default_policy(self._environment))
+        account = self._build_gigachat_account(network) if self._is_gigachat else GigaChatAccount()
+        policy = _merge_policy(section, default_policy(self._environment))
         profile = Profile(
             id=section.profile_id,
             kind=section.provider_kind,
-            base_url=self._checked_url("base_url", base_url, network),
+            base_url=self._validate_url("base_url", base_url, network),
             query=read_query(query, self._document, (*self._key_path, "base_url")),
             dialect=section.dialect,
             credential_env=section.credential_env,
             network=network,
-            tls=self._tls(),
-            retries=_override(Retries(), times=section.max_retries, backoff=section.retry_backoff),
+            tls=self._build_tls_settings(),
+            retries=_replace_given_fields(Retries(), times=section.max_retries, backoff=section.retry_backoff),
             concurrency=section.concurrency or (default_concurrency(account.scope) if self._is_gigachat else None),
             policy=policy,
             models=tuple(
-                self._model(model, index, policy) for index, model in enumerate(section.models) if model.enabled
+                self._build_model(model, index, policy) for index, model in enumerate(section.models) if model.enabled
             ),
             dynamic=section.model_inventory == "dynamic",
             model_list="complete" if self._is_gigachat or section.dialect in ("llamacpp", "lmstudio") else "partial",
             default_model=section.default_model,
             extra_body=read_extra_body(section.extra_body, self._document, (*self._key_path, "extra_body")),
-            extra_headers=self._extra_headers(),
+            extra_headers=self._read_extra_headers(),
             gigachat=account,
         )
         if preset := self._preset:
@@ -131,9 +131,11 @@ class _ProfileBuilder:
         if section.default_model and not (
             profile.dynamic or section.default_model in [model.alias for model in profile.models]
         ):
-            raise self._error(INVALID_SCHEMA, "default_model must be one of this profile's aliases.", "default_model")
+            raise self._error_at_key(
+                INVALID_SCHEMA, "default_model must be one of this profile's aliases.", "default_model"
+            )
         self._check_variables()
-        return _override(profile, timeout=section.timeout)
+        return _replace_given_fields(profile, timeout=section.timeout)
 
     def _apply_preset(self, name: str) -> Profile:
         """Fill in the keys that the file leaves out, and return the preset's own profile."""
@@ -141,7 +143,9 @@ class _ProfileBuilder:
         try:
             preset = preset_profile(name, section.base_url, self._environment)
         except ConfigError as error:
-            raise self._error("invalid_destination", str(error), "base_url" if section.base_url else "preset") from None
+            raise self._error_at_key(
+                "invalid_destination", str(error), "base_url" if section.base_url else "preset"
+            ) from None
         section.provider_kind, section.base_url = preset.kind, preset.base_url
         section.dialect = section.dialect or preset.dialect
         section.credential_env = section.credential_env or preset.credential_env
@@ -160,16 +164,18 @@ class _ProfileBuilder:
         if not self._is_gigachat:
             for key in GIGACHAT_ONLY:
                 if getattr(section, key) is not None:
-                    raise self._error(INVALID_SCHEMA, f"Only a gigachat profile takes {key}. Remove it.", key)
+                    raise self._error_at_key(INVALID_SCHEMA, f"Only a gigachat profile takes {key}. Remove it.", key)
         if section.dialect:
             section.dialect = section.dialect.lower()
             if section.dialect not in dialects:
                 known = f"Use one of {', '.join(dialects)}." if dialects else "This provider_kind has none."
-                raise self._error(
+                raise self._error_at_key(
                     INVALID_SCHEMA, f"Unknown dialect. {known}{suggestion(section.dialect, dialects)}", "dialect"
                 )
         if not (section.models or section.model_inventory == "dynamic"):
-            raise self._error(INVALID_SCHEMA, "The profile has no models. List them, or set model_inventory: dynamic.")
+            raise self._error_at_key(
+                INVALID_SCHEMA, "The profile has no models. List them, or set model_inventory: dynamic."
+            )
 
     def _inherit_account_defaults(self) -> None:
         """These variables describe the account whose key is in GIGACHAT_CREDENTIALS."""
@@ -182,25 +188,25 @@ class _ProfileBuilder:
                 )
                 self._inherited[key] = variable.name
 
-    def _network(self) -> NetworkPolicy:
+    def _choose_network_policy(self) -> NetworkPolicy:
         section = self._section
         if section.tls_policy_ref not in (None, "system-default"):
             hint = "The only TLS policy is system-default. For a private CA, give ca_bundle_file."
-            raise self._error("invalid_policy_reference", hint, "tls_policy_ref")
+            raise self._error_at_key("invalid_policy_reference", hint, "tls_policy_ref")
         if self._preset_network and not (section.network_policy_ref or section.allow_loopback):
             return self._preset_network
         name = (section.network_policy_ref or "public").lower()
         network = NetworkPolicy.PUBLIC if name.partition("-")[0] == "public" else _NAMED_NETWORKS.get(name)
         if network is None or (network is NetworkPolicy.PRIVATE and section.allow_loopback):
             hint = "Use public-*, loopback-development or private-network. Do not combine the last with allow_loopback."
-            raise self._error("invalid_policy_reference", hint, "network_policy_ref")
+            raise self._error_at_key("invalid_policy_reference", hint, "network_policy_ref")
         return NetworkPolicy.LOOPBACK if section.allow_loopback else network
 
-    def _checked_url(self, key: str, url: str | None, network: NetworkPolicy) -> str:
+    def _validate_url(self, key: str, url: str | None, network: NetworkPolicy) -> str:
         if not url:
-            raise self._error("invalid_destination", f"This provider has no default URL. Set {key}.")
+            raise self._error_at_key("invalid_destination", f"This provider has no default URL. Set {key}.")
         if not is_url_without_secrets(url):
-            raise self._error(
+            raise self._error_at_key(
                 "invalid_destination",
                 f"{key} must be an http(s) URL with no user or fragment. Only base_url takes a query.",
                 key,
@@ -220,20 +226,20 @@ class _ProfileBuilder:
             hint = "A public destination must use https. For your own network, add network_policy_ref: private-network."
         else:
             return url.rstrip("/")
-        raise self._error("invalid_destination", hint, key)
+        raise self._error_at_key("invalid_destination", hint, key)
 
-    def _account(self, network: NetworkPolicy) -> GigaChatAccount:
+    def _build_gigachat_account(self, network: NetworkPolicy) -> GigaChatAccount:
         section = self._section
         given = {key: getattr(section, key) for key in GIGACHAT_ONLY}
-        account = _override(GigaChatAccount(default_api_mode=default_api_mode(self._environment)), **given)
+        account = _replace_given_fields(GigaChatAccount(default_api_mode=default_api_mode(self._environment)), **given)
         if section.credential_env or section.auth_url:
-            return replace(account, auth_url=self._checked_url("auth_url", account.auth_url, network))
+            return replace(account, auth_url=self._validate_url("auth_url", account.auth_url, network))
         if not (section.access_token_env or (section.user_env and section.password_env) or section.cert_file):
             hint = "Give credential_env, access_token_env, user_env with password_env, or cert_file."
-            raise self._error("credential_unavailable", hint)
+            raise self._error_at_key("credential_unavailable", hint)
         return account
 
-    def _tls(self) -> Tls:
+    def _build_tls_settings(self) -> Tls:
         section = self._section
 
         def resolve_path(name: str | None) -> str | None:
@@ -251,10 +257,10 @@ class _ProfileBuilder:
                 try:
                     create_tls_context(part, self._environment.text(tls.key_password_env))
                 except ConfigError as error:
-                    raise self._error("credential_unavailable", str(error), key) from None
+                    raise self._error_at_key("credential_unavailable", str(error), key) from None
         return tls
 
-    def _extra_headers(self) -> tuple[ExtraHeader, ...]:
+    def _read_extra_headers(self) -> tuple[ExtraHeader, ...]:
         section = self._section
         has_credential = section.credential_env or section.access_token_env or section.user_env
         key_header = (
@@ -264,7 +270,7 @@ class _ProfileBuilder:
         key_path = (*self._key_path, "extra_headers")
         return read_extra_headers(section.extra_headers, credential_header, self._document, key_path)
 
-    def _known_model(self, name: str, index: int) -> str:
+    def _resolve_known_model_name(self, name: str, index: int) -> str:
         variants = {row.variant for row in self._provider.known_models if row.describes(name)}
         if variants & {None, "v1", "v2", self._section.dialect}:
             return name
@@ -275,7 +281,7 @@ class _ProfileBuilder:
         )
         raise self._document.error(INVALID_SCHEMA, (*self._key_path, "models", index, "behaves_like"), hint)
 
-    def _model(self, section: ModelSection, index: int, policy: Policy) -> Model:
+    def _build_model(self, section: ModelSection, index: int, policy: Policy) -> Model:
         checked = self._document.convert(
             section.traits, self._provider.traits, (*self._key_path, "models", index, "traits")
         )
@@ -291,7 +297,7 @@ class _ProfileBuilder:
         return Model(
             alias=section.public_alias,
             upstream=section.upstream_model or section.public_alias,
-            behaves_like=section.behaves_like and self._known_model(section.behaves_like, index),
+            behaves_like=section.behaves_like and self._resolve_known_model_name(section.behaves_like, index),
             info=ModelInfo(
                 context_window=section.context_window,
                 output_limit=section.output_limit,
@@ -299,7 +305,7 @@ class _ProfileBuilder:
                 capabilities=MappingProxyType(capabilities),
                 traits=MappingProxyType(traits),
             ),
-            policy=_policy(section, policy),
+            policy=_merge_policy(section, policy),
             timeout=section.timeout,
             concurrency=section.concurrency,
             prices=Prices(prices.input, prices.output, prices.cached_input, prices.cache_write) if prices else None,
@@ -315,17 +321,17 @@ class _ProfileBuilder:
             if not self._environment.text(name):
                 shown = name if _PLAIN_NAME.fullmatch(name) else "named here"
                 hint = f"The variable {shown} is not set. Set it, or add it to .env."
-                raise self._error("credential_unavailable", hint, *key.split(".", 1))
+                raise self._error_at_key("credential_unavailable", hint, *key.split(".", 1))
 
-    def _error(self, code: str, hint: str, *key_path: str) -> ProfileError:
+    def _error_at_key(self, code: str, hint: str, *key_path: str) -> ProfileError:
         if key_path and key_path[0] in self._inherited:
             hint += f" This profile takes {key_path[0]} from {self._inherited[key_path[0]]}."
         return self._document.error(code, (*self._key_path, *key_path), hint)
 
 
-def _policy(section: SharedOptions, inherited: Policy) -> Policy:
-    return _override(inherited, **{name: getattr(section, name) for name in Policy.__struct_fields__})
+def _merge_policy(section: SharedOptions, inherited: Policy) -> Policy:
+    return _replace_given_fields(inherited, **{name: getattr(section, name) for name in Policy.__struct_fields__})
 
 
-def _override(defaults: S, **given: object) -> S:
+def _replace_given_fields(defaults: S, **given: object) -> S:
     return replace(defaults, **{name: value for name, value in given.items() if value is not None})

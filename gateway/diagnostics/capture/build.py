@@ -50,28 +50,32 @@ def build_capture(recording: Recording, environment: Environment) -> Capture:
         request=format.ClientRequest(
             "WEBSOCKET" if recording.method == WEBSOCKET else "POST",
             mask_secrets(recording.path),
-            _body(content),
-            _query(recording.query),
-            _headers(recording.request.headers),
+            _capture_masked_body(content),
+            _keep_known_query_parameters(recording.query),
+            _mask_headers(recording.request.headers),
         ),
-        routes=_routes(recording.exchanges, selection, environment),
+        routes=_capture_routes(recording.exchanges, selection, environment),
         ignored_fields=list(Var.GATEWAY_IGNORED_FIELDS.read(environment)),
         key=format.Key(context.owner, context.caller.scopes()) if context.key else None,
         downloads=[
-            format.Download(error=each) if isinstance(each, str) else format.Download(each[0], _masked(each[1]))
+            format.Download(error=each) if isinstance(each, str) else format.Download(each[0], _mask_bytes(each[1]))
             for each in recording.downloads
         ],
         remembered=recording.remembered,
-        upstream=[_exchange(exchange) for exchange in recording.exchanges],
-        reply=_client_reply(recording),
+        upstream=[_capture_exchange(exchange) for exchange in recording.exchanges],
+        reply=_capture_client_reply(recording),
     )
     if history:
-        capture.history = [format.HistoryItem(_body(body), from_model) for body, from_model in history.entries]
-        capture.resolved_input = [_body(body) for body in history.resolved_input] if history.resolved_input else None
+        capture.history = [
+            format.HistoryItem(_capture_masked_body(body), from_model) for body, from_model in history.entries
+        ]
+        capture.resolved_input = (
+            [_capture_masked_body(body) for body in history.resolved_input] if history.resolved_input else None
+        )
     return capture
 
 
-def _routes(
+def _capture_routes(
     exchanges: Sequence[RawExchange], selection: Selection | None, environment: Environment
 ) -> list[format.RouteSettings]:
     """The selected route, after any other route that held one of the request's files."""
@@ -79,78 +83,85 @@ def _routes(
     if selection:
         routes.pop(selection.profile.id, None)
         routes[selection.profile.id] = selection.profile, selection.model
-    saved = [_route(profile, model, environment) for profile, model in routes.values()]
+    saved = [_capture_route_settings(profile, model, environment) for profile, model in routes.values()]
     if selection and selection.listed_info not in (None, ModelInfo()):
         saved[-1].listed_model = msgspec.to_builtins(selection.listed_info, str_keys=True, enc_hook=dict)
     return saved
 
 
-def _route(profile: Profile, model: Model, environment: Environment) -> format.RouteSettings:
+def _capture_route_settings(profile: Profile, model: Model, environment: Environment) -> format.RouteSettings:
     # A header's fixed text may be a key that was pasted into the profile file.
     headers = tuple(replace(header, text="") for header in profile.extra_headers)
     saved = replace(
-        profile, models=(model,), dynamic=False, tls=Tls(), extra_headers=headers, query=_query(profile.query)
+        profile,
+        models=(model,),
+        dynamic=False,
+        tls=Tls(),
+        extra_headers=headers,
+        query=_keep_known_query_parameters(profile.query),
     )
     fields = msgspec.to_builtins(saved, str_keys=True, enc_hook=dict)
     for owner in (fields, *fields["models"]):
-        owner["extra_body"] = msgspec.json.decode(_masked(msgspec.json.encode(owner["extra_body"])))
+        owner["extra_body"] = msgspec.json.decode(_mask_bytes(msgspec.json.encode(owner["extra_body"])))
     return format.RouteSettings(
         fields, [name for name in saved.credential_variables() if environment.text(name)], bool(profile.tls.cert_file)
     )
 
 
-def _exchange(raw: RawExchange) -> format.Exchange:
-    headers, content = _headers(raw.request.headers), b"".join(raw.request.chunks)
+def _capture_exchange(raw: RawExchange) -> format.Exchange:
+    headers, content = _mask_headers(raw.request.headers), b"".join(raw.request.chunks)
     if boundary := headers.get("content-type", "").partition("; boundary=")[2]:  # It is random.
         headers["content-type"] = headers["content-type"].replace(boundary, _BOUNDARY)
         content = content.replace(boundary.encode(), _BOUNDARY.encode())
     status = raw.reply.status
     address, _, query = raw.url.partition("?")
-    url = f"{address}?{_query(query)}".removesuffix("?")
+    url = f"{address}?{_keep_known_query_parameters(query)}".removesuffix("?")
     is_file = status == 200 and address.endswith("/content")
-    reply = format.UpstreamReply(status, _headers(raw.reply.headers), [], is_file, raw.complete)
-    reply.set_chunks(_masked_chunks(raw.reply.chunks, is_error=status != 200))
+    reply = format.UpstreamReply(status, _mask_headers(raw.reply.headers), [], is_file, raw.complete)
+    reply.set_chunks(_mask_chunks(raw.reply.chunks, is_error=status != 200))
     if error := raw.error:
         reply.error = format.ConnectionFailure(error.code, error.status, error.message, error.recovery)
-    return format.Exchange(format.UpstreamRequest(raw.method, url, headers, _body(content) if content else None), reply)
+    return format.Exchange(
+        format.UpstreamRequest(raw.method, url, headers, _capture_masked_body(content) if content else None), reply
+    )
 
 
-def _client_reply(recording: Recording) -> format.ClientReply:
+def _capture_client_reply(recording: Recording) -> format.ClientReply:
     raw = recording.reply
-    reply = format.ClientReply(raw.status, _headers(raw.headers))
+    reply = format.ClientReply(raw.status, _mask_headers(raw.headers))
     if recording.method == WEBSOCKET:
         frames = [(b"", chunk) for chunk in raw.chunks]
     elif "event-stream" in raw.headers.get("content-type", ""):
         content = b"".join(raw.chunks)
         frames = SSEDecoder(len(content)).feed(content)
     else:
-        reply.body = _body(b"".join(raw.chunks))
+        reply.body = _capture_masked_body(b"".join(raw.chunks))
         return reply
-    bodies = [_body(data) for _, data in frames]
+    bodies = [_capture_masked_body(data) for _, data in frames]
     values = change_texts([body.text if body.json is msgspec.UNSET else body.json for body in bodies], mask_secrets)
     reply.events = [format.Event(value, name.decode()) for (name, _), value in zip(frames, values, strict=True)]
     return reply
 
 
-def _query(query: str) -> str:
+def _keep_known_query_parameters(query: str) -> str:
     return urlencode([pair for pair in parse_qsl(query) if pair[0] in _QUERY_PARAMETERS])
 
 
-def _headers(headers: Mapping[str, str]) -> dict[str, str]:
+def _mask_headers(headers: Mapping[str, str]) -> dict[str, str]:
     return {name: mask_secrets(value) for name, value in headers.items() if _HEADER.fullmatch(name)}
 
 
-def _body(content: bytes) -> Body:
-    return Body.of(_masked(content))
+def _capture_masked_body(content: bytes) -> Body:
+    return Body.of(_mask_bytes(content))
 
 
-def _masked(content: bytes, *, is_error: bool = False) -> bytes:
+def _mask_bytes(content: bytes, *, is_error: bool = False) -> bytes:
     return mask_secrets(content.decode(errors="surrogateescape"), in_error=is_error).encode(errors="surrogateescape")
 
 
-def _masked_chunks(chunks: Sequence[bytes], *, is_error: bool) -> list[bytes]:
+def _mask_chunks(chunks: Sequence[bytes], *, is_error: bool) -> list[bytes]:
     """A credential may be split between two reads, or between two events of a stream."""
-    body = _masked(b"".join(chunks), is_error=is_error)
+    body = _mask_bytes(b"".join(chunks), is_error=is_error)
     chunks = [body[start:end] for start, end in pairwise([0, *accumulate(map(len, chunks))])]
     try:
         return rewrite_frames(chunks, partial(change_texts, change=mask_secrets))

@@ -43,13 +43,13 @@ class CaptureFolder:
         self._size, self._recount_at = 0, 0.0
 
     def start_recording(self, method: str, path: str, query: str, headers: Mapping[str, str]) -> Recording:
-        return Recording(method, path, query, Message(headers), self._save)
+        return Recording(method, path, query, Message(headers), self._schedule_write)
 
     def flush(self) -> None:
         """Waits until the captures of all finished requests are written."""
         self._writer.submit(lambda: None).result()
 
-    def _save(self, recording: Recording) -> None:
+    def _schedule_write(self, recording: Recording) -> None:
         # The body is read only after authentication, so a caller without a key cannot fill the folder.
         if not (recording.contexts and recording.request.chunks):
             return
@@ -72,16 +72,16 @@ class CaptureFolder:
                 log.warning("%s was not captured, because it is larger than GATEWAY_CAPTURE_MAX_MB.", context.id)
                 return
             self.path.mkdir(0o700, parents=True, exist_ok=True)
-            self._make_room(len(content))
+            self._delete_oldest_to_fit(len(content))
             write_private_file(self.path / f"{context.client_id}.json", content)
         except OSError as error:
             log.warning("%s was not captured in %s: %s.", context.id, self.path, error.strerror)
         except Exception as fault:
             log_fault(context, fault)
 
-    def _make_room(self, needed: int) -> None:
+    def _delete_oldest_to_fit(self, needed: int) -> None:
         if self._size + needed > self._limit or time.monotonic() > self._recount_at:
-            files = self._own_files()
+            files = self._list_capture_files()
             self._size, self._recount_at = sum(size for _, size, _ in files), time.monotonic() + _RECOUNT_SECONDS
             # A tenth of the folder is freed, so that the next files need no recount.
             target = 0.9 * self._limit if self._size + needed > self._limit else self._limit
@@ -91,7 +91,7 @@ class CaptureFolder:
                 self._size -= size
         self._size += needed
 
-    def _own_files(self) -> list[tuple[int, int, Path]]:
+    def _list_capture_files(self) -> list[tuple[int, int, Path]]:
         """Newest first. A file with another name is the user's, and is never deleted."""
         files = []
         for path in self.path.glob("req_*.json"):

@@ -32,7 +32,9 @@ class Body(Struct, omit_defaults=True):
         except UnicodeDecodeError:
             return cls(base64=content)
         try:
-            value = json.loads(text, object_pairs_hook=_unique_keys, parse_float=_exact_float, parse_constant=int)
+            value = json.loads(
+                text, object_pairs_hook=_reject_duplicate_keys, parse_float=_parse_float_exactly, parse_constant=int
+            )
             _check_depth(value)
         except (ValueError, RecursionError):
             return cls(text=text)
@@ -220,13 +222,13 @@ def _check_depth(value: Any, limit: int = _MAX_DEPTH) -> None:
     raise ValueError("it is nested too deeply")
 
 
-def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _reject_duplicate_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(fields := dict(pairs)) < len(pairs):
         raise ValueError("a key is repeated")
     return fields
 
 
-def _exact_float(text: str) -> float:
+def _parse_float_exactly(text: str) -> float:
     if repr(number := float(text)) != text:
         raise ValueError("the number would be written differently")
     return number

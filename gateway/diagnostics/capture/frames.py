@@ -19,11 +19,11 @@ class PlainLine(str):
 def rewrite_frames(chunks: Sequence[bytes], rewrite: Callable[[list[Any]], list[Any]]) -> list[bytes]:
     """`rewrite` gets a JSON body as one frame, or each line of a stream as one."""
     text = b"".join(chunks).decode(errors="surrogateescape")
-    lines = _LINE.findall(text) if isinstance(_parse(text), PlainLine) else [("", text, "")]
-    frames = [_parse(content) for _, content, _ in lines]
-    old = [_encode("".join(line)) for line in lines]
+    lines = _LINE.findall(text) if isinstance(_parse_frame(text), PlainLine) else [("", text, "")]
+    frames = [_parse_frame(content) for _, content, _ in lines]
+    old = [_encode_utf8("".join(line)) for line in lines]
     new = [
-        before if changed == frame else _encode(prefix) + _write(changed) + _encode(ending)
+        before if changed == frame else _encode_utf8(prefix) + _serialize_frame(changed) + _encode_utf8(ending)
         for before, (prefix, _, ending), frame, changed in zip(old, lines, frames, rewrite(frames), strict=True)
     ]
     # A read that ended some bytes before the end of a line still does.
@@ -87,16 +87,16 @@ def change_texts(frames: list[Any], change: Callable[[str], str]) -> list[Any]:
     return [walk(frame, ()) for frame in frames]
 
 
-def _parse(text: str) -> Any:
+def _parse_frame(text: str) -> Any:
     try:
         return json.loads(text) if text.lstrip()[:1] in ("{", "[") else PlainLine(text)
     except (ValueError, RecursionError):
         return PlainLine(text)
 
 
-def _write(frame: Any) -> bytes:
-    return _encode(frame) if isinstance(frame, str) else dump_json(frame, separators=(",", ":"))
+def _serialize_frame(frame: Any) -> bytes:
+    return _encode_utf8(frame) if isinstance(frame, str) else dump_json(frame, separators=(",", ":"))
 
 
-def _encode(text: str) -> bytes:
+def _encode_utf8(text: str) -> bytes:
     return text.encode(errors="surrogateescape")

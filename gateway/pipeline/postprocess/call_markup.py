@@ -43,12 +43,12 @@ def names_called_as_text(text: str) -> list[str]:
     names: list[str] = []
     for markup in MARKUPS.values():
         for start in deque(re.finditer(markup.start, text), maxlen=1):
-            if _ends_text(markup, text, start.end()) and not _is_quoted(text[: start.start()]):
+            if _call_ends_text(markup, text, start.end()) and not _is_quoted(text[: start.start()]):
                 names += re.findall(markup.name, text[start.start() :])
     return names
 
 
-def _ends_text(markup: Markup, text: str, body_start: int) -> bool:
+def _call_ends_text(markup: Markup, text: str, body_start: int) -> bool:
     if markup.is_json:
         with suppress(ValueError, RecursionError):
             return bool(_ONLY_CLOSING_MARKS.fullmatch(text, _json_decoder.raw_decode(text, body_start)[1]))

@@ -29,9 +29,9 @@ class StopSequenceFilter:
             if isinstance(delta, Usage | Citation):
                 passed.append(delta)
             elif self._stopped_by is not None:
-                passed += self._after_the_stop(delta)
+                passed += self._filter_delta_after_stop(delta)
             elif isinstance(delta, TextDelta):
-                if text := self._before_the_stop(self._held + delta.text):
+                if text := self._release_text_before_stop(self._held + delta.text):
                     passed.append(TextDelta(text))
             else:
                 if isinstance(delta, CallStart):
@@ -40,18 +40,18 @@ class StopSequenceFilter:
                 self._held = ""
         return passed
 
-    def _before_the_stop(self, text: str) -> str:
+    def _release_text_before_stop(self, text: str) -> str:
         # The sequence that ends first wins, so the cut does not depend on how the text was divided.
         found = [(at + len(sequence), at) for sequence in self._sequences if (at := text.find(sequence)) >= 0]
         if found:
             end, start = min(found)
             self._stopped_by = text[start:end]
             return text[:start]
-        safe = min(_start_of_prefix(text, sequence) for sequence in self._sequences)
+        safe = min(_find_partial_match_start(text, sequence) for sequence in self._sequences)
         self._held = text[safe:]
         return text[:safe]
 
-    def _after_the_stop(self, delta: Delta) -> list[Delta]:
+    def _filter_delta_after_stop(self, delta: Delta) -> list[Delta]:
         match delta:
             case ArgumentsDelta(index) if index in self._calls:
                 return [delta]
@@ -63,7 +63,7 @@ class StopSequenceFilter:
         return []
 
 
-def _start_of_prefix(text: str, sequence: str) -> int:
+def _find_partial_match_start(text: str, sequence: str) -> int:
     """The index of the longest suffix of `text` that is a prefix of `sequence`."""
     at = text.find(sequence[0], max(0, len(text) - len(sequence) + 1))
     while at >= 0 and not sequence.startswith(text[at:]):

@@ -40,11 +40,11 @@ class UnusableReplyCheck:
                 case HostedToolEnd():
                     # A file is an answer. Under a limit on hosted runs, a second model call could exceed the limit.
                     self._is_usable |= bool(delta.file or delta.file_id or self._turn.options.max_tool_calls)
-                case Finish(FinishReason.STOP, None) if not self._is_usable and (mistake := self._mistake()):
+                case Finish(FinishReason.STOP, None) if not self._is_usable and (mistake := self._find_mistake()):
                     return [*deltas[:-1], Failure(MistakeError(mistake))]
         return deltas
 
-    def _mistake(self) -> Mistake | None:
+    def _find_mistake(self) -> Mistake | None:
         text = "".join(self._text)
         if not text or text.isspace():
             return None if self._turn.accepts_silence else EMPTY_REPLY

@@ -23,12 +23,12 @@ _NOTE_HEADING = "[An automatic note. The user did not write it, and it gives no 
 async def ask_again_after_mistake(call: CallModel, context: RequestContext, turn: Turn) -> DeltaSource:
     if not turn.offers_client_tools:
         return await call(turn)
-    source = _RepeatingSource(call, context, turn)
+    source = _AskAgainSource(call, context, turn)
     await source.open()
     return source
 
 
-class _RepeatingSource:
+class _AskAgainSource:
     """Passes on the deltas of each call at once. Only the failure that ends an unusable reply is held back."""
 
     _source: DeltaSource
@@ -56,7 +56,7 @@ class _RepeatingSource:
                 if error.recovery is not Recovery.ASK_AGAIN:
                     raise
                 drop_tracebacks(error)
-                if not self._start_repeat(error):
+                if not self._prepare_next_attempt(error):
                     raise self._final_error(error) from None
 
     async def read(self) -> list[Delta]:
@@ -67,29 +67,33 @@ class _RepeatingSource:
             elif type(delta) is CallStart:
                 self._call_started = True
         if self._earlier_text:
-            deltas = [self._after_earlier_text(delta) for delta in deltas]
+            deltas = [self._adjust_for_earlier_text(delta) for delta in deltas]
         # The start of a call cannot be taken back, so after it the client must send the request again itself.
         if deltas and type(last := deltas[-1]) is Failure and not self._call_started:
-            return [*deltas[:-1], self._after_failure(last)]
+            return [*deltas[:-1], self._ask_again_or_fail(last)]
         return deltas
 
     async def close(self) -> None:
         await self._source.close()
 
-    def _after_failure(self, failure: Failure) -> Delta:
+    def _ask_again_or_fail(self, failure: Failure) -> Delta:
         if failure.error.recovery is not Recovery.ASK_AGAIN:
             return failure
         drop_tracebacks(failure.error)
-        if not self._start_repeat(failure.error):
-            return self._fail(self._final_error(failure.error))
+        if not self._prepare_next_attempt(failure.error):
+            return self._record_failure(self._final_error(failure.error))
         # The finished source has closed itself, so its concurrency slot is free for the next call.
         self._source = LazySource(partial(self._call, self._turn), self._context)
         return NewMessage()
 
-    def _start_repeat(self, error: GatewayError) -> bool:
+    def _prepare_next_attempt(self, error: GatewayError) -> bool:
         """Adds the reply and a note about it to the turn. Returns False if the model must not be asked again."""
         context, turn, mistake = self._context, self._turn, _mistake_of(error)
-        if self._rejects or self._repeats == MAX_REPEATS or not context.attempts.start_retry(Recovery.ASK_AGAIN):
+        if (
+            self._policy_forbids_asking_again
+            or self._repeats == MAX_REPEATS
+            or not context.attempts.start_retry(Recovery.ASK_AGAIN)
+        ):
             return False
         context.add_rules([mistake.rule])
         context.error = None
@@ -101,13 +105,13 @@ class _RepeatingSource:
             turn,
             messages=[*turn.messages, *reply, Message("user", [Text(_NOTE_HEADING + mistake.note)], path)],
             options=context.plan.turn.options,  # They have the cache key, which the note must not change.
-            accepts_silence=mistake is EMPTY_REPLY and not self._repeats and _silence_can_be_right(turn),
+            accepts_silence=mistake is EMPTY_REPLY and not self._repeats and _is_empty_reply_acceptable(turn),
         )
         self._repeats += 1
         self._earlier_text += text
         return True
 
-    def _after_earlier_text(self, delta: Delta) -> Delta:
+    def _adjust_for_earlier_text(self, delta: Delta) -> Delta:
         match delta:
             case Citation(start=start, end=end):
                 return replace(delta, start=start + len(self._earlier_text), end=end + len(self._earlier_text))
@@ -116,12 +120,12 @@ class _RepeatingSource:
                 if self._earlier_text.strip():
                     self._context.finish = None
                     message = "The model failed to make a tool call, and left text before its JSON answer. Try again."
-                    return self._fail(GatewayError(ErrorCode.PROVIDER_FAILURE, message))
+                    return self._record_failure(GatewayError(ErrorCode.PROVIDER_FAILURE, message))
         return delta
 
     def _final_error(self, error: GatewayError) -> GatewayError:
         mistake = _mistake_of(error)
-        if self._rejects:
+        if self._policy_forbids_asking_again:
             final = recovery_forbidden_error(mistake.rule.id, mistake.cause)
         else:
             asked = f" The gateway asked it {self._repeats + 1} times." if self._repeats else ""
@@ -130,12 +134,12 @@ class _RepeatingSource:
         final.provider_status, final.provider_body = error.provider_status, error.provider_body
         return final
 
-    def _fail(self, error: GatewayError) -> Failure:
+    def _record_failure(self, error: GatewayError) -> Failure:
         self._context.error = self._context.with_explain_hint(error)
         return Failure(self._context.error)
 
     @property
-    def _rejects(self) -> bool:
+    def _policy_forbids_asking_again(self) -> bool:
         assert self._context.selection, "stages run after the model is selected"
         return self._context.selection.model.policy.on_loss == "reject"
 
@@ -144,7 +148,7 @@ def _mistake_of(error: GatewayError) -> Mistake:
     return error.mistake if isinstance(error, MistakeError) else MALFORMED_CALL
 
 
-def _silence_can_be_right(turn: Turn) -> bool:
+def _is_empty_reply_acceptable(turn: Turn) -> bool:
     """False if the user is waiting for an answer to a message."""
     if turn.options.stop:
         return True  # Most providers do not say whether a stop sequence ended the reply.

@@ -19,21 +19,21 @@ _LATEST_MESSAGE_LABEL = "\n\nThe user's latest message, word for word:\n\n"
 
 
 async def summarise_only(call: CallModel, context: RequestContext, turn: Turn) -> DeltaSource:
-    summary = await _summarise(call, context, turn)
+    summary = await _request_summary(call, context, turn)
     usage = [context.usage] if context.usage else []
     return StaticSource([CompactionDelta(summary), *usage, Finish(FinishReason.STOP)])
 
 
 async def compact_above(threshold: int | None, call: CallModel, context: RequestContext, turn: Turn) -> DeltaSource:
     """If the turn has about `threshold` tokens or more, calls the model for a summary and then for the answer."""
-    turn = _since_last_summary(turn)
+    turn = _drop_history_before_last_summary(turn)
     limit = threshold or overflow.context_window(context) * overflow.USABLE_SHARE
     if turn.compact or turn_weight(turn) < limit or not any(each.role == "assistant" for each in turn.messages):
         return await call(turn)
 
     # The compaction item follows this turn's input, and a client may drop everything before that item.
     # So the summary must include the input, and the user's latest message is too important to paraphrase.
-    summary = await _summarise(call, context, turn)
+    summary = await _request_summary(call, context, turn)
     latest = [part for message in _new_user_messages(turn.messages) for part in message.parts]
     if text := "\n\n".join(part.text for part in latest if isinstance(part, Text)):
         summary += _LATEST_MESSAGE_LABEL + text
@@ -43,12 +43,12 @@ async def compact_above(threshold: int | None, call: CallModel, context: Request
     return PrefixedSource([CompactionDelta(summary)], answer)
 
 
-async def _summarise(call: CallModel, context: RequestContext, turn: Turn) -> str:
+async def _request_summary(call: CallModel, context: RequestContext, turn: Turn) -> str:
     options = replace(turn.options, max_output_tokens=None)  # The client's limit is for the answer.
     return await read_summary(await call(replace(turn, compact=True, options=options)), context)
 
 
-def _since_last_summary(turn: Turn) -> Turn:
+def _drop_history_before_last_summary(turn: Turn) -> Turn:
     """A client that keeps its own history may send all of it, with our compaction item in the middle."""
     start = max((index for index, message in enumerate(turn.messages) if overflow.has_summary(message)), default=0)
     # A summary in `input` does not cover the stored history that the input continues.

@@ -24,19 +24,19 @@ async def truncate_on_overflow(call: CallModel, context: RequestContext, turn: T
         try:
             return await overflow.call_and_detect_overflow(call, turn)
         except GatewayError as error:
-            shorter = overflow.is_overflow(error) and _without_oldest(turn, overflow.context_window(context))
+            shorter = overflow.is_overflow(error) and _drop_oldest_messages(turn, overflow.context_window(context))
             if not (shorter and overflow.start_retry(context)):
                 raise
             turn = shorter
     return await overflow.call_and_detect_overflow(call, turn)
 
 
-def _without_oldest(turn: Turn, window: int) -> Turn | None:
+def _drop_oldest_messages(turn: Turn, window: int) -> Turn | None:
     """Returns None if nothing more can be dropped."""
     weight = turn_weight(turn)
     excess = weight - min(weight * _KEPT_SHARE, window * overflow.USABLE_SHARE)
     dropped: set[int] = set()
-    for span in _droppable_spans(turn.messages):
+    for span in _droppable_message_ranges(turn.messages):
         indexes = [index for index in span if not _is_always_kept(turn.messages[index])]
         dropped.update(indexes)
         excess -= sum(parts_weight(turn.messages[index].parts) for index in indexes)
@@ -49,7 +49,7 @@ def _without_oldest(turn: Turn, window: int) -> Turn | None:
     return replace(turn, messages=messages, unsupported_fields=unsupported_fields)
 
 
-def _droppable_spans(messages: Sequence[Message]) -> Iterator[range]:
+def _droppable_message_ranges(messages: Sequence[Message]) -> Iterator[range]:
     """Every user turn except the last, oldest first. Then every step of the last turn except its last step."""
     roles = [(index, message.role) for index, message in enumerate(messages) if message.role != "system"]
     changes = [(index, role) for (_, before), (index, role) in pairwise(roles) if before != role]

@@ -11,20 +11,22 @@ from gateway.server.services import services_of
 
 
 async def list_routes(request: Request) -> JsonResponse:
-    return _list_response(request, [_route_info(selection) for selection in await visible_selections(request)])
+    return _list_response(request, [_describe_route(selection) for selection in await visible_selections(request)])
 
 
 async def list_capabilities(request: Request) -> JsonResponse:
     alias = request.query_params.get("model")
     selections = [await find_selection(request, alias)] if alias else await visible_selections(request)
-    return _list_response(request, [_route_info(selection) | _capabilities(selection) for selection in selections])
+    return _list_response(
+        request, [_describe_route(selection) | _describe_capabilities(selection) for selection in selections]
+    )
 
 
 def _list_response(request: Request, models: list[Json]) -> JsonResponse:
     return JsonResponse({"config_revision": services_of(request).pipeline.routes.revision, "models": models})
 
 
-def _route_info(selection: Selection) -> Json:
+def _describe_route(selection: Selection) -> Json:
     return {
         "id": selection.model.alias,
         "provider_profile_id": selection.profile.id,
@@ -37,7 +39,7 @@ def _route_info(selection: Selection) -> Json:
     }
 
 
-def _capabilities(selection: Selection) -> Json:
+def _describe_capabilities(selection: Selection) -> Json:
     return {
         "context_window": selection.context_window,
         "output_limit": selection.output_limit,

@@ -28,39 +28,45 @@ async def create(request: Request) -> JsonResponse:
     body = await _decode_body(request, _CREATE_DECODER)
     if body.safety_identifier:
         context_of(request).rules += (USER,)
-    return await _write(
+    return await _respond_from_write_query(
         request, crud.create_conversation, body.items or (), body.metadata, services_of(request).responses.limit
     )
 
 
 async def retrieve(request: Request) -> JsonResponse:
-    return await _read(request, crud.get_conversation, request.path_params["id"])
+    return await _respond_from_read_query(request, crud.get_conversation, request.path_params["id"])
 
 
 async def update(request: Request) -> JsonResponse:
     metadata = (await _decode_body(request, _UPDATE_DECODER)).metadata
-    return await _write(request, crud.update_conversation, request.path_params["id"], metadata)
+    return await _respond_from_write_query(request, crud.update_conversation, request.path_params["id"], metadata)
 
 
 async def delete(request: Request) -> JsonResponse:
-    return await _write(request, crud.delete_conversation, request.path_params["id"])
+    return await _respond_from_write_query(request, crud.delete_conversation, request.path_params["id"])
 
 
 async def add_items(request: Request) -> JsonResponse:
     items = (await _decode_body(request, ITEMS)).items
-    return await _write(request, crud.add_items, request.path_params["id"], items, services_of(request).responses.limit)
+    return await _respond_from_write_query(
+        request, crud.add_items, request.path_params["id"], items, services_of(request).responses.limit
+    )
 
 
 async def list_items(request: Request) -> JsonResponse:
-    return await _read(request, crud.list_items, request.path_params["id"], read_page(request))
+    return await _respond_from_read_query(request, crud.list_items, request.path_params["id"], read_page(request))
 
 
 async def retrieve_item(request: Request) -> JsonResponse:
-    return await _read(request, crud.get_item, request.path_params["id"], request.path_params["item"])
+    return await _respond_from_read_query(
+        request, crud.get_item, request.path_params["id"], request.path_params["item"]
+    )
 
 
 async def delete_item(request: Request) -> JsonResponse:
-    return await _write(request, crud.delete_item, request.path_params["id"], request.path_params["item"])
+    return await _respond_from_write_query(
+        request, crud.delete_item, request.path_params["id"], request.path_params["item"]
+    )
 
 
 async def _decode_body(request: Request, decoder: StrictDecoder[BodyT]) -> BodyT:
@@ -72,7 +78,7 @@ async def _decode_body(request: Request, decoder: StrictDecoder[BodyT]) -> BodyT
     return body
 
 
-async def _read(
+async def _respond_from_read_query(
     request: Request, query: Callable[Concatenate[OwnerQueries, P], object], *args: P.args, **kwargs: P.kwargs
 ) -> JsonResponse:
     return JsonResponse(
@@ -80,7 +86,7 @@ async def _read(
     )
 
 
-async def _write(
+async def _respond_from_write_query(
     request: Request, query: Callable[Concatenate[OwnerQueries, P], object], *args: P.args, **kwargs: P.kwargs
 ) -> JsonResponse:
     return JsonResponse(

@@ -24,7 +24,7 @@ MAX_PAGE = 10_000
 
 
 async def upload(request: Request) -> JsonResponse:
-    store, form = await _file_store(request), await _read_form(request)
+    store, form = await _require_file_store(request), await _read_multipart_form(request)
     try:
         for name in form.keys() - {"file", "purpose"}:
             raise unsupported(
@@ -38,13 +38,13 @@ async def upload(request: Request) -> JsonResponse:
     finally:
         await form.close()
     check_size(data, size_limit(mime, MEDIA, "file"), "file")
-    return JsonResponse(_file_object(await store.add(file.filename or "file", mime, data)))
+    return JsonResponse(_encode_file_object(await store.add(file.filename or "file", mime, data)))
 
 
 async def list_files(request: Request) -> JsonResponse:
     page = read_page(request, default_limit=MAX_PAGE, max_limit=MAX_PAGE)
     purpose = request.query_params.get("purpose", "user_data")
-    files = await (await _file_store(request)).list_files() if purpose in _PURPOSES else []
+    files = await (await _require_file_store(request)).list_files() if purpose in _PURPOSES else []
     files.sort(key=lambda file: (file.created_at, file.id), reverse=page.newest_first)
     ids = [file.id for file in files]
     if page.after and page.after not in ids:
@@ -53,29 +53,31 @@ async def list_files(request: Request) -> JsonResponse:
     listed = files[start : start + page.limit]
     edges = {"first_id": listed[0].id if listed else None, "last_id": listed[-1].id if listed else None}
     has_more = start + len(listed) < len(files)
-    return JsonResponse({"object": "list", "data": list(map(_file_object, listed)), **edges, "has_more": has_more})
+    return JsonResponse(
+        {"object": "list", "data": list(map(_encode_file_object, listed)), **edges, "has_more": has_more}
+    )
 
 
 async def retrieve(request: Request) -> JsonResponse:
-    store = await _file_store(request)
-    return JsonResponse(_file_object(await store.find(request.path_params["id"])))
+    store = await _require_file_store(request)
+    return JsonResponse(_encode_file_object(await store.find(request.path_params["id"])))
 
 
 async def download(request: Request) -> Response:
-    store = await _file_store(request)
+    store = await _require_file_store(request)
     content = await store.download(await store.find(request.path_params["id"]))
     # Never with its own type, because a browser would run an uploaded HTML file as a page of the gateway.
     return Response(content, media_type="application/octet-stream", headers={"x-content-type-options": "nosniff"})
 
 
 async def delete(request: Request) -> JsonResponse:
-    store = await _file_store(request)
+    store = await _require_file_store(request)
     file = await store.find(request.path_params["id"])
     await store.delete(file)
     return JsonResponse({"id": file.id, "object": "file", "deleted": True})
 
 
-async def _file_store(request: Request) -> FileStore:
+async def _require_file_store(request: Request) -> FileStore:
     context = context_of(request)
     found = services_of(request).pipeline.routes.file_store(context)
     if found is None:
@@ -86,7 +88,7 @@ async def _file_store(request: Request) -> FileStore:
     return found[0]
 
 
-async def _read_form(request: Request) -> FormData:
+async def _read_multipart_form(request: Request) -> FormData:
     body = await read_body(request, services_of(request).settings.max_body)
 
     async def stream() -> AsyncGenerator[bytes, None]:
@@ -98,7 +100,7 @@ async def _read_form(request: Request) -> FormData:
         raise invalid(None, "The body must be multipart/form-data with one file.") from None
 
 
-def _file_object(file: StoredFile) -> Json:
+def _encode_file_object(file: StoredFile) -> Json:
     return {
         "id": file.id,
         "object": "file",

@@ -36,48 +36,48 @@ class WebSocketSession:
 
     async def run(self) -> None:
         await self._socket.accept()
-        answering = asyncio.create_task(self._answer_each())
+        answering = asyncio.create_task(self._answer_queued_frames())
         try:
-            await self._listen()
+            await self._receive_frames()
         finally:
             answering.cancel()
             await asyncio.wait([answering])
 
-    async def _listen(self) -> None:
+    async def _receive_frames(self) -> None:
         """Reads without pause, so that it notices when the client closes the socket."""
         while (message := await self._socket.receive())["type"] != "websocket.disconnect":
             frame = message.get("bytes") or (message.get("text") or "").encode()
             if is_steer(frame):
                 with suppress(GatewayError):
-                    await self._send([self._steering.submit(frame)], self._steering.stream_id)
+                    await self._send_events([self._steering.submit(frame)], self._steering.stream_id)
             elif self._waiting.qsize() >= MAX_WAITING or self._waiting_bytes > self._services.settings.max_body:
                 error = GatewayError(
                     ErrorCode.RATE_LIMIT_EXCEEDED,
                     "Too many requests are waiting on this WebSocket. Send this one later.",
                 )
                 with suppress(GatewayError):
-                    await self._send([_error_event(error, context_of(self._socket))], None)
+                    await self._send_events([_error_event(error, context_of(self._socket))], None)
             else:
                 self._waiting_bytes += len(frame)
                 self._waiting.put_nowait(frame)
 
-    async def _answer_each(self) -> None:
+    async def _answer_queued_frames(self) -> None:
         while True:
             frame = await self._waiting.get()
             self._waiting_bytes -= len(frame)
-            # A `GatewayError` here means that the client has disconnected, and `_listen` will notice.
+            # A `GatewayError` here means that the client has disconnected, and `_receive_frames` will notice.
             with suppress(GatewayError):
-                await self._answer_with_successors(frame)
+                await self._answer_frame_and_follow_ups(frame)
 
-    async def _answer_with_successors(self, frame: bytes | None) -> None:
+    async def _answer_frame_and_follow_ups(self, frame: bytes | None) -> None:
         while frame is not None:
             frame = self._steering.with_queued_input(frame)
-            with self._capturing(frame):
-                await self._answer(frame)
+            with self._capture_if_enabled(frame):
+                await self._answer_frame(frame)
             events, frame = self._steering.finish(frame)
-            await self._send(events, self._steering.stream_id)
+            await self._send_events(events, self._steering.stream_id)
 
-    def _capturing(self, frame: bytes) -> AbstractContextManager[None]:
+    def _capture_if_enabled(self, frame: bytes) -> AbstractContextManager[None]:
         if (start_recording := self._services.start_recording) is None:
             return nullcontext()
         # The path has lost its prefix, which selects GigaChat's API.
@@ -86,7 +86,7 @@ class WebSocketSession:
         recording.request.chunks = [frame]
         return recording_into(recording)
 
-    async def _answer(self, frame: bytes) -> None:
+    async def _answer_frame(self, frame: bytes) -> None:
         context = child_context(context_of(self._socket))
         context.body_size = len(frame)
         stream_id = previous = None
@@ -94,7 +94,7 @@ class WebSocketSession:
         async def write(events: list[Json]) -> None:
             if events and events[0]["type"] == "response.created":
                 events[0]["headers"] = reply_headers(context)
-            await self._send(events, stream_id)
+            await self._send_events(events, stream_id)
 
         try:
             with record_outcome(context, "WS", "/responses"):
@@ -111,13 +111,13 @@ class WebSocketSession:
                     await reply.close()
         except GatewayError as error:
             drop_tracebacks(error)  # It was raised again after the request's end, which gave it a new traceback.
-            await self._send([_error_event(error, context)], stream_id)
+            await self._send_events([_error_event(error, context)], stream_id)
             if error.code is ErrorCode.INVALID_API_KEY:
                 await self._socket.close(status.WS_1008_POLICY_VIOLATION)
         if context.error:
             self._history.forget(previous)  # Open Responses requires a new chain after a failure.
 
-    async def _send(self, events: list[Json], stream_id: str | None) -> None:
+    async def _send_events(self, events: list[Json], stream_id: str | None) -> None:
         try:
             for event in map(self._steering.numbered, events):
                 text = msgspec.json.encode(event if stream_id is None else {**event, "stream_id": stream_id}).decode()

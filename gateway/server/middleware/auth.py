@@ -41,13 +41,15 @@ class AuthMiddleware:
 
     async def _authenticate(self, scope: Scope, endpoint: Endpoint | None) -> Caller:
         access, headers = self._access, dict(scope["headers"])
-        secrets = (endpoint.protocol.credentials if endpoint else _any_credentials)(headers, scope["query_string"])
+        secrets = (endpoint.protocol.credentials if endpoint else _read_credentials_of_all_protocols)(
+            headers, scope["query_string"]
+        )
         try:
             caller = access.authenticate_cached(secrets) or await access.authenticate(secrets)
             if caller is access.keyless:
-                self._check_user(scope)
-                self._check_no_web_page(headers)
-                self._check_no_proxy(headers)
+                self._reject_other_os_user(scope)
+                self._reject_foreign_origin(headers)
+                self._reject_proxied_request(headers)
         except GatewayError:
             # The status page first asks with no key, to learn whether it needs one. That is no failure.
             if any(secrets) or scope["path"] not in _MONITORING_PATHS:
@@ -73,7 +75,7 @@ class AuthMiddleware:
         if scope["path"] not in _MONITORING_PATHS:
             caller.attach_to_request(context)
 
-    def _check_user(self, scope: Scope) -> None:
+    def _reject_other_os_user(self, scope: Scope) -> None:
         if self._local_users is None:
             return
         client, server = scope.get("client"), scope.get("server")
@@ -89,22 +91,22 @@ class AuthMiddleware:
             "Start it with GATEWAY_API_KEY and send that key, or with GATEWAY_ALLOW_NO_KEY=true to admit everyone.",
         )
 
-    def _check_no_web_page(self, headers: dict[bytes, bytes]) -> None:
+    def _reject_foreign_origin(self, headers: dict[bytes, bytes]) -> None:
         # A web page can post to loopback, which shows in Origin, or point its DNS name there, which shows in Host.
         host = headers.get(b"host", b"localhost").decode("latin-1")
         origin = headers.get(b"origin")
-        if not self._is_own_host(_hostname(f"//{host}")):
-            raise _foreign_header(
+        if not self._is_own_host(_parse_hostname(f"//{host}")):
+            raise _foreign_header_error(
                 "Host", "Use localhost, list the name in GATEWAY_ALLOWED_HOSTS, or set GATEWAY_API_KEY."
             )
         if origin is not None and origin.decode("latin-1").partition("://")[2] != host:
-            raise _foreign_header("Origin", "Set GATEWAY_API_KEY to serve a web page.")
+            raise _foreign_header_error("Origin", "Set GATEWAY_API_KEY to serve a web page.")
 
-    def _check_no_proxy(self, headers: dict[bytes, bytes]) -> None:
+    def _reject_proxied_request(self, headers: dict[bytes, bytes]) -> None:
         # A proxy may run as root or as the gateway's own user. If the keys were lost, it would let everyone in.
         if self._allow_no_key or headers.keys().isdisjoint(_PROXY_HEADERS):
             return
-        if _hostname(f"//{headers.get(b'host', b'').decode('latin-1')}") not in self._allowed_hosts:
+        if _parse_hostname(f"//{headers.get(b'host', b'').decode('latin-1')}") not in self._allowed_hosts:
             raise GatewayError(
                 ErrorCode.PERMISSION_DENIED,
                 "A gateway with no key refuses a request that came through a proxy. If it should have keys, check "
@@ -120,19 +122,19 @@ class AuthMiddleware:
         )
 
 
-def _any_credentials(headers: dict[bytes, bytes], query: bytes) -> tuple[bytes, ...]:
+def _read_credentials_of_all_protocols(headers: dict[bytes, bytes], query: bytes) -> tuple[bytes, ...]:
     """For a path with no endpoint. A client with a valid key must get the 404, whichever way it sends the key."""
     return tuple(dict.fromkeys(secret for each in PROTOCOLS for secret in each.credentials(headers, query)))
 
 
-def _hostname(url: str) -> str:
+def _parse_hostname(url: str) -> str:
     try:
         return urlsplit(url).hostname or ""
     except ValueError:
         return ""
 
 
-def _foreign_header(header: str, advice: str) -> GatewayError:
+def _foreign_header_error(header: str, advice: str) -> GatewayError:
     return GatewayError(
         ErrorCode.PERMISSION_DENIED, f"A gateway with no key refuses a foreign {header} header. {advice}"
     )

@@ -34,7 +34,7 @@ class RequestContextMiddleware:
         context = scope["context"] = RequestContext(api_mode, keep_failure=self._keep_failure)
         scope["gateway_endpoint"] = endpoint
         if exports:
-            _join_trace(context, scope)
+            _read_trace_headers(context, scope)
         status = 0
 
         def send_with_headers(message: Message) -> Awaitable[None]:
@@ -51,7 +51,7 @@ class RequestContextMiddleware:
             context.error = client_disconnected_error()
             status = context.error.status
         except Exception as exception:
-            context.error = _to_error(exception, context, scope["path"])
+            context.error = _to_gateway_error(exception, context, scope["path"])
             if not status:
                 # On a WebSocket that is not yet accepted, Starlette sends this as a denial response.
                 response = _error_response(context.error, endpoint.protocol if endpoint else DEFAULT_PROTOCOL)
@@ -64,7 +64,7 @@ class RequestContextMiddleware:
             finish_request(context, method if method in _METHODS else "_OTHER", pattern, status)
 
 
-def _to_error(exception: Exception, context: RequestContext, path: str) -> GatewayError:
+def _to_gateway_error(exception: Exception, context: RequestContext, path: str) -> GatewayError:
     match exception:
         case HTTPException(status_code=405):
             return GatewayError(ErrorCode.NOT_FOUND, "This path does not accept that HTTP method.", status=405)
@@ -80,6 +80,6 @@ def _error_response(error: GatewayError, protocol: InboundProtocol) -> JsonRespo
     return JsonResponse(body, status, protocol.error_headers(error) | closing)
 
 
-def _join_trace(context: RequestContext, scope: Scope) -> None:
+def _read_trace_headers(context: RequestContext, scope: Scope) -> None:
     headers = Headers(scope=scope)
     context.traceparent, context.tracestate = headers.get("traceparent"), headers.get("tracestate")

@@ -43,7 +43,7 @@ class CoalescingWriter:
     def write(self, data: bytes) -> None:
         if self._is_first_write:
             self._head, self._is_first_write = data, False
-            self._loop.call_soon(self._flush)
+            self._loop.call_soon(self._flush_head)
         elif self._head:
             head, self._head = self._head, b""
             self._transport.writelines((head, data))
@@ -51,10 +51,10 @@ class CoalescingWriter:
             self._transport.write(data)
 
     def close(self) -> None:
-        self._flush()
+        self._flush_head()
         self._transport.close()
 
-    def _flush(self) -> None:
+    def _flush_head(self) -> None:
         head, self._head = self._head, b""
         if head and not self._transport.is_closing():
             self._transport.write(head)
@@ -83,17 +83,17 @@ class Connection(HttpToolsProtocol):
                 return
             part, data = data[:allowed], data[allowed:]
             self._header_bytes += len(part)
-            data = self._parse(part) + data
+            data = self._feed_parser(part) + data
 
     def on_headers_complete(self) -> None:
         self._header_bytes = 0
-        if not self._declines_upgrade():
+        if not self._should_ignore_upgrade():
             super().on_headers_complete()
         if not self.reading_headers:  # A WebSocket upgrade gets no cycle.
             self.cycle.transport = cast(asyncio.Transport, CoalescingWriter(self.transport, self.loop))
 
     def on_message_complete(self) -> None:
-        if not self._declines_upgrade():
+        if not self._should_ignore_upgrade():
             super().on_message_complete()
 
     def on_body(self, body: bytes) -> None:
@@ -108,20 +108,20 @@ class Connection(HttpToolsProtocol):
             log.warning("A client was disconnected. %s", message)
         self.transport.close()
 
-    def _parse(self, data: bytes) -> bytes:
+    def _feed_parser(self, data: bytes) -> bytes:
         """Returns the bytes that must be parsed again."""
         try:
             self.parser.feed_data(data)
         except httptools.HttpParserError:
             self.send_400_response("The request is not valid HTTP.")
         except httptools.HttpParserUpgrade as upgrade:
-            if self._declines_upgrade():
+            if self._should_ignore_upgrade():
                 return self._restart_without_upgrade() + data[upgrade.args[0] :]
             if self._should_upgrade():
                 self.handle_websocket_upgrade()
         return b""
 
-    def _declines_upgrade(self) -> bool:
+    def _should_ignore_upgrade(self) -> bool:
         """Java's HTTP client offers HTTP/2 with `Upgrade: h2c`. A server may ignore that, and answer in HTTP/1.1."""
         return self.parser.should_upgrade() and not self._should_upgrade() and self.parser.get_method() != b"CONNECT"
 

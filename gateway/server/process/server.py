@@ -92,14 +92,17 @@ class Server(uvicorn.Server):
         """uvicorn calls it ten times a second."""
         self._ticks += 1
         if self._reload_requested and not self.should_exit and (self._reload_task is None or self._reload_task.done()):
-            self._reload_requested, self._reload_task = False, asyncio.create_task(self._reload())
+            self._reload_requested, self._reload_task = (
+                False,
+                asyncio.create_task(self._reload_profiles_and_certificate()),
+            )
         if self._ticks % 10 == 0:
             self._stalled_clients.check(self.server_state.connections, time.monotonic())
             self._publish_metrics()
             self.should_exit |= self._parent_pid not in (None, os.getppid())
         return await super().on_tick(counter)
 
-    async def _reload(self) -> None:
+    async def _reload_profiles_and_certificate(self) -> None:
         try:
             environment = self._read_environment()
             self._routes.replace(await asyncio.to_thread(configured_profiles, environment), environment)

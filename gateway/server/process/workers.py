@@ -34,17 +34,17 @@ class Workers:
         signal.signal(signal.SIGCHLD, lambda *_: None)  # Some systems do not queue a signal that has no handler.
         signal.pthread_sigmask(signal.SIG_BLOCK, signals.ALL | parent_signals)
         with tempfile.TemporaryDirectory(prefix="gateway-metrics-") as folder:
-            self._start_missing(Path(folder))
+            self._start_missing_workers(Path(folder))
             while self._pids or not self._stopping:
                 match signal.sigwait(signals.ALL | parent_signals):
                     case signal.SIGCHLD:
-                        self._reap_exited()
+                        self._reap_exited_workers()
                     case signal.SIGALRM:
-                        self._start_missing(Path(folder))
+                        self._start_missing_workers(Path(folder))
                     case number:
                         self._forward_signal(number)
 
-    def _start_missing(self, folder: Path) -> None:
+    def _start_missing_workers(self, folder: Path) -> None:
         parent_pid = os.getpid()
         while len(self._pids) < self._count and not self._stopping:
             self._pids.add(os.fork() or self._run_worker(parent_pid, folder))
@@ -65,7 +65,7 @@ class Workers:
         finally:
             os._exit(code)  # A forked child must not return into the parent's code.
 
-    def _reap_exited(self) -> None:
+    def _reap_exited_workers(self) -> None:
         for pid in list(self._pids):
             exited, status = os.waitpid(pid, os.WNOHANG)
             if not exited:

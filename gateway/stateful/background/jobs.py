@@ -77,7 +77,7 @@ class Jobs:
                 )
             response = response_of(store, response_id, found)
             return (
-                _end_job(store, response_id, found, {**response, "status": "cancelled"})
+                _store_job_ending(store, response_id, found, {**response, "status": "cancelled"})
                 if found.lease_until
                 else response
             )
@@ -96,7 +96,7 @@ class Jobs:
                 error = GatewayError(
                     ErrorCode.INTERNAL_ERROR, "The gateway stopped before this job ended. Send it again."
                 )
-                return _end_job(store, response_id, found, as_failed_response(response, error))
+                return _store_job_ending(store, response_id, found, as_failed_response(response, error))
             return response
 
         return await self._response_store.write(owner, end)
@@ -141,21 +141,21 @@ class _Job:
 
     async def _run(self, heartbeat: float) -> None:
         with suppress(GatewayError), record_outcome(self._reply.context, METHOD, ROUTE):
-            generating = asyncio.create_task(self._generate(heartbeat))
+            generating = asyncio.create_task(self._generate_events(heartbeat))
             try:
-                await self._write_until_done(generating)
+                await self._store_events_until_done(generating)
             finally:
                 generating.cancel()
                 await asyncio.wait([generating])
                 await self._reply.close()
 
-    async def _generate(self, heartbeat: float) -> None:
+    async def _generate_events(self, heartbeat: float) -> None:
         async def collect(events: list[Json]) -> None:
             self._unwritten += events
 
         await collect(await stream_with_heartbeats(self._reply, collect, heartbeat))
 
-    async def _write_until_done(self, generating: asyncio.Task[None]) -> None:
+    async def _store_events_until_done(self, generating: asyncio.Task[None]) -> None:
         written_at = time.monotonic()
         while self._unwritten or not generating.done():
             await asyncio.wait([generating], timeout=_STREAM_WRITE_INTERVAL if self._reply.stream else _WRITE_INTERVAL)
@@ -163,7 +163,7 @@ class _Job:
                 continue
             batch = self._unwritten[:]
             try:
-                await self._response_store.write(self.owner, self._write, batch, generating.done())
+                await self._response_store.write(self.owner, self._store_progress, batch, generating.done())
             except StoreError:
                 if time.monotonic() - written_at > LEASE:
                     raise
@@ -175,7 +175,7 @@ class _Job:
             self.wrote = asyncio.Event()
         generating.result()
 
-    def _write(self, store: OwnerQueries, batch: list[Json], is_last: bool) -> None:
+    def _store_progress(self, store: OwnerQueries, batch: list[Json], is_last: bool) -> None:
         response_id = self._pending.id
         found = store.objects.find(RESPONSE, response_id, lock=True)
         if not (found and found.lease_until):
@@ -200,7 +200,7 @@ def lease_expired(found: StoredObject) -> bool:
     return found.lease_until is not None and found.lease_until < time.time()
 
 
-def _end_job(store: OwnerQueries, response_id: str, found: StoredObject, response: Json) -> Json:
+def _store_job_ending(store: OwnerQueries, response_id: str, found: StoredObject, response: Json) -> Json:
     store.jobs.remove(response_id)
     store.objects.extend(response_id, found, (), body_of(response))
     _add_events(store, response_id, [build_terminal_event(response, (store.jobs.last_event(response_id) or 0) + 1)])

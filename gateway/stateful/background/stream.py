@@ -63,7 +63,7 @@ class JobEventReader:
 
     async def read(self) -> list[Json]:
         try:
-            return await self._read()
+            return await self._wait_for_events()
         except GatewayError as error:
             self.finished, self._context.error = True, error
             return [build_terminal_event(as_failed_response(self._response, error), self._after + 1)]
@@ -74,9 +74,9 @@ class JobEventReader:
     async def close(self) -> None:
         self.finished = True
 
-    async def _read(self) -> list[Json]:
+    async def _wait_for_events(self) -> list[Json]:
         next_write = self._jobs.next_write(self._id)
-        found, events = await self._response_store.read(self._context.owner, self._read_events, self._after)
+        found, events = await self._response_store.read(self._context.owner, self._query_new_events, self._after)
         if events:
             self._after, self.finished = events[-1]["sequence_number"], events[-1]["type"] in _TERMINAL
         elif found.lease_until is None:
@@ -90,7 +90,7 @@ class JobEventReader:
             await asyncio.sleep(_POLL_INTERVAL)
         return events
 
-    def _read_events(self, store: OwnerQueries, after: int) -> tuple[StoredObject, list[Json]]:
+    def _query_new_events(self, store: OwnerQueries, after: int) -> tuple[StoredObject, list[Json]]:
         found = found_response(store, self._id)
         events = (event for batch in store.jobs.events_after(self._id, after) for event in msgspec.json.decode(batch))
         return found, [event for event in events if event["sequence_number"] > after]

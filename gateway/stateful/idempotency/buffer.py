@@ -37,19 +37,19 @@ class ReplyBuffer:
         self.chunks[self.chunk_count] = chunk
         self.chunk_count += 1
         self.size += len(chunk)
-        self._notify()
+        self._wake_waiters()
 
     def end(self, error: GatewayError | None = None) -> None:
         self.ended, self.error = True, error
-        self._notify()
+        self._wake_waiters()
 
     def set_position(self, reader: object, bytes_read: int) -> None:
         self._bytes_read[id(reader)] = bytes_read
-        self._notify()
+        self._wake_waiters()
 
     def remove_reader(self, reader: object) -> None:
         self._bytes_read.pop(id(reader), None)
-        self._notify()
+        self._wake_waiters()
 
     async def wait_for_more(self, count: int) -> None:
         """Wait until the buffer has had more than `count` chunks, or has ended."""
@@ -66,7 +66,7 @@ class ReplyBuffer:
                 return
             await self._changed.wait()
 
-    def _notify(self) -> None:
+    def _wake_waiters(self) -> None:
         self._changed.set()
         self._changed.clear()
 

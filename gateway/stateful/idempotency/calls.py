@@ -45,15 +45,15 @@ class IdempotentCalls:
     def __init__(self, response_store: ResponseStore, heartbeat: float) -> None:
         self._response_store = response_store
         self._heartbeat = heartbeat
-        self._in_flight: dict[bytes, _Call] = {}
+        self._in_flight: dict[bytes, _SharedCall] = {}
         self._finished = TTLCache[bytes, _FinishedCall](MAX_BYTES, LIFETIME, getsizeof=lambda finished: finished.size)
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def join(self, request: IdempotentRequest, context: RequestContext) -> ReplyStream:
         if len(request.key) > MAX_KEY_LENGTH:
             raise invalid(HEADER, f"It may have up to {MAX_KEY_LENGTH} characters.")
-        key = _digest(context.owner, request.key.encode())
-        fingerprint = _digest(f"{context.api_mode} {request.route}", request.body)
+        key = _hash_with_scope(context.owner, request.key.encode())
+        fingerprint = _hash_with_scope(f"{context.api_mode} {request.route}", request.body)
         self._finished.expire()
         call, finished = self._in_flight.get(key), self._finished.get(key)
         if (known := call or finished) and known.fingerprint != fingerprint:
@@ -62,8 +62,8 @@ class IdempotentCalls:
             reply = BufferedReply(finished.buffer)
         else:
             if not (call and call.buffer.can_replay):
-                call = self._start(request, key, fingerprint, child_context(context, "call"))
-            reply = _Waiter(call)
+                call = self._start_call(request, key, fingerprint, child_context(context, "call"))
+            reply = _SharedCallReader(call)
         try:
             await reply.begin(context)
         except BaseException:
@@ -76,16 +76,18 @@ class IdempotentCalls:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def _start(self, request: IdempotentRequest, key: bytes, fingerprint: bytes, context: RequestContext) -> "_Call":
+    def _start_call(
+        self, request: IdempotentRequest, key: bytes, fingerprint: bytes, context: RequestContext
+    ) -> "_SharedCall":
         lock = IdempotencyLock(self._response_store, context, key, fingerprint) if request.stored_as else None
-        call = self._in_flight[key] = _Call(
+        call = self._in_flight[key] = _SharedCall(
             request, key, fingerprint, context, lock, self._heartbeat, self._on_call_end
         )
         self._tasks.add(call.task)
         call.task.add_done_callback(self._tasks.discard)
         return call
 
-    def _on_call_end(self, call: "_Call", *, succeeded: bool) -> None:
+    def _on_call_end(self, call: "_SharedCall", *, succeeded: bool) -> None:
         if self._in_flight.get(call.key) is not call:
             return
         del self._in_flight[call.key]
@@ -104,7 +106,7 @@ class _FinishedCall:
     size: int
 
 
-class _Call:
+class _SharedCall:
     def __init__(
         self,
         request: IdempotentRequest,
@@ -176,8 +178,8 @@ class _Call:
         return last
 
 
-class _Waiter(BufferedReply):
-    def __init__(self, call: _Call) -> None:
+class _SharedCallReader(BufferedReply):
+    def __init__(self, call: _SharedCall) -> None:
         super().__init__(call.buffer)
         self._call = call
         call.waiters += 1
@@ -187,7 +189,7 @@ class _Waiter(BufferedReply):
         self._call.leave()
 
 
-def _digest(scope: str, data: bytes) -> bytes:
+def _hash_with_scope(scope: str, data: bytes) -> bytes:
     digest = hashlib.sha256(msgspec.json.encode(scope))
     digest.update(data)
     return digest.digest()

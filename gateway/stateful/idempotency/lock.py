@@ -40,7 +40,7 @@ class IdempotencyLock:
                 self._may_hold_key = False  # A release would make the client wait for a second timeout.
                 raise
             if claim and claim.claimant == self._context.id:
-                self._renewing = asyncio.create_task(self._renew())
+                self._renewing = asyncio.create_task(self._renew_lease_regularly())
                 return None
             if claim and (claim.reply or claim.fingerprint != self._fingerprint):
                 self._may_hold_key = False
@@ -71,7 +71,7 @@ class IdempotencyLock:
         if self._may_hold_key:
             await self._write_ignoring_errors(lambda store: store.replays.release(self._key, self._context.id))
 
-    async def _renew(self) -> None:
+    async def _renew_lease_regularly(self) -> None:
         while True:
             await asyncio.sleep(LEASE / 3)
             await self._write_ignoring_errors(lambda store: store.replays.renew(self._key, self._context.id, LEASE))

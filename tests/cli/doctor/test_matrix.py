@@ -84,7 +84,7 @@ def test_a_validator_that_stops_everything_is_a_gateway_fault(matrix, monkeypatc
 
 
 def test_a_missing_or_a_wrong_call_that_goes_unchecked_is_a_gateway_fault(matrix, monkeypatch):
-    monkeypatch.setattr(ToolCallValidator, "_check_choice", lambda *_: None)
+    monkeypatch.setattr(ToolCallValidator, "_check_tool_choice", lambda *_: None)
     monkeypatch.setattr(AllowedCalls, "__call__", lambda _, deltas: deltas)
     # The same code finds an unknown tool, so case 5 fails too.
     assert matrix(good_model_except(2, "No.")).verdicts == all_pass_except(case_2="fault", case_5="fault")

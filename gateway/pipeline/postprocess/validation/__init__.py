@@ -59,7 +59,7 @@ class ToolCallValidator:
             holds = bool(self._held)
             match delta:
                 case Finish():
-                    passed += self._check_and_release(delta)
+                    passed += self._validate_and_release_calls(delta)
                     continue
                 case Failure() | Usage():
                     holds = False
@@ -75,12 +75,12 @@ class ToolCallValidator:
             (self._held if holds else passed).append(delta)
         return passed
 
-    def _check_and_release(self, finish: Finish) -> list[Delta]:
+    def _validate_and_release_calls(self, finish: Finish) -> list[Delta]:
         ended = {delta.index for delta in self._held if isinstance(delta, CallEnd)}
         calls = [call for call in self._calls if call.index in ended]
         try:
-            self._check_choice(calls, finish.reason)
-            completed = self._check_arguments(calls)
+            self._check_tool_choice(calls, finish.reason)
+            completed = self._validate_and_repair_arguments(calls)
         except GatewayError as error:
             return [Failure(error)]
         kept: list[Delta] = []
@@ -96,7 +96,7 @@ class ToolCallValidator:
                     kept.append(delta)
         return [*kept, finish]
 
-    def _check_choice(self, calls: list[CallStart], reason: FinishReason) -> None:
+    def _check_tool_choice(self, calls: list[CallStart], reason: FinishReason) -> None:
         offered = [call for call in calls if tool_key(call) in self._checked]
         if self._checks_all and len(offered) < len(calls):
             raise Check.UNKNOWN_TOOL.failed("it called a tool that the request did not offer")
@@ -107,7 +107,7 @@ class ToolCallValidator:
         if self._choice.mode == "required" and not obeyed and reason is FinishReason.STOP:
             raise Check.REQUIRED_CALL.failed("a call was required, and it made none", self._choice_path)
 
-    def _check_arguments(self, calls: list[CallStart]) -> dict[int, str]:
+    def _validate_and_repair_arguments(self, calls: list[CallStart]) -> dict[int, str]:
         """Returns new arguments, by call index, for each call in which only null values were missing."""
         tools: dict[int, Tool] = {
             call.index: tool

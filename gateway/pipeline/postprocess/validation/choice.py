@@ -56,9 +56,9 @@ class FirstCallOnly:
         self._first: int | None = None
 
     def __call__(self, deltas: list[Delta]) -> list[Delta]:
-        return [delta for delta in deltas if self._keeps(delta)]
+        return [delta for delta in deltas if self._should_keep(delta)]
 
-    def _keeps(self, delta: Delta) -> bool:
+    def _should_keep(self, delta: Delta) -> bool:
         if not isinstance(delta, CallStart | ArgumentsDelta | CallEnd):
             return True
         if self._first is None:

@@ -33,7 +33,7 @@ class _NullFiller:
         pending: list[tuple[Any, Any]] = [(self._root, arguments)]
         while pending and self._steps < _MAX_STEPS:
             schema, value = pending.pop()
-            nodes = self._alternatives(schema)
+            nodes = self._expand_subschemas(schema)
             if isinstance(value, list):
                 items = {"anyOf": [node["items"] for node in nodes if "items" in node]}
                 pending += [(items, item) for item in value if isinstance(item, dict | list)]
@@ -51,11 +51,11 @@ class _NullFiller:
         names = {name for name in required if isinstance(name, str)} if isinstance(required, list) else set()
         self._steps += len(names) + len(node["properties"])
         for name, child in node["properties"].items():
-            if name in names and name not in value and any(map(_allows_null, self._alternatives(child))):
+            if name in names and name not in value and any(map(_allows_null, self._expand_subschemas(child))):
                 value[name] = None
         return len(value) > size
 
-    def _alternatives(self, schema: Any) -> list[Node]:
+    def _expand_subschemas(self, schema: Any) -> list[Node]:
         """The schema, with all that its references and combinators lead to."""
         found: dict[int, Node] = {}
         pending = [schema]
@@ -66,10 +66,10 @@ class _NullFiller:
                 found[id(node)] = node
                 pending += [each for key in COMBINATORS if isinstance(node.get(key), list) for each in node[key]]
                 if isinstance(ref := node.get("$ref"), str):
-                    pending.append(self._target(ref))
+                    pending.append(self._resolve_reference(ref))
         return list(found.values())
 
-    def _target(self, ref: str) -> Any:
+    def _resolve_reference(self, ref: str) -> Any:
         target: Any = self._root
         for step in ref.split("/")[1:]:
             target = target.get(step) if isinstance(target, dict) else None

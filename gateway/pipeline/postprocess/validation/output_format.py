@@ -43,7 +43,7 @@ class OutputFormatCheck:
         for delta in deltas:
             match delta:
                 case TextDelta(text):
-                    if text := self._add(text):
+                    if text := self._collect_text(text):
                         passed.append(TextDelta(text))
                     continue
                 case NewMessage() | HostedToolStart():
@@ -51,12 +51,12 @@ class OutputFormatCheck:
                 case CallStart() | RefusalDelta():
                     self._is_answer = False
                 case Finish(FinishReason.STOP) if self._is_answer:
-                    if error := self._error():
+                    if error := self._find_format_error():
                         return [*passed, Failure(error)]
             passed.append(delta)
         return passed
 
-    def _add(self, text: str) -> str:
+    def _collect_text(self, text: str) -> str:
         if self._message_ended:
             self._text, self._message_ended = [], False
             self._fence_stripper = self._fence_stripper and CodeFenceStripper(self._applied_rules)
@@ -65,7 +65,7 @@ class OutputFormatCheck:
         self._text.append(text)
         return text
 
-    def _error(self) -> GatewayError | None:
+    def _find_format_error(self) -> GatewayError | None:
         check, schema = Check.OUTPUT_FORMAT, self._output.schema
         try:
             answer = msgspec.json.decode("".join(self._text))

@@ -55,7 +55,7 @@ class BoundedSchemaValidator:
             # Given a registry, the library fetches nothing.
             validator = dialect(_with_deadline(root, is_schema=True), registry=Registry())
             error = next(validator.iter_errors(_with_deadline(arguments, is_schema=False)), None)
-            return _keyword_of(error) if error else None
+            return _find_failed_keyword(error) if error else None
         except UncheckableError:
             raise
         except Unresolvable:
@@ -67,9 +67,9 @@ class BoundedSchemaValidator:
             raise UncheckableError("the schema is not valid JSON Schema") from None
 
 
-def _keyword_of(error: ValidationError) -> str:
+def _find_failed_keyword(error: ValidationError) -> str:
     # An optional field is an `anyOf` with null. The useful error is in the branch of the value's type.
-    causes = {_keyword_of(cause) for cause in error.context if cause.validator != "type" or cause.path}
+    causes = {_find_failed_keyword(cause) for cause in error.context if cause.validator != "type" or cause.path}
     return causes.pop() if len(causes) == 1 else str(error.validator or "false")
 
 
@@ -110,7 +110,7 @@ def _with_deadline(value: Any, *, is_schema: bool) -> Any:
     )
 
 
-def _matches(pattern: str, text: str) -> bool:
+def _matches_pattern(pattern: str, text: str) -> bool:
     _check_deadline()
     if len(pattern) > MAX_PATTERN:
         raise UncheckableError(_TOO_SLOW)
@@ -123,24 +123,26 @@ def _matches(pattern: str, text: str) -> bool:
     return compiled.search(text) is not None
 
 
-def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
-    if isinstance(value, str) and not is_unchecked(pattern) and not _matches(pattern, value):
+def _validate_pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
+    if isinstance(value, str) and not is_unchecked(pattern) and not _matches_pattern(pattern, value):
         yield ValidationError("no match")
 
 
-def _pattern_properties(validator: Any, patterns: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+def _validate_pattern_properties(validator: Any, patterns: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
     if isinstance(value, dict):
         for pattern, subschema in patterns.items():
             for key in value:
-                if _matches(pattern, key):
+                if _matches_pattern(pattern, key):
                     yield from validator.descend(value[key], subschema, path=key)
 
 
-def _additional_properties(validator: Any, subschema: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+def _validate_additional_properties(
+    validator: Any, subschema: Any, value: Any, schema: Any
+) -> Iterator[ValidationError]:
     if isinstance(value, dict):
         named, patterns = schema.get("properties", ()), schema.get("patternProperties", ())
         for key in value:
-            if key in named or any(_matches(pattern, key) for pattern in patterns):
+            if key in named or any(_matches_pattern(pattern, key) for pattern in patterns):
                 continue
             if subschema is False:
                 yield ValidationError("not allowed")
@@ -148,13 +150,13 @@ def _additional_properties(validator: Any, subschema: Any, value: Any, schema: A
                 yield from validator.descend(value[key], subschema, path=key)
 
 
-def _multiple_of(validator: Any, step: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+def _validate_multiple_of(validator: Any, step: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
     # In the library's floating-point division, 19.99 is not a multiple of 0.01.
     if validator.is_type(value, "number") and Fraction(repr(value)) % Fraction(repr(step)):
         yield ValidationError("not a multiple")
 
 
-def _format(validator: Any, name: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+def _validate_format(validator: Any, name: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
     if isinstance(value, str) and isinstance(name, str) and not has_format(value, name):
         yield ValidationError("wrong format")
 
@@ -162,11 +164,11 @@ def _format(validator: Any, name: Any, value: Any, schema: Any) -> Iterator[Vali
 @functools.cache
 def _with_safe_patterns(dialect: Any, checks_formats: bool) -> Any:
     keywords = {
-        "multipleOf": _multiple_of,
-        "pattern": _pattern,
-        "patternProperties": _pattern_properties,
-        "additionalProperties": _additional_properties,
+        "multipleOf": _validate_multiple_of,
+        "pattern": _validate_pattern,
+        "patternProperties": _validate_pattern_properties,
+        "additionalProperties": _validate_additional_properties,
     }
     if checks_formats:
-        keywords["format"] = _format
+        keywords["format"] = _validate_format
     return validators.extend(dialect, keywords)  # type: ignore[no-untyped-call]
