@@ -20,6 +20,14 @@ class OrderError(Exception):
     """A writer emitted an event out of order. This is always a gateway bug, whatever the provider sent."""
 
 
+def next_state(table: dict[str, dict[str, str]], state: str, event: str) -> str:
+    """`table` lists, for each state of a stream, the events that may happen in it and the state that each leads to."""
+    try:
+        return table[state][event]
+    except KeyError:
+        raise OrderError(f"{event} in the state {state}") from None
+
+
 class Writer(Protocol):
     """Turns deltas into the protocol's events. Each method returns its events in the order in which to send them."""
 

@@ -4,7 +4,7 @@ Gemini CLI runs every `functionCall` that it receives, however the stream ends. 
 provider has finished, in the chunk that has the finish reason, and an error can never follow one.
 """
 
-from gateway.protocols.base import OrderError
+from gateway.protocols.base import next_state
 
 STREAMING, CALLING, ENDED = "streaming", "calling", "ended"
 
@@ -21,7 +21,4 @@ class EventStateMachine:
         self.state = STREAMING
 
     def advance(self, event: str) -> None:
-        try:
-            self.state = STREAM[self.state][event]
-        except KeyError:
-            raise OrderError(f"{event} in the state {self.state}") from None
+        self.state = next_state(STREAM, self.state, event)

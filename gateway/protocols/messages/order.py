@@ -7,8 +7,6 @@ An `error` may come inside a block, which then gets no `content_block_stop`. Cla
 have stopped, so it never keeps half of one.
 """
 
-from gateway.protocols.base import OrderError
-
 NEW, BETWEEN_BLOCKS, ENDED = "new", "between blocks", "ended"
 _STOP = {"content_block_stop": BETWEEN_BLOCKS}
 
@@ -37,10 +35,3 @@ STATES = {
     "finished": {"message_stop": ENDED},
     ENDED: {},
 }
-
-
-def next_state(state: str, event: str) -> str:
-    try:
-        return STATES[state][event]
-    except KeyError:
-        raise OrderError(f"{event} in the state {state}") from None

@@ -11,7 +11,7 @@ import msgspec
 from gateway.core import delta as d
 from gateway.core.envelope import encode_state
 from gateway.core.ids import new_id
-from gateway.protocols.base import IMAGE_NOTE, Json
+from gateway.protocols.base import IMAGE_NOTE, Json, next_state
 from gateway.protocols.messages import call_ids, order
 from gateway.protocols.messages.errors import encode_error
 
@@ -174,7 +174,7 @@ class MessagesWriter:
         self._emit({"type": "content_block_delta", "index": len(self._blocks) - 1, "delta": delta}, delta["type"])
 
     def _emit(self, event: Json, name: str | None = None) -> None:
-        self._state = order.next_state(self._state, name or event["type"])
+        self._state = next_state(order.STATES, self._state, name or event["type"])
         self._ready.append(event)
 
     def _take_ready_events(self) -> list[Json]:

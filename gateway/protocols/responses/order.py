@@ -12,7 +12,7 @@ the machines:
 Every event gets its number from `EventStateMachine.advance`, so a writer cannot send an unchecked event.
 """
 
-from gateway.protocols.base import OrderError
+from gateway.protocols.base import OrderError, next_state
 
 NEW, RUNNING, ENDED = "new", "running", "ended"
 
@@ -93,22 +93,15 @@ class EventStateMachine:
         if index is None:
             if event == "response.completed" and any(state != CLOSED for state in self._states):
                 raise OrderError("response.completed with an item that is not done")
-            self.state = _next_state(RESPONSE, self.state, event)
+            self.state = next_state(RESPONSE, self.state, event)
         elif self.state != RUNNING:
             raise OrderError(f"{event} while the response is {self.state}")
         elif event == ADDED and index == len(self._states) and item_type in ITEMS:
             self._types.append(item_type)
             self._states.append(OPEN)
         elif 0 <= index < len(self._states):
-            self._states[index] = _next_state(ITEMS[self._types[index]], self._states[index], event)
+            self._states[index] = next_state(ITEMS[self._types[index]], self._states[index], event)
         else:
             raise OrderError(f"{event} for an item that was not added")
         self._count += 1
         return self._count - 1
-
-
-def _next_state(table: dict[str, dict[str, str]], state: str, event: str) -> str:
-    try:
-        return table[state][event]
-    except KeyError:
-        raise OrderError(f"{event} in the state {state}") from None

@@ -10,7 +10,8 @@ from gateway.core import delta as d
 from gateway.core.envelope import ProviderState
 from gateway.core.errors import protocol_error
 from gateway.core.turn import CallKind, Text, Thought, ToolCall, ToolResult
-from gateway.protocols.gemini.order import STREAM, EventStateMachine, OrderError
+from gateway.protocols.base import OrderError
+from gateway.protocols.gemini.order import STREAM, EventStateMachine
 from gateway.protocols.gemini.writer import GeminiWriter
 from tests.harness.gemini import GeminiAnswer, read_stream, responses_for
 from tests.protocols.gemini.test_requests import parts_of, turn_of
