@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from gateway.coding_agents.models import ServedModel
+from gateway.core.json_values import field_at
 
 Table = dict[str, Any]
 WireApi = Literal["chat", "responses", "websocket", "messages", "gemini"]
@@ -48,9 +49,8 @@ def check_replaceable(name: object, url: object, extra_keys: set[str], target: G
 
 def nested_table(table: object, *path: str) -> Table:
     """The table at this path in a user's config. It is empty if there is none."""
-    for key in path:
-        table = table.get(key) if isinstance(table, dict) else None
-    return table if isinstance(table, dict) else {}
+    found = field_at(table, *path)
+    return found if isinstance(found, dict) else {}
 
 
 class CodingAgent(ABC):

@@ -15,6 +15,7 @@ from msgspec import Struct, inspect
 
 from gateway.core import rules
 from gateway.core.errors import GatewayError, invalid, unsupported
+from gateway.core.json_values import is_within_depth
 from gateway.core.settings import ROUTING_FIELDS
 from gateway.core.turn import UnsupportedField
 from gateway.protocols.value_limit import MAX_VALUES, check_body_limits
@@ -139,21 +140,12 @@ def to_compact_json(data: Any, path: str) -> bytes:
     """Encode free-form data as compact JSON. Refuses data that is nested too deeply for later steps."""
     try:
         encoded = msgspec.json.encode(data)
-        if encoded.count(b"{") + encoded.count(b"[") <= MAX_DEPTH or _is_within_depth_limit(msgspec.to_builtins(data)):
+        brackets = encoded.count(b"{") + encoded.count(b"[")
+        if brackets <= MAX_DEPTH or is_within_depth(msgspec.to_builtins(data), MAX_DEPTH):
             return encoded
     except RecursionError:
         pass
     raise invalid(path, f"This value is nested too deeply. The limit is {MAX_DEPTH} levels.")
-
-
-def _is_within_depth_limit(data: Any) -> bool:
-    level = [data]
-    for _ in range(MAX_DEPTH):
-        children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
-        level = [child for child in children if isinstance(child, dict | list)]
-        if not level:
-            return True
-    return False
 
 
 class _AllowedFields:

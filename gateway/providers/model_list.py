@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from gateway.core.json_values import field_at
 from gateway.core.profile import Feature, ModelInfo, Support
 from gateway.providers.reader import parse_reply
 
@@ -32,13 +33,6 @@ def parse_model_entries(body: bytes) -> dict[str, dict[str, Any]]:
 
 def context_window_of(entry: Mapping[str, Any]) -> int | None:
     return next(filter(None, (positive_int_at(entry, name) for name in _WINDOW_FIELDS)), None)
-
-
-def field_at(value: object, *path: str) -> Any:
-    """The value at this path, or None. These fields are optional, so an unexpected form is no error."""
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
 
 
 def positive_int_at(value: object, *path: str) -> int | None:

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import UNSET, Struct
 
 from gateway.core.errors import ConfigError, ErrorCode, GatewayError, Recovery
+from gateway.core.json_values import is_within_depth
 
 FORMAT = "gateway.capture.v1"
 MAX_FILE = 1024 * 1024 * 1024
@@ -209,17 +210,8 @@ def dump_json(value: Any, **options: Any) -> bytes:
 
 
 def _check_depth(value: Any, limit: int = _MAX_DEPTH) -> None:
-    level = [value]
-    for _ in range(limit):
-        level = [
-            child
-            for each in level
-            if isinstance(each, dict | list)
-            for child in (each.values() if isinstance(each, dict) else each)
-        ]
-        if not level:
-            return
-    raise ValueError("it is nested too deeply")
+    if not is_within_depth(value, limit):
+        raise ValueError("it is nested too deeply")
 
 
 def _reject_duplicate_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

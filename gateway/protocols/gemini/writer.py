@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from gateway.core import delta as d
 from gateway.core.errors import GatewayError
+from gateway.core.json_values import is_json_object
 from gateway.protocols.base import Json
 from gateway.protocols.gemini.errors import encode_error
 from gateway.protocols.gemini.grounding import SEPARATOR, Grounding
@@ -22,7 +23,6 @@ _MALFORMED_CALL = {
 }
 
 _encode = msgspec.json.Encoder().encode
-_decode_object = msgspec.json.Decoder(dict).decode
 
 
 class _Call(Struct):
@@ -34,9 +34,7 @@ class _Call(Struct):
     def arguments(self) -> msgspec.Raw | None:
         """None if they are not a JSON object. They are not encoded again, so that numbers keep their exact digits."""
         text = "".join(self.fragments).strip() or "{}"
-        try:
-            _decode_object(text)
-        except (msgspec.DecodeError, RecursionError):
+        if not is_json_object(text):
             return None
         return msgspec.Raw(msgspec.json.format(text, indent=-1))  # On one line, as a frame must be.
 

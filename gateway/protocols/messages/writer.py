@@ -11,6 +11,7 @@ import msgspec
 from gateway.core import delta as d
 from gateway.core.envelope import encode_state
 from gateway.core.ids import new_id
+from gateway.core.json_values import is_json_object
 from gateway.protocols.base import IMAGE_NOTE, Json, next_state
 from gateway.protocols.messages import call_ids, order
 from gateway.protocols.messages.errors import encode_error
@@ -18,7 +19,6 @@ from gateway.protocols.messages.errors import encode_error
 _STOP_REASONS = {d.FinishReason.LENGTH: "max_tokens", d.FinishReason.FILTER: "refusal"}
 
 _encode = msgspec.json.Encoder().encode
-_decode_object = msgspec.json.Decoder(dict).decode
 
 
 class MessagesWriter:
@@ -184,11 +184,9 @@ class MessagesWriter:
 
 def _ensure_json_object(arguments: str) -> str:
     """`input` must be an object. Anything else is wrapped in one, so that the agent can tell the model its mistake."""
-    try:
-        _decode_object(arguments)
-    except (msgspec.DecodeError, RecursionError):
-        return _encode({"invalid_arguments": arguments} if arguments.strip() else {}).decode()
-    return arguments
+    if is_json_object(arguments):
+        return arguments
+    return _encode({"invalid_arguments": arguments} if arguments.strip() else {}).decode()
 
 
 def _encode_usage(usage: d.Usage | None, searches: int) -> Json:

@@ -3,6 +3,7 @@
 from types import MappingProxyType
 
 from gateway.core.errors import unsupported
+from gateway.core.json_values import field_at
 from gateway.core.plan import UpstreamRequest
 from gateway.core.profile import Feature, ModelInfo, Profile
 from gateway.core.selection import Selection
@@ -16,7 +17,6 @@ from gateway.providers.base import Provider
 from gateway.providers.model_list import (
     ModelList,
     context_window_of,
-    field_at,
     parse_model_entries,
     positive_int_at,
     support_from_flags,

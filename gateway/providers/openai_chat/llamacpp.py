@@ -4,9 +4,10 @@ from contextlib import suppress
 from typing import Any
 
 from gateway.core.errors import GatewayError, unsupported
+from gateway.core.json_values import field_at
 from gateway.core.plan import Fetch, UpstreamRequest
 from gateway.core.profile import Feature, ModelInfo, Profile
-from gateway.providers.model_list import ModelList, field_at, positive_int_at, support_from_flags
+from gateway.providers.model_list import ModelList, positive_int_at, support_from_flags
 from gateway.providers.reader import parse_reply
 
 TOOLS_FIX = "Start llama-server with a model that can call tools, or with --chat-template-file."

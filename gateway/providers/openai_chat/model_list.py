@@ -4,13 +4,13 @@ from contextlib import suppress
 from typing import Any
 
 from gateway.core.errors import GatewayError
+from gateway.core.json_values import field_at
 from gateway.core.plan import Fetch
 from gateway.core.profile import Feature, ModelInfo, Profile
 from gateway.providers.model_list import (
     ModelList,
     contains_or_unknown,
     context_window_of,
-    field_at,
     positive_int_at,
     support_from_flags,
 )

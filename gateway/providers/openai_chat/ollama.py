@@ -14,9 +14,10 @@ import msgspec
 from msgspec.structs import replace
 
 from gateway.core.errors import ErrorCode, GatewayError
+from gateway.core.json_values import field_at
 from gateway.core.plan import Fetch, UpstreamRequest
 from gateway.core.profile import Feature, ModelInfo, Profile
-from gateway.providers.model_list import ModelList, contains_or_unknown, field_at, positive_int_at, support_from_flags
+from gateway.providers.model_list import ModelList, contains_or_unknown, positive_int_at, support_from_flags
 from gateway.providers.openai_common.request import Json
 from gateway.providers.reader import parse_reply
 
