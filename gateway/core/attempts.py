@@ -23,9 +23,8 @@ class Attempts:
 
     def __init__(self) -> None:
         self.made: list[Attempt] = []
-        self.bodies: list[
-            dict[str, Any]
-        ] = []  # What the provider may quote in an error. Cleared when the request ends.
+        # What the provider may quote in an error. Cleared when the request ends.
+        self.bodies: list[dict[str, Any]] = []
         self.max_retries = MAX_RETRIES
         self._retries = 0
         self._cause: Recovery | None = None
