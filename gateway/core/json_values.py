@@ -2,18 +2,6 @@
 
 from typing import Any
 
-import msgspec
-
-_decode_object = msgspec.json.Decoder(dict).decode
-
-
-def is_json_object(text: str) -> bool:
-    try:
-        _decode_object(text)
-    except (msgspec.DecodeError, RecursionError):
-        return False
-    return True
-
 
 def field_at(value: object, *path: str) -> Any:
     """The value at this path of keys, or None if the path does not exist."""

@@ -148,6 +148,14 @@ def to_compact_json(data: Any, path: str) -> bytes:
     raise invalid(path, f"This value is nested too deeply. The limit is {MAX_DEPTH} levels.")
 
 
+def is_acceptable_object(text: str) -> bool:
+    """Whether this is a JSON object that a request may contain. A client sends a call's arguments back as an object."""
+    try:
+        return is_within_depth(msgspec.json.decode(text, type=dict), MAX_DEPTH)
+    except (msgspec.DecodeError, RecursionError):
+        return False
+
+
 class _AllowedFields:
     """The structs and the lists of structs that are allowed at one position in a body."""
 

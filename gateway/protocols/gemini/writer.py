@@ -9,12 +9,12 @@ from msgspec import Struct
 
 from gateway.core import delta as d
 from gateway.core.errors import GatewayError
-from gateway.core.json_values import is_json_object
 from gateway.protocols.base import Json
 from gateway.protocols.gemini.errors import encode_error
 from gateway.protocols.gemini.grounding import SEPARATOR, Grounding
 from gateway.protocols.gemini.order import ENDED, EventStateMachine
 from gateway.protocols.gemini.state import PackedThought, Signature, client_call_id, encode_signature
+from gateway.protocols.strict import is_acceptable_object
 
 _FINISH_REASONS = {d.FinishReason.STOP: "STOP", d.FinishReason.LENGTH: "MAX_TOKENS", d.FinishReason.FILTER: "SAFETY"}
 _MALFORMED_CALL = {
@@ -34,7 +34,7 @@ class _Call(Struct):
     def arguments(self) -> msgspec.Raw | None:
         """None if they are not a JSON object. They are not encoded again, so that numbers keep their exact digits."""
         text = "".join(self.fragments).strip() or "{}"
-        if not is_json_object(text):
+        if not is_acceptable_object(text):
             return None
         return msgspec.Raw(msgspec.json.format(text, indent=-1))  # On one line, as a frame must be.
 

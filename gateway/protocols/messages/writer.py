@@ -11,10 +11,10 @@ import msgspec
 from gateway.core import delta as d
 from gateway.core.envelope import encode_state
 from gateway.core.ids import new_id
-from gateway.core.json_values import is_json_object
 from gateway.protocols.base import IMAGE_NOTE, Json, next_state
 from gateway.protocols.messages import call_ids, order
 from gateway.protocols.messages.errors import encode_error
+from gateway.protocols.strict import is_acceptable_object
 
 _STOP_REASONS = {d.FinishReason.LENGTH: "max_tokens", d.FinishReason.FILTER: "refusal"}
 
@@ -184,7 +184,7 @@ class MessagesWriter:
 
 def _ensure_json_object(arguments: str) -> str:
     """`input` must be an object. Anything else is wrapped in one, so that the agent can tell the model its mistake."""
-    if is_json_object(arguments):
+    if is_acceptable_object(arguments):
         return arguments
     return _encode({"invalid_arguments": arguments} if arguments.strip() else {}).decode()
 
