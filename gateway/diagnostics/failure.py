@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from importlib.metadata import version
 
 from msgspec import Struct
 
@@ -74,6 +73,8 @@ def prepare_record(context: RequestContext, error: GatewayError) -> Callable[[],
     )
 
     def complete() -> FailureRecord:
+        from importlib.metadata import version  # It would slow every start.
+
         bodies = {body for body in (last_body, *(attempt.provider_body for attempt in attempts)) if body}
         remove_quotes = QuoteRemover(sent if bodies else ())
         texts: dict[bytes | None, str] = {body: provider_text(body, remove_quotes) for body in bodies}

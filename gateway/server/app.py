@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
 
 from starlette.exceptions import HTTPException
 from starlette.routing import Router
@@ -14,7 +15,6 @@ from gateway.core.environment import Environment
 from gateway.core.recording import StartRecording
 from gateway.core.settings import Settings
 from gateway.core.variables import Var
-from gateway.diagnostics.capture.folder import CaptureFolder
 from gateway.diagnostics.failure_log import FailureLog
 from gateway.pipeline.run import Pipeline, SendPlan, send_to_route
 from gateway.routing.table import RouteTable
@@ -26,6 +26,9 @@ from gateway.stateful.responses import ResponsesService
 from gateway.store.database import Database
 from gateway.store.settings import StoreSettings, read_store_settings
 from gateway.telemetry.log import log
+
+if TYPE_CHECKING:
+    from gateway.diagnostics.capture.folder import CaptureFolder
 
 
 class App:
@@ -41,7 +44,7 @@ class App:
         start_recording: StartRecording | None = None,
     ) -> None:
         pipeline, database = Pipeline(routes, send_plan), Database(read_store_settings(environment))
-        self.captures = None if Var.GATEWAY_CAPTURE.read(environment) == "off" else CaptureFolder(environment)
+        self.captures = _capture_folder(environment)
         self.services = Services(
             settings=settings,
             pipeline=pipeline,
@@ -83,6 +86,14 @@ class App:
                 await asyncio.to_thread(self.captures.flush)
             recovery.cancel()
             await asyncio.to_thread(services.database.close)
+
+
+def _capture_folder(environment: Environment) -> "CaptureFolder | None":
+    if Var.GATEWAY_CAPTURE.read(environment) == "off":
+        return None
+    from gateway.diagnostics.capture.folder import CaptureFolder  # It would slow every start.
+
+    return CaptureFolder(environment)
 
 
 async def _call_endpoint(scope: Scope, receive: Receive, send: Send) -> None:

@@ -5,6 +5,8 @@ import json
 import os
 import socket
 import stat
+import subprocess
+import sys
 
 import pytest
 from websockets.sync.client import connect
@@ -16,7 +18,7 @@ from tests.diagnostics.helpers import CAPTURE_ALL, captured, edit, replay_diff
 from tests.harness.gateway import eventually
 from tests.harness.mistakes import CALLS_AS_TEXT
 from tests.harness.office import OPERATOR_KEY, bearer
-from tests.harness.samples import WEATHER, call, image, output, outputs_for, png, user
+from tests.harness.samples import ROOT, WEATHER, call, image, output, outputs_for, png, user
 from tests.harness.web import Web
 from tests.simulators import Call, Fault, Reply
 
@@ -388,3 +390,9 @@ def test_redact_says_what_it_left_and_never_replaces_the_original(office):
     assert "Names of tools: weather\n" in office.output("capture", "redact", path, "-o", "out.json")
     assert "another file name" in office.run("capture", "redact", path, "-o", path).output
     assert "cannot be written" in office.run("capture", "redact", path, "-o", "missing/out.json").output
+
+
+def test_a_start_without_capture_does_not_import_its_code():
+    modules = "{'gateway.diagnostics.capture.build', 'importlib.metadata'}"
+    program = f"import sys, gateway.cli.commands.serve; print(*{modules} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True).strip() == ""

@@ -12,7 +12,7 @@ from gateway.access.commands import describe_location, open_database
 from gateway.config.env_file import load_environment
 from gateway.core.errors import ConfigError
 from gateway.core.ids import REQUEST_ID
-from gateway.diagnostics.capture.folder import capture_file
+from gateway.diagnostics.capture.paths import capture_file
 from gateway.diagnostics.explanation import explain, likely_fix
 from gateway.diagnostics.failure_log import read_failure
 

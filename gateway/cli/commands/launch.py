@@ -26,7 +26,7 @@ from gateway.config.project_env import load_project_environment
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.variables import SECRET_NAMES
-from gateway.diagnostics.capture.folder import capture_file
+from gateway.diagnostics.capture.paths import capture_file
 from gateway.diagnostics.explanation import explain
 from gateway.diagnostics.failure_log import read_failure
 from gateway.routing.table import RouteTable, load_routes

@@ -1,6 +1,5 @@
 """`CaptureFolder`: writes captures in the background, and deletes the oldest to stay under its size limit."""
 
-import os
 import time
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,21 +14,11 @@ from gateway.core.settings import MEGABYTE
 from gateway.core.variables import Var
 from gateway.diagnostics.capture.build import build_capture
 from gateway.diagnostics.capture.format import encode_capture, write_private_file
-from gateway.store.settings import read_store_settings
+from gateway.diagnostics.capture.paths import capture_folder
 from gateway.telemetry.log import log, log_fault
 
 _MAX_WAITING = 256 * MEGABYTE  # Of recordings that wait in memory for a slow disk.
 _RECOUNT_SECONDS = 5.0  # Other workers write to the folder too.
-
-
-def capture_folder(environment: Environment) -> Path:
-    folder = Var.GATEWAY_CAPTURE_DIR.read(environment)
-    return Path(folder).expanduser().absolute() if folder else read_store_settings(environment).folder / "captures"
-
-
-def capture_file(environment: Environment, request_id: str) -> Path | None:
-    path = capture_folder(environment) / f"{request_id}.json"
-    return path if os.path.isfile(path) else None
 
 
 class CaptureFolder:

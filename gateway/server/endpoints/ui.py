@@ -13,7 +13,7 @@ from gateway.config.built_in import default_api_mode
 from gateway.core.errors import ConfigError, invalid
 from gateway.core.ids import REQUEST_ID
 from gateway.core.selection import Selection
-from gateway.diagnostics.capture.folder import capture_file
+from gateway.diagnostics.capture.paths import capture_file
 from gateway.diagnostics.explanation import explain
 from gateway.diagnostics.failure_log import read_failure
 from gateway.protocols.base import Json
