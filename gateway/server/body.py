@@ -8,7 +8,15 @@ from gateway.core.content_encoding import CODINGS, decompress_body, read_content
 from gateway.core.errors import ErrorCode, GatewayError, invalid
 from gateway.core.recording import current_recording
 from gateway.core.settings import MEGABYTE
-from gateway.server.services import context_of
+from gateway.protocols.base import InboundRequest
+from gateway.server.services import context_of, services_of
+
+
+async def read_inbound(request: Request) -> InboundRequest:
+    """Reads all that a protocol's decoder may need."""
+    settings, query = services_of(request).settings, request.scope["query_string"]
+    body = await read_body(request, settings.max_body)
+    return InboundRequest(body, request.path_params, request.headers, settings.ignored_fields, query)
 
 
 async def read_body(request: Request, limit: int) -> bytes:

@@ -14,7 +14,7 @@ from gateway.protocols.base import InboundRequest, Json
 from gateway.protocols.embeddings import REQUEST, encode_reply, to_embedding_request
 from gateway.protocols.gemini import embeddings as gemini
 from gateway.protocols.gemini.protocol import GEMINI, MODEL_PATH
-from gateway.server.body import read_body
+from gateway.server.body import read_body, read_inbound
 from gateway.server.disconnect import cancel_on_disconnect
 from gateway.server.endpoint_table import Endpoint
 from gateway.server.json_response import JsonResponse
@@ -37,8 +37,7 @@ async def create_as_gemini(
 ) -> JsonResponse:
     services, context = services_of(request), context_of(request)
     context.caller.reject_if_over_limit()
-    body = await read_body(request, services.settings.max_body)
-    inbound = InboundRequest(body, request.path_params, request.headers, services.settings.ignored_fields)
+    inbound = await read_inbound(request)
     decoded = await context.run_step(decode, inbound)
     work = embed(services.pipeline, request.path_params["model"], *decoded, context)
     _, embeddings = await cancel_on_disconnect(request.receive, work)

@@ -10,9 +10,9 @@ from starlette.types import Receive, Scope, Send
 
 from gateway.core.context import RequestContext
 from gateway.pipeline.reply import ReplyStream
-from gateway.protocols.base import Decode, InboundRequest
+from gateway.protocols.base import Decode
 from gateway.protocols.responses.decode import ResponsesRequest
-from gateway.server.body import read_body
+from gateway.server.body import read_inbound
 from gateway.server.endpoint_table import Endpoint
 from gateway.server.protocols import PROTOCOLS
 from gateway.server.services import context_of, services_of
@@ -25,9 +25,7 @@ async def generate(decode: Decode, request: Request) -> ReplyResponse:
     settings, idempotency_key = services.settings, request.headers.get("idempotency-key")
     if not idempotency_key:  # With a key, the request may only repeat one that was already admitted.
         context.caller.reject_if_over_limit()
-    body = await read_body(request, settings.max_body)
-    query = request.scope["query_string"]
-    inbound = InboundRequest(body, request.path_params, request.headers, settings.ignored_fields, query)
+    inbound = await read_inbound(request)
     decoded = await context.run_step(decode, inbound)
 
     run: Callable[[RequestContext], Awaitable[ReplyStream]]
@@ -37,7 +35,7 @@ async def generate(decode: Decode, request: Request) -> ReplyResponse:
         run = partial(services.pipeline.run, decoded)
     if idempotency_key:
         # The parameters are added only if there are any, so that stored fingerprints still match.
-        content = msgspec.json.encode(request.path_params) + body if request.path_params else body
+        content = msgspec.json.encode(inbound.params) + inbound.body if inbound.params else inbound.body
         pattern = request.scope["route"].path
         run = partial(services.responses.run_idempotent, idempotency_key, pattern, content, decoded, run)
     return ReplyResponse(run(context), settings.heartbeat)

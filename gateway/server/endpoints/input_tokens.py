@@ -6,9 +6,9 @@ from starlette.requests import Request
 from starlette.routing import Route
 
 from gateway.pipeline.count_and_embed import count_tokens
-from gateway.protocols.base import InboundRequest, TokenCounting
+from gateway.protocols.base import TokenCounting
 from gateway.protocols.responses.decode import decode
-from gateway.server.body import read_body
+from gateway.server.body import read_body, read_inbound
 from gateway.server.disconnect import cancel_on_disconnect
 from gateway.server.endpoint_table import Endpoint
 from gateway.server.json_response import JsonResponse
@@ -29,8 +29,7 @@ async def count(request: Request) -> JsonResponse:
 async def count_as(counting: TokenCounting, request: Request) -> JsonResponse:
     services, context = services_of(request), context_of(request)
     context.caller.reject_if_over_limit()
-    body = await read_body(request, services.settings.max_body)
-    inbound = InboundRequest(body, request.path_params, request.headers, services.settings.ignored_fields)
+    inbound = await read_inbound(request)
     turn = await context.run_step(counting.decode, inbound)
     # After a 404, Claude Code and Gemini CLI count by themselves.
     work = count_tokens(services.pipeline, turn, context, unsupported_status=404)
