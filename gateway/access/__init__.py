@@ -8,7 +8,7 @@ import hmac
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
-from gateway.access.callers import AnonymousCaller, Caller, KeyCaller, wrong_key
+from gateway.access.callers import AnonymousCaller, Caller, KeyCaller, wrong_key_error
 from gateway.access.keys import PREFIX, KeyCache
 from gateway.access.limits.shared import SharedLimits, SharedSlots
 from gateway.access.usage.log import UsageLog
@@ -78,7 +78,7 @@ class AccessControl:
             await self.key_cache.refresh()
         if caller := self.authenticate_cached(secrets):
             return caller
-        raise wrong_key()
+        raise wrong_key_error()
 
     def _on_keys_changed(self, keys: list[ApiKey]) -> None:
         by_id = {key.id: key for key in keys}

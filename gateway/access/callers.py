@@ -67,7 +67,7 @@ class AnonymousCaller(Caller):
 
     def check(self) -> None:
         if self._key_cache.has_keys:
-            raise wrong_key()
+            raise wrong_key_error()
 
 
 class KeyCaller(Caller):
@@ -91,8 +91,8 @@ class KeyCaller(Caller):
     def interruption(self) -> GatewayError | None:
         """The error that stops this caller's running requests, if any. After an expiry they may finish."""
         if self.key.revoked_at is not None:
-            return inactive_key("revoked")
-        return None if self._digest in self.key.digests else inactive_key("replaced")
+            return inactive_key_error("revoked")
+        return None if self._digest in self.key.digests else inactive_key_error("replaced")
 
     def attach_to_request(self, context: RequestContext) -> None:
         context.owner, context.key = self.key.id, self.key.name
@@ -101,9 +101,9 @@ class KeyCaller(Caller):
     def check(self) -> None:
         now = time.time()
         if (state := self.key.state(now)) != "active":
-            raise inactive_key(state)
+            raise inactive_key_error(state)
         if not self.key.accepts(self._digest, now):
-            raise inactive_key("replaced")
+            raise inactive_key_error("replaced")
 
     def check_scope(self, scope: str) -> None:
         self._scopes.check_endpoint(scope)
@@ -112,7 +112,7 @@ class KeyCaller(Caller):
         return {name: getattr(self.key.terms, name) for name in ("aliases", "tools", "denied_tools")}
 
     def can_use_model(self, alias: str) -> bool:
-        return self._scopes.has_alias(alias)
+        return self._scopes.allows_alias(alias)
 
     def check_model(self, alias: str) -> None:
         self.check()
@@ -150,7 +150,7 @@ class KeyCaller(Caller):
     def add_reply_hooks(self, plan: Plan, context: RequestContext) -> Plan:
         if self.key.terms.budget and (meter := self._meters.get(context.id)):
             plan = meter.watch(plan)
-        return super().add_reply_hooks(self._scopes.with_call_check(plan), context)
+        return super().add_reply_hooks(self._scopes.with_tool_call_check(plan), context)
 
     def record_embedded_inputs(self, request: EmbeddingRequest, context: RequestContext) -> None:
         if meter := self._meters.get(context.id):
@@ -189,7 +189,7 @@ class KeyCaller(Caller):
             end = period[1]
             message = (
                 f"This key has spent its budget of {budget.tokens:,} tokens for the {budget.per}. "
-                f"It is renewed at {datetime.fromtimestamp(end, UTC):%Y-%m-%d %H:%M} UTC."
+                f"The budget is renewed at {datetime.fromtimestamp(end, UTC):%Y-%m-%d %H:%M} UTC."
             )
             delay = min(end - time.time(), MAX_BUDGET_RETRY_AFTER)
             raise GatewayError(ErrorCode.RATE_LIMIT_EXCEEDED, message, retry_after=delay)
@@ -209,11 +209,11 @@ class KeyCaller(Caller):
         return GatewayError(ErrorCode.RATE_LIMIT_EXCEEDED, f"{cause}. Please try again in {delay}s.", retry_after=delay)
 
 
-def wrong_key() -> GatewayError:
+def wrong_key_error() -> GatewayError:
     message = "The key is missing or wrong. Send GATEWAY_API_KEY, or one from `gateway keys create`, as a bearer token."
     return GatewayError(ErrorCode.INVALID_API_KEY, message)
 
 
-def inactive_key(state: str) -> GatewayError:
+def inactive_key_error(state: str) -> GatewayError:
     what = "has expired" if state == "expired" else f"was {state}"
     return GatewayError(ErrorCode.INVALID_API_KEY, f"This key {what}. Ask the gateway's operator for a new one.")

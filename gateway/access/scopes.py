@@ -32,7 +32,7 @@ class Scopes:
         )
         self._denied_patterns = _compile_wildcards(policy.denied_tools, re.IGNORECASE)
 
-    def has_alias(self, alias: str) -> bool:
+    def allows_alias(self, alias: str) -> bool:
         return self._aliases is None or bool(self._aliases.match(alias))
 
     def check_endpoint(self, scope: str) -> None:
@@ -42,7 +42,7 @@ class Scopes:
             raise _permission_error(f"This key may not use the {scope} endpoint. Ask the operator for access.")
 
     def check_alias(self, alias: str) -> None:
-        if not self.has_alias(alias):
+        if not self.allows_alias(alias):
             raise _permission_error("This key may not use that model. GET /models lists the allowed models.", "model")
 
     def check_tools(self, turn: Turn) -> None:
@@ -53,7 +53,7 @@ class Scopes:
                         f"{tool.path}: This key may not use that tool. Remove it from the request.", tool.path
                     )
 
-    def with_call_check(self, plan: Plan) -> Plan:
+    def with_tool_call_check(self, plan: Plan) -> Plan:
         """A model can call a tool that was not offered, if it knows the name from the history or the prompt."""
         if not self._limits_tools:
             return plan

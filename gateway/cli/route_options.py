@@ -21,7 +21,9 @@ provider_option: Decorator = click.option(
 )
 
 
-def route_flags(config: str | None, providers: Iterable[str], models: Iterable[str | None]) -> dict[str, str | None]:
+def route_flags_as_variables(
+    config: str | None, providers: Iterable[str], models: Iterable[str | None]
+) -> dict[str, str | None]:
     """The flags, under the names of the variables that they override."""
     return {
         Var.GATEWAY_CONFIG.name: config,
@@ -30,7 +32,7 @@ def route_flags(config: str | None, providers: Iterable[str], models: Iterable[s
     }
 
 
-def missing_credential(route: Route, environment: Environment) -> str | None:
+def describe_missing_credential(route: Route, environment: Environment) -> str | None:
     """What to set, if the route has no credential. The built-in route also suggests other providers."""
     missing = route.handler.auth.missing_credential_message()
     if missing and route.profile.kind is ProviderKind.GIGACHAT and not Var.GATEWAY_CONFIG.is_set(environment):

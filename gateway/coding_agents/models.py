@@ -74,7 +74,10 @@ def chat_models(models: Iterable[ServedModel]) -> list[ServedModel]:
 
 def choose_model(models: Sequence[ServedModel], requested: str | None, environment: Environment) -> str:
     if not models:
-        raise ConfigError("The gateway serves no chat model. Name one with --model, or add one to the profile file.")
+        raise ConfigError(
+            "The gateway serves no chat model. Check that the provider has one, or add one to the profile file. "
+            "`gateway doctor` shows the models of each route."
+        )
     names = [
         model.id for model in sorted(models, key=lambda model: (model.deprecated, not model.can(Feature.FUNCTIONS)))
     ]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gateway.config.env_syntax import EnvLine, parse_env
 from gateway.config.gpt2giga import translate_variables
-from gateway.config.names import is_profile_credential, reject_misspelled_names, setting_named
+from gateway.config.names import find_setting, is_profile_credential, reject_misspelled_names
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.variables import PATH
@@ -42,20 +42,20 @@ def apply_lines(lines: Iterable[EnvLine], flags: Mapping[str, object]) -> Enviro
     values: dict[str, str] = {}
     problems: dict[EnvLine, str] = {}
     for line in lines:
-        if not line.is_valid or any(setting_named(name) for name in line.possible_names()[1:]):
+        if not line.is_valid or any(find_setting(name) for name in line.possible_names()[1:]):
             raise line.syntax_error()
         value = line.expanded(visible)
         if line.name.upper() not in exported_names:
             _check_path_characters(line)
             _check_encoding(line)
             values[line.name] = value
-            if problem := line.secret_problem(visible):
+            if problem := line.describe_secret_problem(visible):
                 problems[line] = problem
         visible[line.name] = value
 
     environment = build_environment(exported | values, flags)
     for line, problem in problems.items():
-        setting = setting_named(line.name)
+        setting = find_setting(line.name)
         if (setting and setting.secret) or is_profile_credential(line.name, environment):
             raise line.error(f"The value of {line.name} {problem}")
     _export_to_os_environ(values, exported)
@@ -70,7 +70,7 @@ def build_environment(variables: Mapping[str, str], flags: Mapping[str, object])
 
 
 def _check_path_characters(line: EnvLine) -> None:
-    setting = setting_named(line.name)
+    setting = find_setting(line.name)
     if setting and setting.type is PATH and any(character < " " for character in line.value):
         raise line.error(
             f"The path {line.value!r} in {line.name} has a control character, because a backslash in double quotes "

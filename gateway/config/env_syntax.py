@@ -43,7 +43,7 @@ class EnvLine:
             return self.value
         return "".join(part.resolve(variables) for part in parse_variables(self.value))
 
-    def secret_problem(self, variables: Mapping[str, str]) -> str | None:
+    def describe_secret_problem(self, variables: Mapping[str, str]) -> str | None:
         """Why this value, if it is a secret, would differ from the one that its author meant."""
         if "\n" in self.source:
             return "continues on the next line. Check its quotes."

@@ -23,7 +23,7 @@ _BUILT_IN_ONLY = {
 } - {*ACCOUNT_DEFAULTS.values(), Var.GATEWAY_GIGACHAT_API_MODE, Var.GIGACHAT_USER}
 
 
-def ignored_settings(environment: Environment, profiles: Sequence[Profile]) -> list[str]:
+def warnings_for_ignored_settings(environment: Environment, profiles: Sequence[Profile]) -> list[str]:
     warnings = gpt2giga.warnings(environment)
     if not Var.GATEWAY_CONFIG.is_set(environment):
         return warnings

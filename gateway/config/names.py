@@ -15,18 +15,18 @@ _SEPARATORS = re.compile(r"[_.-]")
 _BY_LETTERS = {_SEPARATORS.sub("", name): name for name in VARIABLES if name.startswith("GATEWAY_")}
 
 
-def setting_named(name: str) -> Variable[object, object] | None:
+def find_setting(name: str) -> Variable[object, object] | None:
     """The setting with this name, or the one that this gpt2giga name stands for."""
     return VARIABLES.get(EQUIVALENTS.get(name.upper(), name.upper()))
 
 
-def intended_name(name: str) -> str | None:
+def correct_misspelled_name(name: str) -> str | None:
     """The `GATEWAY_*` name that differs from this unknown name only in separators and at most one letter.
 
     A looser match would catch the names of other software, such as GATEWAY_DATABASE_USER or GATEWAY_HOST2.
     """
     letters = _SEPARATORS.sub("", name.upper())
-    if setting_named(name) or not letters.isalpha():
+    if find_setting(name) or not letters.isalpha():
         return None
     for candidate in difflib.get_close_matches(letters, _BY_LETTERS, n=1, cutoff=0.85):
         matching = sum(block.size for block in difflib.SequenceMatcher(None, letters, candidate).get_matching_blocks())
@@ -37,15 +37,15 @@ def intended_name(name: str) -> str | None:
 
 def reject_misspelled_names(environment: Environment) -> None:
     for name in environment.names():
-        if (intended := intended_name(name)) and not is_profile_credential(name, environment):
+        if (intended := correct_misspelled_name(name)) and not is_profile_credential(name, environment):
             raise ConfigError(f"{name} is not a setting. Did you mean {intended}? Rename the variable or unset it.")
 
 
 def is_profile_credential(name: str, environment: Environment) -> bool:
-    return any(name.upper() in names for names in profile_credentials(environment))
+    return any(name.upper() in names for names in profile_credential_variables(environment))
 
 
-def profile_credentials(environment: Environment) -> list[set[str]]:
+def profile_credential_variables(environment: Environment) -> list[set[str]]:
     """For each chosen preset, and each provider in the profile file, the variables that hold its credentials."""
     presets = [{PRESETS[name].key_variable} for name in chosen_presets(environment)]
     return presets + _credential_variables_in_profile_file(environment)

@@ -13,7 +13,7 @@ from gateway.config import gpt2giga
 from gateway.config.built_in import has_credential
 from gateway.config.env_file import ENV_FILE, apply_lines, exported_variables, read_env_file
 from gateway.config.env_syntax import EnvLine, parse_env
-from gateway.config.names import intended_name, profile_credentials, setting_named
+from gateway.config.names import correct_misspelled_name, find_setting, profile_credential_variables
 from gateway.config.providers import chosen_presets
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
@@ -51,18 +51,18 @@ def _select_allowed_lines(
     """`given` holds what the user set: exported variables and flags."""
     user = Environment({**given, **gpt2giga.translate_variables(Environment(given))})
     given_names = {*map(str.upper, given), *user.names()}
-    providers = [_GIGACHAT_CREDENTIALS, *profile_credentials(user)]
+    providers = [_GIGACHAT_CREDENTIALS, *profile_credential_variables(user)]
     # A GigaChat credential would add the built-in route beside the presets, and it takes every name without a prefix.
     only_presets = chosen_presets(user) and not (Var.GATEWAY_CONFIG.is_set(user) or has_credential(user))
 
     def permission_of(name: str) -> InProject | None:
-        if setting := setting_named(name):
+        if setting := find_setting(name):
             if only_presets and setting.in_project is InProject.CREDENTIAL and setting.name in _GIGACHAT_CREDENTIALS:
                 return InProject.IGNORED
             return None if setting.in_project is InProject.LISTENER and not uses_listener else setting.in_project
         if any(name in names for names in providers):
             return InProject.CREDENTIAL
-        return InProject.IGNORED if name.startswith(_REPORTED_PREFIXES) or intended_name(name) else None
+        return InProject.IGNORED if name.startswith(_REPORTED_PREFIXES) or correct_misspelled_name(name) else None
 
     allowed, credentials, ignored, refused = [], [], [], []
     for line in lines:
@@ -70,7 +70,7 @@ def _select_allowed_lines(
             if any(permission_of(name) not in (None, InProject.IGNORED) for name in line.possible_names()):
                 raise line.syntax_error()
             continue
-        permission, setting = permission_of(line.name.upper()), setting_named(line.name)
+        permission, setting = permission_of(line.name.upper()), find_setting(line.name)
         name = setting.name if setting else line.name.upper()
         if permission is None or not line.value.strip():
             continue

@@ -31,7 +31,7 @@ _FIX_BY_CODE: dict[str, str] = {
 }
 
 
-def likely_fix(record: FailureRecord, capture: Path | None) -> str:
+def suggest_fix(record: FailureRecord, capture: Path | None) -> str:
     run, file = ("Run", shlex.quote(str(capture))) if capture else (_GET_CAPTURE, "FILE")
     if record.code == ErrorCode.PROVIDER_PROTOCOL_ERROR:
         return (
@@ -82,7 +82,7 @@ def explain(record: FailureRecord, capture: Path | None) -> str:
         ],
         "Rules": [f"{rule_id}: {reason}" for rule_id, reason in record.rules.items()],
         "Capture": [str(capture) if capture else None],
-        "Likely fix": [likely_fix(record, capture)],
+        "Likely fix": [suggest_fix(record, capture)],
     }
     return "\n".join(
         f"{'' if index else title:<15}{printable(value)}"

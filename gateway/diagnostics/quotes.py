@@ -39,10 +39,10 @@ class QuoteRemover:
         self._names: set[str] = set()
         texts = {_without_middle(text): None for body in bodies for text in self._message_texts(body)}
         self._too_large = sum(map(len, texts)) > _MAX_COMPARED
-        words = [] if self._too_large else [words_of(text) for text in texts]
+        words = [] if self._too_large else [split_into_words(text) for text in texts]
         self._messages = "".join(f"\n{''.join(each)}\n" for each in words)
         self._short_words = {word for each in words for word in each if len(word) < _MIN_FRAGMENT}
-        self._ordinary = ERROR_VOCABULARY.union(*map(words_of, self._names))
+        self._ordinary = ERROR_VOCABULARY.union(*map(split_into_words, self._names))
 
     def __call__(self, text: str) -> str:
         text = unescape(text)
@@ -111,7 +111,7 @@ def as_builtins(value: Any) -> Any:
     return msgspec.structs.asdict(value) if isinstance(value, msgspec.Struct) else value
 
 
-def words_of(text: str) -> list[str]:
+def split_into_words(text: str) -> list[str]:
     return _WORD.findall(unescape(text).casefold())
 
 

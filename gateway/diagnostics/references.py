@@ -8,7 +8,7 @@ from msgspec import Raw, Struct
 
 from gateway.core.plan import Plan
 from gateway.core.turn import CompactionSummary, Media, Message, Text, Thought, Tool, ToolCall, ToolResult
-from gateway.diagnostics.quotes import as_builtins, words_of
+from gateway.diagnostics.quotes import as_builtins, split_into_words
 
 # As in `tools[7]`, `tools.7`, `tools/7` and `"loc": ["tools", 7]`.
 _INDEX = r"(?:\[|\.|/|[\"'], ?)(\d{1,6})\]?"
@@ -82,7 +82,7 @@ def _tool_names(value: Any) -> Iterator[str]:
 
 def _find_message_reference(path: str, plan: Plan, item: Any) -> Reference | None:
     """Encoders join, split and add messages, so positions differ. The client's message is found by its text."""
-    sent = [f" {' '.join(words_of(text))} " for text in _iter_strings(item)]
+    sent = [f" {' '.join(split_into_words(text))} " for text in _iter_strings(item)]
     is_from_model = isinstance(fields := as_builtins(item), dict) and (
         fields.get("role") in ("assistant", "model") or str(fields.get("type")).endswith("_call")
     )
@@ -113,7 +113,7 @@ def _iter_search_phrases(message: Message) -> Iterator[str]:
                 case ToolResult():
                     texts.append(each.call_id)
     for text in filter(None, texts):
-        words = words_of(text[:_MAX_COMPARED])
+        words = split_into_words(text[:_MAX_COMPARED])
         if words := words[:-1] if len(text) > _MAX_COMPARED else words:
             yield f" {' '.join(words)} "
 

@@ -17,7 +17,7 @@ from gateway.core.rules import Rule
 from gateway.core.selection import Selection
 from gateway.core.turn import Options, Turn
 from gateway.pipeline.postprocess.stop_sequences import StopSequenceFilter
-from gateway.pipeline.postprocess.summary import SummaryCollector, summary_request
+from gateway.pipeline.postprocess.summary import SummaryCollector, build_summary_turn
 from gateway.pipeline.postprocess.unusable_reply import UnusableReplyCheck
 from gateway.pipeline.postprocess.validation import ToolCallValidator
 from gateway.pipeline.postprocess.validation.choice import AllowedCalls, FirstCallOnly
@@ -65,7 +65,7 @@ _MAX_STOPS = 4  # Every provider accepts this many stop sequences. The gateway a
 def build_plan(turn: Turn, selection: Selection, tool_history_format: str | None = None) -> Plan:
     provider = provider_for(selection.profile.kind)
     supported = provider.supported_options(selection)
-    builder = PlanBuilder(summary_request(turn) if turn.compact else turn, selection, tool_history_format)
+    builder = PlanBuilder(build_summary_turn(turn) if turn.compact else turn, selection, tool_history_format)
     builder.require_feature(Feature.CHAT, "model")
     _check_fields_and_model(builder)
     _check_options(builder, supported)

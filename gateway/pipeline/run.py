@@ -80,10 +80,10 @@ class Pipeline:
             except GatewayError as error:
                 if recovery.should_retry_after_rejection(error, sent):
                     continue
-                report_plan(plan, context)
+                record_plan_in_context(plan, context)
                 raise
             if not recovery.should_retry_after_acceptance(sent):
-                report_plan(plan, context)
+                record_plan_in_context(plan, context)
                 context.on_end.append(partial(recovery.learn_from_stream, sent))
                 return stream
             await stream.close()
@@ -96,7 +96,7 @@ class Pipeline:
             return await resolve_attachments(turn, plan.pending_downloads, fetcher, find_files)
 
 
-def report_plan(plan: Plan, context: RequestContext) -> None:
+def record_plan_in_context(plan: Plan, context: RequestContext) -> None:
     """Records what the plan ignored or left out, for the reply and the log."""
     context.add_rules(plan.rules)
     context.omitted, context.plan = plan.omitted, plan

@@ -69,7 +69,7 @@ class Inventory:
             self._on_change()
         return models
 
-    async def keep_fresh(self) -> None:
+    async def refresh_regularly(self) -> None:
         last_error = None
         while not self._handler.auth.missing_credential_message():
             try:

@@ -152,7 +152,7 @@ class RouteTable:
             route.handler.start()
         for route in self._with_list:
             if route not in self._refreshers:
-                self._refreshers[route] = asyncio.create_task(route.inventory.keep_fresh())
+                self._refreshers[route] = asyncio.create_task(route.inventory.refresh_regularly())
 
     async def _close_when_idle(self, route: Route) -> None:
         if refresher := self._refreshers.pop(route, None):

@@ -28,7 +28,7 @@ async def delete_expired(response_store: ResponseStore) -> None:
     await response_store.write(OPERATOR, lambda store: store.replays.delete_expired())
     while await response_store.write(OPERATOR, lambda store: store.objects.set_missing_expiries()):
         pass
-    while ids := await response_store.read(OPERATOR, lambda store: store.objects.purgeable()):
+    while ids := await response_store.read(OPERATOR, lambda store: store.objects.find_purgeable_ids()):
         await purge(response_store, list(ids))
 
 

@@ -83,7 +83,7 @@ def list_items(store: OwnerQueries, conversation_id: str, page: Page) -> Json:
     _find_conversation(store, conversation_id)
     after = store.items.position(conversation_id, page.after) if page.after else None
     if page.after and after is None:
-        raise unknown_cursor()
+        raise unknown_cursor_error()
     bodies = store.items.page(conversation_id, after, page.limit + 1, newest_first=page.newest_first)
     return encode_item_list(bodies[: page.limit], has_more=len(bodies) > page.limit)
 
@@ -129,5 +129,5 @@ def _require_item_position(store: OwnerQueries, conversation_id: str, item_id: s
     return position
 
 
-def unknown_cursor() -> GatewayError:
+def unknown_cursor_error() -> GatewayError:
     return invalid("after", "No item of this list has that id. Use the last_id of the previous page.")

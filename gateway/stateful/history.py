@@ -37,18 +37,18 @@ def history_item(body: bytes, output: bool) -> HistoryItem:
     return HistoryItem(item.id or "", body, output, item)
 
 
-def outputs_of(response: Json) -> list[HistoryItem]:
+def output_as_history_items(response: Json) -> list[HistoryItem]:
     return [history_item(msgspec.json.encode(item), True) for item in response["output"]]
 
 
-def history_of(entries: Iterable[HistoryItem], limit: int) -> list[HistoryItem]:
+def drop_items_before_compaction(entries: Iterable[HistoryItem], limit: int) -> list[HistoryItem]:
     """A compaction item that the model wrote replaces the items before it. One that a client sent does not."""
     kept: list[HistoryItem] = []
     size = 0
     for entry in entries:
         if entry.output and isinstance(entry.item, wire.Compaction):
             kept = [earlier for earlier in kept if survives_compaction(earlier.item)]
-            size = size_of(kept)
+            size = history_size_in_bytes(kept)
         size += len(entry.body)
         # Over the limit, only a later compaction can save the history. So keep only the items that would survive it.
         if size <= limit or survives_compaction(entry.item):
@@ -58,7 +58,7 @@ def history_of(entries: Iterable[HistoryItem], limit: int) -> list[HistoryItem]:
     return kept
 
 
-def size_of(entries: Iterable[HistoryItem]) -> int:
+def history_size_in_bytes(entries: Iterable[HistoryItem]) -> int:
     return sum(len(entry.body) for entry in entries)
 
 
@@ -68,12 +68,12 @@ def load_stored_history(store: OwnerQueries, request: Request, limit: int) -> Hi
             raise not_found("conversation", "conversation")
     elif parent_id := request.previous_response_id:
         if not (found := store.objects.find(RESPONSE, parent_id)):
-            raise no_previous_response()
+            raise no_previous_response_error()
         if found.lease_until and found.lease_until > time.time():
             raise invalid("previous_response_id", "That response is still running. Wait for it, or cancel it.")
     else:
         return History()
-    entries = history_of((history_item(*row) for row in store.items.chain(parent_id)), limit)
+    entries = drop_items_before_compaction((history_item(*row) for row in store.items.chain(parent_id)), limit)
     return History(entries, Parent(parent_id, found.size))
 
 
@@ -117,7 +117,7 @@ def assign_ids(items: Sequence[wire.Item], parent: str, history: Sequence[Histor
     return entries
 
 
-def check_newest_output(history: History, inputs: Sequence[wire.Item]) -> None:
+def reject_stale_tool_output(history: History, inputs: Sequence[wire.Item]) -> None:
     """Refuse a turn that ends with the output of a call that is not in the conversation's latest model turn.
 
     Two tool loops that share a conversation cause this. An output is sent right after its call, so the model would
@@ -153,7 +153,7 @@ def not_found(what: str, param: str | None = None) -> GatewayError:
     return GatewayError(ErrorCode.NOT_FOUND, f"{param}: {message}" if param else message, param)
 
 
-def no_previous_response() -> GatewayError:
+def no_previous_response_error() -> GatewayError:
     message = (
         "previous_response_id: There is no such response. It was not stored, has expired, was deleted, or belongs to "
         "another key. Send the whole history as `input`."

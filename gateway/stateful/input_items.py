@@ -13,9 +13,9 @@ from msgspec import Struct
 
 from gateway.protocols.base import Json
 from gateway.protocols.responses.stored_items import encode_item_list
-from gateway.stateful.background.jobs import found_response
-from gateway.stateful.crud import Page, unknown_cursor
-from gateway.stateful.history import HistoryItem, history_item, history_of
+from gateway.stateful.background.jobs import require_stored_response
+from gateway.stateful.crud import Page, unknown_cursor_error
+from gateway.stateful.history import HistoryItem, drop_items_before_compaction, history_item
 from gateway.store.response_store import OwnerQueries
 
 _MAX_INDEXED_ITEMS = 100_000  # In all indexes together. A single larger index is kept alone.
@@ -40,14 +40,14 @@ class InputItems:
         )
 
     def page(self, store: OwnerQueries, response_id: str, page: Page) -> Json:
-        found_response(store, response_id)
+        require_stored_response(store, response_id)
         with self._lock:
             index = self._indexes.get(response_id) if page.after else None
         if index and (result := _read_page(store, index, page)):
             return result
         index = self._build_index(store, response_id)
         if not (result := _read_page(store, index, page)):
-            raise unknown_cursor()
+            raise unknown_cursor_error()
         if result["has_more"]:
             with self._lock:
                 self._indexes[response_id] = index
@@ -63,7 +63,7 @@ class InputItems:
                     locations[entry.id] = object_id, position
                     yield entry
 
-        ids = [entry.id for entry in history_of(inputs(), self._max_bytes)]
+        ids = [entry.id for entry in drop_items_before_compaction(inputs(), self._max_bytes)]
         return _ItemLocationIndex(
             [locations[each] for each in ids], {_hash_item_id(each): number for number, each in enumerate(ids)}
         )

@@ -30,19 +30,19 @@ from gateway.stateful.crud import delete_response
 from gateway.stateful.history import (
     History,
     assign_ids,
-    check_newest_output,
+    history_size_in_bytes,
     load_stored_history,
-    no_previous_response,
+    no_previous_response_error,
     not_found,
     raw_history,
     recorded_history,
+    reject_stale_tool_output,
     reject_unsupported,
     resolve_references,
-    size_of,
 )
 from gateway.stateful.idempotency.calls import IdempotentCalls, IdempotentRequest
 from gateway.stateful.input_items import InputItems
-from gateway.stateful.socket_history import SocketHistory, check_outputs
+from gateway.stateful.socket_history import SocketHistory, reject_outputs_without_calls
 from gateway.stateful.stages import HistoryStage, optional_stages
 from gateway.stateful.storing import PendingResponse, StoringReply
 from gateway.store.database import Database
@@ -165,10 +165,10 @@ class ResponsesService:
                     recording.history = raw_history(history, items, resolved)
                 items = resolved
             if socket_history and request.request.previous_response_id:
-                check_outputs(history, items)
+                reject_outputs_without_calls(history, items)
             if request.request.conversation_id:
-                check_newest_output(history, items)
-            context.body_size += size_of(history.entries)
+                reject_stale_tool_output(history, items)
+            context.body_size += history_size_in_bytes(history.entries)
             turn = request.with_history([entry.item for entry in history.entries], items)
         return turn, PendingResponse(request.id, history, assign_ids(items, "input", history.entries))
 
@@ -202,7 +202,8 @@ class ResponsesService:
             return await self.read_when_stored(context.owner, request.request.previous_response_id, read)
         except StoreError:
             if socket_history and not (request.stored or has_references):
-                raise no_previous_response() from None  # The client then sends its whole history, and needs no store.
+                # The client then sends its whole history, and needs no store.
+                raise no_previous_response_error() from None
             raise
 
     async def _store_response(self, pending: PendingResponse, context: RequestContext, response: Json) -> None:

@@ -5,7 +5,13 @@ from collections.abc import Sequence
 from gateway.core.errors import GatewayError, invalid
 from gateway.protocols.base import Json
 from gateway.protocols.responses.wire import items as wire
-from gateway.stateful.history import History, HistoryItem, history_of, outputs_of, size_of
+from gateway.stateful.history import (
+    History,
+    HistoryItem,
+    drop_items_before_compaction,
+    history_size_in_bytes,
+    output_as_history_items,
+)
 from gateway.stateful.storing import PendingResponse
 
 MAX_RESPONSES = 16
@@ -25,10 +31,12 @@ class SocketHistory:
         if response["status"] == "failed":
             return
         try:
-            history = history_of([*pending.history.entries, *pending.inputs, *outputs_of(response)], self._limit)
+            history = drop_items_before_compaction(
+                [*pending.history.entries, *pending.inputs, *output_as_history_items(response)], self._limit
+            )
         except GatewayError:
             return
-        self._histories[pending.id] = history, size_of(history)
+        self._histories[pending.id] = history, history_size_in_bytes(history)
         while len(self._histories) > MAX_RESPONSES or sum(size for _, size in self._histories.values()) > self._limit:
             del self._histories[next(iter(self._histories))]
 
@@ -36,10 +44,13 @@ class SocketHistory:
         self._histories.pop(response_id or "", None)
 
 
-def check_outputs(past: History, inputs: Sequence[wire.Item]) -> None:
+def reject_outputs_without_calls(past: History, inputs: Sequence[wire.Item]) -> None:
     """Refuse a tool output with no call. Open Responses requires this when a WebSocket turn continues a response."""
     items = (*(entry.item for entry in past.entries), *inputs)
     calls = {getattr(item, "call_id", None) for item in items if not isinstance(item, wire.Output)}
     for index, item in enumerate(inputs):
         if isinstance(item, wire.Output) and item.call_id is not None and item.call_id not in calls:
-            raise invalid(f"input[{index}].call_id", "It matches no call in the response that is continued.")
+            raise invalid(
+                f"input[{index}].call_id",
+                "No call in the previous response has this id. Use the call_id of one of its calls.",
+            )

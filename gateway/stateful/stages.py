@@ -8,10 +8,10 @@ from gateway.core.delta import Finish, FinishReason
 from gateway.core.turn import Turn
 from gateway.pipeline.admission import build_plan
 from gateway.pipeline.reply import DeltaSource
-from gateway.pipeline.run import report_plan
+from gateway.pipeline.run import record_plan_in_context
 from gateway.pipeline.sources import LazySource, StaticSource
 from gateway.pipeline.stages.base import CallModel, RequestStage
-from gateway.pipeline.stages.compaction import compact_above, summarise_only
+from gateway.pipeline.stages.compaction import compact_above_threshold, summarise_only
 from gateway.pipeline.stages.summary_in_parts import summarise_in_parts_if_needed
 from gateway.pipeline.stages.truncation import truncate_on_overflow
 from gateway.protocols.responses.decode import CompactionRequest, ResponsesRequest, is_warm_up
@@ -27,10 +27,10 @@ def optional_stages(decoded: ResponsesRequest) -> list[RequestStage]:
         return [warm_up]
     stages: list[RequestStage] = []
     if request.background:
-        stages.append(call_later)
+        stages.append(defer_model_call)
     if request.context_management:
         thresholds = [entry.compact_threshold for entry in request.context_management if entry.compact_threshold]
-        stages.append(partial(compact_above, min(thresholds, default=None)))
+        stages.append(partial(compact_above_threshold, min(thresholds, default=None)))
     if request.context_management or decoded.turn.compact:
         stages.append(summarise_in_parts_if_needed)
     if request.truncation == "auto":
@@ -51,11 +51,11 @@ class HistoryStage:
         return await call(turn)
 
 
-async def call_later(call: CallModel, context: RequestContext, turn: Turn) -> DeltaSource:
+async def defer_model_call(call: CallModel, context: RequestContext, turn: Turn) -> DeltaSource:
     """For `background: true`. It checks the turn now, so that a refusal is an HTTP error and not a failed job."""
     assert context.selection
     await context.caller.admit_request(turn, context)
-    report_plan(build_plan(turn, context.selection), context)
+    record_plan_in_context(build_plan(turn, context.selection), context)
     return LazySource(partial(call, turn), context)
 
 

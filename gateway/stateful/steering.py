@@ -92,7 +92,7 @@ class Steering:
         self._can_steer = not (request.conversation or request.context_management)
         self.stream_id = request.stream_id
 
-    def numbered(self, event: Json) -> Json:
+    def with_sequence_number(self, event: Json) -> Json:
         """Call it for each event, just before it is sent. Steering events share the response's sequence numbers."""
         kind = event["type"]
         if kind == "response.created":

@@ -13,7 +13,7 @@ from gateway.pipeline.reply import Reply
 from gateway.protocols.base import Json
 from gateway.protocols.responses.stored_items import as_failed_response, build_terminal_event
 from gateway.protocols.responses.wire.items import Compaction
-from gateway.stateful.history import History, HistoryItem, outputs_of
+from gateway.stateful.history import History, HistoryItem, output_as_history_items
 from gateway.store.records import CONVERSATION, NewResponse, StoredObject
 from gateway.store.response_store import OwnerQueries
 from gateway.telemetry.log import as_gateway_error
@@ -30,15 +30,15 @@ class PendingResponse(Struct, frozen=True):
 
     def store(self, store: OwnerQueries, response: Json) -> None:
         """Store a finished response, or the initial response of a background job."""
-        outputs = outputs_of(response)
+        outputs = output_as_history_items(response)
         new = NewResponse(self.id, self.history.parent, self.history.entries, self.inputs)
-        if store.objects.add_response(new, body_of(response), outputs):
+        if store.objects.add_response(new, encode_without_output(response), outputs):
             self._append_to_conversation(store, response, outputs)
 
     def finish(self, store: OwnerQueries, found: StoredObject, response: Json) -> None:
         """Store the final response of a background job."""
-        outputs = outputs_of(response)
-        store.objects.extend(self.id, found, outputs, body_of(response))
+        outputs = output_as_history_items(response)
+        store.objects.extend(self.id, found, outputs, encode_without_output(response))
         self._append_to_conversation(store, response, outputs)
 
     def _append_to_conversation(self, store: OwnerQueries, response: Json, outputs: list[HistoryItem]) -> None:
@@ -53,11 +53,11 @@ class PendingResponse(Struct, frozen=True):
             store.objects.extend(parent.id, found, store.items.with_unique_ids(parent.id, [*self.inputs, *outputs]))
 
 
-def body_of(response: Json) -> bytes:
+def encode_without_output(response: Json) -> bytes:
     return msgspec.json.encode({**response, "output": []})
 
 
-def response_of(store: OwnerQueries, response_id: str, found: StoredObject) -> Json:
+def load_response_with_output(store: OwnerQueries, response_id: str, found: StoredObject) -> Json:
     """The stored response. Its fields are passed on as raw JSON, without decoding."""
     return {**_FIELDS.decode(found.body), "output": [msgspec.Raw(body) for body in store.items.outputs(response_id)]}
 

@@ -19,7 +19,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
-from gateway.store.errors import StoreError, busy, no_answer
+from gateway.store.errors import StoreError, busy, timeout_error
 from gateway.store.settings import StoreSettings
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ class Database:
             async with asyncio.timeout(timeout):
                 return await asyncio.wrap_future(job.future)
         except TimeoutError:
-            job.timed_out, self.failure = True, no_answer(self.settings.timeout)
+            job.timed_out, self.failure = True, timeout_error(self.settings.timeout)
             raise self.failure.copy() from None
         except StoreError as error:
             self.failure = error.copy()
@@ -183,7 +183,7 @@ class Database:
 def _write_and_delete_a_row(connection: "Connection") -> None:
     from gateway.store.idempotency import IdempotencyQueries
 
-    IdempotencyQueries(connection).test_write()
+    IdempotencyQueries(connection).write_and_delete_test_row()
 
 
 @dataclass(slots=True)

@@ -21,7 +21,7 @@ def busy() -> StoreError:
     return StoreError("it is locked or overloaded. Try again, or stop the program that holds it.")
 
 
-def no_answer(timeout: float) -> StoreError:
+def timeout_error(timeout: float) -> StoreError:
     return StoreError(
         f"it did not answer in {timeout:g} s. Check the server, or raise GATEWAY_DATABASE_TIMEOUT_SECONDS."
     )

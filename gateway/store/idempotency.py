@@ -42,7 +42,7 @@ class IdempotencyQueries:
     def delete_expired(self) -> None:
         self._connection.execute(delete(replays).where(replays.c.expires_at < time.time()))
 
-    def test_write(self) -> None:
+    def write_and_delete_test_row(self) -> None:
         """Write a row and delete it. It is as large as a usual response, so it fails on a disk that is nearly full."""
         key, filler = os.urandom(16), os.urandom(_TEST_WRITE_BYTES)
         self._connection.execute(insert(replays).values(key=key, fingerprint=filler, claimant="", expires_at=0))

@@ -134,7 +134,7 @@ class Objects:
             request_checkpoint(self._connection)
         return remaining
 
-    def purgeable(self) -> Sequence[str]:
+    def find_purgeable_ids(self) -> Sequence[str]:
         """One batch of the ids that `purge` would remove, of all owners."""
         query = select(objects.c.id).where(objects.c.expires_at <= self._now, _CHILDLESS)
         return self._connection.scalars(query.limit(_ROWS_PER_QUERY)).all()

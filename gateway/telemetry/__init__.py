@@ -33,7 +33,7 @@ def finish_request(context: RequestContext, method: str, route: str, status: int
 
 
 @contextmanager
-def exporting(environment: Environment) -> Iterator[None]:
+def export_telemetry(environment: Environment) -> Iterator[None]:
     """Sends spans and metrics where the `OTEL_*` variables say. It starts threads, so call it after any fork."""
     span_exporters, metric_exporters = exporter_classes(environment, "TRACES"), exporter_classes(environment, "METRICS")
     if not (span_exporters or metric_exporters):

@@ -48,7 +48,7 @@ def model_labels(context: RequestContext) -> Labels:
         return ()
     profile = selection.profile
     return (
-        ("gen_ai.operation.name", operation_of(context)),
+        ("gen_ai.operation.name", operation_name(context)),
         ("gen_ai.provider.name", profile.dialect or _PROVIDERS.get(profile.kind) or str(profile.kind)),
         ("gen_ai.request.model", context.model),
         ("gateway.profile", profile.id),
@@ -59,7 +59,7 @@ def error_labels(context: RequestContext) -> Labels:
     return (("error.type", str(context.error.code)),) if context.error else ()
 
 
-def operation_of(context: RequestContext) -> str:
+def operation_name(context: RequestContext) -> str:
     return "embeddings" if context.route == "/embeddings" else "chat"
 
 

@@ -35,7 +35,7 @@ class Metrics:
             row[bisect_left(buckets, value)] += 1
             row[-1] += value
 
-    def share_in(self, folder: Path) -> None:
+    def share_through_folder(self, folder: Path) -> None:
         """Each worker shares its counts in a file. A dead worker's file stays, so that no total decreases."""
         self._file = folder / f"{os.getpid()}-{time.time_ns()}.counts"
 

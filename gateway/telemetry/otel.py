@@ -26,7 +26,7 @@ from gateway.telemetry.conventions import (
     http_labels,
     measurements,
     model_labels,
-    operation_of,
+    operation_name,
 )
 
 NAME = "responses-gateway"
@@ -58,7 +58,7 @@ class Otel:
         server = self._tracer.start_span(name, caller, SpanKind.SERVER, _request_attributes(context), start_time=start)
         spans = [server]
         if context.selection and server.is_recording():
-            name, parent = f"{operation_of(context)} {context.model}", set_span_in_context(server)
+            name, parent = f"{operation_name(context)} {context.model}", set_span_in_context(server)
             spans.append(
                 self._tracer.start_span(name, parent, SpanKind.CLIENT, _call_attributes(context), start_time=start)
             )

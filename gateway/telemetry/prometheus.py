@@ -19,7 +19,7 @@ _GAUGES = {
 }
 
 
-def exposition(snapshots: list[Snapshot]) -> bytes:
+def render_prometheus_text(snapshots: list[Snapshot]) -> bytes:
     return generate_latest(_WorkerTotalsCollector(snapshots))
 
 

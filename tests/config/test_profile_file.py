@@ -9,7 +9,7 @@ from jsonschema import validate
 from yaml import safe_load
 
 from gateway.cli import main
-from gateway.config.ignored import ignored_settings
+from gateway.config.ignored import warnings_for_ignored_settings
 from gateway.config.profile_file.document import ProfileError
 from gateway.config.profile_file.load import load_profiles
 from gateway.config.profiles import configured_profiles
@@ -226,7 +226,7 @@ def profiles_with(tmp_path, text, **variables):
     (tmp_path / "profiles.yaml").write_text(text)
     environment = Environment({**KEYS, **variables, "GATEWAY_CONFIG": str(tmp_path / "profiles.yaml")})
     profiles = configured_profiles(environment)
-    return profiles, ignored_settings(environment, profiles)
+    return profiles, warnings_for_ignored_settings(environment, profiles)
 
 
 def test_policy_variables_are_the_defaults_of_every_route_and_a_profile_overrides_them(tmp_path):

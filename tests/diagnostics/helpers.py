@@ -7,7 +7,7 @@ import re
 import zlib
 from contextlib import suppress
 
-from gateway.cli.replay.compare import differences
+from gateway.cli.replay.compare import diff_captures
 from gateway.cli.replay.run import replay
 from gateway.diagnostics.capture.format import read_capture
 from tests.harness.gateway import eventually
@@ -31,7 +31,7 @@ def captured(gateway, answer):
 
 def replay_diff(path):
     capture = read_capture(path)
-    return "\n".join(differences(capture, asyncio.run(replay(capture)).capture))
+    return "\n".join(diff_captures(capture, asyncio.run(replay(capture)).capture))
 
 
 def all_texts(text, depth=0):

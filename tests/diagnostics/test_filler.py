@@ -5,7 +5,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.cli.replay.filler import text_filler
+from gateway.cli.replay.filler import make_text_filler
 from gateway.diagnostics.capture.frames import change_texts, rewrite_frames
 
 JSON = st.recursive(
@@ -19,7 +19,7 @@ JSON = st.recursive(
 def test_the_filler_of_json_is_json_of_the_same_length(value, ensure_ascii, indent):
     text = json.dumps({"value": value}, ensure_ascii=ensure_ascii, indent=indent)
 
-    filler = text_filler(text, {"value"})
+    filler = make_text_filler(text, {"value"})
 
     assert len(filler) == len(text) and type(json.loads(filler)["value"]) is type(value)
 
@@ -27,7 +27,10 @@ def test_the_filler_of_json_is_json_of_the_same_length(value, ensure_ascii, inde
 def test_filler_keeps_the_syntax_that_the_gateway_reads_and_hides_the_lengths_of_words():
     text = "<think>Мой PIN is 42</think>*** Begin Patch\n*** Add File: a.py\n+pass\n*** End Patch"
 
-    assert text_filler(text) == "<think>жжжxxxxxxxx11</think>*** Begin Patch\n*** Add File: x.xx\n+xxxx\n*** End Patch"
+    assert (
+        make_text_filler(text)
+        == "<think>жжжxxxxxxxx11</think>*** Begin Patch\n*** Add File: x.xx\n+xxxx\n*** End Patch"
+    )
 
 
 @given(st.lists(st.integers(1, 70), max_size=4, unique=True))

@@ -193,7 +193,7 @@ def test_sighup_loads_new_aliases_and_new_keys_and_a_bad_file_changes_nothing(la
     revision = gateway.http.get("/ready").json()["config_revision"]
     write_profiles(variables, {**profile, "provider_kind": "nobody"})
     gateway.reload()
-    assert "the old ones stay in use" in gateway.log
+    assert "the gateway keeps the old ones" in gateway.log
     assert gateway.http.get("/ready").json()["config_revision"] == revision
     assert aliases(gateway) == ["gw-model", "added"]
     assert gateway.ask().status == "completed"

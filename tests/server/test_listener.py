@@ -41,7 +41,7 @@ def test_the_listener_speaks_tls_and_sighup_renews_its_certificate(lab, serve):
     assert httpx.get(f"{gateway.url}/health", verify=renewed, trust_env=False).status_code == 200
     file.write_text("not a certificate")
     gateway.reload()
-    eventually(lambda: "the old one stays in use" in gateway.log)
+    eventually(lambda: "the gateway keeps the old one" in gateway.log)
     assert httpx.get(f"{gateway.url}/health", verify=renewed, trust_env=False).status_code == 200
 
 

@@ -105,7 +105,7 @@ class SharedLimits:
 
     def _decide_locally(self, slot_request: SlotRequest) -> SlotDecision:
         now = time.monotonic()
-        spent = self.spending.spent_before(slot_request)
+        spent = self.spending.tokens_spent_in_period(slot_request)
         if (decision := self._counters.decide(slot_request, self._others, now, spent)) is GRANTED:
             self._counters.take(slot_request, now)
         return decision
@@ -113,7 +113,7 @@ class SharedLimits:
     def _can_succeed_after_wait(self, slot_request: SlotRequest, decision: SlotDecision | None) -> bool:
         """Whether running requests hold what this one needs."""
         if decision is NO_BUDGET and slot_request.reservation:
-            return self.spending.spent_before(slot_request) < slot_request.reservation.budget
+            return self.spending.tokens_spent_in_period(slot_request) < slot_request.reservation.budget
         return decision is FULL
 
     async def _sync_with_database(self, lease: float) -> None:

@@ -81,7 +81,7 @@ def _decide_slot_requests(
     spending.merge_stored(result.spent)
     decisions: list[SlotDecision | None] = []
     for slot_request in slot_requests:
-        spent = spending.spent_before(slot_request)
+        spent = spending.tokens_spent_in_period(slot_request)
         decisions.append(decision := None if must_wait else counters.decide(slot_request, result.others, now, spent))
         if decision is GRANTED:
             counters.take(slot_request, now)

@@ -2,9 +2,9 @@
 
 import click
 
-from gateway.cli.route_options import missing_credential
+from gateway.cli.route_options import describe_missing_credential
 from gateway.config.env_file import load_environment
-from gateway.config.ignored import ignored_settings
+from gateway.config.ignored import warnings_for_ignored_settings
 from gateway.config.settings import read_settings
 from gateway.routing.table import load_routes
 from gateway.store.settings import read_store_settings
@@ -24,12 +24,12 @@ def check(file: str | None, config: str | None) -> None:
     read_settings(environment)
     read_store_settings(environment)
     routes = load_routes(environment).all
-    for warning in ignored_settings(environment, [route.profile for route in routes]):
+    for warning in warnings_for_ignored_settings(environment, [route.profile for route in routes]):
         click.echo(warning, err=True)
     for route in routes:
         profile = route.profile
         click.echo(f"{profile.id}: {profile.kind} at {profile.base_url}")
-        if missing := missing_credential(route, environment):
+        if missing := describe_missing_credential(route, environment):
             raise click.ClickException(missing)
         for model in profile.models:
             selection = route.select(model.alias, None)

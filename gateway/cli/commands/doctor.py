@@ -6,7 +6,7 @@ import click
 import msgspec
 
 from gateway.cli.project_env import notify, trust_env_option
-from gateway.cli.route_options import provider_option, route_flags
+from gateway.cli.route_options import provider_option, route_flags_as_variables
 from gateway.config.project_env import load_project_environment
 from gateway.telemetry.log import start_logging
 
@@ -45,7 +45,7 @@ def command(
     from gateway.cli.doctor.display import Display
     from gateway.cli.doctor.run import DoctorOptions, DoctorRun
 
-    flags = {**route_flags(config, providers, aliases), "GATEWAY_GIGACHAT_API_MODE": api_mode}
+    flags = {**route_flags_as_variables(config, providers, aliases), "GATEWAY_GIGACHAT_API_MODE": api_mode}
     environment = load_project_environment(flags, trust=trust_env, notify=notify)
     start_logging("ERROR")  # Several tests expect an error, which would be logged as a warning.
     display = Display(print_results=not as_json)

@@ -13,7 +13,7 @@ from gateway.config.env_file import load_environment
 from gateway.core.errors import ConfigError
 from gateway.core.ids import REQUEST_ID
 from gateway.diagnostics.capture.paths import capture_file
-from gateway.diagnostics.explanation import explain, likely_fix
+from gateway.diagnostics.explanation import explain, suggest_fix
 from gateway.diagnostics.failure_log import read_failure
 
 _LIBRARIES = ("aiohttp", "httpx", "msgspec", "starlette", "uvicorn")
@@ -56,7 +56,7 @@ def command(request_id: str | None, as_json: bool) -> None:
         report = {
             **msgspec.to_builtins(record),
             "capture": capture and str(capture),
-            "likely_fix": likely_fix(record, capture),
+            "suggest_fix": suggest_fix(record, capture),
             "versions": versions,
         }
         del report["gateway_version"]

@@ -250,7 +250,7 @@ def erase(name: str, yes: bool) -> None:
 
 def _unknown_key_error(database: Database) -> click.ClickException:
     return click.ClickException(
-        f"No key of that name is in use in {describe_location(database)}. See: gateway keys list"
+        f"No key of that name was found in {describe_location(database)}, or it is revoked. See: gateway keys list"
     )
 
 

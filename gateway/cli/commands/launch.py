@@ -14,14 +14,14 @@ import click
 from gateway.access.commands import open_database
 from gateway.cli.capture_option import capture_option
 from gateway.cli.launch.model_checks import check_model, check_servers
-from gateway.cli.launch.options import agent_options, choose_wire_api, install_hint
+from gateway.cli.launch.options import add_agent_options, choose_wire_api, install_hint
 from gateway.cli.launch.private_gateway import private_gateway
 from gateway.cli.project_env import notify, trust_env_option
-from gateway.cli.route_options import missing_credential, route_flags
+from gateway.cli.route_options import describe_missing_credential, route_flags_as_variables
 from gateway.coding_agents.base import KEY_VARIABLE, CodingAgent, GatewayTarget, WireApi
 from gateway.coding_agents.models import choose_model, fetch_models
 from gateway.config.env_file import exported_variables
-from gateway.config.ignored import ignored_settings
+from gateway.config.ignored import warnings_for_ignored_settings
 from gateway.config.project_env import load_project_environment
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
@@ -39,7 +39,7 @@ _MAX_SEARCHED = 50  # Of the last requests, for one that failed.
 
 
 @click.command("launch")
-@agent_options
+@add_agent_options
 @capture_option
 @trust_env_option
 @click.argument("arguments", nargs=-1, metavar="[-- ARGUMENTS]")
@@ -62,13 +62,13 @@ def command(
     if program is None:
         raise ConfigError(install_hint(agent))
     inherited = exported_variables()  # The agent gets nothing from .env.
-    flags = {**route_flags(config, providers, [model]), "GATEWAY_CAPTURE": capture}
+    flags = {**route_flags_as_variables(config, providers, [model]), "GATEWAY_CAPTURE": capture}
     environment = load_project_environment(flags, trust=trust_env, notify=notify)
     routes = load_routes(environment)
-    for warning in ignored_settings(environment, [route.profile for route in routes.all]):
+    for warning in warnings_for_ignored_settings(environment, [route.profile for route in routes.all]):
         notify(warning)
     for route in routes.all:
-        if missing := missing_credential(route, environment):
+        if missing := describe_missing_credential(route, environment):
             raise ConfigError(missing)
         if not route.profile.tls.verify:
             notify(f"The TLS certificate of {route.profile.id} is not verified, so others can intercept your key.")

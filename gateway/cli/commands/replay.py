@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gateway.cli.project_env import notify, trust_env_option
-from gateway.cli.route_options import provider_option, route_flags
+from gateway.cli.route_options import provider_option, route_flags_as_variables
 from gateway.config.project_env import load_project_environment
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError, ErrorCode
@@ -52,21 +52,23 @@ def command(
     if not shrink and (yes or config or providers or model or trust_env):
         raise click.UsageError("--yes, --config, --provider, --model and --trust-env are only for --shrink.")
     # Imported here, because `gateway --help` loads every command's module.
-    from gateway.cli.replay.compare import differences
+    from gateway.cli.replay.compare import diff_captures
     from gateway.cli.replay.run import replay
 
     capture = read_capture(file)
     start_logging("ERROR")
     replayed = asyncio.run(replay(capture))
     if shrink:
-        environment = load_project_environment(route_flags(config, providers, [model]), trust=trust_env, notify=notify)
+        environment = load_project_environment(
+            route_flags_as_variables(config, providers, [model]), trust=trust_env, notify=notify
+        )
         _shrink_and_print_request(capture, replayed, environment, model, confirmed=yes)
         return
-    diff = differences(capture, replayed.capture)
+    diff = diff_captures(capture, replayed.capture)
     for line in diff:
         click.echo(printable(line))
     if not diff:
-        outcome = f"It fails with {printable(capture.error)}." if capture.error else "It succeeds."
+        outcome = f"The request fails with {printable(capture.error)}." if capture.error else "The request succeeds."
         click.echo(f"The upstream requests and the reply are as recorded. {outcome}")
     elif update and replayed.unanswered:
         raise ConfigError("The gateway now sends a request that the capture has no reply for. Capture it again.")

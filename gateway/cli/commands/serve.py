@@ -7,9 +7,9 @@ from functools import partial
 import click
 
 from gateway.cli.capture_option import capture_option
-from gateway.cli.route_options import missing_credential, provider_option, route_flags
+from gateway.cli.route_options import describe_missing_credential, provider_option, route_flags_as_variables
 from gateway.config.env_file import load_environment
-from gateway.config.ignored import ignored_settings
+from gateway.config.ignored import warnings_for_ignored_settings
 from gateway.config.settings import read_settings
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
@@ -19,7 +19,7 @@ from gateway.server.app import App
 from gateway.server.process import signals
 from gateway.server.process.listener import listen, require_key_if_public, tls_context
 from gateway.server.process.server import Server
-from gateway.telemetry import exporting
+from gateway.telemetry import export_telemetry
 from gateway.telemetry.exporters import exporter_classes
 from gateway.telemetry.log import log, start_logging
 
@@ -46,7 +46,7 @@ def command(
     """Run the gateway. SIGHUP reloads the profiles. SIGTERM stops it, and lets running requests finish first."""
     if any("/" not in model for model in models):
         raise click.UsageError("--model takes a provider's name and a model, such as ollama/qwen3:8b.")
-    flags = {**route_flags(config, providers, models), "GATEWAY_CAPTURE": capture}
+    flags = {**route_flags_as_variables(config, providers, models), "GATEWAY_CAPTURE": capture}
     run_server(partial(load_environment, **flags, GATEWAY_HOST=host, GATEWAY_PORT=port, GATEWAY_WORKERS=workers))
 
 
@@ -66,14 +66,16 @@ def run_server(
     listener = listen(settings)
     signals.block()
     click.echo(_format_banner(settings, listener.getsockname()[1], app.services.pipeline.routes, environment), err=True)
-    for warning in ignored_settings(environment, [route.profile for route in app.services.pipeline.routes.all]):
+    for warning in warnings_for_ignored_settings(
+        environment, [route.profile for route in app.services.pipeline.routes.all]
+    ):
         log.warning("%s", warning)
     if app.captures:
         click.echo(f"  Capture is on: prompts and replies are written to {app.captures.path}", err=True)
     on_listening(listener.getsockname()[1])
 
     def serve(app: App, parent: int | None = None) -> None:
-        with exporting(environment):
+        with export_telemetry(environment):
             Server(app, settings, read_environment, parent).run([listener])
 
     if settings.workers == 1:
@@ -103,7 +105,7 @@ def _format_banner(settings: Settings, port: int, routes: RouteTable, environmen
     for route in routes.all:
         profile = route.profile
         lines.append(f"  {profile.id}: {profile.base_url}")
-        if missing := missing_credential(route, environment):
+        if missing := describe_missing_credential(route, environment):
             lines.append(f"    {missing}")
         if not profile.tls.verify:
             lines.append("    TLS is not verified: others can intercept the key. Give a CA file instead.")

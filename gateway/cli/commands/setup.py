@@ -7,10 +7,10 @@ import shutil
 import click
 
 from gateway.cli.launch.model_checks import check_servers
-from gateway.cli.launch.options import agent_options, choose_wire_api, install_hint
+from gateway.cli.launch.options import add_agent_options, choose_wire_api, install_hint
 from gateway.cli.launch.user_file import edit_file
 from gateway.cli.project_env import notify, trust_env_option
-from gateway.cli.route_options import missing_credential, route_flags
+from gateway.cli.route_options import describe_missing_credential, route_flags_as_variables
 from gateway.coding_agents.base import KEY_VARIABLE, CodingAgent, GatewayTarget, WireApi
 from gateway.coding_agents.models import ServedModel, chat_models, choose_model, fetch_models
 from gateway.config.built_in import default_api_mode
@@ -23,7 +23,7 @@ from gateway.transport.guard import is_url_without_secrets
 
 
 @click.command("setup")
-@agent_options
+@add_agent_options
 @click.option("--url", metavar="URL", help="The base URL of a running gateway, if it is not the one configured here.")
 @click.option("--write", is_flag=True, help="Merge the settings into the agent's config file, and keep a backup.")
 @trust_env_option
@@ -41,7 +41,7 @@ def command(
     wire_api = choose_wire_api(agent, wire_api)
     file = agent.config_file(exported_variables())  # The agent does not read .env.
     environment = load_project_environment(
-        route_flags(config, providers, [] if url else [model]),
+        route_flags_as_variables(config, providers, [] if url else [model]),
         trust=trust_env,
         notify=notify,
         uses_listener=url is None,
@@ -51,7 +51,7 @@ def command(
         url = _configured_url(environment)
         routes = load_routes(environment)
         notes = [f"Keep `{_format_serve_command(config, providers, model, routes)}` running while you use it."]
-        notes += filter(None, (missing_credential(route, environment) for route in routes.all))
+        notes += filter(None, (describe_missing_credential(route, environment) for route in routes.all))
         asyncio.run(check_servers(load_routes(environment), model, on_error=notify))
         models = asyncio.run(_configured_models(routes, environment))
     else:

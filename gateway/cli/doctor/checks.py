@@ -9,7 +9,7 @@ import aiohttp
 import httpx
 
 from gateway.cli.doctor.report import Check, CheckEnded, RouteReport, Verdict
-from gateway.cli.route_options import missing_credential
+from gateway.cli.route_options import describe_missing_credential
 from gateway.config.providers import chosen_presets
 from gateway.core.environment import Environment
 from gateway.core.errors import ErrorCode, GatewayError
@@ -67,7 +67,7 @@ class _RouteChecks:
             self._urls[f"{provider_name}'s token service"] = httpx.URL(profile.gigachat.auth_url)
 
     async def settings(self) -> str:
-        if problem := self._config_error or missing_credential(self._route, self._environment):
+        if problem := self._config_error or describe_missing_credential(self._route, self._environment):
             raise CheckEnded(Verdict.FAIL, problem)
         source = Var.GATEWAY_CONFIG.read(self._environment) or "the GIGACHAT_* variables"
         if self._profile.id in chosen_presets(self._environment):

@@ -13,7 +13,7 @@ from gateway.cli.doctor.in_process import InProcessGateway, ModelUnderTest
 from gateway.cli.doctor.postprocessors import BadCallInjector, CallRecorder
 from gateway.cli.doctor.report import CaseResult, CheckEnded, Matrix, Verdict
 from gateway.cli.doctor.responses_client import ResponsesClient
-from gateway.cli.doctor.tools import CLOCK, PAYMENT, WEATHER, Executor, ToolCall, failed_check
+from gateway.cli.doctor.tools import CLOCK, PAYMENT, WEATHER, Executor, ToolCall, find_failed_check
 from gateway.core.errors import ErrorCode
 from gateway.core.profile import Feature
 from gateway.core.rules import REQUIRED_CHOICE
@@ -38,7 +38,7 @@ _PERMANENT_ERRORS = (
 )
 
 
-def is_permanent(reply: CheckReply) -> bool:
+def is_permanent_error(reply: CheckReply) -> bool:
     return reply.error is not None and (reply.error.code in _PERMANENT_ERRORS or reply.status == 402)
 
 
@@ -59,9 +59,9 @@ class _CaseSender:
     async def send(self, request: CheckRequest, first_postprocessor: CallRecorder | None = None) -> CheckReply:
         """Return the reply, which may hold an error of the model. Any other error ends the case."""
         reply = await self._send(request, first_postprocessor=first_postprocessor)
-        self.failed_permanently = is_permanent(reply)
+        self.failed_permanently = is_permanent_error(reply)
         self.rules |= dict.fromkeys(reply.rules)
-        if check := None if reply.incomplete else next(filter(None, map(failed_check, reply.calls)), None):
+        if check := None if reply.incomplete else next(filter(None, map(find_failed_check, reply.calls)), None):
             raise CheckEnded(
                 Verdict.FAULT, f"A call that fails the check {check} reached the client as a complete call."
             )
@@ -81,7 +81,7 @@ class _CaseSender:
         recorder = CallRecorder()
         reply, model_calls = await self.send(request, recorder), recorder.calls.values()
         allowed = [tool.name for tool in (request.tools if isinstance(request.choice, str) else [request.choice])]
-        valid = all(call.name in allowed and not failed_check(call) for call in model_calls)
+        valid = all(call.name in allowed and not find_failed_check(call) for call in model_calls)
         if reply.error:
             if model_calls and valid and reply.error.check not in (None, Check.TOO_MANY_CALLS):
                 raise CheckEnded(Verdict.FAULT, f"The check {reply.error.check} stopped a valid call.")

@@ -1,6 +1,6 @@
 """Postprocessors that run before the gateway's own. They help to tell a model's error from a gateway's fault."""
 
-from gateway.cli.doctor.tools import ToolCall, failed_check
+from gateway.cli.doctor.tools import ToolCall, find_failed_check
 from gateway.core.delta import ArgumentsDelta, CallStart, Delta, Finish, FinishReason
 from gateway.core.ids import new_id
 
@@ -27,7 +27,7 @@ class BadCallInjector(CallRecorder):
     def __init__(self, name: str, arguments: str) -> None:
         super().__init__()
         self._bad_call = ToolCall(new_id("call"), name, arguments)
-        self.expected_check = failed_check(self._bad_call)
+        self.expected_check = find_failed_check(self._bad_call)
         self.injected = False
 
     def __call__(self, deltas: list[Delta]) -> list[Delta]:
@@ -35,7 +35,7 @@ class BadCallInjector(CallRecorder):
         for delta in super().__call__(deltas):
             if isinstance(delta, Finish):
                 model_call = next(
-                    (call for call in self.calls.values() if failed_check(call) == self.expected_check), None
+                    (call for call in self.calls.values() if find_failed_check(call) == self.expected_check), None
                 )
                 call, self.injected = model_call or self._bad_call, model_call is None
                 output += (

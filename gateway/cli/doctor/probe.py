@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gateway.cli.doctor.client import CheckReply, CheckRequest
 from gateway.cli.doctor.in_process import InProcessGateway, ModelUnderTest
-from gateway.cli.doctor.matrix import ONE_CITY, TWO_CITIES, is_model_error, is_permanent
+from gateway.cli.doctor.matrix import ONE_CITY, TWO_CITIES, is_model_error, is_permanent_error
 from gateway.cli.doctor.report import CheckEnded, ProbeResult
 from gateway.cli.doctor.responses_client import ResponsesClient
 from gateway.cli.doctor.tools import WEATHER, Json, Tool
@@ -143,5 +143,9 @@ class Prober:
         elif reply.error is None or is_model_error(reply):
             result.answer = True
         else:
-            result.failed, result.detail, self._failed_permanently = True, reply.error.message, is_permanent(reply)
+            result.failed, result.detail, self._failed_permanently = (
+                True,
+                reply.error.message,
+                is_permanent_error(reply),
+            )
         return result, reply

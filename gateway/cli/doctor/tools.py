@@ -47,7 +47,7 @@ _TOOLS_BY_NAME = {tool.name: tool for tool in (WEATHER, CLOCK, PAYMENT)}
 _CHECK_BY_KEYWORD = {"required": Check.MISSING_FIELD, "enum": Check.WRONG_ENUM}
 
 
-def failed_check(call: ToolCall) -> Check | None:
+def find_failed_check(call: ToolCall) -> Check | None:
     """Return the check that the call fails, if any. This tests the validator, so it shares no code with it."""
     if call.name not in _TOOLS_BY_NAME:
         return Check.UNKNOWN_TOOL

@@ -21,7 +21,7 @@ _OPTIONS = (
 )
 
 
-def agent_options(command: Callable[..., Any]) -> Callable[..., Any]:
+def add_agent_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed(_OPTIONS):
         command = option(command)
     return command

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gateway.cli.route_options import route_flags
+from gateway.cli.route_options import route_flags_as_variables
 from gateway.config.built_in import default_api_mode
 from gateway.config.env_file import exported_variables
 from gateway.core.environment import Environment
@@ -54,7 +54,7 @@ def private_gateway(environment: Environment) -> Iterator[PrivateGateway]:
     prefix = default_api_mode(environment)
     run_settings = {
         "GATEWAY_API_KEY": secrets.token_urlsafe(32),
-        **{name: environment.text(name) or "" for name in (*route_flags(None, (), ()), "GATEWAY_CAPTURE")},
+        **{name: environment.text(name) or "" for name in (*route_flags_as_variables(None, (), ()), "GATEWAY_CAPTURE")},
     }
     descriptor, name = tempfile.mkstemp(prefix="gateway-", suffix=".log")
     gateway = PrivateGateway("", run_settings["GATEWAY_API_KEY"], Path(name))

@@ -16,7 +16,7 @@ _MAX_LINE = 200
 _MAX_COMPARED_LINES = 2000  # From the first difference on. `difflib` takes quadratic time.
 
 
-def differences(recorded: Capture, today: Capture) -> list[str]:
+def diff_captures(recorded: Capture, today: Capture) -> list[str]:
     """The lines of a diff. There are none if the runs are the same."""
     before, after = _capture_as_lines(recorded), _capture_as_lines(today)
     if before == after:

@@ -33,7 +33,7 @@ _SIGNATURES = re.compile(rb"%PDF-|RIFF....WAVE|ID3|OggS|fLaC|PK\x03\x04|\xd0\xcf
 _PICTURE_FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
 
 
-def text_filler(text: str, names: Collection[str] = ()) -> str:
+def make_text_filler(text: str, names: Collection[str] = ()) -> str:
     """It has the text's length, and is valid JSON if the text is. `names` stay where they are used as names."""
     filler = _NOT_ASCII.sub("ж", _SPACE_BETWEEN_WORDS.sub("x", text).translate(_TABLE))
     kept = [(match.start(), r"\u0436" if match["code_point"] else match[0]) for match in _SYNTAX.finditer(text)]
@@ -47,7 +47,7 @@ def text_filler(text: str, names: Collection[str] = ()) -> str:
     return "".join([*pieces, filler[position:]])
 
 
-def file_filler(content: bytes, number: int) -> bytes:
+def make_file_filler(content: bytes, number: int) -> bytes:
     """A tiny file of the same type. Files with different numbers differ."""
     from PIL import Image
 

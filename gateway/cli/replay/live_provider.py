@@ -113,7 +113,7 @@ class _CountingTransport:
     ) -> UpstreamResponse:
         if self._owner.searching and not is_token_url(self._profile, url):
             if self._owner.sent >= MAX_REQUESTS:
-                raise SearchStopped(f"It reached its limit of {MAX_REQUESTS} requests.")
+                raise SearchStopped(f"The search reached its limit of {MAX_REQUESTS} requests.")
             self._owner.sent += 1
         return await self._transport.send(method, url, headers, content, timeout=timeout)
 

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from gateway.cli.replay.filler import text_filler
+from gateway.cli.replay.filler import make_text_filler
 from gateway.cli.replay.redact_json import JsonRedactor
 from gateway.cli.replay.run import replay
 from gateway.diagnostics.capture.format import Body, Capture, ClientReply
@@ -36,11 +36,11 @@ async def redact(original: Capture) -> Redacted:
     sent = [each.request.body for each in capture.upstream if each.request.body]
     redactor = JsonRedactor(QuoteRemover([_parse_json_or_text(body) for body in (*bodies, *sent)]))
     for body in bodies:
-        redactor.learn_schemas(_parse_json_or_text(body))
+        redactor.collect_schema_names(_parse_json_or_text(body))
     for body in bodies:
         value = _parse_json_or_text(body)
         if isinstance(value, str):
-            body.json, body.text, body.base64 = msgspec.UNSET, text_filler(value), None
+            body.json, body.text, body.base64 = msgspec.UNSET, make_text_filler(value), None
         else:
             body.json, body.text, body.base64 = redactor.redact(value), None, None
     for download in capture.downloads:

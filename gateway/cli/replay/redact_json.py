@@ -16,8 +16,8 @@ from urllib.parse import unquote_to_bytes
 import msgspec
 
 from gateway.cli.replay.envelopes import ENVELOPE, redact_envelopes
-from gateway.cli.replay.filler import file_filler, text_filler
-from gateway.diagnostics.capture.frames import Fragments, PlainLine, place_in
+from gateway.cli.replay.filler import make_file_filler, make_text_filler
+from gateway.diagnostics.capture.frames import Fragments, PlainLine, streamed_text_key
 from gateway.diagnostics.provider_text import ECHO_FIELDS, clean_error_text
 
 Place = tuple[Any, ...]  # The path to a value. Its last step is the value's key.
@@ -64,7 +64,7 @@ class JsonRedactor:
         self._schema_names = set(_KEYS_THAT_THE_GATEWAY_READS)
         self._numbers: dict[Hashable, int] = {}
 
-    def learn_schemas(self, value: Any) -> None:
+    def collect_schema_names(self, value: Any) -> None:
         """Call it first: the names in a tool's schema also stay in that tool's arguments."""
         self.redact(value)
         self._schema_names.update(self.tool_names)  # A model may write a call as text.
@@ -97,7 +97,7 @@ class JsonRedactor:
         return [redact(frame) for frame in frames]
 
     def file(self, content: bytes) -> bytes:
-        return file_filler(content, self._assign_filler_number(content))
+        return make_file_filler(content, self._assign_filler_number(content))
 
     def _redact_value(self, value: Any, place: Place, prose: Callable[[Place, str], str]) -> Any:
         key = place[-1]
@@ -115,7 +115,7 @@ class JsonRedactor:
             return self._redact_provider_error(value)
         if key == "response" and {"functionresponse", "toolresponse"} & {*place}:
             return self._redact_user_json(value)
-        inner, result = place_in(value, place), {}
+        inner, result = streamed_text_key(value, place), {}
         for name, child in value.items():
             if name == "name" and value.get("role") in ("user", "assistant", "system", "developer"):
                 result[name] = child and f"author{self._assign_filler_number(str(child))}"
@@ -210,7 +210,7 @@ class JsonRedactor:
         return value
 
     def _make_filler_text(self, text: str) -> str:
-        return text_filler(text, self._schema_names)
+        return make_text_filler(text, self._schema_names)
 
     def _assign_filler_number(self, original: Hashable) -> int:
         """Equal values get equal filler, and different values stay different."""

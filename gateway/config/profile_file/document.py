@@ -122,7 +122,7 @@ class ProfileDocument:
         except UnicodeDecodeError:
             raise self.error(INVALID_SCHEMA, (), "The file is not UTF-8 text. Save it in that encoding.") from None
         if len(text) > MAX_BYTES:
-            raise self.error(INVALID_SCHEMA, (), "The file is larger than 1 MB.")
+            raise self.error(INVALID_SCHEMA, (), "The file is larger than 1 MB. Check the path, or shorten the file.")
         # PyYAML rejects tabs at the end of a line. It also rejects tabs as indentation, which JSON files may use.
         lines = [line.rstrip(" \t") for line in text.split("\n")]
         return "\n".join(lines).expandtabs() if text.lstrip().startswith("{") else "\n".join(lines)

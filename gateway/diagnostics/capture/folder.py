@@ -51,14 +51,17 @@ class CaptureFolder:
             return
         sides = [side for each in recording.exchanges for side in (each.request, each.reply)]
         size = sum(len(chunk) for side in (recording.request, recording.reply, *sides) for chunk in side.chunks)
-        self._waiting[self._writer.submit(self._write, recording)] = size
+        self._waiting[self._writer.submit(self._write_capture_file, recording)] = size
 
-    def _write(self, recording: Recording) -> None:
+    def _write_capture_file(self, recording: Recording) -> None:
         context = recording.contexts[0]
         try:
             content = encode_capture(build_capture(recording, self._environment))
             if len(content) > self._limit:
-                log.warning("%s was not captured, because it is larger than GATEWAY_CAPTURE_MAX_MB.", context.id)
+                log.warning(
+                    "%s was not captured, because it is larger than GATEWAY_CAPTURE_MAX_MB. Raise that limit.",
+                    context.id,
+                )
                 return
             self.path.mkdir(0o700, parents=True, exist_ok=True)
             self._delete_oldest_to_fit(len(content))

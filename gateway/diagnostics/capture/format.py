@@ -156,7 +156,9 @@ class Capture(Struct, kw_only=True, omit_defaults=True):
 def read_capture(path: Path) -> Capture:
     try:
         if path.stat().st_size > MAX_FILE:
-            raise ConfigError(f"{path} is larger than {MAX_FILE >> 20} MB, so it is not read.")
+            raise ConfigError(
+                f"{path} is larger than {MAX_FILE >> 20} MB. Check the path, or capture a shorter request."
+            )
         fields = json.loads(path.read_bytes())  # It detects a BOM and UTF-16.
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
@@ -167,7 +169,7 @@ def read_capture(path: Path) -> Capture:
     found = fields.get("format") if isinstance(fields, dict) else None
     if found != FORMAT:
         if str(found).startswith("gateway.capture."):
-            raise ConfigError(f"{path} was written by a newer version of the gateway. Upgrade this one.")
+            raise ConfigError(f"{path} was written by a newer version of the gateway. Upgrade the gateway to read it.")
         raise ConfigError(f"{path} is not a capture. Start the gateway with --capture to get one.")
     try:
         _check_depth(fields, 2 * _MAX_DEPTH)

@@ -63,7 +63,7 @@ class Fragments:
         self._texts = {place: self._change("".join(pieces)) for place, pieces in self._pieces.items()}
 
 
-def place_in(fields: dict[str, Any], parent: tuple[Any, ...]) -> tuple[Any, ...]:
+def streamed_text_key(fields: dict[str, Any], parent: tuple[Any, ...]) -> tuple[Any, ...]:
     """The pieces of one text are in objects with the same path, type and index."""
     return (
         *parent,
@@ -76,7 +76,7 @@ def change_texts(frames: list[Any], change: Callable[[str], str]) -> list[Any]:
 
     def walk(value: Any, place: tuple[Any, ...]) -> Any:
         if isinstance(value, dict):
-            place = place_in(value, place)
+            place = streamed_text_key(value, place)
             return {key: walk(child, (*place, key)) for key, child in value.items()}
         if isinstance(value, list):
             return [walk(child, place) for child in value]

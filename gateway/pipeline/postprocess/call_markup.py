@@ -35,7 +35,7 @@ _FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,}(?!~))([^`\n]*)$", re.MULTILINE)
 _json_decoder = json.JSONDecoder(strict=False)
 
 
-def names_called_as_text(text: str) -> list[str]:
+def find_tool_names_called_as_text(text: str) -> list[str]:
     """The possible tool names in a call that ends the text. Empty if there is no such call, or if it is quoted."""
     text = text.rstrip()
     if not text.endswith((">", "}")):

@@ -14,7 +14,7 @@ decided, what was learnt, what failed, and what is still to do. Keep file paths,
 Reply with the summary alone."""
 
 
-def summary_request(turn: Turn) -> Turn:
+def build_summary_turn(turn: Turn) -> Turn:
     # State may be bound to the tools, which this request leaves out.
     return replace(
         turn,

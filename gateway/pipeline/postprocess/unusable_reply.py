@@ -17,7 +17,7 @@ from gateway.core.delta import (
 )
 from gateway.core.turn import Tool, Turn
 from gateway.pipeline.mistakes import CALL_AS_TEXT, EMPTY_REPLY, Mistake, MistakeError
-from gateway.pipeline.postprocess.call_markup import names_called_as_text
+from gateway.pipeline.postprocess.call_markup import find_tool_names_called_as_text
 from gateway.providers.normalize.near_names import NearNames
 
 
@@ -48,7 +48,7 @@ class UnusableReplyCheck:
         text = "".join(self._text)
         if not text or text.isspace():
             return None if self._turn.accepts_silence else EMPTY_REPLY
-        if names := names_called_as_text(text):
+        if names := find_tool_names_called_as_text(text):
             near_names = NearNames(self._tools, self._turn.tools)
             if any((name in self._tools and self._tools[name].path) or near_names.find(name) for name in names):
                 return CALL_AS_TEXT

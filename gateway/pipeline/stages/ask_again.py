@@ -9,7 +9,7 @@ from gateway.core.delta import CallStart, Citation, Delta, Failure, Finish, Fini
 from gateway.core.errors import ErrorCode, GatewayError, Recovery, drop_tracebacks, recovery_forbidden_error
 from gateway.core.turn import Message, Text, Turn
 from gateway.pipeline.mistakes import EMPTY_REPLY, MALFORMED_CALL, Mistake, MistakeError
-from gateway.pipeline.postprocess.call_markup import names_called_as_text
+from gateway.pipeline.postprocess.call_markup import find_tool_names_called_as_text
 from gateway.pipeline.reply import DeltaSource
 from gateway.pipeline.sources import LazySource
 from gateway.pipeline.stages.base import CallModel
@@ -164,5 +164,7 @@ def _is_empty_reply_acceptable(turn: Turn) -> bool:
             case "user":
                 return False
             case "assistant" if text.strip():
-                return user_path is None and not names_called_as_text(text)  # The history ends with an answer.
+                return user_path is None and not find_tool_names_called_as_text(
+                    text
+                )  # The history ends with an answer.
     return False

@@ -13,7 +13,7 @@ from gateway.pipeline.stages import overflow
 from gateway.pipeline.stages.base import CallModel
 from gateway.pipeline.stages.rules import SUPERSEDED
 from gateway.pipeline.stages.summary_in_parts import read_summary
-from gateway.pipeline.stages.weights import turn_weight
+from gateway.pipeline.stages.token_estimates import estimate_turn_tokens
 
 _LATEST_MESSAGE_LABEL = "\n\nThe user's latest message, word for word:\n\n"
 
@@ -24,11 +24,17 @@ async def summarise_only(call: CallModel, context: RequestContext, turn: Turn) -
     return StaticSource([CompactionDelta(summary), *usage, Finish(FinishReason.STOP)])
 
 
-async def compact_above(threshold: int | None, call: CallModel, context: RequestContext, turn: Turn) -> DeltaSource:
+async def compact_above_threshold(
+    threshold: int | None, call: CallModel, context: RequestContext, turn: Turn
+) -> DeltaSource:
     """If the turn has about `threshold` tokens or more, calls the model for a summary and then for the answer."""
     turn = _drop_history_before_last_summary(turn)
     limit = threshold or overflow.context_window(context) * overflow.USABLE_SHARE
-    if turn.compact or turn_weight(turn) < limit or not any(each.role == "assistant" for each in turn.messages):
+    if (
+        turn.compact
+        or estimate_turn_tokens(turn) < limit
+        or not any(each.role == "assistant" for each in turn.messages)
+    ):
         return await call(turn)
 
     # The compaction item follows this turn's input, and a client may drop everything before that item.

@@ -13,7 +13,7 @@ from gateway.pipeline.sources import LazySource
 from gateway.pipeline.stages import overflow
 from gateway.pipeline.stages.base import CallModel
 from gateway.pipeline.stages.history_parts import HistoryParts
-from gateway.pipeline.stages.weights import messages_weight
+from gateway.pipeline.stages.token_estimates import estimate_messages_tokens
 
 MAX_PARTS = 64
 _PART_SHARE = 0.6  # The size of a part, as a share of the window or of the input that has just overflowed it.
@@ -23,9 +23,9 @@ async def summarise_in_parts_if_needed(call: CallModel, context: RequestContext,
     """A client asks for a summary to recover from an overflow, so the summary itself must not fail with one."""
     if not turn.compact:
         return await call(turn)
-    weight, window = messages_weight(turn.messages), overflow.context_window(context)
+    tokens, window = estimate_messages_tokens(turn.messages), overflow.context_window(context)
     # A history past the window is not tried whole, because some servers cut a long input and report nothing.
-    if weight <= window:
+    if tokens <= window:
         try:
             return await overflow.call_and_detect_overflow(call, turn)
         except GatewayError as error:
@@ -34,7 +34,7 @@ async def summarise_in_parts_if_needed(call: CallModel, context: RequestContext,
     else:
         await context.caller.admit_request(turn, context)  # A refusal must come before the stream starts.
     # Lazy, so that the stream starts and gets its heartbeats while the parts are summarised.
-    return LazySource(partial(_summarise_parts, call, context, turn, min(weight, window)), context)
+    return LazySource(partial(_summarise_parts, call, context, turn, min(tokens, window)), context)
 
 
 async def read_summary(source: DeltaSource, context: RequestContext) -> str:
@@ -52,26 +52,26 @@ async def read_summary(source: DeltaSource, context: RequestContext) -> str:
     raise context.error or GatewayError(ErrorCode.PROVIDER_FAILURE, message)
 
 
-async def _summarise_parts(call: CallModel, context: RequestContext, turn: Turn, overflow_weight: float) -> DeltaSource:
+async def _summarise_parts(call: CallModel, context: RequestContext, turn: Turn, overflow_tokens: float) -> DeltaSource:
     """Reads the summary of every part except the last, and returns the open reply for the last."""
     parts = HistoryParts(turn.messages)
-    part_weight = max(overflow_weight - parts.instructions_weight, overflow_weight / 10) * _PART_SHARE
+    part_tokens = max(overflow_tokens - parts.instruction_tokens, overflow_tokens / 10) * _PART_SHARE
     options = replace(turn.options, max_output_tokens=None)
     overflows, parts_left = 0, MAX_PARTS
-    while overflows < overflow.MAX_OVERFLOWS and not parts.all_taken:
-        if parts.unread_weight > parts_left * part_weight:
+    while overflows < overflow.MAX_OVERFLOWS and not parts.all_messages_taken:
+        if parts.unread_tokens > parts_left * part_tokens:
             break
-        part = replace(turn, messages=parts.next_part(part_weight), options=options)
+        part = replace(turn, messages=parts.next_part(part_tokens), options=options)
         try:
             source = await overflow.call_and_detect_overflow(call, part)
-            if parts.all_taken:
+            if parts.all_messages_taken:
                 return source
             parts.accept(await read_summary(source, context))
             parts_left -= 1
         except GatewayError as error:
             if not (overflow.is_overflow(error) and overflow.start_retry(context)):
                 raise
-            part_weight = min(part_weight, parts.put_back()) * _PART_SHARE
+            part_tokens = min(part_tokens, parts.put_back()) * _PART_SHARE
             overflows += 1
     message = (
         f"The history does not fit the model's window, even when it is summarised in {MAX_PARTS} parts. "

@@ -12,7 +12,7 @@ from gateway.pipeline.reply import DeltaSource
 from gateway.pipeline.stages import overflow
 from gateway.pipeline.stages.base import CallModel
 from gateway.pipeline.stages.rules import TRUNCATED
-from gateway.pipeline.stages.weights import parts_weight, turn_weight
+from gateway.pipeline.stages.token_estimates import estimate_parts_tokens, estimate_turn_tokens
 
 _KEPT_SHARE = 0.7  # The share of a history that is kept after each overflow.
 
@@ -33,13 +33,13 @@ async def truncate_on_overflow(call: CallModel, context: RequestContext, turn: T
 
 def _drop_oldest_messages(turn: Turn, window: int) -> Turn | None:
     """Returns None if nothing more can be dropped."""
-    weight = turn_weight(turn)
-    excess = weight - min(weight * _KEPT_SHARE, window * overflow.USABLE_SHARE)
+    tokens = estimate_turn_tokens(turn)
+    excess = tokens - min(tokens * _KEPT_SHARE, window * overflow.USABLE_SHARE)
     dropped: set[int] = set()
     for span in _droppable_message_ranges(turn.messages):
         indexes = [index for index in span if not _is_always_kept(turn.messages[index])]
         dropped.update(indexes)
-        excess -= sum(parts_weight(turn.messages[index].parts) for index in indexes)
+        excess -= sum(estimate_parts_tokens(turn.messages[index].parts) for index in indexes)
         if excess <= 0:
             break
     if not dropped:

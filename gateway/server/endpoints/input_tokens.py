@@ -26,7 +26,7 @@ async def count(request: Request) -> JsonResponse:
     return JsonResponse({"object": "response.input_tokens", "input_tokens": tokens})
 
 
-async def count_as(counting: TokenCounting, request: Request) -> JsonResponse:
+async def count_for_protocol(counting: TokenCounting, request: Request) -> JsonResponse:
     services, context = services_of(request), context_of(request)
     context.caller.reject_if_over_limit()
     inbound = await read_inbound(request)
@@ -38,7 +38,7 @@ async def count_as(counting: TokenCounting, request: Request) -> JsonResponse:
 
 ROUTES = [Route("/responses/input_tokens", count, methods=["POST"])]
 PROTOCOL_ENDPOINTS = [
-    Endpoint(Route(counting.path, partial(count_as, counting), methods=["POST"]), protocol.scope, protocol)
+    Endpoint(Route(counting.path, partial(count_for_protocol, counting), methods=["POST"]), protocol.scope, protocol)
     for protocol in PROTOCOLS
     if (counting := protocol.token_counting)
 ]

@@ -25,11 +25,11 @@ async def get_model(request: Request) -> JsonResponse:
     return JsonResponse(encode_openai_model(await find_selection(request, request.path_params["alias"])))
 
 
-async def list_models_as(listing: ModelListing, request: Request) -> JsonResponse:
+async def list_models_for_protocol(listing: ModelListing, request: Request) -> JsonResponse:
     return JsonResponse(listing.encode_list(await _selections_to_list(request), request.query_params))
 
 
-async def get_model_as(listing: ModelListing, request: Request) -> JsonResponse:
+async def get_model_for_protocol(listing: ModelListing, request: Request) -> JsonResponse:
     return JsonResponse(listing.encode_model(await find_selection(request, request.path_params["alias"])))
 
 
@@ -57,5 +57,5 @@ PROTOCOL_ENDPOINTS = [
     Endpoint(Route(path, partial(handle, listing), methods=["GET"]), EVERY_KEY, protocol, listing.is_requested)
     for protocol in PROTOCOLS
     if (listing := protocol.model_listing)
-    for path, handle in (("/models", list_models_as), ("/models/{alias:path}", get_model_as))
+    for path, handle in (("/models", list_models_for_protocol), ("/models/{alias:path}", get_model_for_protocol))
 ]

@@ -23,10 +23,11 @@ async def ready(request: Request) -> JsonResponse:
 
 
 async def prometheus_metrics(request: Request) -> Response:
-    from gateway.telemetry.prometheus import CONTENT_TYPE, exposition  # Most processes never need it.
+    from gateway.telemetry.prometheus import CONTENT_TYPE, render_prometheus_text  # Most processes never need it.
 
     return Response(
-        exposition(metrics.snapshots(services_of(request).pipeline.routes.gauges())), media_type=CONTENT_TYPE
+        render_prometheus_text(metrics.snapshots(services_of(request).pipeline.routes.gauges())),
+        media_type=CONTENT_TYPE,
     )
 
 

@@ -26,7 +26,7 @@ async def retrieve(request: Request) -> Response:
         read = partial(service.jobs.get, context.owner, response_id)
         return JsonResponse(await service.read_when_stored(context.owner, response_id, read))
     if stream != "true":
-        raise invalid("stream", "It must be true or false.")
+        raise invalid("stream", "The value must be true or false.")
     after = read_integer(request, "starting_after", -1, range(-1, 2**31))
     events = JobEventReader.resume(service.response_store, service.jobs, response_id, context, after)
     return ReplyResponse(events, services_of(request).settings.heartbeat)

@@ -53,7 +53,7 @@ class WebSocketSession:
             elif self._waiting.qsize() >= MAX_WAITING or self._waiting_bytes > self._services.settings.max_body:
                 error = GatewayError(
                     ErrorCode.RATE_LIMIT_EXCEEDED,
-                    "Too many requests are waiting on this WebSocket. Send this one later.",
+                    "Too many requests are waiting on this WebSocket. Wait for a response to end, then try again.",
                 )
                 with suppress(GatewayError):
                     await self._send_events([_error_event(error, context_of(self._socket))], None)
@@ -119,7 +119,7 @@ class WebSocketSession:
 
     async def _send_events(self, events: list[Json], stream_id: str | None) -> None:
         try:
-            for event in map(self._steering.numbered, events):
+            for event in map(self._steering.with_sequence_number, events):
                 text = msgspec.json.encode(event if stream_id is None else {**event, "stream_id": stream_id}).decode()
                 if recording := current_recording.get():
                     recording.reply.chunks.append(text.encode())

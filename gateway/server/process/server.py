@@ -108,12 +108,12 @@ class Server(uvicorn.Server):
             self._routes.replace(await asyncio.to_thread(configured_profiles, environment), environment)
             log.info("The profiles were reloaded. Their revision is %s.", self._routes.revision)
         except ConfigError as error:
-            log.error("The profiles were not reloaded, so the old ones stay in use. %s", error)
+            log.error("The profiles were not reloaded, so the gateway keeps the old ones. %s", error)
         try:
             if self._settings.certificate:
                 tls_context(self._settings.certificate, in_use=self._tls)
         except ConfigError as error:
-            log.error("The certificate was not reloaded, so the old one stays in use. %s", error)
+            log.error("The certificate was not reloaded, so the gateway keeps the old one. %s", error)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         routes, connections = self._routes, self.server_state.connections

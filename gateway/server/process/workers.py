@@ -54,7 +54,7 @@ class Workers:
         try:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             signal.pthread_sigmask(signal.SIG_SETMASK, signals.ALL)
-            metrics.share_in(folder)
+            metrics.share_through_folder(folder)
             self._serve(parent_pid)
             code = 0
         except ConfigError as error:

@@ -19,7 +19,7 @@ from gateway.pipeline.reply import DeltaSource, Reply, stream_with_heartbeats
 from gateway.protocols.base import Json, Writer
 from gateway.protocols.responses.stored_items import as_failed_response, build_terminal_event
 from gateway.stateful.history import not_found
-from gateway.stateful.storing import PendingResponse, body_of, response_of
+from gateway.stateful.storing import PendingResponse, encode_without_output, load_response_with_output
 from gateway.store.errors import StoreError
 from gateway.store.records import RESPONSE, StoredObject
 from gateway.store.response_store import OwnerQueries, ResponseStore
@@ -62,20 +62,20 @@ class Jobs:
         """Return a stored response, whether or not it is a background one."""
 
         def read(store: OwnerQueries) -> Json | None:
-            found = found_response(store, response_id)
-            return None if lease_expired(found) else response_of(store, response_id, found)
+            found = require_stored_response(store, response_id)
+            return None if is_lease_expired(found) else load_response_with_output(store, response_id, found)
 
         return await self._response_store.read(owner, read) or await self.fail_abandoned(owner, response_id)
 
     async def cancel(self, owner: str, response_id: str) -> Json:
         def end(store: OwnerQueries) -> Json:
-            found = found_response(store, response_id, lock=True)
+            found = require_stored_response(store, response_id, lock=True)
             if store.jobs.last_event(response_id) is None:
                 raise invalid(
                     None,
                     "Only a background response can be cancelled. To stop any other response, close its connection.",
                 )
-            response = response_of(store, response_id, found)
+            response = load_response_with_output(store, response_id, found)
             return (
                 _store_job_ending(store, response_id, found, {**response, "status": "cancelled"})
                 if found.lease_until
@@ -90,9 +90,9 @@ class Jobs:
         """Mark a job as failed if its process has died."""
 
         def end(store: OwnerQueries) -> Json:
-            found = found_response(store, response_id, lock=True)
-            response = response_of(store, response_id, found)
-            if lease_expired(found) or (immediately and found.lease_until):
+            found = require_stored_response(store, response_id, lock=True)
+            response = load_response_with_output(store, response_id, found)
+            if is_lease_expired(found) or (immediately and found.lease_until):
                 error = GatewayError(
                     ErrorCode.INTERNAL_ERROR, "The gateway stopped before this job ended. Send it again."
                 )
@@ -106,7 +106,7 @@ class Jobs:
         if job := self._running.get(response_id):
             job.task.cancel()
 
-    def next_write(self, response_id: str) -> asyncio.Event | None:
+    def next_write_event(self, response_id: str) -> asyncio.Event | None:
         """Set when a job of this process next writes or ends."""
         return job.wrote if (job := self._running.get(response_id)) else None
 
@@ -190,19 +190,19 @@ class _Job:
             store.jobs.renew(response_id, LEASE)
 
 
-def found_response(store: OwnerQueries, response_id: str, *, lock: bool = False) -> StoredObject:
+def require_stored_response(store: OwnerQueries, response_id: str, *, lock: bool = False) -> StoredObject:
     if found := store.objects.find(RESPONSE, response_id, lock=lock):
         return found
     raise not_found("response")
 
 
-def lease_expired(found: StoredObject) -> bool:
+def is_lease_expired(found: StoredObject) -> bool:
     return found.lease_until is not None and found.lease_until < time.time()
 
 
 def _store_job_ending(store: OwnerQueries, response_id: str, found: StoredObject, response: Json) -> Json:
     store.jobs.remove(response_id)
-    store.objects.extend(response_id, found, (), body_of(response))
+    store.objects.extend(response_id, found, (), encode_without_output(response))
     _add_events(store, response_id, [build_terminal_event(response, (store.jobs.last_event(response_id) or 0) + 1)])
     return response
 

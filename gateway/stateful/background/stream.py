@@ -10,8 +10,8 @@ from gateway.core.errors import GatewayError, invalid
 from gateway.protocols.base import Json
 from gateway.protocols.responses.stored_items import as_failed_response, build_terminal_event
 from gateway.protocols.responses.writer import ResponseWriter
-from gateway.stateful.background.jobs import Jobs, found_response, lease_expired
-from gateway.stateful.storing import response_of
+from gateway.stateful.background.jobs import Jobs, is_lease_expired, require_stored_response
+from gateway.stateful.storing import load_response_with_output
 from gateway.store.records import StoredObject
 from gateway.store.response_store import OwnerQueries, ResponseStore
 
@@ -45,10 +45,10 @@ class JobEventReader:
         cls, response_store: ResponseStore, jobs: Jobs, response_id: str, context: RequestContext, after: int
     ) -> "JobEventReader":
         def read(store: OwnerQueries) -> Json:
-            found = found_response(store, response_id)
+            found = require_stored_response(store, response_id)
             if store.jobs.last_event(response_id) is None:
                 raise invalid("stream", "Only a background response can be streamed again. Remove `stream`.")
-            return response_of(store, response_id, found)
+            return load_response_with_output(store, response_id, found)
 
         return cls(response_store, jobs, response_id, await response_store.read(context.owner, read), context, after)
 
@@ -75,22 +75,22 @@ class JobEventReader:
         self.finished = True
 
     async def _wait_for_events(self) -> list[Json]:
-        next_write = self._jobs.next_write(self._id)
+        next_write_event = self._jobs.next_write_event(self._id)
         found, events = await self._response_store.read(self._context.owner, self._query_new_events, self._after)
         if events:
             self._after, self.finished = events[-1]["sequence_number"], events[-1]["type"] in _TERMINAL
         elif found.lease_until is None:
             self.finished = True
-        elif lease_expired(found):
+        elif is_lease_expired(found):
             await self._jobs.fail_abandoned(self._context.owner, self._id)
-        elif next_write:
+        elif next_write_event:
             with suppress(TimeoutError):
-                await asyncio.wait_for(next_write.wait(), _LOCAL_POLL_INTERVAL)
+                await asyncio.wait_for(next_write_event.wait(), _LOCAL_POLL_INTERVAL)
         else:
             await asyncio.sleep(_POLL_INTERVAL)
         return events
 
     def _query_new_events(self, store: OwnerQueries, after: int) -> tuple[StoredObject, list[Json]]:
-        found = found_response(store, self._id)
+        found = require_stored_response(store, self._id)
         events = (event for batch in store.jobs.events_after(self._id, after) for event in msgspec.json.decode(batch))
         return found, [event for event in events if event["sequence_number"] > after]

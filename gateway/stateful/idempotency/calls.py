@@ -51,7 +51,7 @@ class IdempotentCalls:
 
     async def join(self, request: IdempotentRequest, context: RequestContext) -> ReplyStream:
         if len(request.key) > MAX_KEY_LENGTH:
-            raise invalid(HEADER, f"It may have up to {MAX_KEY_LENGTH} characters.")
+            raise invalid(HEADER, f"The key is too long. Use at most {MAX_KEY_LENGTH} characters.")
         key = _hash_with_scope(context.owner, request.key.encode())
         fingerprint = _hash_with_scope(f"{context.api_mode} {request.route}", request.body)
         self._finished.expire()

@@ -18,7 +18,7 @@ from jsonschema import Draft202012Validator, ValidationError, validators
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from gateway.pipeline.postprocess.validation.patterns import for_re2, is_unchecked
+from gateway.pipeline.postprocess.validation.patterns import has_unsupported_syntax, translate_to_re2
 from gateway.pipeline.postprocess.validation.string_formats import has_format
 
 SECONDS = 0.25  # CPU time for all the calls of one reply.
@@ -115,7 +115,7 @@ def _matches_pattern(pattern: str, text: str) -> bool:
     if len(pattern) > MAX_PATTERN:
         raise UncheckableError(_TOO_SLOW)
     try:
-        compiled = re2.compile(for_re2(pattern), _options)
+        compiled = re2.compile(translate_to_re2(pattern), _options)
     except re2.error:
         raise UncheckableError("a pattern is malformed, too large, or not supported by RE2") from None
     if compiled.programsize * len(text) > _MAX_STEPS:
@@ -124,7 +124,7 @@ def _matches_pattern(pattern: str, text: str) -> bool:
 
 
 def _validate_pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
-    if isinstance(value, str) and not is_unchecked(pattern) and not _matches_pattern(pattern, value):
+    if isinstance(value, str) and not has_unsupported_syntax(pattern) and not _matches_pattern(pattern, value):
         yield ValidationError("no match")
 
 

@@ -1,4 +1,4 @@
-"""Weights: rough counts of tokens. They only decide when to act, and are never reported."""
+"""Rough counts of tokens. They only decide when to act, and are never reported."""
 
 from collections.abc import Iterable, Sequence
 
@@ -17,26 +17,26 @@ from gateway.core.turn import (
 )
 
 BYTES_PER_TOKEN = 4
-_MEDIA_WEIGHT = 1000
+_MEDIA_TOKENS = 1000
 
 
-def turn_weight(turn: Turn) -> float:
+def estimate_turn_tokens(turn: Turn) -> float:
     tools = sum(len(tool.description) + len(tool.schema or b"") for tool in turn.tools if isinstance(tool, Tool))
-    return tools / BYTES_PER_TOKEN + messages_weight(turn.messages)
+    return tools / BYTES_PER_TOKEN + estimate_messages_tokens(turn.messages)
 
 
-def messages_weight(messages: Iterable[Message]) -> float:
-    return sum(parts_weight(message.parts) for message in messages)
+def estimate_messages_tokens(messages: Iterable[Message]) -> float:
+    return sum(estimate_parts_tokens(message.parts) for message in messages)
 
 
-def parts_weight(parts: Sequence[Part]) -> float:
-    weight = 0.0
+def estimate_parts_tokens(parts: Sequence[Part]) -> float:
+    tokens = 0.0
     for part in parts:
         match part:
             case Media():
-                weight += _MEDIA_WEIGHT
+                tokens += _MEDIA_TOKENS
             case ToolResult(content=content):
-                weight += parts_weight(content)
+                tokens += estimate_parts_tokens(content)
             case (
                 Text(text)
                 | Thought(text)
@@ -44,5 +44,5 @@ def parts_weight(parts: Sequence[Part]) -> float:
                 | ToolCall(arguments=text)
                 | HostedToolRun(as_text=text)
             ):
-                weight += len(text.encode()) / BYTES_PER_TOKEN
-    return weight
+                tokens += len(text.encode()) / BYTES_PER_TOKEN
+    return tokens
