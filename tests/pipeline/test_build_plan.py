@@ -122,7 +122,10 @@ def test_a_blocked_alias_is_refused():
 
 def test_text_is_cut_at_a_stop_sequence_only_if_the_provider_cannot_do_it():
     text = TextDelta("one, two")
-    assert after_postprocessors(chat_plan(GIGACHAT, stop=","), text) == [TextDelta("one"), STOP]
+    assert after_postprocessors(chat_plan(GIGACHAT, stop=","), text) == [
+        TextDelta("one"),
+        Finish(FinishReason.STOP, ","),
+    ]
     assert after_postprocessors(chat_plan(OPENAI, stop=","), text) == [text, STOP]
 
 
