@@ -92,7 +92,8 @@ class Recovery(StrEnum):
     WAIT = auto()  # Up to `max_retries` times: no connection, 429, 502, 503 or 529.
     # The pipeline builds a new plan without the rejected part of the history (`routing/rejected_parts.py`).
     DROP_STATE = auto()
-    OTHER_CALL_FORM = auto()  # Once, while GigaChat has accepted no history with calls (`routing/call_forms.py`).
+    # Once, while GigaChat has accepted no history with calls (`routing/tool_history_formats.py`).
+    OTHER_CALL_FORM = auto()
     DROP_ATTACHMENTS = auto()  # An attachment may be the cause, so the request continues without earlier ones.
     # A stage shortens or divides a history that exceeds the context window (`pipeline/stages/`).
     SHORTEN_HISTORY = auto()

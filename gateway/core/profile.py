@@ -130,7 +130,7 @@ class Retries(Struct, frozen=True, kw_only=True):
 
 
 # For each API mode, the key that says how past tool calls are written, and its values in the order to try them.
-CALL_FORMS: dict[ApiMode, tuple[str, tuple[str, str]]] = {
+TOOL_HISTORY_FORMATS: dict[ApiMode, tuple[str, tuple[str, str]]] = {
     "v1": ("content_beside_call", ("null", "empty")),
     "v2": ("result_role", ("tool", "function")),
 }

@@ -23,7 +23,7 @@ async def count_tokens(
     if not selection.can(Feature.TOKEN_COUNT):
         message = "This route cannot count tokens, and the gateway never estimates them. Choose another model."
         raise GatewayError(ErrorCode.UNSUPPORTED_SEMANTIC, f"model: {message}", "model", status=unsupported_status)
-    recovery = RejectionRecovery(route.rejected_parts, route.call_forms, selection, context)
+    recovery = RejectionRecovery(route.rejected_parts, route.tool_history_formats, selection, context)
     while (plan := build_plan(recovery.without_rejected_parts(turn), selection)).pending_downloads:
         turn = await pipeline.download(turn, plan, context)
     builder, provider = PlanBuilder(turn, selection), route.handler.provider

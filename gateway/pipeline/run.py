@@ -64,12 +64,12 @@ class Pipeline:
     ) -> UpstreamStream:
         await context.caller.admit_request(turn, context)
         turn = with_cache_key(turn, selection, context.owner)
-        recovery = RejectionRecovery(route.rejected_parts, route.call_forms, selection, context)
+        recovery = RejectionRecovery(route.rejected_parts, route.tool_history_formats, selection, context)
         while True:
             await context.yield_if_large()
             sent = recovery.without_rejected_parts(turn)
             # It raises if the route cannot serve the turn.
-            plan = await context.run_step(build_plan, sent, selection, recovery.call_form)
+            plan = await context.run_step(build_plan, sent, selection, recovery.tool_history_format)
             if plan.pending_downloads:
                 turn = await self.download(turn, plan, context)
                 continue

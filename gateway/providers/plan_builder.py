@@ -22,7 +22,8 @@ class PlanBuilder:
         self.new_input = NewInput(turn)
         self.options = turn.options
         self.selection = selection
-        self.tool_history_format = tool_history_format  # One of GigaChat's `CALL_FORMS`, for a profile that sets none.
+        # One of GigaChat's `TOOL_HISTORY_FORMATS`, for a profile that sets none.
+        self.tool_history_format = tool_history_format
         self.rules: dict[str, Rule] = {}
         self.pending_downloads: list[Media] = []
         self.omitted: set[str] = set()

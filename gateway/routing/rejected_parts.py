@@ -25,8 +25,8 @@ from gateway.core.turn import (
 )
 from gateway.core.turn_parts import all_parts, with_media_replaced, with_parts_replaced, without_state
 from gateway.providers.normalize.media import omitted_attachment_note
-from gateway.routing.call_forms import CallFormTrial, SettledForms
 from gateway.routing.fault_search import FaultSearch
+from gateway.routing.tool_history_formats import AcceptedFormats, ToolHistoryFormatChooser
 
 CONTENT_TTL = 3600  # Seconds. After that a refused attachment or summary is tried again.
 _MAX_REMEMBERED = 100_000
@@ -57,7 +57,11 @@ class RejectionRecovery:
     """Decides what each attempt at a request leaves out, and records what the provider rejected."""
 
     def __init__(
-        self, rejected: RejectedParts, call_forms: SettledForms, selection: Selection, context: RequestContext
+        self,
+        rejected: RejectedParts,
+        tool_history_formats: AcceptedFormats,
+        selection: Selection,
+        context: RequestContext,
     ) -> None:
         self._rejected = rejected
         self._selection = selection
@@ -65,12 +69,16 @@ class RejectionRecovery:
         self._attempts = context.attempts
         self._states: set[PartHash] = set()
         self._search: FaultSearch | None = None
-        self._forms = CallFormTrial(call_forms, selection, selection.api_mode) if selection.api_mode else None
+        self._forms = (
+            ToolHistoryFormatChooser(tool_history_formats, selection, selection.api_mode)
+            if selection.api_mode
+            else None
+        )
         # What was known when the first form was given up: the state left out, and what its error suggested.
         self._before_switch: tuple[set[PartHash], Recovery | None] = (set(), None)
 
     @property
-    def call_form(self) -> str | None:
+    def tool_history_format(self) -> str | None:
         return self._forms.form if self._forms else None
 
     def without_rejected_parts(self, turn: Turn) -> Turn:

@@ -13,9 +13,9 @@ from gateway.core.selection import Selection
 from gateway.handlers.base import Handler
 from gateway.handlers.native_gigachat import NativeGigaChat
 from gateway.handlers.normalized_bridge import NormalizedBridge
-from gateway.routing.call_forms import SettledForms
 from gateway.routing.inventory import Inventory
 from gateway.routing.rejected_parts import RejectedParts
+from gateway.routing.tool_history_formats import AcceptedFormats
 from gateway.transport.base import WrapTransport
 from gateway.transport.concurrency import ConcurrencyLimiter
 
@@ -31,7 +31,7 @@ class Route:
         self.handler: Handler = (NativeGigaChat if native else NormalizedBridge)(profile, environment, wrap_transport)
         # After GigaChat rejects one state id it would reject more, so that conversation is then sent with no state.
         self.rejected_parts = RejectedParts(drop_all_state=native)
-        self.call_forms: SettledForms = {}
+        self.tool_history_formats: AcceptedFormats = {}
         self.in_flight: dict[int, RequestContext] = {}  # By identity: a background job shares its request's id.
         self._revision = revision
         self._credential_values = _credential_values(profile, environment)

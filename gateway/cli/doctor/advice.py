@@ -5,7 +5,7 @@ import yaml
 from gateway.cli.doctor.probe import Prober
 from gateway.cli.doctor.report import Probe
 from gateway.cli.doctor.tools import Json
-from gateway.core.profile import CALL_FORMS, ApiMode, Feature, Support
+from gateway.core.profile import TOOL_HISTORY_FORMATS, ApiMode, Feature, Support
 from gateway.core.variables import Var, Variable
 
 _VARIABLES: dict[str, Variable[object, object]] = {
@@ -43,12 +43,12 @@ def _choose_best_settings(probers: list[Prober]) -> Json:
 
     def working_switches(replay_state_id: bool) -> Json:
         found: Json = {}
-        for mode, (switch, values) in CALL_FORMS.items():
+        for mode, (switch, values) in TOOL_HISTORY_FORMATS.items():
             if working := [value for value in values if accepted(mode, value, replay_state_id)]:
                 found[switch] = getattr(current, switch) if getattr(current, switch) in working else working[0]
         return found and {**found, "replay_state_id": replay_state_id}
 
-    current_switch = CALL_FORMS[current_mode or "v1"][0]
+    current_switch = TOOL_HISTORY_FORMATS[current_mode or "v1"][0]
     candidates = (working_switches(current.replay_state_id), working_switches(not current.replay_state_id))
     best = max(candidates, key=lambda found: (current_switch in found, len(found)))
     # A request that failed for another reason, such as a 429, does not show that the current format is wrong.

@@ -12,7 +12,7 @@ from gateway.cli.doctor.matrix import ONE_CITY, TWO_CITIES, is_model_error, is_p
 from gateway.cli.doctor.report import CheckEnded, ProbeResult
 from gateway.cli.doctor.responses_client import ResponsesClient
 from gateway.cli.doctor.tools import WEATHER, Json, Tool
-from gateway.core.profile import CALL_FORMS, ApiMode, Feature, ModelInfo, Policy, Support
+from gateway.core.profile import TOOL_HISTORY_FORMATS, ApiMode, Feature, ModelInfo, Policy, Support
 
 
 def _wrap_in_object_schema(value: Json, **root: Any) -> Json:
@@ -38,7 +38,7 @@ KEYWORDS = {
 }
 
 # For each API version, one tool call and four ways to send it back. Then the schema keywords and parallel calls.
-REQUEST_COUNT = sum(1 + 2 * len(values) for _, values in CALL_FORMS.values()) + len(KEYWORDS) + 1
+REQUEST_COUNT = sum(1 + 2 * len(values) for _, values in TOOL_HISTORY_FORMATS.values()) + len(KEYWORDS) + 1
 
 _CLIENT = ResponsesClient()
 _FEW_TOKENS = 16  # For requests that only test whether GigaChat accepts them.
@@ -67,7 +67,7 @@ class Prober:
 
     async def _probe_tool_history_formats(self, mode: ApiMode) -> bool:
         """Try each way to send a call back. Return whether this API version accepts a simple function at all."""
-        switch, values = CALL_FORMS[mode]
+        switch, values = TOOL_HISTORY_FORMATS[mode]
         request = replace(ONE_CITY, choice=WEATHER)
         result, first = await self._send_probe(f"{mode} gives a call", request, ModelInfo(), api_mode=mode)
         if not first.calls:

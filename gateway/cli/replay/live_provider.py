@@ -31,8 +31,10 @@ class SearchStopped(Exception):
 
 
 class LiveProvider:
-    def __init__(self, environment: Environment, alias: str, api_mode: ApiMode | None, call_form: str | None) -> None:
-        self._call_form = call_form
+    def __init__(
+        self, environment: Environment, alias: str, api_mode: ApiMode | None, tool_history_format: str | None
+    ) -> None:
+        self._tool_history_format = tool_history_format
         self.sent = 0
         self.searching = True
         self.rejection: GatewayError | None = None  # Of the smallest request so far.
@@ -54,7 +56,7 @@ class LiveProvider:
     async def is_rejected(self, turn: Turn) -> bool:
         """Whether the provider rejects the turn for the same reason as the first one that it rejected."""
         try:
-            plan = build_plan(turn, self.selection, self._call_form)
+            plan = build_plan(turn, self.selection, self._tool_history_format)
         except GatewayError as error:
             if self.rejection is None:
                 raise SearchStopped(f"The gateway itself refuses the request on this route. {error.message}") from None

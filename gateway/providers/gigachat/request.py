@@ -10,7 +10,7 @@ from msgspec import Raw
 
 from gateway.core import rules
 from gateway.core.plan import Upload, UpstreamRequest
-from gateway.core.profile import CALL_FORMS, ApiMode, Feature, Support
+from gateway.core.profile import TOOL_HISTORY_FORMATS, ApiMode, Feature, Support
 from gateway.core.turn import Text
 from gateway.providers.gigachat import rules as gigachat_rules
 from gateway.providers.gigachat.attachments import gigachat_mime_type
@@ -153,7 +153,7 @@ class Request:
 
     def choose_tool_history_format(self, mode: ApiMode) -> str:
         """The value of `content_beside_call` or `result_role`."""
-        key, (usual, other) = CALL_FORMS[mode]
+        key, (usual, other) = TOOL_HISTORY_FORMATS[mode]
         if self.builder.tool_history_format == other:
             self.builder.apply_rule(gigachat_rules.OTHER_CALL_FORM)
         return self.builder.tool_history_format or getattr(self.account, key) or usual

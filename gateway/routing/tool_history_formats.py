@@ -1,7 +1,7 @@
 """Finds out how a GigaChat server wants past tool calls to be written. Servers disagree, so both forms may be tried."""
 
 from gateway.core.errors import GatewayError
-from gateway.core.profile import CALL_FORMS, ApiMode
+from gateway.core.profile import TOOL_HISTORY_FORMATS, ApiMode
 from gateway.core.recording import current_recording
 from gateway.core.selection import Selection
 from gateway.core.turn import ToolCall, Turn
@@ -9,17 +9,17 @@ from gateway.core.turn_parts import all_parts
 from gateway.telemetry.log import log
 
 # For each API mode of a route, the form in which a history with calls was accepted.
-SettledForms = dict[ApiMode, str]
+AcceptedFormats = dict[ApiMode, str]
 
 
-class CallFormTrial:
+class ToolHistoryFormatChooser:
     """Chooses the form for each attempt at one request. `form` is None if the operator has set it."""
 
-    def __init__(self, settled: SettledForms, selection: Selection, mode: ApiMode) -> None:
+    def __init__(self, settled: AcceptedFormats, selection: Selection, mode: ApiMode) -> None:
         self._settled = settled
         self._mode = mode
         self._profile_id = selection.profile.id
-        self._key, self._forms = CALL_FORMS[mode]
+        self._key, self._forms = TOOL_HISTORY_FORMATS[mode]
         if (recording := current_recording.get()) and (
             form := recording.record_or_restore("call_form", mode, settled.get(mode))
         ):

@@ -32,7 +32,7 @@ def test_the_other_form_is_tried_once_and_then_kept(lab, caplog, route, server, 
     assert [status == 200 for status in statuses(sim)] == [True, False, True, True]
     assert len({request.path for request in sim.requests}) == 1
     assert caplog.text.count("which GigaChat accepted") == 1
-    assert gateway.pipeline.routes.all[0].call_forms in ({"v1": "empty"}, {"v2": "function"})
+    assert gateway.pipeline.routes.all[0].tool_history_formats in ({"v1": "empty"}, {"v2": "function"})
 
 
 @pytest.mark.clause("G7")
@@ -92,4 +92,4 @@ def test_each_api_mode_is_settled_separately(lab):
     _, gateway = lab.built_in(result_role="function", wants_null_content=True)
     for prefix in ("v2", "v1"):
         assert gateway.http.post(f"{gateway.origin}/{prefix}/responses", json=gateway.body(HISTORY)).status_code == 200
-    assert gateway.pipeline.routes.all[0].call_forms == {"v1": "null", "v2": "function"}
+    assert gateway.pipeline.routes.all[0].tool_history_formats == {"v1": "null", "v2": "function"}
