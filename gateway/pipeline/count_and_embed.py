@@ -65,8 +65,10 @@ async def embed(
 
 
 def _embeddings_alias(routes: RouteTable, model: str | None) -> str | None:
-    """The built-in route has a default model. Without `pass_model`, it also replaces the names that this route gets."""
-    if not model:
-        return next(filter(None, (route.profile.embeddings_model for route in routes.all)), None)
-    profile = routes.resolve(model)[0].profile
-    return model if profile.pass_model else profile.embeddings_model or model
+    """The built-in route has a default model. Without `pass_model`, it replaces every name that is not a preset's."""
+    profiles = [route.profile for route in routes.all]
+    built_in = next((profile for profile in profiles if profile.embeddings_model), None)
+    prefixes = tuple(profile.model_prefix for profile in profiles if profile.model_prefix)
+    if built_in is None or (model and (built_in.pass_model or model.startswith(prefixes))):
+        return model
+    return built_in.embeddings_model

@@ -1,5 +1,6 @@
 """Capture, and what a replay needs from outside the request."""
 
+import asyncio
 import gzip
 import json
 import os
@@ -8,10 +9,14 @@ import stat
 import subprocess
 import sys
 
+import httpx
 import pytest
 from websockets.sync.client import connect
 
+from gateway.cli.replay.redact import redact
+from gateway.config.presets import PRESETS
 from gateway.core.profile import Feature, ModelInfo, NetworkPolicy, Support
+from gateway.diagnostics.capture.format import read_capture
 from gateway.transport.fetch import Fetcher
 from gateway.transport.http import HttpTransport
 from tests.diagnostics.helpers import CAPTURE_ALL, captured, edit, replay_diff
@@ -21,6 +26,7 @@ from tests.harness.office import OPERATOR_KEY, bearer
 from tests.harness.samples import ROOT, WEATHER, call, image, output, outputs_for, png, user
 from tests.harness.web import Web
 from tests.simulators import Call, Fault, Reply
+from tests.simulators.openai_chat import OpenAIChat
 
 pytestmark = pytest.mark.clause("X6")
 
@@ -396,3 +402,29 @@ def test_a_start_without_capture_does_not_import_its_code():
     modules = "{'gateway.diagnostics.capture.build', 'importlib.metadata'}"
     program = f"import sys, gateway.cli.commands.serve; print(*{modules} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True).strip() == ""
+
+
+@pytest.mark.parametrize("name", ["ollama", "llamacpp", "vllm"])
+def test_a_gemini_request_to_a_preset_replays_and_keeps_neither_key(lab, name):
+    sim = lab.enter_context(OpenAIChat(name))
+    variables = {"GATEWAY_PROVIDERS": f"{name}={sim.origin}", PRESETS[name].key_variable: sim.key}
+    gateway = lab.gateway({**variables, **CAPTURE_ALL, "GATEWAY_API_KEY": "planted-key"}, model=f"{name}/{sim.model}")
+    gateway.run(gateway.pipeline.routes.all[0].inventory.attempted.wait())
+    body = {"contents": [{"parts": [{"text": "Hi"}]}], "tools": [{"functionDeclarations": [{"name": "now"}]}]}
+
+    url = gateway.http.base_url.join(f"/v1beta/models/{name}/{sim.model}:streamGenerateContent?alt=sse&key=planted-key")
+    answer = httpx.post(url, json=body)
+
+    assert answer.status_code == 200, answer.text
+    path = captured(gateway, answer)
+    assert replay_diff(path) == ""
+    assert not any(key in path.read_text() for key in ("planted-key", sim.key))
+    assert asyncio.run(redact(read_capture(path))).same_outcome
+
+
+def test_embeddings_whose_model_was_replaced_are_replayed(lab):
+    _, gateway = lab.built_in({**CAPTURE_ALL, "GATEWAY_PASS_MODEL": "no", "GIGACHAT_MODEL": "GigaChat-2"})
+
+    answer = gateway.http.post("/embeddings", json={"model": "text-embedding-3-small", "input": "a"})
+
+    assert (answer.status_code, replay_diff(captured(gateway, answer))) == (200, "")
