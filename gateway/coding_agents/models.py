@@ -33,7 +33,7 @@ class ServedModel(msgspec.Struct, frozen=True, kw_only=True):
     @classmethod
     def from_selection(cls, selection: Selection) -> "ServedModel":
         return cls(
-            id=selection.model.alias,
+            id=selection.alias,
             context_window=selection.context_window,
             output_limit=selection.output_limit,
             capabilities={feature.value: support for feature, support in selection.capabilities.items()},

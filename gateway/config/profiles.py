@@ -6,20 +6,27 @@ from gateway.config.built_in import built_in_profile, has_credential
 from gateway.config.providers import preset_profiles, with_named_models
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
-from gateway.core.profile import Profile
+from gateway.core.profile import Configuration, Pool, Profile
 from gateway.core.variables import Var
 
 
 def configured_profiles(environment: Environment) -> list[Profile]:
+    return read_configuration(environment).profiles
+
+
+def read_configuration(environment: Environment) -> Configuration:
+    pools: list[Pool] = []
     presets = preset_profiles(environment)
     if file := Var.GATEWAY_CONFIG.read(environment):
         from gateway.config.profile_file.load import load_profiles  # YAML is slow to import, and often not needed.
 
-        profiles = load_profiles(Path(file), environment)
+        loaded = load_profiles(Path(file), environment)
+        profiles, pools = loaded.profiles, loaded.pools
         for name in {profile.id for profile in profiles} & {preset.id for preset in presets}:
             raise ConfigError(f"{file} already has a profile named {name}. Rename it, or remove --provider {name}.")
     else:
         profiles = [built_in_profile(environment)] if has_credential(environment) or not presets else []
     profiles += presets
     taken = {model.alias for profile in profiles for model in profile.models}
-    return [with_named_models(profile, taken, environment) for profile in profiles]
+    taken |= {pool.alias for pool in pools}
+    return Configuration([with_named_models(profile, taken, environment) for profile in profiles], pools)

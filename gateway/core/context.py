@@ -51,6 +51,8 @@ class RequestContext:
     error: GatewayError | None = None
     plan: Plan | None = None  # The last one, to explain a failure. Cleared when the request ends.
     keep_failure: Callable[["RequestContext"], None] | None = None  # Called at the end, if there is an error.
+    # A pool sets this. It gets each final error of a call to the provider, and returns the error for the client.
+    on_provider_error: Callable[[GatewayError], GatewayError] | None = None
     # `finish_request` sets the next four fields, and then runs `on_end` once.
     method: str = ""
     route: str = ""  # The path pattern that matched. The path itself is the caller's text, and is not logged.
@@ -82,6 +84,9 @@ class RequestContext:
     def explain_hint(self) -> str:
         who = "give this id to the gateway's operator, who can run" if self.key else "run"
         return f" To see what the provider said, {who}: gateway explain {self.client_id}"
+
+    def provider_failed(self, error: GatewayError) -> GatewayError:
+        return self.on_provider_error(error) if self.on_provider_error else error
 
     def with_explain_hint(self, error: GatewayError) -> GatewayError:
         """A client never gets the provider's own text, so its error says how the operator can read it."""

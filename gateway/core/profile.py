@@ -200,3 +200,16 @@ class Profile(Struct, frozen=True, kw_only=True):
 
     def secret_variables(self) -> list[str]:
         return [name for name in self.credential_variables() if name != self.gigachat.user_env]
+
+
+class Pool(Struct, frozen=True):
+    """One alias for several models that the operator declares equal."""
+
+    alias: str
+    members: tuple[str, ...]  # Their own aliases.
+    rest_seconds: float
+
+
+class Configuration(Struct, frozen=True):
+    profiles: list[Profile]
+    pools: list[Pool]

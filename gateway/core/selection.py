@@ -30,6 +30,12 @@ class Selection(Struct, frozen=True, kw_only=True):
     traits: Mapping[str, Trait]  # By name, for code that serves every provider.
     typed_traits: Struct  # The same values in the provider's own `Traits` struct.
     listed_info: ModelInfo | None = None  # The part of the above that came from the server's list of models.
+    pool: str | None = None  # The alias of the pool that the client named. `model` is then one of its members.
+
+    @property
+    def alias(self) -> str:
+        """The name that clients use."""
+        return self.pool or self.model.alias
 
     def traits_as(self, traits_type: type[T]) -> T:
         assert isinstance(self.typed_traits, traits_type)

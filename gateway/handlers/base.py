@@ -72,8 +72,11 @@ class Handler(ABC):
     async def post(self, request: UpstreamRequest, model: Model, context: RequestContext) -> bytes:
         """Like `open`, for a reply that is read whole: a token count or embeddings."""
         send = partial(self._post_with_retries, model, context.attempts, request)
-        with context.cancel_scope:
-            return await self._send_in_slot_and_read_body(send, model, context)
+        try:
+            with context.cancel_scope:
+                return await self._send_in_slot_and_read_body(send, model, context)
+        except GatewayError as error:
+            raise context.provider_failed(error) from None
 
     async def call_non_model_endpoint(
         self, method: str, url: str, headers: Mapping[str, str], content: bytes | None = None

@@ -41,6 +41,8 @@ class UpstreamStream:
         except GatewayError as error:
             deltas = [Failure(error)]
         if deltas:
+            if self._context.on_provider_error and isinstance(last := deltas[-1], Failure):
+                deltas[-1] = Failure(self._context.provider_failed(last.error))
             for postprocess in self._postprocessors:
                 deltas = postprocess(deltas)
             self._record_deltas_in_context(deltas)

@@ -18,7 +18,7 @@ async def count_tokens(
     pipeline: Pipeline, turn: Turn, context: RequestContext, *, unsupported_status: int = 400
 ) -> int:
     """`unsupported_status` is the HTTP status for a route that cannot count."""
-    route, selection = pipeline.select(turn.model, context)
+    route, selection = pipeline.select(turn, context)
     await context.caller.admit_request(turn, context)
     if not selection.can(Feature.TOKEN_COUNT):
         message = "This route cannot count tokens, and the gateway never estimates them. Choose another model."
@@ -41,8 +41,8 @@ async def embed(
 ) -> tuple[str, Embeddings]:
     """Returns the alias that the reply must name, and the embeddings."""
     alias = _embeddings_alias(pipeline.routes, model)
-    route, selection = pipeline.select(alias, context)
     turn = Turn(model=alias, messages=[], unsupported_fields=unsupported_fields)
+    route, selection = pipeline.select(turn, context)
     await context.caller.admit_request(turn, context, request)
 
     builder, provider = PlanBuilder(turn, selection), route.handler.provider
@@ -61,7 +61,7 @@ async def embed(
     if len(embeddings.vectors) != len(request.inputs):
         raise protocol_error("it does not have one vector for each input")
     context.usage = None if embeddings.tokens is None else Usage(embeddings.tokens, 0)
-    return model or selection.model.alias, embeddings
+    return model or selection.alias, embeddings
 
 
 def _embeddings_alias(routes: RouteTable, model: str | None) -> str | None:

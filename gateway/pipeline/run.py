@@ -24,6 +24,7 @@ from gateway.transport.recording import RecordingFetcher
 
 # Sends a plan to the provider. `gateway doctor` passes its own, which observes the calls.
 SendPlan = Callable[[Route, Plan, RequestContext], Awaitable[UpstreamStream]]
+LoadTurn = Callable[[RequestContext], Awaitable[Turn]]
 
 
 def send_to_route(route: Route, plan: Plan, context: RequestContext) -> Awaitable[UpstreamStream]:
@@ -36,26 +37,40 @@ class Pipeline:
         self._send_plan = send_plan
         self.fetcher = Fetcher()
 
-    async def run(self, request: Decoded, context: RequestContext, stages: Sequence[RequestStage] = ()) -> Reply:
+    async def run(
+        self,
+        request: Decoded,
+        context: RequestContext,
+        stages: Sequence[RequestStage] = (),
+        load_turn: LoadTurn | None = None,
+    ) -> Reply:
         """Returns when the provider has accepted the request. The reply must then be closed.
 
-        `stages` wrap the call to the model, and the first is the outermost.
+        `stages` wrap the call to the model, and the first is the outermost. `load_turn` gives the turn with its
+        stored history.
         """
-        route, selection = self.select(request.turn.model, context)
+        turn = request.turn
+        if load_turn and turn.model in self.routes.pools:  # A pool's choice depends on how the history starts.
+            turn, load_turn = await load_turn(context), None
+        route, selection = self.select(turn, context)
         call: CallModel = partial(self._call_model, route, selection, context)
         # Only a turn that offers tools is asked again. Another stage may add tools from a stored history.
         if selection.model.policy.recover_replies and (stages or request.turn.offers_client_tools):
             stages = (*stages, ask_again_after_mistake)
         for stage in reversed(stages):
             call = partial(stage, call, context)
-        source = await call(request.turn)
-        return Reply(source, request.writer(selection.model.alias, context.omitted), context, stream=request.stream)
+        source = await call(await load_turn(context) if load_turn else turn)
+        return Reply(source, request.writer(selection.alias, context.omitted), context, stream=request.stream)
 
-    def select(self, model: str | None, context: RequestContext) -> tuple[Route, Selection]:
+    def select(self, turn: Turn, context: RequestContext) -> tuple[Route, Selection]:
         """Chooses the route and the model. They never change for this request."""
-        route, alias = self.routes.resolve(model)
-        selection = context.select(route.select(alias, context.api_mode))
-        context.caller.check_model(alias)
+        if pool := self.routes.pools.get(turn.model or ""):
+            route, selection = pool.choose(turn, context)
+        else:
+            route, alias = self.routes.resolve(turn.model)
+            selection = route.select(alias, context.api_mode)
+        context.select(selection)
+        context.caller.check_model(selection.alias)
         self.routes.track(route, context)
         return route, selection
 
@@ -81,7 +96,7 @@ class Pipeline:
                 if recovery.should_retry_after_rejection(error, sent):
                     continue
                 record_plan_in_context(plan, context)
-                raise
+                raise context.provider_failed(error) from None
             if not recovery.should_retry_after_acceptance(sent):
                 record_plan_in_context(plan, context)
                 context.on_end.append(partial(recovery.learn_from_stream, sent))

@@ -25,13 +25,13 @@ def encode_model_list(selections: Iterable[Selection]) -> Json:
 
 
 def encode_openai_model(selection: Selection) -> Json:
-    return {"id": selection.model.alias, "object": "model", "created": 0, "owned_by": selection.profile.id}
+    return {"id": selection.alias, "object": "model", "created": 0, "owned_by": selection.profile.id}
 
 
 def _encode_codex_model(selection: Selection, priority: int) -> Json:
     return {
-        "slug": selection.model.alias,
-        "display_name": selection.model.alias,
+        "slug": selection.alias,
+        "display_name": selection.alias,
         "description": f"Served by the profile {selection.profile.id}.",
         "priority": priority,
         "visibility": "list",

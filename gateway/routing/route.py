@@ -32,6 +32,7 @@ class Route:
         # After GigaChat rejects one state id it would reject more, so that conversation is then sent with no state.
         self.rejected_parts = RejectedParts(drop_all_state=native)
         self.tool_history_formats: AcceptedFormats = {}
+        self.resting_until: dict[str, float] = {}  # For pool members that failed, by alias. See `ModelPool`.
         self.in_flight: dict[int, RequestContext] = {}  # By identity: a background job shares its request's id.
         self._revision = revision
         self._credential_values = _credential_values(profile, environment)

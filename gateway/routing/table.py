@@ -6,15 +6,16 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from operator import attrgetter
 
-from gateway.config.profiles import configured_profiles
+from gateway.config.profiles import read_configuration
 from gateway.core.context import RequestContext
 from gateway.core.environment import Environment
 from gateway.core.errors import ErrorCode, GatewayError, invalid
-from gateway.core.profile import ApiMode, Profile
+from gateway.core.profile import ApiMode, Pool, Profile
 from gateway.core.selection import Selection
 from gateway.core.variables import Var
 from gateway.handlers.native_gigachat import NativeGigaChat
 from gateway.handlers.native_gigachat.files import FileStore
+from gateway.routing.pool import Member, ModelPool
 from gateway.routing.route import Route
 from gateway.telemetry.metrics import Gauges
 from gateway.transport.base import WrapTransport
@@ -27,16 +28,20 @@ _IDLE_CHECK_INTERVAL = 0.25
 
 class RouteTable:
     def __init__(
-        self, profiles: Sequence[Profile], environment: Environment, wrap_transport: WrapTransport | None = None
+        self,
+        profiles: Sequence[Profile],
+        environment: Environment,
+        wrap_transport: WrapTransport | None = None,
+        pools: Sequence[Pool] = (),
     ) -> None:
         self.draining = False
         self._wrap_transport = wrap_transport
         self.route_listeners: list[Callable[[Route], None]] = []  # After a reload, each is called for every route.
         self._refreshers: dict[Route, asyncio.Task[None]] = {}
         self._closing: dict[Route, asyncio.Task[None]] = {}
-        revision = _revision_of(profiles)
+        revision = _revision_of(profiles, pools)
         self._set_routes(
-            [Route(profile, environment, revision, self._wrap_transport) for profile in profiles], revision
+            [Route(profile, environment, revision, self._wrap_transport) for profile in profiles], pools, revision
         )
 
     def resolve(self, name: str | None) -> tuple[Route, str]:
@@ -68,7 +73,8 @@ class RouteTable:
                 for route in self._with_list:
                     await route.inventory.attempted.wait()
         aliases = dict.fromkeys(alias for route in self.all for alias in route.inventory.aliases())
-        return [self.resolve(alias)[0].select(alias, url_api_mode) for alias in aliases]
+        models = [self.resolve(alias)[0].select(alias, url_api_mode) for alias in aliases if alias not in self.pools]
+        return [*(pool.describe(url_api_mode) for pool in self.pools.values()), *models]
 
     def track(self, route: Route, context: RequestContext) -> None:
         """Until the request ends, a reload keeps its route open, and a shutdown waits for it."""
@@ -81,7 +87,8 @@ class RouteTable:
         route = next((route for route in self.all if isinstance(route.handler, NativeGigaChat)), None)
         if route is None:
             return None
-        if not any(map(context.caller.can_use_model, route.inventory.aliases())):
+        pools = [pool.alias for pool in self.pools.values() if any(each.route is route for each in pool.members)]
+        if not any(map(context.caller.can_use_model, (*route.inventory.aliases(), *pools))):
             message = "Files are kept on a GigaChat route, and this key may use none of its models. Ask the operator."
             raise GatewayError(ErrorCode.PERMISSION_DENIED, message)
         route.track(context)  # So that a reload does not close the route's connections during this request.
@@ -108,9 +115,9 @@ class RouteTable:
         for context in self.in_flight():
             context.cancel_scope.cancel(_shutdown_error("could not wait for the end of this reply"))
 
-    def replace(self, profiles: Sequence[Profile], environment: Environment) -> None:
+    def replace(self, profiles: Sequence[Profile], environment: Environment, pools: Sequence[Pool] = ()) -> None:
         """Serves these profiles from now on. Call it inside `running`. If it raises, nothing has changed."""
-        revision = _revision_of(profiles)
+        revision = _revision_of(profiles, pools)
         routes = [
             next((route for route in self.all if route.matches_config(profile, environment)), None)
             or Route(profile, environment, revision, self._wrap_transport)
@@ -120,7 +127,7 @@ class RouteTable:
         _transfer_queues([*removed, *reversed(self._closing)], [route for route in routes if route not in self.all])
         for route in removed:
             self._closing[route] = asyncio.create_task(self._close_when_idle(route))
-        self._set_routes(routes, revision)
+        self._set_routes(routes, pools, revision)
         self._start_background_tasks()
 
     @asynccontextmanager
@@ -136,16 +143,22 @@ class RouteTable:
             for route in (*self.all, *self._closing):
                 await route.handler.close()
 
-    def _set_routes(self, routes: list[Route], revision: str) -> None:
+    def _set_routes(self, routes: list[Route], pools: Sequence[Pool], revision: str) -> None:
         self.all = routes
         self.revision = revision
         self._declared = {model.alias: route for route in routes for model in route.profile.models}
         self._by_prefix = {route.profile.model_prefix: route for route in routes if route.profile.dynamic}
+        self.pools = {pool.alias: ModelPool(pool, [self.member(alias) for alias in pool.members]) for pool in pools}
         self._with_list = [route for route in routes if route.inventory.needs_list]
         for route in routes:
             route.set_revision(revision)
             for listener in self.route_listeners:
                 listener(route)
+
+    def member(self, alias: str) -> Member:
+        route = self._declared.get(alias) or self.dynamic_route(alias)
+        assert route, "the profile file's loader has checked every member"
+        return Member(alias, route)
 
     def _start_background_tasks(self) -> None:
         for route in self.all:
@@ -165,8 +178,8 @@ class RouteTable:
         del self._closing[route]
 
 
-def _revision_of(profiles: Sequence[Profile]) -> str:
-    return hashlib.sha256(repr(profiles).encode()).hexdigest()[:12]
+def _revision_of(profiles: Sequence[Profile], pools: Sequence[Pool]) -> str:
+    return hashlib.sha256(repr([*profiles, *pools]).encode()).hexdigest()[:12]
 
 
 def _transfer_queues(old: list[Route], new: list[Route]) -> None:
@@ -187,4 +200,5 @@ def _shutdown_error(consequence: str) -> GatewayError:
 
 def load_routes(environment: Environment) -> RouteTable:
     wrap_transport = None if Var.GATEWAY_CAPTURE.read(environment) == "off" else RecordingTransport
-    return RouteTable(configured_profiles(environment), environment, wrap_transport)
+    configuration = read_configuration(environment)
+    return RouteTable(configuration.profiles, environment, wrap_transport, configuration.pools)

@@ -43,7 +43,7 @@ from gateway.stateful.history import (
 from gateway.stateful.idempotency.calls import IdempotentCalls, IdempotentRequest
 from gateway.stateful.input_items import InputItems
 from gateway.stateful.socket_history import SocketHistory, reject_outputs_without_calls
-from gateway.stateful.stages import HistoryStage, optional_stages
+from gateway.stateful.stages import HistoryLoader, optional_stages
 from gateway.stateful.storing import PendingResponse, StoringReply
 from gateway.store.database import Database
 from gateway.store.errors import StoreError
@@ -89,8 +89,8 @@ class ResponsesService:
         """Returns when the provider has accepted the request. The reply must then be closed."""
         if socket_history and request.stored and socket_history.past(request.request.previous_response_id):
             request = _without_storing(request)
-        history = HistoryStage(partial(self._load_history_and_check_store, request, socket_history))
-        run = partial(self._pipeline.run, request, stages=(history, *optional_stages(request)))
+        history = HistoryLoader(partial(self._load_history_and_check_store, request, socket_history))
+        run = partial(self._pipeline.run, request, stages=optional_stages(request), load_turn=history)
         if request.request.background:
             return await self._start_job(run, history, context)
 
@@ -213,7 +213,7 @@ class ResponsesService:
             self._running.pop((context.owner, pending.id), None)
 
     async def _start_job(
-        self, run: Callable[[RequestContext], Awaitable[Reply]], history: HistoryStage, context: RequestContext
+        self, run: Callable[[RequestContext], Awaitable[Reply]], history: HistoryLoader, context: RequestContext
     ) -> ReplyStream:
         job_context = child_context(context, "job")
         with record_outcome(job_context, METHOD, ROUTE, only_failure=True):

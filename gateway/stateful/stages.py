@@ -19,7 +19,7 @@ from gateway.stateful.storing import PendingResponse
 
 
 def optional_stages(decoded: ResponsesRequest) -> list[RequestStage]:
-    """The stages inside `HistoryStage`, outermost first. Most requests need none."""
+    """The stages, outermost first. Most requests need none."""
     request = decoded.request
     if isinstance(decoded, CompactionRequest):
         return [summarise_only, summarise_in_parts_if_needed]
@@ -38,7 +38,7 @@ def optional_stages(decoded: ResponsesRequest) -> list[RequestStage]:
     return stages
 
 
-class HistoryStage:
+class HistoryLoader:
     """Puts the earlier items before the request's own. Afterwards `pending` has what is needed to store the reply."""
 
     pending: PendingResponse
@@ -46,9 +46,9 @@ class HistoryStage:
     def __init__(self, load: Callable[[RequestContext], Awaitable[tuple[Turn, PendingResponse]]]) -> None:
         self._load = load
 
-    async def __call__(self, call: CallModel, context: RequestContext, _: Turn) -> DeltaSource:
+    async def __call__(self, context: RequestContext) -> Turn:
         turn, self.pending = await self._load(context)
-        return await call(turn)
+        return turn
 
 
 async def defer_model_call(call: CallModel, context: RequestContext, turn: Turn) -> DeltaSource:

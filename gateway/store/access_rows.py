@@ -99,6 +99,8 @@ class UsageRow(Struct, kw_only=True, gc=False):
     queued_ms: int | None = None
     first_token_ms: int | None = None
     total_ms: int
+    member: str | None = None  # If `alias` is a pool.
+    refused: str | None = None  # See `GatewayError.refused`.
 
 
 class UsageFilter(Struct, frozen=True, kw_only=True):

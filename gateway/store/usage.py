@@ -11,7 +11,7 @@ from gateway.core.rules import RECOVERY_PREFIX
 from gateway.store.access_rows import UsageFilter, UsageRow
 from gateway.store.backends import request_checkpoint
 from gateway.store.migrations import m003_expiry
-from gateway.store.migrations.m002_team import usage
+from gateway.store.migrations.m006_usage_details import usage
 from gateway.store.records import NEVER
 
 # A batch is sent as one JSON value. Otherwise the writer thread would take the GIL from the event loop for each row.
@@ -77,7 +77,7 @@ def latest(connection: Connection, row_filter: UsageFilter, limit: int) -> list[
 def totals(
     connection: Connection, row_filter: UsageFilter, by: Sequence[str], step: int = 86_400
 ) -> list[dict[str, Any]]:
-    """Sums for each `key`, `alias` or `time`, which is the start of a span of `step` seconds."""
+    """Sums for each `key`, `alias`, `member` or `time`, which is the start of a span of `step` seconds."""
     # Literals, since PostgreSQL cannot tell that two bound values are the same expression.
     start = literal_column(f"at / {step * 1000:d} * {step:d}", BigInteger).label("time")
     groups = [start if name == "time" else usage.c[name] for name in by]

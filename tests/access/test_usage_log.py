@@ -70,6 +70,8 @@ def test_a_row_has_every_known_field_of_a_request(any_office):
         "cost": (600 * 2 + 400 * 0.5 + 200 * 10) / 1e6,
         "tools": ["weather"],
         "tool_content": [],
+        "member": None,
+        "refused": None,
     }
 
 

@@ -65,7 +65,7 @@ def load(tmp_path):
         file = tmp_path / "profiles.yaml"
         file.write_bytes(text if isinstance(text, bytes) else text.encode())
         before = file.read_bytes()
-        profiles = load_profiles(file, Environment(KEYS))
+        profiles = load_profiles(file, Environment(KEYS)).profiles
         assert file.read_bytes() == before
         return profiles
 

@@ -79,7 +79,7 @@ def test_yaml_that_breaks_the_parser_gets_a_clear_error(tmp_path, text, why):
 def _load_json(folder, **keys):
     profile = {"profile_id": "a", "provider_kind": "gigachat", "models": [{"public_alias": "m"}], **keys}
     (folder / "profiles.json").write_text(json.dumps({"profiles": [profile]}))
-    return load_profiles(folder / "profiles.json", Environment({"KEY": "key"}))
+    return load_profiles(folder / "profiles.json", Environment({"KEY": "key"})).profiles
 
 
 @pytest.mark.parametrize("key", ["ca_bundle_file", "cert_file", "base_url", "profile_id"])

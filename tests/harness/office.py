@@ -43,9 +43,9 @@ class Office:
 
         return eventually(look)
 
-    def variables(self, *profiles, **variables):
+    def variables(self, *profiles, pools=(), **variables):
         own = {"GATEWAY_API_KEY": OPERATOR_KEY, "GATEWAY_USAGE_LOG": "true"}
-        return {**self.lab.variables(*profiles), **self.store, **own, **variables}
+        return {**self.lab.variables(*profiles, pools=list(pools)), **self.store, **own, **variables}
 
     def site(self, route="gigachat-v1", variables=None, **options):
         """A simulator that takes ten requests at once, and a gateway with the operator's key."""

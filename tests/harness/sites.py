@@ -75,11 +75,13 @@ class Lab(ExitStack):
             **keys,
         }
 
-    def variables(self, *profiles):
+    def variables(self, *profiles, **top_level):
         """Writes a profile file, and gives the environment that serves it."""
         self._files += 1
         file = self.folder / f"profiles-{self._files}.yaml"
-        file.write_text(yaml.safe_dump({"schema_version": "gateway.profiles.v1", "profiles": list(profiles)}))
+        file.write_text(
+            yaml.safe_dump({"schema_version": "gateway.profiles.v1", "profiles": list(profiles), **top_level})
+        )
         return {"GATEWAY_CONFIG": str(file), **self._usual, **self._keys}
 
     def site(self, route, variables=None, **options):

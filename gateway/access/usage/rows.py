@@ -33,7 +33,8 @@ def usage_row(context: RequestContext) -> UsageRow:
         total_ms=int((context.duration or 0) * 1000),
     )
     if selection := context.selection:
-        row.alias, row.route = _storable_text(selection.model.alias, _MAX_NAME), selection.profile.id
+        row.alias, row.route = _storable_text(selection.alias, _MAX_NAME), selection.profile.id
+        row.member = selection.pool and selection.model.alias
         row.handler, row.queued_ms = selection.handler.value, int(context.queue_seconds * 1000)
     if usage := context.usage:
         row.input_tokens, row.output_tokens = _valid_count(usage.input), _valid_count(usage.output)

@@ -23,7 +23,8 @@ def check(file: str | None, config: str | None) -> None:
     environment = load_environment(GATEWAY_CONFIG=file or config)
     read_settings(environment)
     read_store_settings(environment)
-    routes = load_routes(environment).all
+    table = load_routes(environment)
+    routes = table.all
     for warning in warnings_for_ignored_settings(environment, [route.profile for route in routes]):
         click.echo(warning, err=True)
     for route in routes:
@@ -36,4 +37,6 @@ def check(file: str | None, config: str | None) -> None:
             click.echo(f"  {model.alias}: {model.upstream}, {selection.context_window} tokens, {selection.status}")
         if profile.dynamic:
             click.echo(f"  {profile.model_prefix and profile.model_prefix + '*: '}every model that the account lists")
+    for pool in table.pools.values():
+        click.echo(f"{pool.alias}: a pool of {', '.join(member.alias for member in pool.members)}")
     click.echo("The configuration is valid.")

@@ -13,7 +13,7 @@ from gateway.core.unicode import replace_lone_surrogates
 from gateway.store.access_rows import UsageFilter, UsageRow
 from gateway.store.database import Database
 
-_GROUPS = {"key": "key", "alias": "alias", "day": "time"}
+_GROUPS = {"key": "key", "alias": "alias", "member": "member", "day": "time"}
 _SUM_COLUMNS = (
     "requests",
     "failed",
@@ -24,13 +24,25 @@ _SUM_COLUMNS = (
     "cost",
     "recoveries",
 )
-_TABLE_COLUMNS = ("at", "id", "key", "alias", "status", "input_tokens", "output_tokens", "total_ms", "error", "message")
+_TABLE_COLUMNS = (
+    "at",
+    "id",
+    "key",
+    "alias",
+    "member",
+    "status",
+    "input_tokens",
+    "output_tokens",
+    "total_ms",
+    "error",
+    "message",
+)
 
 
 def _parse_groups(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
     groups = tuple(dict.fromkeys(word.strip().lower() for value in values for word in value.split(",")))
     if not set(groups) <= _GROUPS.keys():
-        raise click.BadParameter("choose from key, alias and day, as in --by day,key.")
+        raise click.BadParameter("choose from key, alias, member and day, as in --by day,key.")
     return groups
 
 
@@ -40,7 +52,11 @@ def _clean_name(_: click.Context, __: click.Parameter, name: str | None) -> str 
 
 @click.command("usage")
 @click.option(
-    "--by", multiple=True, callback=_parse_groups, metavar="GROUPS", help="Group by key, alias or day.  [default: key]"
+    "--by",
+    multiple=True,
+    callback=_parse_groups,
+    metavar="GROUPS",
+    help="Group by key, alias, member or day.  [default: key]",
 )
 @click.option(
     "--requests", type=click.IntRange(1, 10**6), metavar="N", help="List the last N requests instead of totals."

@@ -9,7 +9,7 @@ from itertools import groupby
 import click
 
 from gateway.cli.doctor.matrix import CLIENTS
-from gateway.cli.doctor.report import Matrix, Probe, Report, RequestCounts, RouteReport, Verdict
+from gateway.cli.doctor.report import Matrix, PoolReport, Probe, Report, RequestCounts, RouteReport, Verdict
 from gateway.core.rules import REFUSED_STATE, RULES, Effect
 
 _COLOURS = {Verdict.PASS: "green", Verdict.WARNING: "yellow", Verdict.DECLINED: "yellow"}
@@ -53,6 +53,14 @@ class Display:
             self._print(
                 f"  {check.name:<12}{_format_verdict(check.verdict, 9)}{self._wrap_for_terminal(check.detail, 23)}"
             )
+        self._print()
+
+    def pool(self, pool: PoolReport) -> None:
+        self._print_heading(f"Pool {pool.alias}")
+        width = max(len(member.name) for member in pool.members) + 2
+        for member in pool.members:
+            verdict, detail = _format_verdict(member.verdict, 9), self._wrap_for_terminal(member.detail, width + 11)
+            self._print(f"  {_replace_control_characters(member.name):<{width}}{verdict}{detail}")
         self._print()
 
     def matrix(self, matrix: Matrix) -> None:

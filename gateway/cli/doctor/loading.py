@@ -13,8 +13,11 @@ from gateway.core.variables import Var
 from gateway.routing.table import load_routes
 
 
-def load(environment: Environment) -> list[tuple[Profile, str | None]]:
-    """Return each profile with its error, if it has one. An error in the whole configuration is raised."""
+def load(environment: Environment) -> tuple[list[tuple[Profile, str | None]], dict[str, list[str]]]:
+    """Return each profile with its error, if it has one, and the members of each pool.
+
+    An error in the whole configuration is raised.
+    """
     read_settings(environment)
     file = Var.GATEWAY_CONFIG.read(environment)
     missing = (
@@ -35,10 +38,9 @@ def load(environment: Environment) -> list[tuple[Profile, str | None]]:
             return str(error)
         return None
 
-    return [
-        (route.profile, error_of(route.profile))
-        for route in load_routes(_with_placeholder_credentials(all_missing, environment)).all
-    ]
+    routes = load_routes(_with_placeholder_credentials(all_missing, environment))
+    pools = {alias: [member.alias for member in pool.members] for alias, pool in routes.pools.items()}
+    return [(route.profile, error_of(route.profile)) for route in routes.all], pools
 
 
 def _missing_variables(section: ProfileSection, environment: Environment) -> set[str]:

@@ -46,6 +46,11 @@ class RouteReport(Struct):
         return next((check for check in self.checks if check.verdict.is_failure), None)
 
 
+class PoolReport(Struct):
+    alias: str
+    members: list[Check]  # Each is named by the member's alias.
+
+
 class CaseResult(Struct):
     case: int
     title: str
@@ -95,6 +100,7 @@ class Report(Struct):
     routes: list[RouteReport]
     matrices: list[Matrix]
     probes: list[Probe]
+    pools: list[PoolReport] = []
 
     @property
     def failures(self) -> int:
@@ -102,4 +108,5 @@ class Report(Struct):
             sum(route.failure is not None for route in self.routes)
             + sum(cell.verdict.is_failure for matrix in self.matrices for cell in matrix.cells)
             + sum(probe.failures for probe in self.probes)
+            + sum(member.verdict.is_failure for pool in self.pools for member in pool.members)
         )

@@ -12,7 +12,7 @@ from gateway.cli.doctor.display import Display
 from gateway.cli.doctor.in_process import ModelUnderTest, start_gateway
 from gateway.cli.doctor.loading import load
 from gateway.cli.doctor.matrix import count_requests, run_matrix
-from gateway.cli.doctor.report import Check, Report, RequestCounts, RouteReport, Verdict
+from gateway.cli.doctor.report import Check, PoolReport, Report, RequestCounts, RouteReport, Verdict
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.profile import Profile, ProviderKind, Retries
@@ -35,11 +35,12 @@ class DoctorRun:
         self._options = options
         self._display = display
         self._report = Report(False, RequestCounts(), [], [], [])
+        self._pools: dict[str, list[str]] = {}
 
     async def run(self) -> Report:
         report = self._report
         try:
-            loaded = load(self._environment)
+            loaded, self._pools = load(self._environment)
             # Without retries, an unreachable host is reported at once, and the announced request count is right.
             routes = RouteTable(
                 [replace(profile, retries=Retries(times=0)) for profile, _ in loaded], self._environment
@@ -67,16 +68,35 @@ class DoctorRun:
             # Some servers have no model list, so an alias given with --model is tested even if that check fails.
             if report.failure is None or (requested and report.failure.name == MODEL_LIST):
                 targets += [ModelUnderTest.of(route, alias) for alias in requested or self._default_aliases(route)]
+        self._report_pools(routes)
         for target in targets:
             route, alias = target.route, target.model.alias
             if not (route.inventory.serves(alias) or _declares_alias(route.profile, alias)):
                 raise _unknown_alias_error(alias, route.inventory.aliases())
         return targets
 
+    def _report_pools(self, routes: RouteTable) -> None:
+        for alias, members in self._pools.items():
+            if alias in self._options.aliases or not self._options.aliases:
+                self._report.pools.append(PoolReport(alias, [self._check_member(routes, each) for each in members]))
+                self._display.pool(self._report.pools[-1])
+
+    def _check_member(self, routes: RouteTable, alias: str) -> Check:
+        member = routes.member(alias)
+        name = member.route.profile.id
+        report = next((each for each in self._report.routes if each.id == name), None)
+        if report is None:
+            return Check(alias, Verdict.SKIPPED, f"The route {name} was not checked.")
+        if report.failure:
+            return Check(alias, Verdict.FAIL, f"The route {name} failed its {report.failure.name} check.")
+        if not member.is_served():
+            return Check(alias, Verdict.FAIL, f"The route {name} does not list this model.")
+        return Check(alias, Verdict.PASS, f"On the route {name}.")
+
     def _select_routes(self, routes: RouteTable) -> list[tuple[Route, list[str]]]:
         """Return the routes to check, each with its aliases that were given with --model."""
         requested: dict[Route, list[str]] = {}
-        for alias in dict.fromkeys(self._options.aliases):
+        for alias in dict.fromkeys(each for name in self._options.aliases for each in self._pools.get(name, [name])):
             owners = [route for route in routes.all if _declares_alias(route.profile, alias)]
             if not (owners := owners or list(filter(None, [routes.dynamic_route(alias)]))):
                 raise _unknown_alias_error(alias, [name for route in routes.all for name in route.inventory.aliases()])
@@ -97,7 +117,10 @@ class DoctorRun:
         served = [alias for alias in route.inventory.aliases() if can_chat(route, alias)]
         if self._options.all_models:
             return served
-        configured = [alias for alias in served if _declares_alias(profile, alias) or alias == profile.default_model]
+        members = [alias for pool in self._pools.values() for alias in pool]
+        configured = [
+            alias for alias in served if _declares_alias(profile, alias) or alias in (profile.default_model, *members)
+        ]
         if self._options.probe:
             configured = [alias for alias in configured if alias == profile.default_model] or configured[:1]
         return configured or served[:1]

@@ -72,7 +72,7 @@ def _describe_model_name_problem(route: Route, alias: str) -> str | None:
 
 def check_model(agent: CodingAgent, alias: str, models: Sequence[ServedModel], routes: RouteTable) -> None:
     model = next(each for each in models if each.id == alias)
-    dialect = routes.resolve(alias)[0].profile.dialect or ""
+    dialect = "" if alias in routes.pools else routes.resolve(alias)[0].profile.dialect or ""
     if model.context_window < agent.min_window:
         fix = _WINDOW_FIXES.get(dialect, "Choose another model, or give the server a larger window.")
         suggested = 32_768 * math.ceil(agent.min_window / 32_768)

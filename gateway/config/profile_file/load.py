@@ -14,10 +14,12 @@ from gateway.config.ignored import ACCOUNT_DEFAULTS
 from gateway.config.presets import preset_network, preset_profile
 from gateway.config.profile_file.document import INVALID_SCHEMA, KeyPath, ProfileDocument, ProfileError, suggestion
 from gateway.config.profile_file.extras import read_extra_body, read_extra_headers, read_query
+from gateway.config.profile_file.pools import read_pools
 from gateway.config.profile_file.schema import GIGACHAT_ONLY, ModelSection, ProfileSection, SharedOptions
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.profile import (
+    Configuration,
     ExtraHeader,
     GigaChatAccount,
     Model,
@@ -45,7 +47,7 @@ _NAMED_NETWORKS = {"loopback-development": NetworkPolicy.LOOPBACK, "private-netw
 _PLAIN_NAME = re.compile(r"[A-Z0-9]{0,16}(_[A-Z0-9]{0,16})*")
 
 
-def load_profiles(file: Path, environment: Environment) -> list[Profile]:
+def load_profiles(file: Path, environment: Environment) -> Configuration:
     document = ProfileDocument(file)
     _reject_duplicates(document)
     profiles = [
@@ -54,7 +56,8 @@ def load_profiles(file: Path, environment: Environment) -> list[Profile]:
     ]
     # The first dynamic GigaChat profile serves its models under their own names, as the built-in route does.
     bare = next((each for each in profiles if each.dynamic and each.kind is ProviderKind.GIGACHAT), None)
-    return [each if each is bare or not each.dynamic else _with_model_prefix(each) for each in profiles]
+    profiles = [each if each is bare or not each.dynamic else _with_model_prefix(each) for each in profiles]
+    return Configuration(profiles, read_pools(document, profiles))
 
 
 def _with_model_prefix(profile: Profile) -> Profile:

@@ -111,6 +111,14 @@ class ProfileSection(GigaChatSection, kw_only=True):
         }
 
 
+class PoolSection(Section, kw_only=True):
+    """One alias for several equal models. `members` are aliases from the profiles."""
+
+    public_alias: Name
+    members: Annotated[list[Name], Meta(min_length=1, max_length=256)]
+    rest_seconds: Seconds = 30
+
+
 class ProfileFile(Section, kw_only=True):
     """A Responses Gateway profile file. Top-level keys that begin with `x-` are ignored. Use them for anchors."""
 
@@ -118,6 +126,7 @@ class ProfileFile(Section, kw_only=True):
         "gateway.profiles.v1"
     )
     profiles: Annotated[list[ProfileSection], Meta(min_length=1)]
+    pools: list[PoolSection] = []
 
 
 GIGACHAT_ONLY = tuple(

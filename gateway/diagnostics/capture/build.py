@@ -82,11 +82,19 @@ def _capture_routes(
     routes = {each.profile.id: (each.profile, Model(alias="(files)", upstream="(files)")) for each in exchanges}
     if selection:
         routes.pop(selection.profile.id, None)
-        routes[selection.profile.id] = selection.profile, selection.model
+        routes[selection.profile.id] = selection.profile, _as_named_by_client(selection)
     saved = [_capture_route_settings(profile, model, environment) for profile, model in routes.values()]
     if selection and selection.listed_info not in (None, ModelInfo()):
         saved[-1].listed_model = msgspec.to_builtins(selection.listed_info, str_keys=True, enc_hook=dict)
     return saved
+
+
+def _as_named_by_client(selection: Selection) -> Model:
+    """A pool's member is saved under the pool's name and with its capabilities, so that a replay needs no pool."""
+    model = selection.model
+    if not selection.pool:
+        return model
+    return replace(model, alias=selection.pool, info=replace(model.info, capabilities=selection.capabilities))
 
 
 def _capture_route_settings(profile: Profile, model: Model, environment: Environment) -> format.RouteSettings:

@@ -26,7 +26,7 @@ def encode_list(selections: Sequence[Selection], query: Mapping[str, str]) -> Js
 
 
 def encode_model(selection: Selection) -> Json:
-    alias = selection.model.alias
+    alias = selection.alias
     model: Json = {
         "name": f"models/{alias}",
         "baseModelId": alias,

@@ -13,8 +13,8 @@ _MAX_LIMIT = 1000
 def encode_model(selection: Selection) -> Json:
     return {
         "type": "model",
-        "id": selection.model.alias,
-        "display_name": selection.model.alias,
+        "id": selection.alias,
+        "display_name": selection.alias,
         "created_at": "1970-01-01T00:00:00Z",  # Anthropic's value for a date that is not known.
         "lifecycle": "deprecated" if selection.model.deprecated else "active",
         "max_input_tokens": selection.context_window,

@@ -28,7 +28,7 @@ def _list_response(request: Request, models: list[Json]) -> JsonResponse:
 
 def _describe_route(selection: Selection) -> Json:
     return {
-        "id": selection.model.alias,
+        "id": selection.alias,
         "provider_profile_id": selection.profile.id,
         "provider_kind": selection.profile.kind,
         "upstream_model": selection.model.upstream,
@@ -36,7 +36,7 @@ def _describe_route(selection: Selection) -> Json:
         "handler": selection.handler,
         "support_status": selection.status,
         "deprecated": selection.model.deprecated,
-    }
+    } | ({"pool": True} if selection.pool else {})
 
 
 def _describe_capabilities(selection: Selection) -> Json:

@@ -41,12 +41,12 @@ async def visible_selections(request: Request) -> list[Selection]:
     """One selection for each alias that this caller may use."""
     context = context_of(request)
     selections = await services_of(request).pipeline.routes.selections(context.api_mode)
-    return [each for each in selections if context.caller.can_use_model(each.model.alias)]
+    return [each for each in selections if context.caller.can_use_model(each.alias)]
 
 
 async def find_selection(request: Request, alias: str) -> Selection:
     for selection in await visible_selections(request):
-        if selection.model.alias == alias:
+        if selection.alias == alias:
             return selection
     message = "There is no model of that name. GET /models lists them."
     raise GatewayError(ErrorCode.UNKNOWN_MODEL_ALIAS, message, "model", status=404)

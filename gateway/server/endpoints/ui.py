@@ -132,7 +132,9 @@ def _route_status(route: ProviderRoute, selections: list[Selection], access: Acc
             "running": queue.running + access.shared_limits.held_elsewhere(account_of(route)),
             "waiting": queue.waiting,
         },
-        "models": [_model_status(each, route) for each in selections if each.profile.id == profile.id],
+        "models": [
+            _model_status(each, route) for each in selections if each.profile.id == profile.id and not each.pool
+        ],
     }
 
 

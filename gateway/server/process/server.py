@@ -12,7 +12,7 @@ from typing import Any
 
 import uvicorn
 
-from gateway.config.profiles import configured_profiles
+from gateway.config.profiles import read_configuration
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.settings import Settings
@@ -105,7 +105,8 @@ class Server(uvicorn.Server):
     async def _reload_profiles_and_certificate(self) -> None:
         try:
             environment = self._read_environment()
-            self._routes.replace(await asyncio.to_thread(configured_profiles, environment), environment)
+            configuration = await asyncio.to_thread(read_configuration, environment)
+            self._routes.replace(configuration.profiles, environment, configuration.pools)
             log.info("The profiles were reloaded. Their revision is %s.", self._routes.revision)
         except ConfigError as error:
             log.error("The profiles were not reloaded, so the gateway keeps the old ones. %s", error)
