@@ -7,10 +7,12 @@ import asyncio
 import hmac
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 
 from gateway.access.callers import AnonymousCaller, Caller, KeyCaller, wrong_key_error
 from gateway.access.keys import PREFIX, KeyCache
 from gateway.access.limits.shared import SharedLimits, SharedSlots
+from gateway.access.load import measure_load, queues_of
 from gateway.access.usage.log import UsageLog
 from gateway.core.environment import Environment
 from gateway.core.settings import Settings
@@ -30,6 +32,7 @@ class AccessControl:
             database,
             multi_process=settings.workers > 1 or bool(database.settings.url),
             lease=Var.GATEWAY_LEASE_SECONDS.read(environment),
+            measure_load=partial(measure_load, routes),
         )
         self.key_cache = KeyCache(database, self._on_keys_changed)
         self.keyless = AnonymousCaller(self.usage, self.key_cache)
@@ -95,16 +98,8 @@ class AccessControl:
                 context.cancel_scope.cancel(error)
 
     def _share_queues_across_processes(self, route: Route) -> None:
-        queues = {f"model {alias}": queue for alias, queue in route.handler.model_queues.items()}
-        if route.handler.queue:
-            queues[account_of(route)] = route.handler.queue
-        for name, queue in queues.items():
+        for name, queue in queues_of(route).items():
             queue.use_shared_limiter(SharedSlots(self.shared_limits, name))
-
-
-def account_of(route: Route) -> str:
-    """The name under which the processes of a gateway count a route's requests."""
-    return f"account {route.profile.id}"
 
 
 def _has_key_prefix(secrets: Sequence[bytes]) -> bool:

@@ -51,7 +51,7 @@ class Scopes:
                 if not self._allows_tool(tool):
                     raise _permission_error(
                         f"{tool.path}: This key may not use that tool. Remove it from the request.", tool.path
-                    )
+                    ).about(_full_name(tool))
 
     def with_tool_call_check(self, plan: Plan) -> Plan:
         """A model can call a tool that was not offered, if it knows the name from the history or the prompt."""
@@ -61,11 +61,13 @@ class Scopes:
         return dataclasses.replace(plan, postprocessors=(*plan.postprocessors, check))
 
     def _allows_tool(self, tool: Tool | HostedTool | CallStart) -> bool:
-        full_name = (
-            f"{tool.namespace}.{tool.name}" if not isinstance(tool, HostedTool) and tool.namespace else tool.name
-        )
+        full_name = _full_name(tool)
         allowed = self._name_patterns.match(tool.name) or self._namespace_patterns.match(full_name)
         return bool(allowed) and not (self._denied_patterns.match(tool.name) or self._denied_patterns.match(full_name))
+
+
+def _full_name(tool: Tool | HostedTool | CallStart) -> str:
+    return f"{tool.namespace}.{tool.name}" if not isinstance(tool, HostedTool) and tool.namespace else tool.name
 
 
 def _offered_tools(turn: Turn) -> Iterator[Tool | HostedTool]:

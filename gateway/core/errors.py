@@ -124,7 +124,12 @@ class GatewayError(Exception):
         self.recovery = recovery
         self.provider_status: int | None = None  # The HTTP status of the provider's reply, if that is the cause.
         self.cause_unclear = False  # The provider rejected the request, and did not say clearly why.
+        self.refused: str | None = None  # The caller's name for a model, tool or path. Only the usage log keeps it.
         self.provider_body: bytes | None = None  # Only for the operator. It may quote a prompt or a credential.
+
+    def about(self, refused: str) -> Self:
+        self.refused = refused
+        return self
 
     def with_message(self, message: str) -> "GatewayError":
         """A copy, because several requests may share one error."""

@@ -111,3 +111,7 @@ class UsageFilter(Struct, frozen=True, kw_only=True):
     key: str | None = None
     alias: str | None = None
     failed: bool = False
+    pooled: bool = False
+    model: str | None = None  # An alias, a pool's member, or a name that was refused.
+    code: str | None = None  # An error code, or an HTTP status.
+    id: str | None = None  # The start of a request's id.

@@ -5,7 +5,21 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from sqlalchemy import BigInteger, ColumnElement, Connection, delete, func, literal_column, select, text, tuple_, update
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Text,
+    cast,
+    delete,
+    func,
+    literal_column,
+    or_,
+    select,
+    text,
+    tuple_,
+    update,
+)
 
 from gateway.core.rules import RECOVERY_PREFIX
 from gateway.store.access_rows import UsageFilter, UsageRow
@@ -28,12 +42,15 @@ _APPEND = {
         "ON CONFLICT DO NOTHING"
     ),
 }
+_REACHED_MODEL = usage.c.input_tokens.is_not(None) | usage.c.first_token_ms.is_not(None)
 _SUMS = (
     func.count().label("requests"),
     func.count(usage.c.error).label("failed"),
     func.count().filter(usage.c.rules.contains(f'"{RECOVERY_PREFIX}')).label("recoveries"),
     *(func.sum(column).label(column.name) for column in usage.c if column.name.endswith("_tokens")),
     func.sum(usage.c.cost).label("cost"),
+    # A model answered these, but it has no prices, or the provider reported no tokens.
+    func.count().filter(usage.c.cost.is_(None), _REACHED_MODEL).label("unpriced"),
 )
 # Refused requests are left out. They end quickly, and would make the models look faster than they are.
 _MEANS = tuple(
@@ -101,6 +118,14 @@ def _filter_conditions(row_filter: UsageFilter) -> list[ColumnElement[bool]]:
         conditions.append(usage.c.at >= int(row_filter.since * 1000))
     if row_filter.until is not None:
         conditions.append(usage.c.at < int(row_filter.until * 1000))
+    if row_filter.model is not None:
+        conditions.append(or_(*(usage.c[name] == row_filter.model for name in ("alias", "member", "refused"))))
+    if row_filter.code is not None:
+        conditions.append((usage.c.error == row_filter.code) | (cast(usage.c.status, Text) == row_filter.code))
+    if row_filter.id is not None:
+        conditions.append(usage.c.id.startswith(row_filter.id, autoescape=True))
+    if row_filter.pooled:
+        conditions.append(usage.c.member.is_not(None))
     if row_filter.failed:
         conditions.append(usage.c.error.is_not(None))
     return conditions

@@ -69,7 +69,7 @@ def test_a_key_reaches_only_its_endpoints_and_no_operator_endpoint(office, site)
             (narrow, "embeddings"),
             (wide, "embeddings responses chat messages files conversations gemini"),
         ):
-            allowed = root in ("models", "bridge", *roots.split())
+            allowed = root in ("models", "bridge", "key", *roots.split())
             assert (status_of(gateway, method, filled(path), headers) != 403) == allowed, (method, path)
     assert gateway.http.get("/v3/nowhere", headers=narrow).status_code == 404
 

@@ -46,6 +46,7 @@ class ProcessCounters(Struct):
     requests_by_second: dict[str, dict[int, int]] = field(name="begun", default_factory=dict)
     waiting: dict[str, list[float]] = {}  # The time at which each waiting request arrived.
     reserved_tokens: dict[str, int] = {}
+    load: dict[str, int] = {}  # Only for the status page. See `access/load.py`.
 
     def decide(
         self, slot_request: SlotRequest, others: Sequence["ProcessCounters"], now: float, spent: int = 0

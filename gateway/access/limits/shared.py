@@ -13,14 +13,15 @@ The slots of a process that dies are free when its lease ends.
 import asyncio
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
 
 from gateway.access.database_health import DatabaseHealth
-from gateway.access.limits.counters import FULL, GRANTED, NO_BUDGET, ProcessCounters, SlotDecision, SlotRequest
+from gateway.access.limits.counters import FULL, GRANTED, MINUTE, NO_BUDGET, ProcessCounters, SlotDecision, SlotRequest
 from gateway.access.limits.spending import Spending
-from gateway.access.limits.sync import SyncRequest, SyncResult, sync_limits
+from gateway.access.limits.sync import SyncRequest, SyncResult, read_spending, sync_limits
 from gateway.core.ids import new_id
 from gateway.store.access_rows import Interval
 from gateway.store.database import Database
@@ -29,12 +30,20 @@ _POLL_INTERVAL = 0.04  # Seconds between two tries to get a slot that another pr
 
 
 class SharedLimits:
-    def __init__(self, database: Database, *, multi_process: bool, lease: float) -> None:
+    def __init__(
+        self,
+        database: Database,
+        *,
+        multi_process: bool,
+        lease: float,
+        measure_load: Callable[[], dict[str, int]] = dict,
+    ) -> None:
         """Without `multi_process`, a sync only stores the tokens that keys have spent."""
         self.multi_process = multi_process
         self.spending = Spending()
         self._database = database
         self._lease = lease
+        self._measure_load = measure_load
         self._id = new_id("process")
         self._counters = ProcessCounters(alone=not multi_process)
         self._others: list[ProcessCounters] = []
@@ -45,8 +54,27 @@ class SharedLimits:
             "This process now enforces limits, budgets and concurrency by itself.", "Limits are shared again."
         )
 
-    def held_elsewhere(self, name: str) -> int:
-        return sum(other.slots_in_use.get(name, 0) for other in self._others)
+    def slots_in_use(self, name: str) -> int:
+        """In all processes. The figures of the others may be a second old, here and in the next two methods."""
+        return sum(counters.slots_in_use.get(name, 0) for counters in (self._counters, *self._others))
+
+    def requests_in_last_minute(self, name: str) -> int:
+        now, own = time.monotonic(), self._counters
+        return sum(
+            count
+            for counters in (own, *self._others)
+            for second, count in counters.requests_by_second.get(name, {}).items()
+            if second + counters.clock_offset - own.clock_offset + MINUTE > now
+        )
+
+    def total_load(self) -> Counter[str]:
+        return sum((Counter(other.load) for other in self._others), Counter(self._measure_load()))
+
+    async def read_spent(self, key_id: str, period: Interval) -> int:
+        """The key's tokens in this period, with those that other processes have stored."""
+        if self.multi_process:
+            self.spending.merge_stored(await self._database.read(read_spending, key_id))
+        return self.spending.tokens_spent(key_id, period)
 
     async def acquire(self, slot_request: SlotRequest, max_wait: float) -> SlotDecision:
         """`max_wait` is how long to wait for a slot that another process holds. The caller must release it."""
@@ -120,6 +148,7 @@ class SharedLimits:
         if not (self.multi_process or self.spending.unwritten):
             return
         futures = list(self._pending)
+        self._counters.load = self._measure_load()
         sync_request = SyncRequest(
             process=self._id,
             lease=lease,

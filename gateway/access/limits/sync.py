@@ -73,6 +73,12 @@ def sync_limits(connection: "Connection", sync_request: SyncRequest) -> SyncResu
     return result
 
 
+def read_spending(connection: "Connection", key_id: str) -> dict[str, tuple[int, int]]:
+    from gateway.store import keys
+
+    return keys.spent(connection, {key_id})
+
+
 def _decide_slot_requests(
     counters: ProcessCounters, slot_requests: list[SlotRequest], result: SyncResult, now: float
 ) -> list[SlotDecision | None]:

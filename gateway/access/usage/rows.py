@@ -9,12 +9,15 @@ from gateway.core.caller import UNIDENTIFIED
 from gateway.core.context import OPERATOR, RequestContext
 from gateway.core.delta import Usage
 from gateway.core.profile import Prices
+from gateway.core.secrets import mask_secrets
 from gateway.core.selection import Selection
 from gateway.core.unicode import replace_lone_surrogates
 from gateway.store.access_rows import UsageRow
 
 _MAX_NAME = 256
 _MAX_MESSAGE = 500
+_MAX_REFUSED = 120
+_MAX_MASKED = 4096
 MAX_CALLS = 64
 _MAX_TOKENS = 2**40  # A provider may report any number, and one too large for its column would fail the whole batch.
 # Anthropic and OpenAI, which report cache writes, bill them as a multiple of the input price.
@@ -43,6 +46,9 @@ def usage_row(context: RequestContext) -> UsageRow:
             row.cost = _cost(usage, selection.model.prices, selection)
     if error := context.error:
         row.error, row.message = error.code.value, _storable_text(error.message, _MAX_MESSAGE)
+        if error.refused:
+            # It may be a pasted key, so it is masked before it is cut.
+            row.refused = _storable_text(mask_secrets(error.refused[:_MAX_MASKED], in_error=True), _MAX_REFUSED)
     if context.first_token is not None:
         row.first_token_ms = int(context.first_token * 1000)
     if context.tool_calls:

@@ -23,6 +23,7 @@ _SUM_COLUMNS = (
     "reasoning_tokens",
     "cost",
     "recoveries",
+    "unpriced",
 )
 _TABLE_COLUMNS = (
     "at",
@@ -36,6 +37,7 @@ _TABLE_COLUMNS = (
     "total_ms",
     "error",
     "message",
+    "refused",
 )
 
 
@@ -85,7 +87,11 @@ def command(by: tuple[str, ...], requests: int | None, output_format: str, **fil
     if output_format != "table":
         listing.show(rows, columns, output_format)
     elif rows:
-        listing.show(rows, [name for name in columns if any(row[name] is not None for row in rows)], output_format)
+        shown = [name for name in columns if any(row[name] is not None for row in rows)]
+        unpriced = "cost" in shown and rows[-1].get("unpriced")  # The last row is the total.
+        listing.show(rows, [name for name in shown if name != "unpriced" or unpriced], output_format)
+        if unpriced:
+            click.echo(f"\nCOST leaves out {unpriced:,} request(s) with no price or no reported tokens.")
     else:
         click.echo(f"The usage log in {describe_location(database)} has no matching requests.", err=True)
 

@@ -9,6 +9,7 @@ from gateway.server.endpoints import (
     files,
     generate,
     input_tokens,
+    key,
     models,
     operations,
     responses,
@@ -28,5 +29,6 @@ ENDPOINTS = [
     *(Endpoint(route, "files") for route in files.ROUTES),
     *models.PROTOCOL_ENDPOINTS,  # Before the default format, which accepts every request.
     *(Endpoint(route, EVERY_KEY) for route in (*models.ROUTES, *bridge.ROUTES)),  # No client starts without these.
+    *(Endpoint(route, EVERY_KEY) for route in key.ROUTES),
     *(Endpoint(route, OPERATOR_ONLY) for route in (*operations.ROUTES, *ui.ROUTES)),
 ]

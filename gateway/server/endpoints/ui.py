@@ -1,27 +1,36 @@
 """`/ui`: the status page. Anyone may fetch its static files, but only the operator may fetch its data."""
 
-from functools import cache
+import re
+from collections import Counter
+from collections.abc import Callable
+from functools import cache, partial
 from importlib.resources import files
+from typing import get_args
 
+from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from gateway.access import AccessControl, account_of
-from gateway.access.usage.overview import SPANS, overview
+from gateway.access.load import account_of
+from gateway.access.usage.overview import MAX_ROWS, SPANS, overview
 from gateway.config.built_in import default_api_mode
 from gateway.core.errors import ConfigError, invalid
 from gateway.core.ids import REQUEST_ID
+from gateway.core.profile import ApiMode, ProviderKind
 from gateway.core.selection import Selection
 from gateway.diagnostics.capture.paths import capture_file
 from gateway.diagnostics.explanation import explain
 from gateway.diagnostics.failure_log import read_failure
 from gateway.protocols.base import Json
+from gateway.routing.pool import ModelPool
 from gateway.routing.route import Route as ProviderRoute
 from gateway.server.endpoints.models import visible_selections
 from gateway.server.json_response import JsonResponse
 from gateway.server.services import services_of
+from gateway.store.access_rows import UsageFilter
 from gateway.store.errors import StoreError
+from gateway.transport.concurrency import ConcurrencyLimiter
 from gateway.transport.guard import is_url_without_secrets
 
 PAGE_FILES = {
@@ -30,6 +39,8 @@ PAGE_FILES = {
     "/ui/page.js": ("page.js", "text/javascript"),
     "/ui/charts.js": ("charts.js", "text/javascript"),
     "/ui/elements.js": ("elements.js", "text/javascript"),
+    "/ui/controls.js": ("controls.js", "text/javascript"),
+    "/ui/routes.js": ("routes.js", "text/javascript"),
     "/ui/sections.js": ("sections.js", "text/javascript"),
     "/ui/icon.svg": ("icon.svg", "image/svg+xml"),
 }
@@ -60,18 +71,20 @@ async def status(request: Request) -> JsonResponse:
     database, routes = services_of(request).database, services_of(request).pipeline.routes
     if (span := request.query_params.get("span", "day")) not in SPANS:
         raise invalid("span", f"Give one of {', '.join(SPANS)}.")
+    request_filter, rows = _request_filter(request.query_params), _row_count(request.query_params)
     usage = database_error = None
     await access.usage.flush()
     try:
         if database.exists():
-            usage = await database.read(overview, span, "failed" in request.query_params)
+            usage = await database.read(overview, span, request_filter, rows)
     except StoreError as error:
         database_error = error.message
-    selections = await visible_selections(request)
+    selections, load = await visible_selections(request), access.shared_limits.total_load()
     body = {
         "revision": routes.revision,
         "draining": routes.draining,
-        "routes": [_route_status(route, selections, access) for route in routes.all],
+        "routes": [_route_status(route, selections, load) for route in routes.all],
+        "pools": [_pool_status(pool, load) for pool in routes.pools.values()],
         "logging": access.usage.enabled,
         "usage": usage,
         "database_error": database_error,
@@ -118,36 +131,75 @@ async def clients(request: Request) -> JsonResponse:
     return JsonResponse(body, headers=_HEADERS)
 
 
-def _route_status(route: ProviderRoute, selections: list[Selection], access: AccessControl) -> Json:
-    profile, queue = route.profile, route.handler.queue
+def _request_filter(query: QueryParams) -> UsageFilter:
+    # PostgreSQL refuses a NUL in a query's text.
+    texts = {name: query.get(name, "").replace("\0", "").strip() or None for name in ("key", "model", "code", "id")}
+    return UsageFilter(
+        key=texts["key"], model=texts["model"], code=texts["code"], id=texts["id"], failed="failed" in query
+    )
+
+
+def _row_count(query: QueryParams) -> int:
+    text = query.get("rows", "50")
+    if not (re.fullmatch(r"[0-9]{1,9}", text) and 1 <= int(text) <= MAX_ROWS):
+        raise invalid("rows", f"Give a number from 1 to {MAX_ROWS}.")
+    return int(text)
+
+
+def _route_status(route: ProviderRoute, selections: list[Selection], load: Counter[str]) -> Json:
+    profile, aliases = (
+        route.profile,
+        [each.alias for each in selections if each.profile.id == route.profile.id and not each.pool],
+    )
     return {
         "id": profile.id,
         "kind": profile.kind,
         "handler": route.handler.kind,
         "credential_error": route.handler.auth.missing_credential_message(),
-        "in_flight": len(route.in_flight),
-        "queue": queue
-        and {
-            "slots": queue.slots,
-            "running": queue.running + access.shared_limits.held_elsewhere(account_of(route)),
-            "waiting": queue.waiting,
-        },
-        "models": [
-            _model_status(each, route) for each in selections if each.profile.id == profile.id and not each.pool
+        "in_flight": load[f"in flight {account_of(route)}"],
+        "queue": _queue_status(route.handler.queue, account_of(route), load),
+        "models": [_model_status(alias, route, load) for alias in aliases],
+    }
+
+
+def _model_status(alias: str, route: ProviderRoute, load: Counter[str]) -> Json:
+    selection = route.select(alias, None)
+    return {
+        "alias": alias,
+        "upstream": selection.model.upstream,
+        "status": "deprecated" if selection.model.deprecated else selection.status,
+        "window": selection.context_window,
+        "capabilities": _capabilities_by_api(partial(route.select, alias), [route]),
+        "queue": _queue_status(route.handler.model_queues.get(alias), f"model {alias}", load),
+    }
+
+
+def _pool_status(pool: ModelPool, load: Counter[str]) -> Json:
+    return {
+        "alias": pool.alias,
+        "capabilities": _capabilities_by_api(pool.describe, [member.route for member in pool.members]),
+        "members": [
+            {
+                "alias": member.alias,
+                "route": member.route.profile.id,
+                "state": "resting" if load[f"resting {member.alias}"] else "up" if member.is_served() else "not_listed",
+            }
+            for member in pool.members
         ],
     }
 
 
-def _model_status(selection: Selection, route: ProviderRoute) -> Json:
-    queue = route.handler.model_queues.get(selection.model.alias)
-    return {
-        "alias": selection.model.alias,
-        "upstream": selection.model.upstream,
-        "status": "deprecated" if selection.model.deprecated else selection.status,
-        "window": selection.context_window,
-        "capabilities": dict(selection.capabilities),
-        "queue": queue and {"slots": queue.slots, "running": queue.running, "waiting": queue.waiting},
-    }
+def _capabilities_by_api(select: Callable[[ApiMode | None], Selection], routes: list[ProviderRoute]) -> list[Json]:
+    """On GigaChat, the path's prefix chooses between two APIs that can do different things."""
+    profiles = [route.profile for route in routes]
+    if any(each.kind is ProviderKind.GIGACHAT and not each.gigachat.api_mode for each in profiles):
+        return [{"api": mode, "features": dict(select(mode).capabilities)} for mode in get_args(ApiMode)]
+    selection = select(None)
+    return [{"api": selection.api_mode, "features": dict(selection.capabilities)}]
+
+
+def _queue_status(queue: ConcurrencyLimiter | None, name: str, load: Counter[str]) -> Json | None:
+    return queue and {"slots": queue.slots, "running": load[f"running {name}"], "waiting": load[f"waiting {name}"]}
 
 
 @cache

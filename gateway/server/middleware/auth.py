@@ -19,7 +19,8 @@ from gateway.transport.guard import is_loopback, parse_ip_address
 # A browser cannot send a key for the page's files. They are the same on every gateway, and the page asks for the key.
 OPEN_PATHS = frozenset({"/health", "/ping", "/ready", "/ui/", *PAGE_FILES})
 # Monitoring polls these paths, and would fill the usage log.
-_MONITORING_PATHS = frozenset({"/metrics", "/ui/status", "/ui/clients", "/ui/failure"})
+_PAGE_DATA_PATHS = frozenset({"/ui/status", "/ui/clients", "/ui/failure"})
+_MONITORING_PATHS = _PAGE_DATA_PATHS | {"/metrics"}
 _PROXY_HEADERS = (b"forwarded", b"x-forwarded-for", b"x-real-ip", b"via")
 
 
@@ -51,8 +52,8 @@ class AuthMiddleware:
                 self._reject_foreign_origin(headers)
                 self._reject_proxied_request(headers)
         except GatewayError:
-            # The status page first asks with no key, to learn whether it needs one. That is no failure.
-            if any(secrets) or scope["path"] not in _MONITORING_PATHS:
+            # A wrong key at the status page's sign-in is in the request log, but is not a failed API request.
+            if scope["path"] not in (_PAGE_DATA_PATHS if any(secrets) else _MONITORING_PATHS):
                 access.usage.track_unauthenticated(scope["context"])
             raise
         return caller
@@ -64,13 +65,15 @@ class AuthMiddleware:
         except GatewayError:
             # A revoked key may have leaked, so its usage rows are limited like those of an unknown caller.
             context.key = caller.name
-            self._access.usage.track_unauthenticated(context)
+            if scope["path"] not in _PAGE_DATA_PATHS:
+                self._access.usage.track_unauthenticated(context)
             raise
         try:
             if endpoint:  # Otherwise the answer is 404, which explains a wrong base URL better than 403.
                 caller.check_scope(endpoint.key_scope)
         except GatewayError:
-            caller.attach_to_request(context)
+            if scope["path"] not in _PAGE_DATA_PATHS:
+                caller.attach_to_request(context)
             raise
         if scope["path"] not in _MONITORING_PATHS:
             caller.attach_to_request(context)

@@ -67,9 +67,11 @@ class RequestContextMiddleware:
 def _to_gateway_error(exception: Exception, context: RequestContext, path: str) -> GatewayError:
     match exception:
         case HTTPException(status_code=405):
-            return GatewayError(ErrorCode.NOT_FOUND, "This path does not accept that HTTP method.", status=405)
+            return GatewayError(ErrorCode.NOT_FOUND, "This path does not accept that HTTP method.", status=405).about(
+                path
+            )
         case HTTPException():
-            return GatewayError(ErrorCode.NOT_FOUND, not_found_message(path))
+            return GatewayError(ErrorCode.NOT_FOUND, not_found_message(path)).about(path)
     return as_gateway_error(exception, context)
 
 

@@ -1,6 +1,6 @@
 // The two charts, as SVG at the size of their cards.
 
-import { clock, date, duration, element, empty, exact, compact } from "./elements.js";
+import { clock, date, duration, element, empty, exact, compact, table } from "./elements.js";
 
 const [HEIGHT, TOP, BOTTOM, LEFT] = [180, 8, 22, 52];
 const SERIES_CLASSES = ["first", "second"];
@@ -25,14 +25,16 @@ const LATENCY = {
 export const drawTokens = (figure, usage) => draw(figure, usage, TOKENS);
 export const drawLatency = (figure, usage) => draw(figure, usage, LATENCY);
 
+// `usage` is null if it is not known.
 function draw(figure, usage, chart) {
+  const wasOpen = Boolean(figure.querySelector("details[open]"));
   const [fields, labels] = [Object.keys(chart.series), Object.values(chart.series)];
   const legend = labels.map((label, index) => element("span", SERIES_CLASSES[index], label));
   const caption = element("figcaption", "", element("b", "", chart.title), legend);
   const points = (usage?.series ?? [])
-    .map((row) => ({ step: (row.time - usage.since) / usage.step, values: fields.map((field) => row[field]) }))
+    .map((row) => ({ step: (row.time - usage.start) / usage.step, values: fields.map((field) => row[field]) }))
     .filter(({ step, values }) => step < usage.steps && values.some((value) => value != null));
-  if (!points.length) return figure.replaceChildren(caption, empty("No data in this period."));
+  if (!points.length) return figure.replaceChildren(caption, empty(usage ? "No data in this period." : "Not known."));
 
   figure.replaceChildren(caption);
   const width = caption.clientWidth;
@@ -40,7 +42,7 @@ function draw(figure, usage, chart) {
   const stepWidth = (width - LEFT) / usage.steps;
   const x = (step) => LEFT + step * stepWidth;
   const y = (value) => HEIGHT - BOTTOM - (value / top) * (HEIGHT - TOP - BOTTOM);
-  const time = (step) => (usage.since + step * usage.step) * 1000;
+  const time = (step) => (usage.start + step * usage.step) * 1000;
 
   const grid = [0, top / 2, top].flatMap((value) => [
     shape("line", { x1: LEFT, x2: width, y1: y(value), y2: y(value) }),
@@ -58,6 +60,14 @@ function draw(figure, usage, chart) {
   });
   const attributes = { width, height: HEIGHT, role: "img", "aria-label": `${chart.title} over time` };
   figure.append(shape("svg", attributes, ...grid, ...axis, ...chart.marks(points, x, y, stepWidth), ...tooltips));
+
+  const columns = [
+    ["From", "whole", ({ step }) => `${date(time(step))} ${clock(time(step))}`],
+    ...labels.map((text, index) => [text, "number", ({ values }) => chart.value(values[index])]),
+  ];
+  const details = element("details", "", element("summary", "", "Show as a table"), table(columns, points));
+  details.open = wasOpen;
+  figure.append(details);
 }
 
 function bars(points, x, y, stepWidth) {

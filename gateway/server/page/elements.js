@@ -14,6 +14,11 @@ export const name = (text) => element("bdi", "", text);
 export const chip = (text, kind = "") => element("bdi", `chip ${kind}`, text);
 export const chips = (all) => (all.length ? element("div", "chips", all) : null);
 export const empty = (text) => element("p", "empty", text);
+export const small = (text) => element("small", "", text);
+export const words = (text) => text.replaceAll("_", " ");
+
+const STATE_CLASSES = { stable: "good", active: "good", up: "good", blocked: "bad", revoked: "bad" };
+export const badge = (state) => chip(words(state), STATE_CLASSES[state] ?? "warn");
 
 export function meter(used, limit) {
   const bar = element("div");

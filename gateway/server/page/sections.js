@@ -1,7 +1,7 @@
 // Each function here makes the elements of one section from its part of the gateway's answer.
 
 import {
-  chip, chips, clock, date, duration, element, empty, exact, meter, money, name, compact, table,
+  badge, chip, chips, clock, date, duration, element, empty, exact, meter, money, name, small, table, words,
 } from "./elements.js";
 
 const CONFIG_FILES = {
@@ -10,25 +10,36 @@ const CONFIG_FILES = {
   claude: ["Claude Code", "~/.claude/settings.json"],
   gemini: ["Gemini CLI", "~/.gemini/settings.json"],
 };
-const STATE_CLASSES = { stable: "good", active: "good", blocked: "bad", revoked: "bad" };
-const words = (text) => text.replaceAll("_", " ");
+const ORDERS = {
+  tokens: (row) => (row.input_tokens ?? 0) + (row.output_tokens ?? 0),
+  requests: (row) => row.requests ?? 0,
+  failed: (row) => row.failed ?? 0,
+  cost: (row) => row.cost ?? 0,
+  name: () => 0,
+};
 
+export const unknown = (reason) => [empty(reason)];
+
+// `rows` is null if the usage is not known.
 export function totals(rows) {
   const sum = (field) => {
-    const known = rows.filter((row) => row[field] != null);
+    const known = (rows ?? []).filter((row) => row[field] != null);
     return known.length ? known.reduce((total, row) => total + row[field], 0) : null;
   };
-  const tile = (title, value, tone) => element("div", "card", element("dt", "", title), element("dd", tone, value));
+  const figure = (field) => (rows ? exact(sum(field) ?? (rows.length ? null : 0)) : "unknown");
+  const tile = (title, value, tone, ...notes) =>
+    element("div", "card", element("dt", "", title), element("dd", tone, value, notes));
+  const costNotes = [small("in the currency of the profiles' prices"), unpriced(sum("unpriced"))];
   return [
-    tile("Requests", exact(sum("requests") ?? 0)),
-    tile("Failed", exact(sum("failed") ?? 0), sum("failed") ? "bad" : ""),
-    tile("Input tokens", compact(sum("input_tokens"))),
-    tile("Output tokens", compact(sum("output_tokens"))),
-    ...(sum("cost") == null ? [] : [tile("Cost", money(sum("cost")))]),
+    tile("Requests", figure("requests")),
+    tile("Failed", figure("failed"), sum("failed") ? "bad" : ""),
+    tile("Input tokens", figure("input_tokens")),
+    tile("Output tokens", figure("output_tokens")),
+    ...(sum("cost") == null ? [] : [tile("Cost", money(sum("cost")), "", ...costNotes)]),
   ];
 }
 
-export function keys(sums, createdKeys) {
+export function keys(sums, createdKeys, order) {
   // A name may have had several keys. They are sorted oldest first, so the newest one is shown.
   const rows = new Map(createdKeys.map((key) => [key.name, { ...key, key: key.name }]));
   for (const sum of sums) rows.set(sum.key, { ...rows.get(sum.key), ...sum });
@@ -39,47 +50,27 @@ export function keys(sums, createdKeys) {
     ["Failed", "number", (row) => element("span", row.failed ? "bad" : "", exact(row.failed ?? 0))],
     ["Input", "number", (row) => exact(row.input_tokens)],
     ["Output", "number", (row) => exact(row.output_tokens)],
-    ["Cost", "number", (row) => money(row.cost)],
+    ["Cost", "number", (row) => [money(row.cost), row.cost != null && unpriced(row.unpriced)]],
     ["Budget", "whole", (row) => row.terms?.budget && budget(row.spent, row.terms.budget)],
+    ["Expires", "whole", (row) => row.terms && expiry(row.expires_at)],
     ["Scopes and limits", "wide", (row) => row.terms && scopesAndLimits(row.terms)],
   ];
-  return [table(columns, [...rows.values()])];
+  const byName = [...rows.values()].sort((a, b) => (a.key ?? "").localeCompare(b.key ?? ""));
+  return [table(columns, byName.sort((a, b) => ORDERS[order](b) - ORDERS[order](a)))];
 }
 
-export function recent(rows, failedOnly) {
-  if (!rows.length) return [empty(failedOnly ? "No request failed in this period." : "No request in this period.")];
+export function recent(rows, isFiltered) {
+  if (!rows.length) return [empty(isFiltered ? "No request matches these filters." : "No request in this period.")];
   const columns = [
     ["Time", "whole", (row) => [clock(row.at, true), small(date(row.at))]],
     ["Key", "name", (row) => caller(row.key)],
-    ["Model", "name", (row) => [row.alias && name(row.alias), small(row.endpoint)]],
+    ["Model", "name", (row) => [row.alias && name(row.alias), row.member && small(["member ", name(row.member)]), small(row.endpoint)]],
     ["Status", "whole", (row) => chip(String(row.status), row.error ? "bad" : "good")],
     ["Tokens", "number", (row) => row.input_tokens != null && `${exact(row.input_tokens)} → ${exact(row.output_tokens)}`],
     ["Duration", "number", (row) => [duration(row.total_ms), row.queued_ms > 0 && small(`${duration(row.queued_ms)} queued`)]],
     ["Errors, tools and rules", "wide", details],
   ];
   return [table(columns, rows)];
-}
-
-export function routes(all, sums) {
-  const byAlias = new Map(sums.map((sum) => [sum.alias, sum]));
-  const recoveries = (sum) => sum && `${exact(sum.recoveries)} of ${exact(sum.requests)}`;
-  const columns = [
-    ["Alias", "wide", (model) => [name(model.alias), model.upstream !== model.alias && small(name(model.upstream))]],
-    ["Status", "whole", (model) => [badge(model.status), model.queue && queue(model.queue)]],
-    ["Context window", "number", (model) => compact(model.window)],
-    ["Recoveries", "number", (model) => recoveries(byAlias.get(model.alias))],
-    ["Capabilities", "wide", (model) => capabilities(model.capabilities)],
-  ];
-  return all.map((route) => {
-    const title = element("div", "line", element("h3", "", route.id), chip(route.kind), chip(route.handler));
-    const load = route.queue ? queue(route.queue) : element("span", "quiet", `${route.in_flight} running, no concurrency limit`);
-    return element(
-      "div",
-      "card flush",
-      element("div", "heading", title, load, route.credential_error && element("p", "bad", route.credential_error)),
-      route.models.length ? table(columns, route.models) : empty("This route has no models."),
-    );
-  });
 }
 
 export function clients({ url, variable, configs, shell }) {
@@ -96,13 +87,14 @@ export function clients({ url, variable, configs, shell }) {
   ];
 }
 
-const badge = (state) => chip(words(state), STATE_CLASSES[state] ?? "warn");
-const small = (text) => element("small", "", text);
+const unpriced = (count) => count > 0 && small(`without ${exact(count)} unpriced request${count > 1 ? "s" : ""}`);
+const expiry = (at) =>
+  at == null ? "never" : [new Date(at * 1000).toLocaleDateString("en-GB", { dateStyle: "medium" }), small(clock(at * 1000))];
 const caller = (key) => (key == null ? element("span", "quiet", "no valid key") : name(key));
 
 function budget(spent, { tokens, per }) {
   const when = per === "day" ? "today" : `this ${per}`;
-  return [meter(spent, tokens), small(`${compact(spent)} of ${compact(tokens)} ${when}`)];
+  return [meter(spent, tokens), small(`${exact(spent)} of ${exact(tokens)} tokens ${when}`)];
 }
 
 function scopesAndLimits({ aliases, endpoints, tools, denied_tools, per_minute, at_once }) {
@@ -116,8 +108,9 @@ function details(row) {
   const finishReason = row.finish && row.finish !== "stop" ? [chip(words(row.finish), "warn")] : [];
   return [
     row.error && element("p", "", element("code", "bad", row.error), " ", name(row.message)),
+    row.refused && element("p", "", "Refused: ", element("code", "", name(row.refused))),
     chips([...finishReason, ...row.tools.map((tool) => chip(tool, "tool")), ...row.rules.map((rule) => chip(rule))]),
-    row.error && small([row.id, " ", explainButton(row.id)]),
+    small([row.id, " ", row.error && explainButton(row.id)]),
   ];
 }
 
@@ -126,15 +119,6 @@ function explainButton(requestId) {
   const button = element("button", "", "Explain");
   button.dataset.explain = requestId;
   return button;
-}
-
-function capabilities(all) {
-  const featuresWith = (support) => Object.keys(all).filter((feature) => all[feature] === support).map(words);
-  return chips([...featuresWith("supported").map((text) => chip(text)), ...featuresWith("unknown").map((text) => chip(`${text}?`, "unsure"))]);
-}
-
-function queue({ slots, running, waiting }) {
-  return element("div", "line quiet", meter(running, slots), `${running} of ${slots} running, ${waiting} waiting`);
 }
 
 function snippet(title, place, text) {
