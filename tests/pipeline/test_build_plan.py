@@ -60,7 +60,7 @@ def test_an_unsupported_option_is_ignored_under_its_rule():
 
 
 def test_an_option_with_no_rule_is_refused(monkeypatch):
-    monkeypatch.setattr("gateway.providers.gigachat.GigaChat.options", lambda *_: frozenset())
+    monkeypatch.setattr("gateway.providers.gigachat.GigaChat.supported_options", lambda *_: frozenset())
     error = refusal(plan_for, GIGACHAT, temperature=0.5)
     assert (error.code, error.param) == ("unsupported_semantic", "temperature")
 
