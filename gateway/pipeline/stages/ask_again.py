@@ -164,7 +164,6 @@ def _is_empty_reply_acceptable(turn: Turn) -> bool:
             case "user":
                 return False
             case "assistant" if text.strip():
-                return user_path is None and not find_tool_names_called_as_text(
-                    text
-                )  # The history ends with an answer.
+                # The history ends with an answer.
+                return user_path is None and not find_tool_names_called_as_text(text)
     return False
