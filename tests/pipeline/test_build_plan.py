@@ -129,11 +129,11 @@ def test_text_is_cut_at_a_stop_sequence_only_if_the_provider_cannot_do_it():
     assert after_postprocessors(chat_plan(OPENAI, stop=","), text) == [text, STOP]
 
 
-@pytest.mark.parametrize(("stops", "text"), [("abcd", "12e3d4"), ("abcde", "12")])
-def test_a_provider_gets_four_stop_sequences_and_the_gateway_applies_the_others(stops, text):
+@pytest.mark.parametrize(("stops", "text", "stopped_by"), [("abcd", "12e3d4", None), ("abcde", "12", "e")])
+def test_a_provider_gets_four_stop_sequences_and_the_gateway_applies_the_others(stops, text, stopped_by):
     plan = chat_plan(OPENAI, stop=list(stops))
     assert list(upstream_body(plan)["stop"]) == list("abcd")
-    assert after_postprocessors(plan, TextDelta("12e3d4")) == [TextDelta(text), STOP]
+    assert after_postprocessors(plan, TextDelta("12e3d4")) == [TextDelta(text), Finish(FinishReason.STOP, stopped_by)]
 
 
 def test_an_invalid_call_is_stopped_only_with_validate_tool_calls():

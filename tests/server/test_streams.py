@@ -87,7 +87,7 @@ def test_a_gateway_bug_still_ends_the_stream_once_and_logs_no_content(lab, monke
     def broken(self, text, offset):
         raise KeyError(text)
 
-    monkeypatch.setattr(Message, "text", broken)
+    monkeypatch.setattr(Message, "append_text", broken)
     sim, gateway = lab.built_in()
     sim.brain = lambda seen: Reply("planted")
     assert gateway.stream().error["code"] == "internal_error"
