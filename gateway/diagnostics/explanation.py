@@ -16,6 +16,7 @@ _RETRY_CAUSES: dict[str | None, str] = {
     Recovery.DROP_STATE: "without the provider's earlier state",
     Recovery.DROP_ATTACHMENTS: "without some earlier attachments",
     Recovery.SHORTEN_HISTORY: "with a shorter history",
+    Recovery.ASK_AGAIN: "after telling the model that its reply was unusable",
 }
 _GET_CAPTURE = "Add `--capture failures` to `gateway serve` or `gateway launch`, repeat the request, and run"
 _CHECK_ROUTE = "Run `gateway doctor --checks-only`. It checks the route's address, TLS and credential."
