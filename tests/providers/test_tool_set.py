@@ -29,7 +29,7 @@ def boxed(tools, choice=None, selection=ABLE):
 
 def offered(*arguments):
     toolbox, builder = boxed(*arguments)
-    functions, hosted, choice = toolbox.resolve()
+    functions, hosted, choice = toolbox.resolve_tools_and_choice()
     return [tool.name for tool in (*functions, *hosted)], choice, [*builder.rules.values()]
 
 
@@ -109,13 +109,16 @@ def test_what_cannot_be_offered_as_asked_is_refused(tools, choice, selection, pa
 def test_a_past_call_keeps_its_tool_known_without_offering_it(name, told):
     toolbox, builder = boxed([WEATHER])
     assert toolbox.name_of(ToolCall(kind=CallKind.FUNCTION, id="a", name=name, arguments="{}")) == name
-    assert ([function.name for function in toolbox.resolve()[0]], [*builder.rules.values()]) == (["weather"], told)
+    assert ([function.name for function in toolbox.resolve_tools_and_choice()[0]], [*builder.rules.values()]) == (
+        ["weather"],
+        told,
+    )
     assert toolbox.by_name[name].name == name
     assert toolbox.by_name["weather"].description == WEATHER["description"]
 
 
 def test_every_function_has_a_schema():
-    functions = boxed([named("bare"), APPLY_PATCH, WEATHER])[0].resolve()[0]
+    functions = boxed([named("bare"), APPLY_PATCH, WEATHER])[0].resolve_tools_and_choice()[0]
     assert [function.schema for function in functions[:2]] == [b'{"type":"object","properties":{}}', freeform.SCHEMA]
     assert b"city" in functions[2].schema
 
@@ -131,13 +134,13 @@ def test_every_function_has_a_schema():
 )
 def test_what_is_not_enforced_is_reported(tool, keywords, told):
     toolbox, builder = boxed([tool])
-    report_unenforced_constraints(toolbox.resolve()[0], builder, **keywords)
+    report_unenforced_constraints(toolbox.resolve_tools_and_choice()[0], builder, **keywords)
     assert [*builder.rules.values()] == told
 
 
 @pytest.mark.parametrize(("length", "repeated"), [(500, True), (501, False)])
 def test_a_long_namespace_description_is_sent_once(length, repeated):
     space = {"type": "namespace", "name": "n", "description": "x" * length, "tools": [*map(named, "abc")]}
-    first, second = boxed([space], allowed("auto", named("b"), named("c")))[0].resolve()[0]
+    first, second = boxed([space], allowed("auto", named("b"), named("c")))[0].resolve_tools_and_choice()[0]
     assert first.description == f"About the n tools: {'x' * length}"
     assert second.description == (first.description if repeated else "About the n tools: see the description of n__b.")
