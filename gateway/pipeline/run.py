@@ -54,8 +54,8 @@ class Pipeline:
             turn, load_turn = await load_turn(context), None
         route, selection = self.select(turn, context)
         call: CallModel = partial(self._call_model, route, selection, context)
-        # Only a turn that offers tools is asked again. Another stage may add tools from a stored history.
-        if selection.model.policy.recover_replies and (stages or request.turn.offers_client_tools):
+        # Only a turn that offers tools is asked again. A stored history or another stage may still add tools.
+        if selection.model.policy.recover_replies and (turn.offers_client_tools or load_turn or stages):
             stages = (*stages, ask_again_after_mistake)
         for stage in reversed(stages):
             call = partial(stage, call, context)
