@@ -12,11 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 from websockets.sync.client import connect
 
+from gateway.cli.contract.judge import TERMINAL
 from stress.site import MB, serving
 from tests.harness import samples
 from tests.harness.chat import chat, chat_tool
 from tests.harness.gateway import Answer
-from tests.harness.judge import TERMINAL, judge_stream
+from tests.harness.judge import judge_stream
 from tests.simulators import Call, Fault, Reply
 
 SECONDS, QUICK_SECONDS = 600, 8

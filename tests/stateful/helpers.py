@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from sqlalchemy import text
 from websockets.sync.client import connect
 
+from gateway.cli.contract.judge import TERMINAL
 from tests.harness.gateway import Answer, eventually
-from tests.harness.judge import TERMINAL, judge_stream
+from tests.harness.judge import judge_stream
 
 
 def said(sim):
