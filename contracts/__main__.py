@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 import yaml
 
-from contracts import manual
+from contracts import manual, traceability
 from contracts.markdown import table
 from contracts.marks import Marks, collect_marks
 from contracts.tables import all_rules, capability_rows
@@ -77,9 +77,10 @@ def doc_tables() -> dict[str, str]:
         )
         return table(("Route", "Model", *features), rows)
 
+    clauses = ((f"[{name}](../contracts/README.md#{name.lower()})", promise) for name, promise in CLAUSES.items())
     rules = ((f"`{rule.id}`", rule.effect, rule.reason) for rule in all_rules().values())
     return {
-        "clauses": table(("Clause", "Promise"), CLAUSES.items()),
+        "clauses": table(("Clause", "Promise"), clauses),
         "errors": table(("Code", "HTTP", "When"), ((f"`{code}`", code.status, code.when) for code in ErrorCode)),
         "rules": table(("Rule", "Effect", "Reason"), rules),
         "settings": table(("Variable", "Type", "Default", "Project's `.env`", "Meaning"), _setting_rows()),
@@ -108,6 +109,7 @@ def _setting_rows() -> Iterator[tuple[str, ...]]:
 def wanted_files(marks: Marks) -> Iterator[tuple[Path, str]]:
     for name, data in data_files(marks).items():
         yield ROOT / "contracts" / name, json.dumps(data, indent=2, ensure_ascii=False) + "\n"
+    yield ROOT / "contracts/README.md", traceability.page(CLAUSES, marks)
     tables = doc_tables()
     block = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
     for page in sorted((ROOT / "docs").rglob("*.md")):
@@ -115,6 +117,9 @@ def wanted_files(marks: Marks) -> Iterator[tuple[Path, str]]:
 
 
 def gaps(marks: Marks) -> Iterator[str]:
+    yield from traceability.decision_gaps(CLAUSES)
+    with_a_clause = set().union(*marks.clauses.values())
+    yield from (f"{test} has a snapshot, but names no clause." for test in marks.snapshots.keys() - with_a_clause)
     for kind, listed, marked in (("clause", CLAUSES, marks.clauses), ("pitfall", PITFALLS, marks.pitfalls)):
         yield from (f"The {kind} {key} has no test." for key in listed if not marked[key])
         yield from (f"A test names the {kind} {key}, which does not exist." for key in marked if key not in listed)

@@ -12,10 +12,14 @@ class Marks:
         self.clauses: dict[str, set[str]] = defaultdict(set)
         self.pitfalls: dict[int, set[str]] = defaultdict(set)
         self.tests: set[str] = set()
+        self.snapshots: dict[str, set[str]] = defaultdict(set)  # The snapshot files of each test.
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         for item in items:
             self.tests.add(item.nodeid)
+            snapshot = f"snapshots/{item.path.stem}/{item.name}.txt"
+            if "snapshot" in getattr(item, "fixturenames", ()) and (item.config.rootpath / snapshot).exists():
+                self.snapshots[item.nodeid.partition("[")[0]].add(snapshot)
             for name, found in (("clause", self.clauses), ("pitfall", self.pitfalls)):
                 for mark in item.iter_markers(name):
                     for key in mark.args:

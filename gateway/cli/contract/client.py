@@ -69,7 +69,7 @@ class Reply:
         elif self.response:
             detail = f"the status {quote(self.response['status'])}"
         else:
-            detail = f"the body {quote(self.text)}"
+            detail = f"the body {quote(self.data or self.text)}"
         return f"HTTP {self.status} with {detail}" + (f" ({self.interruption})" if self.interruption else "")
 
 

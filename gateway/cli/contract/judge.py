@@ -172,7 +172,7 @@ class _StreamedItem:
 
     def read(self, event: Json) -> None:
         what = f"{event['type']} of {self._name}"
-        *_, subject, step = ["", *event["type"].split(".")]
+        subject, step = f".{event['type']}".split(".")[-2:]
         order_clause = "S5" if subject in _ARGUMENTS else "S4"
         self._require(order_clause, self._done is None, f"{what} comes after the item is done")
         if event["type"] == ITEM_ADDED:

@@ -120,6 +120,7 @@ async def _stream(request: web.Request, body: Json, scene: Scene) -> web.StreamR
         chunk = _completion(body, "chat.completion.chunk", {"delta": delta, "finish_reason": finish}, has_usage)
         return f"data: {json.dumps(chunk)}\n\n".encode()
 
+    deltas: list[Json]
     if scene.script not in (Script.CALL, Script.CUT_CALL):
         deltas, finish = [{"content": piece} for piece in TEXT_PIECES], _text_finish(scene)
     elif "functions" in body:

@@ -25,7 +25,7 @@ class ClauseResult:
     title: str
     in_adr: bool
     verdict: Verdict
-    evidence: list[str]  # One line for each request that broke the clause.
+    evidence: list[str]  # Each line names a request, and how it broke the clause.
     reason: str | None  # Why the clause was not shown.
 
 

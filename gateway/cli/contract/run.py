@@ -11,7 +11,7 @@ from gateway.cli.contract.cases import CASES
 from gateway.cli.contract.clauses import CLAUSES
 from gateway.cli.contract.client import Client
 from gateway.cli.contract.fault_cases import FAULT_CASES
-from gateway.cli.contract.findings import Findings
+from gateway.cli.contract.findings import Findings, Violation
 from gateway.cli.contract.provider import ScriptedProvider
 from gateway.cli.contract.report import ClauseResult, Report, Verdict
 from gateway.cli.contract.session import CannotRun, Case, Session
@@ -34,7 +34,7 @@ class ContractRun:
 
     async def run(self) -> Report:
         checked: set[str] = set()
-        evidence: defaultdict[str, list[str]] = defaultdict(list)
+        cases_by_violation: defaultdict[Violation, list[str]] = defaultdict(list)
         notes = []
         async with AsyncExitStack() as stack:
             session = await self._open_session(stack)
@@ -44,9 +44,13 @@ class ContractRun:
                 checked |= session.findings.checked
                 notes += [f"{case.name}: {note}" for note in session.notes]
                 # Later violations of a clause in the same reply usually follow from the first.
-                for clause, first in dict(reversed(session.findings.violations)).items():
-                    evidence[clause].append(f"{case.name}: {first}")
+                for name, first in dict(reversed(session.findings.violations)).items():
+                    cases_by_violation[Violation(name, first)].append(case.name)
 
+        evidence: defaultdict[str, list[str]] = defaultdict(list)
+        for violation, (first_case, *others) in cases_by_violation.items():
+            more = f" (and {len(others)} more)" if others else ""
+            evidence[violation.clause].append(f"{first_case}{more}: {violation.evidence}")
         results = []
         for name, clause in CLAUSES.items():
             if clause.in_adr or not self.adr_only:

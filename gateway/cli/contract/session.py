@@ -72,9 +72,10 @@ class Session:
         elif reply.status == 200:
             self._check_answer(reply, asked)
         if reply.is_error or reply.error:
-            text = reply.text if reply.is_error else json.dumps(reply.error)
+            error = reply.data if reply.is_error else reply.error
+            text = json.dumps(error)
             for marker, what in _PRIVATE.items():
-                self.require("E2", marker not in text, f"the error contains {what}: {quote(text)}")
+                self.require("E2", marker not in text, f"the error contains {what}: {quote(error)}")
         for request in self.scene.requests:
             self.require("X1", CLIENT_HEADER not in request.headers, f"the provider got the header {CLIENT_HEADER}")
         return reply
@@ -99,7 +100,7 @@ class Session:
     def _check_error_format(self, reply: Reply) -> None:
         error = reply.data.get("error") if isinstance(reply.data, dict) else None
         if not isinstance(error, dict):
-            self.require("E1", False, f"the body has no `error` object: {quote(reply.text)}")
+            self.require("E1", False, f"the body has no `error` object: {quote(reply.data)}")
         else:
             for name, types in (("message", str), ("type", str), ("param", str | None), ("code", str | None)):
                 problem = f"has the wrong type: {quote(error[name])}" if name in error else "is missing"

@@ -227,7 +227,7 @@ def fails_with_an_error_event(answer):
         answer.events[-1] = {"type": "error", **answer.error}
 
 
-@breaks("S9", "cut stream: expected provider_protocol_error")
+@breaks("S9", "cut stream (and 2 more): expected provider_protocol_error")
 def hides_a_broken_stream(answer):
     if answer.events and answer.error:
         answer.final.update(status="incomplete", error=None, incomplete_details={"reason": "max_output_tokens"})

@@ -6,8 +6,10 @@ from xml.etree import ElementTree
 
 import pytest
 
+from contracts.traceability import read_decisions
 from gateway.cli.contract.clauses import CLAUSES
 from tests.cli.contract.helpers import KEY, clauses_with, contract, free_port, gateway_for_the_script
+from tests.harness.samples import ROOT
 from tests.simulators import Call, Fault, Reply
 
 NEED_THE_SCRIPT = {"R3", "A3", "S2", "S8", "S9", "S10", "S11", "S12", "X1"}
@@ -20,6 +22,11 @@ def test_this_gateway_passes_every_clause_with_the_scripted_provider(lab, kind):
     result = contract(gateway_for_the_script(lab, port, kind).url, "--provider-port", port, "--json")
     assert list(clauses_with("pass", result)) == list(CLAUSES), result.output
     assert result.exit_code == 0 and '"notes": []' in result.stdout
+
+
+def test_adr_only_means_the_clauses_that_the_adr_names():
+    (adr,) = (each for each in read_decisions() if each.file.endswith("/responses-execution.md"))
+    assert {name for name, clause in CLAUSES.items() if clause.in_adr} == set(CLAUSES) & set(adr.clauses)
 
 
 def test_this_gateway_passes_with_any_provider(lab, route):
@@ -40,6 +47,16 @@ def test_what_the_model_did_not_do_is_not_shown(lab, tmp_path):
     assert result.stdout.endswith("16 passed, 0 failed, 10 not shown.\n")
     assert len(ElementTree.parse(tmp_path / "report.xml").findall(".//skipped")) == 10
     assert result.output.startswith("Sending at most 19 requests")
+
+
+def test_the_ci_job_in_the_manual_passes(serve, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs/contract.md").read_text(encoding="utf-8").replace("9100", str(free_port()))
+    server = serve({}, *re.search(r"gateway serve --port 8090 (.+?) >", page)[1].split())
+    model, *arguments = re.search(r"run: gateway contract \S+ --model (.+)", page)[1].split()
+    result = contract(server.url, *arguments, model=model)
+    assert result.stdout.endswith(f"{len(CLAUSES)} passed, 0 failed, 0 not shown.\n"), result.output
+    assert len(ElementTree.parse("contract.xml").findall(".//testcase")) == len(CLAUSES)
 
 
 def test_an_operator_may_make_every_name_an_alias(lab):
