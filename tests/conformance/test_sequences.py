@@ -34,6 +34,7 @@ ENDINGS = {
 }
 
 
+@pytest.mark.clause("S3", "S4", "S5", "S6", "S7", "S13", "A10")
 @pytest.mark.parametrize("case", CASES)
 def test_turn(lab, route, case, snapshot):
     reply, fields, status = CASES[case]
@@ -44,11 +45,15 @@ def test_turn(lab, route, case, snapshot):
     answer = gateway.stream(**fields)
     assert answer.status == status
     # A call is shown on its way back up too, in the body of the next turn.
+    next_turn = None
     if results := outputs_for(answer.done):
-        assert gateway.stream([user("Hi"), *answer.done, *results], **fields).status == "completed"
-    assert transcript(answer, sim.requests[-1].body) == snapshot
+        later = gateway.stream([user("Hi"), *answer.done, *results], **fields)
+        assert later.status == "completed"
+        next_turn = later, sim.requests[-1].body
+    assert transcript(answer, sim.requests[0].body, next_turn) == snapshot
 
 
+@pytest.mark.clause("S7", "S8", "S9", "S11", "E1", "E3")
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_ending(lab, mode, ending, snapshot):
     reply, status = ENDINGS[ending]

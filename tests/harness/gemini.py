@@ -9,7 +9,7 @@ from google import genai
 from google.genai import types
 
 from tests.harness.gateway import rules_of
-from tests.harness.snapshots import steady
+from tests.harness.snapshots import request_section, steady
 
 # The JavaScript SDK's pattern. Its `.` also stops at U+2028 and U+2029.
 _FRAME = re.compile(r"\s*data: ([^\n\r\u2028\u2029]*)\n\n")
@@ -69,7 +69,8 @@ class GeminiAnswer:
 
     def transcript(self):
         lines = [json.dumps(each, ensure_ascii=False) for each in (*self.chunks, self.error) if each]
-        return steady(_RANDOM.sub("<random>", "\n".join(lines) + "\n"))
+        head = f"{request_section(self)}# Reply {self.http.status_code}\n" if self.http else ""
+        return steady(_RANDOM.sub("<random>", head + "\n".join(lines) + "\n"))
 
 
 def generate(gateway, contents="Hi", *, stream=False, model=None, headers=None, **fields):

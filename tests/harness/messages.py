@@ -10,7 +10,7 @@ from anthropic.types import ErrorResponse, Message, RawMessageStreamEvent
 from pydantic import TypeAdapter
 
 from tests.harness.gateway import events_of, rules_of
-from tests.harness.snapshots import steady
+from tests.harness.snapshots import request_section, steady
 
 VERSION = {"anthropic-version": "2023-06-01"}
 
@@ -57,7 +57,7 @@ class MessagesAnswer:
 
     def transcript(self):
         lines = [json.dumps(each, ensure_ascii=False) for each in self.events or [self.http.json()]]
-        return steady(f"# Reply {self.http.status_code}\n" + "\n".join(lines) + "\n")
+        return steady(f"{request_section(self)}# Reply {self.http.status_code}\n" + "\n".join(lines) + "\n")
 
 
 def send(gateway, messages="Hi", *, headers=None, **fields):

@@ -29,10 +29,30 @@ def steady(text):
     return _RANDOM.sub(lambda found: f"<id {numbers.setdefault(found[0], len(numbers) + 1)}>", text)
 
 
-def transcript(answer, *bodies):
-    """The upstream bodies, then the events, one a line."""
-    lines = [f"# Upstream\n{json.dumps(body, ensure_ascii=False, indent=1)}\n" for body in bodies]
-    lines.append(f"# Reply {answer.http.status_code} {' '.join(sorted(answer.rules))}".rstrip())
+def request_section(answer):
+    """The client's request, so that a snapshot can be read alone."""
+    request = answer.http.request
+    body = json.dumps(json.loads(request.content), ensure_ascii=False, indent=1)
+    return f"# Request {request.method} {request.url.raw_path.decode()}\n{body}\n\n"
+
+
+def upstream_section(body):
+    return f"# Upstream\n{json.dumps(body, ensure_ascii=False, indent=1)}\n\n"
+
+
+def deltas_section(deltas):
+    """For a test of a writer, which has no request."""
+    return "# The model's output, as the writer gets it\n" + "".join(f"{delta!r}\n" for delta in deltas) + "\n# Reply\n"
+
+
+def translation(answer, body):
+    """The client's request, and the upstream body that it became."""
+    return steady((request_section(answer) + upstream_section(body)).removesuffix("\n"))
+
+
+def transcript(answer, body=None, next_turn=None):
+    """The request, the upstream body and the events. `next_turn` is a later answer with its upstream body."""
+    lines = [f"# Reply {answer.http.status_code} {' '.join(sorted(answer.rules))}".rstrip()]
     for event in answer.events or ():
         shown = {key: value for key, value in event.items() if key not in ("type", "sequence_number")}
         if response := shown.pop("response", None):
@@ -40,4 +60,7 @@ def transcript(answer, *bodies):
         lines.append(f"{event['sequence_number']} {event['type']} {json.dumps(shown, ensure_ascii=False)}")
     if not answer.events:
         lines.append(json.dumps(answer.http.json(), ensure_ascii=False))
-    return steady("\n".join(lines) + "\n")
+    text = request_section(answer) + (upstream_section(body) if body else "") + "\n".join(lines) + "\n"
+    if next_turn:
+        text += "\n" + (request_section(next_turn[0]) + upstream_section(next_turn[1])).removesuffix("\n")
+    return steady(text)

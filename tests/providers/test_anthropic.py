@@ -12,7 +12,7 @@ from gateway.providers.anthropic import schema
 from gateway.providers.resuming import MAX_CONTINUATIONS
 from tests.harness.gateway import rules_of
 from tests.harness.samples import ANSWER_SCHEMA, CLOCK, WEATHER, call, data_url, image, output, outputs_for, said, user
-from tests.harness.snapshots import steady
+from tests.harness.snapshots import translation
 from tests.simulators import Call, Code, Reply, Search, Source
 
 HAIKU, SIGNS_PREFIX = "claude-haiku-4-5", "claude-opus-5-5"
@@ -269,6 +269,7 @@ def test_tokens_are_counted_and_models_listed_by_the_provider(lab):
     assert not sim.refusals
 
 
+@pytest.mark.clause("A2", "A8")
 def test_the_upstream_body(lab, snapshot):
     sim, gateway = lab.site("anthropic", model="claude-sonnet-5-6", model_keys={"traits": {"cache": "1h"}})
     files = [
@@ -297,4 +298,4 @@ def test_the_upstream_body(lab, snapshot):
     )
     assert answer.rules == {"anthropic.schema_reduced", "tool.option_ignored"}
     assert sim.requests[0].seen.results[0].media[0].mime == "image/png"
-    assert steady(json.dumps(sim.requests[0].body, ensure_ascii=False, indent=1) + "\n") == snapshot
+    assert translation(answer, sim.requests[0].body) == snapshot

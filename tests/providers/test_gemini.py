@@ -1,13 +1,12 @@
 """Behaviour specific to Gemini, tested against its simulator."""
 
 import base64
-import json
 
 import pytest
 
 from gateway.core.envelope import ProviderState, decode_state, encode_state
 from tests.harness.samples import CLOCK, WEATHER, call, data_url, image, output, outputs_for, png, said, user
-from tests.harness.snapshots import steady
+from tests.harness.snapshots import translation
 from tests.simulators import Call, Code, Reply, Search, Source
 
 OLDER = "gemini-2.5-flash"
@@ -156,6 +155,7 @@ def test_an_embedding_model_embeds_texts_and_does_nothing_else(lab):
     assert gateway.ask().error["code"] == "unsupported_semantic"
 
 
+@pytest.mark.clause("A2", "A8")
 @pytest.mark.parametrize("model", [OLDER, "gemini-3.7-flash"])
 def test_the_upstream_body(lab, snapshot, model):
     sim, gateway = lab.site("gemini", model=model)
@@ -181,4 +181,4 @@ def test_the_upstream_body(lab, snapshot, model):
     assert answer.rules == (
         {"hosted_tool.ignored", "gemini.format_as_text"} if model == OLDER else {"gemini.sampling_ignored"}
     )
-    assert steady(json.dumps(sim.requests[0].body, ensure_ascii=False, indent=1) + "\n") == snapshot
+    assert translation(answer, sim.requests[0].body) == snapshot

@@ -23,6 +23,7 @@ from tests.harness.samples import (
     user,
 )
 from tests.harness.sites import ALIAS
+from tests.harness.snapshots import translation
 from tests.simulators import Call, Fault, Reply
 from tests.simulators.openai_chat.dialects import DIALECTS
 
@@ -272,6 +273,7 @@ def test_an_embedding_model_embeds_and_does_not_chat(lab, route):
     assert gateway.ask().error["code"] == "unsupported_semantic"
 
 
+@pytest.mark.clause("A10")
 @pytest.mark.parametrize("dialect", ["deepseek", "mistral", "openrouter"])
 def test_the_body_that_follows_a_call(lab, dialect, snapshot):
     sim, gateway = site(lab, dialect)
@@ -284,7 +286,7 @@ def test_the_body_that_follows_a_call(lab, dialect, snapshot):
     items = gateway.ask("Time?", **asked).output
     answer = gateway.ask([user("Time?"), *items, output("call_1", "12:00"), user("So?")], **asked)
     assert answer.text == "Noon."
-    text = json.dumps(sim.requests[-1].body, indent=1)
+    body = json.dumps(sim.requests[-1].body)
     for signature in sim.signed:
-        text = text.replace(signature, "<signature>")
-    assert f"{text}\n{sorted(answer.rules)}\n" == snapshot
+        body = body.replace(signature, "<signature>")
+    assert f"{translation(answer, json.loads(body))}\n# Rules\n{sorted(answer.rules)}\n" == snapshot

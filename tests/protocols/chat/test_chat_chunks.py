@@ -19,6 +19,7 @@ from gateway.protocols.chat.writer import ChatWriter
 from tests import simulators
 from tests.harness.chat import ChatAnswer, chat, chat_tool, chunks_of, judge_chunks, results_for
 from tests.harness.samples import WEATHER
+from tests.harness.snapshots import deltas_section
 from tests.simulators import Fault, Reply
 
 STOP = d.Finish(d.FinishReason.STOP)
@@ -75,11 +76,12 @@ SCRIPTS = {
 }
 
 
+@pytest.mark.clause("S12", "S13")
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_chunk_sequence(snapshot, name):
     answer = written(*SCRIPTS[name])
     assert answer.text == "Hello"
-    assert answer.transcript() == snapshot
+    assert deltas_section(SCRIPTS[name]) + answer.transcript() == snapshot
 
 
 @pytest.mark.pitfall(25)

@@ -14,6 +14,7 @@ from gateway.protocols.base import OrderError
 from gateway.protocols.gemini.order import STREAM, EventStateMachine
 from gateway.protocols.gemini.writer import GeminiWriter
 from tests.harness.gemini import GeminiAnswer, read_stream, responses_for
+from tests.harness.snapshots import deltas_section
 from tests.protocols.gemini.test_requests import parts_of, turn_of
 
 clause, pitfall = pytest.mark.clause, pytest.mark.pitfall
@@ -52,10 +53,11 @@ STREAMS = {
 }
 
 
+@clause("S12", "S13")
 @pytest.mark.parametrize("name", STREAMS)
 def test_snapshot_of_a_stream(snapshot, name):
     streamed, _ = written(*([delta] for delta in STREAMS[name]))
-    assert streamed.transcript() == snapshot
+    assert deltas_section(STREAMS[name]) + streamed.transcript() == snapshot
 
 
 @clause("A10", "S13")

@@ -33,6 +33,7 @@ SCENES = {
 }
 
 
+@clause("A10", "S12")
 @pytest.mark.parametrize("scene", SCENES)
 def test_snapshot(lab, snapshot, scene):
     sim, gateway = lab.site("gemini")
