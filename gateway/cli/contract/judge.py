@@ -32,6 +32,7 @@ class _Part(TypedDict, total=False):
 class _Item(TypedDict, total=False):
     type: Required[str]
     id: str | None
+    call_id: str | None
     content: list[_Part] | None
     summary: list[_Part] | None
 
@@ -143,9 +144,10 @@ def _read_items(events: list[Json], findings: Findings) -> dict[int, "_StreamedI
     for event in events:
         if not event.keys() & {"output_index", "item_id", "item", "delta"}:
             continue
-        # Without an index the id still tells the item, so the order can be judged.
         findings.require("S13", "output_index" in event, f"{event['type']} has no output_index")
-        item_id = event.get("item_id", event.get("item", {}).get("id"))
+        # Without an index, an id still identifies the item. llama.cpp gives a call only a `call_id`.
+        item = event.get("item", {})
+        item_id = event.get("item_id") or item.get("id") or item.get("call_id")
         index = event.get("output_index", index_by_id.get(item_id, len(items)))
         index_by_id[item_id] = index
         if index not in items:

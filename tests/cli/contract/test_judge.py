@@ -52,6 +52,20 @@ def test_missing_indexes_break_no_clause_about_order(events):
     assert broken_clauses(bare) == {"S13"}
 
 
+def test_a_call_that_has_only_a_call_id_is_still_followed():
+    call = {"type": "function_call", "call_id": "fc_1", "arguments": "{}", "status": "completed"}
+    response = {"id": "r", "object": "response", "status": "completed", "output": [call]}
+    events = [
+        {"type": "response.created", "response": {"id": "r"}},
+        {"type": "response.output_item.added", "item": {**call, "arguments": ""}},
+        {"type": "response.function_call_arguments.delta", "item_id": "fc_1", "delta": "{}"},
+        {"type": "response.output_item.done", "item": call},
+        {"type": "response.completed", "response": response},
+    ]
+    # The order is right. The id, the indexes and the arguments' done event are missing.
+    assert broken_clauses(events) == {"S1", "S13", "S5"}
+
+
 def places(value):
     if isinstance(value, dict | list):
         for key in value if isinstance(value, dict) else range(len(value)):
