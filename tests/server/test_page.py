@@ -161,7 +161,7 @@ def test_an_operator_finds_a_scope_and_a_budget_on_the_page_and_hostile_names_st
 
 @pytest.mark.clients
 def test_a_new_gateway_with_no_key_shows_an_empty_page_at_once(office, browser):
-    _, gateway = office.lab.built_in()
+    _, gateway = office.lab.built_in({"GATEWAY_USAGE_LOG": "true"})
 
     browser.get(f"{gateway.origin}/ui")
 
