@@ -16,7 +16,7 @@ from gateway.access.usage.tool_content import Redactor
 from gateway.core.environment import Environment
 from gateway.store import usage
 from gateway.store.access_rows import UsageRow
-from gateway.store.migrations.m002_team import usage as table
+from gateway.store.migrations.m006_usage_details import usage as table
 from tests.harness.gateway import Gateway, eventually
 from tests.harness.office import OPERATOR_KEY, bearer, function
 from tests.harness.sites import ALIAS
@@ -211,7 +211,7 @@ def test_sums_by_key_alias_and_day(any_office):
 
     def sums(*options):
         return [
-            (*list(row.values())[:-6], row["input_tokens"], row["cost"]) for row in any_office.data("usage", *options)
+            (*list(row.values())[:-7], row["input_tokens"], row["cost"]) for row in any_office.data("usage", *options)
         ]
 
     assert sums() == [("ann", 2, 0, 3000, 0.3), ("bob", 1, 1, None, None)]

@@ -5,6 +5,7 @@ import pytest
 from gateway.config.profiles import read_configuration
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
+from tests.diagnostics.helpers import CAPTURE_ALL, captured, replay_diff
 from tests.harness.office import bearer, function, refusal
 from tests.harness.protocol_clients import CLIENTS
 from tests.simulators import Fault, Reply
@@ -190,6 +191,12 @@ def test_a_reload_keeps_a_rest_and_applies_new_members(office):
     site.profiles["ab".index(home)]["models"][0]["enabled"] = False
     site.reload()
     assert site.member() != home
+
+
+def test_a_capture_of_a_request_to_a_pool_replays(office):
+    gateway = office.lab.gateway(PoolSite(office).variables | CAPTURE_ALL, model="coder")
+
+    assert replay_diff(captured(gateway, gateway.ask())) == ""
 
 
 def test_doctor_shows_each_member(office):

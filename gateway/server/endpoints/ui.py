@@ -199,7 +199,9 @@ def _capabilities_by_api(select: Callable[[ApiMode | None], Selection], routes: 
 
 
 def _queue_status(queue: ConcurrencyLimiter | None, name: str, load: Counter[str]) -> Json | None:
-    return queue and {"slots": queue.slots, "running": load[f"running {name}"], "waiting": load[f"waiting {name}"]}
+    if queue is None:
+        return None
+    return {"slots": queue.slots, "running": load[f"running {name}"], "waiting": load[f"waiting {name}"]}
 
 
 @cache
