@@ -100,6 +100,7 @@ def test_a_file_id_works_on_every_route(lab, route):
 @clause("A10", "R8")
 def test_an_earlier_attachment_that_the_provider_refuses_is_left_out_from_then_on(sim, gateway):
     sim.brain = lambda seen: Fault.status(400, "Something about it is wrong") if seen.media else Reply("So")
+    gateway.ask([user("Hi"), call("a"), output("a", "Done")])  # This settles GigaChat's format of past calls.
     history = [user("Hi"), call("a"), output("a", [image()])]
     assert "media.left_out" in gateway.ask(history).rules
     paid = len(sim.requests)

@@ -132,6 +132,9 @@ def probe(lab, row, feature, policy):
     profile = {"on_unknown": policy} | ({"dialect": row.variant} if row.variant and not is_gigachat else {})
     route = f"gigachat-{row.variant}" if is_gigachat else ROUTE_OF[row.kind]
     sim, gateway = lab.site(route, model=row.model, profile=profile, **options)
+    if (inventory := gateway.pipeline.routes.all[0].inventory).needs_list:
+        gateway.run(inventory.attempted.wait())
+        sim.traffic.clear()  # The gateway reads a local server's models when it starts.
     path, fields, reply, shows = PROBES[feature]
     if feature is Feature.HOSTED_WITH_FUNCTIONS and route == "gigachat-v1" and row.selection.can(feature):
         fields = {"tools": [WEATHER, {"type": "image_generation"}]}  # This API has no search.

@@ -141,7 +141,8 @@ def test_multiple_of_is_exact_for_decimals():
 
 def test_a_coding_agents_request_gets_no_check():
     plan = plan_for(GIGACHAT, tools=[WEATHER | {"strict": False}, CLOCK], tool_choice="auto", parallel_tool_calls=True)
-    assert len(plan.postprocessors) == 1
+    checks = [each for each in plan.postprocessors if ".validation" in type(each).__module__]
+    assert checks == []
 
 
 @pytest.mark.parametrize(("finish", "text"), [(None, "<think>It is 4."), ("length", "")])

@@ -21,6 +21,7 @@ clause = pytest.mark.clause
 def test_a_long_session_uploads_its_picture_once_and_keeps_none_of_it(lab):
     sim, gateway = lab.site("gigachat-v1")
     history, held = [user(image(png() + random.Random(0).randbytes(5 * 2**20)))], []
+    gc.freeze()  # Otherwise each collection scans all the objects of the test run.
     tracemalloc.start()
     try:
         for _ in range(30):
@@ -32,6 +33,7 @@ def test_a_long_session_uploads_its_picture_once_and_keeps_none_of_it(lab):
             held.append(tracemalloc.get_traced_memory()[0])
     finally:
         tracemalloc.stop()
+        gc.unfreeze()
     assert (sim.uploads, len(sim.requests[-1].seen.media)) == (1, 1)
     assert min(held[-5:]) - min(held[:5]) < 2**20
 

@@ -103,7 +103,10 @@ def test_what_codex_sends_is_accepted_on_every_dialect(lab, file):
     servers = [lab.profile("openai-chat", alias=name, profile={"dialect": name}) for name in DIALECTS]
     gateway = lab.gateway(lab.variables(*(profile for _, profile in servers)))
     for name, (sim, _) in zip(DIALECTS, servers, strict=True):
-        answer = gateway.ask(**{**read_shared(file), "model": name})
+        body = {**read_shared(file), "model": name}
+        if (body.get("text") or {}).get("format"):
+            sim.script('{"answer": "Yes"}')
+        answer = gateway.ask(**body)
         assert (answer.status, sim.refusals) == ("completed", [])
 
 

@@ -98,7 +98,7 @@ def test_unverified_tls_is_a_warning(lab, doctor, authority):
 @every_route
 def test_an_unreachable_host_is_reported(lab, doctor, closed_port, route):
     _, profile = lab.profile(route, profile={"base_url": f"https://127.0.0.1:{closed_port}/v1"})
-    assert_stops_at(doctor(lab.variables(profile)), "TLS", "127.0.0.1 cannot be reached", "Check the URL")
+    assert_stops_at(doctor(lab.variables(profile)), "TLS", "at 127.0.0.1:", "cannot be reached", "Check the URL")
 
 
 def test_an_unreachable_token_service_is_reported_separately_from_the_api(lab, doctor, closed_port):
@@ -225,7 +225,7 @@ def test_an_unlisted_upstream_model_is_a_warning_and_is_still_tested(lab, doctor
     sim, profile = lab.profile("gigachat-v2", model="GigaChat-9")
     run = doctor(lab.variables(profile))
     assert (run.checks()["model list"], run.code, len(sim.requests)) == ("warning", 1, 1)
-    assert [cell["verdict"] for cell in run.cells(1)] == ["error", "skipped"] and "no such model" in run.detail(1)
+    assert [cell["verdict"] for cell in run.cells(1)] == ["error", "skipped"] and "No such model" in run.detail(1)
 
 
 def test_a_server_with_no_model_list_fails_but_a_requested_alias_is_still_tested(lab, doctor):

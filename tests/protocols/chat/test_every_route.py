@@ -79,7 +79,8 @@ def test_the_provider_request_does_not_depend_on_the_client_protocol(lab, route)
         {"type": "function_call", "call_id": "call_1", **call["function"]},
         {"type": "function_call_output", "call_id": "call_1", "output": "done"},
     ]
-    gateway.ask(items, instructions="Be brief.", tools=[WEATHER, CLOCK], max_output_tokens=2000, store=False)
+    tools = [{**tool, "strict": False} for tool in (WEATHER, CLOCK)]  # On Chat, an absent `strict` means false.
+    gateway.ask(items, instructions="Be brief.", tools=tools, max_output_tokens=2000, store=False)
     assert [request.status for request in sim.requests] == [200] * 3
     assert sim.requests[1].body == sim.requests[2].body
 
