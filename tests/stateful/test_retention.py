@@ -137,7 +137,8 @@ def test_a_released_database_keeps_its_keys_their_data_and_spending_and_the_usag
     def without(name, rows):
         return sorted(json.dumps({**row, name: None}, sort_keys=True) for row in rows)
 
-    assert without("at", any_office.data("usage", "--requests", "100")) == without("at", released["usage"])
+    old_rows = [row | {"member": None, "refused": None} for row in released["usage"]]
+    assert without("at", any_office.data("usage", "--requests", "100")) == without("at", old_rows)
     keys = any_office.data("keys", "list")
     assert [{name: key[name] for name in old} for key, old in zip(keys, released["keys"], strict=True)] == released[
         "keys"
