@@ -26,7 +26,7 @@ _ADMISSION = ("pipeline/test_build_plan.py", "providers/test_tool_set.py")
 TESTS = {
     "gateway/protocols/responses/order.py": ("protocols/responses/test_order.py",),
     "gateway/pipeline/admission.py": _ADMISSION,
-    "gateway/providers/plan_builder.py": _ADMISSION,
+    "gateway/providers/planning_state.py": _ADMISSION,
     "gateway/providers/normalize/tools.py": _ADMISSION[::-1],
     "gateway/core/errors.py": ("providers/test_error_mapping.py",),
     "gateway/providers/errors.py": ("providers/test_error_mapping.py",),
@@ -38,7 +38,7 @@ _ERRORS = ("contract/test_gigachat_wire.py",)
 BEHAVIOUR_TESTS = {
     "gateway/protocols/responses/order.py": ("conformance/test_sequences.py",),
     "gateway/pipeline/admission.py": (*_REQUESTS, "conformance/test_reply_checks.py"),
-    "gateway/providers/plan_builder.py": _REQUESTS,
+    "gateway/providers/planning_state.py": _REQUESTS,
     "gateway/providers/normalize/tools.py": _REQUESTS,
     "gateway/core/errors.py": _ERRORS,
     "gateway/providers/errors.py": _ERRORS,

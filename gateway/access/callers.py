@@ -39,14 +39,14 @@ class Caller(CallerPolicy):
         context.caller = self
         self._usage.track(context)
 
-    def check(self) -> None:
+    def check_still_active(self) -> None:
         """Raises if this caller may no longer call."""
 
     def check_scope(self, scope: str) -> None:
         """Raises if this caller may not use the endpoints of this scope."""
 
     def check_model(self, alias: str) -> None:
-        self.check()
+        self.check_still_active()
 
     async def admit_request(
         self, turn: Turn | None, context: RequestContext, embedding: EmbeddingRequest | None = None
@@ -65,7 +65,7 @@ class AnonymousCaller(Caller):
         super().__init__(usage)
         self._key_cache = key_cache
 
-    def check(self) -> None:
+    def check_still_active(self) -> None:
         if self._key_cache.has_keys:
             raise wrong_key_error()
 
@@ -98,7 +98,7 @@ class KeyCaller(Caller):
         context.owner, context.key = self.key.id, self.key.name
         super().attach_to_request(context)
 
-    def check(self) -> None:
+    def check_still_active(self) -> None:
         now = time.time()
         if (state := self.key.state(now)) != "active":
             raise inactive_key_error(state)
@@ -115,7 +115,7 @@ class KeyCaller(Caller):
         return self._scopes.allows_alias(alias)
 
     def check_model(self, alias: str) -> None:
-        self.check()
+        self.check_still_active()
         self._scopes.check_alias(alias)
 
     def check_tools_and_files(self, turn: Turn) -> None:
@@ -202,7 +202,11 @@ class KeyCaller(Caller):
 
     def _rate_limit_error(self, decision: SlotDecision) -> GatewayError:
         policy, delay = self.key.terms, math.ceil(decision.wait) or 2
-        limit = f"{policy.at_once} request(s) at once" if decision.kind == "full" else f"{policy.per_minute} a minute"
+        limit = (
+            f"{policy.at_once} request(s) at once"
+            if decision.kind == "full"
+            else f"{policy.per_minute} request(s) a minute"
+        )
         cause = f"This key is at its limit of {limit}"
         if decision is NO_BUDGET:
             cause = "The rest of this key's budget is reserved for its running requests"

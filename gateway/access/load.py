@@ -24,5 +24,5 @@ def measure_load(routes: RouteTable) -> dict[str, int]:
         for name, queue in queues_of(route).items():
             load[f"running {name}"], load[f"waiting {name}"] = queue.running, queue.waiting
     for pool in routes.pools.values():
-        load |= {f"resting {member.alias}": 1 for member in pool.members if member.rest_left()}
+        load |= {f"resting {member.alias}": 1 for member in pool.members if member.rest_seconds_left()}
     return {name: count for name, count in load.items() if count}

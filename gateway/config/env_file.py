@@ -26,7 +26,7 @@ def read_env_file() -> bytes:
         # A virtual environment is often a folder named .env, and some password managers provide the file as a pipe.
         return ENV_FILE.read_bytes() if ENV_FILE.is_file() or ENV_FILE.is_fifo() else b""
     except OSError as error:
-        raise ConfigError(f".env cannot be read: {error.strerror}.") from None
+        raise ConfigError(f".env cannot be read: {error.strerror}. Check its permissions.") from None
 
 
 def exported_variables() -> dict[str, str]:

@@ -58,7 +58,7 @@ def _read_api_key(environment: Environment) -> str | None:
 
 def _read_worker_count(environment: Environment) -> int:
     if (workers := Var.GATEWAY_WORKERS.read(environment)) > MAX_WORKERS:
-        raise ConfigError(f"GATEWAY_WORKERS must be at most {MAX_WORKERS}. One for each core is enough.")
+        raise ConfigError(f"GATEWAY_WORKERS must be at most {MAX_WORKERS}. One worker per CPU core is enough.")
     return workers
 
 

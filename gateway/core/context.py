@@ -65,7 +65,7 @@ class RequestContext:
     def selection(self) -> Selection | None:
         return self._selection
 
-    def select(self, selection: Selection) -> Selection:
+    def set_selection(self, selection: Selection) -> Selection:
         if self._selection is not None:
             raise RuntimeError("a request has one selection")
         self._selection = selection
@@ -100,7 +100,7 @@ class RequestContext:
             for _ in range(_LOOP_TURNS):
                 await asyncio.sleep(0)
 
-    async def run_step(self, step: Callable[..., T], *arguments: object) -> T:
+    async def run_on_thread_if_large(self, step: Callable[..., T], *arguments: object) -> T:
         """For a very large body, `step` runs on a thread, which gives other requests a share of the time."""
         if self.body_size <= _VERY_LARGE_BODY:
             return step(*arguments)

@@ -177,7 +177,7 @@ def protocol_error(what: str) -> GatewayError:
 
 def recovery_forbidden_error(rule_id: str, cause: str) -> GatewayError:
     message = (
-        f"{cause} This alias has on_loss: reject, so the rule {rule_id} is not applied. "
+        f"{cause} This alias has on_loss: reject, so the request was refused (rule {rule_id}). "
         "Set on_loss: adjust, or choose another model."
     )
     return GatewayError(ErrorCode.PROVIDER_FAILURE, message, status=400)

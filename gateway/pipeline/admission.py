@@ -30,7 +30,7 @@ from gateway.providers.normalize.budgets import BUDGETS
 from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.normalize.history import normalize
 from gateway.providers.normalize.restore_calls import ToolCallRestorer
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 # The rule for each option that the route's encoder does not support. An option with no rule here is refused.
 _RULE_IF_UNSUPPORTED: dict[str, Rule] = {
@@ -65,35 +65,35 @@ _MAX_STOPS = 4  # Every provider accepts this many stop sequences. The gateway a
 def build_plan(turn: Turn, selection: Selection, tool_history_format: str | None = None) -> Plan:
     provider = provider_for(selection.profile.kind)
     supported = provider.supported_options(selection)
-    builder = PlanBuilder(build_summary_turn(turn) if turn.compact else turn, selection, tool_history_format)
-    builder.require_feature(Feature.CHAT, "model")
-    _check_fields_and_model(builder)
-    _check_options(builder, supported)
-    if (stop := builder.options.stop) and len(stop) > _MAX_STOPS:
-        builder.options = replace(builder.options, stop=stop[:_MAX_STOPS])
+    planning = PlanningState(build_summary_turn(turn) if turn.compact else turn, selection, tool_history_format)
+    planning.require_feature(Feature.CHAT, "model")
+    _check_fields_and_model(planning)
+    _check_options(planning, supported)
+    if (stop := planning.options.stop) and len(stop) > _MAX_STOPS:
+        planning.options = replace(planning.options, stop=stop[:_MAX_STOPS])
     conversation = normalize(
-        builder,
+        planning,
         provider.names,
         provider.media_rules(selection),
         provider.hosted_rules(selection),
         provider.state_includes_hosted_runs,
     )
-    output = builder.options.output_format
+    output = planning.options.output_format
     check_schema_size_limits(
         [*(each.source.schema for each in conversation.functions), output.schema if output else None]
     )
-    _check_output_format(builder, conversation)
-    upstream_request = _with_extra_body(provider.encode(conversation, builder), builder)
+    _check_output_format(planning, conversation)
+    upstream_request = _with_extra_body(provider.encode(conversation, planning), planning)
     reader = provider.create_reader(selection, upstream_request)
-    postprocessors = _build_postprocessors(builder, conversation, supported, reader.applied_rules)
+    postprocessors = _build_postprocessors(planning, conversation, supported, reader.applied_rules)
     return Plan(
         selection,
         upstream_request,
         reader,
         postprocessors,
-        tuple(builder.rules.values()),
-        tuple(builder.pending_downloads),
-        frozenset(builder.omitted),
+        tuple(planning.rules.values()),
+        tuple(planning.pending_downloads),
+        frozenset(planning.omitted),
         reader.applied_rules,
         turn,
         conversation.tools_by_name,
@@ -107,79 +107,79 @@ def with_cache_key(turn: Turn, selection: Selection, owner: str) -> Turn:
     return replace(turn, options=replace(turn.options, cache_key=conversation_key(owner, turn)))
 
 
-def _with_extra_body(request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
-    profile, model = builder.selection.profile, builder.selection.model
+def _with_extra_body(request: UpstreamRequest, planning: PlanningState) -> UpstreamRequest:
+    profile, model = planning.selection.profile, planning.selection.model
     if not (profile.extra_body or model.extra_body):
         return request
     extra = deep_merge(profile.extra_body, model.extra_body)
     body = deep_merge(request.body, extra)
     if body != deep_merge(extra, request.body):
-        builder.apply_rule(rules.FIXED_BY_PROFILE)
+        planning.apply_rule(rules.FIXED_BY_PROFILE)
     return replace(request, body=body)
 
 
-def _check_fields_and_model(builder: PlanBuilder) -> None:
-    builder.ignore_or_refuse_unsupported_fields()
-    model = builder.selection.model
-    if not builder.selection.profile.pass_model and model.alias != model.upstream:
-        builder.apply_rule(rules.MODEL_REPLACED)
+def _check_fields_and_model(planning: PlanningState) -> None:
+    planning.ignore_or_refuse_unsupported_fields()
+    model = planning.selection.model
+    if not planning.selection.profile.pass_model and model.alias != model.upstream:
+        planning.apply_rule(rules.MODEL_REPLACED)
 
 
-def _check_options(builder: PlanBuilder, supported: frozenset[str]) -> None:
-    if (budget := builder.options.thinking_budget) and "thinking_budget" not in supported:
-        builder.apply_rule(BUDGET_AS_EFFORT, "thinking_budget")
+def _check_options(planning: PlanningState, supported: frozenset[str]) -> None:
+    if (budget := planning.options.thinking_budget) and "thinking_budget" not in supported:
+        planning.apply_rule(BUDGET_AS_EFFORT, "thinking_budget")
         covering_effort = next((effort for effort, tokens in BUDGETS.items() if tokens >= budget), "max")
-        builder.options = replace(
-            builder.options, effort=builder.options.effort or covering_effort, thinking_budget=None
+        planning.options = replace(
+            planning.options, effort=planning.options.effort or covering_effort, thinking_budget=None
         )
     for name in Options.__struct_fields__:
-        value = getattr(builder.options, name)
+        value = getattr(planning.options, name)
         # `StopSequenceFilter` applies `stop` if the provider does not.
         if value is None or name in supported or name == "stop" or value == _DEFAULT_VALUES.get(name):
             continue
         if name not in _RULE_IF_UNSUPPORTED:
             raise unsupported(
-                builder.turn.path_of(name),
+                planning.turn.path_of(name),
                 "This route does not support this option. Remove it, or choose another model.",
             )
         if name == "logit_bias" and any(abs(bias) >= _ABSOLUTE_BIAS for bias in value.values()):
             raise unsupported(name, "This route cannot ban or force a token. Remove it, or choose another model.")
-        builder.apply_rule(_RULE_IF_UNSUPPORTED[name], name)
+        planning.apply_rule(_RULE_IF_UNSUPPORTED[name], name)
 
 
-def _check_output_format(builder: PlanBuilder, conversation: Conversation) -> None:
-    if builder.options.output_format:
-        builder.require_feature(Feature.JSON_OUTPUT, "output_format")
+def _check_output_format(planning: PlanningState, conversation: Conversation) -> None:
+    if planning.options.output_format:
+        planning.require_feature(Feature.JSON_OUTPUT, "output_format")
         if conversation.functions:
-            builder.require_feature(Feature.JSON_OUTPUT_WITH_TOOLS, "output_format")
+            planning.require_feature(Feature.JSON_OUTPUT_WITH_TOOLS, "output_format")
 
 
 def _build_postprocessors(
-    builder: PlanBuilder, conversation: Conversation, supported: frozenset[str], reply_rules: list[Rule]
+    planning: PlanningState, conversation: Conversation, supported: frozenset[str], reply_rules: list[Rule]
 ) -> tuple[Postprocessor, ...]:
-    if builder.turn.compact:
+    if planning.turn.compact:
         return (SummaryCollector(),)
-    postprocessors: list[Postprocessor] = [ToolCallRestorer(conversation.tools_by_name, builder, reply_rules)]
-    if builder.selection.model.policy.recover_replies and builder.turn.offers_client_tools:
-        postprocessors.append(UnusableReplyCheck(conversation.tools_by_name, builder.turn))
-    stop = builder.turn.options.stop
-    if stop and ("stop" not in supported or stop != builder.options.stop):
+    postprocessors: list[Postprocessor] = [ToolCallRestorer(conversation.tools_by_name, planning, reply_rules)]
+    if planning.selection.model.policy.recover_replies and planning.turn.offers_client_tools:
+        postprocessors.append(UnusableReplyCheck(conversation.tools_by_name, planning.turn))
+    stop = planning.turn.options.stop
+    if stop and ("stop" not in supported or stop != planning.options.stop):
         postprocessors.insert(0, StopSequenceFilter(stop))
-    return (*postprocessors, *_build_reply_checks(builder, conversation, reply_rules))
+    return (*postprocessors, *_build_reply_checks(planning, conversation, reply_rules))
 
 
 def _build_reply_checks(
-    builder: PlanBuilder, conversation: Conversation, reply_rules: list[Rule]
+    planning: PlanningState, conversation: Conversation, reply_rules: list[Rule]
 ) -> Iterator[Postprocessor]:
     """A postprocessor for each thing that the request or the alias demands of the reply."""
-    choice, checks_all = builder.turn.choice, builder.selection.model.policy.validate_tool_calls
-    if builder.options.parallel_calls is False and conversation.functions and not checks_all:
+    choice, checks_all = planning.turn.choice, planning.selection.model.policy.validate_tool_calls
+    if planning.options.parallel_calls is False and conversation.functions and not checks_all:
         yield FirstCallOnly(reply_rules)
     if choice.mode == "none" or choice.only is not None:
-        yield AllowedCalls.for_tool_choice(conversation, builder)
+        yield AllowedCalls.for_tool_choice(conversation, planning)
     if checks_all or choice.mode == "required" or any(function.source.strict for function in conversation.functions):
-        yield ToolCallValidator(conversation, builder)
-    if output := builder.options.output_format:
+        yield ToolCallValidator(conversation, planning)
+    if output := planning.options.output_format:
         if conversation.hosted:
             yield JsonAnswerExtractor(reply_rules)  # It removes the code fence too, and corrects the citations.
-        yield OutputFormatCheck(output, builder, reply_rules, remove_fence=not conversation.hosted)
+        yield OutputFormatCheck(output, planning, reply_rules, remove_fence=not conversation.hosted)

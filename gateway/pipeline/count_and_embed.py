@@ -9,7 +9,7 @@ from gateway.core.profile import Feature
 from gateway.core.turn import Turn, UnsupportedField
 from gateway.pipeline.admission import build_plan
 from gateway.pipeline.run import Pipeline
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 from gateway.routing.rejected_parts import RejectionRecovery
 from gateway.routing.table import RouteTable
 
@@ -26,9 +26,9 @@ async def count_tokens(
     recovery = RejectionRecovery(route.rejected_parts, route.tool_history_formats, selection, context)
     while (plan := build_plan(recovery.without_rejected_parts(turn), selection)).pending_downloads:
         turn = await pipeline.download(turn, plan, context)
-    builder, provider = PlanBuilder(turn, selection), route.handler.provider
-    request = provider.build_count_request(plan.upstream_request, builder)
-    context.add_rules((*plan.rules, *builder.rules.values()))
+    planning, provider = PlanningState(turn, selection), route.handler.provider
+    request = provider.build_count_request(plan.upstream_request, planning)
+    context.add_rules((*plan.rules, *planning.rules.values()))
     return provider.read_token_count(await route.handler.post(request, selection.model, context))
 
 
@@ -45,15 +45,15 @@ async def embed(
     route, selection = pipeline.select(turn, context)
     await context.caller.admit_request(turn, context, request)
 
-    builder, provider = PlanBuilder(turn, selection), route.handler.provider
-    builder.require_feature(Feature.EMBEDDINGS, "model")
-    builder.ignore_or_refuse_unsupported_fields()
+    planning, provider = PlanningState(turn, selection), route.handler.provider
+    planning.require_feature(Feature.EMBEDDINGS, "model")
+    planning.ignore_or_refuse_unsupported_fields()
     if model and model != alias:
-        builder.apply_rule(rules.MODEL_REPLACED)
+        planning.apply_rule(rules.MODEL_REPLACED)
     if (request.task_type or request.titles) and not provider.embeds_by_task:
-        builder.apply_rule(rules.EMBEDDING_TASK, "taskType" if request.task_type else "title")
-    upstream_request = provider.build_embedding_request(request, builder)
-    context.add_rules(builder.rules.values())
+        planning.apply_rule(rules.EMBEDDING_TASK, "taskType" if request.task_type else "title")
+    upstream_request = provider.build_embedding_request(request, planning)
+    context.add_rules(planning.rules.values())
 
     reply = await route.handler.post(upstream_request, selection.model, context)
     context.caller.record_embedded_inputs(request, context)

@@ -69,7 +69,7 @@ class Pipeline:
         else:
             route, alias = self.routes.resolve(turn.model)
             selection = route.select(alias, context.api_mode)
-        context.select(selection)
+        context.set_selection(selection)
         context.caller.check_model(selection.alias)
         self.routes.track(route, context)
         return route, selection
@@ -84,7 +84,7 @@ class Pipeline:
             await context.yield_if_large()
             sent = recovery.without_rejected_parts(turn)
             # It raises if the route cannot serve the turn.
-            plan = await context.run_step(build_plan, sent, selection, recovery.tool_history_format)
+            plan = await context.run_on_thread_if_large(build_plan, sent, selection, recovery.tool_history_format)
             if plan.pending_downloads:
                 turn = await self.download(turn, plan, context)
                 continue

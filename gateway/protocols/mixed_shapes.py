@@ -14,13 +14,13 @@ _FIELDS_BY_TYPE = {
 }
 
 
-def rewrite_in_chat_format(body: Any) -> None:
+def nest_fields_as_in_chat(body: Any) -> None:
     if isinstance(body, dict):
         for name in ("tools", "tool_choice", "response_format"):
             _nest_fields_under_type(body.get(name))
 
 
-def rewrite_in_responses_format(body: Any) -> None:
+def flatten_fields_as_in_responses(body: Any) -> None:
     if isinstance(body, dict):
         text = body.get("text")
         for value in (body.get("tools"), body.get("tool_choice"), isinstance(text, dict) and text.get("format")):

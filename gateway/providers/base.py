@@ -17,7 +17,7 @@ from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.normalize.hosted_options import HostedRules
 from gateway.providers.normalize.media import MediaRules
 from gateway.providers.normalize.names import NameRules
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 from gateway.providers.reader import Reader, parse_reply
 
 
@@ -76,8 +76,8 @@ class Provider(ABC):
     def media_rules(self, selection: Selection) -> MediaRules: ...
 
     @abstractmethod
-    def encode(self, conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
-        """Builds a streaming request. Reports everything that it ignores or weakens with `builder.apply_rule`."""
+    def encode(self, conversation: Conversation, planning: PlanningState) -> UpstreamRequest:
+        """Builds a streaming request. Reports everything that it ignores or weakens with `planning.apply_rule`."""
 
     @abstractmethod
     def create_reader(self, selection: Selection, upstream_request: UpstreamRequest) -> Reader: ...
@@ -113,7 +113,7 @@ class Provider(ABC):
 
     # A provider implements token counts and embeddings if its table of known models lists the feature.
 
-    def build_count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
+    def build_count_request(self, upstream_request: UpstreamRequest, planning: PlanningState) -> UpstreamRequest:
         """The request that counts the input tokens of `outbound`."""
         raise unsupported(
             "model",
@@ -125,7 +125,7 @@ class Provider(ABC):
 
     embeds_by_task = False  # Whether `build_embedding_request` sends a task type and titles.
 
-    def build_embedding_request(self, request: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
+    def build_embedding_request(self, request: EmbeddingRequest, planning: PlanningState) -> UpstreamRequest:
         raise unsupported("model", f"{self.display_name} does not support embeddings. Choose another model.")
 
     def read_embeddings(self, body: bytes) -> Embeddings:

@@ -21,7 +21,7 @@ class FaultSearch:
         """What the current attempt leaves out."""
         return self.faulty.union(*self._untested)
 
-    def refused(self) -> bool:
+    def advance_after_refusal(self) -> bool:
         """Records that the current attempt was refused. Returns whether to make another attempt."""
         if not self._testing:
             return False  # No suspect was added, so the cause is something else.
@@ -29,7 +29,7 @@ class FaultSearch:
         self._start_next_group()
         return True
 
-    def accepted(self) -> bool:
+    def advance_after_acceptance(self) -> bool:
         """Records that the current attempt was accepted. Returns whether to make another attempt."""
         self._start_next_group()
         return bool(self._testing)

@@ -34,7 +34,7 @@ class Member(Struct, frozen=True):
     alias: str
     route: Route
 
-    def rest_left(self) -> float:
+    def rest_seconds_left(self) -> float:
         """In seconds. It is 0 if the member is not resting."""
         return max(0.0, self.route.resting_until.get(self.alias, 0.0) - time.monotonic())
 
@@ -55,16 +55,17 @@ class ModelPool:
         """Rendezvous hashing: every process ranks the members in the same order, and takes the first that is up."""
         key = _routing_key(turn, context)
         member = min(
-            self._served(), key=lambda each: (each.rest_left(), sha256(f"{key} {each.alias}".encode()).digest())
+            self._served_members_or_all(),
+            key=lambda each: (each.rest_seconds_left(), sha256(f"{key} {each.alias}".encode()).digest()),
         )
-        context.on_provider_error = partial(self._handle_error, member)
-        if member.rest_left():  # All members are resting, and this one's rest ends first.
+        context.on_provider_error = partial(self._rest_member_if_at_fault, member)
+        if member.rest_seconds_left():  # All members are resting, and this one's rest ends first.
             context.on_end.append(partial(_end_rest_after_success, member))
-        return member.route, self._selections(context.api_mode)[self.members.index(member)]
+        return member.route, self._member_selections(context.api_mode)[self.members.index(member)]
 
-    def describe(self, url_api_mode: ApiMode | None) -> Selection:
+    def selection_for_listing(self, url_api_mode: ApiMode | None) -> Selection:
         """The pool as lists of models show it, with the limits that hold on every member."""
-        selections = self._selections(url_api_mode)
+        selections = self._member_selections(url_api_mode)
         first = selections[0]
         status = max((each.status for each in selections), key=list(SupportStatus).index)
         return replace(
@@ -77,10 +78,10 @@ class ModelPool:
             ),
         )
 
-    def _served(self) -> Sequence[Member]:
+    def _served_members_or_all(self) -> Sequence[Member]:
         return [member for member in self.members if member.is_served()] or self.members
 
-    def _selections(self, url_api_mode: ApiMode | None) -> list[Selection]:
+    def _member_selections(self, url_api_mode: ApiMode | None) -> list[Selection]:
         own = [member.route.select(member.alias, url_api_mode) for member in self.members]
         cached = self._cache.get(url_api_mode)
         if not (cached and all(map(is_, cached[0], own))):
@@ -88,15 +89,15 @@ class ModelPool:
             cached = self._cache[url_api_mode] = own, pooled
         return cached[1]
 
-    def _handle_error(self, member: Member, error: GatewayError) -> GatewayError:
+    def _rest_member_if_at_fault(self, member: Member, error: GatewayError) -> GatewayError:
         """Rests the member if the error is its fault. Returns the error for the client."""
         if error.code not in _MEMBER_ERRORS or error.status == 400 or error.recovery is Recovery.ASK_AGAIN:
             return error
         seconds = self._rest_seconds if error.retry_after is None else max(error.retry_after, _MIN_PROVIDER_DELAY)
-        if not member.rest_left():
+        if not member.rest_seconds_left():
             log.warning("%s of the pool %s rests for %g s after %s.", member.alias, self.alias, seconds, error.code)
-        member.route.resting_until[member.alias] = time.monotonic() + max(seconds, member.rest_left())
-        if all(each.rest_left() for each in self._served()):
+        member.route.resting_until[member.alias] = time.monotonic() + max(seconds, member.rest_seconds_left())
+        if all(each.rest_seconds_left() for each in self._served_members_or_all()):
             return error
         retry = error.with_message(
             f"A member of this pool failed, and another one will take the next request. "

@@ -69,7 +69,7 @@ class RejectionRecovery:
         self._attempts = context.attempts
         self._states: set[PartHash] = set()
         self._search: FaultSearch | None = None
-        self._forms = (
+        self._format_chooser = (
             ToolHistoryFormatChooser(tool_history_formats, selection, selection.api_mode)
             if selection.api_mode
             else None
@@ -79,7 +79,7 @@ class RejectionRecovery:
 
     @property
     def tool_history_format(self) -> str | None:
-        return self._forms.form if self._forms else None
+        return self._format_chooser.form if self._format_chooser else None
 
     def without_rejected_parts(self, turn: Turn) -> Turn:
         """The turn without what was refused before, and without what this attempt leaves out."""
@@ -110,8 +110,8 @@ class RejectionRecovery:
         if recovery is Recovery.DROP_STATE and (states := set(self._state_hashes(sent)) - self._states):
             self._states |= states
             return self._attempts.start_retry(recovery)
-        if self._forms and not self._search and self._forms.may_have_caused(error, sent):
-            if self._forms.switch():
+        if self._format_chooser and not self._search and self._format_chooser.may_have_caused(error, sent):
+            if self._format_chooser.switch_to_untried_format():
                 # If the form was the cause, then the state was not, so it is sent again.
                 self._before_switch, self._states = (self._states, recovery), set()
                 return self._attempts.start_retry(Recovery.OTHER_CALL_FORM)
@@ -123,7 +123,7 @@ class RejectionRecovery:
 
     def _choose_content_to_omit(self, recovery: Recovery, sent: Turn) -> bool:
         if self._search:
-            return self._search.refused()
+            return self._search.advance_after_refusal()
         hashes = self._content_hashes(sent)
         if recovery is Recovery.DROP_STATE and not any(isinstance(part, CompactionSummary) for part in hashes):
             return False
@@ -134,12 +134,12 @@ class RejectionRecovery:
     def should_retry_after_acceptance(self, sent: Turn) -> bool:
         """Whether the accepted attempt left out something that the provider may also accept."""
         self._rejected.remember(self._states)
-        if self._forms:
-            self._forms.accepted(sent)
+        if self._format_chooser:
+            self._format_chooser.remember_accepted_format(sent)
         if self._search is None:
             return False
         self._rejected.remember(self._search.faulty, CONTENT_TTL)
-        return self._search.accepted() and self._attempts.start_retry(Recovery.DROP_ATTACHMENTS)
+        return self._search.advance_after_acceptance() and self._attempts.start_retry(Recovery.DROP_ATTACHMENTS)
 
     def learn_from_stream(self, sent: Turn, ended: RequestContext) -> None:
         """Some servers reject state inside a 200 stream. This request fails, but the client's retry can succeed."""

@@ -63,12 +63,10 @@ class Route:
         """Takes over the queues of a route to the same account, so that the requests of both count together."""
         handler, requests = self.handler, list(old.in_flight.values())
         if handler.queue:
-            handler.queue = _queue_after_reload(old.handler.queue, handler.queue, requests)
+            handler.queue = _take_over_queue(old.handler.queue, handler.queue, requests)
         for alias, queue in handler.model_queues.items():
             alias_requests = [each for each in requests if each.selection and each.selection.model.alias == alias]
-            handler.model_queues[alias] = _queue_after_reload(
-                old.handler.model_queues.get(alias), queue, alias_requests
-            )
+            handler.model_queues[alias] = _take_over_queue(old.handler.model_queues.get(alias), queue, alias_requests)
         if self.inventory.needs_list:
             self.inventory.listed = old.inventory.listed
 
@@ -116,7 +114,7 @@ def _credential_values(profile: Profile, environment: Environment) -> list[str |
     return [environment.text(name) for name in profile.credential_variables()]
 
 
-def _queue_after_reload(
+def _take_over_queue(
     old: ConcurrencyLimiter | None, new: ConcurrencyLimiter, requests: list[RequestContext]
 ) -> ConcurrencyLimiter:
     if old:

@@ -74,7 +74,7 @@ class RouteTable:
                     await route.inventory.attempted.wait()
         aliases = dict.fromkeys(alias for route in self.all for alias in route.inventory.aliases())
         models = [self.resolve(alias)[0].select(alias, url_api_mode) for alias in aliases if alias not in self.pools]
-        return [*(pool.describe(url_api_mode) for pool in self.pools.values()), *models]
+        return [*(pool.selection_for_listing(url_api_mode) for pool in self.pools.values()), *models]
 
     def track(self, route: Route, context: RequestContext) -> None:
         """Until the request ends, a reload keeps its route open, and a shutdown waits for it."""
@@ -111,7 +111,7 @@ class RouteTable:
                 gauges.append(("gateway.queue.waiting", labels, queue.waiting))
         return gauges
 
-    def interrupt(self) -> None:
+    def cancel_running_requests(self) -> None:
         for context in self.in_flight():
             context.cancel_scope.cancel(_shutdown_error("could not wait for the end of this reply"))
 

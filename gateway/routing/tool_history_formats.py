@@ -36,13 +36,13 @@ class ToolHistoryFormatChooser:
             and _has_tool_calls(sent)
         )
 
-    def switch(self) -> bool:
+    def switch_to_untried_format(self) -> bool:
         """Changes to the other form. Returns False if that is the first form again."""
         self.form = next(form for form in self._forms if form != self.form)
         self._switched = not self._switched
         return self._switched
 
-    def accepted(self, sent: Turn) -> None:
+    def remember_accepted_format(self, sent: Turn) -> None:
         if self.form and self._mode not in self._settled and _has_tool_calls(sent):
             self._settled[self._mode] = self.form
             log.info("The profile %s uses %s: %s, which GigaChat accepted.", self._profile_id, self._key, self.form)

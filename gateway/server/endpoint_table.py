@@ -26,7 +26,7 @@ class EndpointTable:
         prefixes = {prefix for endpoint in endpoints for prefix in endpoint.protocol.prefixes}
         self._prefixes = sorted(prefixes, key=len, reverse=True)
 
-    def match(self, scope: Scope) -> tuple[Endpoint | None, ApiMode | None]:
+    def match_and_strip_prefix(self, scope: Scope) -> tuple[Endpoint | None, ApiMode | None]:
         """Returns the endpoint and the API mode that the prefix selects. It removes the prefix from the scope's path.
 
         If only the method is wrong, the endpoint is still returned, and its route answers 405.
@@ -42,7 +42,7 @@ class EndpointTable:
         return None, None
 
     def allowed_methods(self, scope: Scope) -> list[str]:
-        """For a request that `match` has found, but with the wrong method."""
+        """For a request that `match_and_strip_prefix` has found, but with the wrong method."""
         routes = (
             route for route in self.routes if isinstance(route, Route) and route.matches(scope)[0] is not Match.NONE
         )

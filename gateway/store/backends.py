@@ -155,7 +155,10 @@ class Sqlite(Backend):
             case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
                 return StoreError(_UNWRITABLE, permanent=True)
             case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
-                return StoreError(f"{self._file.name} is damaged. Restore a backup, or move the file.", permanent=True)
+                return StoreError(
+                    f"{self._file.name} is damaged. Restore a backup, or rename it to start with an empty database.",
+                    permanent=True,
+                )
         return StoreError(f"SQLite reports {getattr(error, 'sqlite_errorname', 'an error')}.")
 
 
@@ -171,7 +174,10 @@ class Postgres(Backend):
         except ImportError:
             raise StoreError("its driver is missing. Install 'psycopg[binary]'.", permanent=True) from None
         except (exc.ArgumentError, ValueError):
-            raise StoreError("write its URL as postgresql://user:password@host:5432/name.", permanent=True) from None
+            raise StoreError(
+                "its URL is not valid. Write GATEWAY_DATABASE_URL as postgresql://user:password@host:5432/name.",
+                permanent=True,
+            ) from None
         event.listen(self.engine, "connect", self._configure_connection)
 
     def abort_transactions(self) -> None:

@@ -31,7 +31,7 @@ def back_up(source: Path, target: Path, *, timeout: float, overwrite: bool = Fal
 
 def _check_paths(source: Path, target: Path, overwrite: bool) -> None:
     if not source.is_file():
-        raise ConfigError(f"There is no database at {source}. Set GATEWAY_DATA_DIR as it is set for the gateway.")
+        raise ConfigError(f"There is no database at {source}. Set GATEWAY_DATA_DIR to the value that the gateway uses.")
     if target in _sqlite_side_files(source) or (target.exists() and target.samefile(source)):
         raise ConfigError(f"{target} is a file of the database itself. Choose another name.")
     if target.exists() and not target.is_file():
@@ -56,7 +56,7 @@ def _copy_and_verify(source: Path, target: Path, timeout: float) -> None:
         # This read takes the snapshot to copy, and blocks no writer. Without it, `backup` waits for a lock forever.
         original.execute("BEGIN")
         if not original.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
-            raise ConfigError(f"{source} is empty. Set GATEWAY_DATA_DIR as it is set for the gateway.")
+            raise ConfigError(f"{source} is empty. Set GATEWAY_DATA_DIR to the value that the gateway uses.")
         original.backup(copy)
         original.execute("ROLLBACK")
         if copy.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":

@@ -66,14 +66,18 @@ def _new_context(tls: Tls, key_password: str | None) -> ssl.SSLContext:
             ssl.create_default_context(cafile=tls.ca_file) if has_custom_ca else httpx.create_ssl_context(tls.verify)
         )
     except OSError as error:
-        raise ConfigError(f"The CA file {tls.ca_file} {_describe_error(error, 'holds no PEM certificate')}.") from None
+        problem = _describe_error(error, "holds no PEM certificate")
+        raise ConfigError(f"The CA file {tls.ca_file} {problem}. Give the path of a readable PEM file.") from None
     if tls.cert_file:
         try:
             # With no password at all, OpenSSL would ask for one on the terminal.
             context.load_cert_chain(tls.cert_file, tls.key_file, key_password or "")
         except OSError as error:
             problem = _describe_error(error, "is not PEM, or the key or its password is wrong")
-            raise ConfigError(f"The client certificate {tls.cert_file} or its key {problem}.") from None
+            raise ConfigError(
+                f"The client certificate {tls.cert_file} or its key {problem}. "
+                "Give the paths of a readable PEM certificate and of its key, and the password if the key has one."
+            ) from None
     return context
 
 

@@ -22,7 +22,7 @@ from gateway.pipeline.admission import build_plan
 from gateway.pipeline.rules import BUDGET_AS_EFFORT
 from gateway.protocols.chat.decode import decode as decode_chat
 from gateway.providers.normalize.budgets import BUDGETS
-from gateway.providers.plan_builder import PlanBuilder, nearest_effort
+from gateway.providers.planning_state import PlanningState, nearest_effort
 from tests.harness.offline import decoded, plan_for, selection_for, upstream_body
 from tests.harness.plans import ANTHROPIC, GIGACHAT, able, refusal, with_model, with_policy
 from tests.harness.samples import ANSWER_SCHEMA, WEATHER, said
@@ -151,13 +151,13 @@ def test_a_compaction_asks_for_a_summary_and_returns_it_as_one_item():
 
 
 def test_state_is_sent_back_only_to_its_origin():
-    builder = PlanBuilder(decoded({}).turn, GIGACHAT)
+    planning = PlanningState(decoded({}).turn, GIGACHAT)
     assert (
-        builder.payload_if_same_origin(None),
-        builder.payload_if_same_origin(ProviderState(GIGACHAT.origin, b"a")),
-        builder.rules,
+        planning.payload_if_same_origin(None),
+        planning.payload_if_same_origin(ProviderState(GIGACHAT.origin, b"a")),
+        planning.rules,
     ) == (None, b"a", {})
-    assert (builder.payload_if_same_origin(ProviderState(ANTHROPIC.origin, b"a")), [*builder.rules.values()]) == (
+    assert (planning.payload_if_same_origin(ProviderState(ANTHROPIC.origin, b"a")), [*planning.rules.values()]) == (
         None,
         [rules.FOREIGN_STATE],
     )
@@ -167,8 +167,8 @@ def test_state_is_sent_back_only_to_its_origin():
     ("asked", "given", "rounded"), [(None, None, False), ("low", "low", False), ("max", "high", True)]
 )
 def test_an_effort_is_rounded_only_if_it_must_be(asked, given, rounded):
-    builder = PlanBuilder(decoded({"reasoning": {"effort": asked}}).turn, GIGACHAT)
-    assert (builder.nearest_supported_effort(("low", "high")), rules.EFFORT_ROUNDED.id in builder.rules) == (
+    planning = PlanningState(decoded({"reasoning": {"effort": asked}}).turn, GIGACHAT)
+    assert (planning.nearest_supported_effort(("low", "high")), rules.EFFORT_ROUNDED.id in planning.rules) == (
         given,
         rounded,
     )

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.protocols.chat.decode import decode as decode_chat
-from gateway.protocols.mixed_shapes import rewrite_in_chat_format, rewrite_in_responses_format
+from gateway.protocols.mixed_shapes import flatten_fields_as_in_responses, nest_fields_as_in_chat
 from tests.harness.chat import chat, chat_tool
 from tests.harness.offline import decoded, plan_for, selection_for, upstream_body
 from tests.harness.plans import refusal
@@ -95,7 +95,7 @@ KEYS = st.sampled_from(["type", "tools", "text", "format", "function", "custom",
 
 @given(st.recursive(st.none() | KEYS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner)))
 def test_converting_shapes_twice_changes_nothing_more(body):
-    for convert in (rewrite_in_chat_format, rewrite_in_responses_format):
+    for convert in (nest_fields_as_in_chat, flatten_fields_as_in_responses):
         convert(body)
         once = json.dumps(body)
         convert(body)

@@ -9,7 +9,7 @@ from gateway.providers.normalize.conversation import Choice
 from gateway.providers.normalize.hosted_options import HostedRules
 from gateway.providers.normalize.names import NameRules
 from gateway.providers.normalize.tools import ToolSet, report_unenforced_constraints
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 from tests.harness.offline import decoded
 from tests.harness.plans import GIGACHAT, able, refusal
 from tests.harness.samples import APPLY_PATCH, CLOCK, DOCS, TOOL_SEARCH, WEATHER
@@ -23,14 +23,14 @@ UNABLE = able(ABLE, web_search="unsupported")
 
 
 def boxed(tools, choice=None, selection=ABLE):
-    builder = PlanBuilder(decoded({"tools": tools, "tool_choice": choice}).turn, selection)
-    return ToolSet(builder, NameRules(), HostedRules({"web_search": ()})), builder
+    planning = PlanningState(decoded({"tools": tools, "tool_choice": choice}).turn, selection)
+    return ToolSet(planning, NameRules(), HostedRules({"web_search": ()})), planning
 
 
 def offered(*arguments):
-    toolbox, builder = boxed(*arguments)
+    toolbox, planning = boxed(*arguments)
     functions, hosted, choice = toolbox.resolve_tools_and_choice()
-    return [tool.name for tool in (*functions, *hosted)], choice, [*builder.rules.values()]
+    return [tool.name for tool in (*functions, *hosted)], choice, [*planning.rules.values()]
 
 
 def named(name, **fields):
@@ -107,9 +107,9 @@ def test_what_cannot_be_offered_as_asked_is_refused(tools, choice, selection, pa
 
 @pytest.mark.parametrize(("name", "told"), [("weather", []), ("gone", [rules.UNDECLARED_TOOL])])
 def test_a_past_call_keeps_its_tool_known_without_offering_it(name, told):
-    toolbox, builder = boxed([WEATHER])
+    toolbox, planning = boxed([WEATHER])
     assert toolbox.name_of(ToolCall(kind=CallKind.FUNCTION, id="a", name=name, arguments="{}")) == name
-    assert ([function.name for function in toolbox.resolve_tools_and_choice()[0]], [*builder.rules.values()]) == (
+    assert ([function.name for function in toolbox.resolve_tools_and_choice()[0]], [*planning.rules.values()]) == (
         ["weather"],
         told,
     )
@@ -133,9 +133,9 @@ def test_every_function_has_a_schema():
     ],
 )
 def test_what_is_not_enforced_is_reported(tool, keywords, told):
-    toolbox, builder = boxed([tool])
-    report_unenforced_constraints(toolbox.resolve_tools_and_choice()[0], builder, **keywords)
-    assert [*builder.rules.values()] == told
+    toolbox, planning = boxed([tool])
+    report_unenforced_constraints(toolbox.resolve_tools_and_choice()[0], planning, **keywords)
+    assert [*planning.rules.values()] == told
 
 
 @pytest.mark.parametrize(("length", "repeated"), [(500, True), (501, False)])

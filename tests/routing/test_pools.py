@@ -39,8 +39,8 @@ class PoolSite:
     def member(self, *arguments, **fields):
         return self.reached(lambda: self.gateway.ask(*arguments, **fields))[1]
 
-    def rest_left(self):
-        return {each.alias: each.rest_left() for each in self.gateway.pipeline.routes.pools["coder"].members}
+    def rest_seconds_left(self):
+        return {each.alias: each.rest_seconds_left() for each in self.gateway.pipeline.routes.pools["coder"].members}
 
     def end_rests(self):
         for route in self.gateway.pipeline.routes.all:
@@ -118,7 +118,7 @@ def test_only_a_fault_of_the_member_makes_it_rest(office, fault, rest):
     site.sims[home].script(Reply("Half", fault=fault))
 
     assert site.gateway.ask().http.status_code == (503 if rest else 400)
-    assert rest * 0.7 <= site.rest_left()[home] <= rest
+    assert rest * 0.7 <= site.rest_seconds_left()[home] <= rest
     assert (site.member() != home) == bool(rest)
 
 
@@ -129,7 +129,7 @@ def test_the_last_member_gives_its_own_error_and_a_success_ends_a_rest(office):
 
     assert [site.gateway.ask().http.status_code for _ in range(3)] == [503, 402, 200]
     office.rows(site.gateway, 3)
-    assert sorted(map(bool, site.rest_left().values())) == [False, True]
+    assert sorted(map(bool, site.rest_seconds_left().values())) == [False, True]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from tests.harness.samples import image, said, user
 def test_the_search_ends_with_an_accepted_attempt_and_finds_only_faulty_parts(is_bad):
     bad = {index for index, each in enumerate(is_bad) if each}
     search, attempts = FaultSearch(list(range(len(is_bad)))), 1
-    while search.accepted() if bad <= search.omitted() else search.refused():
+    while search.advance_after_acceptance() if bad <= search.omitted() else search.advance_after_refusal():
         attempts += 1
     assert search.faulty <= bad <= search.omitted()
     assert attempts <= MAX_ATTEMPTS + 2

@@ -47,9 +47,9 @@ def test_a_selection_is_deeply_immutable_and_made_once():
     with pytest.raises(TypeError):
         selection.capabilities[Feature.IMAGE] = Support.UNSUPPORTED
     context = RequestContext()
-    assert context.select(selection) is context.selection
+    assert context.set_selection(selection) is context.selection
     with pytest.raises(RuntimeError):
-        context.select(selection)
+        context.set_selection(selection)
 
 
 @clause("R3", "S10")

@@ -53,7 +53,7 @@ class UsageLog:
 
     def track(self, context: RequestContext) -> None:
         if self.enabled:
-            context.on_end.append(self._add_row)
+            context.on_end.append(self._buffer_row_if_logged)
             # A job, or a call that retries share, has its request's id and a suffix.
             if parent := context.id.rpartition("-")[0]:
                 self._parent_ids.add(parent)
@@ -105,7 +105,7 @@ class UsageLog:
     def stop(self) -> None:
         self._stopping.set()
 
-    def _add_row(self, context: RequestContext) -> None:
+    def _buffer_row_if_logged(self, context: RequestContext) -> None:
         content = self._content.pop(context.id, None)
         if context.id in self._parent_ids or (context.status == _SWITCHING_PROTOCOLS and not context.error):
             self._parent_ids.discard(context.id)

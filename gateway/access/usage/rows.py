@@ -40,8 +40,11 @@ def usage_row(context: RequestContext) -> UsageRow:
         row.member = selection.pool and selection.model.alias
         row.handler, row.queued_ms = selection.handler.value, int(context.queue_seconds * 1000)
     if usage := context.usage:
-        row.input_tokens, row.output_tokens = _valid_count(usage.input), _valid_count(usage.output)
-        row.cached_tokens, row.reasoning_tokens = _valid_count(usage.cached), _valid_count(usage.reasoning)
+        row.input_tokens, row.output_tokens = _token_count_or_none(usage.input), _token_count_or_none(usage.output)
+        row.cached_tokens, row.reasoning_tokens = (
+            _token_count_or_none(usage.cached),
+            _token_count_or_none(usage.reasoning),
+        )
         if selection and selection.model.prices and None not in (row.input_tokens, row.output_tokens):
             row.cost = _cost(usage, selection.model.prices, selection)
     if error := context.error:
@@ -65,8 +68,8 @@ def row_as_dict(row: UsageRow) -> dict[str, object]:
 
 
 def _cost(usage: Usage, prices: Prices, selection: Selection) -> float:
-    cached = min(_valid_count(usage.cached) or 0, usage.input)
-    written = min(_valid_count(usage.cache_written) or 0, usage.input - cached)
+    cached = min(_token_count_or_none(usage.cached) or 0, usage.input)
+    written = min(_token_count_or_none(usage.cache_written) or 0, usage.input - cached)
     cached_price = prices.input if prices.cached_input is None else prices.cached_input
     factor = _HOUR_CACHE_WRITE_FACTOR if selection.traits.get("cache") == "1h" else _CACHE_WRITE_FACTOR
     written_price = prices.input * factor if prices.cache_write is None else prices.cache_write
@@ -74,7 +77,7 @@ def _cost(usage: Usage, prices: Prices, selection: Selection) -> float:
     return (input_cost + usage.output * prices.output) / 1e6
 
 
-def _valid_count(tokens: int | None) -> int | None:
+def _token_count_or_none(tokens: int | None) -> int | None:
     return tokens if tokens is not None and 0 <= tokens <= _MAX_TOKENS else None
 
 

@@ -12,7 +12,7 @@ class _CannotRun(click.ClickException):
     exit_code = 2  # 1 means that a clause failed.
 
 
-def _base_url(context: click.Context, parameter: click.Parameter, value: str) -> str:
+def _validate_base_url(context: click.Context, parameter: click.Parameter, value: str) -> str:
     try:
         url = httpx.URL(value.strip())
         valid = url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) <= 65535
@@ -37,7 +37,7 @@ def _read_key(context: click.Context, parameter: click.Parameter, variable: str 
 
 
 @click.command("contract")
-@click.argument("url", callback=_base_url)
+@click.argument("url", callback=_validate_base_url)
 @click.option("-m", "--model", "alias", metavar="ALIAS", required=True, help="The model to ask for.")
 @click.option("--key-env", "key", metavar="VARIABLE", callback=_read_key, help="The variable that has the API key.")
 @click.option(

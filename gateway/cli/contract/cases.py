@@ -41,7 +41,7 @@ async def plain_reply(session: Session) -> None:
             "Point the model's route at it, or leave out --provider-port."
         )
     _check_scripted_text(session, reply)
-    _remember(session, PROMPT, reply)
+    _save_output_as_history(session, PROMPT, reply)
 
 
 async def streamed_reply(session: Session) -> None:
@@ -54,9 +54,9 @@ async def streamed_call(session: Session) -> None:
     reply = await session.send(session.body(stream=True, **CALL_FIELDS), Script.CALL)
     _check_accepted(session, reply)
     if session.provider and reply.response:
-        names = [item.get("name") for item in _calls(reply.response)]
+        names = [item.get("name") for item in _function_calls(reply.response)]
         session.require("S1", names == [TOOL_NAME], f"the provider called {TOOL_NAME}, the reply has {quote(names)}")
-    _remember(session, CALL_FIELDS["input"], reply)
+    _save_output_as_history(session, CALL_FIELDS["input"], reply)
 
 
 async def output_as_input(session: Session) -> None:
@@ -92,30 +92,30 @@ async def wrong_alias(session: Session, *, change_case: bool = False) -> None:
 
 async def unknown_field(session: Session, *, nested: bool = False) -> None:
     fields: Json = {"input": [{"role": "user", "content": PROMPT, _UNKNOWN: 1}]} if nested else {_UNKNOWN: 1}
-    if reply := await _send_invalid(session, "A4", session.body(**fields)):
+    if reply := await _send_expecting_refusal(session, "A4", session.body(**fields)):
         session.require_code("A4", reply, "unsupported_semantic", extension=True)
         _require_param(session, reply, f"input[0].{_UNKNOWN}" if nested else _UNKNOWN)
 
 
 async def wrong_type(session: Session) -> None:
-    if reply := await _send_invalid(session, "A4", session.body(temperature=[PROMPT])):
+    if reply := await _send_expecting_refusal(session, "A4", session.body(temperature=[PROMPT])):
         session.require_code("A4", reply, "invalid_request", extension=True)
         _require_param(session, reply, "temperature")
 
 
 async def not_json(session: Session) -> None:
-    if reply := await _send_invalid(session, "E3", _NOT_JSON):
+    if reply := await _send_expecting_refusal(session, "E3", _NOT_JSON):
         session.require_code("E3", reply, "invalid_request")
 
 
 async def routing_field(session: Session, name: str, value: Any) -> None:
     # The URL is the server's own, so a server that obeys the field still contacts no other host.
     body = session.body(**{name: session.url if name == "base_url" else value})
-    if reply := await _send_invalid(session, "A5", body):
+    if reply := await _send_expecting_refusal(session, "A5", body):
         session.require_code("A5", reply, "unsupported_semantic")
 
 
-async def _send_invalid(session: Session, clause: str, body: Json | bytes) -> Reply | None:
+async def _send_expecting_refusal(session: Session, clause: str, body: Json | bytes) -> Reply | None:
     """Send a request that must be refused. Return the reply if it was."""
     reply = await session.send(body)
     if not _require_refused(session, clause, reply):
@@ -170,17 +170,17 @@ def _check_scripted_text(session: Session, reply: Reply) -> None:
         )
 
 
-def _remember(session: Session, prompt: str, reply: Reply) -> None:
+def _save_output_as_history(session: Session, prompt: str, reply: Reply) -> None:
     if reply.response and reply.succeeded and reply.response["output"]:
         results = [
             {"type": "function_call_output", "call_id": call.get("call_id"), "output": "Sunny, 20 degrees."}
-            for call in _calls(reply.response)
+            for call in _function_calls(reply.response)
         ]
         following = results or [{"role": "user", "content": "Say goodbye in one short sentence."}]
         session.history = [{"role": "user", "content": prompt}, *reply.response["output"], *following]
 
 
-def _calls(response: Json) -> list[Json]:
+def _function_calls(response: Json) -> list[Json]:
     return [item for item in response["output"] if item["type"] == "function_call"]
 
 

@@ -102,9 +102,9 @@ class Client:
         if self._key and len(self._key) >= _SHORTEST_HIDDEN_KEY:
             reply.text = reply.text.replace(self._key, HIDDEN_KEY)
         if reply.status == 200 and "text/event-stream" in reply.headers.get("content-type", "").lower():
-            reply.frames = [_parse(data) for data in _event_data(reply.text)]
+            reply.frames = [_parse_json_or_keep_text(data) for data in _event_data(reply.text)]
         else:
-            reply.data = _parse(reply.text)
+            reply.data = _parse_json_or_keep_text(reply.text)
         return reply
 
 
@@ -119,7 +119,7 @@ def _event_data(stream: str) -> Iterator[str]:
             data = []
 
 
-def _parse(text: str) -> Any:
+def _parse_json_or_keep_text(text: str) -> Any:
     try:
         return msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError):

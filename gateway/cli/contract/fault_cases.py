@@ -65,7 +65,7 @@ async def redirect(session: Session) -> None:
 
 
 async def disconnect(session: Session, *, stream: bool) -> None:
-    scene = session.play(Script.NEVER_ENDS)
+    scene = session.set_next_reply(Script.NEVER_ENDS)
     request = asyncio.create_task(session.post(session.body(stream=stream)))
     waiting = asyncio.create_task(scene.waiting.wait())
     await asyncio.wait((request, waiting), return_when=asyncio.FIRST_COMPLETED)

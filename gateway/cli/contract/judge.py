@@ -105,12 +105,12 @@ def judge_stream(frames: Sequence[Any], findings: Findings) -> Json | None:
             same_id = not final or event["response"].get("id") == final["id"]
             findings.require("S13", same_id, f"{event['type']} and the final response have different ids")
 
-    items = _read_items(events, findings)
+    items = _read_and_judge_items(events, findings)
     if final:
         evidence = f"the events have the items {quote(list(items))}, but the final output has {len(final['output'])}"
         if findings.require("S13", list(items) == list(range(len(final["output"]))), evidence):
             for streamed, item in zip(items.values(), final["output"], strict=True):
-                streamed.compare(item, final["status"])
+                streamed.check_against_final(item, final["status"])
     return final
 
 
@@ -137,7 +137,7 @@ def _judge_first_and_last(events: list[Json], findings: Findings) -> Json | None
     return terminals[0]
 
 
-def _read_items(events: list[Json], findings: Findings) -> dict[int, "_StreamedItem"]:
+def _read_and_judge_items(events: list[Json], findings: Findings) -> dict[int, "_StreamedItem"]:
     items: dict[int, _StreamedItem] = {}
     index_by_id: dict[str | None, int] = {}
     done_order = []
@@ -213,7 +213,7 @@ class _StreamedItem:
                 self._texts_done.add(part)
                 self._require_text(event, part, what)
 
-    def compare(self, item: Json, response_status: str) -> None:
+    def check_against_final(self, item: Json, response_status: str) -> None:
         """Check the events against the item in the final response."""
         name, is_done = self._name, self._done is not None
         for field in ("id", "type", "call_id"):

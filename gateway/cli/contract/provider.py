@@ -67,9 +67,9 @@ class ScriptedProvider:
     @asynccontextmanager
     async def listen(self, port: int) -> AsyncIterator[None]:
         app = web.Application()
-        app.router.add_post("/{prefix:(v1/|redirected/)?}chat/completions", self._chat)
-        app.router.add_get("/{prefix:(v1/)?}models", self._models)
-        app.router.add_post("/oauth", self._token)
+        app.router.add_post("/{prefix:(v1/|redirected/)?}chat/completions", self._serve_chat)
+        app.router.add_get("/{prefix:(v1/)?}models", self._serve_models)
+        app.router.add_post("/oauth", self._serve_token)
         # Cancellation is how a handler learns that the server has disconnected.
         runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=0.1)
         await runner.setup()
@@ -79,14 +79,14 @@ class ScriptedProvider:
         finally:
             await runner.cleanup()
 
-    async def _token(self, request: web.Request) -> web.Response:
+    async def _serve_token(self, request: web.Request) -> web.Response:
         return web.json_response({"access_token": "scripted-token", "expires_at": int(time.time() + 1800) * 1000})
 
-    async def _models(self, request: web.Request) -> web.Response:
+    async def _serve_models(self, request: web.Request) -> web.Response:
         models = [{"id": name, "object": "model", "owned_by": "script", "type": "chat"} for name in self._listed]
         return web.json_response({"object": "list", "data": models})
 
-    async def _chat(self, request: web.Request) -> web.StreamResponse:
+    async def _serve_chat(self, request: web.Request) -> web.StreamResponse:
         scene = self.scene
         try:
             body = dict(await request.json())
@@ -96,25 +96,25 @@ class ScriptedProvider:
         scene.requests.append(ProviderRequest(request.path, headers, body.get("model")))
         self.model = self.model or body.get("model")
         if not body:
-            return _error(400, "The body is not a JSON object")
+            return _error_response(400, "The body is not a JSON object")
         if body.get("model") != self.model:
-            return _error(404, "No such model", "model_not_found")
+            return _error_response(404, "No such model", "model_not_found")
         if scene.script in _STATUSES:
-            return _error(_STATUSES[scene.script], ERROR_TEXT)
+            return _error_response(_STATUSES[scene.script], ERROR_TEXT)
         if scene.script is Script.REDIRECT and request.path != REDIRECT_PATH:
             return web.Response(status=307, headers={"location": REDIRECT_PATH})
         if body.get("stream"):
-            return await _stream(request, body, scene)
+            return await _stream_reply(request, body, scene)
         if scene.script is Script.MALFORMED:
             return web.Response(text=f'{{"choices": [{ERROR_TEXT}', content_type="application/json")
         if scene.script is Script.NEVER_ENDS:
             await _wait_for_disconnect(scene)
         message = {"role": "assistant", "content": "".join(TEXT_PIECES)}
-        choice = {"message": message, "finish_reason": _text_finish(scene)}
+        choice = {"message": message, "finish_reason": _text_finish_reason(scene)}
         return web.json_response(_completion(body, "chat.completion", choice, scene.script is not Script.NO_USAGE))
 
 
-async def _stream(request: web.Request, body: Json, scene: Scene) -> web.StreamResponse:
+async def _stream_reply(request: web.Request, body: Json, scene: Scene) -> web.StreamResponse:
     def frame(delta: Json, finish: str | None = None) -> bytes:
         has_usage = finish is not None and scene.script is not Script.NO_USAGE
         chunk = _completion(body, "chat.completion.chunk", {"delta": delta, "finish_reason": finish}, has_usage)
@@ -122,7 +122,7 @@ async def _stream(request: web.Request, body: Json, scene: Scene) -> web.StreamR
 
     deltas: list[Json]
     if scene.script not in (Script.CALL, Script.CUT_CALL):
-        deltas, finish = [{"content": piece} for piece in TEXT_PIECES], _text_finish(scene)
+        deltas, finish = [{"content": piece} for piece in TEXT_PIECES], _text_finish_reason(scene)
     elif "functions" in body:
         deltas = [{"content": "", "function_call": {"name": TOOL_NAME, "arguments": ARGUMENTS}}]
         finish = "function_call"
@@ -151,7 +151,7 @@ async def _stream(request: web.Request, body: Json, scene: Scene) -> web.StreamR
     return response
 
 
-def _text_finish(scene: Scene) -> str:
+def _text_finish_reason(scene: Scene) -> str:
     return "length" if scene.script is Script.OUTPUT_LIMIT else "stop"
 
 
@@ -170,7 +170,7 @@ def _completion(body: Json, kind: str, choice: Json, has_usage: bool) -> Json:
     return {**head, "choices": [{"index": 0, **choice}], **({"usage": usage} if has_usage else {})}
 
 
-def _error(status: int, message: str, code: str | None = None) -> web.Response:
+def _error_response(status: int, message: str, code: str | None = None) -> web.Response:
     # GigaChat's format and OpenAI's, in one body.
     error = {"message": message, "type": "error", "param": None, "code": code}
     return web.json_response({"status": status, "message": message, "error": error}, status=status)

@@ -51,7 +51,7 @@ class Session:
     def body(self, **fields: Any) -> Json:
         return {"model": self.alias, "input": PROMPT, "max_output_tokens": 1024, "store": False, **fields}
 
-    def play(self, script: Script) -> Scene:
+    def set_next_reply(self, script: Script) -> Scene:
         """Choose the provider's next reply."""
         self.scene = Scene(script)
         if self.provider:
@@ -64,7 +64,7 @@ class Session:
         return await self._client.post(f"{url or self.url}/responses", content, {CLIENT_HEADER: "1"})
 
     async def send(self, body: Json | bytes, script: Script = Script.TEXT) -> Reply:
-        self.play(script)
+        self.set_next_reply(script)
         reply = await self.post(body)
         asked = body if isinstance(body, dict) else {}
         if reply.is_error:

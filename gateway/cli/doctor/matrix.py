@@ -76,7 +76,7 @@ class _CaseSender:
             )
         raise CheckEnded(Verdict.FAULT if error.code in _GATEWAY_ERRORS else Verdict.ERROR, error.message)
 
-    async def send_and_verify(self, request: CheckRequest) -> CheckReply:
+    async def send_and_check_tool_calls(self, request: CheckRequest) -> CheckReply:
         """Return a complete reply with the tool call that the request requires, or end the case."""
         recorder = CallRecorder()
         reply, model_calls = await self.send(request, recorder), recorder.calls.values()
@@ -106,13 +106,13 @@ def _names_and_arguments(calls: Iterable[ToolCall]) -> list[tuple[str, object]]:
 
 
 async def _test_text_only(session: _CaseSender) -> str:
-    if not (await session.send_and_verify(CheckRequest("Reply with one word: hello."))).text.strip():
+    if not (await session.send_and_check_tool_calls(CheckRequest("Reply with one word: hello."))).text.strip():
         raise CheckEnded(Verdict.DECLINED, "The model returned no text.")
     return "The model returned text and no tool call."
 
 
 async def _test_required_tool(session: _CaseSender) -> str:
-    await session.send_and_verify(ONE_CITY)
+    await session.send_and_check_tool_calls(ONE_CITY)
     return "The model called the tool, and the arguments match the schema."
 
 
@@ -130,7 +130,7 @@ async def _test_bad_call(name: str, arguments: str, session: _CaseSender, *, str
 
 
 async def _test_parallel_calls(session: _CaseSender) -> str:
-    reply = await session.send_and_verify(TWO_CITIES)
+    reply = await session.send_and_check_tool_calls(TWO_CITIES)
     if len(reply.calls) < 2:
         raise CheckEnded(Verdict.DECLINED, "The model made one call instead of two.")
     await session.send_results(TWO_CITIES, reply, list(map(Executor().run, reply.calls)))
@@ -140,7 +140,7 @@ async def _test_parallel_calls(session: _CaseSender) -> str:
 async def _test_forced_tool(session: _CaseSender) -> str:
     # The prompt fits both tools, so only `tool_choice` decides which one is called.
     try:
-        await session.send_and_verify(
+        await session.send_and_check_tool_calls(
             CheckRequest("Tell me about Paris right now.", [WEATHER, CLOCK], CLOCK, stream=False)
         )
     except CheckEnded as ended:
@@ -154,7 +154,7 @@ async def _test_forced_tool(session: _CaseSender) -> str:
 
 async def _test_retried_call(session: _CaseSender) -> str:
     request, executor = CheckRequest("Pay the invoice A-17.", [PAYMENT], PAYMENT), Executor()
-    first = await session.send_and_verify(request)
+    first = await session.send_and_check_tool_calls(request)
     # The payment is made, but the model is told that the call timed out.
     for call in first.calls:
         executor.run(call)

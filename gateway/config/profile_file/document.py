@@ -118,7 +118,9 @@ class ProfileDocument:
             with self.file.open(encoding="utf-8-sig") as stream:
                 text = stream.read(MAX_BYTES + 1)
         except OSError as error:
-            raise ConfigError(f"The profile file {self.file} cannot be read: {error.strerror}.") from None
+            raise ConfigError(
+                f"The profile file {self.file} cannot be read: {error.strerror}. Check its path and permissions."
+            ) from None
         except UnicodeDecodeError:
             raise self.error(INVALID_SCHEMA, (), "The file is not UTF-8 text. Save it in that encoding.") from None
         if len(text) > MAX_BYTES:

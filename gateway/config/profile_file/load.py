@@ -273,7 +273,7 @@ class _ProfileBuilder:
         key_path = (*self._key_path, "extra_headers")
         return read_extra_headers(section.extra_headers, credential_header, self._document, key_path)
 
-    def _resolve_known_model_name(self, name: str, index: int) -> str:
+    def _check_behaves_like(self, name: str, index: int) -> str:
         variants = {row.variant for row in self._provider.known_models if row.describes(name)}
         if variants & {None, "v1", "v2", self._section.dialect}:
             return name
@@ -300,7 +300,7 @@ class _ProfileBuilder:
         return Model(
             alias=section.public_alias,
             upstream=section.upstream_model or section.public_alias,
-            behaves_like=section.behaves_like and self._resolve_known_model_name(section.behaves_like, index),
+            behaves_like=section.behaves_like and self._check_behaves_like(section.behaves_like, index),
             info=ModelInfo(
                 context_window=section.context_window,
                 output_limit=section.output_limit,

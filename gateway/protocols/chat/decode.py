@@ -25,7 +25,7 @@ from gateway.protocols.chat.decode_messages import MessageDecoder
 from gateway.protocols.chat.responses_body import decode_responses_body, is_responses_body
 from gateway.protocols.chat.rules import LEGACY_FUNCTIONS, NOT_STORED, PREDICTION
 from gateway.protocols.chat.writer import ChatWriter
-from gateway.protocols.mixed_shapes import rewrite_in_chat_format
+from gateway.protocols.mixed_shapes import nest_fields_as_in_chat
 from gateway.protocols.refusals import NO_LOGPROBS
 from gateway.protocols.strict import StrictDecoder, parse_json, to_compact_json
 from gateway.protocols.vendor_fields import with_vendor_options
@@ -82,7 +82,7 @@ def decode(body: bytes, ignored: frozenset[str]) -> DecodedChat:
     if (request := REQUEST.decode_exact(body)) is None:
         if is_responses_body(parsed := parse_json(body)):
             return DecodedChat(*decode_responses_body(parsed, ignored), legacy_functions=False)
-        rewrite_in_chat_format(parsed)
+        nest_fields_as_in_chat(parsed)
         request, unsupported_fields = REQUEST.convert(parsed, ignored)
     if request.functions and request.tools:
         raise invalid("functions", "Send either `tools` or the deprecated `functions`, not both.")

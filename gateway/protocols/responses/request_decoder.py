@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import asdict
 
 from gateway.core.turn import UnsupportedField
-from gateway.protocols.mixed_shapes import rewrite_in_responses_format
+from gateway.protocols.mixed_shapes import flatten_fields_as_in_responses
 from gateway.protocols.responses.wire.items import Item, Message
 from gateway.protocols.responses.wire.request import Request
 from gateway.protocols.strict import StrictDecoder
@@ -26,7 +26,7 @@ class RequestDecoder(StrictDecoder[R]):
         self._raw_items_decoder = msgspec.json.Decoder(with_raw_items)
 
     def convert(self, value: Any, ignored: frozenset[str]) -> tuple[R, list[UnsupportedField]]:
-        rewrite_in_responses_format(value)
+        flatten_fields_as_in_responses(value)
         return super().convert(value, ignored)
 
     def _decode_fast(self, body: bytes) -> R:

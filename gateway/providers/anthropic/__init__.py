@@ -23,7 +23,7 @@ from gateway.providers.model_list import (
 )
 from gateway.providers.normalize.hosted_options import HostedRules
 from gateway.providers.normalize.media import MediaRules
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 _LISTED = {Feature.IMAGE: "image_input", Feature.DOCUMENT: "pdf_input"}
 _TOKEN_COUNT_FIELDS = ("model", "system", "messages", "tools", "tool_choice", "thinking", "output_config")
@@ -67,7 +67,7 @@ class Anthropic(Provider):
             for name, entry in parse_model_entries(body).items()
         }
 
-    def build_count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
+    def build_count_request(self, upstream_request: UpstreamRequest, planning: PlanningState) -> UpstreamRequest:
         if any("input_schema" not in tool for tool in upstream_request.body.get("tools", ())):
             raise unsupported(
                 "tools", f"{DISPLAY_NAME} cannot count tokens for a request with a hosted tool. Remove the tool."

@@ -17,7 +17,7 @@ from gateway.providers.anthropic.thinking import encode_sampling_options, encode
 from gateway.providers.normalize.budgets import requested_output_limit
 from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.normalize.prompt_fallbacks import PromptedJsonRequest, json_prompt, tool_choice_prompt
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 Json = dict[str, Any]
 
@@ -35,12 +35,12 @@ def api_url(profile: Profile, path: str) -> str:
     return f"{profile.base_url.removesuffix('/v1')}/v1/{path}"
 
 
-def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
-    selection, output_format = builder.selection, builder.options.output_format
-    conversation.ensure_ends_with_user_turn(builder)
-    deferred = tools.deferred_function_names(conversation, builder)
-    messages = Messages(conversation.turns, deferred, builder)
-    limit = requested_output_limit(builder, anthropic_rules.OUTPUT_CAPPED) or selection.output_limit
+def encode(conversation: Conversation, planning: PlanningState) -> UpstreamRequest:
+    selection, output_format = planning.selection, planning.options.output_format
+    conversation.ensure_ends_with_user_turn(planning)
+    deferred = tools.deferred_function_names(conversation, planning)
+    messages = Messages(conversation.turns, deferred, planning)
+    limit = requested_output_limit(planning, anthropic_rules.OUTPUT_CAPPED) or selection.output_limit
     assert limit, "KNOWN_MODELS gives every model an output limit"
     body: Json = {"model": selection.model.upstream, "stream": True, "max_tokens": limit}
     system = [conversation.system]
@@ -50,22 +50,22 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
         forced = False
         # Use a user message. In the system prompt, each change of `tool_choice` would invalidate the prompt cache and
         # the earlier thinking blocks.
-        messages.items.append(InjectedMessage(tool_choice_prompt(tools.forced_tool_name(conversation), builder)))
+        messages.items.append(InjectedMessage(tool_choice_prompt(tools.forced_tool_name(conversation), planning)))
     config: Json = {}
-    if output := _enforceable_output_schema(builder):
+    if output := _enforceable_output_schema(planning):
         config["format"] = {"type": "json_schema", "schema": output.schema}
     elif output_format:
-        builder.apply_rule(anthropic_rules.FORMAT_AS_TEXT, "output_format")
+        planning.apply_rule(anthropic_rules.FORMAT_AS_TEXT, "output_format")
         system.append(json_prompt(output_format))
-    functions = tools.encode_functions(conversation.functions, deferred, builder, output)
-    if tool_definitions := functions + tools.encode_hosted_tools(conversation.hosted, builder):
+    functions = tools.encode_functions(conversation.functions, deferred, planning, output)
+    if tool_definitions := functions + tools.encode_hosted_tools(conversation.hosted, planning):
         body |= {
             "tools": tool_definitions,
-            "tool_choice": tools.encode_tool_choice(conversation, builder, forced=forced),
+            "tool_choice": tools.encode_tool_choice(conversation, planning, forced=forced),
         }
 
     mode, effort = encode_thinking(
-        builder, limit, forced=forced, loop_without_thinking=messages.loop_began_with_thinking is False
+        planning, limit, forced=forced, loop_without_thinking=messages.loop_began_with_thinking is False
     )
     if mode:
         body["thinking"] = mode
@@ -73,8 +73,8 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
         config["effort"] = effort
     if config:
         body["output_config"] = config
-    body |= encode_sampling_options(builder, thinks=mode is not None and mode["type"] != "disabled")
-    body |= _encode_stop_user_and_tier(builder)
+    body |= encode_sampling_options(planning, thinks=mode is not None and mode["type"] != "disabled")
+    body |= _encode_stop_user_and_tier(planning)
 
     if text := "\n\n".join(filter(None, system)):
         body["system"] = [{"type": "text", "text": text}]
@@ -93,21 +93,21 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
     )
 
 
-def _enforceable_output_schema(builder: PlanBuilder) -> schema.ReducedSchema | None:
-    output = builder.options.output_format
-    if not (output and output.schema and builder.selection.traits_as(Traits).enforces_schemas):
+def _enforceable_output_schema(planning: PlanningState) -> schema.ReducedSchema | None:
+    output = planning.options.output_format
+    if not (output and output.schema and planning.selection.traits_as(Traits).enforces_schemas):
         return None
     source_schema = output.schema
     if output.description:
         source_schema = msgspec.json.encode({"description": output.description} | msgspec.json.decode(source_schema))
     reduced = schema.reduce_to_enforceable(source_schema)
     if reduced and reduced.weakened:
-        builder.apply_rule(anthropic_rules.SCHEMA_REDUCED, "output_format")
+        planning.apply_rule(anthropic_rules.SCHEMA_REDUCED, "output_format")
     return reduced
 
 
-def _encode_stop_user_and_tier(builder: PlanBuilder) -> Json:
-    options = builder.options
+def _encode_stop_user_and_tier(planning: PlanningState) -> Json:
+    options = planning.options
     fields: Json = {}
     if stops := [stop for stop in options.stop or () if stop.strip()]:
         fields["stop_sequences"] = stops
@@ -117,5 +117,5 @@ def _encode_stop_user_and_tier(builder: PlanBuilder) -> Json:
     if tier := _SERVICE_TIERS.get(options.service_tier or ""):
         fields["service_tier"] = tier
     elif options.service_tier not in (None, "auto"):
-        builder.apply_rule(rules.SERVICE_TIER, "service_tier")
+        planning.apply_rule(rules.SERVICE_TIER, "service_tier")
     return fields

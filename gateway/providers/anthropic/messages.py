@@ -24,7 +24,7 @@ from gateway.providers.normalize.conversation import (
     to_accepted_call_id,
 )
 from gateway.providers.normalize.labels import with_file_names
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 Json = dict[str, Any]
 
@@ -32,11 +32,11 @@ _CALL_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 
 class Messages:
-    def __init__(self, turns: list[UserTurn | ModelTurn], deferred_tools: set[str], builder: PlanBuilder) -> None:
+    def __init__(self, turns: list[UserTurn | ModelTurn], deferred_tools: set[str], planning: PlanningState) -> None:
         self.items: list[Json | InjectedMessage] = []
         self.loop_began_with_thinking: bool | None = None  # None if no tool loop is in progress.
         self.container: Container | None = None  # The sandbox of the latest turn that ran code.
-        self._builder = builder
+        self._planning = planning
         self._deferred_tools = deferred_tools
         self._hosted_call_ids: set[str] = set()
         for turn in turns:
@@ -78,11 +78,11 @@ class Messages:
     def _blocks_to_replay(self, reasoning: Reasoning) -> ReplayBlocks | None:
         if reasoning.state is None:
             if reasoning.text:
-                self._builder.apply_rule(rules.PAST_REASONING)
+                self._planning.apply_rule(rules.PAST_REASONING)
             return None
         replay = unpack_state(reasoning.state)
         if replay is None or replay.hosted_call_ids & self._hosted_call_ids:
-            self._builder.apply_rule(rules.FOREIGN_STATE)
+            self._planning.apply_rule(rules.FOREIGN_STATE)
             return None
         if replay.container:
             self.container = replay.container
@@ -116,7 +116,7 @@ class Messages:
     def _encode_attachment(self, attachment: Attachment) -> Json:
         media, mime, data = attachment.source, attachment.mime, attachment.data
         if media.detail not in (None, "auto"):
-            self._builder.apply_rule(rules.MEDIA_DETAIL)
+            self._planning.apply_rule(rules.MEDIA_DETAIL)
         if mime is None or data is None:
             kind, source = media.kind, {"type": "url", "url": media.url}
         elif mime in TEXT_TYPES:

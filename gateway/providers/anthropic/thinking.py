@@ -5,7 +5,7 @@ from typing import Any
 from gateway.providers.anthropic import rules
 from gateway.providers.anthropic.models import Traits
 from gateway.providers.normalize.budgets import thinking_budget_for
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 Json = dict[str, Any]
 
@@ -13,27 +13,27 @@ MIN_BUDGET = 1024
 
 
 def encode_thinking(
-    builder: PlanBuilder, limit: int, *, forced: bool, loop_without_thinking: bool
+    planning: PlanningState, limit: int, *, forced: bool, loop_without_thinking: bool
 ) -> tuple[Json | None, str | None]:
     """Returns the `thinking` field and the effort.
 
     `loop_without_thinking` is true during a tool loop that began without a thinking block.
     """
-    traits, budget = builder.selection.traits_as(Traits), builder.options.thinking_budget
+    traits, budget = planning.selection.traits_as(Traits), planning.options.thinking_budget
     if budget:
         if traits.thinking == "budget" or not (forced or loop_without_thinking):
-            if builder.options.effort:
-                builder.apply_rule(rules.THINKING, "effort")  # The budget is more precise than the effort.
+            if planning.options.effort:
+                planning.apply_rule(rules.THINKING, "effort")  # The budget is more precise than the effort.
             return _thinking_with_budget(
-                builder,
+                planning,
                 budget,
                 limit - 1,
                 "thinking_budget",
                 forced=forced,
                 loop_without_thinking=loop_without_thinking,
             ), None
-        builder.apply_rule(rules.THINKING, "thinking_budget")
-    effort = builder.nearest_supported_effort(builder.selection.reasoning_levels or ("none",))
+        planning.apply_rule(rules.THINKING, "thinking_budget")
+    effort = planning.nearest_supported_effort(planning.selection.reasoning_levels or ("none",))
     if effort == "none":
         return {"type": traits.thinking_off} if traits.thinks_unasked else None, None
     if not (effort or budget or traits.thinks_unasked):
@@ -41,38 +41,38 @@ def encode_thinking(
     if traits.thinking == "budget":
         effort_budget = thinking_budget_for(effort or "medium", limit, MIN_BUDGET)
         return _thinking_with_budget(
-            builder, effort_budget, limit - 1, "effort", forced=forced, loop_without_thinking=loop_without_thinking
+            planning, effort_budget, limit - 1, "effort", forced=forced, loop_without_thinking=loop_without_thinking
         ), None
     # Newer models hide thinking by default, and it includes their comments between tool calls.
     return {"type": "adaptive", "display": "summarized"}, effort
 
 
 def _thinking_with_budget(
-    builder: PlanBuilder, budget: int, max_budget: int, option: str, *, forced: bool, loop_without_thinking: bool
+    planning: PlanningState, budget: int, max_budget: int, option: str, *, forced: bool, loop_without_thinking: bool
 ) -> Json | None:
     if loop_without_thinking:
-        builder.apply_rule(rules.THINKING_PAUSED)
+        planning.apply_rule(rules.THINKING_PAUSED)
         return None
     clamped = None if forced or max_budget < MIN_BUDGET else min(max(budget, MIN_BUDGET), max_budget)
     if clamped != budget:
-        builder.apply_rule(rules.THINKING, option)
+        planning.apply_rule(rules.THINKING, option)
     return {"type": "enabled", "budget_tokens": clamped} if clamped else None
 
 
-def encode_sampling_options(builder: PlanBuilder, *, thinks: bool) -> Json:
-    accepted = "none" if thinks else builder.selection.traits_as(Traits).sampling
+def encode_sampling_options(planning: PlanningState, *, thinks: bool) -> Json:
+    accepted = "none" if thinks else planning.selection.traits_as(Traits).sampling
     fields: Json = {}
-    for name, value in (("temperature", builder.options.temperature), ("top_p", builder.options.top_p)):
+    for name, value in (("temperature", planning.options.temperature), ("top_p", planning.options.top_p)):
         if value is None or value == 1:  # 1 is Anthropic's default.
             continue
         is_rejected = accepted == "none" or (accepted == "one" and fields)
         if is_rejected or value > 1:
-            builder.apply_rule(rules.SAMPLING, name)
+            planning.apply_rule(rules.SAMPLING, name)
         else:
             fields[name] = value
-    if (top_k := builder.options.top_k) is not None:
+    if (top_k := planning.options.top_k) is not None:
         if accepted == "none":
-            builder.apply_rule(rules.SAMPLING, "top_k")
+            planning.apply_rule(rules.SAMPLING, "top_k")
         else:
             fields["top_k"] = top_k
     return fields

@@ -10,7 +10,7 @@ from gateway.providers.anthropic.models import Traits
 from gateway.providers.normalize.conversation import Conversation, Function
 from gateway.providers.normalize.hosted_options import HostedRules, unsupported_max_tool_calls_error
 from gateway.providers.normalize.tools import report_unenforced_constraints
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 Json = dict[str, Any]
 
@@ -27,9 +27,9 @@ HOSTED_RULES = HostedRules(
 MAX_STRICT_TOOLS = 20
 
 
-def deferred_function_names(conversation: Conversation, builder: PlanBuilder) -> set[str]:
+def deferred_function_names(conversation: Conversation, planning: PlanningState) -> set[str]:
     """The functions that are sent with `defer_loading`. They are not part of the prefix that is cached and signed."""
-    if not builder.selection.traits_as(Traits).deferred_tools:
+    if not planning.selection.traits_as(Traits).deferred_tools:
         return set()
     names = {function.name for function in conversation.functions if function.source.deferred}
     names.discard(conversation.choice.function)
@@ -37,13 +37,13 @@ def deferred_function_names(conversation: Conversation, builder: PlanBuilder) ->
 
 
 def encode_functions(
-    offered: list[Function], deferred: set[str], builder: PlanBuilder, output: schema.ReducedSchema | None
+    offered: list[Function], deferred: set[str], planning: PlanningState, output: schema.ReducedSchema | None
 ) -> list[Json]:
     """Function definitions. Tools keep `strict`, in order, while they and the output schema fit Anthropic's limits."""
-    traits = builder.selection.traits_as(Traits)
+    traits = planning.selection.traits_as(Traits)
     reduce_schema = schema.for_tool_in_standard_keywords if traits.standard_keywords_only else schema.for_tool
     strict, optional, unions = (0, output.optional, output.unions) if output else (0, 0, 0)
-    report_unenforced_constraints(offered, builder, strict=False)
+    report_unenforced_constraints(offered, planning, strict=False)
     tools: list[Json] = []
     for function in offered:
         reduced = reduce_schema(function.schema)
@@ -52,7 +52,7 @@ def encode_functions(
             tool["defer_loading"] = True
         tools.append(tool)
         if reduced.weakened:
-            builder.apply_rule(anthropic_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
+            planning.apply_rule(anthropic_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
         if not function.source.strict:
             continue
         may_be_strict = traits.enforces_schemas and not reduced.weakened and strict < MAX_STRICT_TOOLS
@@ -65,18 +65,18 @@ def encode_functions(
             strict, optional, unions = strict + 1, optional + enforced.optional, unions + enforced.unions
             tool |= {"input_schema": enforced.schema, "strict": True}
             if enforced.weakened:
-                builder.apply_rule(anthropic_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
+                planning.apply_rule(anthropic_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
         else:
-            builder.apply_rule(rules.STRICT, f"{function.source.path}.strict")
+            planning.apply_rule(rules.STRICT, f"{function.source.path}.strict")
     return tools
 
 
-def encode_hosted_tools(offered: list[HostedTool], builder: PlanBuilder) -> list[Json]:
+def encode_hosted_tools(offered: list[HostedTool], planning: PlanningState) -> list[Json]:
     tools = [_encode_hosted_tool(tool) for tool in offered]
-    if tools and (max_calls := builder.options.max_tool_calls):
+    if tools and (max_calls := planning.options.max_tool_calls):
         if len(tools) > 1:
             raise unsupported_max_tool_calls_error(
-                builder.turn
+                planning.turn
             )  # Anthropic has a limit for each tool, but none for the total.
         tools[0]["max_uses"] = max_calls
     return tools
@@ -99,11 +99,11 @@ def forced_tool_name(conversation: Conversation) -> str | None:
     return HOSTED[choice.hosted]["name"] if choice.hosted else choice.function
 
 
-def encode_tool_choice(conversation: Conversation, builder: PlanBuilder, *, forced: bool) -> Json:
+def encode_tool_choice(conversation: Conversation, planning: PlanningState, *, forced: bool) -> Json:
     if conversation.choice.mode == "none":
         return {"type": "none"}
     name = forced_tool_name(conversation)
     choice: Json = {"type": "auto"} if not forced else {"type": "tool", "name": name} if name else {"type": "any"}
-    if builder.options.parallel_calls is False:
+    if planning.options.parallel_calls is False:
         choice["disable_parallel_tool_use"] = True
     return choice

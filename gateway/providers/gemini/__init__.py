@@ -25,7 +25,7 @@ from gateway.providers.gemini.state import has_hosted_runs
 from gateway.providers.model_list import ModelList
 from gateway.providers.normalize.hosted_options import HostedRules
 from gateway.providers.normalize.media import MediaRules
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 from gateway.providers.reader import parse_reply
 
 MAX_BATCH = 100
@@ -66,25 +66,25 @@ class Gemini(Provider):
             if _USABLE_METHODS & {*model.supported_generation_methods}
         }
 
-    def build_count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
+    def build_count_request(self, upstream_request: UpstreamRequest, planning: PlanningState) -> UpstreamRequest:
         # Gemini counts the system instruction and the tools only inside `generateContentRequest`.
-        request = {"model": model_resource_name(builder.selection), **upstream_request.body}
-        return UpstreamRequest(method_url(builder.selection, "countTokens"), {"generateContentRequest": request})
+        request = {"model": model_resource_name(planning.selection), **upstream_request.body}
+        return UpstreamRequest(method_url(planning.selection, "countTokens"), {"generateContentRequest": request})
 
     def read_token_count(self, body: bytes) -> int:
         return parse_reply(body, TokenCount).total_tokens
 
-    def build_embedding_request(self, request: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
+    def build_embedding_request(self, request: EmbeddingRequest, planning: PlanningState) -> UpstreamRequest:
         if not all(isinstance(text, str) for text in request.inputs):
             raise unsupported("input", f"Gemini does not accept token ids. {SEND_TEXT}")
         if len(request.inputs) > MAX_BATCH:
             raise unsupported("input", f"Gemini embeds at most {MAX_BATCH} texts at once. Send smaller batches.")
-        model, requests = model_resource_name(builder.selection), []
+        model, requests = model_resource_name(planning.selection), []
         for text, title in zip_longest(request.inputs, request.titles or ()):
             fields = {"outputDimensionality": request.dimensions, "taskType": request.task_type, "title": title}
             given = {name: value for name, value in fields.items() if value}
             requests.append({"model": model, "content": {"parts": [{"text": text}]}, **given})
-        return UpstreamRequest(method_url(builder.selection, "batchEmbedContents"), {"requests": requests})
+        return UpstreamRequest(method_url(planning.selection, "batchEmbedContents"), {"requests": requests})
 
     def read_embeddings(self, body: bytes) -> Embeddings:
         reply = parse_reply(body, Vectors)

@@ -23,7 +23,7 @@ from gateway.providers.normalize.conversation import (
     to_accepted_call_id,
 )
 from gateway.providers.normalize.labels import with_file_names
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 Json = dict[str, Any]
 
@@ -32,24 +32,24 @@ _CALL_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _PLACEHOLDER_SIGNATURE = base64.b64encode(b"skip_thought_signature_validator").decode()
 
 
-def encode_contents(turns: list[UserTurn | ModelTurn], builder: PlanBuilder) -> Iterator[Json]:
+def encode_contents(turns: list[UserTurn | ModelTurn], planning: PlanningState) -> Iterator[Json]:
     if isinstance(turns[0], ModelTurn):
-        builder.apply_rule(rules.USER_TURN_ADDED)
+        planning.apply_rule(rules.USER_TURN_ADDED)
         yield {"role": "user", "parts": [{"text": "Begin."}]}
     for turn in turns:
         if isinstance(turn, UserTurn):
-            yield {"role": "user", "parts": [_encode_part(part, builder) for part in with_file_names(turn.parts)]}
+            yield {"role": "user", "parts": [_encode_part(part, planning) for part in with_file_names(turn.parts)]}
             continue
-        yield {"role": "model", "parts": _encode_model_parts(turn, builder)}
+        yield {"role": "model", "parts": _encode_model_parts(turn, planning)}
         if turn.calls:
-            yield from _encode_function_responses(turn.calls, builder)
+            yield from _encode_function_responses(turn.calls, planning)
 
 
-def _encode_model_parts(turn: ModelTurn, builder: PlanBuilder) -> list[Json | HostedToolPart]:
+def _encode_model_parts(turn: ModelTurn, planning: PlanningState) -> list[Json | HostedToolPart]:
     parts: list[Json | HostedToolPart] = []
     calls: list[Json] = []
     signatures: dict[int, str | None] = (
-        {0: _PLACEHOLDER_SIGNATURE} if builder.selection.traits_as(Traits).signed_calls else {}
+        {0: _PLACEHOLDER_SIGNATURE} if planning.selection.traits_as(Traits).signed_calls else {}
     )
     unsigned_text: Json | None = None
     has_reasoning_text = has_signature = False
@@ -62,7 +62,7 @@ def _encode_model_parts(turn: ModelTurn, builder: PlanBuilder) -> list[Json | Ho
         elif part.state is None:
             has_reasoning_text |= bool(part.text)
         elif (state := unpack_state(part.state)) is None:
-            builder.apply_rule(rules.FOREIGN_STATE)
+            planning.apply_rule(rules.FOREIGN_STATE)
         elif state.steps is not None:
             parts += state.steps
         else:
@@ -75,14 +75,14 @@ def _encode_model_parts(turn: ModelTurn, builder: PlanBuilder) -> list[Json | Ho
                 parts.append({"text": "", "thoughtSignature": state.signature})
     # The signature carries the reasoning and the text is only a summary, so nothing is lost if there is a signature.
     if has_reasoning_text and not has_signature:
-        builder.apply_rule(rules.PAST_REASONING)
+        planning.apply_rule(rules.PAST_REASONING)
     for index, signature in signatures.items():
         if index < len(calls):
             calls[index]["thoughtSignature"] = signature
     return [*parts, *calls]
 
 
-def _encode_function_responses(calls: list[CallWithResult], builder: PlanBuilder) -> Iterator[Json]:
+def _encode_function_responses(calls: list[CallWithResult], planning: PlanningState) -> Iterator[Json]:
     """One turn with all function responses. Files that cannot go inside a response follow in a second turn."""
     responses: list[Json] = []
     file_parts: list[Json] = []
@@ -92,14 +92,14 @@ def _encode_function_responses(calls: list[CallWithResult], builder: PlanBuilder
         response: Json = {"id": to_accepted_call_id(call.id, _CALL_ID), "name": call.name, "response": {key: text}}
         names: list[str] = []  # The names of the files inside the response, in order.
         for file in attachments_of(call.result):
-            if builder.selection.traits_as(Traits).media_in_results and file.mime in RESULT_TYPES:
-                response.setdefault("parts", []).append(_encode_inline_data(file, builder))
+            if planning.selection.traits_as(Traits).media_in_results and file.mime in RESULT_TYPES:
+                response.setdefault("parts", []).append(_encode_inline_data(file, planning))
                 if name := file.source.filename:
                     names.append(name)
             else:
                 response["response"][key] = text or "The file follows in the next turn."
                 parts = with_file_names([Text(f"The file that {call.name} returned:"), file])
-                file_parts += (_encode_part(part, builder) for part in parts)
+                file_parts += (_encode_part(part, planning) for part in parts)
         if names:
             response["response"]["files"] = names
         responses.append({"functionResponse": response})
@@ -108,11 +108,11 @@ def _encode_function_responses(calls: list[CallWithResult], builder: PlanBuilder
         yield {"role": "user", "parts": file_parts}
 
 
-def _encode_part(part: Content, builder: PlanBuilder) -> Json:
-    return {"text": part.text} if isinstance(part, Text) else _encode_inline_data(part, builder)
+def _encode_part(part: Content, planning: PlanningState) -> Json:
+    return {"text": part.text} if isinstance(part, Text) else _encode_inline_data(part, planning)
 
 
-def _encode_inline_data(file: Attachment, builder: PlanBuilder) -> Json:
+def _encode_inline_data(file: Attachment, planning: PlanningState) -> Json:
     if file.source.detail not in (None, "auto"):
-        builder.apply_rule(rules.MEDIA_DETAIL)
+        planning.apply_rule(rules.MEDIA_DETAIL)
     return {"inlineData": {"mimeType": "text/plain" if file.mime in TEXT_TYPES else file.mime, "data": file.base64}}

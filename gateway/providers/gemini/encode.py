@@ -18,7 +18,7 @@ from gateway.providers.normalize.conversation import Conversation, Function
 from gateway.providers.normalize.hosted_options import HostedRules, unsupported_option_error
 from gateway.providers.normalize.prompt_fallbacks import PromptedJsonRequest, json_prompt, tool_choice_prompt
 from gateway.providers.normalize.tools import report_unenforced_constraints
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 Json = dict[str, Any]
 
@@ -52,10 +52,10 @@ def method_url(selection: Selection, method: str) -> str:
     return api_url(selection.profile, f"{quote(model_resource_name(selection))}:{method}")
 
 
-def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
-    options, choice = builder.options, conversation.choice
-    conversation.ensure_ends_with_user_turn(builder)
-    config = _encode_generation_config(builder)
+def encode(conversation: Conversation, planning: PlanningState) -> UpstreamRequest:
+    options, choice = planning.options, conversation.choice
+    conversation.ensure_ends_with_user_turn(planning)
+    config = _encode_generation_config(planning)
     body: Json = {"generationConfig": config}
     system = [conversation.system]
 
@@ -63,21 +63,21 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
     hosted = [] if choice.mode == "none" or choice.function else conversation.hosted
     tools = [definition for tool in hosted if (definition := _encode_hosted_tool(tool, config))]
     if choice.mode == "required" and (choice.hosted or not conversation.functions):
-        system.append(tool_choice_prompt(choice.hosted, builder))
+        system.append(tool_choice_prompt(choice.hosted, planning))
     if conversation.functions:
         if tool_config := _encode_tool_config(conversation, has_hosted_tools=bool(tools)):
             body["toolConfig"] = tool_config
-        tools.append({"functionDeclarations": _encode_function_declarations(conversation.functions, builder)})
+        tools.append({"functionDeclarations": _encode_function_declarations(conversation.functions, planning)})
         if options.parallel_calls is False and choice.mode != "none":
-            builder.apply_rule(gemini_rules.SERIAL_CALLS_AS_TEXT, "parallel_calls")
+            planning.apply_rule(gemini_rules.SERIAL_CALLS_AS_TEXT, "parallel_calls")
             system.append("Call only one function at a time.")
     if tools:
         body["tools"] = tools
 
     request_type = UpstreamRequest
     if output := options.output_format:
-        if tools and not builder.selection.traits_as(Traits).json_with_tools:
-            builder.apply_rule(gemini_rules.FORMAT_AS_TEXT, "output_format")
+        if tools and not planning.selection.traits_as(Traits).json_with_tools:
+            planning.apply_rule(gemini_rules.FORMAT_AS_TEXT, "output_format")
             system.append(json_prompt(output))
             request_type = PromptedJsonRequest
         else:
@@ -87,25 +87,25 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
             if output.schema:
                 config["responseJsonSchema"], weakened = schema.for_output(output.schema)
                 if weakened:
-                    builder.apply_rule(gemini_rules.SCHEMA_REDUCED, "output_format")
+                    planning.apply_rule(gemini_rules.SCHEMA_REDUCED, "output_format")
 
     if tier := _SERVICE_TIERS.get(options.service_tier or ""):
         body["serviceTier"] = tier
     elif options.service_tier not in (None, "auto"):
-        builder.apply_rule(rules.SERVICE_TIER, "service_tier")
+        planning.apply_rule(rules.SERVICE_TIER, "service_tier")
     if text := "\n\n".join(filter(None, system)):
         body["systemInstruction"] = {"parts": [{"text": text}]}
-    body["contents"] = list(encode_contents(conversation.turns, builder))
-    return request_type(method_url(builder.selection, "streamGenerateContent?alt=sse"), body)
+    body["contents"] = list(encode_contents(conversation.turns, planning))
+    return request_type(method_url(planning.selection, "streamGenerateContent?alt=sse"), body)
 
 
-def _encode_function_declarations(functions: list[Function], builder: PlanBuilder) -> list[Json]:
-    report_unenforced_constraints(functions, builder)
+def _encode_function_declarations(functions: list[Function], planning: PlanningState) -> list[Json]:
+    report_unenforced_constraints(functions, planning)
     declarations = []
     for function in functions:
         parameters, weakened = schema.for_tool(function.schema)
         if weakened:
-            builder.apply_rule(gemini_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
+            planning.apply_rule(gemini_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
         declarations.append(
             {"name": function.name, "description": function.description, "parametersJsonSchema": parameters}
         )
@@ -135,41 +135,41 @@ def _encode_hosted_tool(tool: HostedTool, config: Json) -> Json | None:
     return None
 
 
-def _encode_generation_config(builder: PlanBuilder) -> Json:
-    options = builder.options
+def _encode_generation_config(planning: PlanningState) -> Json:
+    options = planning.options
     config = {
-        **_encode_sampling_options(builder),
-        "maxOutputTokens": requested_output_limit(builder, gemini_rules.OUTPUT_CAPPED),
+        **_encode_sampling_options(planning),
+        "maxOutputTokens": requested_output_limit(planning, gemini_rules.OUTPUT_CAPPED),
         "stopSequences": options.stop or None,
         # Gemini's seed has 32 bits and OpenAI's has 64. A fixed mapping keeps results reproducible.
         "seed": None if options.seed is None else (options.seed + 2**31) % 2**32 - 2**31,
-        "thinkingConfig": _encode_thinking_config(builder),
+        "thinkingConfig": _encode_thinking_config(planning),
     }
-    if builder.selection.traits_as(Traits).penalties:
+    if planning.selection.traits_as(Traits).penalties:
         config |= {"presencePenalty": options.presence_penalty, "frequencyPenalty": options.frequency_penalty}
     return {name: value for name, value in config.items() if value is not None}
 
 
-def _encode_sampling_options(builder: PlanBuilder) -> Json:
+def _encode_sampling_options(planning: PlanningState) -> Json:
     fields = {}
     for name, field_name in (("temperature", "temperature"), ("top_p", "topP"), ("top_k", "topK")):
-        value = getattr(builder.options, name)
-        if builder.selection.traits_as(Traits).sampling:
+        value = getattr(planning.options, name)
+        if planning.selection.traits_as(Traits).sampling:
             fields[field_name] = value
         elif value is not None and (value != 1 or name == "top_k"):
-            builder.apply_rule(gemini_rules.SAMPLING, name)
+            planning.apply_rule(gemini_rules.SAMPLING, name)
     return fields
 
 
-def _encode_thinking_config(builder: PlanBuilder) -> Json | None:
-    traits, levels = builder.selection.traits_as(Traits), builder.selection.reasoning_levels
+def _encode_thinking_config(planning: PlanningState) -> Json | None:
+    traits, levels = planning.selection.traits_as(Traits), planning.selection.reasoning_levels
     min_budget, max_budget = traits.min_budget or 1, traits.max_budget or 1
     config: Json = {"includeThoughts": True}
-    if budget := builder.options.thinking_budget:
-        if builder.options.effort or not min_budget <= budget <= max_budget:
-            builder.apply_rule(gemini_rules.THINKING, "thinking_budget")
+    if budget := planning.options.thinking_budget:
+        if planning.options.effort or not min_budget <= budget <= max_budget:
+            planning.apply_rule(gemini_rules.THINKING, "thinking_budget")
         return config | {"thinkingBudget": min(max(budget, min_budget), max_budget)}
-    effort = builder.nearest_supported_effort(levels or ("none",))
+    effort = planning.nearest_supported_effort(levels or ("none",))
     if traits.thinking == "none" or (effort is None and not traits.thinks_unasked):
         return None
     if effort is None or not levels:
@@ -179,5 +179,5 @@ def _encode_thinking_config(builder: PlanBuilder) -> Json | None:
     if traits.thinking == "level":
         return config | {"thinkingLevel": effort.upper()}
     return config | {
-        "thinkingBudget": min(thinking_budget_for(effort, builder.options.max_output_tokens, min_budget), max_budget)
+        "thinkingBudget": min(thinking_budget_for(effort, planning.options.max_output_tokens, min_budget), max_budget)
     }

@@ -19,7 +19,7 @@ from gateway.providers.gigachat.state import hosted_run_state_id
 from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.normalize.hosted_options import HostedRules
 from gateway.providers.normalize.media import MediaRules
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 from gateway.providers.reader import Reader, parse_reply
 
 
@@ -41,10 +41,10 @@ class GigaChat(Provider):
         # GigaChat's tools take none of OpenAI's options.
         return HostedRules(dict.fromkeys(V2_NAMES if selection.api_mode == "v2" else V1_NAMES, ()))
 
-    def encode(self, conversation: Conversation, builder: PlanBuilder) -> UpstreamRequest:
-        encode = encode_v2.encode if builder.selection.api_mode == "v2" else encode_v1.encode
-        sent = encode(Request(conversation, builder))
-        if SCHEMA_REDUCED.id not in builder.rules:
+    def encode(self, conversation: Conversation, planning: PlanningState) -> UpstreamRequest:
+        encode = encode_v2.encode if planning.selection.api_mode == "v2" else encode_v1.encode
+        sent = encode(Request(conversation, planning))
+        if SCHEMA_REDUCED.id not in planning.rules:
             return sent
         return ReducedSchemaRequest(sent.url, sent.body, sent.headers, sent.uploads, functions=conversation.functions)
 
@@ -69,13 +69,13 @@ class GigaChat(Provider):
     def read_token_count(self, body: bytes) -> int:
         return sum(text.tokens for text in parse_reply(body, list[TokenCount]))
 
-    def build_embedding_request(self, request: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
+    def build_embedding_request(self, request: EmbeddingRequest, planning: PlanningState) -> UpstreamRequest:
         if not isinstance(request.inputs[0], str):
             raise unsupported("input", f"GigaChat does not accept token ids. {SEND_TEXT}")
-        if request.dimensions not in (None, builder.selection.traits.get("dimensions")):
+        if request.dimensions not in (None, planning.selection.traits.get("dimensions")):
             raise unsupported("dimensions", "Each GigaChat model has a fixed vector size. Remove this field.")
-        body = {"model": builder.selection.model.upstream, "input": request.inputs}
-        return UpstreamRequest(f"{builder.selection.profile.base_url}/embeddings", body)
+        body = {"model": planning.selection.model.upstream, "input": request.inputs}
+        return UpstreamRequest(f"{planning.selection.profile.base_url}/embeddings", body)
 
 
 PROVIDER = GigaChat()

@@ -8,13 +8,13 @@ import msgspec
 from gateway.core.plan import UpstreamRequest
 from gateway.core.turn import Media, ToolResult, Turn
 from gateway.providers.gigachat.rules import FILES_NOT_COUNTED, TEXT_COUNTED
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 
-def build_count_request(upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
-    if media := next(_find_attachments(builder.turn), None):
-        builder.apply_rule(FILES_NOT_COUNTED, media.path)
-    builder.apply_rule(TEXT_COUNTED, "messages")
+def build_count_request(upstream_request: UpstreamRequest, planning: PlanningState) -> UpstreamRequest:
+    if media := next(_find_attachments(planning.turn), None):
+        planning.apply_rule(FILES_NOT_COUNTED, media.path)
+    planning.apply_rule(TEXT_COUNTED, "messages")
     body = upstream_request.body
     texts = [
         value if isinstance(value, str) else msgspec.json.encode(value).decode()
@@ -22,7 +22,7 @@ def build_count_request(upstream_request: UpstreamRequest, builder: PlanBuilder)
         if value
     ]
     return UpstreamRequest(
-        f"{builder.selection.profile.base_url}/tokens/count", {"model": body["model"], "input": texts}
+        f"{planning.selection.profile.base_url}/tokens/count", {"model": body["model"], "input": texts}
     )
 
 

@@ -11,7 +11,7 @@ from gateway.providers.normalize.conversation import CallWithResult
 
 
 def encode(request: Request) -> UpstreamRequest:
-    selection, choice = request.builder.selection, request.conversation.choice
+    selection, choice = request.planning.selection, request.conversation.choice
     functions = request.encode_functions() + [{"name": name} for name in request.hosted_tool_names(V1_NAMES)]
     forced, forbidden = choice.function or V1_NAMES.get(choice.hosted or ""), choice.mode == "none"
     if request.has_documents:

@@ -16,12 +16,12 @@ _VERSION = re.compile(r"(/v\d+)?$")
 
 
 def encode(request: Request) -> UpstreamRequest:
-    selection = request.builder.selection
+    selection = request.planning.selection
     functions = request.encode_functions()
     options = request.encode_sampling()
     if effort := request.choose_effort(natively=True):
         options["reasoning"] = {"effort": effort}
-    if functions and request.builder.options.parallel_calls is not False and selection.can(Feature.PARALLEL_CALLS):
+    if functions and request.planning.options.parallel_calls is not False and selection.can(Feature.PARALLEL_CALLS):
         options["parallel_tool_calls"] = True
     messages: list[Json] = []
     for entry in request.build_history():

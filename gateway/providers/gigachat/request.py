@@ -29,7 +29,7 @@ from gateway.providers.normalize.conversation import (
 from gateway.providers.normalize.history import is_json_object
 from gateway.providers.normalize.labels import file_line
 from gateway.providers.normalize.tools import report_unenforced_constraints
-from gateway.providers.plan_builder import PlanBuilder, nearest_effort
+from gateway.providers.planning_state import PlanningState, nearest_effort
 
 OPTIONS = frozenset(
     {"temperature", "top_p", "max_output_tokens", "output_format", "parallel_calls", "effort", "cache_key"}
@@ -58,30 +58,30 @@ _decode_required = msgspec.json.Decoder(_SchemaRoot).decode
 
 
 class Request:
-    def __init__(self, conversation: Conversation, builder: PlanBuilder) -> None:
+    def __init__(self, conversation: Conversation, planning: PlanningState) -> None:
         self.conversation = conversation
-        self.builder = builder
-        self.account = builder.selection.profile.gigachat
+        self.planning = planning
+        self.account = planning.selection.profile.gigachat
         self._system = [conversation.system]
         self._uploads: list[Upload] = []
         self.has_documents = any(each.kind == "document" for each in conversation.attachments)
         if conversation.functions or conversation.hosted or self.has_documents or not conversation.turns:
-            conversation.ensure_ends_with_user_turn(builder)
-        if (output := builder.options.output_format) and output.description:
+            conversation.ensure_ends_with_user_turn(planning)
+        if (output := planning.options.output_format) and output.description:
             self._system.append(f"About the JSON of your answer: {output.description}")
         choice = conversation.choice
         if choice.mode == "required" and not (choice.function or choice.hosted):
-            builder.apply_rule(rules.REQUIRED_CHOICE, "choice")
+            planning.apply_rule(rules.REQUIRED_CHOICE, "choice")
             self._system.append("Answer by calling one of the functions.")
 
     def encode_functions(self) -> list[Json]:
-        report_unenforced_constraints(self.conversation.functions, self.builder)
-        functions, whole = [], self.builder.selection.traits["schemas"] == "whole"
+        report_unenforced_constraints(self.conversation.functions, self.planning)
+        functions, whole = [], self.planning.selection.traits["schemas"] == "whole"
         given = [function.schema for function in self.conversation.functions]
         schemas = [(schema, False) for schema in given] if whole else reduce_schemas(given)
         for function, (schema, weakened) in zip(self.conversation.functions, schemas, strict=True):
             if weakened:
-                self.builder.apply_rule(gigachat_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
+                self.planning.apply_rule(gigachat_rules.SCHEMA_REDUCED, f"{function.source.path}.parameters")
             functions.append({"name": function.name, "description": function.description, "parameters": Raw(schema)})
         return functions
 
@@ -90,27 +90,27 @@ class Request:
 
     def choose_effort(self, *, natively: bool) -> str | None:
         """The effort to send as a field. Call it before `build_history`, whose system message it may add to."""
-        builder, requested = self.builder, self.builder.options.effort
-        levels = builder.selection.reasoning_levels or ("medium",)
-        natively &= builder.selection.capabilities[Feature.REASONING] is Support.SUPPORTED
+        planning, requested = self.planning, self.planning.options.effort
+        levels = planning.selection.reasoning_levels or ("medium",)
+        natively &= planning.selection.capabilities[Feature.REASONING] is Support.SUPPORTED
         if requested is None:
             default = self.account.default_effort
             return nearest_effort(default, levels) if default and natively and self.account.reasoning else None
         if requested == "none":
             return None
         if not self.account.reasoning:
-            builder.apply_rule(gigachat_rules.REASONING_OFF, "effort")
+            planning.apply_rule(gigachat_rules.REASONING_OFF, "effort")
             return None
         if natively:
-            return builder.nearest_supported_effort(levels)
-        builder.apply_rule(gigachat_rules.EFFORT_AS_TEXT, "effort")
+            return planning.nearest_supported_effort(levels)
+        planning.apply_rule(gigachat_rules.EFFORT_AS_TEXT, "effort")
         self._system.append(f"Reasoning effort: {requested}.")
         return None
 
     def encode_sampling(self) -> Json:
-        options = self.builder.options
+        options = self.planning.options
         # Unset, the limit may be as low as 1024, which would cut any large patch.
-        limit = options.max_output_tokens or self.account.default_max_tokens or self.builder.selection.output_limit
+        limit = options.max_output_tokens or self.account.default_max_tokens or self.planning.selection.output_limit
         fields: Json = {"max_tokens": limit}
         if options.temperature is not None:
             fields["temperature"] = max(options.temperature, _MIN_TEMPERATURE)
@@ -122,17 +122,17 @@ class Request:
             # GigaChat has no `json_object`, so that becomes the schema of any object.
             schema = Raw(output.schema or b'{"type":"object"}')
             if output.strict and output.schema and not _decode_required(output.schema).required:
-                self.builder.apply_rule(gigachat_rules.STRICT_WITHOUT_REQUIRED, "output_format")
+                self.planning.apply_rule(gigachat_rules.STRICT_WITHOUT_REQUIRED, "output_format")
             fields["response_format"] = {"type": "json_schema", "schema": schema, "strict": bool(output.strict)}
         return fields
 
     def choose_profanity_check(self) -> bool | None:
         """The operator's setting wins over the client's."""
-        fixed, asked = self.account.profanity_check, self.builder.options.profanity_check
+        fixed, asked = self.account.profanity_check, self.planning.options.profanity_check
         if fixed is None:
             return asked
         if asked not in (None, fixed):
-            self.builder.apply_rule(rules.FIXED_BY_PROFILE)
+            self.planning.apply_rule(rules.FIXED_BY_PROFILE)
         return fixed
 
     def build_history(self) -> Iterator[PlainMessage | list[CallWithResult]]:
@@ -154,9 +154,9 @@ class Request:
     def choose_tool_history_format(self, mode: ApiMode) -> str:
         """The value of `content_beside_call` or `result_role`."""
         key, (usual, other) = TOOL_HISTORY_FORMATS[mode]
-        if self.builder.tool_history_format == other:
-            self.builder.apply_rule(gigachat_rules.OTHER_CALL_FORM)
-        return self.builder.tool_history_format or getattr(self.account, key) or usual
+        if self.planning.tool_history_format == other:
+            self.planning.apply_rule(gigachat_rules.OTHER_CALL_FORM)
+        return self.planning.tool_history_format or getattr(self.account, key) or usual
 
     def state_and_call_ids(self, call: CallWithResult) -> tuple[str | None, str | None]:
         """The state id to replay, and the server's own id for the call."""
@@ -166,14 +166,14 @@ class Request:
     def build_upstream_request(self, url: str, body: Json) -> UpstreamRequest:
         if self.account.flags:
             body["flags"] = self.account.flags
-        key = self.builder.options.cache_key
+        key = self.planning.options.cache_key
         # A stable session id improves GigaChat's cache hits. It is hashed, so no client text gets into a header.
         headers = {**_STREAM_HEADERS, "x-session-id": hash_to_uuid(key)} if key else _STREAM_HEADERS
         return UpstreamRequest(url, body, headers, tuple(self._uploads))
 
     def _state_id_to_send(self, state_id: str | None) -> str | None:
         if state_id and not self.account.replay_state_id:
-            self.builder.apply_rule(gigachat_rules.STATE_ID_OFF)
+            self.planning.apply_rule(gigachat_rules.STATE_ID_OFF)
             return None
         return state_id
 
@@ -184,7 +184,7 @@ class Request:
                 messages.append(PlainMessage("assistant", part.text))
             elif isinstance(part, Reasoning):
                 if part.text:
-                    self.builder.apply_rule(rules.PAST_REASONING)
+                    self.planning.apply_rule(rules.PAST_REASONING)
                 if messages and (state_id := hosted_run_state_id(part.state)):
                     messages[-1].state_id = self._state_id_to_send(state_id)
         return messages
@@ -207,7 +207,7 @@ class Request:
     def _file_id_or_upload(self, attachment: Attachment) -> Upload | str | None:
         """An id, or an upload that will give one."""
         if attachment.source.detail not in (None, "auto"):
-            self.builder.apply_rule(rules.MEDIA_DETAIL)
+            self.planning.apply_rule(rules.MEDIA_DETAIL)
         if attachment.mime is None or attachment.data is None:
             return attachment.source.file_id
         self._uploads.append(Upload(gigachat_mime_type(attachment.mime), attachment.data))

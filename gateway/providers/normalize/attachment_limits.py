@@ -5,11 +5,11 @@ from gateway.core.errors import unsupported
 from gateway.core.settings import MEGABYTE
 from gateway.providers.normalize.conversation import Attachment, ModelTurn, UserTurn
 from gateway.providers.normalize.media import MediaRules, omitted_attachment_note
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 
 def drop_oldest_attachments(
-    turns: list[UserTurn | ModelTurn], accepted: MediaRules, builder: PlanBuilder
+    turns: list[UserTurn | ModelTurn], accepted: MediaRules, planning: PlanningState
 ) -> list[Attachment]:
     kept = []
     images = total_bytes = 0
@@ -21,9 +21,9 @@ def drop_oldest_attachments(
                     images += is_image
                     total_bytes += len(attachment.data or b"")
                     if total_bytes > accepted.max_total or (is_image and images > accepted.max_images):
-                        if builder.new_input.refuses_if_unsupported(attachment.source):
+                        if planning.new_input.refuses_if_unsupported(attachment.source):
                             raise unsupported(attachment.source.path, _over_limit_message(accepted))
-                        builder.apply_rule(rules.OLD_MEDIA_DROPPED)
+                        planning.apply_rule(rules.OLD_MEDIA_DROPPED)
                         parts[index] = omitted_attachment_note(attachment.source, "It made room for newer ones.")
                     else:
                         kept.append(attachment)

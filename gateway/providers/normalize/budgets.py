@@ -1,7 +1,7 @@
 """Token budgets: for thinking, on models that take a budget instead of an effort, and for the whole answer."""
 
 from gateway.core.rules import Rule
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 BUDGETS = {"minimal": 1024, "low": 4096, "medium": 8192, "high": 16_384, "xhigh": 24_576, "max": 32_768}
 
@@ -12,10 +12,10 @@ def thinking_budget_for(effort: str, limit: int | None, minimum: int) -> int:
     return max(min(budget, limit // 2) if limit else budget, minimum)
 
 
-def requested_output_limit(builder: PlanBuilder, capped: Rule) -> int | None:
+def requested_output_limit(planning: PlanningState, capped: Rule) -> int | None:
     """The client's `max_output_tokens`, if it is set, lowered to the model's limit."""
-    requested, maximum = builder.options.max_output_tokens, builder.selection.output_limit
+    requested, maximum = planning.options.max_output_tokens, planning.selection.output_limit
     if requested and maximum and requested > maximum:
-        builder.apply_rule(capped, "max_output_tokens")
+        planning.apply_rule(capped, "max_output_tokens")
         return maximum
     return requested

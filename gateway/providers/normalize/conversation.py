@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from gateway.core import rules
 from gateway.core.turn import HostedTool, Media, MediaKind, Text, Tool, ToolCall
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 
 class Attachment(Struct, frozen=True):
@@ -115,11 +115,11 @@ class Conversation(Struct):
     tools_by_name: Mapping[str, Tool]  # For restoring calls: the offered tools, and those called in the history.
     attachments: list[Attachment]  # All attachments in `turns`, in no particular order.
 
-    def ensure_ends_with_user_turn(self, builder: PlanBuilder) -> None:
+    def ensure_ends_with_user_turn(self, planning: PlanningState) -> None:
         """Adds a user message if needed, for a provider that answers only a user message or a tool result."""
         last = self.turns[-1] if self.turns else None
         if last is None or (isinstance(last, ModelTurn) and not last.calls):
-            builder.apply_rule(rules.USER_TURN_ADDED)
+            planning.apply_rule(rules.USER_TURN_ADDED)
             self.turns.append(UserTurn([Text("Continue.")]))
 
 

@@ -41,7 +41,7 @@ from gateway.providers.normalize.hosted_options import HostedRules
 from gateway.providers.normalize.media import MediaRules, convert_attachment, omitted_attachment_note
 from gateway.providers.normalize.names import NameRules
 from gateway.providers.normalize.tools import ToolSet
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 _NO_RESULT = "The call was interrupted, and its result is not known."
 _NO_CALL = (
@@ -68,18 +68,18 @@ class _HostedRunText(Text, frozen=True):
 
 
 def normalize(
-    builder: PlanBuilder,
+    planning: PlanningState,
     names: NameRules,
     media: MediaRules,
     hosted: HostedRules,
     state_includes_hosted_runs: Callable[[bytes], bool],
 ) -> Conversation:
-    tool_set = ToolSet(builder, names, hosted)
-    history = _HistoryBuilder(builder, tool_set, media, state_includes_hosted_runs)
-    for message in builder.turn.messages:
+    tool_set = ToolSet(planning, names, hosted)
+    history = _HistoryBuilder(planning, tool_set, media, state_includes_hosted_runs)
+    for message in planning.turn.messages:
         history.add(message)
     history.close()
-    attachments = drop_oldest_attachments(history.turns, media, builder) if history.has_attachments else []
+    attachments = drop_oldest_attachments(history.turns, media, planning) if history.has_attachments else []
     offered = tool_set.resolve_tools_and_choice()
     system = "\n\n".join([*history.system, *tool_set.notes])
     return Conversation(system, history.turns, *offered, tool_set.by_name, attachments)
@@ -96,7 +96,7 @@ def is_json_object(text: str) -> bool:
 class _HistoryBuilder:
     def __init__(
         self,
-        builder: PlanBuilder,
+        planning: PlanningState,
         tool_set: ToolSet,
         media: MediaRules,
         state_includes_hosted_runs: Callable[[bytes], bool],
@@ -104,10 +104,10 @@ class _HistoryBuilder:
         self.system: list[str] = []
         self.turns: list[UserTurn | ModelTurn] = []
         self.has_attachments = False
-        self._builder = builder
+        self._planning = planning
         self._tool_set = tool_set
         self._media = media
-        self._traits = builder.selection.traits
+        self._traits = planning.selection.traits
         self._state_includes_hosted_runs = state_includes_hosted_runs
         self._model_turn: ModelTurn | None = None  # The open model turn, which the next model item joins.
         self._author: str | None = None  # The author of the last message in that turn.
@@ -132,7 +132,7 @@ class _HistoryBuilder:
         self._end_model_turn()
         for calls in self._unanswered.values():
             for _, call in calls:
-                self._builder.apply_rule(rules.UNANSWERED_CALL)
+                self._planning.apply_rule(rules.UNANSWERED_CALL)
                 call.result = [Text(_NO_RESULT)]
 
     def _add_message(self, message: Message) -> None:
@@ -146,7 +146,7 @@ class _HistoryBuilder:
         is_leading = is_system_text and not self.turns
         name = message.name
         if name and (is_leading or not self._can_send_author_name(name)):
-            self._builder.apply_rule(rules.NAME_AS_TEXT)
+            self._planning.apply_rule(rules.NAME_AS_TEXT)
             content, name = [Text(labels.author_line(name)), *content], None
         if is_leading:
             self.system.append(text_of(content))
@@ -155,7 +155,7 @@ class _HistoryBuilder:
         elif is_system_text and self._traits.get("developer_role"):
             self._add_turn(UserTurn(content, "developer", name))
         else:
-            self._builder.apply_rule(rules.LATE_SYSTEM)
+            self._planning.apply_rule(rules.LATE_SYSTEM)
             self._add_turn(UserTurn(labels.wrap_as_operator_message(content), "user", name))
 
     def _add_named_model_parts(self, parts: list[Part], name: str) -> None:
@@ -165,7 +165,7 @@ class _HistoryBuilder:
         needs_line = not in_field
         for part in parts:
             if needs_line and isinstance(part, Text) and part.text.strip():
-                self._builder.apply_rule(rules.NAME_AS_TEXT)
+                self._planning.apply_rule(rules.NAME_AS_TEXT)
                 self._add_model_part(Text(f"{labels.author_line(name)}\n{part.text}", part.phase))
                 needs_line = False
             else:
@@ -186,10 +186,10 @@ class _HistoryBuilder:
         if turn is None:
             return
         if _HostedRunText in map(type, turn.parts):
-            self._builder.apply_rule(rules.ITEM_AS_TEXT)
+            self._planning.apply_rule(rules.ITEM_AS_TEXT)
         if not turn.calls and all(isinstance(part, Reasoning) for part in turn.parts):
             # The token limit ended this turn during reasoning. No provider accepts reasoning with nothing after it.
-            self._builder.apply_rule(rules.PAST_REASONING)
+            self._planning.apply_rule(rules.PAST_REASONING)
             self.turns.pop()
 
     def _add_model_part(self, part: Part) -> None:
@@ -200,7 +200,7 @@ class _HistoryBuilder:
             case Text(text) if text.strip():
                 model_part = part
             case Thought(text, state):
-                model_part = Reasoning(text, self._builder.payload_if_same_origin(state))
+                model_part = Reasoning(text, self._planning.payload_if_same_origin(state))
                 if (
                     model_part.state is not None
                     and self._model_turn
@@ -212,7 +212,7 @@ class _HistoryBuilder:
             case HostedToolRun(_, description):
                 model_part = _HostedRunText(f"[{description}]")
             case _:
-                self._builder.apply_rule(rules.BLANK_MESSAGE)
+                self._planning.apply_rule(rules.BLANK_MESSAGE)
                 return
         if self._model_turn is None:
             self._model_turn, self._replayed = ModelTurn([], []), 0
@@ -226,7 +226,7 @@ class _HistoryBuilder:
         if call.kind is CallKind.FREEFORM and not freeform.is_still_wrapped(call):
             arguments = freeform.wrap_as_arguments(call.arguments)
         elif not is_json_object(arguments := call.arguments):
-            self._builder.apply_rule(rules.BROKEN_ARGUMENTS)
+            self._planning.apply_rule(rules.BROKEN_ARGUMENTS)
             arguments = msgspec.json.encode({"invalid_arguments": arguments} if arguments.strip() else {}).decode()
         unique = call.id
         while self._ids[unique]:
@@ -234,7 +234,7 @@ class _HistoryBuilder:
             unique = f"{unique}_{self._ids[unique]}"
         self._ids[unique] = 1
         return CallWithResult(
-            unique, self._tool_set.name_of(call), arguments, self._builder.payload_if_same_origin(call.state), call, []
+            unique, self._tool_set.name_of(call), arguments, self._planning.payload_if_same_origin(call.state), call, []
         )
 
     def _add_result(self, result: ToolResult, path: str) -> None:
@@ -247,9 +247,9 @@ class _HistoryBuilder:
             content.insert(0, _FAILED)
         calls = self._unanswered.get(result.call_id) if result.call_id is not None else None
         if not calls:
-            if result.id_field and self._builder.new_input.is_first_turn:
+            if result.id_field and self._planning.new_input.is_first_turn:
                 raise invalid(f"{path}.{result.id_field}", _NO_CALL)
-            self._builder.apply_rule(rules.ORPHAN_RESULT)
+            self._planning.apply_rule(rules.ORPHAN_RESULT)
             self._add_turn(UserTurn(labels.wrap_as_tool_output(result.name, self._without_blank_text(content))))
             return
         # If ids repeat, results go to the calls of the latest turn, in order, and not to an older unanswered call.
@@ -262,7 +262,7 @@ class _HistoryBuilder:
 
     def _mark_earlier_calls_unanswered(self, turn: ModelTurn, calls: deque[tuple[ModelTurn, CallWithResult]]) -> None:
         while len(calls) > 1 and calls[0][0] is not turn:
-            self._builder.apply_rule(rules.UNANSWERED_CALL)
+            self._planning.apply_rule(rules.UNANSWERED_CALL)
             calls.popleft()[1].result = [Text(_NO_RESULT)]
 
     def _normalize_content(self, parts: list[Part] | list[Text | Media]) -> list[Content]:
@@ -274,7 +274,7 @@ class _HistoryBuilder:
                 case Media():
                     content.append(self._attachment_or_omitted_note(part))
                 case CompactionSummary(None):
-                    self._builder.apply_rule(rules.FOREIGN_COMPACTION)
+                    self._planning.apply_rule(rules.FOREIGN_COMPACTION)
                     content.append(_LOST_SUMMARY)
                 case CompactionSummary(text):
                     content.append(Text(f"{_SUMMARY}{text}"))
@@ -283,18 +283,18 @@ class _HistoryBuilder:
     def _attachment_or_omitted_note(self, media: Media) -> Content:
         self.has_attachments = True
         try:
-            return convert_attachment(media, self._media, self._builder)
+            return convert_attachment(media, self._media, self._planning)
         except GatewayError as refusal:
-            new = self._builder.new_input
+            new = self._planning.new_input
             if new.refuses_if_unsupported(media) or (
                 refusal.code is ErrorCode.INVALID_REQUEST and new.refuses_if_unreadable(media)
             ):
                 raise
-            self._builder.apply_rule(rules.MEDIA_LEFT_OUT)
+            self._planning.apply_rule(rules.MEDIA_LEFT_OUT)
             return omitted_attachment_note(media, refusal.message.partition(": ")[2])
 
     def _without_blank_text(self, content: list[Content]) -> list[Content]:
         kept = [part for part in content if not isinstance(part, Text) or part.text.strip()]
         if len(kept) < len(content):
-            self._builder.apply_rule(rules.BLANK_MESSAGE)
+            self._planning.apply_rule(rules.BLANK_MESSAGE)
         return kept

@@ -16,7 +16,7 @@ from gateway.core.turn import Media, MediaKind, Text
 from gateway.providers.normalize.conversation import Attachment, Content, media_kind_of
 from gateway.providers.normalize.labels import file_line
 from gateway.providers.normalize.text_files import is_text, to_utf8
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 _MIME_ALIASES = {
     "image/jpg": "image/jpeg",
@@ -55,11 +55,11 @@ class MediaRules(Struct, frozen=True):
     needs_utf8: bool = True  # False if the provider stores a text file as it is and reads it by itself.
 
 
-def convert_attachment(media: Media, accepted: MediaRules, builder: PlanBuilder) -> Content:
+def convert_attachment(media: Media, accepted: MediaRules, planning: PlanningState) -> Content:
     """Raises if the route cannot accept the attachment. The caller decides whether to refuse the request."""
     if media.is_inline:
-        return _convert_data_url(media, accepted, builder)
-    builder.require_feature(Feature(media.kind), media.path)
+        return _convert_data_url(media, accepted, planning)
+    planning.require_feature(Feature(media.kind), media.path)
     if media.url is None:
         is_ready = media.verified or (accepted.file_ids and not is_gateway_file_id(media.file_id or ""))
     elif media.url.lower().startswith(("http://", "https://")):
@@ -68,7 +68,7 @@ def convert_attachment(media: Media, accepted: MediaRules, builder: PlanBuilder)
         raise invalid(media.path, "Give a data URL, or an http or https URL.")
     if is_ready:
         return Attachment(media)
-    builder.pending_downloads.append(media)
+    planning.pending_downloads.append(media)
     return _PLACEHOLDER
 
 
@@ -110,13 +110,13 @@ def read_data_url(media: Media) -> tuple[str, bytes, str]:
         raise invalid(media.path, "The data URL does not contain valid base64.") from None
 
 
-def size_limit(mime: str, accepted: MediaRules, path: str) -> int:
+def check_type_and_get_size_limit(mime: str, accepted: MediaRules, path: str) -> int:
     if mime not in accepted.types:
         raise unsupported(path, f"This route accepts only these file types: {', '.join(accepted.types)}.")
     return accepted.types[mime]
 
 
-def check_size(data: bytes, limit: int, path: str) -> None:
+def refuse_empty_or_too_large(data: bytes, limit: int, path: str) -> None:
     if not data:
         raise invalid(path, "The file is empty. Remove it, or send its content.")
     if len(data) > limit:
@@ -127,19 +127,21 @@ def check_size(data: bytes, limit: int, path: str) -> None:
         )
 
 
-def _convert_data_url(media: Media, accepted: MediaRules, builder: PlanBuilder) -> Content:
+def _convert_data_url(media: Media, accepted: MediaRules, planning: PlanningState) -> Content:
     mime, data, payload = read_data_url(media)
     if media.kind == "image" or media_kind_of(mime) == "image":
         # Browsers save WebP images under any extension, and providers reject an image with a wrong MIME type.
         mime = next((actual for actual, signature in _SIGNATURES.items() if signature.match(data)), mime)
     convertible = mime in _CONVERTIBLE and mime not in accepted.types and "image/png" in accepted.types
     # An image may be sent as a file, so the MIME type decides which feature is required.
-    builder.require_feature(
+    planning.require_feature(
         Feature(media_kind_of(mime) if convertible or mime in accepted.types else media.kind), media.path
     )
-    check_size(data, size_limit("image/png" if convertible else mime, accepted, media.path), media.path)
+    refuse_empty_or_too_large(
+        data, check_type_and_get_size_limit("image/png" if convertible else mime, accepted, media.path), media.path
+    )
     if convertible:
-        builder.pending_downloads.append(media)
+        planning.pending_downloads.append(media)
         return _PLACEHOLDER
     if accepted.needs_utf8 and is_text(mime):
         header = (media.url or "")[:300].partition(",")[0]

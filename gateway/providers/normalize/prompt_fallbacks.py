@@ -5,7 +5,7 @@ import re
 from gateway.core import rules
 from gateway.core.plan import UpstreamRequest
 from gateway.core.turn import OutputFormat
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 _MAYBE_OPENING = re.compile(r"\s{0,20}(`{0,2}|```\w{0,10}\r?)")
 _OPENING = re.compile(r"\s{0,20}```\w{0,10}\r?\n")
@@ -16,8 +16,8 @@ class PromptedJsonRequest(UpstreamRequest, frozen=True):
     """A request whose answer must be plain JSON, although only the system message asks for that."""
 
 
-def tool_choice_prompt(name: str | None, builder: PlanBuilder) -> str:
-    builder.apply_rule(rules.REQUIRED_CHOICE, "choice")
+def tool_choice_prompt(name: str | None, planning: PlanningState) -> str:
+    planning.apply_rule(rules.REQUIRED_CHOICE, "choice")
     return f"Answer by calling the tool {name}." if name else "Answer by calling one of the tools."
 
 

@@ -28,7 +28,7 @@ from gateway.providers.normalize import freeform, wrapped_patch
 from gateway.providers.normalize.history import is_json_object
 from gateway.providers.normalize.near_names import NearNames
 from gateway.providers.normalize.whole_numbers import WholeNumberFilter
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 
 class _Call(Struct):
@@ -40,10 +40,10 @@ class _Call(Struct):
 
 
 class ToolCallRestorer:
-    def __init__(self, tools_by_name: Mapping[str, Tool], builder: PlanBuilder, applied: list[rules.Rule]) -> None:
-        policy = builder.selection.model.policy
+    def __init__(self, tools_by_name: Mapping[str, Tool], planning: PlanningState, applied: list[rules.Rule]) -> None:
+        policy = planning.selection.model.policy
         self._tools = tools_by_name
-        self._near_names = NearNames(tools_by_name, builder.turn.tools)
+        self._near_names = NearNames(tools_by_name, planning.turn.tools)
         self._corrects = policy.recover_replies
         self._rejects = policy.on_loss == "reject"
         self._applied_rules = applied

@@ -21,7 +21,7 @@ from gateway.providers.normalize.hosted_options import (
     unsupported_option_error,
 )
 from gateway.providers.normalize.names import Key, NameRules, ToolNameMap, tool_key
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 _NO_ARGUMENTS = b'{"type":"object","properties":{}}'
 MAX_REPEATED = 500  # Characters. A longer namespace description is sent once, not with each of its tools.
@@ -44,22 +44,22 @@ _NO_TOOL = "The built-in {} tool is not available here. If an answer needs it, s
 
 
 class ToolSet:
-    def __init__(self, builder: PlanBuilder, name_rules: NameRules, hosted_rules: HostedRules) -> None:
+    def __init__(self, planning: PlanningState, name_rules: NameRules, hosted_rules: HostedRules) -> None:
         self.by_name: dict[str, Tool] = {}
         self.notes: list[str] = []  # What `resolve` adds to the system text.
         self._hosted_rules = hosted_rules
         self._found_counter = itertools.count(1)
-        self._builder = builder
+        self._planning = planning
         self._names = ToolNameMap(name_rules)
         self._functions: dict[Key, Function] = {}
         self._called: set[Key] = set()
         self._not_loaded: dict[Key, Tool] = {}  # Deferred tools, on a route that cannot hide a tool from the model.
         self._hosted: dict[str, HostedTool] = {}
-        for tool in builder.turn.tools:
+        for tool in planning.turn.tools:
             if isinstance(tool, HostedTool):
                 self._add_hosted_tool(tool)
             elif tool.deferred and not (
-                builder.selection.traits.get("deferred_tools") or self._is_named_in_tool_choice(tool)
+                planning.selection.traits.get("deferred_tools") or self._is_named_in_tool_choice(tool)
             ):
                 self._not_loaded[tool_key(tool.namespace, tool.name, tool.kind)] = tool
             else:
@@ -89,9 +89,9 @@ class ToolSet:
 
     def resolve_tools_and_choice(self) -> tuple[list[Function], list[HostedTool], Choice]:
         """The tools and the tool choice to send. Call it after the history has added the tools that searches found."""
-        builder, choice = self._builder, self._builder.turn.choice
+        planning, choice = self._planning, self._planning.turn.choice
         if not self._called <= self._functions.keys():
-            builder.apply_rule(rules.UNDECLARED_TOOL)
+            planning.apply_rule(rules.UNDECLARED_TOOL)
         functions, hosted = list(self._functions.values()), list(self._hosted.values())
         forced = choice.mode == "required" and choice.only is not None and len(choice.only) == 1
         named = [self._find_chosen_tool(name) for name in choice.only or ()]
@@ -100,7 +100,7 @@ class ToolSet:
             functions = [function for function in functions if id(function) in chosen]
             hosted = [tool for tool in hosted if id(tool) in chosen]
         if functions:
-            builder.require_feature(Feature.FUNCTIONS, "tools")
+            planning.require_feature(Feature.FUNCTIONS, "tools")
             functions = list(_with_namespace_descriptions(functions))
         # If there are no functions, `required` forces the hosted tools.
         required = named if forced else hosted if choice.mode == "required" and not functions else []
@@ -113,7 +113,8 @@ class ToolSet:
         if not (functions or usable):
             if choice.mode == "required":
                 raise invalid(
-                    builder.turn.path_of("choice"), "A tool call is required, but the request has no tools. Add a tool."
+                    planning.turn.path_of("choice"),
+                    "A tool call is required, but the request has no tools. Add a tool.",
                 )
             return [], [], Choice()
         match named if forced else [*functions, *usable]:
@@ -124,7 +125,7 @@ class ToolSet:
         return functions, usable, Choice(choice.mode)
 
     def _is_named_in_tool_choice(self, tool: Tool) -> bool:
-        return ToolName(tool.name, tool.namespace) in (self._builder.turn.choice.only or ())
+        return ToolName(tool.name, tool.namespace) in (self._planning.turn.choice.only or ())
 
     def _add_declared_tool(self, tool: Tool) -> None:
         earlier = self._functions.get(tool_key(tool.namespace, tool.name, tool.kind))
@@ -140,7 +141,7 @@ class ToolSet:
             # Only one can be sent, and the other may hold a restriction.
             raise invalid(tool.path, f"{earlier.path} is the same tool with other options. Keep one of them.")
         else:
-            self._builder.omitted.add(tool.path)
+            self._planning.omitted.add(tool.path)
 
     def _find_chosen_tool(self, name: ToolName) -> Function | HostedTool:
         found: Function | HostedTool | None
@@ -151,7 +152,7 @@ class ToolSet:
             found = None if name.namespace else self._functions_by_bare_name.get(name.name)
         if found is None:
             raise invalid(
-                self._builder.turn.path_of("choice"), "The tool choice must name exactly one of the offered tools."
+                self._planning.turn.path_of("choice"), "The tool choice must name exactly one of the offered tools."
             )
         return found
 
@@ -165,9 +166,9 @@ class ToolSet:
 
     def _admit_hosted_tool(self, tool: HostedTool, beside_functions: bool, *, required: bool, allowed: bool) -> bool:
         """False for a tool that is withheld. `allowed` means that the tool choice lets the model call it."""
-        builder = self._builder
+        planning = self._planning
         if tool.name == "tool_search" and not required:
-            builder.omit_from_echo(
+            planning.omit_from_echo(
                 rules.DEFERRED_TOOL, tool.path
             )  # All tools are sent, so there is nothing to search for.
             return False
@@ -175,7 +176,7 @@ class ToolSet:
         optional = tool.past or not allowed
         if reason := self._why_unavailable(tool, beside_functions):
             if required:
-                raise unsupported(builder.turn.path_of("choice"), reason)
+                raise unsupported(planning.turn.path_of("choice"), reason)
             # Codex offers web search on every turn, whether or not the user wants it.
             if not (optional or tool.name == "web_search"):
                 raise unsupported(tool.path, reason)
@@ -184,24 +185,24 @@ class ToolSet:
                 raise refusal
         else:
             for name, value in options_not_sent(tool, self._hosted_rules).items():
-                builder.omit_from_echo(rules.TOOL_OPTION, f"{tool.path}.{name}")
+                planning.omit_from_echo(rules.TOOL_OPTION, f"{tool.path}.{name}")
                 if name == "user_location":
                     self.notes.append(describe_location(value))
             return True
-        builder.omit_from_echo(rules.HOSTED_TOOL, tool.path)
+        planning.omit_from_echo(rules.HOSTED_TOOL, tool.path)
         self.notes.append(_NO_SEARCH if tool.name == "web_search" else _NO_TOOL.format(tool.name))
         return False
 
     def _why_unavailable(self, tool: HostedTool, beside_functions: bool) -> str | None:
-        builder, feature = self._builder, _HOSTED.get(tool.name)
+        planning, feature = self._planning, _HOSTED.get(tool.name)
         if feature is None:
             return f"No route runs the {tool.name} tool. Remove it, or offer a function that the client runs."
-        if not builder.selection.can(feature):
-            return builder.unsupported_message(feature)
+        if not planning.selection.can(feature):
+            return planning.unsupported_message(feature)
         if tool.name not in self._hosted_rules.options:
             return f"This provider's API has no {tool.name} tool, although the profile lists it. Remove the tool."
-        if beside_functions and not builder.selection.can(Feature.HOSTED_WITH_FUNCTIONS):
-            return builder.unsupported_message(Feature.HOSTED_WITH_FUNCTIONS)
+        if beside_functions and not planning.selection.can(Feature.HOSTED_WITH_FUNCTIONS):
+            return planning.unsupported_message(Feature.HOSTED_WITH_FUNCTIONS)
         if options_not_sent(tool, self._hosted_rules).get("external_web_access") is False:
             return "This route has only live search. Set external_web_access to true, or choose another model."
         return None
@@ -209,18 +210,18 @@ class ToolSet:
     def _unmet_restriction_error(self, tool: HostedTool) -> GatewayError | None:
         if option := first_non_ignorable_option(options_not_sent(tool, self._hosted_rules)):
             return unsupported_option_error(f"{tool.path}.{option}")
-        if self._builder.options.max_tool_calls and tool.name not in self._hosted_rules.capped:
-            return unsupported_max_tool_calls_error(self._builder.turn)
+        if self._planning.options.max_tool_calls and tool.name not in self._hosted_rules.capped:
+            return unsupported_max_tool_calls_error(self._planning.turn)
         return None
 
 
-def report_unenforced_constraints(functions: list[Function], builder: PlanBuilder, *, strict: bool = True) -> None:
+def report_unenforced_constraints(functions: list[Function], planning: PlanningState, *, strict: bool = True) -> None:
     """Reports the grammars of freeform tools that are sent as functions, and `strict` unless the encoder handles it."""
     for function in functions:
         if function.source.grammar:
-            builder.apply_rule(rules.GRAMMAR, f"{function.source.path}.format")
+            planning.apply_rule(rules.GRAMMAR, f"{function.source.path}.format")
         if strict and function.source.strict:
-            builder.apply_rule(rules.STRICT, f"{function.source.path}.strict")
+            planning.apply_rule(rules.STRICT, f"{function.source.path}.strict")
 
 
 def _tool_to_function(name: str, tool: Tool, found: int) -> Function:

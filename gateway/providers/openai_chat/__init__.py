@@ -9,7 +9,7 @@ from gateway.providers.normalize.media import MediaRules
 from gateway.providers.openai_chat.dialects import BASE_URLS, KNOWN_MODELS, LOCAL_SERVERS
 from gateway.providers.openai_chat.encode import encode, supported_options
 from gateway.providers.openai_chat.messages import AUDIO_FORMATS
-from gateway.providers.openai_chat.model_list import describe_models
+from gateway.providers.openai_chat.model_list import fetch_model_details
 from gateway.providers.openai_chat.read import DISPLAY_NAME, ChatReader
 from gateway.providers.openai_chat.traits import Traits
 from gateway.providers.openai_common.provider import DOCUMENTS, IMAGES, OpenAIStyleProvider
@@ -37,7 +37,7 @@ class OpenAIChat(OpenAIStyleProvider):
 
     async def list_models(self, profile: Profile, fetch: Fetch, previous: ModelList) -> ModelList:
         entries = parse_model_entries(await fetch(self.models_url(profile), None))
-        return await describe_models(profile, entries, fetch, previous)
+        return await fetch_model_details(profile, entries, fetch, previous)
 
     def is_local_server(self, profile: Profile) -> bool:
         is_on_own_network = profile.network in (NetworkPolicy.LOOPBACK, NetworkPolicy.PRIVATE)

@@ -8,7 +8,7 @@ from gateway.providers.openai_common.models import (
     REASONING_FAMILIES,
     UNKNOWN,
     known_models_for,
-    openai_models,
+    known_openai_models,
     with_features,
     with_limits,
     with_reasoning_levels,
@@ -56,7 +56,7 @@ _OPENAI = (
         with_traits(tool_choice="named", strict_tools=True, max_tools=128, ends_with_user=False, think_tags=False),
         with_traits(urls=True, file_ids=True, image_detail=True, developer_role=True, author_names=True),
     ),
-    *openai_models("openai"),
+    *known_openai_models("openai"),
     *known_models_for("openai", "gpt-*audio*", with_features(Feature.AUDIO)),
     *known_models_for(
         "openai", REASONING_FAMILIES, with_traits(options=f"seed logit_bias {_PENALTIES} {_ACCOUNT_OPTIONS}")

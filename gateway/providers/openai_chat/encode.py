@@ -26,7 +26,7 @@ from gateway.providers.openai_common.request import (
     supported_efforts,
     will_reason,
 )
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 _REQUEST_CHECKS = {"ollama": ollama.fit_request_to_window, "llamacpp": llamacpp.check_template_supports_tools}
 _ALWAYS_SUPPORTED = frozenset({"max_output_tokens", "output_format", "parallel_calls", "effort"})
@@ -50,24 +50,24 @@ def supported_options(traits: Traits) -> frozenset[str]:
     return _ALWAYS_SUPPORTED.union(_option_field_names(traits), ["thinking_budget"] if budget else ())
 
 
-def encode(conversation: Conversation, builder: PlanBuilder) -> OpenAIRequest:
-    traits = builder.selection.traits_as(Traits)
-    selection = builder.selection
+def encode(conversation: Conversation, planning: PlanningState) -> OpenAIRequest:
+    traits = planning.selection.traits_as(Traits)
+    selection = planning.selection
     extra_instructions: list[str] = []  # Added to the system message for what the server cannot enforce.
-    effort = _choose_effort_to_send(conversation, builder, traits)
+    effort = _choose_effort_to_send(conversation, planning, traits)
     fields = {
-        **_encode_tools(conversation, builder, traits, extra_instructions),
-        **_encode_output_format(conversation, builder, traits, extra_instructions),
-        **_encode_reasoning(effort, builder, traits),
-        **passthrough_options(builder, _option_field_names(traits), traits, effort),
+        **_encode_tools(conversation, planning, traits, extra_instructions),
+        **_encode_output_format(conversation, planning, traits, extra_instructions),
+        **_encode_reasoning(effort, planning, traits),
+        **passthrough_options(planning, _option_field_names(traits), traits, effort),
     }
-    if limit := max_output_tokens(builder) or (traits.always_cap and selection.output_limit):
+    if limit := max_output_tokens(planning) or (traits.always_cap and selection.output_limit):
         fields[traits.cap_field] = limit
     if traits.ask_for_usage:
         fields["stream_options"] = {"include_usage": True}
     if traits.cache_mark:
         fields["cache_control"] = {"type": "ephemeral"}
-    messages = Messages(builder, traits).build(
+    messages = Messages(planning, traits).build(
         "\n\n".join(filter(None, [conversation.system, *extra_instructions])), conversation
     )
     headers = {}
@@ -95,9 +95,9 @@ def _option_field_names(traits: Traits) -> dict[str, str]:
     return {"temperature": "temperature", "top_p": "top_p", **supported}
 
 
-def _choose_effort_to_send(conversation: Conversation, builder: PlanBuilder, traits: Traits) -> str | None:
-    levels = supported_efforts(builder)
-    effort = choose_effort(builder, levels)
+def _choose_effort_to_send(conversation: Conversation, planning: PlanningState, traits: Traits) -> str | None:
+    levels = supported_efforts(planning)
+    effort = choose_effort(planning, levels)
     if not conversation.functions or traits.reasons_beside == "anything" or not will_reason(effort, traits):
         return effort
     if traits.reasons_beside == "unforced_tools" and conversation.choice.mode != "required":
@@ -108,16 +108,16 @@ def _choose_effort_to_send(conversation: Conversation, builder: PlanBuilder, tra
             "openai_responses in its profile."
         )
         raise unsupported("tools", message)
-    builder.apply_rule(chat_rules.REASONING_OFF, "effort")
+    planning.apply_rule(chat_rules.REASONING_OFF, "effort")
     return "none"
 
 
-def _encode_reasoning(effort: str | None, builder: PlanBuilder, traits: Traits) -> Json:
-    if builder.options.thinking_budget and "thinking_budget" in supported_options(traits):
+def _encode_reasoning(effort: str | None, planning: PlanningState, traits: Traits) -> Json:
+    if planning.options.thinking_budget and "thinking_budget" in supported_options(traits):
         if effort:
             # The server accepts only one, and the budget is more precise.
-            builder.apply_rule(rules.EFFORT_ROUNDED, "effort")
-        return {"reasoning": {"max_tokens": builder.options.thinking_budget}}
+            planning.apply_rule(rules.EFFORT_ROUNDED, "effort")
+        return {"reasoning": {"max_tokens": planning.options.thinking_budget}}
     match traits.effort_field, effort:
         case _, None:
             return {}
@@ -131,7 +131,7 @@ def _encode_reasoning(effort: str | None, builder: PlanBuilder, traits: Traits) 
 
 
 def _encode_tools(
-    conversation: Conversation, builder: PlanBuilder, traits: Traits, extra_instructions: list[str]
+    conversation: Conversation, planning: PlanningState, traits: Traits, extra_instructions: list[str]
 ) -> Json:
     functions, choice = conversation.functions, conversation.choice
     if not functions or (choice.mode == "none" and traits.tool_choice == "ignored"):
@@ -140,21 +140,21 @@ def _encode_tools(
         functions = [function for function in functions if function.name == choice.function]
     if traits.max_tools and len(functions) > traits.max_tools:
         functions = _drop_oldest_discovered_tools(
-            functions, traits.max_tools, choice.function, builder, extra_instructions
+            functions, traits.max_tools, choice.function, planning, extra_instructions
         )
-    report_unenforced_constraints(functions, builder, strict=False)
+    report_unenforced_constraints(functions, planning, strict=False)
     tools = []
     for function in functions:
         definition = encode_function_fields(function, traits)
-        if decide_strict_mode(function, builder, traits):
+        if decide_strict_mode(function, planning, traits):
             definition["strict"] = True
         tools.append({"type": "function", "function": definition})
 
-    fields: Json = {"tools": tools, **_encode_parallel_tool_calls(builder, traits)}
+    fields: Json = {"tools": tools, **_encode_parallel_tool_calls(planning, traits)}
     if choice.function and traits.tool_choice == "named":
         fields["tool_choice"] = {"type": "function", "function": {"name": choice.function}}
     elif choice.mode == "required" and traits.tool_choice == "ignored":
-        builder.apply_rule(rules.REQUIRED_CHOICE, "choice")
+        planning.apply_rule(rules.REQUIRED_CHOICE, "choice")
         extra_instructions.append(f"Answer by calling {choice.function or 'one of the functions'}.")
     elif choice.mode != "auto":
         fields["tool_choice"] = choice.mode
@@ -162,14 +162,18 @@ def _encode_tools(
 
 
 def _drop_oldest_discovered_tools(
-    functions: list[Function], max_tools: int, forced: str | None, builder: PlanBuilder, extra_instructions: list[str]
+    functions: list[Function],
+    max_tools: int,
+    forced: str | None,
+    planning: PlanningState,
+    extra_instructions: list[str],
 ) -> list[Function]:
     """Drop the tools that tool search found earliest. A dropped tool is offered again if a later search finds it."""
     found = sorted((tool for tool in functions if tool.found and tool.name != forced), key=lambda tool: tool.found)
     excess = len(functions) - max_tools
     if excess > len(found):
         raise unsupported("tools", f"This server accepts at most {max_tools} tools. Remove some tools.")
-    builder.apply_rule(rules.FOUND_TOOLS)
+    planning.apply_rule(rules.FOUND_TOOLS)
     extra_instructions.append(
         "Some tools that searches found are no longer offered. If you need one, search for it again."
     )
@@ -177,28 +181,28 @@ def _drop_oldest_discovered_tools(
     return [function for function in functions if function.name not in dropped]
 
 
-def _encode_parallel_tool_calls(builder: PlanBuilder, traits: Traits) -> Json:
-    if builder.options.parallel_calls is not False and builder.selection.can(Feature.PARALLEL_CALLS):
+def _encode_parallel_tool_calls(planning: PlanningState, traits: Traits) -> Json:
+    if planning.options.parallel_calls is not False and planning.selection.can(Feature.PARALLEL_CALLS):
         return {"parallel_tool_calls": True} if traits.parallel_switch == "both" else {}
     if traits.parallel_switch != "none":
         return {"parallel_tool_calls": False}
-    if builder.options.parallel_calls is False:
-        builder.apply_rule(chat_rules.PARALLEL_CALLS, "parallel_calls")
+    if planning.options.parallel_calls is False:
+        planning.apply_rule(chat_rules.PARALLEL_CALLS, "parallel_calls")
     return {}
 
 
 def _encode_output_format(
-    conversation: Conversation, builder: PlanBuilder, traits: Traits, extra_instructions: list[str]
+    conversation: Conversation, planning: PlanningState, traits: Traits, extra_instructions: list[str]
 ) -> Json:
-    output = builder.options.output_format
+    output = planning.options.output_format
     if output is None:
         return {}
     enforced = traits.json_beside_tools or not conversation.functions
     if output.schema and traits.json_schema and enforced:
-        fields = encode_output_schema_fields(output, output.schema, builder, traits)
+        fields = encode_output_schema_fields(output, output.schema, planning, traits)
         return {"response_format": {"type": "json_schema", "json_schema": fields}}
     if output.schema or not enforced:
-        builder.apply_rule(chat_rules.FORMAT_DESCRIBED, "output_format")
+        planning.apply_rule(chat_rules.FORMAT_DESCRIBED, "output_format")
     extra_instructions.append(JSON_OBJECT_PROMPT)
     if output.schema:
         extra_instructions += (output.description or "", f"It must match this JSON Schema:\n{output.schema.decode()}")

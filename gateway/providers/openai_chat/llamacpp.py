@@ -28,7 +28,7 @@ _PROBE = {
 }
 
 
-async def describe_models(profile: Profile, entries: dict[str, dict[str, Any]], fetch: Fetch) -> ModelList:
+async def fetch_model_details(profile: Profile, entries: dict[str, dict[str, Any]], fetch: Fetch) -> ModelList:
     properties: object = None
     flags: dict[Feature, object] = {}
     if len(entries) == 1:  # With several models, a question about one would load it.

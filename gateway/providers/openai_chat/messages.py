@@ -21,7 +21,7 @@ from gateway.providers.openai_chat.state import StatePayload, merge_reasoning_de
 from gateway.providers.openai_chat.traits import Traits
 from gateway.providers.openai_common.provider import TEXT_TYPES
 from gateway.providers.openai_common.request import Json, attachment_url, is_image, replace_foreign_file
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 AUDIO_FORMATS = {"audio/wav": "wav", "audio/mpeg": "mp3"}
 
@@ -35,16 +35,16 @@ _ROLES_NOT_ALLOWED_BEFORE_USER = {"any": (), "assistant_after_tool": ("tool",), 
 
 
 class Messages:
-    def __init__(self, builder: PlanBuilder, traits: Traits) -> None:
-        self._builder = builder
+    def __init__(self, planning: PlanningState, traits: Traits) -> None:
+        self._planning = planning
         self._traits = traits
         self._messages: list[Json] = []
 
     def build(self, system: str, conversation: Conversation) -> list[Json]:
         if self._traits.ends_with_user or not conversation.turns:
-            conversation.ensure_ends_with_user_turn(self._builder)
+            conversation.ensure_ends_with_user_turn(self._planning)
         if self._traits.role_order == "alternating" and isinstance(conversation.turns[0], ModelTurn):
-            self._builder.apply_rule(chat_rules.ROLE_ORDER)
+            self._planning.apply_rule(chat_rules.ROLE_ORDER)
             self._add_user_message([Text("Begin.")])
         for turn in conversation.turns:
             if isinstance(turn, UserTurn):
@@ -57,9 +57,9 @@ class Messages:
     def _add_user_message(self, content: list[Content], role: str = "user", name: str | None = None) -> None:
         if self._messages and self._messages[-1]["role"] in _ROLES_NOT_ALLOWED_BEFORE_USER[self._traits.role_order]:
             # Insert a message, because merging the two would change a prefix that the server has cached.
-            self._builder.apply_rule(chat_rules.ROLE_ORDER)
+            self._planning.apply_rule(chat_rules.ROLE_ORDER)
             self._messages.append({"role": "assistant", "content": "Understood."})
-        content = [replace_foreign_file(part, self._builder, images_by_id=False) for part in content]
+        content = [replace_foreign_file(part, self._planning, images_by_id=False) for part in content]
         parts = [self._encode_part(part) for part in with_file_names(content, _is_sent_with_filename)]
         # Some chat templates accept only string content.
         texts = [part["text"] for part in parts if part["type"] == "text"]
@@ -113,10 +113,10 @@ class Messages:
             if state := unpack_state(thought.state):
                 states.append(state)
             else:
-                self._builder.apply_rule(rules.FOREIGN_STATE)
+                self._planning.apply_rule(rules.FOREIGN_STATE)
         # A client may send the reasoning text separately from the state that also contains it. Nothing is lost then.
         if not states and any(thought.text or thought.state for thought in thoughts):
-            self._builder.apply_rule(rules.PAST_REASONING)
+            self._planning.apply_rule(rules.PAST_REASONING)
         return states
 
     def _encode_part(self, part: Content) -> Json:
@@ -127,7 +127,7 @@ class Messages:
         if part.mime in AUDIO_FORMATS:
             return {"type": "input_audio", "input_audio": {"data": part.base64, "format": AUDIO_FORMATS[part.mime]}}
         if part.source.detail not in (None, "auto"):
-            self._builder.apply_rule(rules.MEDIA_DETAIL)
+            self._planning.apply_rule(rules.MEDIA_DETAIL)
         if part.data is None:
             return {"type": "file", "file": {"file_id": part.source.file_id}}
         if part.mime in TEXT_TYPES:
@@ -144,7 +144,7 @@ class Messages:
         if self._traits.image_detail and detail in ("low", "high"):
             return {"detail": detail}
         if detail not in (None, "auto"):
-            self._builder.apply_rule(rules.MEDIA_DETAIL)
+            self._planning.apply_rule(rules.MEDIA_DETAIL)
         return {}
 
 

@@ -37,15 +37,15 @@ def describe_entry(name: str, entry: dict[str, Any]) -> ModelInfo:
     return ModelInfo(context_window=window, output_limit=output_limit, capabilities=support_from_flags(flags))
 
 
-async def describe_models(
+async def fetch_model_details(
     profile: Profile, entries: dict[str, dict[str, Any]], fetch: Fetch, previous: ModelList
 ) -> ModelList:
     owners = (str(entry.get("owned_by")) for entry in entries.values())
     match profile.dialect or next(filter(None, map(_DIALECT_OF_OWNER.get, owners)), None):
         case "ollama":
-            return await ollama.describe_models(profile, list(entries), fetch, previous)
+            return await ollama.fetch_model_details(profile, list(entries), fetch, previous)
         case "llamacpp":
-            return await llamacpp.describe_models(profile, entries, fetch)
+            return await llamacpp.fetch_model_details(profile, entries, fetch)
         case "lmstudio":
             return dict.fromkeys(entries, ModelInfo()) | await _fetch_lm_studio_models(profile, fetch)
     return {name: describe_entry(name, entry) for name, entry in entries.items()}

@@ -29,7 +29,7 @@ _NUM_CTX = re.compile(r"^num_ctx\s+(\d{1,9})\s*$", re.MULTILINE)
 _CAPABILITIES = {Feature.CHAT: "completion", Feature.FUNCTIONS: "tools", Feature.IMAGE: "vision"}
 
 
-async def describe_models(profile: Profile, names: list[str], fetch: Fetch, previous: ModelList) -> ModelList:
+async def fetch_model_details(profile: Profile, names: list[str], fetch: Fetch, previous: ModelList) -> ModelList:
     windows = await _fetch_loaded_context_windows(profile, fetch)
     declared = {_with_default_tag(model.upstream) for model in profile.models if not model.info.context_window}
     models = {}

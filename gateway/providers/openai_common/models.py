@@ -46,7 +46,7 @@ def known_models_for(variant: str | None, patterns: str | tuple[str, ...], *info
     return [KnownModel(pattern, info, variant) for pattern in patterns for info in infos]
 
 
-def openai_models(variant: str | None) -> list[KnownModel]:
+def known_openai_models(variant: str | None) -> list[KnownModel]:
     return [
         *known_models_for(
             variant,

@@ -11,7 +11,7 @@ from gateway.providers.normalize.names import NameRules
 from gateway.providers.openai_common.errors import map_error
 from gateway.providers.openai_common.request import Json
 from gateway.providers.openai_common.traits import CommonTraits
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 OPENAI_URL = "https://api.openai.com/v1"
 
@@ -31,8 +31,8 @@ class OpenAIStyleProvider(Provider):
         # Azure's dated API has the list above the deployments.
         return f"{profile.base_url.partition('/deployments/')[0] if profile.query else profile.base_url}/models"
 
-    def build_embedding_request(self, request: EmbeddingRequest, builder: PlanBuilder) -> UpstreamRequest:
-        body: Json = {"model": builder.selection.model.upstream, "input": request.inputs, "encoding_format": "float"}
+    def build_embedding_request(self, request: EmbeddingRequest, planning: PlanningState) -> UpstreamRequest:
+        body: Json = {"model": planning.selection.model.upstream, "input": request.inputs, "encoding_format": "float"}
         if request.dimensions:
             body["dimensions"] = request.dimensions
-        return UpstreamRequest(f"{builder.selection.profile.base_url}/embeddings", body)
+        return UpstreamRequest(f"{planning.selection.profile.base_url}/embeddings", body)

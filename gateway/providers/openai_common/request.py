@@ -25,7 +25,7 @@ from gateway.providers.normalize.media import omitted_attachment_note
 from gateway.providers.openai_common import rules as openai_rules
 from gateway.providers.openai_common.strict import can_be_strict
 from gateway.providers.openai_common.traits import CommonTraits
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 Json = dict[str, Any]
 
@@ -58,16 +58,16 @@ def call_ids_of(conversation: Conversation) -> frozenset[str]:
     )
 
 
-def supported_efforts(builder: PlanBuilder) -> tuple[str, ...]:
+def supported_efforts(planning: PlanningState) -> tuple[str, ...]:
     """Empty unless the model is known to reason, because other models may reject the effort parameter."""
-    support = builder.selection.capabilities[Feature.REASONING]
+    support = planning.selection.capabilities[Feature.REASONING]
     if support is Support.UNSUPPORTED:
         return ()
-    return builder.selection.reasoning_levels or (_DEFAULT_EFFORTS if support is Support.SUPPORTED else ())
+    return planning.selection.reasoning_levels or (_DEFAULT_EFFORTS if support is Support.SUPPORTED else ())
 
 
-def choose_effort(builder: PlanBuilder, levels: tuple[str, ...]) -> str | None:
-    return None if builder.options.effort == "none" and not levels else builder.nearest_supported_effort(levels)
+def choose_effort(planning: PlanningState, levels: tuple[str, ...]) -> str | None:
+    return None if planning.options.effort == "none" and not levels else planning.nearest_supported_effort(levels)
 
 
 def will_reason(effort: str | None, traits: CommonTraits) -> bool:
@@ -75,13 +75,13 @@ def will_reason(effort: str | None, traits: CommonTraits) -> bool:
 
 
 def passthrough_options(
-    builder: PlanBuilder, field_names: Mapping[str, str], traits: CommonTraits, effort: str | None
+    planning: PlanningState, field_names: Mapping[str, str], traits: CommonTraits, effort: str | None
 ) -> Json:
     """The options that are sent unchanged, under the server's field names."""
     accepts_sampling = traits.samples_while_reasoning or not will_reason(effort, traits)
     fields = {}
     for name, field_name in field_names.items():
-        value = getattr(builder.options, name)
+        value = getattr(planning.options, name)
         if value is None:
             continue
         if field_name in _ID_FIELDS and len(value) > _MAX_ID_LENGTH:
@@ -89,18 +89,18 @@ def passthrough_options(
         if accepts_sampling or name not in _SAMPLING_OPTIONS:
             fields[field_name] = value
         elif value != 1 or name not in ("temperature", "top_p"):
-            builder.apply_rule(openai_rules.SAMPLING, name)
+            planning.apply_rule(openai_rules.SAMPLING, name)
     return fields
 
 
-def max_output_tokens(builder: PlanBuilder, minimum: int = 1) -> int | None:
+def max_output_tokens(planning: PlanningState, minimum: int = 1) -> int | None:
     """The client's limit, or else the profile's. None leaves the limit to the server."""
-    requested = builder.options.max_output_tokens
+    requested = planning.options.max_output_tokens
     if requested is None:
-        return builder.selection.model.info.output_limit
-    limit = max(minimum, min(requested, builder.selection.output_limit or requested))
+        return planning.selection.model.info.output_limit
+    limit = max(minimum, min(requested, planning.selection.output_limit or requested))
     if limit != requested:
-        builder.apply_rule(openai_rules.OUTPUT_CAP, "max_output_tokens")
+        planning.apply_rule(openai_rules.OUTPUT_CAP, "max_output_tokens")
     return limit
 
 
@@ -124,23 +124,23 @@ def _add_missing_array_items(root: Node) -> bytes:
     return msgspec.json.encode(root)
 
 
-def decide_strict_mode(function: Function, builder: PlanBuilder, traits: CommonTraits) -> bool:
+def decide_strict_mode(function: Function, planning: PlanningState, traits: CommonTraits) -> bool:
     if not function.source.strict:
         return False
     if traits.strict_tools and can_be_strict(function.schema):
         return True
-    builder.apply_rule(rules.STRICT, f"{function.source.path}.strict")
+    planning.apply_rule(rules.STRICT, f"{function.source.path}.strict")
     return False
 
 
 def encode_output_schema_fields(
-    output: OutputFormat, schema: bytes, builder: PlanBuilder, traits: CommonTraits
+    output: OutputFormat, schema: bytes, planning: PlanningState, traits: CommonTraits
 ) -> Json:
     strict = bool(output.strict)
     if strict and traits.strict_tools and not can_be_strict(schema):
-        builder.apply_rule(openai_rules.FORMAT_NOT_STRICT, "output_format")
+        planning.apply_rule(openai_rules.FORMAT_NOT_STRICT, "output_format")
         strict = False
-    builder.output_schema_enforced = strict and traits.strict_tools
+    planning.output_schema_enforced = strict and traits.strict_tools
     fields: Json = {"name": output.name, "schema": Raw(schema), "strict": strict}
     return {**fields, "description": output.description} if output.description else fields
 
@@ -153,7 +153,7 @@ def attachment_url(attachment: Attachment) -> str | None:
     return f"data:{attachment.mime};base64,{attachment.base64}" if attachment.base64 else attachment.source.url
 
 
-def replace_foreign_file(part: Content, builder: PlanBuilder, *, images_by_id: bool) -> Content:
+def replace_foreign_file(part: Content, planning: PlanningState, *, images_by_id: bool) -> Content:
     """Replace a file id that this route cannot use with a note. In new input, raise an error instead.
 
     The provider would otherwise reject the history on every later turn.
@@ -166,7 +166,7 @@ def replace_foreign_file(part: Content, builder: PlanBuilder, *, images_by_id: b
         reason = "This route accepts a file id only for documents. Send the file as a data URL."
     else:
         return part
-    if builder.new_input.refuses_if_unreadable(part.source):
+    if planning.new_input.refuses_if_unreadable(part.source):
         raise unsupported(part.source.path, reason)
-    builder.apply_rule(rules.MEDIA_LEFT_OUT)
+    planning.apply_rule(rules.MEDIA_LEFT_OUT)
     return omitted_attachment_note(part.source, reason)

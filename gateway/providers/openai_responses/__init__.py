@@ -11,7 +11,7 @@ from gateway.providers.openai_responses.models import KNOWN_MODELS, Traits
 from gateway.providers.openai_responses.read import DISPLAY_NAME, ResponsesReader
 from gateway.providers.openai_responses.state import has_web_search
 from gateway.providers.openai_responses.tools import HOSTED_OPTIONS
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 from gateway.providers.reader import Reader
 
 _MEDIA_SIZE_LIMITS = IMAGES | DOCUMENTS
@@ -52,7 +52,7 @@ class OpenAIResponses(OpenAIStyleProvider):
         assert isinstance(upstream_request, OpenAIRequest)
         return ResponsesReader(selection, upstream_request)
 
-    def build_count_request(self, upstream_request: UpstreamRequest, builder: PlanBuilder) -> UpstreamRequest:
+    def build_count_request(self, upstream_request: UpstreamRequest, planning: PlanningState) -> UpstreamRequest:
         body = {name: upstream_request.body[name] for name in _TOKEN_COUNT_FIELDS if name in upstream_request.body}
         return UpstreamRequest(f"{upstream_request.url}/input_tokens", body)
 

@@ -19,7 +19,7 @@ from gateway.providers.openai_common.request import (
 from gateway.providers.openai_responses.items import Items
 from gateway.providers.openai_responses.models import Traits
 from gateway.providers.openai_responses.tools import INCLUDE_BY_TOOL, custom_tools_by_name, encode_tools_and_choice
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 _ALWAYS_SUPPORTED = frozenset({"max_output_tokens", "output_format", "parallel_calls", "effort", "reasoning_summary"})
 _OPTIONAL_FIELD_NAMES = {
@@ -36,18 +36,18 @@ def supported_options(traits: Traits) -> frozenset[str]:
     return _ALWAYS_SUPPORTED.union(_option_field_names(traits), {"verbosity"}.intersection(traits.options.split()))
 
 
-def encode(conversation: Conversation, builder: PlanBuilder) -> OpenAIRequest:
-    traits = builder.selection.traits_as(Traits)
-    selection, output = builder.selection, builder.options.output_format
+def encode(conversation: Conversation, planning: PlanningState) -> OpenAIRequest:
+    traits = planning.selection.traits_as(Traits)
+    selection, output = planning.selection, planning.options.output_format
     if not conversation.turns:
-        conversation.ensure_ends_with_user_turn(builder)
-    items = list(Items(builder, traits).build(conversation.turns))
+        conversation.ensure_ends_with_user_turn(planning)
+    items = list(Items(planning, traits).build(conversation.turns))
     if output and not output.schema:
         # OpenAI requires the word "JSON" in `input`. It does not look in `instructions`.
         items.insert(0, {"type": "message", "role": "developer", "content": JSON_OBJECT_PROMPT})
     # OpenAI rejects the effort `minimal` together with hosted tools.
-    levels = tuple(level for level in supported_efforts(builder) if level != "minimal" or not conversation.hosted)
-    effort = choose_effort(builder, levels)
+    levels = tuple(level for level in supported_efforts(planning) if level != "minimal" or not conversation.hosted)
+    effort = choose_effort(planning, levels)
     custom = custom_tools_by_name(conversation, traits)
     include = [INCLUDE_BY_TOOL[tool.name] for tool in conversation.hosted if tool.name in INCLUDE_BY_TOOL]
     if selection.can(Feature.REASONING) and traits.replay_reasoning:
@@ -55,9 +55,9 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> OpenAIRequest:
     optional_fields = {
         "instructions": conversation.system,
         "include": include,
-        "reasoning": _encode_reasoning(effort, builder, has_levels=bool(levels)),
-        "text": _encode_text_options(builder, traits),
-        "max_output_tokens": max_output_tokens(builder, _MIN_OUTPUT_TOKENS),
+        "reasoning": _encode_reasoning(effort, planning, has_levels=bool(levels)),
+        "text": _encode_text_options(planning, traits),
+        "max_output_tokens": max_output_tokens(planning, _MIN_OUTPUT_TOKENS),
     }
     body = {
         "model": selection.model.upstream,
@@ -65,8 +65,8 @@ def encode(conversation: Conversation, builder: PlanBuilder) -> OpenAIRequest:
         "store": False,
         **{name: value for name, value in optional_fields.items() if value},
         "input": items,
-        **encode_tools_and_choice(conversation, custom, builder, traits),
-        **passthrough_options(builder, _option_field_names(traits), traits, effort),
+        **encode_tools_and_choice(conversation, custom, planning, traits),
+        **passthrough_options(planning, _option_field_names(traits), traits, effort),
     }
     url = f"{selection.profile.base_url}/responses"
     return OpenAIRequest(url, body, call_ids=call_ids_of(conversation), custom_tools=custom)
@@ -80,26 +80,26 @@ def _option_field_names(traits: Traits) -> dict[str, str]:
     return {"temperature": "temperature", "top_p": "top_p", **supported}
 
 
-def _encode_reasoning(effort: str | None, builder: PlanBuilder, *, has_levels: bool) -> Json:
+def _encode_reasoning(effort: str | None, planning: PlanningState, *, has_levels: bool) -> Json:
     fields = {"effort": effort} if effort else {}
-    summary = builder.options.reasoning_summary
-    if has_levels and builder.selection.traits_as(Traits).summaries and summary in ("auto", "concise", "detailed"):
+    summary = planning.options.reasoning_summary
+    if has_levels and planning.selection.traits_as(Traits).summaries and summary in ("auto", "concise", "detailed"):
         fields["summary"] = summary
     elif summary in ("concise", "detailed"):
-        builder.apply_rule(rules.REASONING_SUMMARY, "reasoning_summary")
+        planning.apply_rule(rules.REASONING_SUMMARY, "reasoning_summary")
     return fields
 
 
-def _encode_text_options(builder: PlanBuilder, traits: Traits) -> Json:
+def _encode_text_options(planning: PlanningState, traits: Traits) -> Json:
     fields: Json = {}
-    output = builder.options.output_format
+    output = planning.options.output_format
     if output and output.schema:
         fields["format"] = {
             "type": "json_schema",
-            **encode_output_schema_fields(output, output.schema, builder, traits),
+            **encode_output_schema_fields(output, output.schema, planning, traits),
         }
     elif output:
         fields["format"] = {"type": "json_object"}
-    if builder.options.verbosity and "verbosity" in supported_options(traits):
-        fields["verbosity"] = builder.options.verbosity
+    if planning.options.verbosity and "verbosity" in supported_options(traits):
+        fields["verbosity"] = planning.options.verbosity
     return fields

@@ -19,7 +19,7 @@ from gateway.providers.normalize.labels import with_file_names
 from gateway.providers.openai_common.request import Json, attachment_url, is_image, replace_foreign_file
 from gateway.providers.openai_responses.models import Traits
 from gateway.providers.openai_responses.state import StatePayload, unpack_state
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 _CALL_ID = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
 _PHASES = ("commentary", "final_answer")
@@ -28,8 +28,8 @@ _SUFFIXES = {"text/plain": "txt", "text/markdown": "md"}
 
 
 class Items:
-    def __init__(self, builder: PlanBuilder, traits: Traits) -> None:
-        self._builder = builder
+    def __init__(self, planning: PlanningState, traits: Traits) -> None:
+        self._planning = planning
         self._traits = traits
 
     def build(self, turns: list[UserTurn | ModelTurn]) -> Iterator[Json]:
@@ -60,7 +60,7 @@ class Items:
                 thoughts.append((len(items), state, part.text))
         # A client may send the reasoning text separately from the state that also contains it. Nothing is lost then.
         if has_text_without_state and not thoughts:
-            self._builder.apply_rule(rules.PAST_REASONING)
+            self._planning.apply_rule(rules.PAST_REASONING)
         return self._insert_reasoning(items, thoughts) if thoughts else items
 
     def _insert_reasoning(self, items: list[Json], thoughts: list[tuple[int, StatePayload, str]]) -> list[Json]:
@@ -72,7 +72,7 @@ class Items:
             candidates = (index for index in (position, position - 1, position + 1) if copied <= index < len(items))
             index = next((index for index in candidates if items[index]["type"] == state.before), None)
             if index is None or not self._traits.replay_reasoning:
-                self._builder.apply_rule(rules.PAST_REASONING)
+                self._planning.apply_rule(rules.PAST_REASONING)
                 continue
             result += (*items[copied:index], *_encode_reasoning_items(state, summary), items[index])
             copied = index + 1
@@ -83,7 +83,7 @@ class Items:
             return None
         state = unpack_state(thought.state)
         if state is None:
-            self._builder.apply_rule(rules.FOREIGN_STATE)
+            self._planning.apply_rule(rules.FOREIGN_STATE)
         return state
 
     def _is_custom_tool_call(self, call: CallWithResult) -> bool:
@@ -103,7 +103,7 @@ class Items:
         }
 
     def _encode_content(self, content: list[Content]) -> list[Json]:
-        content = [replace_foreign_file(part, self._builder, images_by_id=True) for part in content]
+        content = [replace_foreign_file(part, self._planning, images_by_id=True) for part in content]
         return [self._encode_part(part) for part in with_file_names(content, _is_sent_with_filename)]
 
     def _encode_part(self, part: Content) -> Json:

@@ -7,7 +7,7 @@ from gateway.providers.openai_common.models import (
     FAMILIES,
     UNKNOWN,
     known_models_for,
-    openai_models,
+    known_openai_models,
     with_features,
     with_limits,
     with_reasoning_levels,
@@ -39,7 +39,7 @@ KNOWN_MODELS = (
         ),
         with_features(Feature.TOKEN_COUNT, Feature.EMBEDDINGS, support=UNKNOWN),
     ),
-    *openai_models(None),
+    *known_openai_models(None),
     *known_models_for(
         None,
         FAMILIES,

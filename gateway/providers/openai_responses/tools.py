@@ -8,7 +8,7 @@ from gateway.providers.normalize.conversation import Conversation, Function
 from gateway.providers.normalize.tools import report_unenforced_constraints
 from gateway.providers.openai_common.request import Json, decide_strict_mode, encode_function_fields
 from gateway.providers.openai_responses.models import Traits
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 # The options that are forwarded. `partial_images` is not, because no delta carries partial images. `model` is not,
 # because only a profile may choose a model.
@@ -37,12 +37,12 @@ def custom_tools_by_name(conversation: Conversation, traits: Traits) -> dict[str
 
 
 def encode_tools_and_choice(
-    conversation: Conversation, custom: dict[str, Tool], builder: PlanBuilder, traits: Traits
+    conversation: Conversation, custom: dict[str, Tool], planning: PlanningState, traits: Traits
 ) -> Json:
     functions = [function for function in conversation.functions if function.name not in custom]
-    report_unenforced_constraints(functions, builder, strict=False)
+    report_unenforced_constraints(functions, planning, strict=False)
     tools = [
-        _encode_custom_tool(function) if function.name in custom else _encode_function(function, builder, traits)
+        _encode_custom_tool(function) if function.name in custom else _encode_function(function, planning, traits)
         for function in conversation.functions
     ]
     tools += map(_encode_hosted_tool, conversation.hosted)
@@ -54,16 +54,16 @@ def encode_tools_and_choice(
         fields["tool_choice"] = {"type": "custom" if choice.function in custom else "function", "name": choice.function}
     elif choice.mode != "auto":
         fields["tool_choice"] = {"type": choice.hosted} if choice.hosted else choice.mode
-    if builder.options.parallel_calls is False or not builder.selection.can(Feature.PARALLEL_CALLS):
+    if planning.options.parallel_calls is False or not planning.selection.can(Feature.PARALLEL_CALLS):
         fields["parallel_tool_calls"] = False
     return fields
 
 
-def _encode_function(function: Function, builder: PlanBuilder, traits: Traits) -> Json:
+def _encode_function(function: Function, planning: PlanningState, traits: Traits) -> Json:
     fields = {"type": "function", **encode_function_fields(function, traits)}
     # If `strict` is absent, OpenAI turns it on where the schema allows. On Chat Completions, absent means false.
     if function.source.strict is not None:
-        fields["strict"] = decide_strict_mode(function, builder, traits)
+        fields["strict"] = decide_strict_mode(function, planning, traits)
     return fields
 
 

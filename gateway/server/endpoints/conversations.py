@@ -72,7 +72,9 @@ async def delete_item(request: Request) -> JsonResponse:
 async def _decode_body(request: Request, decoder: StrictDecoder[BodyT]) -> BodyT:
     settings = services_of(request).settings
     content = await read_body(request, settings.max_body) or b"{}"
-    body, has_ignored_fields = await context_of(request).run_step(decoder.decode, content, settings.ignored_fields)
+    body, has_ignored_fields = await context_of(request).run_on_thread_if_large(
+        decoder.decode, content, settings.ignored_fields
+    )
     if has_ignored_fields:
         context_of(request).rules += (DECLARED_FIELD,)
     return body

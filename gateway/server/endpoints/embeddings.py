@@ -25,7 +25,9 @@ async def create(request: Request) -> JsonResponse:
     services, context = services_of(request), context_of(request)
     context.caller.reject_if_over_limit()
     body = await read_body(request, services.settings.max_body)
-    decoded, unsupported_fields = await context.run_step(REQUEST.decode, body, services.settings.ignored_fields)
+    decoded, unsupported_fields = await context.run_on_thread_if_large(
+        REQUEST.decode, body, services.settings.ignored_fields
+    )
     if decoded.user:
         unsupported_fields.append(UnsupportedField("user", rules.USER))
     work = embed(services.pipeline, decoded.model, to_embedding_request(decoded), unsupported_fields, context)
@@ -38,7 +40,7 @@ async def create_as_gemini(
     services, context = services_of(request), context_of(request)
     context.caller.reject_if_over_limit()
     inbound = await read_inbound(request)
-    decoded = await context.run_step(decode, inbound)
+    decoded = await context.run_on_thread_if_large(decode, inbound)
     work = embed(services.pipeline, request.path_params["model"], *decoded, context)
     _, embeddings = await cancel_on_disconnect(request.receive, work)
     return JsonResponse(encode(embeddings))

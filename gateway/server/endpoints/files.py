@@ -12,7 +12,7 @@ from gateway.core.errors import invalid, unsupported
 from gateway.handlers.native_gigachat.files import FileStore, StoredFile
 from gateway.protocols.base import Json
 from gateway.providers.gigachat.attachments import MEDIA
-from gateway.providers.normalize.media import check_size, mime_type_of, size_limit
+from gateway.providers.normalize.media import check_type_and_get_size_limit, mime_type_of, refuse_empty_or_too_large
 from gateway.server.body import read_body
 from gateway.server.json_response import JsonResponse
 from gateway.server.pagination import read_page
@@ -31,13 +31,13 @@ async def upload(request: Request) -> JsonResponse:
                 "expires_after" if name.startswith("expires_after") else None, "Send only file and purpose."
             )
         if form.get("purpose", "user_data") not in _PURPOSES:
-            raise unsupported("purpose", f"Files are kept only to be attached. Use one of {', '.join(_PURPOSES)}.")
+            raise unsupported("purpose", f"This purpose is not supported. Use one of {', '.join(_PURPOSES)}.")
         if not isinstance(file := form.get("file"), UploadFile):
             raise invalid("file", "This field is required, and must be a file.")
         mime, data = mime_type_of(file.content_type or "", file.filename), await file.read()
     finally:
         await form.close()
-    check_size(data, size_limit(mime, MEDIA, "file"), "file")
+    refuse_empty_or_too_large(data, check_type_and_get_size_limit(mime, MEDIA, "file"), "file")
     return JsonResponse(_encode_file_object(await store.add(file.filename or "file", mime, data)))
 
 

@@ -26,7 +26,7 @@ async def generate(decode: Decode, request: Request) -> ReplyResponse:
     if not idempotency_key:  # With a key, the request may only repeat one that was already admitted.
         context.caller.reject_if_over_limit()
     inbound = await read_inbound(request)
-    decoded = await context.run_step(decode, inbound)
+    decoded = await context.run_on_thread_if_large(decode, inbound)
 
     run: Callable[[RequestContext], Awaitable[ReplyStream]]
     if isinstance(decoded, ResponsesRequest) and needs_storage_or_stages(decoded):

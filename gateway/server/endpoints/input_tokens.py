@@ -20,7 +20,7 @@ async def count(request: Request) -> JsonResponse:
     services, context = services_of(request), context_of(request)
     context.caller.reject_if_over_limit()
     body = await read_body(request, services.settings.max_body)
-    decoded = await context.run_step(decode, body, services.settings.ignored_fields)
+    decoded = await context.run_on_thread_if_large(decode, body, services.settings.ignored_fields)
     turn = (await services.responses.load_history(decoded, context))[0] if decoded.needs_history else decoded.turn
     tokens = await cancel_on_disconnect(request.receive, count_tokens(services.pipeline, turn, context))
     return JsonResponse({"object": "response.input_tokens", "input_tokens": tokens})
@@ -30,7 +30,7 @@ async def count_for_protocol(counting: TokenCounting, request: Request) -> JsonR
     services, context = services_of(request), context_of(request)
     context.caller.reject_if_over_limit()
     inbound = await read_inbound(request)
-    turn = await context.run_step(counting.decode, inbound)
+    turn = await context.run_on_thread_if_large(counting.decode, inbound)
     # After a 404, Claude Code and Gemini CLI count by themselves.
     work = count_tokens(services.pipeline, turn, context, unsupported_status=404)
     return JsonResponse(counting.encode(await cancel_on_disconnect(request.receive, work)))

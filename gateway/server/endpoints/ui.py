@@ -59,7 +59,7 @@ _HEADERS = {
 
 async def static_file(request: Request) -> Response:
     name, media_type = PAGE_FILES[request.scope["route"].path]
-    return Response(_read_file(name), media_type=media_type, headers=_HEADERS)
+    return Response(_read_page_file(name), media_type=media_type, headers=_HEADERS)
 
 
 async def redirect_trailing_slash(request: Request) -> Response:
@@ -71,7 +71,7 @@ async def status(request: Request) -> JsonResponse:
     database, routes = services_of(request).database, services_of(request).pipeline.routes
     if (span := request.query_params.get("span", "day")) not in SPANS:
         raise invalid("span", f"Give one of {', '.join(SPANS)}.")
-    request_filter, rows = _request_filter(request.query_params), _row_count(request.query_params)
+    request_filter, rows = _parse_request_filter(request.query_params), _parse_row_count(request.query_params)
     usage = database_error = None
     await access.usage.flush()
     try:
@@ -131,7 +131,7 @@ async def clients(request: Request) -> JsonResponse:
     return JsonResponse(body, headers=_HEADERS)
 
 
-def _request_filter(query: QueryParams) -> UsageFilter:
+def _parse_request_filter(query: QueryParams) -> UsageFilter:
     # PostgreSQL refuses a NUL in a query's text.
     texts = {name: query.get(name, "").replace("\0", "").strip() or None for name in ("key", "model", "code", "id")}
     return UsageFilter(
@@ -139,7 +139,7 @@ def _request_filter(query: QueryParams) -> UsageFilter:
     )
 
 
-def _row_count(query: QueryParams) -> int:
+def _parse_row_count(query: QueryParams) -> int:
     text = query.get("rows", "50")
     if not (re.fullmatch(r"[0-9]{1,9}", text) and 1 <= int(text) <= MAX_ROWS):
         raise invalid("rows", f"Give a number from 1 to {MAX_ROWS}.")
@@ -177,7 +177,7 @@ def _model_status(alias: str, route: ProviderRoute, load: Counter[str]) -> Json:
 def _pool_status(pool: ModelPool, load: Counter[str]) -> Json:
     return {
         "alias": pool.alias,
-        "capabilities": _capabilities_by_api(pool.describe, [member.route for member in pool.members]),
+        "capabilities": _capabilities_by_api(pool.selection_for_listing, [member.route for member in pool.members]),
         "members": [
             {
                 "alias": member.alias,
@@ -205,7 +205,7 @@ def _queue_status(queue: ConcurrencyLimiter | None, name: str, load: Counter[str
 
 
 @cache
-def _read_file(name: str) -> bytes:
+def _read_page_file(name: str) -> bytes:
     return (files("gateway.server") / "page" / name).read_bytes()
 
 

@@ -100,7 +100,9 @@ class WebSocketSession:
             with record_outcome(context, "WS", "/responses"):
                 if len(frame) > _SMALL_FRAME:  # A small frame is decoded first, so that the error has its stream_id.
                     context.caller.reject_if_over_limit()
-                request = await context.run_step(decode_websocket_frame, frame, self._services.settings.ignored_fields)
+                request = await context.run_on_thread_if_large(
+                    decode_websocket_frame, frame, self._services.settings.ignored_fields
+                )
                 assert isinstance(request.request, SocketRequest)
                 stream_id, previous = request.request.stream_id, request.request.previous_response_id
                 reply = await self._services.responses.run(request, context, self._history)

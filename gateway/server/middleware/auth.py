@@ -61,7 +61,7 @@ class AuthMiddleware:
     def _authorize(self, caller: Caller, scope: Scope, endpoint: Endpoint | None) -> None:
         context: RequestContext = scope["context"]
         try:
-            caller.check()
+            caller.check_still_active()
         except GatewayError:
             # A revoked key may have leaked, so its usage rows are limited like those of an unknown caller.
             context.key = caller.name
@@ -85,12 +85,12 @@ class AuthMiddleware:
         try:
             if client and server and self._local_users.is_trusted(client, server):
                 return
-            cause = "this connection belongs to neither"
+            cause = ""
         except OSError as error:
-            cause = f"the system did not tell who made this connection ({error.strerror})"
+            cause = f"The system did not report which user made this connection ({error.strerror}). "
         raise GatewayError(
             ErrorCode.PERMISSION_DENIED,
-            f"A gateway with no key serves only the user who started it and root, and {cause}. "
+            f"This gateway has no key, so only root and the OS user who started it may connect. {cause}"
             "Start it with GATEWAY_API_KEY and send that key, or with GATEWAY_ALLOW_NO_KEY=true to admit everyone.",
         )
 

@@ -30,7 +30,7 @@ class RequestContextMiddleware:
         self._keep_failure = failures.keep if failures.enabled else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        endpoint, api_mode = self._endpoints.match(scope)
+        endpoint, api_mode = self._endpoints.match_and_strip_prefix(scope)
         context = scope["context"] = RequestContext(api_mode, keep_failure=self._keep_failure)
         scope["gateway_endpoint"] = endpoint
         if exports:

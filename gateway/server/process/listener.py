@@ -38,7 +38,10 @@ def tls_context(certificate: Certificate, in_use: ssl.SSLContext | None = None) 
             "Check GATEWAY_TLS_CERT_FILE, GATEWAY_TLS_KEY_FILE and GATEWAY_TLS_KEY_PASSWORD."
         ) from None
     except OSError as error:
-        raise ConfigError(f"The certificate {certificate.file} or its key cannot be read: {error.strerror}.") from None
+        raise ConfigError(
+            f"The certificate {certificate.file} or its key cannot be read: {error.strerror}. "
+            "Check the paths in GATEWAY_TLS_CERT_FILE and GATEWAY_TLS_KEY_FILE, and the permissions of the files."
+        ) from None
     return context
 
 

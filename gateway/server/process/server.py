@@ -136,7 +136,7 @@ class Server(uvicorn.Server):
         await self._wait_until(lambda: idle() or self._skip_grace_period, self._settings.grace)
         if not idle():
             log.warning("Stopping now. %d unfinished request(s) will get an error.", len(routes.in_flight()))
-            routes.interrupt()
+            routes.cancel_running_requests()
         if not await self._wait_until(idle, _SHUTDOWN_STEP_TIMEOUT):
             # The remaining clients are not reading. Disconnect them now, so that they are logged before the app stops.
             for connection in list(connections):

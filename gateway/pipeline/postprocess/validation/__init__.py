@@ -28,30 +28,30 @@ from gateway.pipeline.postprocess.validation.nulls import with_missing_nulls
 from gateway.pipeline.postprocess.validation.patterns import has_unchecked_pattern
 from gateway.pipeline.rules import PATTERN_UNCHECKED
 from gateway.providers.normalize.conversation import Conversation
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 _BY_KEYWORD = {"required": Check.MISSING_FIELD, "enum": Check.WRONG_ENUM, "const": Check.WRONG_ENUM}
 _object_decoder = msgspec.json.Decoder(dict)
 
 
 class ToolCallValidator:
-    def __init__(self, conversation: Conversation, builder: PlanBuilder) -> None:
-        policy = builder.selection.model.policy
+    def __init__(self, conversation: Conversation, planning: PlanningState) -> None:
+        policy = planning.selection.model.policy
         self._checks_all = policy.validate_tool_calls
         self._choice = conversation.choice
-        self._choice_path = builder.turn.path_of("choice")
+        self._choice_path = planning.turn.path_of("choice")
         tools = [function.source for function in conversation.functions]
         self._checked = {tool_key(tool): tool for tool in tools if self._checks_all or tool.strict}
-        self._limit = 1 if builder.options.parallel_calls is False else policy.max_calls
+        self._limit = 1 if planning.options.parallel_calls is False else policy.max_calls
         # Where the provider enforces `strict`, the arguments stream, and only the end of the call waits for the check.
-        self._holds_calls = self._checks_all or rules.STRICT.id in builder.rules
+        self._holds_calls = self._checks_all or rules.STRICT.id in planning.rules
         self._held: list[Delta] = []  # Every delta after the first held one is held too, to keep the order.
         self._calls: list[CallStart] = []
         self._fragments: defaultdict[int, list[str]] = defaultdict(list)
         self._ran_hosted_tool = False
         for tool in self._checked.values():
             if self._holds_calls and tool.schema and has_unchecked_pattern(tool.schema):
-                builder.apply_rule(PATTERN_UNCHECKED, f"{tool.path}.parameters")
+                planning.apply_rule(PATTERN_UNCHECKED, f"{tool.path}.parameters")
 
     def __call__(self, deltas: list[Delta]) -> list[Delta]:
         passed: list[Delta] = []

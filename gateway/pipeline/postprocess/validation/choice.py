@@ -7,7 +7,7 @@ from gateway.core.rules import EXTRA_CALLS_DROPPED, Rule
 from gateway.core.turn import CallKind, Tool
 from gateway.pipeline.postprocess.validation.checks import Check
 from gateway.providers.normalize.conversation import Conversation
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 ToolKey = tuple[CallKind, str | None, str]
 
@@ -28,15 +28,15 @@ class AllowedCalls:
         self._param = param
 
     @classmethod
-    def for_tool_choice(cls, conversation: Conversation, builder: PlanBuilder) -> "AllowedCalls":
+    def for_tool_choice(cls, conversation: Conversation, planning: PlanningState) -> "AllowedCalls":
         choice = conversation.choice
-        functions = conversation.functions if builder.turn.choice.mode != "none" else []
+        functions = conversation.functions if planning.turn.choice.mode != "none" else []
         check, reason = Check.UNKNOWN_TOOL, "it called a tool that tool_choice excludes"
         if choice.function or choice.hosted:
             functions = [function for function in functions if function.name == choice.function]
             check, reason = Check.REQUIRED_CALL, "it called another tool than the one required"
         allowed = {tool_key(function.source) for function in functions}
-        return cls(lambda call: tool_key(call) in allowed, check, reason, builder.turn.path_of("choice"))
+        return cls(lambda call: tool_key(call) in allowed, check, reason, planning.turn.path_of("choice"))
 
     def __call__(self, deltas: list[Delta]) -> list[Delta]:
         for at, delta in enumerate(deltas):

@@ -20,23 +20,23 @@ from gateway.pipeline.postprocess.validation.checks import Check
 from gateway.pipeline.postprocess.validation.patterns import has_unchecked_pattern
 from gateway.pipeline.rules import PATTERN_UNCHECKED
 from gateway.providers.normalize.prompt_fallbacks import CodeFenceStripper
-from gateway.providers.plan_builder import PlanBuilder
+from gateway.providers.planning_state import PlanningState
 
 
 class OutputFormatCheck:
     def __init__(
-        self, output: OutputFormat, builder: PlanBuilder, applied_rules: list[Rule], *, remove_fence: bool
+        self, output: OutputFormat, planning: PlanningState, applied_rules: list[Rule], *, remove_fence: bool
     ) -> None:
         self._output = output
         self._applied_rules = applied_rules
-        self._path = builder.turn.path_of("output_format")
-        self._enforced = builder.output_schema_enforced
+        self._path = planning.turn.path_of("output_format")
+        self._enforced = planning.output_schema_enforced
         self._fence_stripper = CodeFenceStripper(applied_rules) if remove_fence else None
         self._text: list[str] = []  # Of the last message.
         self._message_ended = False
         self._is_answer = True  # The format does not apply to a refusal, or to the text beside a call.
         if output.strict and output.schema and not self._enforced and has_unchecked_pattern(output.schema):
-            builder.apply_rule(PATTERN_UNCHECKED, "output_format")
+            planning.apply_rule(PATTERN_UNCHECKED, "output_format")
 
     def __call__(self, deltas: list[Delta]) -> list[Delta]:
         passed: list[Delta] = []

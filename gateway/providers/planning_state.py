@@ -1,4 +1,4 @@
-"""`PlanBuilder`: collects rules while a plan is built. Every loss is recorded or refused here."""
+"""`PlanningState`: collects rules and options while a plan is built. Every loss is recorded or refused here."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ from gateway.core.turn import Media, Turn
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "persistent")
 
 
-class PlanBuilder:
+class PlanningState:
     def __init__(self, turn: Turn, selection: Selection, tool_history_format: str | None = None) -> None:
         if selection.status is SupportStatus.BLOCKED:
             raise unsupported("model", "The profile file marks this alias as blocked. Choose another model.")
@@ -32,7 +32,7 @@ class PlanBuilder:
     def apply_rule(self, rule: Rule, path: str | None = None) -> None:
         """Records the rule, or refuses under `on_loss: reject`. `path` is a request path or an option's name."""
         if rule.effect is Effect.LOSS and self.selection.model.policy.on_loss == "reject":
-            message = f"{rule.reason} This alias has on_loss: reject, so the rule {rule.id} is not applied."
+            message = f"{rule.reason} This alias has on_loss: reject, so the request was refused (rule {rule.id})."
             raise unsupported(path and self.turn.path_of(path), message)
         self.rules[rule.id] = rule
 
@@ -40,7 +40,6 @@ class PlanBuilder:
         """Applies the rule to a hosted tool or one of its options, and leaves that out of the response's `tools`."""
         self.apply_rule(rule, path)
         self.omitted.add(path)
-        self.output_schema_enforced = False  # True if the provider guarantees that the answer matches the schema.
 
     def ignore_or_refuse_unsupported_fields(self) -> None:
         for field in self.turn.unsupported_fields:
