@@ -32,8 +32,9 @@ def _assert_failed(last, why):
 
 def long_frame(quick):
     for route in MAIN_ROUTES:
-        for content_type in ("text/event-stream", "application/json"):
-            _assert_failed(_last_event(route, itertools.repeat(b"x" * MB), content_type), b"longer than")
+        for content_type, start in (("text/event-stream", b'data: {"'), ("application/json", b'{"')):
+            endless = itertools.chain([start], itertools.repeat(b"x" * MB))
+            _assert_failed(_last_event(route, endless, content_type), b"longer than")
     frames = _CHAT.frames(Reply("x" * (MB if quick else MAX_FRAME - 1024)), _BODY)
     assert _last_event(_CHAT, cut(b"".join(frames), 65536)).startswith(b"event: response.completed")
 
