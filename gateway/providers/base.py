@@ -11,7 +11,7 @@ from gateway.core.errors import GatewayError, unsupported
 from gateway.core.plan import Fetch, UpstreamRequest
 from gateway.core.profile import ApiMode, ModelInfo, Profile
 from gateway.core.selection import Selection
-from gateway.providers.errors import ErrorPattern, ErrorResponse, match_error
+from gateway.providers.errors import ErrorPattern, ErrorResponse, build_error_from_patterns
 from gateway.providers.model_list import ModelList, context_window_of, parse_model_entries
 from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.normalize.hosted_options import HostedRules
@@ -91,7 +91,7 @@ class Provider(ABC):
         return False
 
     def map_error(self, response: ErrorResponse) -> GatewayError:
-        return match_error(self.display_name, response, self.error_patterns)
+        return build_error_from_patterns(self.display_name, response, self.error_patterns)
 
     def models_url(self, profile: Profile) -> str:
         return f"{profile.base_url}/models"
@@ -114,7 +114,7 @@ class Provider(ABC):
     # A provider implements token counts and embeddings if its table of known models lists the feature.
 
     def build_count_request(self, upstream_request: UpstreamRequest, planning: PlanningState) -> UpstreamRequest:
-        """The request that counts the input tokens of `outbound`."""
+        """The request that counts the input tokens of `upstream_request`."""
         raise unsupported(
             "model",
             f"{self.display_name} cannot count tokens, and the gateway never estimates them. Choose another model.",

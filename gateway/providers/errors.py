@@ -72,7 +72,7 @@ def mark_cause_unclear(pattern: ErrorPattern) -> ErrorPattern:
     return replace(pattern, cause_unclear=True)
 
 
-def bad_file_pattern(message: str, *substrings: str) -> ErrorPattern:
+def drop_attachments_pattern(message: str, *substrings: str) -> ErrorPattern:
     return bad_request_pattern(message, *substrings, recovery=Recovery.DROP_ATTACHMENTS)
 
 
@@ -149,7 +149,9 @@ def find_pattern(response: ErrorResponse, error_patterns: Sequence[ErrorPattern]
     return next((pattern for pattern in error_patterns if pattern.matches(response.status, body)), None)
 
 
-def match_error(provider_name: str, response: ErrorResponse, error_patterns: Sequence[ErrorPattern]) -> GatewayError:
+def build_error_from_patterns(
+    provider_name: str, response: ErrorResponse, error_patterns: Sequence[ErrorPattern]
+) -> GatewayError:
     pattern = find_pattern(response, (_WEB_PAGE, *error_patterns, *_BY_STATUS))
     assert pattern, "the last pattern matches every error"
     error = GatewayError(

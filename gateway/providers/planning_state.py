@@ -36,7 +36,7 @@ class PlanningState:
             raise unsupported(path and self.turn.path_of(path), message)
         self.rules[rule.id] = rule
 
-    def omit_from_echo(self, rule: Rule, path: str) -> None:
+    def apply_rule_and_omit_from_echo(self, rule: Rule, path: str) -> None:
         """Applies the rule to a hosted tool or one of its options, and leaves that out of the response's `tools`."""
         self.apply_rule(rule, path)
         self.omitted.add(path)

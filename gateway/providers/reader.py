@@ -31,7 +31,7 @@ from gateway.core.selection import Selection
 from gateway.providers import rules
 from gateway.providers.characters import CharacterRepair
 from gateway.providers.common_errors import COMMON_PATTERNS
-from gateway.providers.errors import WEB_PAGE_MESSAGE, ErrorResponse, find_pattern, match_error
+from gateway.providers.errors import WEB_PAGE_MESSAGE, ErrorResponse, build_error_from_patterns, find_pattern
 from gateway.providers.finish_reasons import ANY_VENDOR, finish_reasons_of
 from gateway.providers.oddities import OddityPolicy, is_keep_alive
 from gateway.providers.repeated_arguments import RepeatedArgumentsFilter
@@ -119,14 +119,14 @@ class Reader(ABC):
             if self._byte_count > (limit := MAX_STREAM if self._json_body is None else MAX_FRAME):
                 raise protocol_error(f"it is longer than {limit >> 20} MB")
             if self._sse is None and self._json_body is None and (chunk := chunk.lstrip(_LEADING_BYTES)):
-                self._detect_body_format(chunk[:1])
+                self._choose_body_decoder(chunk[:1])
             if self._sse:
                 self._read_frames(self._sse.feed(chunk), deltas)
-                self._enforce_part_limit(deltas)
+                self._count_parts_and_enforce_limit(deltas)
             elif self._json_body is not None:
                 self._json_body += chunk
         except _READ_ERRORS as error:
-            deltas += self._end_with_failure(error)
+            deltas += self._failure_deltas(error)
         return _merge_text(deltas)
 
     def end(self, *, abandoned: bool = False) -> list[Delta]:
@@ -142,21 +142,21 @@ class Reader(ABC):
                     self._read_frame(event, data, deltas)
             elif self._json_body:
                 self._read_json_body(bytes(self._json_body), deltas)
-            self._enforce_part_limit(deltas)
+            self._count_parts_and_enforce_limit(deltas)
             last = self._drop_repeated_arguments(self.flush())
             if self.outcome is FinishReason.STOP:
                 last += self._arguments.flush()
-            self._enforce_part_limit(last)
+            self._count_parts_and_enforce_limit(last)
             deltas += last
             if isinstance(self.outcome, FinishReason):
-                deltas += self._final_deltas(Finish(self.outcome, self.stop_sequence))
+                deltas += self._prepend_usage(Finish(self.outcome, self.stop_sequence))
             elif self.outcome or not self.continuation():
-                raise self.outcome or self._unfinished_error()
+                raise self.outcome or self._error_for_unfinished_reply()
         except _READ_ERRORS as error:
-            deltas += self._end_with_failure(error)
+            deltas += self._failure_deltas(error)
         return _merge_text(deltas)
 
-    def _detect_body_format(self, first_byte: bytes) -> None:
+    def _choose_body_decoder(self, first_byte: bytes) -> None:
         if first_byte == b"<":
             raise _html_reply_error()
         if first_byte in b"{[":
@@ -205,15 +205,15 @@ class Reader(ABC):
     def _drop_repeated_arguments(self, deltas: Iterable[Delta]) -> list[Delta]:
         return list(self._arguments(deltas) if self.tolerates_oddities else deltas)
 
-    def _unfinished_error(self) -> GatewayError:
+    def _error_for_unfinished_reply(self) -> GatewayError:
         # Some servers answer 200 with an error in a format of their own.
         if self._json_body and not self._part_count:
             response = ErrorResponse(200, bytes(self._json_body[:_MAX_ERROR_BODY]))
             if find_pattern(response, COMMON_PATTERNS):
-                return match_error("The provider", response, COMMON_PATTERNS)
+                return build_error_from_patterns("The provider", response, COMMON_PATTERNS)
         return protocol_error("it ended before the provider said that it had finished")
 
-    def _enforce_part_limit(self, deltas: list[Delta]) -> None:
+    def _count_parts_and_enforce_limit(self, deltas: list[Delta]) -> None:
         for kind in map(type, deltas):
             if kind is not self._last_kind or kind not in _FRAGMENT_TYPES:
                 self._last_kind = kind
@@ -223,12 +223,12 @@ class Reader(ABC):
             deltas.clear()
             raise protocol_error(f"it has more than {MAX_PARTS} parts")
 
-    def _end_with_failure(self, error: Exception) -> list[Delta]:
-        return self._final_deltas(
+    def _failure_deltas(self, error: Exception) -> list[Delta]:
+        return self._prepend_usage(
             Failure(error if isinstance(error, GatewayError) else protocol_error("a frame is malformed"))
         )
 
-    def _final_deltas(self, last: Finish | Failure) -> list[Delta]:
+    def _prepend_usage(self, last: Finish | Failure) -> list[Delta]:
         return [self.usage, last] if self.usage else [last]
 
 

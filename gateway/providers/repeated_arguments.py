@@ -20,7 +20,7 @@ _SPECIAL_OUTSIDE_STRING = re.compile(r'["{}]')
 class RepeatedArgumentsFilter:
     def __init__(self, tolerate: Callable[[Rule], None]) -> None:
         self._tolerate = tolerate
-        self._calls: dict[int, _Arguments] = {}
+        self._calls: dict[int, _ArgumentsDeduplicator] = {}
 
     def __call__(self, deltas: Iterable[Delta]) -> Iterator[Delta]:
         for delta in deltas:
@@ -29,7 +29,7 @@ class RepeatedArgumentsFilter:
                     yield ArgumentsDelta(delta.index, fragment)
                 continue
             if type(delta) is CallStart and delta.kind is None:  # A custom tool's input is not JSON.
-                self._calls[delta.index] = _Arguments(self._tolerate)
+                self._calls[delta.index] = _ArgumentsDeduplicator(self._tolerate)
             yield delta
 
     def flush(self) -> Iterator[Delta]:
@@ -43,10 +43,10 @@ def is_same_json(first: str, second: str) -> bool:
         return first == second
 
 
-class _Arguments:
+class _ArgumentsDeduplicator:
     def __init__(self, tolerate: Callable[[Rule], None]) -> None:
         self._tolerate = tolerate
-        self._scanner = _ObjectScanner()
+        self._scanner = _ObjectEndScanner()
         self._pieces: list[str] = []  # Of the object that is being read.
         self._first = ""  # The first complete object. It has been sent.
         self._placeholder = ""  # A leading `{}`. It is sent only if nothing follows it.
@@ -66,14 +66,14 @@ class _Arguments:
                     self._tolerate(REPEATED_ARGUMENTS)
                     self._placeholder = ""
             end = self._scanner.scan(fragment, start)
-            ready += self._add_piece(fragment[start:end])
+            ready += self._add_piece_and_get_sendable_text(fragment[start:end])
             start = end
         return ready + fragment[start:]
 
     def buffered_text(self) -> str:
         return "".join(self._pieces) if self._first else self._placeholder
 
-    def _add_piece(self, piece: str) -> str:
+    def _add_piece_and_get_sendable_text(self, piece: str) -> str:
         self._pieces.append(piece)
         if self._scanner.depth:
             return "" if self._first else piece
@@ -91,7 +91,7 @@ class _Arguments:
         return piece
 
 
-class _ObjectScanner:
+class _ObjectEndScanner:
     """Finds the end of a JSON object that arrives in fragments. It reads each character once."""
 
     def __init__(self) -> None:

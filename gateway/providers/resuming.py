@@ -30,7 +30,7 @@ class ResumingReader(Reader):
     def continuation(self) -> UpstreamRequest | None:
         return self._continuation
 
-    def set_request_usage(self, usage: Usage) -> None:
+    def set_usage_of_current_request(self, usage: Usage) -> None:
         """Sets the usage of the current request. The usage of the earlier requests is added to it."""
         self.usage = self._earlier_usage + usage if self._earlier_usage else usage
 

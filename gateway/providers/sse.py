@@ -22,7 +22,7 @@ class SSEDecoder:
         if self._after_cr or b"\r" in chunk:
             chunk = self._normalize_newlines(chunk)
         if self._pending or not chunk.endswith(b"\n\n"):
-            chunk = self._take_complete_blocks(chunk)
+            chunk = self._buffer_and_take_complete_blocks(chunk)
         return _parse_blocks(chunk)
 
     def end(self) -> list[SSEEvent]:
@@ -37,7 +37,7 @@ class SSEDecoder:
         self._after_cr = chunk.endswith(b"\r")
         return chunk[ends_crlf:].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
-    def _take_complete_blocks(self, chunk: bytes) -> bytes:
+    def _buffer_and_take_complete_blocks(self, chunk: bytes) -> bytes:
         # Only the new bytes are searched, so that a long event takes linear time.
         searched = max(len(self._pending) - 1, 0)
         self._pending += chunk

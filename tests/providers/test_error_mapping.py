@@ -11,8 +11,8 @@ from gateway.providers.errors import (
     ErrorPattern,
     ErrorResponse,
     bad_request_pattern,
+    build_error_from_patterns,
     context_overflow_pattern,
-    match_error,
     unknown_model_pattern,
 )
 
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.clause("E1", "E3", "E4")
 
 
 def mapped(status, body=b"", error_patterns=(), **headers):
-    return match_error(
+    return build_error_from_patterns(
         "Acme", ErrorResponse(status, body, {k.replace("_", "-"): v for k, v in headers.items()}), error_patterns
     )
 

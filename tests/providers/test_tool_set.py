@@ -108,7 +108,7 @@ def test_what_cannot_be_offered_as_asked_is_refused(tools, choice, selection, pa
 @pytest.mark.parametrize(("name", "told"), [("weather", []), ("gone", [rules.UNDECLARED_TOOL])])
 def test_a_past_call_keeps_its_tool_known_without_offering_it(name, told):
     toolbox, planning = boxed([WEATHER])
-    assert toolbox.name_of(ToolCall(kind=CallKind.FUNCTION, id="a", name=name, arguments="{}")) == name
+    assert toolbox.register_past_call(ToolCall(kind=CallKind.FUNCTION, id="a", name=name, arguments="{}")) == name
     assert ([function.name for function in toolbox.resolve_tools_and_choice()[0]], [*planning.rules.values()]) == (
         ["weather"],
         told,

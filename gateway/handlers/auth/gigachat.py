@@ -18,7 +18,7 @@ from gateway.core.profile import Profile
 from gateway.core.secrets import register_secret, register_token
 from gateway.handlers.auth.base import read_header_secret
 from gateway.handlers.error_response import read_error_response
-from gateway.providers.errors import match_error
+from gateway.providers.errors import build_error_from_patterns
 from gateway.providers.gigachat.errors import DISPLAY_NAME, OAUTH_ERROR_PATTERNS
 from gateway.transport.base import Transport, read_body
 from gateway.transport.retry import with_retries
@@ -152,7 +152,9 @@ class GigaChatAuth:
             async with asyncio.timeout(seconds):
                 response = await transport.send("POST", url, headers, form, timeout=seconds + 1)
                 if response.status_code != 200:
-                    raise match_error(TOKEN_SERVICE, await read_error_response(response), OAUTH_ERROR_PATTERNS)
+                    raise build_error_from_patterns(
+                        TOKEN_SERVICE, await read_error_response(response), OAUTH_ERROR_PATTERNS
+                    )
                 return msgspec.json.decode(await read_body(response, _MAX_REPLY), type=_TokenReply)
         except TimeoutError:
             message = f"{TOKEN_SERVICE} did not answer within {seconds:g} s. Check the network and any proxy."

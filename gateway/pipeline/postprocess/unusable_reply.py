@@ -18,7 +18,7 @@ from gateway.core.delta import (
 from gateway.core.turn import Tool, Turn
 from gateway.pipeline.mistakes import CALL_AS_TEXT, EMPTY_REPLY, Mistake, MistakeError
 from gateway.pipeline.postprocess.call_markup import find_tool_names_called_as_text
-from gateway.providers.normalize.near_names import NearNames
+from gateway.providers.normalize.near_names import ToolSpellingMatcher
 
 
 class UnusableReplyCheck:
@@ -49,7 +49,7 @@ class UnusableReplyCheck:
         if not text or text.isspace():
             return None if self._turn.accepts_silence else EMPTY_REPLY
         if names := find_tool_names_called_as_text(text):
-            near_names = NearNames(self._tools, self._turn.tools)
+            near_names = ToolSpellingMatcher(self._tools, self._turn.tools)
             if any((name in self._tools and self._tools[name].path) or near_names.find(name) for name in names):
                 return CALL_AS_TEXT
         return None

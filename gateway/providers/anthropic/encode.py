@@ -10,11 +10,11 @@ from gateway.core.plan import UpstreamRequest
 from gateway.core.profile import Profile
 from gateway.providers.anthropic import rules as anthropic_rules
 from gateway.providers.anthropic import schema, tools
-from gateway.providers.anthropic.messages import Messages
+from gateway.providers.anthropic.messages import MessagesBuilder
 from gateway.providers.anthropic.models import Traits
 from gateway.providers.anthropic.state import InjectedMessage, has_code_execution_tool, is_container_unexpired
-from gateway.providers.anthropic.thinking import encode_sampling_options, encode_thinking
-from gateway.providers.normalize.budgets import requested_output_limit
+from gateway.providers.anthropic.thinking import encode_sampling_options, encode_thinking_and_effort
+from gateway.providers.normalize.budgets import capped_output_limit
 from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.normalize.prompt_fallbacks import PromptedJsonRequest, json_prompt, tool_choice_prompt
 from gateway.providers.planning_state import PlanningState
@@ -39,8 +39,8 @@ def encode(conversation: Conversation, planning: PlanningState) -> UpstreamReque
     selection, output_format = planning.selection, planning.options.output_format
     conversation.ensure_ends_with_user_turn(planning)
     deferred = tools.deferred_function_names(conversation, planning)
-    messages = Messages(conversation.turns, deferred, planning)
-    limit = requested_output_limit(planning, anthropic_rules.OUTPUT_CAPPED) or selection.output_limit
+    messages = MessagesBuilder(conversation.turns, deferred, planning)
+    limit = capped_output_limit(planning, anthropic_rules.OUTPUT_CAPPED) or selection.output_limit
     assert limit, "KNOWN_MODELS gives every model an output limit"
     body: Json = {"model": selection.model.upstream, "stream": True, "max_tokens": limit}
     system = [conversation.system]
@@ -52,7 +52,7 @@ def encode(conversation: Conversation, planning: PlanningState) -> UpstreamReque
         # the earlier thinking blocks.
         messages.items.append(InjectedMessage(tool_choice_prompt(tools.forced_tool_name(conversation), planning)))
     config: Json = {}
-    if output := _enforceable_output_schema(planning):
+    if output := _reduce_output_schema_if_enforceable(planning):
         config["format"] = {"type": "json_schema", "schema": output.schema}
     elif output_format:
         planning.apply_rule(anthropic_rules.FORMAT_AS_TEXT, "output_format")
@@ -64,7 +64,7 @@ def encode(conversation: Conversation, planning: PlanningState) -> UpstreamReque
             "tool_choice": tools.encode_tool_choice(conversation, planning, forced=forced),
         }
 
-    mode, effort = encode_thinking(
+    mode, effort = encode_thinking_and_effort(
         planning, limit, forced=forced, loop_without_thinking=messages.loop_began_with_thinking is False
     )
     if mode:
@@ -93,7 +93,7 @@ def encode(conversation: Conversation, planning: PlanningState) -> UpstreamReque
     )
 
 
-def _enforceable_output_schema(planning: PlanningState) -> schema.ReducedSchema | None:
+def _reduce_output_schema_if_enforceable(planning: PlanningState) -> schema.ReducedSchema | None:
     output = planning.options.output_format
     if not (output and output.schema and planning.selection.traits_as(Traits).enforces_schemas):
         return None

@@ -2,7 +2,7 @@
 
 from gateway.core.errors import ErrorCode, Recovery
 from gateway.providers.common_errors import COMMON_PATTERNS
-from gateway.providers.errors import ErrorPattern, bad_file_pattern, bad_request_pattern
+from gateway.providers.errors import ErrorPattern, bad_request_pattern, drop_attachments_pattern
 
 DISPLAY_NAME = "Anthropic"
 
@@ -68,10 +68,10 @@ ERROR_PATTERNS = (
     bad_request_pattern(
         "rejected the JSON Schema of a function. Check the parameters of the request's tools.", "input_schema"
     ),
-    bad_file_pattern(
+    drop_attachments_pattern(
         "cannot fetch an attachment's URL. Send the file as a data URL.", "unable to download", "https urls"
     ),
-    bad_file_pattern(
+    drop_attachments_pattern(
         "cannot read an attachment. Check that the file is not damaged or too large.",
         "process image",
         ".image.",

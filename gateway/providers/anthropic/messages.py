@@ -23,7 +23,7 @@ from gateway.providers.normalize.conversation import (
     UserTurn,
     to_accepted_call_id,
 )
-from gateway.providers.normalize.labels import with_file_names
+from gateway.providers.normalize.labels import insert_file_name_lines
 from gateway.providers.planning_state import PlanningState
 
 Json = dict[str, Any]
@@ -31,7 +31,7 @@ Json = dict[str, Any]
 _CALL_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 
-class Messages:
+class MessagesBuilder:
     def __init__(self, turns: list[UserTurn | ModelTurn], deferred_tools: set[str], planning: PlanningState) -> None:
         self.items: list[Json | InjectedMessage] = []
         self.loop_began_with_thinking: bool | None = None  # None if no tool loop is in progress.
@@ -60,7 +60,7 @@ class Messages:
             elif isinstance(part, CallWithResult):
                 call_id = to_accepted_call_id(part.id, _CALL_ID)
                 calls.append({"type": "tool_use", "id": call_id, "name": part.name, "input": Raw(part.arguments)})
-            elif replay := self._blocks_to_replay(part):
+            elif replay := self._unpack_blocks_and_track_container(part):
                 injected_text = injected_text or replay.injected_text
                 # A Chat Completions client returns the state after the text, so restore its original position.
                 if replay.before_text and at_start and not calls:
@@ -75,7 +75,7 @@ class Messages:
             self.items.append(InjectedMessage(injected_text))
         self.items.append({"role": "assistant", "content": [*leading_blocks, *blocks, *calls]})
 
-    def _blocks_to_replay(self, reasoning: Reasoning) -> ReplayBlocks | None:
+    def _unpack_blocks_and_track_container(self, reasoning: Reasoning) -> ReplayBlocks | None:
         if reasoning.state is None:
             if reasoning.text:
                 self._planning.apply_rule(rules.PAST_REASONING)
@@ -109,7 +109,7 @@ class Messages:
     def _encode_content(self, parts: list[Content]) -> list[Json]:
         return [
             {"type": "text", "text": part.text} if isinstance(part, Text) else self._encode_attachment(part)
-            for part in with_file_names(parts, lambda file: file.kind == "document")
+            for part in insert_file_name_lines(parts, lambda file: file.kind == "document")
             if not isinstance(part, Text) or (part.text and not part.text.isspace())
         ]
 

@@ -74,7 +74,7 @@ _UP_TO_4_0 = ModelInfo(traits={"enforces_schemas": False, "deferred_tools": Fals
 _OPUS_4_0_AND_1 = ModelInfo(output_limit=32_000, traits={"deferred_tools": False})
 
 
-def _known_models_for_versions(info: ModelInfo, *versions: str) -> list[KnownModel]:
+def _declare_model_versions(info: ModelInfo, *versions: str) -> list[KnownModel]:
     """Rows that match each version alone or with a date or tag suffix, but not as a prefix of a later version."""
     suffixes = ("", "-20*", "-latest", "-v[0-9]*", "[@:]*")
     return [KnownModel(f"*claude-{version}{suffix}", info) for version in versions for suffix in suffixes]
@@ -83,17 +83,17 @@ def _known_models_for_versions(info: ModelInfo, *versions: str) -> list[KnownMod
 KNOWN_MODELS = (
     KnownModel("*", _NON_CLAUDE),
     KnownModel("*claude*", _NEWEST),
-    *_known_models_for_versions(_SONNET_5_5, "sonnet-5[-.]5"),
-    *_known_models_for_versions(_FROM_4_7, "opus-5", "sonnet-5", "haiku-5[-.]5"),
+    *_declare_model_versions(_SONNET_5_5, "sonnet-5[-.]5"),
+    *_declare_model_versions(_FROM_4_7, "opus-5", "sonnet-5", "haiku-5[-.]5"),
     *(
         KnownModel(f"*claude-{family}-4*", info)
         for family in ("opus", "sonnet", "haiku")
         for info in (_FROM_4_7, _BEFORE_5)
     ),
-    *_known_models_for_versions(_VERSION_4_6, "*-4[-.]6"),
-    *_known_models_for_versions(_UP_TO_4_5, "opus-4", "sonnet-4", "*-4[-.][015]"),
-    *_known_models_for_versions(_UP_TO_4_0, "opus-4", "sonnet-4", "*-4[-.]0"),
-    *_known_models_for_versions(_OPUS_4_0_AND_1, "opus-4", "opus-4[-.][01]"),
+    *_declare_model_versions(_VERSION_4_6, "*-4[-.]6"),
+    *_declare_model_versions(_UP_TO_4_5, "opus-4", "sonnet-4", "*-4[-.][015]"),
+    *_declare_model_versions(_UP_TO_4_0, "opus-4", "sonnet-4", "*-4[-.]0"),
+    *_declare_model_versions(_OPUS_4_0_AND_1, "opus-4", "opus-4[-.][01]"),
 )
 
 NAMES = NameRules(reserved=frozenset({"web_search", "web_fetch", "code_execution", "bash_code_execution"}))

@@ -35,7 +35,7 @@ from gateway.providers.anthropic.state import (
     Thinking,
     has_code_execution_tool,
 )
-from gateway.providers.errors import ErrorResponse, match_error, parse_stream_error
+from gateway.providers.errors import ErrorResponse, build_error_from_patterns, parse_stream_error
 from gateway.providers.reader import unknown_finish_error
 from gateway.providers.resuming import ResumingReader
 from gateway.providers.state_payload import encode_payload
@@ -86,7 +86,7 @@ class MessagesReader(ResumingReader):
             case "content_block_start" if frame.content_block and frame.index not in self._open_blocks:
                 return self._start_block(frame.index, frame.content_block)
             case "content_block_stop" if frame.index in self._open_blocks:
-                return self._stop_block(self._open_blocks.pop(frame.index))
+                return self._finish_block(self._open_blocks.pop(frame.index))
             case "content_block_delta" | "content_block_start" | "content_block_stop":
                 raise protocol_error("the events of a block are out of order")
             case "message_start" if frame.message:
@@ -116,7 +116,7 @@ class MessagesReader(ResumingReader):
             raise _map_stream_error(message.error, body)
         for block in message.content or ():
             yield from self._start_block(0, block)
-            yield from self._stop_block(self._open_blocks.pop(0))
+            yield from self._finish_block(self._open_blocks.pop(0))
         self.stop_sequence, self._container = message.stop_sequence, message.container or self._container
         self._read_stop_reason_and_usage(message.stop_reason, message.usage)
 
@@ -126,7 +126,7 @@ class MessagesReader(ResumingReader):
                 if self.saw_end_marker and not (self._open_blocks or self._hosted_calls):
                     self.infer_finish_reason(self.upstream_request.body.get("max_tokens"))
             case "pause_turn":
-                self._resume_paused_turn()
+                self._resume_unless_at_output_limit()
             case "schema_enforcement_failed":
                 message = f"{DISPLAY_NAME} could not make the model's output match the schema. Try again."
                 self.outcome = GatewayError(ErrorCode.PROVIDER_FAILURE, message)
@@ -175,7 +175,7 @@ class MessagesReader(ResumingReader):
             block.citations.append(delta.citation)
         return ()
 
-    def _stop_block(self, open_block: _OpenBlock) -> Iterator[Delta]:
+    def _finish_block(self, open_block: _OpenBlock) -> Iterator[Delta]:
         block, joined = open_block.block, "".join(open_block.fragments)
         match block.type:
             case "text":
@@ -245,9 +245,11 @@ class MessagesReader(ResumingReader):
             thinking_tokens = usage.output_tokens_details.thinking_tokens if usage.output_tokens_details else None
             # Anthropic's `input_tokens` does not include cached tokens.
             total = usage.input_tokens + (cache_read or 0) + (cache_write or 0)
-            self.set_request_usage(Usage(total, usage.output_tokens, cache_read, cache_write, thinking_tokens))
+            self.set_usage_of_current_request(
+                Usage(total, usage.output_tokens, cache_read, cache_write, thinking_tokens)
+            )
 
-    def _resume_paused_turn(self) -> None:
+    def _resume_unless_at_output_limit(self) -> None:
         body = self.upstream_request.body
         tokens_left = body["max_tokens"] - (self.usage.output if self.usage else 0)
         if tokens_left <= body.get("thinking", {}).get("budget_tokens", 0):
@@ -290,4 +292,4 @@ def _decode_frame(event: bytes, data: bytes) -> Event:
 def _map_stream_error(error: object, frame: bytes) -> GatewayError:
     status = STATUS_BY_TYPE.get(str(error.get("type"))) if isinstance(error, dict) else None
     response = ErrorResponse(status, frame) if status else parse_stream_error(frame)
-    return match_error(DISPLAY_NAME, response, ERROR_PATTERNS)
+    return build_error_from_patterns(DISPLAY_NAME, response, ERROR_PATTERNS)

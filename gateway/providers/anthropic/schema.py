@@ -92,7 +92,7 @@ def _reduce_tool_schema(root: Node) -> ReducedSchema:
 def _reduce_tool_schema_to_standard_keywords(root: Node) -> ReducedSchema:
     weakened = False
     for node in walk_subschemas(root):
-        weakened |= _remove_other_keywords(_STANDARD_KEYWORDS, node)
+        weakened |= _move_other_keywords_to_description(_STANDARD_KEYWORDS, node)
     reduced = _reduce_tool_schema(root)
     return ReducedSchema(reduced.schema, weakened or reduced.weakened)
 
@@ -116,7 +116,7 @@ def _reduce_to_enforceable(root: Node) -> ReducedSchema | None:
             optional += len(_dict_or_empty(node.get("properties")).keys() - required_names)
         unions += "anyOf" in node or isinstance(kind, list)
         supported_format = {"format"} if node.get("format") in _FORMATS else set()
-        weakened |= _remove_other_keywords(
+        weakened |= _move_other_keywords_to_description(
             _ENFORCED_KEYWORDS | supported_format | ({"minItems"} if node.get("minItems") in (0, 1) else set()), node
         )
     if optional > MAX_OPTIONAL or unions > MAX_UNIONS or not _has_only_acyclic_refs(root):
@@ -124,7 +124,7 @@ def _reduce_to_enforceable(root: Node) -> ReducedSchema | None:
     return ReducedSchema(Raw(msgspec.json.encode(root)), weakened, optional, unions)
 
 
-def _remove_other_keywords(keywords: frozenset[str], node: Node) -> bool:
+def _move_other_keywords_to_description(keywords: frozenset[str], node: Node) -> bool:
     popped = {key: node.pop(key) for key in list(node) if key not in keywords}
     if removed := {key: value for key, value in popped.items() if key not in _ANNOTATIONS}:
         add_removed_to_description(node, removed)

@@ -12,7 +12,7 @@ Json = dict[str, Any]
 MIN_BUDGET = 1024
 
 
-def encode_thinking(
+def encode_thinking_and_effort(
     planning: PlanningState, limit: int, *, forced: bool, loop_without_thinking: bool
 ) -> tuple[Json | None, str | None]:
     """Returns the `thinking` field and the effort.
@@ -24,7 +24,7 @@ def encode_thinking(
         if traits.thinking == "budget" or not (forced or loop_without_thinking):
             if planning.options.effort:
                 planning.apply_rule(rules.THINKING, "effort")  # The budget is more precise than the effort.
-            return _thinking_with_budget(
+            return _encode_budget_thinking_if_allowed(
                 planning,
                 budget,
                 limit - 1,
@@ -40,14 +40,14 @@ def encode_thinking(
         return None, None
     if traits.thinking == "budget":
         effort_budget = thinking_budget_for(effort or "medium", limit, MIN_BUDGET)
-        return _thinking_with_budget(
+        return _encode_budget_thinking_if_allowed(
             planning, effort_budget, limit - 1, "effort", forced=forced, loop_without_thinking=loop_without_thinking
         ), None
     # Newer models hide thinking by default, and it includes their comments between tool calls.
     return {"type": "adaptive", "display": "summarized"}, effort
 
 
-def _thinking_with_budget(
+def _encode_budget_thinking_if_allowed(
     planning: PlanningState, budget: int, max_budget: int, option: str, *, forced: bool, loop_without_thinking: bool
 ) -> Json | None:
     if loop_without_thinking:

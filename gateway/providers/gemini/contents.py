@@ -22,7 +22,7 @@ from gateway.providers.normalize.conversation import (
     text_of,
     to_accepted_call_id,
 )
-from gateway.providers.normalize.labels import with_file_names
+from gateway.providers.normalize.labels import insert_file_name_lines
 from gateway.providers.planning_state import PlanningState
 
 Json = dict[str, Any]
@@ -38,7 +38,10 @@ def encode_contents(turns: list[UserTurn | ModelTurn], planning: PlanningState) 
         yield {"role": "user", "parts": [{"text": "Begin."}]}
     for turn in turns:
         if isinstance(turn, UserTurn):
-            yield {"role": "user", "parts": [_encode_part(part, planning) for part in with_file_names(turn.parts)]}
+            yield {
+                "role": "user",
+                "parts": [_encode_part(part, planning) for part in insert_file_name_lines(turn.parts)],
+            }
             continue
         yield {"role": "model", "parts": _encode_model_parts(turn, planning)}
         if turn.calls:
@@ -98,7 +101,7 @@ def _encode_function_responses(calls: list[CallWithResult], planning: PlanningSt
                     names.append(name)
             else:
                 response["response"][key] = text or "The file follows in the next turn."
-                parts = with_file_names([Text(f"The file that {call.name} returned:"), file])
+                parts = insert_file_name_lines([Text(f"The file that {call.name} returned:"), file])
                 file_parts += (_encode_part(part, planning) for part in parts)
         if names:
             response["response"]["files"] = names

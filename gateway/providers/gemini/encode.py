@@ -13,7 +13,7 @@ from gateway.providers.gemini import rules as gemini_rules
 from gateway.providers.gemini import schema
 from gateway.providers.gemini.contents import encode_contents
 from gateway.providers.gemini.models import Traits
-from gateway.providers.normalize.budgets import requested_output_limit, thinking_budget_for
+from gateway.providers.normalize.budgets import capped_output_limit, thinking_budget_for
 from gateway.providers.normalize.conversation import Conversation, Function
 from gateway.providers.normalize.hosted_options import HostedRules, unsupported_option_error
 from gateway.providers.normalize.prompt_fallbacks import PromptedJsonRequest, json_prompt, tool_choice_prompt
@@ -61,7 +61,7 @@ def encode(conversation: Conversation, planning: PlanningState) -> UpstreamReque
 
     # `functionCallingConfig` applies only to functions, so leave out hosted tools that `tool_choice` excludes.
     hosted = [] if choice.mode == "none" or choice.function else conversation.hosted
-    tools = [definition for tool in hosted if (definition := _encode_hosted_tool(tool, config))]
+    tools = [definition for tool in hosted if (definition := _encode_hosted_tool_or_enable_images(tool, config))]
     if choice.mode == "required" and (choice.hosted or not conversation.functions):
         system.append(tool_choice_prompt(choice.hosted, planning))
     if conversation.functions:
@@ -123,7 +123,7 @@ def _encode_tool_config(conversation: Conversation, *, has_hosted_tools: bool) -
     return config
 
 
-def _encode_hosted_tool(tool: HostedTool, config: Json) -> Json | None:
+def _encode_hosted_tool_or_enable_images(tool: HostedTool, config: Json) -> Json | None:
     if tool.name in _HOSTED:
         return {_HOSTED[tool.name]: {}}
     # In Gemini, image generation is an output modality and not a tool.
@@ -139,7 +139,7 @@ def _encode_generation_config(planning: PlanningState) -> Json:
     options = planning.options
     config = {
         **_encode_sampling_options(planning),
-        "maxOutputTokens": requested_output_limit(planning, gemini_rules.OUTPUT_CAPPED),
+        "maxOutputTokens": capped_output_limit(planning, gemini_rules.OUTPUT_CAPPED),
         "stopSequences": options.stop or None,
         # Gemini's seed has 32 bits and OpenAI's has 64. A fixed mapping keeps results reproducible.
         "seed": None if options.seed is None else (options.seed + 2**31) % 2**32 - 2**31,

@@ -4,7 +4,13 @@ import re
 
 from gateway.core.errors import ErrorCode, GatewayError, Recovery
 from gateway.providers.common_errors import COMMON_PATTERNS
-from gateway.providers.errors import ErrorPattern, ErrorResponse, bad_file_pattern, bad_request_pattern, match_error
+from gateway.providers.errors import (
+    ErrorPattern,
+    ErrorResponse,
+    bad_request_pattern,
+    build_error_from_patterns,
+    drop_attachments_pattern,
+)
 
 DISPLAY_NAME = "Gemini"
 
@@ -68,7 +74,7 @@ ERROR_PATTERNS = (
         "too many states",
         "function_declarations[",
     ),
-    bad_file_pattern(
+    drop_attachments_pattern(
         "cannot read an attachment. Check that the file is not damaged and that its type is supported.",
         "unsupported mime type",
         "process input image",
@@ -78,15 +84,15 @@ ERROR_PATTERNS = (
 
 
 def map_error(response: ErrorResponse) -> GatewayError:
-    if response.status == 429 and _exceeds_whole_quota(response):
-        return match_error(DISPLAY_NAME, response, [_OVER_QUOTA])
+    if response.status == 429 and _request_alone_exceeds_token_quota(response):
+        return build_error_from_patterns(DISPLAY_NAME, response, [_OVER_QUOTA])
     if delay := _RETRY_DELAY.search(response.body):
         headers = {**response.headers, "retry-after": delay[1].decode()}
         response = ErrorResponse(response.status, response.body, headers)
-    return match_error(DISPLAY_NAME, response, ERROR_PATTERNS)
+    return build_error_from_patterns(DISPLAY_NAME, response, ERROR_PATTERNS)
 
 
-def _exceeds_whole_quota(response: ErrorResponse) -> bool:
+def _request_alone_exceeds_token_quota(response: ErrorResponse) -> bool:
     """Gemini checks its rate limit before the context window, and reports both cases with the same 429."""
     if not (quota := _INPUT_QUOTA.search(response.body)):
         return False

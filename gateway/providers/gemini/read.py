@@ -140,7 +140,7 @@ class ContentReader(ResumingReader):
             input_tokens = usage.prompt_token_count + (usage.tool_use_prompt_token_count or 0)
             thinking_tokens = usage.thoughts_token_count or 0
             output_tokens = (usage.candidates_token_count or 0) + thinking_tokens
-            self.set_request_usage(
+            self.set_usage_of_current_request(
                 Usage(input_tokens, output_tokens, usage.cached_content_token_count, reasoning=thinking_tokens)
             )
 

@@ -13,7 +13,7 @@ from gateway.providers.gigachat.frames import TokenCount
 from gateway.providers.gigachat.hosted import V1_NAMES, V2_NAMES
 from gateway.providers.gigachat.models import KNOWN_MODELS, NAMES, Traits
 from gateway.providers.gigachat.read import ReducedSchemaRequest, V1Reader, V2Reader
-from gateway.providers.gigachat.request import OPTIONS, Request
+from gateway.providers.gigachat.request import OPTIONS, RequestBuilder
 from gateway.providers.gigachat.rules import SCHEMA_REDUCED
 from gateway.providers.gigachat.state import hosted_run_state_id
 from gateway.providers.normalize.conversation import Conversation
@@ -43,7 +43,7 @@ class GigaChat(Provider):
 
     def encode(self, conversation: Conversation, planning: PlanningState) -> UpstreamRequest:
         encode = encode_v2.encode if planning.selection.api_mode == "v2" else encode_v1.encode
-        sent = encode(Request(conversation, planning))
+        sent = encode(RequestBuilder(conversation, planning))
         if SCHEMA_REDUCED.id not in planning.rules:
             return sent
         return ReducedSchemaRequest(sent.url, sent.body, sent.headers, sent.uploads, functions=conversation.functions)

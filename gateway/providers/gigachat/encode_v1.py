@@ -6,11 +6,11 @@ from msgspec import Raw
 
 from gateway.core.plan import UpstreamRequest
 from gateway.providers.gigachat.hosted import V1_NAMES
-from gateway.providers.gigachat.request import Json, PlainMessage, Request, encode_tool_result
+from gateway.providers.gigachat.request import Json, PlainMessage, RequestBuilder, encode_tool_result
 from gateway.providers.normalize.conversation import CallWithResult
 
 
-def encode(request: Request) -> UpstreamRequest:
+def encode(request: RequestBuilder) -> UpstreamRequest:
     selection, choice = request.planning.selection, request.conversation.choice
     functions = request.encode_functions() + [{"name": name} for name in request.hosted_tool_names(V1_NAMES)]
     forced, forbidden = choice.function or V1_NAMES.get(choice.hosted or ""), choice.mode == "none"
@@ -25,7 +25,12 @@ def encode(request: Request) -> UpstreamRequest:
         else:
             messages += _encode_call_and_result_pairs(entry, request)
 
-    body = {"model": selection.model.upstream, "stream": True, "messages": messages, **request.encode_sampling()}
+    body = {
+        "model": selection.model.upstream,
+        "stream": True,
+        "messages": messages,
+        **request.encode_sampling_limit_and_format(),
+    }
     if functions:
         body["functions"] = functions
         body["function_call"] = {"name": forced} if forced else "none" if forbidden else "auto"
@@ -45,13 +50,13 @@ def _encode_message(plain: PlainMessage) -> Json:
     return message
 
 
-def _encode_call_and_result_pairs(past_calls: list[CallWithResult], request: Request) -> Iterator[Json]:
+def _encode_call_and_result_pairs(past_calls: list[CallWithResult], request: RequestBuilder) -> Iterator[Json]:
     """v1 allows one call per message, so parallel calls are sent as consecutive calls."""
     content = None if request.choose_tool_history_format("v1") == "null" else ""
     for past_call in past_calls:
         call = {"name": past_call.name, "arguments": Raw(past_call.arguments)}
         message: Json = {"role": "assistant", "content": content, "function_call": call}
-        if state_id := request.state_and_call_ids(past_call)[0]:
+        if state_id := request.upstream_state_and_call_ids(past_call)[0]:
             message["functions_state_id"] = state_id
         yield message
         yield {"role": "function", "name": past_call.name, "content": encode_tool_result(past_call)}

@@ -9,16 +9,16 @@ from msgspec import Raw
 from gateway.core.plan import UpstreamRequest
 from gateway.core.profile import Feature
 from gateway.providers.gigachat.hosted import V2_NAMES
-from gateway.providers.gigachat.request import Json, PlainMessage, Request, encode_tool_result, hash_to_uuid
+from gateway.providers.gigachat.request import Json, PlainMessage, RequestBuilder, encode_tool_result, hash_to_uuid
 from gateway.providers.normalize.conversation import CallWithResult, Choice
 
 _VERSION = re.compile(r"(/v\d+)?$")
 
 
-def encode(request: Request) -> UpstreamRequest:
+def encode(request: RequestBuilder) -> UpstreamRequest:
     selection = request.planning.selection
     functions = request.encode_functions()
-    options = request.encode_sampling()
+    options = request.encode_sampling_limit_and_format()
     if effort := request.choose_effort(natively=True):
         options["reasoning"] = {"effort": effort}
     if functions and request.planning.options.parallel_calls is not False and selection.can(Feature.PARALLEL_CALLS):
@@ -59,13 +59,13 @@ def _encode_message(plain: PlainMessage) -> Json:
     return {"role": plain.role, "content": content, **({"tool_state_id": plain.state_id} if plain.state_id else {})}
 
 
-def _encode_calls_and_results(past_calls: list[CallWithResult], request: Request) -> Iterator[Json]:
+def _encode_calls_and_results(past_calls: list[CallWithResult], request: RequestBuilder) -> Iterator[Json]:
     """The calls of one state id share a message, and so do their results: the server counts them."""
-    for state_id, run in groupby(past_calls, lambda past_call: request.state_and_call_ids(past_call)[0]):
+    for state_id, run in groupby(past_calls, lambda past_call: request.upstream_state_and_call_ids(past_call)[0]):
         group = list(run)
         calls, results = [], []
         for past_call in group:
-            call_id = request.state_and_call_ids(past_call)[1] or (
+            call_id = request.upstream_state_and_call_ids(past_call)[1] or (
                 hash_to_uuid(past_call.id) if len(group) > 1 else None
             )
             named = {"id": call_id, "name": past_call.name} if call_id else {"name": past_call.name}

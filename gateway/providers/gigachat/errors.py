@@ -4,9 +4,9 @@ from gateway.core.errors import ErrorCode, Recovery
 from gateway.providers.common_errors import COMMON_PATTERNS
 from gateway.providers.errors import (
     ErrorPattern,
-    bad_file_pattern,
     bad_request_pattern,
     context_overflow_pattern,
+    drop_attachments_pattern,
     mark_cause_unclear,
     unknown_model_pattern,
 )
@@ -62,7 +62,7 @@ ERROR_PATTERNS = (
     bad_request_pattern(
         "says that this model cannot call functions. Choose another model.", "does not support functions"
     ),
-    bad_file_pattern(
+    drop_attachments_pattern(
         "says that this model does not accept the attachment. Choose another model.", "model does not support"
     ),
     bad_request_pattern("rejected a function's name. Rename the tool.", "invalid function names"),
@@ -74,7 +74,7 @@ ERROR_PATTERNS = (
         "says that a sampling parameter is out of range. Check temperature, top_p and the token limit.",
         "must be in range",
     ),
-    bad_file_pattern("rejected the file's type. Convert the file to another format.", "file format"),
+    drop_attachments_pattern("rejected the file's type. Convert the file to another format.", "file format"),
     bad_request_pattern(
         "does not offer this hosted tool to this account or model. Remove the tool.", "unknown tool", "is unavailable"
     ),

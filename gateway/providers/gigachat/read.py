@@ -18,7 +18,7 @@ from gateway.core.errors import ErrorCode, GatewayError, protocol_error
 from gateway.core.plan import UpstreamRequest
 from gateway.core.profile import Feature
 from gateway.core.selection import Selection
-from gateway.providers.errors import ErrorResponse, match_error
+from gateway.providers.errors import ErrorResponse, build_error_from_patterns
 from gateway.providers.gigachat.errors import DISPLAY_NAME, ERROR_PATTERNS
 from gateway.providers.gigachat.frames import Execution, FunctionCall, V1Frame, V2Frame, V2Part
 from gateway.providers.gigachat.hosted import HostedToolParser
@@ -52,7 +52,7 @@ class _GigaChatReader(Reader):
 
     def flush(self) -> Iterator[Delta]:
         if self._think_tags:
-            yield from self._parse_hosted_output(
+            yield from self._parse_hosted_markers_in_text(
                 self._think_tags.flush(needs_answer=self.outcome is FinishReason.STOP and not self._calls)
             )
         if self._hosted_parser:
@@ -78,9 +78,9 @@ class _GigaChatReader(Reader):
         if self.outcome:
             raise protocol_error("text came after the finish reason")
         deltas = self._think_tags.split(text) if self._think_tags else (TextDelta(text),)
-        return self._parse_hosted_output(deltas) if self._hosted_parser else deltas
+        return self._parse_hosted_markers_in_text(deltas) if self._hosted_parser else deltas
 
-    def _parse_hosted_output(self, deltas: Iterable[Delta]) -> Iterator[Delta]:
+    def _parse_hosted_markers_in_text(self, deltas: Iterable[Delta]) -> Iterator[Delta]:
         for delta in deltas:
             if self._hosted_parser and isinstance(delta, TextDelta):
                 yield from self._hosted_parser.read_text(delta.text)
@@ -195,4 +195,4 @@ def _arguments_as_json_text(call: FunctionCall) -> str:
 def _map_stream_error(status: int | None, frame: bytes) -> GatewayError:
     if status is None and b"error" not in frame:
         return protocol_error("a frame has neither choices nor usage")
-    return match_error(DISPLAY_NAME, ErrorResponse(status or 200, frame), ERROR_PATTERNS)
+    return build_error_from_patterns(DISPLAY_NAME, ErrorResponse(status or 200, frame), ERROR_PATTERNS)

@@ -57,7 +57,7 @@ class _SchemaRoot(msgspec.Struct):
 _decode_required = msgspec.json.Decoder(_SchemaRoot).decode
 
 
-class Request:
+class RequestBuilder:
     def __init__(self, conversation: Conversation, planning: PlanningState) -> None:
         self.conversation = conversation
         self.planning = planning
@@ -107,7 +107,7 @@ class Request:
         self._system.append(f"Reasoning effort: {requested}.")
         return None
 
-    def encode_sampling(self) -> Json:
+    def encode_sampling_limit_and_format(self) -> Json:
         options = self.planning.options
         # Unset, the limit may be as low as 1024, which would cut any large patch.
         limit = options.max_output_tokens or self.account.default_max_tokens or self.planning.selection.output_limit
@@ -158,7 +158,7 @@ class Request:
             self.planning.apply_rule(gigachat_rules.OTHER_CALL_FORM)
         return self.planning.tool_history_format or getattr(self.account, key) or usual
 
-    def state_and_call_ids(self, call: CallWithResult) -> tuple[str | None, str | None]:
+    def upstream_state_and_call_ids(self, call: CallWithResult) -> tuple[str | None, str | None]:
         """The state id to replay, and the server's own id for the call."""
         state_id, call_id = unpack_state_and_call_ids(call.state)
         return self._state_id_to_send(state_id), call_id
@@ -201,10 +201,10 @@ class Request:
                 lines = []
             if part.source.filename:
                 lines.append(file_line(part.source.filename))
-            file = self._file_id_or_upload(part)
+            file = self._file_id_or_queued_upload(part)
         yield PlainMessage("user", "\n".join(lines) or "(attached)", file)
 
-    def _file_id_or_upload(self, attachment: Attachment) -> Upload | str | None:
+    def _file_id_or_queued_upload(self, attachment: Attachment) -> Upload | str | None:
         """An id, or an upload that will give one."""
         if attachment.source.detail not in (None, "auto"):
             self.planning.apply_rule(rules.MEDIA_DETAIL)

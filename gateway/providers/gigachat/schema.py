@@ -133,7 +133,7 @@ class _Reducer:
         return {name: self.reduce(child, refs, depth + 1) for name, child in properties.items() if child is not False}
 
     def _flatten_node(self, schema: Any, followed_refs: list[str], notes: _DescriptionNotes, depth: int) -> Node:
-        """One node with no `$ref`, `const` or combinator. `opened` gains the references that were followed."""
+        """One node with no `$ref`, `const` or combinator. `followed_refs` gains the references that were followed."""
         node = dict(_dict_or_empty(schema))
         if depth > MAX_DEPTH:
             return node

@@ -8,7 +8,7 @@ from gateway.providers.normalize.media import MediaRules, omitted_attachment_not
 from gateway.providers.planning_state import PlanningState
 
 
-def drop_oldest_attachments(
+def keep_newest_attachments_that_fit(
     turns: list[UserTurn | ModelTurn], accepted: MediaRules, planning: PlanningState
 ) -> list[Attachment]:
     kept = []

@@ -12,7 +12,7 @@ def thinking_budget_for(effort: str, limit: int | None, minimum: int) -> int:
     return max(min(budget, limit // 2) if limit else budget, minimum)
 
 
-def requested_output_limit(planning: PlanningState, capped: Rule) -> int | None:
+def capped_output_limit(planning: PlanningState, capped: Rule) -> int | None:
     """The client's `max_output_tokens`, if it is set, lowered to the model's limit."""
     requested, maximum = planning.options.max_output_tokens, planning.selection.output_limit
     if requested and maximum and requested > maximum:

@@ -42,7 +42,7 @@ lines before and after each change, and list a file's changes from top to bottom
 - To rename, put `*** Move to: new/path` right under the `*** Update File: ` line."""
 
 
-def describe_as_function(tool: Tool) -> str:
+def function_description_for(tool: Tool) -> str:
     grammar = tool.grammar
     if tool.name == wrapped_patch.TOOL_NAME and grammar and "*** Begin Patch" in grammar.definition:
         # Codex's description tells the model not to use JSON, but a function call needs JSON.

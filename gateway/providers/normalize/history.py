@@ -25,7 +25,7 @@ from gateway.core.turn import (
     ToolResult,
 )
 from gateway.providers.normalize import freeform, labels
-from gateway.providers.normalize.attachment_limits import drop_oldest_attachments
+from gateway.providers.normalize.attachment_limits import keep_newest_attachments_that_fit
 from gateway.providers.normalize.conversation import (
     CallWithResult,
     Content,
@@ -79,7 +79,7 @@ def normalize(
     for message in planning.turn.messages:
         history.add(message)
     history.close()
-    attachments = drop_oldest_attachments(history.turns, media, planning) if history.has_attachments else []
+    attachments = keep_newest_attachments_that_fit(history.turns, media, planning) if history.has_attachments else []
     offered = tool_set.resolve_tools_and_choice()
     system = "\n\n".join([*history.system, *tool_set.notes])
     return Conversation(system, history.turns, *offered, tool_set.by_name, attachments)
@@ -119,11 +119,11 @@ class _HistoryBuilder:
         if message.role == "tool":
             for part in message.parts:
                 if isinstance(part, ToolResult):
-                    self._add_result(part, message.path)
+                    self._attach_result_to_call(part, message.path)
         elif message.role != "assistant":
             self._add_message(message)
         elif message.name:
-            self._add_named_model_parts(message.parts, message.name)
+            self._add_model_parts_with_author(message.parts, message.name)
         else:
             for part in message.parts:
                 self._add_model_part(part)
@@ -138,7 +138,7 @@ class _HistoryBuilder:
     def _add_message(self, message: Message) -> None:
         match message.parts:
             case [CompactionSummary(None, str(encrypted))] if self._traits.get("compaction_items"):
-                self._add_turn(UserTurn([], compaction=encrypted))
+                self._add_user_turn(UserTurn([], compaction=encrypted))
                 return
         if not (content := self._without_blank_text(self._normalize_content(message.parts))):
             return
@@ -151,14 +151,14 @@ class _HistoryBuilder:
         if is_leading:
             self.system.append(text_of(content))
         elif message.role == "user":
-            self._add_turn(UserTurn(labels.escape_user_content(content), "user", name))
+            self._add_user_turn(UserTurn(labels.escape_user_content(content), "user", name))
         elif is_system_text and self._traits.get("developer_role"):
-            self._add_turn(UserTurn(content, "developer", name))
+            self._add_user_turn(UserTurn(content, "developer", name))
         else:
             self._planning.apply_rule(rules.LATE_SYSTEM)
-            self._add_turn(UserTurn(labels.wrap_as_operator_message(content), "user", name))
+            self._add_user_turn(UserTurn(labels.wrap_as_operator_message(content), "user", name))
 
-    def _add_named_model_parts(self, parts: list[Part], name: str) -> None:
+    def _add_model_parts_with_author(self, parts: list[Part], name: str) -> None:
         turn = self._model_turn
         # Consecutive messages become one turn, and a turn can have only one name.
         in_field = self._can_send_author_name(name) and (turn is None or turn.name == self._author == name)
@@ -177,7 +177,7 @@ class _HistoryBuilder:
     def _can_send_author_name(self, name: str) -> bool:
         return bool(self._traits.get("author_names") and _AUTHOR_NAME.fullmatch(name))
 
-    def _add_turn(self, turn: UserTurn) -> None:
+    def _add_user_turn(self, turn: UserTurn) -> None:
         self._end_model_turn()
         self.turns.append(turn)
 
@@ -234,10 +234,15 @@ class _HistoryBuilder:
             unique = f"{unique}_{self._ids[unique]}"
         self._ids[unique] = 1
         return CallWithResult(
-            unique, self._tool_set.name_of(call), arguments, self._planning.payload_if_same_origin(call.state), call, []
+            unique,
+            self._tool_set.register_past_call(call),
+            arguments,
+            self._planning.payload_if_same_origin(call.state),
+            call,
+            [],
         )
 
-    def _add_result(self, result: ToolResult, path: str) -> None:
+    def _attach_result_to_call(self, result: ToolResult, path: str) -> None:
         content = self._normalize_content(result.content)
         if result.discovered_tools is not None:
             found = [self._tool_set.add(tool, found=True) for tool in result.discovered_tools]
@@ -250,7 +255,7 @@ class _HistoryBuilder:
             if result.id_field and self._planning.new_input.is_first_turn:
                 raise invalid(f"{path}.{result.id_field}", _NO_CALL)
             self._planning.apply_rule(rules.ORPHAN_RESULT)
-            self._add_turn(UserTurn(labels.wrap_as_tool_output(result.name, self._without_blank_text(content))))
+            self._add_user_turn(UserTurn(labels.wrap_as_tool_output(result.name, self._without_blank_text(content))))
             return
         # If ids repeat, results go to the calls of the latest turn, in order, and not to an older unanswered call.
         turn = self.turns[-1]

@@ -69,7 +69,7 @@ def first_non_ignorable_option(options: Mapping[str, Any]) -> str | None:
     return None
 
 
-def describe_location(location: Mapping[str, Any]) -> str:
+def user_location_prompt(location: Mapping[str, Any]) -> str:
     """For the system text, where the search takes no location. Without it, "near me" would mean another place."""
     fields = {key: value for key, value in sorted(location.items()) if key != "type"}
     return f"The user's approximate location, for web searches: {msgspec.json.encode(fields).decode()}"

@@ -39,7 +39,9 @@ def file_line(name: str) -> str:
     return f"[File: {_quote_and_escape(name)}]"
 
 
-def with_file_names(content: list[Content], has_field: Callable[[Attachment], bool] = lambda _: False) -> list[Content]:
+def insert_file_name_lines(
+    content: list[Content], has_field: Callable[[Attachment], bool] = lambda _: False
+) -> list[Content]:
     """Puts a line with its name before each file, unless the provider has a field for that name."""
     named: list[Content] = []
     for part in content:

@@ -14,7 +14,7 @@ _CHANNEL_MARK = "<|"  # Harmony's `<|channel|>commentary`.
 _SEPARATORS = re.compile(r"[\s_.:/-]+")
 
 
-class NearNames:
+class ToolSpellingMatcher:
     def __init__(self, tools_by_name: Mapping[str, Tool], declared: Iterable[Tool | HostedTool]) -> None:
         self._tools_by_name = tools_by_name
         self._declared = declared

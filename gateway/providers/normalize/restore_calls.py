@@ -26,8 +26,8 @@ from gateway.core.errors import GatewayError, protocol_error, recovery_forbidden
 from gateway.core.turn import CallKind, Tool
 from gateway.providers.normalize import freeform, wrapped_patch
 from gateway.providers.normalize.history import is_json_object
-from gateway.providers.normalize.near_names import NearNames
-from gateway.providers.normalize.whole_numbers import WholeNumberFilter
+from gateway.providers.normalize.near_names import ToolSpellingMatcher
+from gateway.providers.normalize.whole_numbers import ZeroFractionStripper
 from gateway.providers.planning_state import PlanningState
 
 
@@ -35,7 +35,7 @@ class _Call(Struct):
     tool: Tool
     buffered: bool  # Its arguments can be converted only when they are complete.
     fragments: list[str]
-    numbers: WholeNumberFilter | None = None
+    numbers: ZeroFractionStripper | None = None
     is_blank: bool = True  # Its arguments so far.
 
 
@@ -43,7 +43,7 @@ class ToolCallRestorer:
     def __init__(self, tools_by_name: Mapping[str, Tool], planning: PlanningState, applied: list[rules.Rule]) -> None:
         policy = planning.selection.model.policy
         self._tools = tools_by_name
-        self._near_names = NearNames(tools_by_name, planning.turn.tools)
+        self._near_names = ToolSpellingMatcher(tools_by_name, planning.turn.tools)
         self._corrects = policy.recover_replies
         self._rejects = policy.on_loss == "reject"
         self._applied_rules = applied
@@ -62,7 +62,7 @@ class ToolCallRestorer:
                         restored.append(self._restore_call_start(delta))
                     case ArgumentsDelta(index, fragment) if index in self._calls:
                         self._latest = index
-                        if ready := self._add_fragment(self._calls[index], fragment):
+                        if ready := self._add_fragment_and_get_sendable_text(self._calls[index], fragment):
                             restored.append(delta if ready is fragment else ArgumentsDelta(index, ready))
                     case CallStart() | ArgumentsDelta():
                         raise protocol_error("a tool call has no name, or started twice")
@@ -84,7 +84,7 @@ class ToolCallRestorer:
         call = self._calls[start.index] = _Call(tool, tool.kind is CallKind.FREEFORM, [])
         # `1000.0` fits the schema, so `on_loss: reject` leaves it as it is and does not fail a correct call.
         if self._corrects and not (self._rejects or call.buffered):
-            call.numbers = WholeNumberFilter(tool.schema)
+            call.numbers = ZeroFractionStripper(tool.schema)
         return CallStart(start.index, start.id, tool.name, tool.kind, tool.namespace)
 
     def _find_tool(self, name: str) -> Tool:
@@ -94,7 +94,7 @@ class ToolCallRestorer:
             self._record_rule_or_fail(rules.NAME_CORRECTED)
         return tool or Tool(CallKind.FUNCTION, name, "")
 
-    def _add_fragment(self, call: _Call, fragment: str) -> str:
+    def _add_fragment_and_get_sendable_text(self, call: _Call, fragment: str) -> str:
         """Returns the text that the client can get now."""
         call.fragments.append(fragment)
         if call.is_blank and (first := fragment.lstrip()[:1]):
@@ -119,7 +119,7 @@ class ToolCallRestorer:
                     continue
             if call.buffered and is_freeform:
                 yield ArgumentsDelta(index, self._extract_freeform_input(call.tool, arguments))
-            elif not is_freeform and (rest := self._unsent_arguments(call, arguments)):
+            elif not is_freeform and (rest := self._correct_unsent_arguments(call, arguments)):
                 yield ArgumentsDelta(index, rest)
             yield CallEnd(index)
 
@@ -132,7 +132,7 @@ class ToolCallRestorer:
             return patch
         return text
 
-    def _unsent_arguments(self, call: _Call, arguments: str) -> str:
+    def _correct_unsent_arguments(self, call: _Call, arguments: str) -> str:
         rest = "" if arguments else "{}"
         if call.buffered:
             rest = self._undo_double_encoding(arguments.lstrip())

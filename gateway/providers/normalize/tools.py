@@ -14,11 +14,11 @@ from gateway.providers.normalize import freeform
 from gateway.providers.normalize.conversation import Choice, Function
 from gateway.providers.normalize.hosted_options import (
     HostedRules,
-    describe_location,
     first_non_ignorable_option,
     options_not_sent,
     unsupported_max_tool_calls_error,
     unsupported_option_error,
+    user_location_prompt,
 )
 from gateway.providers.normalize.names import Key, NameRules, ToolNameMap, tool_key
 from gateway.providers.planning_state import PlanningState
@@ -46,7 +46,7 @@ _NO_TOOL = "The built-in {} tool is not available here. If an answer needs it, s
 class ToolSet:
     def __init__(self, planning: PlanningState, name_rules: NameRules, hosted_rules: HostedRules) -> None:
         self.by_name: dict[str, Tool] = {}
-        self.notes: list[str] = []  # What `resolve` adds to the system text.
+        self.notes: list[str] = []  # What `resolve_tools_and_choice` adds to the system text.
         self._hosted_rules = hosted_rules
         self._found_counter = itertools.count(1)
         self._planning = planning
@@ -77,7 +77,7 @@ class ToolSet:
             self.by_name[name] = tool
         return name
 
-    def name_of(self, call: ToolCall) -> str:
+    def register_past_call(self, call: ToolCall) -> str:
         key = tool_key(call.namespace, call.name, call.kind)
         name = self._names[key]
         self._called.add(key)
@@ -168,7 +168,7 @@ class ToolSet:
         """False for a tool that is withheld. `allowed` means that the tool choice lets the model call it."""
         planning = self._planning
         if tool.name == "tool_search" and not required:
-            planning.omit_from_echo(
+            planning.apply_rule_and_omit_from_echo(
                 rules.DEFERRED_TOOL, tool.path
             )  # All tools are sent, so there is nothing to search for.
             return False
@@ -185,11 +185,11 @@ class ToolSet:
                 raise refusal
         else:
             for name, value in options_not_sent(tool, self._hosted_rules).items():
-                planning.omit_from_echo(rules.TOOL_OPTION, f"{tool.path}.{name}")
+                planning.apply_rule_and_omit_from_echo(rules.TOOL_OPTION, f"{tool.path}.{name}")
                 if name == "user_location":
-                    self.notes.append(describe_location(value))
+                    self.notes.append(user_location_prompt(value))
             return True
-        planning.omit_from_echo(rules.HOSTED_TOOL, tool.path)
+        planning.apply_rule_and_omit_from_echo(rules.HOSTED_TOOL, tool.path)
         self.notes.append(_NO_SEARCH if tool.name == "web_search" else _NO_TOOL.format(tool.name))
         return False
 
@@ -226,7 +226,7 @@ def report_unenforced_constraints(functions: list[Function], planning: PlanningS
 
 def _tool_to_function(name: str, tool: Tool, found: int) -> Function:
     if tool.kind is CallKind.FREEFORM:
-        description, schema = freeform.describe_as_function(tool), freeform.SCHEMA
+        description, schema = freeform.function_description_for(tool), freeform.SCHEMA
     else:
         description, schema = tool.description, tool.schema or _NO_ARGUMENTS
     return Function(name, description, schema, tool, found)

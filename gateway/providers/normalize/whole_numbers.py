@@ -17,7 +17,7 @@ _ENDS_WITH_INTEGER = re.compile(r"[\s:,\[]-?\d+\Z")
 _TAIL_LENGTH = 40
 
 
-class WholeNumberFilter:
+class ZeroFractionStripper:
     """Changes only a property that the schema declares as a number. Other values are the user's data."""
 
     def __init__(self, schema: bytes | None) -> None:

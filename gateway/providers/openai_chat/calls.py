@@ -12,7 +12,7 @@ import msgspec
 from gateway.core.delta import ArgumentsDelta, CallStart, Delta
 from gateway.providers.normalize.history import is_json_object
 from gateway.providers.openai_chat.frames import CallFragment, Function
-from gateway.providers.openai_common.reader import CallIds
+from gateway.providers.openai_common.reader import UniqueCallIds
 from gateway.providers.repeated_arguments import EMPTY_OBJECT, is_same_json
 
 
@@ -33,7 +33,7 @@ class _Call(msgspec.Struct):
 
 
 class CallAssembler:
-    def __init__(self, ids: CallIds) -> None:
+    def __init__(self, ids: UniqueCallIds) -> None:
         self.extra_content: dict[str, dict[str, Any]] = {}  # By public call id. The reader takes it from here.
         self._ids = ids
         self._calls: list[_Call] = []

@@ -7,8 +7,8 @@ from gateway.providers.openai_common.models import (
     EMBEDDING_MODELS,
     REASONING_FAMILIES,
     UNKNOWN,
-    known_models_for,
-    known_openai_models,
+    declare_models,
+    declare_openai_models,
     with_features,
     with_limits,
     with_reasoning_levels,
@@ -32,7 +32,7 @@ _OPEN_SAMPLING = "top_k min_p repetition_penalty"
 _ACCOUNT_OPTIONS = "user cache_key service_tier"
 _MISTRAL_TEMPLATE = with_traits(call_ids="nine", role_order="assistant_after_tool")
 
-_ANY_SERVER = known_models_for(
+_ANY_SERVER = declare_models(
     None,
     "*",
     Traits.defaults(),
@@ -42,34 +42,34 @@ _ANY_SERVER = known_models_for(
 )
 
 _XAI = (
-    *known_models_for(
+    *declare_models(
         None, "grok-*", with_traits(options=f"stop seed cache_key {_PENALTIES}", cache_key_field="x-grok-conv-id")
     ),
-    *known_models_for(None, "grok-[4-9]*", with_traits(options="seed cache_key")),
+    *declare_models(None, "grok-[4-9]*", with_traits(options="seed cache_key")),
 )
 
 _OPENAI = (
-    *known_models_for(
+    *declare_models(
         "openai",
         "*",
         with_traits(options=f"stop seed logit_bias {_PENALTIES} {_ACCOUNT_OPTIONS}", cap_field="max_completion_tokens"),
         with_traits(tool_choice="named", strict_tools=True, max_tools=128, ends_with_user=False, think_tags=False),
         with_traits(urls=True, file_ids=True, image_detail=True, developer_role=True, author_names=True),
     ),
-    *known_openai_models("openai"),
-    *known_models_for("openai", "gpt-*audio*", with_features(Feature.AUDIO)),
-    *known_models_for(
+    *declare_openai_models("openai"),
+    *declare_models("openai", "gpt-*audio*", with_features(Feature.AUDIO)),
+    *declare_models(
         "openai", REASONING_FAMILIES, with_traits(options=f"seed logit_bias {_PENALTIES} {_ACCOUNT_OPTIONS}")
     ),
-    *known_models_for(
+    *declare_models(
         "openai", "gpt-[5-9]*", with_traits(options=f"seed logit_bias verbosity {_PENALTIES} {_ACCOUNT_OPTIONS}")
     ),
-    *known_models_for("openai", "o[1-9]*", with_traits(parallel_switch="none")),
-    *known_models_for("openai", ("gpt-5.[4-9]*", "gpt-[6-9]*"), with_traits(reasons_beside="no_tools")),
+    *declare_models("openai", "o[1-9]*", with_traits(parallel_switch="none")),
+    *declare_models("openai", ("gpt-5.[4-9]*", "gpt-[6-9]*"), with_traits(reasons_beside="no_tools")),
 )
 
 _DEEPSEEK = (
-    *known_models_for(
+    *declare_models(
         "deepseek",
         "*",
         with_limits(1_000_000, 393_216),
@@ -80,11 +80,11 @@ _DEEPSEEK = (
             effort_field="thinking", reasons_beside="unforced_tools", reasoning_required=True, json_schema=False
         ),
     ),
-    *known_models_for("deepseek", ("deepseek-flash*", "*vision*"), with_features(Feature.IMAGE)),
+    *declare_models("deepseek", ("deepseek-flash*", "*vision*"), with_features(Feature.IMAGE)),
 )
 
 _GROQ = (
-    *known_models_for(
+    *declare_models(
         "groq",
         "*",
         with_limits(131_072),
@@ -92,15 +92,15 @@ _GROQ = (
         with_traits(options="stop seed user", tool_choice="named", max_tools=128, call_ids="loose"),
         with_traits(urls=True, json_beside_tools=False),
     ),
-    *known_models_for("groq", "openai/gpt-oss*", with_limits(131_072, 65_536)),
-    *known_models_for("groq", "*qwen3.8*", with_reasoning_levels("none low medium high")),
-    *known_models_for(
+    *declare_models("groq", "openai/gpt-oss*", with_limits(131_072, 65_536)),
+    *declare_models("groq", "*qwen3.8*", with_reasoning_levels("none low medium high")),
+    *declare_models(
         "groq", "llama-3*", with_reasoning_levels(""), without_features(Feature.IMAGE), with_traits(json_schema=False)
     ),
 )
 
 _MISTRAL = (
-    *known_models_for(
+    *declare_models(
         "mistral",
         "*",
         _MISTRAL_TEMPLATE,
@@ -108,22 +108,22 @@ _MISTRAL = (
         with_traits(options=f"stop seed cache_key {_PENALTIES}", seed_field="random_seed", ask_for_usage=False),
         with_traits(tool_choice="named", urls=True),
     ),
-    *known_models_for(
+    *declare_models(
         "mistral", ("mistral-small-latest", "mistral-medium-latest"), with_reasoning_levels("none high", "none")
     ),
-    *known_models_for(
+    *declare_models(
         "mistral",
         ("mistral-*-latest", "magistral-*-latest", "ministral-8b-latest", "ministral-14b-latest"),
         with_limits(262_144),
         with_features(Feature.IMAGE),
     ),
-    *known_models_for("mistral", "devstral-*-latest", with_limits(256_000)),
-    *known_models_for("mistral", "codestral-*", with_limits(128_000), without_features(Feature.IMAGE)),
+    *declare_models("mistral", "devstral-*-latest", with_limits(256_000)),
+    *declare_models("mistral", "codestral-*", with_limits(128_000), without_features(Feature.IMAGE)),
 )
 
 _OPENROUTER = (
     # OpenRouter maps an effort to the model's own levels, and ignores it if the model does not reason.
-    *known_models_for(
+    *declare_models(
         "openrouter",
         "*",
         with_reasoning_levels("none minimal low medium high xhigh"),
@@ -132,16 +132,16 @@ _OPENROUTER = (
         with_traits(effort_field="reasoning", cache_key_field="session_id"),
         with_traits(tool_choice="named", urls=True, image_detail=True),
     ),
-    *known_models_for("openrouter", "anthropic/*", with_limits(200_000), with_features(Feature.IMAGE)),
-    *known_models_for("openrouter", "anthropic/*", with_traits(cache_mark=True, reasons_beside="unforced_tools")),
-    *known_models_for(
+    *declare_models("openrouter", "anthropic/*", with_limits(200_000), with_features(Feature.IMAGE)),
+    *declare_models("openrouter", "anthropic/*", with_traits(cache_mark=True, reasons_beside="unforced_tools")),
+    *declare_models(
         "openrouter",
         "google/gemini-*",
         with_limits(1_048_576),
         with_features(Feature.IMAGE),
         with_traits(late_signatures=True),
     ),
-    *known_models_for(
+    *declare_models(
         "openrouter",
         "openai/gpt-[5-9]*",
         with_limits(272_000),
@@ -151,17 +151,17 @@ _OPENROUTER = (
 )
 
 _LOCAL = (
-    *known_models_for("ollama", "*", with_traits(request_check="ollama")),
-    *known_models_for("llamacpp", "*", with_traits(request_check="llamacpp")),
-    *known_models_for(
+    *declare_models("ollama", "*", with_traits(request_check="ollama")),
+    *declare_models("llamacpp", "*", with_traits(request_check="llamacpp")),
+    *declare_models(
         "ollama", "*", without_features(Feature.AUDIO), with_traits(tool_choice="ignored", parallel_switch="none")
     ),
-    *known_models_for(
+    *declare_models(
         "vllm",
         "*",
         with_traits(options=f"stop seed logit_bias user chat_template_kwargs {_PENALTIES} {_OPEN_SAMPLING}"),
     ),
-    *known_models_for(
+    *declare_models(
         "llamacpp",
         "*",
         with_traits(options=f"stop seed logit_bias chat_template_kwargs {_PENALTIES} {_OPEN_SAMPLING}"),
@@ -170,24 +170,22 @@ _LOCAL = (
     *(
         row
         for server in LOCAL_SERVERS
-        for row in known_models_for(server, "*", without_features(Feature.DOCUMENT), with_traits(call_ids="loose"))
+        for row in declare_models(server, "*", without_features(Feature.DOCUMENT), with_traits(call_ids="loose"))
     ),
 )
 
 # An open-weight model has the same chat template on every server.
 _OPEN_WEIGHTS = (
-    *known_models_for(
+    *declare_models(
         None,
         "*gpt-oss*",
         with_limits(131_072),
         with_reasoning_levels("low medium high", "medium"),
         without_features(Feature.IMAGE),
     ),
-    *known_models_for(
-        None, ("*m[ai]*stral*", "*devstral*", "*codestral*", "*mixtral*", "*pixtral*"), _MISTRAL_TEMPLATE
-    ),
-    *known_models_for(None, "*gemini*", with_traits(late_signatures=True)),
-    *known_models_for(None, "*gemma*", with_traits(role_order="alternating")),
+    *declare_models(None, ("*m[ai]*stral*", "*devstral*", "*codestral*", "*mixtral*", "*pixtral*"), _MISTRAL_TEMPLATE),
+    *declare_models(None, "*gemini*", with_traits(late_signatures=True)),
+    *declare_models(None, "*gemma*", with_traits(role_order="alternating")),
 )
 
 KNOWN_MODELS = (
@@ -200,9 +198,9 @@ KNOWN_MODELS = (
     *_OPENROUTER,
     *_LOCAL,
     *_OPEN_WEIGHTS,
-    *known_models_for(None, "*gemini*", with_traits(array_items=True)),
+    *declare_models(None, "*gemini*", with_traits(array_items=True)),
     # These two load a model with a small window by default. It applies until the server has told the true one.
-    *known_models_for("ollama", "*", with_limits(DEFAULT_WINDOW)),
-    *known_models_for("lmstudio", "*", with_limits(4096)),
+    *declare_models("ollama", "*", with_limits(DEFAULT_WINDOW)),
+    *declare_models("lmstudio", "*", with_limits(4096)),
     *EMBEDDING_MODELS,
 )

@@ -10,7 +10,7 @@ from gateway.providers.normalize.conversation import Conversation, Function
 from gateway.providers.normalize.tools import report_unenforced_constraints
 from gateway.providers.openai_chat import llamacpp, ollama
 from gateway.providers.openai_chat import rules as chat_rules
-from gateway.providers.openai_chat.messages import Messages
+from gateway.providers.openai_chat.messages import MessagesBuilder
 from gateway.providers.openai_chat.traits import Traits
 from gateway.providers.openai_common.request import (
     JSON_OBJECT_PROMPT,
@@ -21,14 +21,14 @@ from gateway.providers.openai_common.request import (
     decide_strict_mode,
     encode_function_fields,
     encode_output_schema_fields,
+    encode_simple_options,
     max_output_tokens,
-    passthrough_options,
     supported_efforts,
     will_reason,
 )
 from gateway.providers.planning_state import PlanningState
 
-_REQUEST_CHECKS = {"ollama": ollama.fit_request_to_window, "llamacpp": llamacpp.check_template_supports_tools}
+_REQUEST_CHECKS = {"ollama": ollama.fit_request_to_window, "llamacpp": llamacpp.refuse_if_template_drops_tools}
 _ALWAYS_SUPPORTED = frozenset({"max_output_tokens", "output_format", "parallel_calls", "effort"})
 _SAME_NAME = (
     "stop",
@@ -59,7 +59,7 @@ def encode(conversation: Conversation, planning: PlanningState) -> OpenAIRequest
         **_encode_tools(conversation, planning, traits, extra_instructions),
         **_encode_output_format(conversation, planning, traits, extra_instructions),
         **_encode_reasoning(effort, planning, traits),
-        **passthrough_options(planning, _option_field_names(traits), traits, effort),
+        **encode_simple_options(planning, _option_field_names(traits), traits, effort),
     }
     if limit := max_output_tokens(planning) or (traits.always_cap and selection.output_limit):
         fields[traits.cap_field] = limit
@@ -67,7 +67,7 @@ def encode(conversation: Conversation, planning: PlanningState) -> OpenAIRequest
         fields["stream_options"] = {"include_usage": True}
     if traits.cache_mark:
         fields["cache_control"] = {"type": "ephemeral"}
-    messages = Messages(planning, traits).build(
+    messages = MessagesBuilder(planning, traits).build(
         "\n\n".join(filter(None, [conversation.system, *extra_instructions])), conversation
     )
     headers = {}

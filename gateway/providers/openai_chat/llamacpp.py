@@ -49,7 +49,7 @@ async def fetch_model_details(profile: Profile, entries: dict[str, dict[str, Any
     }
 
 
-async def check_template_supports_tools(profile: Profile, request: UpstreamRequest, fetch: Fetch) -> UpstreamRequest:
+async def refuse_if_template_drops_tools(profile: Profile, request: UpstreamRequest, fetch: Fetch) -> UpstreamRequest:
     """Asks for each request, because the server may have been restarted with another template."""
     if request.body.get("tools") and await _template_drops_tools(profile, request.body["model"], fetch):
         raise unsupported(

@@ -15,12 +15,12 @@ from gateway.providers.normalize.conversation import (
     attachments_of,
     to_accepted_call_id,
 )
-from gateway.providers.normalize.labels import escape_user_text, with_file_names
+from gateway.providers.normalize.labels import escape_user_text, insert_file_name_lines
 from gateway.providers.openai_chat import rules as chat_rules
 from gateway.providers.openai_chat.state import StatePayload, merge_reasoning_details, unpack_state
 from gateway.providers.openai_chat.traits import Traits
 from gateway.providers.openai_common.provider import TEXT_TYPES
-from gateway.providers.openai_common.request import Json, attachment_url, is_image, replace_foreign_file
+from gateway.providers.openai_common.request import Json, attachment_url, is_image, replace_or_refuse_unusable_file_id
 from gateway.providers.planning_state import PlanningState
 
 AUDIO_FORMATS = {"audio/wav": "wav", "audio/mpeg": "mp3"}
@@ -34,7 +34,7 @@ _CALL_ID_FORMATS = {
 _ROLES_NOT_ALLOWED_BEFORE_USER = {"any": (), "assistant_after_tool": ("tool",), "alternating": ("tool", "user")}
 
 
-class Messages:
+class MessagesBuilder:
     def __init__(self, planning: PlanningState, traits: Traits) -> None:
         self._planning = planning
         self._traits = traits
@@ -59,8 +59,8 @@ class Messages:
             # Insert a message, because merging the two would change a prefix that the server has cached.
             self._planning.apply_rule(chat_rules.ROLE_ORDER)
             self._messages.append({"role": "assistant", "content": "Understood."})
-        content = [replace_foreign_file(part, self._planning, images_by_id=False) for part in content]
-        parts = [self._encode_part(part) for part in with_file_names(content, _is_sent_with_filename)]
+        content = [replace_or_refuse_unusable_file_id(part, self._planning, images_by_id=False) for part in content]
+        parts = [self._encode_part(part) for part in insert_file_name_lines(content, _is_sent_with_filename)]
         # Some chat templates accept only string content.
         texts = [part["text"] for part in parts if part["type"] == "text"]
         message = {"role": role, "content": "\n".join(texts) if len(texts) == len(parts) else parts}

@@ -21,7 +21,7 @@ from gateway.providers.reader import parse_reply
 _DIALECT_OF_OWNER = {"llamacpp": "llamacpp", "library": "ollama"}
 
 
-def describe_entry(name: str, entry: dict[str, Any]) -> ModelInfo:
+def model_info_from_entry(name: str, entry: dict[str, Any]) -> ModelInfo:
     window = context_window_of(entry)
     output_limit = positive_int_at(entry, "top_provider", "max_completion_tokens") or positive_int_at(
         entry, "max_completion_tokens"
@@ -48,7 +48,7 @@ async def fetch_model_details(
             return await llamacpp.fetch_model_details(profile, entries, fetch)
         case "lmstudio":
             return dict.fromkeys(entries, ModelInfo()) | await _fetch_lm_studio_models(profile, fetch)
-    return {name: describe_entry(name, entry) for name, entry in entries.items()}
+    return {name: model_info_from_entry(name, entry) for name, entry in entries.items()}
 
 
 async def _fetch_lm_studio_models(profile: Profile, fetch: Fetch) -> ModelList:

@@ -31,7 +31,7 @@ from gateway.providers.openai_chat.state import (
 )
 from gateway.providers.openai_chat.traits import Traits
 from gateway.providers.openai_common.errors import map_stream_error
-from gateway.providers.openai_common.reader import CallIds, InputDetails, build_usage
+from gateway.providers.openai_common.reader import InputDetails, UniqueCallIds, build_usage
 from gateway.providers.openai_common.request import OpenAIRequest
 from gateway.providers.reader import Reader, malformed_call_error, unknown_finish_error
 from gateway.providers.think_tags import ThinkTagSplitter
@@ -51,7 +51,7 @@ class ChatReader(Reader):
         super().__init__(selection)
         self._traits = traits
         self._tags = ThinkTagSplitter() if traits.think_tags else None
-        self._calls = CallAssembler(CallIds(request.call_ids))
+        self._calls = CallAssembler(UniqueCallIds(request.call_ids))
         self._delayed_calls: list[Delta] = []  # Calls whose signature has not arrived yet.
         self._finished_with_tool_calls = False
         self._output_limit = request.body.get(traits.cap_field)
@@ -100,22 +100,22 @@ class ChatReader(Reader):
             needs_answer = self.outcome is FinishReason.STOP and not self._calls
             if needs_answer and self._tags.is_open:
                 self._thoughts = []  # This text becomes the answer, so do not also save it as reasoning.
-            yield from self._read_split_deltas(self._tags.flush(needs_answer=needs_answer))
+            yield from self._record_think_tag_deltas(self._tags.flush(needs_answer=needs_answer))
         if self.outcome is FinishReason.STOP and not self._calls.all_named():
             raise protocol_error("a tool call has no name")
         if self.outcome is FinishReason.STOP and self._finished_with_tool_calls and not self._calls:
             raise malformed_call_error(DISPLAY_NAME)
         if isinstance(self.outcome, FinishReason):
             yield from self._flush_reasoning_state()
-            yield from self._flush_extra_content()
+            yield from self._flush_extra_content_state()
             yield from self._delayed_calls
 
     def _read_message(self, message: Message) -> Iterator[Delta]:
         # OpenRouter and some versions of vLLM send the same text in both fields.
         if message.reasoning_content:
-            yield self._thought_delta("reasoning_content", message.reasoning_content)
+            yield self._record_thought_and_make_delta("reasoning_content", message.reasoning_content)
         elif message.reasoning:
-            yield self._thought_delta("reasoning", message.reasoning)
+            yield self._record_thought_and_make_delta("reasoning", message.reasoning)
         if message.reasoning_details:
             self._details += message.reasoning_details
         if isinstance(message.content, list):
@@ -131,19 +131,21 @@ class ChatReader(Reader):
         if message.images:
             yield from self._read_parts(message.images)
         if message.tool_calls and self._tags and not self._tags.is_open:
-            yield from self._read_split_deltas(self._tags.flush(needs_answer=False))  # White space before the call.
+            yield from self._record_think_tag_deltas(
+                self._tags.flush(needs_answer=False)
+            )  # White space before the call.
         for fragment in message.tool_calls or ():
             deltas = list(self._calls.add(fragment))
             if self._traits.late_signatures:
                 self._delayed_calls += deltas
             else:
-                yield from (*self._flush_reasoning_state(), *self._flush_extra_content(), *deltas)
+                yield from (*self._flush_reasoning_state(), *self._flush_extra_content_state(), *deltas)
 
     def _read_parts(self, parts: list[Part]) -> Iterator[Delta]:
         for part in parts:
             thinking = part.thinking or ""
             if thought := thinking if isinstance(thinking, str) else "".join([each.text or "" for each in thinking]):
-                yield self._thought_delta("thinking", thought)
+                yield self._record_thought_and_make_delta("thinking", thought)
             self._signature = part.signature or self._signature
             if part.text:
                 yield from self._read_text(part.text)
@@ -158,21 +160,21 @@ class ChatReader(Reader):
 
     def _read_text(self, text: str) -> Iterable[Delta]:
         return (
-            self._read_split_deltas(self._tags.split(text))
+            self._record_think_tag_deltas(self._tags.split(text))
             if self._tags
             else (*self._flush_reasoning_state(), TextDelta(text))
         )
 
-    def _read_split_deltas(self, deltas: Iterable[TextDelta | ThoughtDelta]) -> Iterator[Delta]:
+    def _record_think_tag_deltas(self, deltas: Iterable[TextDelta | ThoughtDelta]) -> Iterator[Delta]:
         for delta in deltas:
             if isinstance(delta, ThoughtDelta):
-                yield self._thought_delta("tags", delta.text)
+                yield self._record_thought_and_make_delta("tags", delta.text)
             else:
                 self._tags = None  # `<think>` is recognised only at the start of the answer.
                 yield from self._flush_reasoning_state()
                 yield delta
 
-    def _thought_delta(self, location: ReasoningLocation, text: str) -> ThoughtDelta:
+    def _record_thought_and_make_delta(self, location: ReasoningLocation, text: str) -> ThoughtDelta:
         self._reasoning_location = location
         self._thoughts.append(text)
         return ThoughtDelta(text)
@@ -188,7 +190,7 @@ class ChatReader(Reader):
         self._thoughts, self._details, self._signature = [], [], None
         return (self._state_delta(state),)
 
-    def _flush_extra_content(self) -> tuple[StateDelta, ...]:
+    def _flush_extra_content_state(self) -> tuple[StateDelta, ...]:
         if not (self._calls.extra_content and self._traits.replay_reasoning):
             return ()
         state, self._calls.extra_content = StatePayload(extra_content=self._calls.extra_content), {}

@@ -7,9 +7,9 @@ from gateway.providers.common_errors import COMMON_PATTERNS
 from gateway.providers.errors import (
     ErrorPattern,
     ErrorResponse,
-    bad_file_pattern,
     bad_request_pattern,
-    match_error,
+    build_error_from_patterns,
+    drop_attachments_pattern,
     parse_stream_error,
     unknown_model_pattern,
 )
@@ -94,7 +94,7 @@ ERROR_PATTERNS = (
         "--enable-auto-tool-choice",
         "--jinja",
     ),
-    bad_file_pattern(
+    drop_attachments_pattern(
         "reports that this model does not accept this type of attachment. Mark the type as unsupported in the "
         "model's capabilities.",
         "unknown variant `image_url`",
@@ -103,7 +103,7 @@ ERROR_PATTERNS = (
         "not a multimodal model",
         "support image input",
     ),
-    bad_file_pattern(
+    drop_attachments_pattern(
         "cannot read or download an attachment. Check the file or its URL.",
         "invalid_image",
         "image_parse_error",
@@ -149,7 +149,7 @@ ERROR_PATTERNS = (
 
 
 def map_error(provider_name: str, response: ErrorResponse) -> GatewayError:
-    error = match_error(provider_name, response, ERROR_PATTERNS)
+    error = build_error_from_patterns(provider_name, response, ERROR_PATTERNS)
     if error.status == 429 and error.retry_after is None and (delay := _RETRY_DELAY.search(response.body)):
         error.retry_after = 60 * int(delay[1] or 0) + float(delay[2]) / (1000 if delay[3] == b"ms" else 1)
     return error

@@ -41,14 +41,14 @@ def with_reasoning_levels(levels: str, default: str | None = None) -> ModelInfo:
     )
 
 
-def known_models_for(variant: str | None, patterns: str | tuple[str, ...], *infos: ModelInfo) -> list[KnownModel]:
+def declare_models(variant: str | None, patterns: str | tuple[str, ...], *infos: ModelInfo) -> list[KnownModel]:
     patterns = (patterns,) if isinstance(patterns, str) else patterns
     return [KnownModel(pattern, info, variant) for pattern in patterns for info in infos]
 
 
-def known_openai_models(variant: str | None) -> list[KnownModel]:
+def declare_openai_models(variant: str | None) -> list[KnownModel]:
     return [
-        *known_models_for(
+        *declare_models(
             variant,
             FAMILIES,
             with_features(
@@ -59,44 +59,44 @@ def known_openai_models(variant: str | None) -> list[KnownModel]:
             with_reasoning_levels(""),
             with_traits(samples_while_reasoning=False, array_items=True),
         ),
-        *known_models_for(variant, "gpt-3.5*", with_limits(16_385, 4096)),
-        *known_models_for(variant, ("gpt-4", "gpt-4-0613"), with_limits(8192, 4096)),
-        *known_models_for(variant, "gpt-4-turbo*", with_limits(128_000, 4096)),
-        *known_models_for(variant, ("gpt-4o*", "chatgpt-*", "gpt-audio*"), with_limits(128_000, 16_384)),
-        *known_models_for(variant, "gpt-4.1*", with_limits(1_047_576, 32_768)),
-        *known_models_for(
+        *declare_models(variant, "gpt-3.5*", with_limits(16_385, 4096)),
+        *declare_models(variant, ("gpt-4", "gpt-4-0613"), with_limits(8192, 4096)),
+        *declare_models(variant, "gpt-4-turbo*", with_limits(128_000, 4096)),
+        *declare_models(variant, ("gpt-4o*", "chatgpt-*", "gpt-audio*"), with_limits(128_000, 16_384)),
+        *declare_models(variant, "gpt-4.1*", with_limits(1_047_576, 32_768)),
+        *declare_models(
             variant,
             ("o[1-9]*", "codex-*"),
             with_limits(200_000, 100_000),
             with_reasoning_levels(_LOW_TO_HIGH, "medium"),
         ),
-        *known_models_for(
+        *declare_models(
             variant, "gpt-5*", with_limits(272_000, 128_000), with_reasoning_levels(f"minimal {_LOW_TO_HIGH}", "medium")
         ),
-        *known_models_for(variant, "gpt-5.1*", with_reasoning_levels(f"none {_LOW_TO_HIGH}", "none")),
-        *known_models_for(variant, "gpt-5.[2-4]*", with_reasoning_levels(f"none {_LOW_TO_HIGH} xhigh", "none")),
-        *known_models_for(variant, "gpt-5.[5-9]*", with_reasoning_levels(f"none {_LOW_TO_HIGH} xhigh", "medium")),
-        *known_models_for(variant, "gpt-[6-9]*", with_reasoning_levels(f"{_LOW_TO_HIGH} xhigh max", "medium")),
-        *known_models_for(
+        *declare_models(variant, "gpt-5.1*", with_reasoning_levels(f"none {_LOW_TO_HIGH}", "none")),
+        *declare_models(variant, "gpt-5.[2-4]*", with_reasoning_levels(f"none {_LOW_TO_HIGH} xhigh", "none")),
+        *declare_models(variant, "gpt-5.[5-9]*", with_reasoning_levels(f"none {_LOW_TO_HIGH} xhigh", "medium")),
+        *declare_models(variant, "gpt-[6-9]*", with_reasoning_levels(f"{_LOW_TO_HIGH} xhigh max", "medium")),
+        *declare_models(
             variant,
             ("gpt-6-sol*", "gpt-6-luna*", "gpt-6.1-terra*"),
             with_reasoning_levels(f"none {_LOW_TO_HIGH} xhigh max", "medium"),
         ),
-        *known_models_for(variant, ("gpt-5.[4-9]*", "gpt-[6-9]*"), with_limits(922_000, 128_000)),
-        *known_models_for(variant, ("gpt-5.4-mini*", "gpt-5.4-nano*"), with_limits(272_000)),
-        *known_models_for(variant, "gpt-5*-codex*", with_reasoning_levels(_LOW_TO_HIGH, "medium")),
-        *known_models_for(
+        *declare_models(variant, ("gpt-5.[4-9]*", "gpt-[6-9]*"), with_limits(922_000, 128_000)),
+        *declare_models(variant, ("gpt-5.4-mini*", "gpt-5.4-nano*"), with_limits(272_000)),
+        *declare_models(variant, "gpt-5*-codex*", with_reasoning_levels(_LOW_TO_HIGH, "medium")),
+        *declare_models(
             variant,
             ("gpt-5.1-codex-max*", "gpt-5.[2-9]-codex*"),
             with_reasoning_levels(f"{_LOW_TO_HIGH} xhigh", "medium"),
         ),
-        *known_models_for(variant, "gpt-5.*-pro*", with_reasoning_levels("medium high xhigh", "medium")),
-        *known_models_for(variant, "gpt-5-pro*", with_limits(272_000, 272_000), with_reasoning_levels("high", "high")),
-        *known_models_for(variant, _NAMED_FAMILIES, with_reasoning_levels(_LOW_TO_HIGH, "medium")),
-        *known_models_for(variant, "gpt-daybreak-*", with_limits(272_000, 128_000)),
-        *known_models_for(variant, "gpt-daybreak-blue*", with_limits(922_000)),
-        *known_models_for(variant, CHAT_MODELS, with_limits(128_000, 16_384), with_reasoning_levels("")),
-        *known_models_for(
+        *declare_models(variant, "gpt-5.*-pro*", with_reasoning_levels("medium high xhigh", "medium")),
+        *declare_models(variant, "gpt-5-pro*", with_limits(272_000, 272_000), with_reasoning_levels("high", "high")),
+        *declare_models(variant, _NAMED_FAMILIES, with_reasoning_levels(_LOW_TO_HIGH, "medium")),
+        *declare_models(variant, "gpt-daybreak-*", with_limits(272_000, 128_000)),
+        *declare_models(variant, "gpt-daybreak-blue*", with_limits(922_000)),
+        *declare_models(variant, CHAT_MODELS, with_limits(128_000, 16_384), with_reasoning_levels("")),
+        *declare_models(
             variant,
             ("gpt-3.5*", "gpt-4", "gpt-4-0613", "o[13]-mini*", "gpt-*audio*"),
             without_features(Feature.IMAGE, Feature.DOCUMENT),
@@ -105,11 +105,11 @@ def known_openai_models(variant: str | None) -> list[KnownModel]:
 
 
 EMBEDDING_MODELS = (
-    *known_models_for(
+    *declare_models(
         None,
         ("*embed*", "bge-*", "*/bge-*", "*/e5-*", "*minilm*"),
         without_features(*Feature),
         with_features(Feature.EMBEDDINGS),
     ),
-    *known_models_for(None, ("text-embedding-*", "mistral-embed*"), with_limits(8192)),
+    *declare_models(None, ("text-embedding-*", "mistral-embed*"), with_limits(8192)),
 )

@@ -36,7 +36,7 @@ class UrlCitation(Struct):
     end_index: int | None = None
 
 
-class CallIds:
+class UniqueCallIds:
     """Makes tool call ids unique, as clients require. Some servers send no ids, or restart from 0 in every reply."""
 
     def __init__(self, history_ids: frozenset[str]) -> None:

@@ -74,7 +74,7 @@ def will_reason(effort: str | None, traits: CommonTraits) -> bool:
     return (effort or traits.default_effort or "none") != "none"
 
 
-def passthrough_options(
+def encode_simple_options(
     planning: PlanningState, field_names: Mapping[str, str], traits: CommonTraits, effort: str | None
 ) -> Json:
     """The options that are sent unchanged, under the server's field names."""
@@ -153,7 +153,7 @@ def attachment_url(attachment: Attachment) -> str | None:
     return f"data:{attachment.mime};base64,{attachment.base64}" if attachment.base64 else attachment.source.url
 
 
-def replace_foreign_file(part: Content, planning: PlanningState, *, images_by_id: bool) -> Content:
+def replace_or_refuse_unusable_file_id(part: Content, planning: PlanningState, *, images_by_id: bool) -> Content:
     """Replace a file id that this route cannot use with a note. In new input, raise an error instead.
 
     The provider would otherwise reject the history on every later turn.

@@ -12,11 +12,11 @@ from gateway.providers.openai_common.request import (
     call_ids_of,
     choose_effort,
     encode_output_schema_fields,
+    encode_simple_options,
     max_output_tokens,
-    passthrough_options,
     supported_efforts,
 )
-from gateway.providers.openai_responses.items import Items
+from gateway.providers.openai_responses.items import InputItemsBuilder
 from gateway.providers.openai_responses.models import Traits
 from gateway.providers.openai_responses.tools import INCLUDE_BY_TOOL, custom_tools_by_name, encode_tools_and_choice
 from gateway.providers.planning_state import PlanningState
@@ -41,7 +41,7 @@ def encode(conversation: Conversation, planning: PlanningState) -> OpenAIRequest
     selection, output = planning.selection, planning.options.output_format
     if not conversation.turns:
         conversation.ensure_ends_with_user_turn(planning)
-    items = list(Items(planning, traits).build(conversation.turns))
+    items = list(InputItemsBuilder(planning, traits).build(conversation.turns))
     if output and not output.schema:
         # OpenAI requires the word "JSON" in `input`. It does not look in `instructions`.
         items.insert(0, {"type": "message", "role": "developer", "content": JSON_OBJECT_PROMPT})
@@ -66,7 +66,7 @@ def encode(conversation: Conversation, planning: PlanningState) -> OpenAIRequest
         **{name: value for name, value in optional_fields.items() if value},
         "input": items,
         **encode_tools_and_choice(conversation, custom, planning, traits),
-        **passthrough_options(planning, _option_field_names(traits), traits, effort),
+        **encode_simple_options(planning, _option_field_names(traits), traits, effort),
     }
     url = f"{selection.profile.base_url}/responses"
     return OpenAIRequest(url, body, call_ids=call_ids_of(conversation), custom_tools=custom)

@@ -15,8 +15,8 @@ from gateway.providers.normalize.conversation import (
     attachments_of,
     to_accepted_call_id,
 )
-from gateway.providers.normalize.labels import with_file_names
-from gateway.providers.openai_common.request import Json, attachment_url, is_image, replace_foreign_file
+from gateway.providers.normalize.labels import insert_file_name_lines
+from gateway.providers.openai_common.request import Json, attachment_url, is_image, replace_or_refuse_unusable_file_id
 from gateway.providers.openai_responses.models import Traits
 from gateway.providers.openai_responses.state import StatePayload, unpack_state
 from gateway.providers.planning_state import PlanningState
@@ -27,7 +27,7 @@ _PHASES = ("commentary", "final_answer")
 _SUFFIXES = {"text/plain": "txt", "text/markdown": "md"}
 
 
-class Items:
+class InputItemsBuilder:
     def __init__(self, planning: PlanningState, traits: Traits) -> None:
         self._planning = planning
         self._traits = traits
@@ -52,7 +52,7 @@ class Items:
                 items.append({"type": "message", "role": "assistant", "content": part.text, **phase})
             elif isinstance(part, CallWithResult):
                 items.append(self._encode_tool_call(part))
-            elif (state := self._read_state(part)) is None:
+            elif (state := self._unpack_state_or_report(part)) is None:
                 has_text_without_state |= bool(part.text)
             elif state.search:
                 items.append({"type": "web_search_call", "status": "completed", "action": state.search})
@@ -78,7 +78,7 @@ class Items:
             copied = index + 1
         return result + items[copied:]
 
-    def _read_state(self, thought: Reasoning) -> StatePayload | None:
+    def _unpack_state_or_report(self, thought: Reasoning) -> StatePayload | None:
         if thought.state is None:
             return None
         state = unpack_state(thought.state)
@@ -103,8 +103,8 @@ class Items:
         }
 
     def _encode_content(self, content: list[Content]) -> list[Json]:
-        content = [replace_foreign_file(part, self._planning, images_by_id=True) for part in content]
-        return [self._encode_part(part) for part in with_file_names(content, _is_sent_with_filename)]
+        content = [replace_or_refuse_unusable_file_id(part, self._planning, images_by_id=True) for part in content]
+        return [self._encode_part(part) for part in insert_file_name_lines(content, _is_sent_with_filename)]
 
     def _encode_part(self, part: Content) -> Json:
         if isinstance(part, Text):

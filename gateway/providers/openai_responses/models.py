@@ -6,8 +6,8 @@ from gateway.providers.openai_common.models import (
     EMBEDDING_MODELS,
     FAMILIES,
     UNKNOWN,
-    known_models_for,
-    known_openai_models,
+    declare_models,
+    declare_openai_models,
     with_features,
     with_limits,
     with_reasoning_levels,
@@ -29,7 +29,7 @@ _HOSTED = (Feature.WEB_SEARCH, Feature.CODE_INTERPRETER, Feature.IMAGE_GENERATIO
 _ACCOUNT_OPTIONS = "user cache_key service_tier max_tool_calls"
 
 KNOWN_MODELS = (
-    *known_models_for(
+    *declare_models(
         None,
         "*",
         Traits.defaults(),
@@ -39,21 +39,21 @@ KNOWN_MODELS = (
         ),
         with_features(Feature.TOKEN_COUNT, Feature.EMBEDDINGS, support=UNKNOWN),
     ),
-    *known_openai_models(None),
-    *known_models_for(
+    *declare_openai_models(None),
+    *declare_models(
         None,
         FAMILIES,
         with_features(Feature.TOKEN_COUNT, *_HOSTED),
         with_traits(options=_ACCOUNT_OPTIONS, strict_tools=True, urls=True, file_ids=True),
     ),
-    *known_models_for(None, "gpt-[5-9]*", with_traits(options=f"{_ACCOUNT_OPTIONS} verbosity", custom_tools=True)),
-    *known_models_for(None, CHAT_MODELS, with_traits(options=_ACCOUNT_OPTIONS, custom_tools=False)),
-    *known_models_for(None, "gpt-5*-codex*", with_traits(options=_ACCOUNT_OPTIONS)),
-    *known_models_for(
+    *declare_models(None, "gpt-[5-9]*", with_traits(options=f"{_ACCOUNT_OPTIONS} verbosity", custom_tools=True)),
+    *declare_models(None, CHAT_MODELS, with_traits(options=_ACCOUNT_OPTIONS, custom_tools=False)),
+    *declare_models(None, "gpt-5*-codex*", with_traits(options=_ACCOUNT_OPTIONS)),
+    *declare_models(
         None, ("gpt-3.5*", "gpt-4", "gpt-4-*", "o1*", "o3-mini*", "chatgpt-*", "codex-*"), without_features(*_HOSTED)
     ),
-    *known_models_for(None, "gpt-4.1-nano*", without_features(Feature.WEB_SEARCH)),
-    *known_models_for(
+    *declare_models(None, "gpt-4.1-nano*", without_features(Feature.WEB_SEARCH)),
+    *declare_models(
         None,
         "*gpt-oss*",
         with_limits(131_072),
@@ -61,7 +61,7 @@ KNOWN_MODELS = (
         without_features(Feature.IMAGE),
     ),
     # The chat templates of these open-weight models accept a system message only at the start.
-    *known_models_for(
+    *declare_models(
         None, ("*qwen*", "*gemma*", "*stral*", "*mixtral*", "*pixtral*"), with_traits(developer_role=False)
     ),
     *EMBEDDING_MODELS,

@@ -16,7 +16,7 @@ from gateway.core.selection import Selection
 from gateway.core.turn import CallKind, Tool
 from gateway.providers import rules
 from gateway.providers.openai_common.errors import map_stream_error
-from gateway.providers.openai_common.reader import CallIds, build_usage
+from gateway.providers.openai_common.reader import UniqueCallIds, build_usage
 from gateway.providers.openai_common.request import OpenAIRequest
 from gateway.providers.openai_responses import frames
 from gateway.providers.openai_responses.hosted_runs import (
@@ -64,7 +64,7 @@ class ResponsesReader(Reader):
     def __init__(self, selection: Selection, request: OpenAIRequest) -> None:
         super().__init__(selection)
         self._custom_tools = request.custom_tools
-        self._ids = CallIds(request.call_ids)
+        self._ids = UniqueCallIds(request.call_ids)
         self._items: list[_OutputItem] = []
         # By output index, or by item id if the server sends no index.
         self._by_key: dict[int | str | None, _OutputItem] = {}
@@ -84,7 +84,9 @@ class ResponsesReader(Reader):
             item_event = _decode_item_event(data)
             kind, item = frames.decode_item(item_event.item)
             key = item.id if item_event.output_index is None else item_event.output_index
-            return self._add_item(key, kind, item) if name.endswith("added") else self._read_item_done(key, kind, item)
+            return (
+                self._start_item(key, kind, item) if name.endswith("added") else self._read_item_done(key, kind, item)
+            )
         if name in _TERMINAL_EVENTS:
             self.saw_end_marker = self._saw_terminal_event = True
             return self._read_final_response(_decode_terminal(data).response, name.removeprefix("response."))
@@ -107,14 +109,14 @@ class ResponsesReader(Reader):
             self.infer_finish_reason(self._output_limit)
         return ()
 
-    def _add_item(self, key: int | str | None, kind: str, item: frames.Item) -> Iterator[d.Delta]:
+    def _start_item(self, key: int | str | None, kind: str, item: frames.Item) -> Iterator[d.Delta]:
         entry = self._by_key[key] = _OutputItem(kind, item, len(self._items))
         self._items.append(entry)
         if kind == "reasoning":
             self._unsaved_reasoning.append(entry)
             return
         if self._unsaved_reasoning:
-            yield from self._flush_reasoning(before=kind)
+            yield from self._flush_reasoning_state(before=kind)
         if isinstance(item, frames.Message):
             yield d.NewMessage(item.phase if item.phase in ("commentary", "final_answer") else None)
         elif isinstance(item, frames.Call):
@@ -134,7 +136,7 @@ class ResponsesReader(Reader):
         if entry is None or entry.kind != kind:
             if kind not in ("message", "reasoning"):
                 raise protocol_error("arguments came before their call")
-            yield from self._add_item(key, kind, frames.Message() if kind == "message" else frames.Reasoning())
+            yield from self._start_item(key, kind, frames.Message() if kind == "message" else frames.Reasoning())
             entry = self._items[-1]
         if not event.delta:
             return
@@ -147,7 +149,7 @@ class ResponsesReader(Reader):
         elif kind == "reasoning":
             if name != "response.reasoning_summary_text.delta":
                 entry.reasoning_text.append(event.delta)
-            yield self._thought_delta(event.delta, entry, event.summary_index)
+            yield self._record_thought_and_make_delta(event.delta, entry, event.summary_index)
         else:
             yield d.ArgumentsDelta(entry.number, event.delta)
 
@@ -156,7 +158,7 @@ class ResponsesReader(Reader):
             (entry for entry in self._items if entry.kind == kind and not entry.done), None
         )
         if entry is None:
-            yield from self._add_item(key, kind, item)
+            yield from self._start_item(key, kind, item)
             entry = self._items[-1]
         yield from self._finish_item(entry, kind, item)
 
@@ -171,7 +173,7 @@ class ResponsesReader(Reader):
                 entry.reasoning_text = [part.text for part in item.content or () if part.text] or entry.reasoning_text
                 for index, part in enumerate(() if entry.streamed else item.summary or item.content or ()):
                     if part.text:
-                        yield self._thought_delta(part.text, entry, index)
+                        yield self._record_thought_and_make_delta(part.text, entry, index)
             case frames.Call() if not entry.streamed:
                 yield d.ArgumentsDelta(entry.number, item.arguments or item.input or "")
         # Overlapping hosted tool runs may end in any order. Report them in the order in which they started.
@@ -198,11 +200,11 @@ class ResponsesReader(Reader):
                     yield d.Citation(citation.url, citation.title or "", start, end)
             offset += len(part.text or "")
 
-    def _thought_delta(self, text: str, entry: _OutputItem, index: int) -> d.ThoughtDelta:
+    def _record_thought_and_make_delta(self, text: str, entry: _OutputItem, index: int) -> d.ThoughtDelta:
         last, self._paragraph = self._paragraph, (entry.number, index)
         return d.ThoughtDelta(text if last in (None, self._paragraph) else f"\n\n{text}")
 
-    def _flush_reasoning(self, before: str) -> Iterator[d.StateDelta]:
+    def _flush_reasoning_state(self, before: str) -> Iterator[d.StateDelta]:
         thoughts = []
         for entry in self._unsaved_reasoning:
             # The `encrypted_content` in `response.output_item.added` is incomplete.
@@ -236,7 +238,7 @@ class ResponsesReader(Reader):
             by_type.setdefault(entry.kind, deque()).append(entry)
         for kind, item in map(frames.decode_item, output):
             if not by_type.get(kind):
-                yield from self._add_item(None, kind, item)
+                yield from self._start_item(None, kind, item)
             yield from self._finish_item(by_type[kind].popleft() if by_type.get(kind) else self._items[-1], kind, item)
 
     def _finish_reason_or_error(
