@@ -51,7 +51,7 @@ class Scopes:
                 if not self._allows_tool(tool):
                     raise _permission_error(
                         f"{tool.path}: This key may not use that tool. Remove it from the request.", tool.path
-                    ).about(_full_name(tool))
+                    ).with_refused_name(_full_name(tool))
 
     def with_tool_call_check(self, plan: Plan) -> Plan:
         """A model can call a tool that was not offered, if it knows the name from the history or the prompt."""

@@ -85,7 +85,7 @@ class RequestContext:
         who = "give this id to the gateway's operator, who can run" if self.key else "run"
         return f" To see what the provider said, {who}: gateway explain {self.client_id}"
 
-    def provider_failed(self, error: GatewayError) -> GatewayError:
+    def apply_provider_error_hook(self, error: GatewayError) -> GatewayError:
         return self.on_provider_error(error) if self.on_provider_error else error
 
     def with_explain_hint(self, error: GatewayError) -> GatewayError:

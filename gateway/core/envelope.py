@@ -47,21 +47,21 @@ def decode_state(envelope: str) -> ProviderState:
     return state if packed[4:8] == _checksum(state) else UNREADABLE_STATE
 
 
-def encode_call_id(state: ProviderState) -> str:
+def encode_state_as_call_id(state: ProviderState) -> str:
     """A payload of up to 33 bytes gives an id of up to 64 characters, which every client and provider keeps."""
     return _CALL_PREFIX + encode_state(state)
 
 
-def decode_call_id(call_id: str) -> ProviderState | None:
+def decode_state_from_call_id(call_id: str) -> ProviderState | None:
     return decode_state(call_id[len(_CALL_PREFIX) :]) if call_id.startswith(_CALL_PREFIX + PREFIX) else None
 
 
-def encode_summary(summary: str) -> str:
+def encode_summary_as_envelope(summary: str) -> str:
     """A summary is the only copy of its history, so it has no origin and can be read on every route."""
     return encode_state(ProviderState(_NO_ORIGIN, summary.encode()))
 
 
-def decode_summary(envelope: str) -> str | None:
+def decode_summary_from_envelope(envelope: str) -> str | None:
     state = decode_state(envelope)
     return state.payload.decode(errors="replace") if state.origin == _NO_ORIGIN else None
 

@@ -127,7 +127,7 @@ class GatewayError(Exception):
         self.refused: str | None = None  # The caller's name for a model, tool or path. Only the usage log keeps it.
         self.provider_body: bytes | None = None  # Only for the operator. It may quote a prompt or a credential.
 
-    def about(self, refused: str) -> Self:
+    def with_refused_name(self, refused: str) -> Self:
         self.refused = refused
         return self
 

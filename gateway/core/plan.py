@@ -33,8 +33,8 @@ class UpstreamRequest(Struct, frozen=True):
     body: dict[str, Any]
     headers: Mapping[str, str] = {}
     uploads: tuple[Upload, ...] = ()
-    # For a server that would drop part of a request silently. It raises, or returns the request to send.
-    check: Callable[["UpstreamRequest", Fetch], Awaitable["UpstreamRequest"]] | None = None
+    # Calls a server that would drop part of a request silently. It raises, or returns the request to send.
+    preflight: Callable[["UpstreamRequest", Fetch], Awaitable["UpstreamRequest"]] | None = None
 
 
 class ReplyReader(Protocol):

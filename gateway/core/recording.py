@@ -55,7 +55,7 @@ class Recording:
     exchanges: list[RawExchange] = field(default_factory=list)
     downloads: list[tuple[str, bytes] | str] = field(default_factory=list)  # A type and a body, or why it failed.
     history: RawHistory | None = None
-    remembered: dict[str, dict[int, Any]] = field(default_factory=dict)  # See `recall`.
+    remembered: dict[str, dict[int, Any]] = field(default_factory=dict)  # See `record_or_restore`.
     _asked: defaultdict[str, set[Hashable]] = field(default_factory=lambda: defaultdict(set))
 
     def record_or_restore(self, kind: str, key: Hashable, value: Any) -> Any:

@@ -47,7 +47,7 @@ class FailureRecord(Struct, kw_only=True):
     rules: dict[str, str] = {}  # Each rule's id, and its reason.
 
 
-def prepare_record(context: RequestContext, error: GatewayError) -> Callable[[], FailureRecord]:
+def make_record_builder(context: RequestContext, error: GatewayError) -> Callable[[], FailureRecord]:
     """Takes what it needs from a request that is ending. The returned function does the slow part, in any thread."""
     record = FailureRecord(
         id=context.client_id,
@@ -72,7 +72,7 @@ def prepare_record(context: RequestContext, error: GatewayError) -> Callable[[],
         error.provider_body,
     )
 
-    def complete() -> FailureRecord:
+    def build_record() -> FailureRecord:
         from importlib.metadata import version  # It would slow every start.
 
         bodies = {body for body in (last_body, *(attempt.provider_body for attempt in attempts)) if body}
@@ -89,4 +89,4 @@ def prepare_record(context: RequestContext, error: GatewayError) -> Callable[[],
             record.references = find_references(provider_text(last_body), plan)
         return record
 
-    return complete
+    return build_record

@@ -15,7 +15,7 @@ from gateway.core.environment import Environment
 from gateway.core.errors import ErrorCode
 from gateway.core.secrets import register_secret
 from gateway.core.variables import SECRET_NAMES, Var
-from gateway.diagnostics.failure import FailureRecord, prepare_record
+from gateway.diagnostics.failure import FailureRecord, make_record_builder
 from gateway.store.database import Database
 from gateway.store.errors import StoreError
 from gateway.telemetry.log import log, log_fault
@@ -41,7 +41,7 @@ class FailureLog:
         for name in SECRET_NAMES:
             register_secret(environment.text(name))
 
-    def keep(self, context: RequestContext) -> None:
+    def record_in_background(self, context: RequestContext) -> None:
         """Called when a request has ended with an error."""
         error = context.error
         if error is None or error.code is ErrorCode.CLIENT_DISCONNECTED or isinstance(error, StoreError):
@@ -52,7 +52,7 @@ class FailureLog:
         minute = int(time.monotonic() // 60)
         self._minute, self._count = minute, self._count + 1 if minute == self._minute else 1
         if self._count <= MAX_PER_MINUTE and len(self._writes) < MAX_WAITING:
-            task = asyncio.create_task(self._write_record(context, prepare_record(context, error)))
+            task = asyncio.create_task(self._build_and_write_record(context, make_record_builder(context, error)))
             self._writes.add(task)
             task.add_done_callback(self._writes.discard)
 
@@ -69,11 +69,11 @@ class FailureLog:
             cleanup.cancel()
             await self.flush()
 
-    async def _write_record(self, context: RequestContext, complete: Callable[[], FailureRecord]) -> None:
+    async def _build_and_write_record(self, context: RequestContext, build_record: Callable[[], FailureRecord]) -> None:
         try:
             async with self._one_at_a_time:
-                record = await asyncio.to_thread(complete)
-            await self._database.write(_insert_record, record, record.at + self._retention)
+                record = await asyncio.to_thread(build_record)
+            await self._database.write(_insert_record_and_delete_expired, record, record.at + self._retention)
         except StoreError as error:
             log.warning("The failure of %s was not kept for `gateway explain`. %s", context.id, error.message)
         except Exception as fault:
@@ -94,7 +94,7 @@ async def read_failure(database: Database, request_id: str | None) -> FailureRec
     return msgspec.convert(json.loads(body), FailureRecord) if body else None
 
 
-def _insert_record(connection: "Connection", record: FailureRecord, expires_at: float) -> None:
+def _insert_record_and_delete_expired(connection: "Connection", record: FailureRecord, expires_at: float) -> None:
     from gateway.store import failures
 
     # Escaped to ASCII, because PostgreSQL rejects NUL, and both databases reject half of a surrogate pair.

@@ -34,7 +34,7 @@ def clean_error_text(text: str, remove_quotes: Callable[[str], str]) -> str:
     return re.sub(r"\*{4,}", "***", text)
 
 
-def with_provider_text(error: GatewayError) -> str:
+def message_with_provider_text(error: GatewayError) -> str:
     """The message, and what the provider said. It removes no quotes, so it is only for the gateway's own prompts."""
     text = provider_text(error.provider_body or b"")
     return f"{error.message} The provider said: {text}" if text else error.message

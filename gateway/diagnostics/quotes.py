@@ -37,7 +37,9 @@ class QuoteRemover:
     def __init__(self, bodies: Iterable[Any]) -> None:
         """`bodies` are the requests that the provider may quote."""
         self._names: set[str] = set()
-        texts = {_without_middle(text): None for body in bodies for text in self._message_texts(body)}
+        texts = {
+            _shorten_if_base64(text): None for body in bodies for text in self._extract_texts_and_collect_names(body)
+        }
         self._too_large = sum(map(len, texts)) > _MAX_COMPARED
         words = [] if self._too_large else [split_into_words(text) for text in texts]
         self._messages = "".join(f"\n{''.join(each)}\n" for each in words)
@@ -48,13 +50,13 @@ class QuoteRemover:
         text = unescape(text)
         matches = list(_WORD.finditer(text))
         pieces, position, previous = [], 0, None
-        for index in sorted(self._find_quoted_positions([match[0].casefold() for match in matches])):
+        for index in sorted(self._find_quoted_word_indexes([match[0].casefold() for match in matches])):
             if previous != index - 1:
                 pieces += [text[position : matches[index].start()], REMOVED]
             position, previous = matches[index].end(), index
         return "".join([*pieces, text[position:]])
 
-    def _find_quoted_positions(self, words: list[str]) -> set[int]:
+    def _find_quoted_word_indexes(self, words: list[str]) -> set[int]:
         if self._too_large:
             return {index for index, word in enumerate(words) if not self._is_common_error_word(word)}
         quoted: set[int] = set()
@@ -78,7 +80,7 @@ class QuoteRemover:
             return True
         return all(part in ERROR_VOCABULARY for part in word.split("_"))
 
-    def _message_texts(self, body: Any) -> Iterator[str]:
+    def _extract_texts_and_collect_names(self, body: Any) -> Iterator[str]:
         """Yields the texts of the messages, and collects the names of fields and tools in `_names`."""
         pending: list[tuple[str, Any, bool, bool]] = [("", body, False, False)]
         while pending:
@@ -128,6 +130,6 @@ def _decode_escape(match: re.Match[str]) -> str:
     return "" if match[0].endswith("\\") else " "
 
 
-def _without_middle(text: str) -> str:
+def _shorten_if_base64(text: str) -> str:
     is_encoded = len(text) > 2 * _MAX_ENCODED and text.isascii() and " " not in text and '"' not in text
     return f"{text[:_MAX_ENCODED]} {text[-_MAX_ENCODED:]}" if is_encoded else text

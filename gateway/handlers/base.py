@@ -76,7 +76,7 @@ class Handler(ABC):
             with context.cancel_scope:
                 return await self._send_in_slot_and_read_body(send, model, context)
         except GatewayError as error:
-            raise context.provider_failed(error) from None
+            raise context.apply_provider_error_hook(error) from None
 
     async def call_non_model_endpoint(
         self, method: str, url: str, headers: Mapping[str, str], content: bytes | None = None
@@ -153,8 +153,8 @@ class Handler(ABC):
     async def _post_once(
         self, request: UpstreamRequest, timeout: float | None, file_id_of: Callable[[Any], str] | None = None
     ) -> UpstreamResponse:
-        if request.check:
-            request = await request.check(request, partial(self._fetch_within_attempt, timeout))
+        if request.preflight:
+            request = await request.preflight(request, partial(self._fetch_within_attempt, timeout))
         content = msgspec.json.encode(request.body, enc_hook=file_id_of)
         return await self.request("POST", request.url, {**_JSON, **request.headers}, content, timeout)
 

@@ -42,7 +42,7 @@ class UpstreamStream:
             deltas = [Failure(error)]
         if deltas:
             if self._context.on_provider_error and isinstance(last := deltas[-1], Failure):
-                deltas[-1] = Failure(self._context.provider_failed(last.error))
+                deltas[-1] = Failure(self._context.apply_provider_error_hook(last.error))
             for postprocess in self._postprocessors:
                 deltas = postprocess(deltas)
             self._record_deltas_in_context(deltas)

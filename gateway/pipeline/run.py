@@ -96,7 +96,7 @@ class Pipeline:
                 if recovery.should_retry_after_rejection(error, sent):
                     continue
                 record_plan_in_context(plan, context)
-                raise context.provider_failed(error) from None
+                raise context.apply_provider_error_hook(error) from None
             if not recovery.should_retry_after_acceptance(sent):
                 record_plan_in_context(plan, context)
                 context.on_end.append(partial(recovery.learn_from_stream, sent))

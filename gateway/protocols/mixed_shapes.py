@@ -29,7 +29,7 @@ def flatten_fields_as_in_responses(body: Any) -> None:
 
 def _nest_fields_under_type(value: Any, depth: int = 3) -> None:
     """`{"type": "custom", "name": "x"}` becomes `{"type": "custom", "custom": {"name": "x"}}`."""
-    for each, kind in _find_objects_with_type(value, depth):
+    for each, kind in _find_convertible_objects(value, depth):
         if each.get(kind) is None and (flat := [name for name in _FIELDS_BY_TYPE[kind] if name in each]):
             each[kind] = {name: each.pop(name) for name in flat}
         if isinstance(inner := each.get(kind), dict):
@@ -37,7 +37,7 @@ def _nest_fields_under_type(value: Any, depth: int = 3) -> None:
 
 
 def _flatten_fields_under_type(value: Any, depth: int = 3) -> None:
-    for each, kind in _find_objects_with_type(value, depth):
+    for each, kind in _find_convertible_objects(value, depth):
         inner = each.get(kind)
         # If the two levels disagree, the nested object stays, and is refused as an unknown field.
         if isinstance(inner, dict) and all(each.get(name) in (None, item) for name, item in inner.items()):
@@ -45,7 +45,7 @@ def _flatten_fields_under_type(value: Any, depth: int = 3) -> None:
         _flatten_fields_under_type(each.get("format") or each.get("tools"), depth - 1)
 
 
-def _find_objects_with_type(value: Any, depth: int) -> list[tuple[dict[str, Any], str]]:
+def _find_convertible_objects(value: Any, depth: int) -> list[tuple[dict[str, Any], str]]:
     candidates = () if depth == 0 else value if isinstance(value, list) else (value,)
     return [
         (each, kind)

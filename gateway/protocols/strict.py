@@ -148,7 +148,7 @@ def to_compact_json(data: Any, path: str) -> bytes:
     raise invalid(path, f"This value is nested too deeply. The limit is {MAX_DEPTH} levels.")
 
 
-def is_acceptable_object(text: str) -> bool:
+def is_json_object_within_depth(text: str) -> bool:
     """Whether this is a JSON object that a request may contain. A client sends a call's arguments back as an object."""
     try:
         return is_within_depth(msgspec.json.decode(text, type=dict), MAX_DEPTH)
@@ -189,9 +189,9 @@ class _AllowedFields:
         if isinstance(value, list) and self._item:
             for index, item in enumerate(value):
                 self._item.normalize(item, f"{path}[{index}]", on_unknown)
-        elif isinstance(value, dict) and (fields := self._fields_of(value)) is not None:
+        elif isinstance(value, dict) and (fields := self._fill_in_tag_and_get_fields(value)) is not None:
             if self._renamed:
-                self._rename_keys(value, path)
+                self._rename_snake_case_keys(value, path)
             for key, child in list(value.items()):
                 if child is None:
                     del value[key]
@@ -202,14 +202,14 @@ class _AllowedFields:
                     on_unknown(path, key)
                     del value[key]
 
-    def _rename_keys(self, value: dict[str, Any], path: str) -> None:
+    def _rename_snake_case_keys(self, value: dict[str, Any], path: str) -> None:
         for key in [key for key in value if key in self._renamed and value[key] is not None]:
             name = self._renamed[key]
             if value.get(name) is not None:
                 raise invalid(_join_path(path, key), f"This field is also given as {name}. Send only one of the two.")
             value[name] = value.pop(key)
 
-    def _fields_of(self, value: dict[str, Any]) -> "dict[str, _AllowedFields] | None":
+    def _fill_in_tag_and_get_fields(self, value: dict[str, Any]) -> "dict[str, _AllowedFields] | None":
         if self._tag_field is None:
             return self._fields.get(None)
         tag = value.get(self._tag_field)

@@ -58,7 +58,7 @@ class RouteTable:
                 route = None
         if route is None:
             message = "There is no model of that name. Names match exactly, and GET /models lists them."
-            raise GatewayError(ErrorCode.UNKNOWN_MODEL_ALIAS, message, "model").about(alias)
+            raise GatewayError(ErrorCode.UNKNOWN_MODEL_ALIAS, message, "model").with_refused_name(alias)
         return route, alias
 
     def dynamic_route(self, alias: str) -> Route | None:

@@ -169,7 +169,7 @@ class ResponsesService:
             if request.request.conversation_id:
                 reject_stale_tool_output(history, items)
             context.body_size += history_size_in_bytes(history.entries)
-            turn = request.with_history([entry.item for entry in history.entries], items)
+            turn = request.build_turn_with_history([entry.item for entry in history.entries], items)
         return turn, PendingResponse(request.id, history, assign_ids(items, "input", history.entries))
 
     async def _load_history_and_check_store(

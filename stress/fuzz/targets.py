@@ -194,15 +194,15 @@ def _envelope(data):
             payload = value.encode("latin-1")
     state = envelope.ProviderState(route.selection.origin, zlib.compress(payload) if form % 4 == 3 else payload)
     assert envelope.decode_state(envelope.encode_state(state)) == state
-    envelope.decode_summary(envelope.PREFIX + payload.decode(errors="replace"))
+    envelope.decode_summary_from_envelope(envelope.PREFIX + payload.decode(errors="replace"))
 
-    call_id = envelope.encode_call_id(state)
+    call_id = envelope.encode_state_as_call_id(state)
     thought = {"type": "reasoning", "summary": [], "encrypted_content": envelope.encode_state(state)}
     items = [{"type": "web_search_call"}, thought, samples.said("assistant", "So"), samples.call(call_id)]
     bodies = [("responses", {"input": [_HI, *items, samples.output(call_id)], "tools": [{"type": "web_search"}]})]
     packed_id = msgspec.msgpack.encode([call_id, form - 9, [[route_number - 9, "Hm", [state.origin, state.payload]]]])
     for packed in (packed_id, payload):
-        chat_id = envelope.encode_call_id(envelope.ProviderState(b"chat", zlib.compress(packed)))
+        chat_id = envelope.encode_state_as_call_id(envelope.ProviderState(b"chat", zlib.compress(packed)))
         calls = [{"id": chat_id, "function": {"name": "weather"}}]
         bodies.append(("chat", {"messages": [_HI, {"role": "assistant", "content": "So", "tool_calls": calls}]}))
     signature = msgspec.msgpack.encode([[["Hm", state.origin, state.payload]], call_id if form % 2 else None])

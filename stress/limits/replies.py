@@ -7,7 +7,7 @@ import zlib
 from collections import deque
 from unittest import mock
 
-from gateway.core.envelope import ProviderState, encode_call_id, encode_state
+from gateway.core.envelope import ProviderState, encode_state, encode_state_as_call_id
 from gateway.providers import reader
 from gateway.providers.sse import MAX_FRAME
 from stress.offline import MAIN_ROUTES, OfflineRequest, route_named
@@ -80,7 +80,7 @@ def packed_state(quick):
     """A 1 GB compression bomb with a valid origin and checksum, in each field that is decompressed."""
     packer = zlib.compressobj()
     bomb = b"".join([*(packer.compress(b" " * MB) for _ in range(64 if quick else 1024)), packer.flush()])
-    calls = [{"id": encode_call_id(ProviderState(b"chat", bomb)), "function": {"name": "weather"}}]
+    calls = [{"id": encode_state_as_call_id(ProviderState(b"chat", bomb)), "function": {"name": "weather"}}]
     for route in MAIN_ROUTES:
         thought = {"type": "reasoning", "encrypted_content": encode_state(ProviderState(route.selection.origin, bomb))}
         for protocol, body in (

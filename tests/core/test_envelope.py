@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from gateway.core.envelope import (
     UNREADABLE_STATE,
     ProviderState,
-    decode_call_id,
     decode_state,
-    decode_summary,
+    decode_state_from_call_id,
+    decode_summary_from_envelope,
     encode_state,
-    encode_summary,
+    encode_summary_as_envelope,
 )
 from gateway.providers.gigachat.state import hosted_run_state_id, pack_ids_into_call_id, unpack_state_and_call_ids
 
@@ -22,15 +22,17 @@ STATES = st.builds(ProviderState, st.binary(min_size=4, max_size=4), st.binary()
 def test_envelopes_that_clients_have_saved_stay_readable():
     """These literals are the released format. Add to them, and never change one."""
     assert decode_state("gw1_AQIDBHyfev1zdGF0ZQ") == ProviderState(ORIGIN, b"state")
-    assert decode_summary("gw1_AAAAAMnA95LQnNGLINGH0LjQvdC40LvQuCDQv9Cw0YDRgdC10YAu") == "Мы чинили парсер."
+    assert (
+        decode_summary_from_envelope("gw1_AAAAAMnA95LQnNGLINGH0LjQvdC40LvQuCDQv9Cw0YDRgdC10YAu") == "Мы чинили парсер."
+    )
     assert unpack_state_and_call_ids(
-        decode_call_id("call_gw1_AQIDBLOjH0EDAaDTRH7dc_-KmiQbEAl3dJu2l8zFX052rro5u9PvJvw").payload
+        decode_state_from_call_id("call_gw1_AQIDBLOjH0EDAaDTRH7dc_-KmiQbEAl3dJu2l8zFX052rro5u9PvJvw").payload
     ) == (
         STATE_ID,
         CALL_ID,
     )
     assert unpack_state_and_call_ids(
-        decode_call_id("call_gw1_AQIDBOZAA8BbInN0YXRlLTEiLG51bGwsIjRhYzI5MGUyIl0").payload
+        decode_state_from_call_id("call_gw1_AQIDBOZAA8BbInN0YXRlLTEiLG51bGwsIjRhYzI5MGUyIl0").payload
     ) == (
         "state-1",
         None,
@@ -56,8 +58,12 @@ def test_a_damaged_envelope_never_decodes_to_different_state(state, data):
 
 @given(st.text())
 def test_only_a_summary_envelope_decodes_as_a_summary(text):
-    assert decode_summary(encode_summary(text)) == text
-    assert decode_summary(text) is decode_summary(encode_state(ProviderState(ORIGIN, text.encode()))) is None
+    assert decode_summary_from_envelope(encode_summary_as_envelope(text)) == text
+    assert (
+        decode_summary_from_envelope(text)
+        is decode_summary_from_envelope(encode_state(ProviderState(ORIGIN, text.encode())))
+        is None
+    )
 
 
 IDS = st.none() | st.uuids().map(str) | st.uuids().map(lambda uuid: uuid.hex.upper()) | st.text(min_size=1)
@@ -66,6 +72,6 @@ IDS = st.none() | st.uuids().map(str) | st.uuids().map(lambda uuid: uuid.hex.upp
 @pytest.mark.clause("G7")
 @given(IDS, IDS)
 def test_gigachat_ids_keep_their_exact_spelling(state_id, call_id):
-    state = decode_call_id(pack_ids_into_call_id(ORIGIN, state_id, call_id))
+    state = decode_state_from_call_id(pack_ids_into_call_id(ORIGIN, state_id, call_id))
     assert unpack_state_and_call_ids(state and state.payload) == (state_id, call_id)
     assert pack_ids_into_call_id(ORIGIN, state_id, None) != pack_ids_into_call_id(ORIGIN, state_id, None)

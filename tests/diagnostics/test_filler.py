@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.cli.replay.filler import make_text_filler
-from gateway.diagnostics.capture.frames import change_texts, rewrite_frames
+from gateway.diagnostics.capture.frames import rewrite_frames, rewrite_texts_across_frames
 
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
@@ -38,7 +38,9 @@ def test_a_text_is_changed_whole_wherever_frames_and_reads_divide_it(cuts):
     body = 'data: {"delta": "a sec"}\r\n\r\ndata: {"delta": "ret ключ"}\r\n\r\ndata: [DONE]\r\n\r\n'.encode()
     chunks = [body[start:end] for start, end in zip([0, *sorted(cuts)], [*sorted(cuts), None], strict=True)]
 
-    changed = rewrite_frames(chunks, lambda frames: change_texts(frames, lambda text: text.replace("secret", "******")))
+    changed = rewrite_frames(
+        chunks, lambda frames: rewrite_texts_across_frames(frames, lambda text: text.replace("secret", "******"))
+    )
 
     assert (
         b"".join(changed).decode()

@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from gateway.cli import main as cli
-from gateway.core.envelope import ProviderState, encode_call_id, encode_state, encode_summary
+from gateway.core.envelope import ProviderState, encode_state, encode_state_as_call_id, encode_summary_as_envelope
 from tests.harness.office import Office, bearer
 from tests.harness.samples import ROOT, WEATHER, image, outputs_for, user
 from tests.harness.sites import Lab
@@ -38,9 +38,9 @@ def fill(sim, gateway):
         "conversation": conversation,
         "job": job["id"],
         "envelopes": {
-            "summary": encode_summary("Её зовут Ann."),
+            "summary": encode_summary_as_envelope("Её зовут Ann."),
             "reasoning": encode_state(ProviderState(ORIGIN, b"signed \xff thinking")),
-            "call_id": encode_call_id(ProviderState(ORIGIN, b"state id")),
+            "call_id": encode_state_as_call_id(ProviderState(ORIGIN, b"state id")),
         },
     }
 

@@ -16,7 +16,7 @@ import httpx
 import pytest
 from sqlalchemy import text
 
-from gateway.core.envelope import ProviderState, decode_call_id, decode_state, decode_summary
+from gateway.core.envelope import ProviderState, decode_state, decode_state_from_call_id, decode_summary_from_envelope
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.store import migrations
@@ -275,9 +275,9 @@ def test_the_store_of_every_version_opens_and_is_not_rewritten(lab, tmp_path, ve
 @pytest.mark.parametrize("version", sorted(folder.name for folder in FIXTURES.iterdir()))
 def test_the_envelopes_of_every_version_open(version):
     envelopes = json.loads((FIXTURES / version / "made.json").read_text())["envelopes"]
-    assert decode_summary(envelopes["summary"]) == "Её зовут Ann."
+    assert decode_summary_from_envelope(envelopes["summary"]) == "Её зовут Ann."
     assert decode_state(envelopes["reasoning"]) == ProviderState(b"\x01\x02\x03\x04", b"signed \xff thinking")
-    assert decode_call_id(envelopes["call_id"]) == ProviderState(b"\x01\x02\x03\x04", b"state id")
+    assert decode_state_from_call_id(envelopes["call_id"]) == ProviderState(b"\x01\x02\x03\x04", b"state id")
 
 
 def test_a_store_that_cannot_be_opened_costs_no_provider_call(lab):

@@ -13,7 +13,7 @@ from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError, ErrorCode
 from gateway.diagnostics.capture.format import Capture, read_capture, save_capture
 from gateway.diagnostics.explanation import printable
-from gateway.diagnostics.provider_text import with_provider_text
+from gateway.diagnostics.provider_text import message_with_provider_text
 from gateway.telemetry.log import start_logging
 
 if TYPE_CHECKING:
@@ -127,4 +127,4 @@ def _shrink_and_print_request(
         "only a greeting. So check the route's settings and the model's name."
     ]:
         click.echo(f"  {line}")
-    click.echo(f"\n{printable(with_provider_text(provider.rejection))}")
+    click.echo(f"\n{printable(message_with_provider_text(provider.rejection))}")

@@ -15,7 +15,7 @@ from gateway.core.environment import Environment
 from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.profile import Feature, NetworkPolicy, ProviderKind, SupportStatus
 from gateway.core.variables import Var
-from gateway.diagnostics.provider_text import with_provider_text
+from gateway.diagnostics.provider_text import message_with_provider_text
 from gateway.routing.route import Route
 from gateway.transport.guard import GuardedResolver, check_address, parse_ip_address
 from gateway.transport.http import HttpTransport
@@ -49,7 +49,7 @@ async def _run_check(name: str, step: Callable[[], Awaitable[str]]) -> Check:
     except CheckEnded as ended:
         return Check(name, ended.verdict, ended.detail)
     except GatewayError as error:
-        return Check(name, Verdict.FAIL, with_provider_text(error))
+        return Check(name, Verdict.FAIL, message_with_provider_text(error))
     except TimeoutError:
         return Check(name, Verdict.FAIL, f"No answer within {TIMEOUT:g} s. Check the network and any proxy.")
 

@@ -19,7 +19,7 @@ from gateway.core.errors import GatewayError
 from gateway.core.plan import Plan, Postprocessor
 from gateway.core.profile import Model, Profile
 from gateway.core.selection import Selection
-from gateway.diagnostics.provider_text import with_provider_text
+from gateway.diagnostics.provider_text import message_with_provider_text
 from gateway.handlers.base import Handler
 from gateway.handlers.stream import UpstreamStream
 from gateway.routing.route import Route
@@ -94,7 +94,7 @@ class InProcessGateway:
         self._context = None
         reply = client.read(alias, request, await self.http.post(client.path, json=body))
         if reply.error and self._context and self._context.error:
-            reply.error.message = with_provider_text(self._context.error)
+            reply.error.message = message_with_provider_text(self._context.error)
         return reply
 
     async def _send_plan(self, route: Route, plan: Plan, context: RequestContext) -> UpstreamStream:

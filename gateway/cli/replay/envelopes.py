@@ -9,7 +9,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from gateway.core import compression
-from gateway.core.envelope import UNREADABLE_STATE, ProviderState, decode_state, decode_summary, encode_state
+from gateway.core.envelope import (
+    UNREADABLE_STATE,
+    ProviderState,
+    decode_state,
+    decode_summary_from_envelope,
+    encode_state,
+)
 from gateway.diagnostics.capture.format import dump_json
 from gateway.protocols.chat import call_ids
 from gateway.protocols.gemini.state import Signature, decode_signature, encode_signature
@@ -69,7 +75,7 @@ def redact_envelopes(text: str, fill: Callable[[str], str], redact_json: Callabl
         if signature := _gemini_signature(envelope):
             parts = [replace(each, text=fill(each.text), payload=payload(each.payload)) for each in signature.thoughts]
             return encode_signature(Signature(parts, signature.call_id and ENVELOPE.sub(redacted, signature.call_id)))
-        summary = decode_summary(envelope)
+        summary = decode_summary_from_envelope(envelope)
         content = payload(state.payload) if summary is None else fill(summary).encode()
         return encode_state(ProviderState(state.origin, content))
 

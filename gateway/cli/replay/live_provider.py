@@ -14,7 +14,7 @@ from gateway.core.errors import ConfigError, ErrorCode, GatewayError
 from gateway.core.plan import Plan
 from gateway.core.profile import ApiMode, Profile, Retries
 from gateway.core.turn import Turn
-from gateway.diagnostics.provider_text import provider_text, with_provider_text
+from gateway.diagnostics.provider_text import message_with_provider_text, provider_text
 from gateway.pipeline.admission import build_plan
 from gateway.routing.table import RouteTable
 from gateway.telemetry import finish_request
@@ -95,7 +95,7 @@ class LiveProvider:
             return False
         is_about_request = error.provider_status in _REJECTION_STATUSES and error.provider_body is not None
         if not is_about_request or error.code is ErrorCode.CREDENTIAL_UNAVAILABLE or error.status in (402, 429):
-            raise SearchStopped(with_provider_text(error))
+            raise SearchStopped(message_with_provider_text(error))
         if first := self.rejection:
             old, new = _words_without_ids(first), _words_without_ids(error)
             if first.provider_status != error.provider_status or len(old & new) < _MIN_SHARED_WORDS * len(old | new):

@@ -17,7 +17,7 @@ import msgspec
 
 from gateway.cli.replay.envelopes import ENVELOPE, redact_envelopes
 from gateway.cli.replay.filler import make_file_filler, make_text_filler
-from gateway.diagnostics.capture.frames import Fragments, PlainLine, streamed_text_key
+from gateway.diagnostics.capture.frames import PlainLine, SplitTextRewriter, streamed_text_key
 from gateway.diagnostics.provider_text import ECHO_FIELDS, clean_error_text
 
 Place = tuple[Any, ...]  # The path to a value. Its last step is the value's key.
@@ -73,7 +73,7 @@ class JsonRedactor:
         return self._redact_value(value, ("",), lambda _, text: self._make_filler_text(text))
 
     def redact_frames(self, frames: list[Any], *, is_error: bool) -> list[Any]:
-        fragments = Fragments(self._make_filler_text)
+        fragments = SplitTextRewriter(self._make_filler_text)
 
         def redact(frame: Any) -> Any:
             if isinstance(frame, PlainLine):

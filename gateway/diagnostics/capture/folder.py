@@ -32,13 +32,13 @@ class CaptureFolder:
         self._size, self._recount_at = 0, 0.0
 
     def start_recording(self, method: str, path: str, query: str, headers: Mapping[str, str]) -> Recording:
-        return Recording(method, path, query, Message(headers), self._schedule_write)
+        return Recording(method, path, query, Message(headers), self._schedule_write_if_wanted)
 
     def flush(self) -> None:
         """Waits until the captures of all finished requests are written."""
         self._writer.submit(lambda: None).result()
 
-    def _schedule_write(self, recording: Recording) -> None:
+    def _schedule_write_if_wanted(self, recording: Recording) -> None:
         # The body is read only after authentication, so a caller without a key cannot fill the folder.
         if not (recording.contexts and recording.request.chunks):
             return

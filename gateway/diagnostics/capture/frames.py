@@ -39,7 +39,7 @@ def rewrite_frames(chunks: Sequence[bytes], rewrite: Callable[[list[Any]], list[
     ]
 
 
-class Fragments:
+class SplitTextRewriter:
     """Applies a function to whole texts that a stream sent in pieces. The function must keep a text's length.
 
     Call the object with every piece, then call `join`, then call the object with the same pieces again.
@@ -71,8 +71,8 @@ def streamed_text_key(fields: dict[str, Any], parent: tuple[Any, ...]) -> tuple[
     )
 
 
-def change_texts(frames: list[Any], change: Callable[[str], str]) -> list[Any]:
-    fragments = Fragments(change)
+def rewrite_texts_across_frames(frames: list[Any], change: Callable[[str], str]) -> list[Any]:
+    fragments = SplitTextRewriter(change)
 
     def walk(value: Any, place: tuple[Any, ...]) -> Any:
         if isinstance(value, dict):

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from gateway.core import compression
-from gateway.core.envelope import ProviderState, decode_call_id, encode_call_id
+from gateway.core.envelope import ProviderState, decode_state_from_call_id, encode_state_as_call_id
 
 _ORIGIN = b"chat"
 
@@ -38,12 +38,12 @@ def pack_call_id(call: PackedCallId) -> str:
         return call.id
     encoded = msgspec.msgpack.encode(call)
     compressed = compression.compress(encoded)
-    return encode_call_id(ProviderState(_ORIGIN, compressed))
+    return encode_state_as_call_id(ProviderState(_ORIGIN, compressed))
 
 
 def unpack_call_id(call_id: str) -> PackedCallId | None:
     """None for an id that carries no thoughts, or that is damaged."""
-    envelope = decode_call_id(call_id)
+    envelope = decode_state_from_call_id(call_id)
     if envelope is None or envelope.origin != _ORIGIN:
         return None
     try:

@@ -48,13 +48,13 @@ class ToolCallWriter:
             return []
         safe_length = len(stripped) - 1 if stripped.endswith("}") else len(fragment)
         ready, call.pending = "".join(call.pending) + fragment[:safe_length], [fragment[safe_length:]]
-        return self._encode_call_deltas(call, ready) if ready else []
+        return self._record_and_encode_call_deltas(call, ready) if ready else []
 
     def end(self, index: int) -> list[Json]:
         call = self._calls[index]
         if self._legacy_functions and self._sent_calls and call is not self._sent_calls[0]:
             return []
-        return self._encode_call_deltas(call, "".join(call.pending))
+        return self._record_and_encode_call_deltas(call, "".join(call.pending))
 
     def message_fields(self) -> Json:
         """The tool call fields of the complete message."""
@@ -63,7 +63,7 @@ class ToolCallWriter:
             return {}
         return {"function_call": calls[0]["function"]} if self._legacy_functions else {"tool_calls": calls}
 
-    def _encode_call_deltas(self, call: _Call, text: str) -> list[Json]:
+    def _record_and_encode_call_deltas(self, call: _Call, text: str) -> list[Json]:
         entries = []
         if call.position is None:
             call.position = len(self._sent_calls)

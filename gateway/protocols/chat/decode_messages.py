@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from gateway.core import rules
-from gateway.core.envelope import ProviderState, decode_call_id
+from gateway.core.envelope import ProviderState, decode_state_from_call_id
 from gateway.core.errors import invalid
 from gateway.core.turn import (
     CallKind,
@@ -102,7 +102,7 @@ class MessageDecoder:
             kind, name, arguments = CallKind.FUNCTION, call.function.name, call.function.arguments
         else:
             kind, name, arguments = CallKind.FREEFORM, call.custom.name, call.custom.input
-        return ToolCall(kind, call_id, name, arguments or "", None, decode_call_id(call_id)), packed
+        return ToolCall(kind, call_id, name, arguments or "", None, decode_state_from_call_id(call_id)), packed
 
     def _decode_content(self, content: str | Sequence[wire.Part] | None, parent: str) -> list[Text | Media]:
         if isinstance(content, str):

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from gateway.core.envelope import decode_call_id
+from gateway.core.envelope import decode_state_from_call_id
 from gateway.core.errors import unsupported
 from gateway.core.turn import Message, Part, Text, ToolCall, ToolResult, Turn, UnsupportedField
 from gateway.protocols.chat.call_ids import unpack_call_id
@@ -37,12 +37,14 @@ def decode_responses_body(body: dict[str, Any], ignored: frozenset[str]) -> tupl
         raise unsupported("input", f"The input has an item reference or a compaction trigger. {_RESPONSES_ONLY}")
     not_stored = [UnsupportedField(name, NOT_STORED) for name in ("store", "metadata") if getattr(request, name)]
     turn = replace(
-        turn, messages=_unpack_call_ids(turn.messages), unsupported_fields=turn.unsupported_fields + not_stored
+        turn,
+        messages=_restore_reasoning_from_call_ids(turn.messages),
+        unsupported_fields=turn.unsupported_fields + not_stored,
     )
     return turn, decoded.stream, include_usage
 
 
-def _unpack_call_ids(messages: list[Message]) -> list[Message]:
+def _restore_reasoning_from_call_ids(messages: list[Message]) -> list[Message]:
     """The call ids of our Chat answers hold the model's reasoning, which some providers need back."""
     unpacked_ids: dict[str | None, str] = {}
     result: list[Message] = []
@@ -59,7 +61,7 @@ def _unpack_call_ids(messages: list[Message]) -> list[Message]:
         for index, (call, packed) in enumerate(calls):
             if packed:
                 unpacked_ids[call.id] = packed.id
-                calls[index] = replace(call, id=packed.id, state=decode_call_id(packed.id)), packed
+                calls[index] = replace(call, id=packed.id, state=decode_state_from_call_id(packed.id)), packed
         text = "".join(part.text for part in parts if isinstance(part, Text))
         result.append(replace(run[0], parts=list(parts_in_original_order(text, calls))))
     return result

@@ -175,9 +175,9 @@ def _decode_output_format(config: wire.GenerationConfig, path: str) -> OutputFor
     if config.response_schema and config.response_json_schema:
         raise invalid(f"{path}.responseSchema", "Send either responseSchema or responseJsonSchema, not both.")
     if config.response_json_schema:
-        encoded = schema.from_json_schema(config.response_json_schema, f"{path}.responseJsonSchema")
+        encoded = schema.normalize_json_schema(config.response_json_schema, f"{path}.responseJsonSchema")
     elif config.response_schema:
-        encoded = schema.from_openapi(config.response_schema, f"{path}.responseSchema")
+        encoded = schema.openapi_to_json_schema(config.response_schema, f"{path}.responseSchema")
     else:
         return OutputFormat() if mime_type == "application/json" else None
     if mime_type == "text/plain":

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from gateway.core import rules
-from gateway.core.envelope import UNREADABLE_STATE, decode_call_id
+from gateway.core.envelope import UNREADABLE_STATE, decode_state_from_call_id
 from gateway.core.errors import invalid, unsupported
 from gateway.core.turn import (
     CallKind,
@@ -22,7 +22,7 @@ from gateway.core.turn import (
 )
 from gateway.protocols.gemini import wire
 from gateway.protocols.gemini.paths import with_paths
-from gateway.protocols.gemini.state import Signature, decode_signature, provider_call_id
+from gateway.protocols.gemini.state import Signature, decode_signature, restore_provider_call_id
 from gateway.protocols.strict import to_compact_json
 
 Parts = list[tuple[wire.Part, str]]  # Each with its path.
@@ -77,7 +77,7 @@ class ContentDecoder:
                 messages.append(Message("assistant", self._decode_model_parts(parts), turn[0][1]))
             else:
                 for content, at in group:
-                    messages += self._decode_user_messages(self._validated_parts_with_paths(content, at), at)
+                    messages += self._decode_user_and_tool_messages(self._validated_parts_with_paths(content, at), at)
         return messages
 
     def _validated_parts_with_paths(self, content: wire.Content, path: str) -> Parts:
@@ -92,7 +92,7 @@ class ContentDecoder:
                 self._unsupported_fields.append(UnsupportedField(f"{at}.partMetadata", rules.CLIENT_METADATA))
         return parts
 
-    def _decode_user_messages(self, parts: Parts, path: str) -> Iterator[Message]:
+    def _decode_user_and_tool_messages(self, parts: Parts, path: str) -> Iterator[Message]:
         result: ToolResult | None = None
         own: list[Part] = []
         for part, at in parts:
@@ -142,21 +142,21 @@ class ContentDecoder:
                 is_error = isinstance(data, dict) and data.keys() == {"error"} and bool(data["error"])
         files = [self._decode_media(part, f"{path}.parts[{index}]") for index, part in enumerate(response.parts or ())]
         return ToolResult(
-            self._call_answered_by(response),
+            self._take_answered_call_id(response),
             [Text(text), *files] if text else [*files],
             response.name,
             id_field="functionResponse" if self._is_whole_history else None,
             is_error=is_error,
         )
 
-    def _call_answered_by(self, response: wire.FunctionResponse) -> str | None:
+    def _take_answered_call_id(self, response: wire.FunctionResponse) -> str | None:
         """Ids are optional in this API. Without one, a response answers the first open call of the same name."""
         if response.id:
-            call_id = provider_call_id(response.id, response.name)
+            call_id = restore_provider_call_id(response.id, response.name)
             call_id = self._long_ids.get(call_id, call_id)
             if call_id in self._call_ids:
                 self._answered.add(call_id)
-            if call_id in self._call_ids or not self._has_calls_without_id(response.name):
+            if call_id in self._call_ids or not self._next_open_call_has_generated_id(response.name):
                 return call_id
         calls = self._unanswered_call_ids(response.name)
         return calls.popleft() if calls else None
@@ -167,7 +167,7 @@ class ContentDecoder:
             calls.popleft()
         return calls
 
-    def _has_calls_without_id(self, name: str | None) -> bool:
+    def _next_open_call_has_generated_id(self, name: str | None) -> bool:
         calls = self._unanswered_call_ids(name)
         return bool(calls) and calls[0].startswith(_GENERATED_ID)
 
@@ -195,7 +195,7 @@ class ContentDecoder:
 
     def _decode_tool_call(self, call: wire.FunctionCall, signature: Signature | None, path: str) -> ToolCall:
         if call.id:
-            call_id = provider_call_id(call.id, call.name)
+            call_id = restore_provider_call_id(call.id, call.name)
         else:
             # It depends only on the position, so it is the same in every later request.
             self._generated_ids += 1
@@ -206,7 +206,7 @@ class ContentDecoder:
         self._call_ids.add(call_id)
         self._unanswered.setdefault(call.name, deque()).append(call_id)
         arguments = to_compact_json(call.args or {}, f"{path}.args").decode()
-        return ToolCall(CallKind.FUNCTION, call_id, call.name, arguments, None, decode_call_id(call_id))
+        return ToolCall(CallKind.FUNCTION, call_id, call.name, arguments, None, decode_state_from_call_id(call_id))
 
 
 def _decode_role(content: wire.Content, path: str) -> str:

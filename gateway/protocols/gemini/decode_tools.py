@@ -60,9 +60,9 @@ def _decode_function_tool(function: wire.FunctionDeclaration, path: str, *, stri
         raise invalid(f"{path}.parameters", "Send either parameters or parametersJsonSchema, not both.")
     parameters = None
     if function.parameters_json_schema:
-        parameters = schema.from_json_schema(function.parameters_json_schema, f"{path}.parametersJsonSchema")
+        parameters = schema.normalize_json_schema(function.parameters_json_schema, f"{path}.parametersJsonSchema")
     elif function.parameters:
-        parameters = schema.from_openapi(function.parameters, f"{path}.parameters")
+        parameters = schema.openapi_to_json_schema(function.parameters, f"{path}.parameters")
     return Tool(CallKind.FUNCTION, function.name, path, function.description, parameters, strict)
 
 

@@ -29,7 +29,7 @@ class Grounding:
         self._citations.append(citation)
         self._titles[citation.url] = citation.title or citation.url
 
-    def add_separator(self, offset: int) -> None:
+    def record_separator_offset(self, offset: int) -> None:
         self._separators.append(offset)
 
     def encode_metadata(self, pieces: list[str]) -> Json:

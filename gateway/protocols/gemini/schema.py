@@ -27,7 +27,7 @@ _KEYWORDS = {
 _INTEGER = re.compile(r"-?[0-9]{1,19}")
 
 
-def from_json_schema(schema: Node, path: str) -> bytes:
+def normalize_json_schema(schema: Node, path: str) -> bytes:
     encoded = to_compact_json(schema, path)
     if not _UPPER_CASE_TYPE.search(encoded):
         return encoded
@@ -36,7 +36,7 @@ def from_json_schema(schema: Node, path: str) -> bytes:
     return to_compact_json(schema, path)
 
 
-def from_openapi(schema: Node, path: str) -> bytes:
+def openapi_to_json_schema(schema: Node, path: str) -> bytes:
     to_compact_json(schema, path)  # Refuses a schema that is nested too deeply.
     for node in walk_subschemas(schema):
         for key in [key for key in node if key in _KEYWORDS]:
@@ -45,7 +45,7 @@ def from_openapi(schema: Node, path: str) -> bytes:
             del node[key]
         _lowercase_type(node)
         _convert_openapi_values(node)
-        _order_properties(node)
+        _apply_property_ordering(node)
         if node.pop("nullable", False) is True:
             _allow_null(node)
     return to_compact_json(schema, path)
@@ -80,7 +80,7 @@ def _parse_if_integer_string(value: Any) -> Any:
     return int(value) if isinstance(value, str) and _INTEGER.fullmatch(value) else value
 
 
-def _order_properties(node: Node) -> None:
+def _apply_property_ordering(node: Node) -> None:
     """Other providers write the properties in the order of the schema."""
     order, properties = node.pop("propertyOrdering", None), node.get("properties")
     if isinstance(order, list) and isinstance(properties, dict):

@@ -18,7 +18,7 @@ import msgspec
 from msgspec import Struct
 
 from gateway.core import compression
-from gateway.core.envelope import UNREADABLE_STATE, ProviderState, decode_call_id, decode_state, encode_state
+from gateway.core.envelope import UNREADABLE_STATE, ProviderState, decode_state, decode_state_from_call_id, encode_state
 from gateway.core.ids import new_id
 from gateway.core.turn import Thought
 
@@ -73,15 +73,15 @@ def decode_signature(text: str) -> Signature | None:
         return _FOREIGN
 
 
-def client_call_id(provider_id: str, name: str) -> tuple[str, str | None]:
+def make_client_call_id(provider_id: str, name: str) -> tuple[str, str | None]:
     """The id for the client, and the provider's id if that must go into the signature."""
     # An id that is an envelope is already unique.
-    unique = provider_id if decode_call_id(provider_id) else f"{provider_id}-gw{os.urandom(6).hex()}"
+    unique = provider_id if decode_state_from_call_id(provider_id) else f"{provider_id}-gw{os.urandom(6).hex()}"
     if len(unique) + 2 * len(name) <= _ROOM_IN_FILE_NAME:
         return unique, None
     return new_id("call"), provider_id
 
 
-def provider_call_id(client_id: str, name: str | None) -> str:
+def restore_provider_call_id(client_id: str, name: str | None) -> str:
     # Gemini CLI adds the tool's name to the ids that it stores, and does not remove it from every kind of request.
     return _ID_SUFFIX.sub("", client_id.removeprefix(f"{name}__")) or client_id

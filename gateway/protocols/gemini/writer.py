@@ -13,8 +13,8 @@ from gateway.protocols.base import Json
 from gateway.protocols.gemini.errors import encode_error
 from gateway.protocols.gemini.grounding import SEPARATOR, Grounding
 from gateway.protocols.gemini.order import ENDED, EventStateMachine
-from gateway.protocols.gemini.state import PackedThought, Signature, client_call_id, encode_signature
-from gateway.protocols.strict import is_acceptable_object
+from gateway.protocols.gemini.state import PackedThought, Signature, encode_signature, make_client_call_id
+from gateway.protocols.strict import is_json_object_within_depth
 
 _FINISH_REASONS = {d.FinishReason.STOP: "STOP", d.FinishReason.LENGTH: "MAX_TOKENS", d.FinishReason.FILTER: "SAFETY"}
 _MALFORMED_CALL = {
@@ -34,7 +34,7 @@ class _Call(Struct):
     def arguments(self) -> msgspec.Raw | None:
         """None if they are not a JSON object. They are not encoded again, so that numbers keep their exact digits."""
         text = "".join(self.fragments).strip() or "{}"
-        if not is_acceptable_object(text):
+        if not is_json_object_within_depth(text):
             return None
         return msgspec.Raw(msgspec.json.format(text, indent=-1))  # On one line, as a frame must be.
 
@@ -106,7 +106,7 @@ class GeminiWriter:
                 self._needs_separator, self._thought = bool(self._text), []
                 self._hosted_tools.append(tool)
             case d.HostedToolEnd() if self._hosted_tools:
-                self._end_hosted_tool(self._hosted_tools.popleft(), delta)
+                self._add_hosted_tool_result(self._hosted_tools.popleft(), delta)
             case d.Citation():
                 self._grounding.add_citation(delta)
             case d.StateDelta(state):
@@ -120,15 +120,15 @@ class GeminiWriter:
             case d.Usage():
                 self._usage = delta
             case d.Finish(reason):
-                self._write_finish(reason)
+                self._emit_held_parts_and_finish(reason)
 
     def _add_text(self, text: str) -> None:
         if self._needs_separator:
-            self._grounding.add_separator(self._length)
+            self._grounding.record_separator_offset(self._length)
             self._needs_separator, text = False, SEPARATOR + text
         self._thought.clear()
         self._text.append(text)
-        self._add_content({"text": text})
+        self._emit_or_hold_part({"text": text})
 
     def _add_thought(self, text: str) -> None:
         follows_another = self._has_thoughts and not self._thought
@@ -138,19 +138,19 @@ class GeminiWriter:
             self._order.advance("thought")
             self._parts.append({"text": SEPARATOR + text if follows_another else text, "thought": True})
 
-    def _end_hosted_tool(self, tool: str, run: d.HostedToolEnd) -> None:
+    def _add_hosted_tool_result(self, tool: str, run: d.HostedToolEnd) -> None:
         if tool == "web_search":
             self._grounding.add_search(run)
         elif tool == "url_content_extraction":
             self._grounding.add_fetch(run)
         elif tool == "code_interpreter":
             outcome = "OUTCOME_OK" if run.ok else "OUTCOME_FAILED"
-            self._add_content({"executableCode": {"language": "PYTHON", "code": run.code or ""}})
-            self._add_content({"codeExecutionResult": {"outcome": outcome, "output": run.logs or ""}})
+            self._emit_or_hold_part({"executableCode": {"language": "PYTHON", "code": run.code or ""}})
+            self._emit_or_hold_part({"codeExecutionResult": {"outcome": outcome, "output": run.logs or ""}})
         if run.file:
-            self._add_content({"inlineData": {"mimeType": run.mime or "image/png", "data": run.file}})
+            self._emit_or_hold_part({"inlineData": {"mimeType": run.mime or "image/png", "data": run.file}})
 
-    def _add_content(self, part: Json) -> None:
+    def _emit_or_hold_part(self, part: Json) -> None:
         if self._calls:
             self._held.append(part)
         else:
@@ -163,7 +163,7 @@ class GeminiWriter:
             self._thoughts_to_pack = []
         self._parts.append(part)
 
-    def _write_finish(self, reason: d.FinishReason) -> None:
+    def _emit_held_parts_and_finish(self, reason: d.FinishReason) -> None:
         arguments = {id(call): call.arguments() for call in self._calls.values() if call.is_complete}
         # `args` can only be an object. Like Gemini itself, deliver none of the calls if one is malformed.
         is_malformed = any(each is None for each in arguments.values())
@@ -173,7 +173,7 @@ class GeminiWriter:
             elif isinstance(item, dict):
                 self._emit_part("content", item)
             elif item.is_complete and not is_malformed:
-                call_id, long_id = client_call_id(item.id, item.name)
+                call_id, long_id = make_client_call_id(item.id, item.name)
                 call = {"id": call_id, "name": item.name, "args": arguments[id(item)]}
                 self._emit_part("call", {"functionCall": call}, long_id)
         if self._thoughts_to_pack:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 from gateway.core import rules
-from gateway.core.envelope import decode_call_id, decode_state
+from gateway.core.envelope import decode_state, decode_state_from_call_id
 from gateway.core.turn import (
     CallKind,
     HostedToolRun,
@@ -41,7 +41,7 @@ class MessageDecoder:
         for index, message in enumerate(request.messages):
             path = f"messages[{index}]"
             if isinstance(message, wire.UserMessage):
-                messages += self._decode_user_message(message, path)
+                messages += self._decode_user_and_tool_messages(message, path)
             elif isinstance(message, wire.AssistantMessage):
                 messages.append(Message("assistant", list(self._decode_assistant_parts(message, path)), path))
             else:
@@ -49,7 +49,7 @@ class MessageDecoder:
         return messages
 
     def _decode_system_prompt(self, system: str | list[wire.TextBlock]) -> Iterator[Message]:
-        for block, path in self._blocks_with_paths(system, "system"):
+        for block, path in self._iter_blocks_and_report_cache_hints(system, "system"):
             text = block.text
             if text.startswith(_BILLING_LINE):
                 self._unsupported_fields.append(UnsupportedField(path, rules.CLIENT_METADATA))
@@ -58,16 +58,16 @@ class MessageDecoder:
                 yield Message("system", [Text(text)], path)
 
     def _decode_system_message(self, message: wire.SystemMessage, path: str, *, before_user: bool) -> Iterator[Message]:
-        blocks = self._blocks_with_paths(message.content, f"{path}.content")
+        blocks = self._iter_blocks_and_report_cache_hints(message.content, f"{path}.content")
         texts: list[Part] = [Text(block.text) for block, _ in blocks if isinstance(block, wire.TextBlock)]
         if message.clear_at == "next_user_message" and before_user:
             self._unsupported_fields.append(UnsupportedField(f"{path}.clear_at", SYSTEM_CLEARED))
         elif texts:
             yield Message("system", texts, path)
 
-    def _decode_user_message(self, message: wire.UserMessage, path: str) -> Iterator[Message]:
+    def _decode_user_and_tool_messages(self, message: wire.UserMessage, path: str) -> Iterator[Message]:
         parts: list[Part] = []
-        for block, block_path in self._blocks_with_paths(message.content, f"{path}.content"):
+        for block, block_path in self._iter_blocks_and_report_cache_hints(message.content, f"{path}.content"):
             if isinstance(block, wire.ToolResultBlock):
                 yield Message("tool", [self._decode_tool_result(block, block_path)], block_path)
             else:
@@ -78,7 +78,7 @@ class MessageDecoder:
     def _decode_tool_result(self, result: wire.ToolResultBlock, path: str) -> ToolResult:
         content: list[Text | Media] = []
         names: list[str] = []
-        for block, block_path in self._blocks_with_paths(result.content or "", f"{path}.content"):
+        for block, block_path in self._iter_blocks_and_report_cache_hints(result.content or "", f"{path}.content"):
             if isinstance(block, wire.ToolReference):
                 names.append(block.tool_name)
             else:
@@ -90,7 +90,7 @@ class MessageDecoder:
 
     def _decode_assistant_parts(self, message: wire.AssistantMessage, path: str) -> Iterator[Part]:
         hosted_calls: dict[str, tuple[str, str]] = {}
-        for block, block_path in self._blocks_with_paths(message.content, f"{path}.content"):
+        for block, block_path in self._iter_blocks_and_report_cache_hints(message.content, f"{path}.content"):
             match block:
                 case wire.TextBlock():
                     yield Text(block.text)
@@ -98,16 +98,16 @@ class MessageDecoder:
                     hosted_calls[block.id] = block.name, _arguments_as_json_text(block, block_path)
                 case wire.ToolUseBlock():
                     call_id, arguments = call_ids.from_tool_use_id(block.id), _arguments_as_json_text(block, block_path)
-                    yield ToolCall(CallKind.FUNCTION, call_id, block.name, arguments, None, decode_call_id(call_id))
+                    yield ToolCall(
+                        CallKind.FUNCTION, call_id, block.name, arguments, None, decode_state_from_call_id(call_id)
+                    )
                 case wire.ThinkingBlock():
                     yield Thought(block.thinking, decode_state(block.signature) if block.signature else None)
                 case wire.RedactedThinkingBlock():
                     yield Thought("", decode_state(block.data))
                 case wire.ServerToolResult():
                     name, arguments = hosted_calls.get(block.tool_use_id, ("a hosted tool", "{}"))
-                    result = to_compact_json(
-                        _without_encrypted_content(block.content), f"{block_path}.content"
-                    ).decode()
+                    result = to_compact_json(_replace_pages_with_urls(block.content), f"{block_path}.content").decode()
                     yield HostedToolRun(name, f"Earlier, {name} ran with {arguments} and returned {result}")
 
     def _decode_content_block(self, block: wire.Content, path: str) -> Iterator[Text | Media]:
@@ -135,11 +135,13 @@ class MessageDecoder:
         # Sent as text, so that a model that reads no files can read it too.
         yield Text(f"[Document: {document.title}]" if document.title else "[Document]")
         content = source.data if isinstance(source, wire.TextSource) else source.content
-        for block, block_path in self._blocks_with_paths(content, f"{path}.source.content"):
+        for block, block_path in self._iter_blocks_and_report_cache_hints(content, f"{path}.source.content"):
             yield from self._decode_content_block(block, block_path)
         yield Text("[End of the document]")
 
-    def _blocks_with_paths(self, content: str | Sequence[B], parent: str) -> Iterator[tuple[B | wire.TextBlock, str]]:
+    def _iter_blocks_and_report_cache_hints(
+        self, content: str | Sequence[B], parent: str
+    ) -> Iterator[tuple[B | wire.TextBlock, str]]:
         """Each block with its path. A string is the same as one text block: Claude Code changes between the two."""
         if isinstance(content, str):
             if content:
@@ -156,7 +158,7 @@ def _arguments_as_json_text(call: wire.ToolUseBlock, path: str) -> str:
     return "{}" if call.input is None else to_compact_json(call.input, f"{path}.input").decode()
 
 
-def _without_encrypted_content(content: Any) -> Any:
+def _replace_pages_with_urls(content: Any) -> Any:
     """A hosted tool's result without the encrypted page texts of a web search, which only Anthropic can read."""
     if not isinstance(content, list):
         return content

@@ -14,7 +14,7 @@ from gateway.core.ids import new_id
 from gateway.protocols.base import IMAGE_NOTE, Json, next_state
 from gateway.protocols.messages import call_ids, order
 from gateway.protocols.messages.errors import encode_error
-from gateway.protocols.strict import is_acceptable_object
+from gateway.protocols.strict import is_json_object_within_depth
 
 _STOP_REASONS = {d.FinishReason.LENGTH: "max_tokens", d.FinishReason.FILTER: "refusal"}
 
@@ -58,7 +58,7 @@ class MessagesWriter:
                 case d.Usage():
                     self._usage = delta
                 case d.Finish():
-                    self._write_finish(delta)
+                    self._write_held_deltas_and_finish(delta)
                 case d.Failure(error):
                     self._emit(encode_error(error)[1])
                 case _ if self._held or isinstance(delta, d.CallStart):
@@ -97,12 +97,12 @@ class MessagesWriter:
             case d.Citation():
                 self._write_citation(delta)
             case d.CallStart(index, call_id, name) if index in self._complete_calls:
-                arguments = _ensure_json_object("".join(self._arguments.get(index, ())))
+                arguments = _wrap_unless_json_object("".join(self._arguments.get(index, ())))
                 self._write_call({"type": "tool_use", "id": call_ids.to_tool_use_id(call_id), "name": name}, arguments)
             case d.HostedToolStart(tool):
                 self._hosted_tools.append(tool)
             case d.HostedToolEnd() if self._hosted_tools.popleft() == "web_search":
-                self._write_search(delta)
+                self._write_web_search_blocks(delta)
             case d.HostedToolEnd(file=str()):
                 self._close_block()
                 self._append_to_block("text", IMAGE_NOTE)
@@ -127,7 +127,7 @@ class MessagesWriter:
         self._emit_delta({"type": "input_json_delta", "partial_json": arguments})
         self._close_block()
 
-    def _write_search(self, search: d.HostedToolEnd) -> None:
+    def _write_web_search_blocks(self, search: d.HostedToolEnd) -> None:
         self._searches += 1
         call_id, arguments = new_id("srvtoolu"), _encode({"query": "; ".join(search.queries)}).decode()
         self._write_call({"type": "server_tool_use", "id": call_id, "name": "web_search"}, arguments)
@@ -138,7 +138,7 @@ class MessagesWriter:
         self._start_block({"type": "web_search_tool_result", "tool_use_id": call_id, "content": content})
         self._close_block()
 
-    def _write_finish(self, finish: d.Finish) -> None:
+    def _write_held_deltas_and_finish(self, finish: d.Finish) -> None:
         for delta in self._held:
             self._write_content(delta)
         self._close_block()
@@ -182,9 +182,9 @@ class MessagesWriter:
         return ready
 
 
-def _ensure_json_object(arguments: str) -> str:
+def _wrap_unless_json_object(arguments: str) -> str:
     """`input` must be an object. Anything else is wrapped in one, so that the agent can tell the model its mistake."""
-    if is_acceptable_object(arguments):
+    if is_json_object_within_depth(arguments):
         return arguments
     return _encode({"invalid_arguments": arguments} if arguments.strip() else {}).decode()
 

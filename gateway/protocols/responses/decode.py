@@ -54,7 +54,7 @@ _UNSUPPORTED_FIELDS: dict[str, Rule | str] = {
 
 
 class ResponsesRequest(Struct, frozen=True):
-    """A decoded request. `turn` holds only the body's content. If `needs_history`, use `with_history` instead."""
+    """A decoded request. `turn` holds only the body's content. If `needs_history`, see `build_turn_with_history`."""
 
     request: Request
     turn: Turn
@@ -73,7 +73,7 @@ class ResponsesRequest(Struct, frozen=True):
     def writer(self, alias: str, omitted: frozenset[str] = frozenset()) -> ResponseWriter:
         return ResponseWriter(echo_request_fields(self.request, self.id, alias, omitted))
 
-    def with_history(self, history: Sequence[Item], inputs: Sequence[Item]) -> Turn:
+    def build_turn_with_history(self, history: Sequence[Item], inputs: Sequence[Item]) -> Turn:
         """The turn with its stored history. `inputs` are the items of `input`, with all references resolved."""
         return _build_turn(self.request, [*self.ignored_fields], history, inputs)[0]
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from gateway.core import rules
-from gateway.core.envelope import PREFIX, decode_call_id, decode_state, decode_summary
+from gateway.core.envelope import PREFIX, decode_state, decode_state_from_call_id, decode_summary_from_envelope
 from gateway.core.errors import invalid
 from gateway.core.turn import (
     CallKind,
@@ -61,7 +61,7 @@ class DecodedItems:
             self._unsupported_fields.append(UnsupportedField(path, rules.CLIENT_METADATA))
         match item:
             case wire.FunctionCall():
-                state = decode_call_id(item.call_id)
+                state = decode_state_from_call_id(item.call_id)
                 return "assistant", [
                     ToolCall(CallKind.FUNCTION, item.call_id, item.name, item.arguments, item.namespace, state)
                 ]
@@ -76,7 +76,7 @@ class DecodedItems:
                     Thought(text, decode_state(item.encrypted_content) if item.encrypted_content else None)
                 ]
             case wire.CustomToolCall():
-                state = decode_call_id(item.call_id)
+                state = decode_state_from_call_id(item.call_id)
                 return "assistant", [
                     ToolCall(CallKind.FREEFORM, item.call_id, item.name, item.input, item.namespace, state)
                 ]
@@ -85,7 +85,7 @@ class DecodedItems:
                     item.call_id or SEARCH_NAME,
                     to_compact_json(item.arguments or {}, f"{path}.arguments"),
                 )
-                state = decode_call_id(call_id)
+                state = decode_state_from_call_id(call_id)
                 return "assistant", [ToolCall(CallKind.SEARCH, call_id, SEARCH_NAME, arguments.decode(), None, state)]
             case wire.ToolSearchOutput():
                 tools = list(decode_tools(item.tools, f"{path}.tools", self._unsupported_fields, discovered=True))
@@ -161,7 +161,7 @@ class DecodedItems:
 
 def _decode_compaction_summary(envelope: str) -> CompactionSummary:
     if envelope.startswith(PREFIX):
-        return CompactionSummary(decode_summary(envelope))
+        return CompactionSummary(decode_summary_from_envelope(envelope))
     return CompactionSummary(None, envelope or None)
 
 

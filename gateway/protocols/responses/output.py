@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import msgspec
 
 from gateway.core.delta import CallStart, Citation, HostedToolEnd
-from gateway.core.envelope import ProviderState, encode_state, encode_summary
+from gateway.core.envelope import ProviderState, encode_state, encode_summary_as_envelope
 from gateway.core.ids import new_id
 from gateway.protocols.base import Json
 from gateway.protocols.responses.order import ADDED, DONE, EventStateMachine
@@ -235,7 +235,7 @@ class Compaction(Item):
 
     def __init__(self, events: Events, index: int, summary: str) -> None:
         super().__init__(events, index)
-        self._envelope = encode_summary(summary)
+        self._envelope = encode_summary_as_envelope(summary)
 
     def type_specific_fields(self) -> Json:
         return {"encrypted_content": self._envelope}

@@ -12,7 +12,7 @@ from uuid import UUID
 
 import msgspec
 
-from gateway.core.envelope import ProviderState, encode_call_id
+from gateway.core.envelope import ProviderState, encode_state_as_call_id
 from gateway.core.ids import new_id
 
 _HAS_STATE, _HAS_CALL = 1, 2
@@ -28,7 +28,7 @@ def pack_ids_into_call_id(origin: bytes, state_id: str | None, call_id: str | No
         payload = bytes([flags]) + _pack_id(state_id) + _pack_id(call_id)
     except ValueError:
         payload = msgspec.json.encode([state_id, call_id, os.urandom(4).hex()])
-    return encode_call_id(ProviderState(origin, payload))
+    return encode_state_as_call_id(ProviderState(origin, payload))
 
 
 def unpack_state_and_call_ids(payload: bytes | None) -> tuple[str | None, str | None]:

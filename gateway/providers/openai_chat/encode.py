@@ -79,7 +79,7 @@ def encode(conversation: Conversation, planning: PlanningState) -> OpenAIRequest
         f"{selection.profile.base_url}/chat/completions",
         body,
         headers,
-        check=functools.partial(check, selection.profile) if check else None,
+        preflight=functools.partial(check, selection.profile) if check else None,
         call_ids=call_ids_of(conversation),
     )
 

@@ -49,7 +49,7 @@ async def find_selection(request: Request, alias: str) -> Selection:
         if selection.alias == alias:
             return selection
     message = "There is no model of that name. GET /models lists them."
-    raise GatewayError(ErrorCode.UNKNOWN_MODEL_ALIAS, message, "model", status=404).about(alias)
+    raise GatewayError(ErrorCode.UNKNOWN_MODEL_ALIAS, message, "model", status=404).with_refused_name(alias)
 
 
 ROUTES = [Route("/models", list_models), Route("/models/{alias:path}", get_model)]

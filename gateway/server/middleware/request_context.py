@@ -27,7 +27,7 @@ class RequestContextMiddleware:
     def __init__(self, app: ASGIApp, endpoints: EndpointTable, failures: FailureLog) -> None:
         self._app = app
         self._endpoints = endpoints
-        self._keep_failure = failures.keep if failures.enabled else None
+        self._keep_failure = failures.record_in_background if failures.enabled else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         endpoint, api_mode = self._endpoints.match_and_strip_prefix(scope)
@@ -67,11 +67,11 @@ class RequestContextMiddleware:
 def _to_gateway_error(exception: Exception, context: RequestContext, path: str) -> GatewayError:
     match exception:
         case HTTPException(status_code=405):
-            return GatewayError(ErrorCode.NOT_FOUND, "This path does not accept that HTTP method.", status=405).about(
-                path
-            )
+            return GatewayError(
+                ErrorCode.NOT_FOUND, "This path does not accept that HTTP method.", status=405
+            ).with_refused_name(path)
         case HTTPException():
-            return GatewayError(ErrorCode.NOT_FOUND, not_found_message(path)).about(path)
+            return GatewayError(ErrorCode.NOT_FOUND, not_found_message(path)).with_refused_name(path)
     return as_gateway_error(exception, context)
 
 

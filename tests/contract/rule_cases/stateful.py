@@ -1,6 +1,6 @@
 """The rules about what is stored or compacted."""
 
-from gateway.core.envelope import encode_summary
+from gateway.core.envelope import encode_summary_as_envelope
 from tests.contract.rule_cases import Case
 
 TURNS = [
@@ -14,7 +14,7 @@ CASES = {
         {
             "input": [
                 {"role": "user", "content": "x9"},
-                {"type": "compaction", "encrypted_content": encode_summary("So far")},
+                {"type": "compaction", "encrypted_content": encode_summary_as_envelope("So far")},
             ],
             "context_management": [{"type": "compaction"}],
         },

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.core import delta as d
-from gateway.core.envelope import UNREADABLE_STATE, ProviderState, encode_call_id
+from gateway.core.envelope import UNREADABLE_STATE, ProviderState, encode_state_as_call_id
 from gateway.core.errors import protocol_error
 from gateway.core.turn import CallKind, Text, Thought, ToolCall
 from gateway.protocols.chat.call_ids import PackedCallId, PackedThought, pack_call_id, unpack_call_id
@@ -169,7 +169,9 @@ def test_thoughts_and_state_come_back_in_their_original_order(opening, text, cal
         state = state and ProviderState(state.origin, state.payload + bytes([index]))
         parts += [
             *thoughts,
-            ToolCall(CallKind.FUNCTION, encode_call_id(state) if state else f"c{index}", "f", "{}", None, state),
+            ToolCall(
+                CallKind.FUNCTION, encode_state_as_call_id(state) if state else f"c{index}", "f", "{}", None, state
+            ),
         ]
     deltas = []
     for index, part in enumerate(parts):
@@ -225,7 +227,9 @@ def test_a_truncated_id_gives_a_call_with_unreadable_state():
 @given(st.binary(max_size=30), st.booleans())
 def test_a_forged_id_unpacks_to_nothing(payload, compressed):
     assert (
-        unpack_call_id(encode_call_id(ProviderState(b"chat", zlib.compress(payload) if compressed else payload)))
+        unpack_call_id(
+            encode_state_as_call_id(ProviderState(b"chat", zlib.compress(payload) if compressed else payload))
+        )
         is None
     )
 
@@ -234,6 +238,8 @@ def test_decompression_of_an_id_is_limited_but_our_own_ids_always_unpack():
     monotonous = PackedCallId("a", 0, [PackedThought(0, "x" * 100_000, (b"orig", b""))])
     assert unpack_call_id(pack_call_id(monotonous)) == monotonous
     assert (
-        unpack_call_id(encode_call_id(ProviderState(b"chat", zlib.compress(msgspec.msgpack.encode(monotonous)))))
+        unpack_call_id(
+            encode_state_as_call_id(ProviderState(b"chat", zlib.compress(msgspec.msgpack.encode(monotonous))))
+        )
         is None
     )
