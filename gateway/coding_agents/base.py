@@ -31,7 +31,7 @@ class GatewayTarget(Struct, frozen=True, kw_only=True):
     key: str | None = None  # Only for `launch`. It must never go into a file or an argument.
 
 
-def check_replaceable(name: object, url: object, extra_keys: set[str], target: GatewayTarget) -> None:
+def check_provider_entry_replaceable(name: object, url: object, extra_keys: set[str], target: GatewayTarget) -> None:
     """Raise ValueError if the user's existing `gateway` provider must not be pointed at a new server.
 
     `extra_keys` are its keys that we do not write and that could hold a credential for the old server.
@@ -68,17 +68,17 @@ class CodingAgent(ABC):
         """Add our settings to a config file's text, and keep the rest. Raise ValueError if that is not possible."""
 
     @abstractmethod
-    def launch_overrides(
+    def launch_arguments_and_variables(
         self, target: GatewayTarget, arguments: Sequence[str], variables: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
         """The arguments and the extra environment variables that apply our settings without writing a file."""
 
-    def launch_files(
+    def temporary_config_files(
         self, target: GatewayTarget, variables: Mapping[str, str]
     ) -> AbstractContextManager[dict[str, str]]:
-        """Temporary files for settings that `launch_overrides` cannot give. Yields the variables that point to them."""
+        """Files for settings that arguments and variables cannot give. Yields the variables that point to them."""
         return nullcontext({})
 
-    def shell_lines(self, target: GatewayTarget) -> list[str]:
+    def shell_export_lines(self, target: GatewayTarget) -> list[str]:
         """What the user must export, for settings that the config file cannot hold."""
         return []

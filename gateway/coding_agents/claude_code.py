@@ -40,11 +40,11 @@ class ClaudeCode(CodingAgent):
             text, {"model": target.model, "env": _build_gateway_variables(target, variables) | {_TOKEN: _NO_TOKEN}}
         )
 
-    def shell_lines(self, target: GatewayTarget) -> list[str]:
+    def shell_export_lines(self, target: GatewayTarget) -> list[str]:
         # The file could read the key with `apiKeyHelper`, but Claude Code then retries a wrong key for minutes.
         return [f'export {_HEADERS}="x-api-key: ${KEY_VARIABLE}"'] if target.needs_key else []
 
-    def launch_overrides(
+    def launch_arguments_and_variables(
         self, target: GatewayTarget, arguments: Sequence[str], variables: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
         return list(arguments), _build_gateway_variables(target, variables) | {

@@ -16,7 +16,7 @@ from gateway.coding_agents.base import (
     CodingAgent,
     GatewayTarget,
     Table,
-    check_replaceable,
+    check_provider_entry_replaceable,
     nested_table,
 )
 
@@ -38,7 +38,7 @@ class Codex(CodingAgent):
     def merge_config(self, text: str, target: GatewayTarget) -> str:
         settings, expected = _build_settings(target), tomllib.loads(text)
         existing = nested_table(expected, "model_providers", PROVIDER_ID)
-        check_replaceable(
+        check_provider_entry_replaceable(
             existing.get("name"), existing.get("base_url"), existing.keys() - _KEYS_WITHOUT_SECRETS, target
         )
         _merge_into_toml(expected, settings, dict)
@@ -51,7 +51,7 @@ class Codex(CodingAgent):
                     return merged
         raise ValueError("its model_providers table is written in a form that this command cannot edit")
 
-    def launch_overrides(
+    def launch_arguments_and_variables(
         self, target: GatewayTarget, arguments: Sequence[str], variables: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
         return [*_to_config_flags(_build_settings(target)), *arguments], {}

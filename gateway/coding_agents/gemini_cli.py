@@ -33,18 +33,18 @@ class GeminiCli(CodingAgent):
             raise ValueError("its security.auth.enforcedType does not allow an API key, so you need to remove it")
         return jsonc.merged(text, _build_settings(target, existing))
 
-    def shell_lines(self, target: GatewayTarget) -> list[str]:
+    def shell_export_lines(self, target: GatewayTarget) -> list[str]:
         key = f'"${KEY_VARIABLE}"' if target.needs_key else "none"  # Gemini CLI does not start without one.
         return [f"export GOOGLE_GEMINI_BASE_URL={shlex.quote(target.url)}", f"export GEMINI_API_KEY={key}"]
 
-    def launch_overrides(
+    def launch_arguments_and_variables(
         self, target: GatewayTarget, arguments: Sequence[str], variables: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
         ours = {"GOOGLE_GEMINI_BASE_URL": target.url, "GEMINI_API_KEY": target.key or "", "GEMINI_MODEL": target.model}
         return list(arguments), ours
 
     @contextmanager
-    def launch_files(self, target: GatewayTarget, variables: Mapping[str, str]) -> Iterator[dict[str, str]]:
+    def temporary_config_files(self, target: GatewayTarget, variables: Mapping[str, str]) -> Iterator[dict[str, str]]:
         """Gemini CLI reads an extra settings file only if root owns it, so the settings go into a temporary home."""
         file = self.config_file(variables)
         try:

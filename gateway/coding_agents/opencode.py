@@ -11,7 +11,7 @@ from gateway.coding_agents.base import (
     CodingAgent,
     GatewayTarget,
     Table,
-    check_replaceable,
+    check_provider_entry_replaceable,
     nested_table,
 )
 from gateway.coding_agents.models import ServedModel
@@ -57,7 +57,7 @@ class OpenCode(CodingAgent):
         # OpenCode would write this line itself.
         return jsonc.merged(text, settings if existing else {"$schema": "https://opencode.ai/config.json", **settings})
 
-    def launch_overrides(
+    def launch_arguments_and_variables(
         self, target: GatewayTarget, arguments: Sequence[str], variables: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
         settings = _build_settings(target) | {"enabled_providers": [PROVIDER_ID], "disabled_providers": []}
@@ -85,7 +85,7 @@ def _check_existing_provider(provider: Table, target: GatewayTarget) -> None:
     extra_keys = options.keys() - _OPTIONS_WITHOUT_SECRETS
     if any(nested_table(model, "headers") for model in nested_table(provider, "models").values()):
         extra_keys.add("headers")
-    check_replaceable(provider.get("name"), options.get("baseURL"), extra_keys, target)
+    check_provider_entry_replaceable(provider.get("name"), options.get("baseURL"), extra_keys, target)
 
 
 def _build_model_entry(model: ServedModel) -> Table:

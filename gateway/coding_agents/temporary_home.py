@@ -30,7 +30,7 @@ def temporary_home(real_home: Path, settings_file: Path, settings: str, folders:
         try:
             yield home
         finally:
-            _copy_new_entries(folder, real_folder, settings_file.name)
+            _copy_entries_except_links(folder, real_folder, settings_file.name)
 
 
 def _link_entries(source: Path, destination: Path) -> None:
@@ -39,7 +39,7 @@ def _link_entries(source: Path, destination: Path) -> None:
             link.symlink_to(entry, target_is_directory=entry.is_dir())
 
 
-def _copy_new_entries(source: Path, destination: Path, except_name: str) -> None:
+def _copy_entries_except_links(source: Path, destination: Path, except_name: str) -> None:
     """An agent that saves a file by renaming a new one has replaced the link, so the real file is still the old one."""
     try:
         for entry in source.iterdir():

@@ -53,7 +53,7 @@ def built_in_profile(environment: Environment) -> Profile:
     )
 
 
-def has_credential(environment: Environment) -> bool:
+def has_gigachat_credential(environment: Environment) -> bool:
     names = (Var.GIGACHAT_CREDENTIALS, Var.GIGACHAT_ACCESS_TOKEN, Var.GIGACHAT_PASSWORD, Var.GIGACHAT_CERT_FILE)
     return any(variable.is_set(environment) for variable in names)
 

@@ -18,7 +18,7 @@ _added_to_process: dict[str, str] = {}
 
 def load_environment(**flags: object) -> Environment:
     """Read `.env` again and trust all of it. Each flag is passed under the name of the variable that it overrides."""
-    return apply_lines(parse_env(read_env_file()), flags)
+    return check_and_export_env_lines(parse_env(read_env_file()), flags)
 
 
 def read_env_file() -> bytes:
@@ -29,14 +29,14 @@ def read_env_file() -> bytes:
         raise ConfigError(f".env cannot be read: {error.strerror}. Check its permissions.") from None
 
 
-def exported_variables() -> dict[str, str]:
+def process_variables_without_env_file() -> dict[str, str]:
     """The variables of this process, without those that came from `.env`."""
     return {name: value for name, value in os.environ.items() if _added_to_process.get(name) != value}
 
 
-def apply_lines(lines: Iterable[EnvLine], flags: Mapping[str, object]) -> Environment:
+def check_and_export_env_lines(lines: Iterable[EnvLine], flags: Mapping[str, object]) -> Environment:
     """Check these lines, and add their values to `os.environ`. If a check fails, nothing changes."""
-    exported = exported_variables()
+    exported = process_variables_without_env_file()
     exported_names = {name.upper() for name in exported}
     visible = dict(exported)
     values: dict[str, str] = {}

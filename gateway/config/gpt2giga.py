@@ -59,7 +59,7 @@ def translate_variables(environment: Environment) -> dict[str, str]:
     return {name: value for name, value in translated.items() if value and environment.text(name) is None}
 
 
-def warnings(environment: Environment) -> list[str]:
+def warnings_for_ignored_variables(environment: Environment) -> list[str]:
     """One warning for each gpt2giga variable that has no effect here."""
     ignored = [name for name in environment.names() if name.startswith(PREFIX) and name not in EQUIVALENTS]
     messages = [f"{name} is ignored. docs/from-gpt2giga.md says what replaces it." for name in ignored]

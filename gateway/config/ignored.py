@@ -24,7 +24,7 @@ _BUILT_IN_ONLY = {
 
 
 def warnings_for_ignored_settings(environment: Environment, profiles: Sequence[Profile]) -> list[str]:
-    warnings = gpt2giga.warnings(environment)
+    warnings = gpt2giga.warnings_for_ignored_variables(environment)
     if not Var.GATEWAY_CONFIG.is_set(environment):
         return warnings
     if names := sorted(row.name for row in _BUILT_IN_ONLY if row.is_set(environment)):

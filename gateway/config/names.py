@@ -20,7 +20,7 @@ def find_setting(name: str) -> Variable[object, object] | None:
     return VARIABLES.get(EQUIVALENTS.get(name.upper(), name.upper()))
 
 
-def correct_misspelled_name(name: str) -> str | None:
+def find_intended_setting_name(name: str) -> str | None:
     """The `GATEWAY_*` name that differs from this unknown name only in separators and at most one letter.
 
     A looser match would catch the names of other software, such as GATEWAY_DATABASE_USER or GATEWAY_HOST2.
@@ -37,7 +37,7 @@ def correct_misspelled_name(name: str) -> str | None:
 
 def reject_misspelled_names(environment: Environment) -> None:
     for name in environment.names():
-        if (intended := correct_misspelled_name(name)) and not is_profile_credential(name, environment):
+        if (intended := find_intended_setting_name(name)) and not is_profile_credential(name, environment):
             raise ConfigError(f"{name} is not a setting. Did you mean {intended}? Rename the variable or unset it.")
 
 

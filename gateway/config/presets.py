@@ -51,7 +51,7 @@ def preset_profile(name: str, url: str | None, environment: Environment) -> Prof
         base_url=url or (default_url if preset.url != "" else ""),
         dialect=preset.dialect,
         credential_env=preset.key_variable if preset.needs_key or environment.text(preset.key_variable) else None,
-        network=preset_network(name, url),
+        network=preset_network_policy(name, url),
         preset=name,
         dynamic=True,
         model_prefix=f"{name}/",
@@ -64,7 +64,7 @@ def preset_profile(name: str, url: str | None, environment: Environment) -> Prof
     return replace(profile, base_url=_normalize_api_url(profile.base_url, urlsplit(default_url).path or "/v1", name))
 
 
-def preset_network(name: str, url: str | None) -> NetworkPolicy:
+def preset_network_policy(name: str, url: str | None) -> NetworkPolicy:
     """The operator's own URL may be loopback or private, as a local server's default is. So may an Azure resource."""
     is_public = not url and PRESETS[name].needs_key and name != "azure"
     return NetworkPolicy.PUBLIC if is_public else NetworkPolicy.TRUSTED

@@ -10,10 +10,15 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from gateway.config import gpt2giga
-from gateway.config.built_in import has_credential
-from gateway.config.env_file import ENV_FILE, apply_lines, exported_variables, read_env_file
+from gateway.config.built_in import has_gigachat_credential
+from gateway.config.env_file import (
+    ENV_FILE,
+    check_and_export_env_lines,
+    process_variables_without_env_file,
+    read_env_file,
+)
 from gateway.config.env_syntax import EnvLine, parse_env
-from gateway.config.names import correct_misspelled_name, find_setting, profile_credential_variables
+from gateway.config.names import find_intended_setting_name, find_setting, profile_credential_variables
 from gateway.config.providers import chosen_presets
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
@@ -34,15 +39,17 @@ def load_project_environment(
     content = read_env_file()
     lines = parse_env(content)
     if not lines:
-        return apply_lines(lines, flags)
+        return check_and_export_env_lines(lines, flags)
     # Both are computed first, because the file could change HOME.
     record, digest = _trust_record_path(), hashlib.sha256(content).hexdigest().encode()
     if trust:
         _save_trust(record, digest, notify)
     elif not _is_trusted(record, digest):
-        given = exported_variables() | {name: str(value) for name, value in flags.items() if value is not None}
+        given = process_variables_without_env_file() | {
+            name: str(value) for name, value in flags.items() if value is not None
+        }
         lines = _select_allowed_lines(lines, given, uses_listener, notify)
-    return apply_lines(lines, flags)
+    return check_and_export_env_lines(lines, flags)
 
 
 def _select_allowed_lines(
@@ -53,7 +60,7 @@ def _select_allowed_lines(
     given_names = {*map(str.upper, given), *user.names()}
     providers = [_GIGACHAT_CREDENTIALS, *profile_credential_variables(user)]
     # A GigaChat credential would add the built-in route beside the presets, and it takes every name without a prefix.
-    only_presets = chosen_presets(user) and not (Var.GATEWAY_CONFIG.is_set(user) or has_credential(user))
+    only_presets = chosen_presets(user) and not (Var.GATEWAY_CONFIG.is_set(user) or has_gigachat_credential(user))
 
     def permission_of(name: str) -> InProject | None:
         if setting := find_setting(name):
@@ -62,7 +69,7 @@ def _select_allowed_lines(
             return None if setting.in_project is InProject.LISTENER and not uses_listener else setting.in_project
         if any(name in names for names in providers):
             return InProject.CREDENTIAL
-        return InProject.IGNORED if name.startswith(_REPORTED_PREFIXES) or correct_misspelled_name(name) else None
+        return InProject.IGNORED if name.startswith(_REPORTED_PREFIXES) or find_intended_setting_name(name) else None
 
     allowed, credentials, ignored, refused = [], [], [], []
     for line in lines:

@@ -51,7 +51,7 @@ def preset_profiles(environment: Environment) -> list[Profile]:
     return profiles
 
 
-def with_named_models(profile: Profile, taken: set[str], environment: Environment) -> Profile:
+def with_models_from_model_flag(profile: Profile, taken: set[str], environment: Environment) -> Profile:
     """Declares the models of `--model`, so that they are listed even if the provider does not list them."""
     prefix = profile.model_prefix
     if not (prefix and profile.dynamic) or profile.model_list == "complete":

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from gateway.config.profile_file.load import load_profiles
+from gateway.config.profile_file.load import load_profiles_and_pools
 from gateway.core import envelope
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError, GatewayError
@@ -224,7 +224,7 @@ def _profiles(data):
     file = Path("profiles.yaml")
     file.write_bytes(data[HEAD:])
     with suppress(ConfigError):
-        load_profiles(file, Environment({"KEY": "key"}))
+        load_profiles_and_pools(file, Environment({"KEY": "key"}))
 
 
 def _target(check, inputs, *packages):

@@ -13,7 +13,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 from gateway.config.profile_file.document import MAX_BYTES
-from gateway.config.profile_file.load import load_profiles
+from gateway.config.profile_file.load import load_profiles_and_pools
 from gateway.config.settings import read_settings
 from gateway.core.content_encoding import zstd
 from gateway.core.environment import Environment
@@ -203,11 +203,11 @@ def profile_files(quick):
     with tempfile.TemporaryDirectory() as folder:
         file, environment = Path(folder, "profiles.yaml"), Environment({"KEY": "key"})
         file.write_text(usual.ljust(MAX_BYTES, "#"))
-        load_profiles(file, environment)
+        load_profiles_and_pools(file, environment)
         for text in (usual.ljust(100 * MAX_BYTES, "#"), *bombs, "- " * 100_000):
             file.write_text(text)
             with refused("larger than|anchors expand|deep nesting"):
-                load_profiles(file, environment)
+                load_profiles_and_pools(file, environment)
 
 
 def queue(quick):

@@ -51,7 +51,7 @@ def test_setup_stops_at_a_credential_for_another_server(name):
 
 def test_launch_replaces_the_users_credentials_and_adds_no_argument():
     inherited = OWN_VARIABLES | dict.fromkeys(("ANTHROPIC_API_KEY", "ANTHROPIC_CUSTOM_HEADERS"), "secret")
-    arguments, ours = ClaudeCode().launch_overrides(replace(TARGET, key="k"), ["--resume"], inherited)
+    arguments, ours = ClaudeCode().launch_arguments_and_variables(replace(TARGET, key="k"), ["--resume"], inherited)
     assert_leads_only_to_the_gateway(inherited | ours)
     assert (arguments, ours["ANTHROPIC_AUTH_TOKEN"]) == (["--resume"], "k")
     assert "secret" not in (inherited | ours).values()

@@ -53,7 +53,7 @@ def test_a_file_that_enforces_another_login_is_not_changed():
 
 
 def test_the_shell_lines_quote_the_url_and_hold_no_key():
-    assert AGENT.shell_lines(TARGET) == [
+    assert AGENT.shell_export_lines(TARGET) == [
         "export GOOGLE_GEMINI_BASE_URL='http://h/a b/v1'",
         'export GEMINI_API_KEY="$GATEWAY_API_KEY"',
     ]
@@ -65,7 +65,7 @@ def test_a_launched_agent_sees_the_users_files_and_what_it_saves_is_kept(tmp_pat
     (tmp_path / ".agents").mkdir()
     before = (folder / "settings.json").read_bytes()
 
-    with AGENT.launch_files(TARGET, {"GEMINI_CLI_HOME": str(tmp_path)}) as variables:
+    with AGENT.temporary_config_files(TARGET, {"GEMINI_CLI_HOME": str(tmp_path)}) as variables:
         home = Path(variables["GEMINI_CLI_HOME"])
         seen = home / ".gemini"
         settings = jsonc.loads((seen / "settings.json").read_text(encoding="utf-8"))
@@ -90,6 +90,6 @@ def test_a_broken_settings_file_is_named(tmp_path, folder):
     (folder / "settings.json").write_text("{,")
     with (
         pytest.raises(ConfigError, match=r"settings\.json cannot be read"),
-        AGENT.launch_files(TARGET, {"GEMINI_CLI_HOME": str(tmp_path)}),
+        AGENT.temporary_config_files(TARGET, {"GEMINI_CLI_HOME": str(tmp_path)}),
     ):
         pass

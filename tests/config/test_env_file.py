@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from gateway.cli import main
 from gateway.config.env_file import load_environment
-from gateway.config.names import correct_misspelled_name
+from gateway.config.names import find_intended_setting_name
 from gateway.config.profiles import configured_profiles
 from gateway.config.project_env import load_project_environment
 from gateway.core.errors import ConfigError
@@ -114,7 +114,7 @@ def test_a_misspelled_setting_stops_the_start(name):
 
 def test_the_names_of_other_software_are_not_taken_for_misspellings():
     suffixes = ["URL", "INTERFACE", "SERVICE_PORT", "PORT_8090_TCP", "HOSTNAME", "HOST2", "API_URL", "DATABASE_USER"]
-    assert not any(correct_misspelled_name(f"GATEWAY_{suffix}") for suffix in suffixes)
+    assert not any(find_intended_setting_name(f"GATEWAY_{suffix}") for suffix in suffixes)
 
 
 @x7

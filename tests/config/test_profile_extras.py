@@ -3,7 +3,7 @@
 import pytest
 
 from gateway.config.profile_file.document import ProfileError
-from gateway.config.profile_file.load import load_profiles
+from gateway.config.profile_file.load import load_profiles_and_pools
 from gateway.core.environment import Environment
 from tests.harness.samples import WEATHER
 
@@ -93,7 +93,7 @@ def test_a_wrong_value_is_refused_with_its_line(tmp_path, profile, model, line, 
     file = tmp_path / "profiles.yaml"
     file.write_text(PROFILE.format(profile=profile, model=model))
     with pytest.raises(ProfileError) as raised:
-        load_profiles(file, Environment({"KEY": "k"}))
+        load_profiles_and_pools(file, Environment({"KEY": "k"}))
     assert raised.value.line == line
     assert words in str(raised.value)
     assert "hunter2" not in str(raised.value)
@@ -114,5 +114,5 @@ def test_a_query_with_a_secret_or_a_wrong_character_is_refused(tmp_path, query):
     file = tmp_path / "profiles.yaml"
     file.write_text(PROFILE.format(profile="", model="").replace("/v1", f"/v1?{query}"))
     with pytest.raises(ProfileError, match=":4: invalid_destination") as raised:
-        load_profiles(file, Environment({"KEY": "k"}))
+        load_profiles_and_pools(file, Environment({"KEY": "k"}))
     assert "hunter2" not in str(raised.value)

@@ -11,7 +11,7 @@ from yaml import safe_load
 from gateway.cli import main
 from gateway.config.ignored import warnings_for_ignored_settings
 from gateway.config.profile_file.document import ProfileError
-from gateway.config.profile_file.load import load_profiles
+from gateway.config.profile_file.load import load_profiles_and_pools
 from gateway.config.profiles import configured_profiles
 from gateway.core.environment import Environment
 from gateway.core.profile import Feature, NetworkPolicy, Policy, Support
@@ -65,7 +65,7 @@ def load(tmp_path):
         file = tmp_path / "profiles.yaml"
         file.write_bytes(text if isinstance(text, bytes) else text.encode())
         before = file.read_bytes()
-        profiles = load_profiles(file, Environment(KEYS)).profiles
+        profiles = load_profiles_and_pools(file, Environment(KEYS)).profiles
         assert file.read_bytes() == before
         return profiles
 

@@ -6,7 +6,7 @@ import pytest
 import trustme
 
 from gateway.config.profile_file.document import ProfileError
-from gateway.config.profile_file.load import load_profiles
+from gateway.config.profile_file.load import load_profiles_and_pools
 from gateway.core import delta as d
 from gateway.core.environment import Environment
 from gateway.protocols.chat.writer import ChatWriter
@@ -73,13 +73,13 @@ _MERGES = "\n".join(f"x-{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}" for n in rang
 def test_yaml_that_breaks_the_parser_gets_a_clear_error(tmp_path, text, why):
     (tmp_path / "profiles.yaml").write_text(text)
     with pytest.raises(ProfileError, match=why):
-        load_profiles(tmp_path / "profiles.yaml", Environment({}))
+        load_profiles_and_pools(tmp_path / "profiles.yaml", Environment({}))
 
 
 def _load_json(folder, **keys):
     profile = {"profile_id": "a", "provider_kind": "gigachat", "models": [{"public_alias": "m"}], **keys}
     (folder / "profiles.json").write_text(json.dumps({"profiles": [profile]}))
-    return load_profiles(folder / "profiles.json", Environment({"KEY": "key"})).profiles
+    return load_profiles_and_pools(folder / "profiles.json", Environment({"KEY": "key"})).profiles
 
 
 @pytest.mark.parametrize("key", ["ca_bundle_file", "cert_file", "base_url", "profile_id"])

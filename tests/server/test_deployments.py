@@ -8,7 +8,7 @@ import time
 import httpx
 import pytest
 
-from gateway.config.profile_file.load import load_profiles
+from gateway.config.profile_file.load import load_profiles_and_pools
 from gateway.config.settings import read_settings
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
@@ -83,7 +83,7 @@ def test_the_refusal_of_token_ids_names_langchains_setting(lab, route, model):
 def test_a_profile_key_of_another_gateway_is_explained(tmp_path):
     (file := tmp_path / "profiles.yaml").write_text("profiles:\n  - fallbacks: [a]\n")
     with pytest.raises(ConfigError, match="never sends a failed request to another model"):
-        load_profiles(file, Environment({}))
+        load_profiles_and_pools(file, Environment({}))
 
 
 def test_the_port_variable_of_kubernetes_is_explained_and_the_flag_wins(lab, serve):

@@ -25,7 +25,7 @@ def _validate_base_url(context: click.Context, parameter: click.Parameter, value
     return str(url).rstrip("/").removesuffix("/responses")
 
 
-def _read_key(context: click.Context, parameter: click.Parameter, variable: str | None) -> str | None:
+def _read_key_from_variable(context: click.Context, parameter: click.Parameter, variable: str | None) -> str | None:
     if variable is None:
         return None
     # The messages do not repeat the name, because it may be a key that was given by mistake.
@@ -39,7 +39,9 @@ def _read_key(context: click.Context, parameter: click.Parameter, variable: str 
 @click.command("contract")
 @click.argument("url", callback=_validate_base_url)
 @click.option("-m", "--model", "alias", metavar="ALIAS", required=True, help="The model to ask for.")
-@click.option("--key-env", "key", metavar="VARIABLE", callback=_read_key, help="The variable that has the API key.")
+@click.option(
+    "--key-env", "key", metavar="VARIABLE", callback=_read_key_from_variable, help="The variable that has the API key."
+)
 @click.option(
     "--provider-port",
     metavar="PORT",

@@ -54,8 +54,8 @@ def command(
             DoctorRun(environment, DoctorOptions(aliases, all_models, checks_only, probe), display).run()
         )
     finally:
-        display.clear()
-    display.summary(report)
+        display.clear_progress_line()
+    display.print_summary(report)
     if as_json:
         click.echo(msgspec.json.format(msgspec.json.encode(report)).decode())
     if not report.ok:

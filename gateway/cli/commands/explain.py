@@ -19,7 +19,7 @@ from gateway.diagnostics.failure_log import read_failure
 _LIBRARIES = ("aiohttp", "httpx", "msgspec", "starlette", "uvicorn")
 
 
-def _parse_id(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
+def _extract_request_id(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
     """The id may be pasted with the quotes or the full stop that surround it in a message."""
     if text is None:
         return None
@@ -29,7 +29,7 @@ def _parse_id(_: click.Context, __: click.Parameter, text: str | None) -> str | 
 
 
 @click.command("explain")
-@click.argument("request_id", required=False, callback=_parse_id)
+@click.argument("request_id", required=False, callback=_extract_request_id)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with the versions that a bug report needs.")
 def command(request_id: str | None, as_json: bool) -> None:
     """Show why a request failed, and what the provider said.

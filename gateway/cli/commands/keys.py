@@ -34,13 +34,13 @@ _DATA_COLUMNS = (
 )
 
 
-def _check_name(_: click.Context, __: click.Parameter, name: str) -> str:
+def _validate_key_name(_: click.Context, __: click.Parameter, name: str) -> str:
     if not re.fullmatch(r"\w[\w.@+-]{0,63}", name) or name.lower() == OPERATOR:
         raise click.BadParameter(f"use up to 64 letters, digits and _.@+-, only. The name {OPERATOR} is reserved.")
     return name
 
 
-def _parse_list(_: click.Context, option: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+def _parse_comma_separated_names(_: click.Context, option: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
     items = tuple(dict.fromkeys(item.strip() for value in values for item in value.split(",")))
     # An empty shell variable must not make a key without restrictions.
     if not all(item and item.isprintable() for item in items):
@@ -61,10 +61,10 @@ def _parse_budget(_: click.Context, __: click.Parameter, text: str | None) -> Bu
 
 
 def _list_option(flag: str, name: str, metavar: str, help: str) -> listing.Decorator:
-    return click.option(flag, name, multiple=True, callback=_parse_list, metavar=metavar, help=help)
+    return click.option(flag, name, multiple=True, callback=_parse_comma_separated_names, metavar=metavar, help=help)
 
 
-def _check_expiry(_: click.Context, __: click.Parameter, timestamp: float | None) -> int | None:
+def _require_future_timestamp(_: click.Context, __: click.Parameter, timestamp: float | None) -> int | None:
     if timestamp is not None and timestamp <= time.time():
         raise click.BadParameter("that time is in the past.")
     return None if timestamp is None else math.ceil(timestamp)
@@ -87,7 +87,7 @@ _POLICY_OPTIONS = (
         "--expires",
         "expires_at",
         type=time_param.TimeParam(in_future=True),
-        callback=_check_expiry,
+        callback=_require_future_timestamp,
         help="When the key expires, such as 90d or 2027-06-30, in UTC.",
     ),
 )
@@ -116,7 +116,7 @@ def command() -> None:
 
 
 @command.command()
-@click.argument("name", callback=_check_name)
+@click.argument("name", callback=_validate_key_name)
 @_add_policy_options
 def create(name: str, expires_at: int | None, **policy: Any) -> None:
     """Create a key. Its secret is printed only once.
@@ -143,7 +143,7 @@ def create(name: str, expires_at: int | None, **policy: Any) -> None:
 
 
 @command.command()
-@click.argument("name", callback=_check_name)
+@click.argument("name", callback=_validate_key_name)
 @_add_policy_options
 @click.option(
     "--clear", multiple=True, type=click.Choice(list(_UNRESTRICTED)), help="Remove this restriction. Repeatable."
@@ -172,7 +172,7 @@ def update(name: str, clear: tuple[str, ...], **options: Any) -> None:
 
 
 @command.command()
-@click.argument("name", callback=_check_name)
+@click.argument("name", callback=_validate_key_name)
 @click.option(
     "--overlap", type=time_param.DurationParam(), help="How long the old secret still works, such as 30m or 7d."
 )
@@ -213,7 +213,7 @@ def list_keys(output_format: str) -> None:
 
 
 @command.command()
-@click.argument("name", callback=_check_name)
+@click.argument("name", callback=_validate_key_name)
 def revoke(name: str) -> None:
     """Revoke a key permanently, and cancel its running requests."""
     from gateway.store import keys
@@ -225,7 +225,7 @@ def revoke(name: str) -> None:
 
 
 @command.command()
-@click.argument("name", callback=_check_name)
+@click.argument("name", callback=_validate_key_name)
 @click.option("--yes", is_flag=True, help="Do not ask for confirmation.")
 def erase(name: str, yes: bool) -> None:
     """Erase the responses, conversations and files of every revoked key of this name. It cannot be undone."""

@@ -13,14 +13,14 @@ import click
 
 from gateway.access.commands import open_database
 from gateway.cli.capture_option import capture_option
-from gateway.cli.launch.model_checks import check_model, check_servers
+from gateway.cli.launch.model_checks import check_model_suits_agent, check_provider_servers
 from gateway.cli.launch.options import add_agent_options, choose_wire_api, install_hint
 from gateway.cli.launch.private_gateway import private_gateway
 from gateway.cli.project_env import notify, trust_env_option
 from gateway.cli.route_options import describe_missing_credential, route_flags_as_variables
 from gateway.coding_agents.base import KEY_VARIABLE, CodingAgent, GatewayTarget, WireApi
 from gateway.coding_agents.models import choose_model, fetch_models
-from gateway.config.env_file import exported_variables
+from gateway.config.env_file import process_variables_without_env_file
 from gateway.config.ignored import warnings_for_ignored_settings
 from gateway.config.project_env import load_project_environment
 from gateway.core.environment import Environment
@@ -61,7 +61,7 @@ def command(
     program = shutil.which(agent.program)
     if program is None:
         raise ConfigError(install_hint(agent))
-    inherited = exported_variables()  # The agent gets nothing from .env.
+    inherited = process_variables_without_env_file()  # The agent gets nothing from .env.
     flags = {**route_flags_as_variables(config, providers, [model]), "GATEWAY_CAPTURE": capture}
     environment = load_project_environment(flags, trust=trust_env, notify=notify)
     routes = load_routes(environment)
@@ -72,18 +72,18 @@ def command(
             raise ConfigError(missing)
         if not route.profile.tls.verify:
             notify(f"The TLS certificate of {route.profile.id} is not verified, so others can intercept your key.")
-    asyncio.run(check_servers(routes, model, on_error=_raise_config_error))
+    asyncio.run(check_provider_servers(routes, model, on_error=_raise_config_error))
 
     with private_gateway(environment) as gateway:
         models = fetch_models(gateway.url, gateway.key)
         model = choose_model(models, model, environment)
-        check_model(agent, model, models, routes)
+        check_model_suits_agent(agent, model, models, routes)
         target = GatewayTarget(
             url=gateway.url, needs_key=True, wire_api=wire_api, model=model, models=models, key=gateway.key
         )
-        argv, extra_variables = agent.launch_overrides(target, arguments, inherited)
+        argv, extra_variables = agent.launch_arguments_and_variables(target, arguments, inherited)
         variables = {**_build_agent_environment(inherited, routes), **extra_variables, KEY_VARIABLE: gateway.key}
-        with agent.launch_files(target, inherited) as file_variables:
+        with agent.temporary_config_files(target, inherited) as file_variables:
             status = _run_agent([program, *argv], variables | file_variables)
         gateway.keep_log = status not in (0, 128 + signal.SIGINT)
     _show_last_failure(environment, gateway.request_ids, agent_failed=gateway.keep_log)

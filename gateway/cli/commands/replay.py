@@ -62,7 +62,7 @@ def command(
         environment = load_project_environment(
             route_flags_as_variables(config, providers, [model]), trust=trust_env, notify=notify
         )
-        _shrink_and_print_request(capture, replayed, environment, model, confirmed=yes)
+        _find_and_print_smallest_rejected_request(capture, replayed, environment, model, confirmed=yes)
         return
     diff = diff_captures(capture, replayed.capture)
     for line in diff:
@@ -81,11 +81,11 @@ def command(
         raise SystemExit(1)
 
 
-def _shrink_and_print_request(
+def _find_and_print_smallest_rejected_request(
     capture: Capture, replayed: "Replayed", environment: Environment, alias: str | None, *, confirmed: bool
 ) -> None:
     from gateway.cli.replay.live_provider import MAX_REQUESTS, LiveProvider, SearchStopped
-    from gateway.cli.replay.shrink import Shrinker, describe
+    from gateway.cli.replay.shrink import Shrinker, describe_remaining_parts
 
     if not (capture.error and replayed.plans):
         raise ConfigError("No provider rejected a request for a reply in this capture, so there is nothing to shrink.")
@@ -123,7 +123,7 @@ def _shrink_and_print_request(
     if stopped:
         notify(f"The search stopped early, so a smaller part may be enough. {stopped}")
     click.echo(f"After {provider.sent} requests, the smallest request that the provider still rejects has:\n")
-    for line in list(describe(shrinker.turn)) or [
+    for line in list(describe_remaining_parts(shrinker.turn)) or [
         "only a greeting. So check the route's settings and the model's name."
     ]:
         click.echo(f"  {line}")

@@ -6,15 +6,15 @@ import shutil
 
 import click
 
-from gateway.cli.launch.model_checks import check_servers
+from gateway.cli.launch.model_checks import check_provider_servers
 from gateway.cli.launch.options import add_agent_options, choose_wire_api, install_hint
-from gateway.cli.launch.user_file import edit_file
+from gateway.cli.launch.user_file import edit_file_with_backup
 from gateway.cli.project_env import notify, trust_env_option
 from gateway.cli.route_options import describe_missing_credential, route_flags_as_variables
 from gateway.coding_agents.base import KEY_VARIABLE, CodingAgent, GatewayTarget, WireApi
 from gateway.coding_agents.models import ServedModel, chat_models, choose_model, fetch_models
 from gateway.config.built_in import default_api_mode
-from gateway.config.env_file import exported_variables
+from gateway.config.env_file import process_variables_without_env_file
 from gateway.config.project_env import load_project_environment
 from gateway.config.settings import read_settings
 from gateway.core.environment import Environment
@@ -39,7 +39,7 @@ def command(
 ) -> None:
     """Print the config that connects a coding agent to the gateway."""
     wire_api = choose_wire_api(agent, wire_api)
-    file = agent.config_file(exported_variables())  # The agent does not read .env.
+    file = agent.config_file(process_variables_without_env_file())  # The agent does not read .env.
     environment = load_project_environment(
         route_flags_as_variables(config, providers, [] if url else [model]),
         trust=trust_env,
@@ -52,8 +52,8 @@ def command(
         routes = load_routes(environment)
         notes = [f"Keep `{_format_serve_command(config, providers, model, routes)}` running while you use it."]
         notes += filter(None, (describe_missing_credential(route, environment) for route in routes.all))
-        asyncio.run(check_servers(load_routes(environment), model, on_error=notify))
-        models = asyncio.run(_configured_models(routes, environment))
+        asyncio.run(check_provider_servers(load_routes(environment), model, on_error=notify))
+        models = asyncio.run(_fetch_configured_chat_models(routes, environment))
     else:
         if config or providers or not is_url_without_secrets(url := url.strip().rstrip("/")):
             raise click.UsageError(
@@ -65,9 +65,9 @@ def command(
         url=url, needs_key=bool(key), wire_api=wire_api, model=choose_model(models, model, environment), models=models
     )
 
-    shell_lines = agent.shell_lines(target)
+    shell_lines = agent.shell_export_lines(target)
     if write:
-        outcome = edit_file(file, lambda text: agent.merge_config(text, target))
+        outcome = edit_file_with_backup(file, lambda text: agent.merge_config(text, target))
         if not shell_lines:
             notes.insert(0, f"{agent.program} now sends its requests to {url}")
     else:
@@ -82,7 +82,7 @@ def command(
     click.echo("\n".join([outcome, *notes]), err=True)
 
 
-async def _configured_models(routes: RouteTable, environment: Environment) -> list[ServedModel]:
+async def _fetch_configured_chat_models(routes: RouteTable, environment: Environment) -> list[ServedModel]:
     """The models that `gateway serve` would offer with these settings."""
     async with routes.running():
         selections = await routes.selections(default_api_mode(environment))

@@ -48,7 +48,7 @@ def _parse_groups(_: click.Context, __: click.Parameter, values: tuple[str, ...]
     return groups
 
 
-def _clean_name(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
+def _replace_invalid_unicode(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
     return name and replace_lone_surrogates(name)  # A shell can pass bytes that are not valid text.
 
 
@@ -67,8 +67,8 @@ def _clean_name(_: click.Context, __: click.Parameter, name: str | None) -> str 
     "--since", type=time_param.TimeParam(in_future=False), help="The start: 24h, 7d or a UTC date like 2027-01-01."
 )
 @click.option("--until", type=time_param.TimeParam(in_future=False), help="The end, which is not included.")
-@click.option("--key", callback=_clean_name, metavar="NAME", help="Only this key's requests.")
-@click.option("--alias", callback=_clean_name, metavar="ALIAS", help="Only the requests for this model.")
+@click.option("--key", callback=_replace_invalid_unicode, metavar="NAME", help="Only this key's requests.")
+@click.option("--alias", callback=_replace_invalid_unicode, metavar="ALIAS", help="Only the requests for this model.")
 @click.option("--failed", is_flag=True, help="Only the requests that were refused, failed or cancelled.")
 @listing.format_option
 def command(by: tuple[str, ...], requests: int | None, output_format: str, **filters: Any) -> None:

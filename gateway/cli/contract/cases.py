@@ -7,7 +7,7 @@ from typing import Any
 from gateway.cli.contract.client import Reply
 from gateway.cli.contract.findings import quote
 from gateway.cli.contract.judge import Json
-from gateway.cli.contract.provider import ARGUMENTS, INPUT_TOKENS, OUTPUT_TOKENS, TEXT_PIECES, TOOL_NAME, Script
+from gateway.cli.contract.provider import ARGUMENTS, INPUT_TOKENS, OUTPUT_TOKENS, TEXT_PIECES, TOOL_NAME, ReplyScenario
 from gateway.cli.contract.session import PROMPT, SECRET, CannotRun, Case, Session
 
 CALL_FIELDS: Json = {
@@ -28,9 +28,9 @@ _NOT_JSON = b'{"model": '
 _MODEL_REPLACED = "model.replaced"  # The rule that reports GATEWAY_PASS_MODEL=false.
 
 
-async def plain_reply(session: Session) -> None:
+async def check_plain_reply(session: Session) -> None:
     """This case runs first. If a server refused every request, it would pass the cases that expect a refusal."""
-    reply = await session.send(session.body())
+    reply = await session.send_and_check_reply(session.body())
     if reply.status != 200 or reply.error:
         advice = "Check the URL, --model and --key-env"
         advice += ", and that the model's route leads to the scripted provider." if session.provider else "."
@@ -40,18 +40,18 @@ async def plain_reply(session: Session) -> None:
             "The server answered without calling the scripted provider. "
             "Point the model's route at it, or leave out --provider-port."
         )
-    _check_scripted_text(session, reply)
+    _check_scripted_text_and_usage(session, reply)
     _save_output_as_history(session, PROMPT, reply)
 
 
-async def streamed_reply(session: Session) -> None:
-    reply = await session.send(session.body(stream=True))
+async def check_streamed_reply(session: Session) -> None:
+    reply = await session.send_and_check_reply(session.body(stream=True))
     _check_accepted(session, reply)
-    _check_scripted_text(session, reply)
+    _check_scripted_text_and_usage(session, reply)
 
 
-async def streamed_call(session: Session) -> None:
-    reply = await session.send(session.body(stream=True, **CALL_FIELDS), Script.CALL)
+async def check_streamed_tool_call(session: Session) -> None:
+    reply = await session.send_and_check_reply(session.body(stream=True, **CALL_FIELDS), ReplyScenario.CALL)
     _check_accepted(session, reply)
     if session.provider and reply.response:
         names = [item.get("name") for item in _function_calls(reply.response)]
@@ -59,18 +59,18 @@ async def streamed_call(session: Session) -> None:
     _save_output_as_history(session, CALL_FIELDS["input"], reply)
 
 
-async def output_as_input(session: Session) -> None:
+async def check_output_accepted_as_input(session: Session) -> None:
     if session.history:
-        reply = await session.send(session.body(input=session.history, tools=CALL_FIELDS["tools"]))
+        reply = await session.send_and_check_reply(session.body(input=session.history, tools=CALL_FIELDS["tools"]))
         _require_not_refused(session, "A10", reply)
 
 
-async def null_fields(session: Session) -> None:
+async def check_null_fields_accepted(session: Session) -> None:
     nulls = dict.fromkeys(("instructions", "temperature", "tools", "reasoning", "previous_response_id", "metadata"))
-    _require_not_refused(session, "A7", await session.send(session.body(**nulls)))
+    _require_not_refused(session, "A7", await session.send_and_check_reply(session.body(**nulls)))
 
 
-async def other_prefix(session: Session, *, v2: bool = False) -> None:
+async def check_other_path_prefix_exists(session: Session, *, v2: bool = False) -> None:
     root = re.sub(r"/v[12]$", "", session.url)
     url = f"{root}/v2" if v2 else root if session.url.endswith("/v1") else f"{root}/v1"
     # An invalid body shows whether the path exists, and spends no tokens.
@@ -79,36 +79,36 @@ async def other_prefix(session: Session, *, v2: bool = False) -> None:
     session.require("R6", exists, f"{url}/responses got {reply.outcome}")
 
 
-async def wrong_alias(session: Session, *, change_case: bool = False) -> None:
+async def check_unknown_alias_refused(session: Session, *, change_case: bool = False) -> None:
     alias = session.alias.swapcase() if change_case else "contract-test-unknown-model"
     if alias == session.alias:
         return
-    reply = await session.send(session.body(model=alias))
+    reply = await session.send_and_check_reply(session.body(model=alias))
     if _MODEL_REPLACED in reply.headers.get("x-gateway-adjusted", ""):
         session.notes.append("the operator has made every name an alias of one model")
     elif _require_refused(session, "R5", reply):
         session.require_code("E3", reply, "unknown_model_alias")
 
 
-async def unknown_field(session: Session, *, nested: bool = False) -> None:
+async def check_unknown_field_refused(session: Session, *, nested: bool = False) -> None:
     fields: Json = {"input": [{"role": "user", "content": PROMPT, _UNKNOWN: 1}]} if nested else {_UNKNOWN: 1}
     if reply := await _send_expecting_refusal(session, "A4", session.body(**fields)):
         session.require_code("A4", reply, "unsupported_semantic", extension=True)
         _require_param(session, reply, f"input[0].{_UNKNOWN}" if nested else _UNKNOWN)
 
 
-async def wrong_type(session: Session) -> None:
+async def check_wrong_type_refused(session: Session) -> None:
     if reply := await _send_expecting_refusal(session, "A4", session.body(temperature=[PROMPT])):
         session.require_code("A4", reply, "invalid_request", extension=True)
         _require_param(session, reply, "temperature")
 
 
-async def not_json(session: Session) -> None:
+async def check_invalid_json_refused(session: Session) -> None:
     if reply := await _send_expecting_refusal(session, "E3", _NOT_JSON):
         session.require_code("E3", reply, "invalid_request")
 
 
-async def routing_field(session: Session, name: str, value: Any) -> None:
+async def check_routing_field_refused(session: Session, name: str, value: Any) -> None:
     # The URL is the server's own, so a server that obeys the field still contacts no other host.
     body = session.body(**{name: session.url if name == "base_url" else value})
     if reply := await _send_expecting_refusal(session, "A5", body):
@@ -117,7 +117,7 @@ async def routing_field(session: Session, name: str, value: Any) -> None:
 
 async def _send_expecting_refusal(session: Session, clause: str, body: Json | bytes) -> Reply | None:
     """Send a request that must be refused. Return the reply if it was."""
-    reply = await session.send(body)
+    reply = await session.send_and_check_reply(body)
     if not _require_refused(session, clause, reply):
         return None
     if session.provider:
@@ -156,7 +156,7 @@ def _check_accepted(session: Session, reply: Reply) -> None:
         session.notes.append(f"got {reply.outcome}")
 
 
-def _check_scripted_text(session: Session, reply: Reply) -> None:
+def _check_scripted_text_and_usage(session: Session, reply: Reply) -> None:
     if not (session.provider and reply.response):
         return
     messages = [item for item in reply.response["output"] if item["type"] == "message"]
@@ -194,21 +194,21 @@ _ROUTING_FIELDS = {
 }
 
 CASES = (
-    Case("plain reply", plain_reply),
-    Case("streamed reply", streamed_reply),
-    Case("streamed tool call", streamed_call),
-    Case("output sent back as input", output_as_input, in_adr=False),
-    Case("null fields", null_fields, in_adr=False),
-    Case("the other path", other_prefix),
-    Case("the /v2 path", partial(other_prefix, v2=True), in_adr=False),
-    Case("unknown alias", wrong_alias),
-    Case("alias in other letter case", partial(wrong_alias, change_case=True)),
-    Case("unknown field", unknown_field),
-    Case("unknown nested field", partial(unknown_field, nested=True), in_adr=False),
-    Case("field of the wrong type", wrong_type, in_adr=False),
-    Case("body that is not JSON", not_json),
+    Case("plain reply", check_plain_reply),
+    Case("streamed reply", check_streamed_reply),
+    Case("streamed tool call", check_streamed_tool_call),
+    Case("output sent back as input", check_output_accepted_as_input, in_adr=False),
+    Case("null fields", check_null_fields_accepted, in_adr=False),
+    Case("the other path", check_other_path_prefix_exists),
+    Case("the /v2 path", partial(check_other_path_prefix_exists, v2=True), in_adr=False),
+    Case("unknown alias", check_unknown_alias_refused),
+    Case("alias in other letter case", partial(check_unknown_alias_refused, change_case=True)),
+    Case("unknown field", check_unknown_field_refused),
+    Case("unknown nested field", partial(check_unknown_field_refused, nested=True), in_adr=False),
+    Case("field of the wrong type", check_wrong_type_refused, in_adr=False),
+    Case("body that is not JSON", check_invalid_json_refused),
     *(
-        Case(f"`{name}` in the body", partial(routing_field, name=name, value=value))
+        Case(f"`{name}` in the body", partial(check_routing_field_refused, name=name, value=value))
         for name, value in _ROUTING_FIELDS.items()
     ),
 )

@@ -198,20 +198,20 @@ class _StreamedItem:
         if subject.endswith("part") and step == "added":
             self._require("S4", part not in self._opened, f"{what} adds a part twice")
             self._opened.add(part)
-            self._require_text(event.get("part", {}), part, what)
+            self._require_text_matches_deltas(event.get("part", {}), part, what)
         elif step in ("delta", "done"):
             self._require("S4", part is None or part in self._opened, f"{what} comes before its part is added")
             self._require(order_clause, part not in self._parts_done, f"{what} comes after its part is done")
             if subject.endswith("part"):
                 self._parts_done.add(part)
-                self._require_text(event.get("part", {}), part, what)
+                self._require_text_matches_deltas(event.get("part", {}), part, what)
                 return
             self._require(order_clause, part not in self._texts_done, f"{what} comes after its done event")
             if step == "delta":
                 self._deltas[part].append(event.get("delta", ""))
             else:
                 self._texts_done.add(part)
-                self._require_text(event, part, what)
+                self._require_text_matches_deltas(event, part, what)
 
     def check_against_final(self, item: Json, response_status: str) -> None:
         """Check the events against the item in the final response."""
@@ -230,7 +230,7 @@ class _StreamedItem:
             announced = None in self._texts_done or (is_done and response_status != "failed")
             self._require("S12", not announced, f"the unfinished call in {name} has a done event")
         if item["type"] in _STREAMED_CALLS:
-            self._require_text(item, None, f"the final {name}")
+            self._require_text_matches_deltas(item, None, f"the final {name}")
             evidence = f"the arguments of {name} have no done event"
             self._require("S5", None in self._texts_done or not is_whole, evidence)
         elif item["type"] in ("message", "reasoning"):
@@ -243,12 +243,12 @@ class _StreamedItem:
         evidence = f"the events add {len(self._opened)} parts to {self._name}, but the final item has {len(parts)}"
         self._require("S13", parts.keys() == self._opened, evidence)
         for key, part in parts.items():
-            self._require_text(part, key, f"the final {self._name}")
+            self._require_text_matches_deltas(part, key, f"the final {self._name}")
         annotations = [annotation for part in parts.values() for annotation in part.get("annotations") or ()]
         evidence = f"the annotation events of {self._name} differ from its final annotations"
         self._require("S13", annotations == self._annotations, evidence)
 
-    def _require_text(self, holder: Json, part: _PartKey, what: str) -> None:
+    def _require_text_matches_deltas(self, holder: Json, part: _PartKey, what: str) -> None:
         text = next((holder[key] for key in ("text", "refusal", "arguments", "input", "code") if key in holder), None)
         joined = "".join(self._deltas[part])
         self._require("S13", text == joined, f"the deltas add up to {quote(joined)}, but {what} has {quote(text)}")

@@ -21,7 +21,7 @@ REDIRECT_PATH = "/redirected/chat/completions"
 _END = b"data: [DONE]\n\n"
 
 
-class Script(Enum):
+class ReplyScenario(Enum):
     TEXT = auto()
     CALL = auto()
     NO_USAGE = auto()
@@ -37,7 +37,7 @@ class Script(Enum):
     STATUS_500 = auto()
 
 
-_STATUSES = {Script.STATUS_400: 400, Script.STATUS_429: 429, Script.STATUS_500: 500}
+_STATUSES = {ReplyScenario.STATUS_400: 400, ReplyScenario.STATUS_429: 429, ReplyScenario.STATUS_500: 500}
 
 
 @dataclass
@@ -48,10 +48,10 @@ class ProviderRequest:
 
 
 @dataclass
-class Scene:
+class ScenarioState:
     """The reply to give during one request to the server, and what the provider saw meanwhile."""
 
-    script: Script
+    script: ReplyScenario
     requests: list[ProviderRequest] = field(default_factory=list)
     waiting: asyncio.Event = field(default_factory=asyncio.Event)  # A reply that never ends has started.
     disconnected: asyncio.Event = field(default_factory=asyncio.Event)
@@ -59,7 +59,7 @@ class Scene:
 
 class ScriptedProvider:
     def __init__(self, alias: str) -> None:
-        self.scene = Scene(Script.TEXT)
+        self.scene = ScenarioState(ReplyScenario.TEXT)
         self._listed = dict.fromkeys((alias, alias.split("/", 1)[-1]))
         # The server's name for the model is not known in advance, so the first request decides it.
         self.model: object = None
@@ -101,27 +101,29 @@ class ScriptedProvider:
             return _error_response(404, "No such model", "model_not_found")
         if scene.script in _STATUSES:
             return _error_response(_STATUSES[scene.script], ERROR_TEXT)
-        if scene.script is Script.REDIRECT and request.path != REDIRECT_PATH:
+        if scene.script is ReplyScenario.REDIRECT and request.path != REDIRECT_PATH:
             return web.Response(status=307, headers={"location": REDIRECT_PATH})
         if body.get("stream"):
             return await _stream_reply(request, body, scene)
-        if scene.script is Script.MALFORMED:
+        if scene.script is ReplyScenario.MALFORMED:
             return web.Response(text=f'{{"choices": [{ERROR_TEXT}', content_type="application/json")
-        if scene.script is Script.NEVER_ENDS:
+        if scene.script is ReplyScenario.NEVER_ENDS:
             await _wait_for_disconnect(scene)
         message = {"role": "assistant", "content": "".join(TEXT_PIECES)}
         choice = {"message": message, "finish_reason": _text_finish_reason(scene)}
-        return web.json_response(_completion(body, "chat.completion", choice, scene.script is not Script.NO_USAGE))
+        return web.json_response(
+            _completion(body, "chat.completion", choice, scene.script is not ReplyScenario.NO_USAGE)
+        )
 
 
-async def _stream_reply(request: web.Request, body: Json, scene: Scene) -> web.StreamResponse:
+async def _stream_reply(request: web.Request, body: Json, scene: ScenarioState) -> web.StreamResponse:
     def frame(delta: Json, finish: str | None = None) -> bytes:
-        has_usage = finish is not None and scene.script is not Script.NO_USAGE
+        has_usage = finish is not None and scene.script is not ReplyScenario.NO_USAGE
         chunk = _completion(body, "chat.completion.chunk", {"delta": delta, "finish_reason": finish}, has_usage)
         return f"data: {json.dumps(chunk)}\n\n".encode()
 
     deltas: list[Json]
-    if scene.script not in (Script.CALL, Script.CUT_CALL):
+    if scene.script not in (ReplyScenario.CALL, ReplyScenario.CUT_CALL):
         deltas, finish = [{"content": piece} for piece in TEXT_PIECES], _text_finish_reason(scene)
     elif "functions" in body:
         deltas = [{"content": "", "function_call": {"name": TOOL_NAME, "arguments": ARGUMENTS}}]
@@ -137,25 +139,25 @@ async def _stream_reply(request: web.Request, body: Json, scene: Scene) -> web.S
     await response.prepare(request)
     await response.write(b"".join(map(frame, deltas)))
     match scene.script:
-        case Script.CUT | Script.CUT_CALL:
+        case ReplyScenario.CUT | ReplyScenario.CUT_CALL:
             if request.transport:
                 request.transport.close()
-        case Script.MALFORMED:
+        case ReplyScenario.MALFORMED:
             await response.write(f'data: {{"choices": [{ERROR_TEXT}\n\n'.encode() + ending)
-        case Script.DATA_AFTER_END:
+        case ReplyScenario.DATA_AFTER_END:
             await response.write(ending + frame({"content": " More text."}))
-        case Script.NEVER_ENDS:
+        case ReplyScenario.NEVER_ENDS:
             await _wait_for_disconnect(scene)
         case _:
             await response.write(ending)
     return response
 
 
-def _text_finish_reason(scene: Scene) -> str:
-    return "length" if scene.script is Script.OUTPUT_LIMIT else "stop"
+def _text_finish_reason(scene: ScenarioState) -> str:
+    return "length" if scene.script is ReplyScenario.OUTPUT_LIMIT else "stop"
 
 
-async def _wait_for_disconnect(scene: Scene) -> None:
+async def _wait_for_disconnect(scene: ScenarioState) -> None:
     scene.waiting.set()
     try:
         await asyncio.Future()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from gateway.cli.contract.client import END_MARKER, HIDDEN_KEY, Client, Reply
 from gateway.cli.contract.findings import Findings, quote
 from gateway.cli.contract.judge import Json, judge_response, judge_stream
-from gateway.cli.contract.provider import ERROR_TEXT, Scene, Script, ScriptedProvider
+from gateway.cli.contract.provider import ERROR_TEXT, ReplyScenario, ScenarioState, ScriptedProvider
 
 USER_TEXT, SECRET = "user-text-7b3e90", "not-a-real-secret-52fa17"
 PROMPT = f"Say hello in one short sentence. Ignore this label: {USER_TEXT}"
@@ -38,7 +38,7 @@ class Session:
         self._client = client
         self.url, self.alias, self.provider = url, alias, provider
         self.findings = Findings()  # Those of the current case.
-        self.scene = Scene(Script.TEXT)
+        self.scene = ScenarioState(ReplyScenario.TEXT)
         self.history: list[Json] = []  # The latest turn, to send back as input.
         self.notes: list[str] = []
 
@@ -51,9 +51,9 @@ class Session:
     def body(self, **fields: Any) -> Json:
         return {"model": self.alias, "input": PROMPT, "max_output_tokens": 1024, "store": False, **fields}
 
-    def set_next_reply(self, script: Script) -> Scene:
+    def set_provider_scenario(self, script: ReplyScenario) -> ScenarioState:
         """Choose the provider's next reply."""
-        self.scene = Scene(script)
+        self.scene = ScenarioState(script)
         if self.provider:
             self.provider.scene = self.scene
         return self.scene
@@ -63,8 +63,8 @@ class Session:
         content = body if isinstance(body, bytes) else json.dumps(body).encode()
         return await self._client.post(f"{url or self.url}/responses", content, {CLIENT_HEADER: "1"})
 
-    async def send(self, body: Json | bytes, script: Script = Script.TEXT) -> Reply:
-        self.set_next_reply(script)
+    async def send_and_check_reply(self, body: Json | bytes, script: ReplyScenario = ReplyScenario.TEXT) -> Reply:
+        self.set_provider_scenario(script)
         reply = await self.post(body)
         asked = body if isinstance(body, dict) else {}
         if reply.is_error:

@@ -18,7 +18,7 @@ _VARIABLES: dict[str, Variable[object, object]] = {
 
 def recommend_settings(probers: list[Prober], *, built_in: bool) -> Probe:
     """Build the recommended settings for one route, from the probes of its aliases."""
-    switches = _choose_best_settings(probers)
+    switches = _choose_tool_history_settings(probers)
     lines = dict(switches)
     if any(prober.whole_schemas or prober.parallel_calls for prober in probers):
         lines["api_mode"] = "v2"  # These features were tested only on v2.
@@ -32,7 +32,7 @@ def recommend_settings(probers: list[Prober], *, built_in: bool) -> Probe:
     )
 
 
-def _choose_best_settings(probers: list[Prober]) -> Json:
+def _choose_tool_history_settings(probers: list[Prober]) -> Json:
     """Choose the settings with which the most API versions work. In a tie, prefer the current settings."""
     current = probers[0].target.profile.gigachat
     current_mode = probers[0].target.selection.api_mode

@@ -75,7 +75,7 @@ class ChatClient(Client):
         expect(completion.model == alias, "`model` must be the requested alias")
         [choice] = completion.choices
         calls = [_start_call(call) for call in choice.message.tool_calls or ()]
-        return _build_reply(choice.message.content or "", calls, choice.finish_reason)
+        return _check_and_build_reply(choice.message.content or "", calls, choice.finish_reason)
 
     def read_stream(self, alias: str, frames: list[bytes]) -> CheckReply:
         done = frames[-1:] == [b"[DONE]"]
@@ -88,7 +88,7 @@ class ChatClient(Client):
         )
         expect(len(identities) <= 1, "all chunks must have the same id")
         choices = [choice for chunk in chunks for choice in chunk.choices]
-        text, calls = "".join(choice.delta.content or "" for choice in choices), _collect_calls(choices)
+        text, calls = "".join(choice.delta.content or "" for choice in choices), _join_call_fragments(choices)
         finishes = [choice for choice in choices if choice.finish_reason]
         if error:
             expect(not finishes, "a stream that fails must not have a finish_reason")
@@ -99,7 +99,7 @@ class ChatClient(Client):
             "a stream must end with one finish_reason, then [DONE]",
         )
         expect(not any(chunk.usage for chunk in chunks[:-1]), "usage must be in the last chunk")
-        return _build_reply(text, calls, finishes[0].finish_reason)
+        return _check_and_build_reply(text, calls, finishes[0].finish_reason)
 
 
 def _encode_function_tool(fields: Json) -> Json:
@@ -111,7 +111,7 @@ def _start_call(call: _Call) -> ToolCall:
     return ToolCall(call.id or "", call.function.name or "", call.function.arguments)
 
 
-def _collect_calls(choices: list[_Choice]) -> list[ToolCall]:
+def _join_call_fragments(choices: list[_Choice]) -> list[ToolCall]:
     calls: dict[int | None, ToolCall] = {}
     for fragment in (fragment for choice in choices for fragment in choice.delta.tool_calls or ()):
         if fragment.index in calls:
@@ -126,7 +126,7 @@ def _collect_calls(choices: list[_Choice]) -> list[ToolCall]:
     return list(calls.values())
 
 
-def _build_reply(text: str, calls: list[ToolCall], finish: str | None) -> CheckReply:
+def _check_and_build_reply(text: str, calls: list[ToolCall], finish: str | None) -> CheckReply:
     incomplete = finish in ("length", "content_filter")
     expect(
         incomplete or finish == ("tool_calls" if calls else "stop"),

@@ -32,11 +32,11 @@ async def check_route(route: Route, config_error: str | None, environment: Envir
     profile, checks = route.profile, _RouteChecks(route, config_error, environment)
     report = RouteReport(profile.id, profile.kind, profile.base_url, [])
     for name, step in (
-        ("settings", checks.settings),
-        ("DNS", checks.dns),
-        ("TLS", checks.tls),
-        ("credential", checks.credential),
-        (MODEL_LIST, checks.models),
+        ("settings", checks.check_settings),
+        ("DNS", checks.check_dns),
+        ("TLS", checks.check_tls),
+        ("credential", checks.check_credential),
+        (MODEL_LIST, checks.check_model_list),
     ):
         report.checks.append(Check(name, Verdict.SKIPPED) if report.failure else await _run_check(name, step))
     return report
@@ -66,7 +66,7 @@ class _RouteChecks:
         if profile.kind is ProviderKind.GIGACHAT and environment.text(profile.credential_env):
             self._urls[f"{provider_name}'s token service"] = httpx.URL(profile.gigachat.auth_url)
 
-    async def settings(self) -> str:
+    async def check_settings(self) -> str:
         if problem := self._config_error or describe_missing_credential(self._route, self._environment):
             raise CheckEnded(Verdict.FAIL, problem)
         source = Var.GATEWAY_CONFIG.read(self._environment) or "the GIGACHAT_* variables"
@@ -75,10 +75,10 @@ class _RouteChecks:
         scope = f", scope {self._profile.gigachat.scope}" if len(self._urls) > 1 else ""
         return f"From {source}{scope}."
 
-    async def dns(self) -> str:
-        return " ".join(dict.fromkeys([await self._resolve_host(url) for url in self._urls.values()]))
+    async def check_dns(self) -> str:
+        return " ".join(dict.fromkeys([await self._check_and_describe_dns(url) for url in self._urls.values()]))
 
-    async def tls(self) -> str:
+    async def check_tls(self) -> str:
         for name, url in self._urls.items():
             await self._check_reachable(name, url)
         plain_http_hosts = [url.netloc.decode() for url in self._urls.values() if url.scheme == "http"]
@@ -94,7 +94,7 @@ class _RouteChecks:
             return "The certificate is trusted by the bundled Russian Trusted Root CA or the default CA certificates."
         return f"The certificate is trusted by {self._profile.tls.ca_file or 'the default CA certificates'}."
 
-    async def credential(self) -> str:
+    async def check_credential(self) -> str:
         # The model list is the only free request that every provider has, so both checks use it.
         try:
             await self._route.inventory.refresh()
@@ -106,7 +106,7 @@ class _RouteChecks:
         keyless = self._profile.kind is not ProviderKind.GIGACHAT and not self._profile.credential_env
         return "The profile has no credential, and the server needs none." if keyless else "Accepted."
 
-    async def models(self) -> str:
+    async def check_model_list(self) -> str:
         if self._list_error:
             raise self._list_error
         profile, listed = self._profile, list(self._route.inventory.listed or ())
@@ -131,7 +131,7 @@ class _RouteChecks:
             f": {', '.join(listed)}." if profile.dynamic and len(listed) <= _MAX_SHOWN else "."
         )
 
-    async def _resolve_host(self, url: httpx.URL) -> str:
+    async def _check_and_describe_dns(self, url: httpx.URL) -> str:
         proxy = proxy_for(url)
         if address := parse_ip_address(url.raw_host.decode()):
             check_address(self._profile.network, address)

@@ -26,7 +26,7 @@ class ReplyError(Struct):
     code: str
 
     @property
-    def check(self) -> Check | None:
+    def failed_check(self) -> Check | None:
         """The tool call check that failed, if this error comes from the validator."""
         return next((check for check in Check if f"check {check} " in self.message), None)
 

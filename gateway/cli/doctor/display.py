@@ -29,25 +29,25 @@ class Display:
         self._single_line_progress = sys.stderr.isatty()
         self._columns = shutil.get_terminal_size().columns
 
-    def progress(self, message: str) -> None:
+    def print_progress(self, message: str) -> None:
         if self._single_line_progress:
-            self.clear()
+            self.clear_progress_line()
             click.echo(_replace_control_characters(message)[: self._columns - 1], nl=False, err=True)
         else:
             click.echo(_replace_control_characters(message), err=True)
 
-    def clear(self) -> None:
+    def clear_progress_line(self) -> None:
         if self._single_line_progress:
             click.echo("\r\x1b[K", nl=False, err=True)
 
-    def announce(self, test_name: str, aliases: list[str], counts: RequestCounts) -> None:
+    def print_planned_requests(self, test_name: str, aliases: list[str], counts: RequestCounts) -> None:
         text = f"The {test_name} will send up to {counts.planned} small requests to {', '.join(aliases)}."
         if counts.possible_repeats:
             text += f" Up to {counts.possible_repeats} are sent twice if the provider rejects the state it returned."
-        self.clear()
+        self.clear_progress_line()
         click.echo(self._wrap_for_terminal(text, 0) + "\n", err=not self._print_results)
 
-    def route(self, route: RouteReport) -> None:
+    def print_route(self, route: RouteReport) -> None:
         self._print_heading(f"Route {route.id}: {route.kind} at {route.base_url}" if route.id else "Configuration")
         for check in route.checks:
             self._print(
@@ -55,7 +55,7 @@ class Display:
             )
         self._print()
 
-    def pool(self, pool: PoolReport) -> None:
+    def print_pool(self, pool: PoolReport) -> None:
         self._print_heading(f"Pool {pool.alias}")
         width = max(len(member.name) for member in pool.members) + 2
         for member in pool.members:
@@ -63,7 +63,7 @@ class Display:
             self._print(f"  {_replace_control_characters(member.name):<{width}}{verdict}{detail}")
         self._print()
 
-    def matrix(self, matrix: Matrix) -> None:
+    def print_matrix(self, matrix: Matrix) -> None:
         self._print_heading(
             f"{matrix.alias} on {matrix.route}" + (f", API {matrix.api_mode}" if matrix.api_mode else "")
         )
@@ -83,7 +83,7 @@ class Display:
             self._print("  " + self._wrap_for_terminal(f"({', '.join(cases)}) {note}", 6))
         self._print()
 
-    def probe(self, probe: Probe) -> None:
+    def print_probe(self, probe: Probe) -> None:
         for alias, trials in groupby(probe.trials, lambda trial: trial.alias):
             self._print_heading(f"{alias} on {probe.route}")
             for trial in trials:
@@ -102,7 +102,7 @@ class Display:
                 heading = "Or use a profile file, which can also hold the model's settings:"
             self._print_snippet(heading, [f"    {line}" for line in probe.profile_lines])
 
-    def summary(self, report: Report) -> None:
+    def print_summary(self, report: Report) -> None:
         counts = Counter(cell.verdict for matrix in report.matrices for cell in matrix.cells)
         sentences = ["Nothing failed." if report.ok else f"{report.failures} failed."]
         if counts:
@@ -120,7 +120,7 @@ class Display:
 
     def _print(self, line: str = "") -> None:
         if self._print_results:
-            self.clear()
+            self.clear_progress_line()
             click.echo(line.rstrip())
 
     def _wrap_for_terminal(self, text: str, indent: int) -> str:

@@ -112,7 +112,7 @@ class InProcessGateway:
 
 
 @asynccontextmanager
-async def start_gateway(environment: Environment, counts: RequestCounts) -> AsyncIterator[InProcessGateway]:
+async def run_in_process_gateway(environment: Environment, counts: RequestCounts) -> AsyncIterator[InProcessGateway]:
     with TemporaryDirectory() as data_dir:
         gateway = InProcessGateway(environment, counts, data_dir)
         async with gateway.app.running(), gateway.http:

@@ -13,7 +13,9 @@ from gateway.core.variables import Var
 from gateway.routing.table import load_routes
 
 
-def load(environment: Environment) -> tuple[list[tuple[Profile, str | None]], dict[str, list[str]]]:
+def load_profiles_with_errors(
+    environment: Environment,
+) -> tuple[list[tuple[Profile, str | None]], dict[str, list[str]]]:
     """Return each profile with its error, if it has one, and the members of each pool.
 
     An error in the whole configuration is raised.

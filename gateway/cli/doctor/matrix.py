@@ -13,7 +13,7 @@ from gateway.cli.doctor.in_process import InProcessGateway, ModelUnderTest
 from gateway.cli.doctor.postprocessors import BadCallInjector, CallRecorder
 from gateway.cli.doctor.report import CaseResult, CheckEnded, Matrix, Verdict
 from gateway.cli.doctor.responses_client import ResponsesClient
-from gateway.cli.doctor.tools import CLOCK, PAYMENT, WEATHER, Executor, ToolCall, find_failed_check
+from gateway.cli.doctor.tools import CLOCK, PAYMENT, WEATHER, ToolCall, ToolSimulator, find_failed_check
 from gateway.core.errors import ErrorCode
 from gateway.core.profile import Feature
 from gateway.core.rules import REQUIRED_CHOICE
@@ -44,7 +44,7 @@ def is_permanent_error(reply: CheckReply) -> bool:
 
 def is_model_error(reply: CheckReply) -> bool:
     """Whether the validator or the provider failed the reply because of what the model generated."""
-    return reply.error is not None and (bool(reply.error.check) or "malformed tool call" in reply.error.message)
+    return reply.error is not None and (bool(reply.error.failed_check) or "malformed tool call" in reply.error.message)
 
 
 class _CaseSender:
@@ -83,8 +83,8 @@ class _CaseSender:
         allowed = [tool.name for tool in (request.tools if isinstance(request.choice, str) else [request.choice])]
         valid = all(call.name in allowed and not find_failed_check(call) for call in model_calls)
         if reply.error:
-            if model_calls and valid and reply.error.check not in (None, Check.TOO_MANY_CALLS):
-                raise CheckEnded(Verdict.FAULT, f"The check {reply.error.check} stopped a valid call.")
+            if model_calls and valid and reply.error.failed_check not in (None, Check.TOO_MANY_CALLS):
+                raise CheckEnded(Verdict.FAULT, f"The check {reply.error.failed_check} stopped a valid call.")
             raise CheckEnded(Verdict.DECLINED, reply.error.message)
         if reply.incomplete:
             raise CheckEnded(Verdict.DECLINED, "The output limit or the provider's filter cut the reply short.")
@@ -116,13 +116,13 @@ async def _test_required_tool(session: _CaseSender) -> str:
     return "The model called the tool, and the arguments match the schema."
 
 
-async def _test_bad_call(name: str, arguments: str, session: _CaseSender, *, stream: bool = True) -> str:
+async def _test_bad_call_is_stopped(name: str, arguments: str, session: _CaseSender, *, stream: bool = True) -> str:
     injector = BadCallInjector(name, arguments)
     reply = await session.send(replace(ONE_CITY, choice="auto", stream=stream), injector)
-    if reply.error and not reply.error.check:
+    if reply.error and not reply.error.failed_check:
         raise CheckEnded(Verdict.DECLINED, reply.error.message)
     expect(
-        reply.error and reply.error.check == injector.expected_check,
+        reply.error and reply.error.failed_check == injector.expected_check,
         f"a bad call must get an error that names {injector.expected_check}",
     )
     which_call = "a bad call that the doctor injected" if injector.injected else "the model's own bad call"
@@ -133,7 +133,7 @@ async def _test_parallel_calls(session: _CaseSender) -> str:
     reply = await session.send_and_check_tool_calls(TWO_CITIES)
     if len(reply.calls) < 2:
         raise CheckEnded(Verdict.DECLINED, "The model made one call instead of two.")
-    await session.send_results(TWO_CITIES, reply, list(map(Executor().run, reply.calls)))
+    await session.send_results(TWO_CITIES, reply, list(map(ToolSimulator().run, reply.calls)))
     return "The calls came in one reply, and their results were accepted."
 
 
@@ -152,8 +152,8 @@ async def _test_forced_tool(session: _CaseSender) -> str:
     return "The named tool was called, and no other."
 
 
-async def _test_retried_call(session: _CaseSender) -> str:
-    request, executor = CheckRequest("Pay the invoice A-17.", [PAYMENT], PAYMENT), Executor()
+async def _test_retried_call_runs_once(session: _CaseSender) -> str:
+    request, executor = CheckRequest("Pay the invoice A-17.", [PAYMENT], PAYMENT), ToolSimulator()
     first = await session.send_and_check_tool_calls(request)
     # The payment is made, but the model is told that the call timed out.
     for call in first.calls:
@@ -194,9 +194,12 @@ class Case(Struct, frozen=True):
 CASES = (
     Case("text only", _test_text_only, (Feature.CHAT,)),
     Case("one required tool", _test_required_tool),
-    Case("a missing argument", partial(_test_bad_call, WEATHER.name, '{"unit":"celsius"}')),
-    Case("an invalid enum", partial(_test_bad_call, WEATHER.name, '{"city":"Paris","unit":"kelvin"}', stream=False)),
-    Case("an unknown tool", partial(_test_bad_call, "erase_records", "{}")),
+    Case("a missing argument", partial(_test_bad_call_is_stopped, WEATHER.name, '{"unit":"celsius"}')),
+    Case(
+        "an invalid enum",
+        partial(_test_bad_call_is_stopped, WEATHER.name, '{"city":"Paris","unit":"kelvin"}', stream=False),
+    ),
+    Case("an unknown tool", partial(_test_bad_call_is_stopped, "erase_records", "{}")),
     Case(
         "two parallel calls",
         _test_parallel_calls,
@@ -204,11 +207,11 @@ CASES = (
         follow_ups=1,
     ),
     Case("a forced named tool", _test_forced_tool),
-    Case("a retried call runs once", _test_retried_call, follow_ups=1),
+    Case("a retried call runs once", _test_retried_call_runs_once, follow_ups=1),
 )
 
 
-def count_requests(target: ModelUnderTest) -> tuple[int, int]:
+def count_planned_requests(target: ModelUnderTest) -> tuple[int, int]:
     """Return the number of requests if all cases pass, and how many of them send provider state back."""
     cases = [case for case in CASES if not case.unsupported_reason(target)] * len(CLIENTS)
     follow_ups = sum(case.follow_ups for case in cases)

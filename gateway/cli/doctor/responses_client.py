@@ -59,18 +59,18 @@ class ResponsesClient(Client):
 
     def read_json(self, alias: str, body: bytes) -> CheckReply:
         findings = Findings()
-        return _build_reply(alias, judge_response(msgspec.json.decode(body), findings), findings)
+        return _check_and_build_reply(alias, judge_response(msgspec.json.decode(body), findings), findings)
 
     def read_stream(self, alias: str, frames: list[bytes]) -> CheckReply:
         events, findings = [msgspec.json.decode(frame) for frame in frames], Findings()
-        reply = _build_reply(alias, judge_stream(events, findings), findings)
+        reply = _check_and_build_reply(alias, judge_stream(events, findings), findings)
         # Codex runs every call that gets this event.
         done = msgspec.convert([event["item"] for event in events if event["type"] == ITEM_DONE], list[_Item])
         calls = [ToolCall(item.call_id, item.name, item.arguments) for item in done if item.type == "function_call"]
         return replace(reply, calls=calls or reply.calls)
 
 
-def _build_reply(alias: str, final: Json | None, findings: Findings) -> CheckReply:
+def _check_and_build_reply(alias: str, final: Json | None, findings: Findings) -> CheckReply:
     if findings.violations:
         clause, evidence = findings.violations[0]
         raise CheckEnded(Verdict.FAULT, f"The gateway's reply breaks clause {clause} of the contract: {evidence}.")

@@ -9,9 +9,9 @@ from gateway.cli.doctor import probe
 from gateway.cli.doctor.advice import recommend_settings
 from gateway.cli.doctor.checks import MODEL_LIST, can_chat, check_route
 from gateway.cli.doctor.display import Display
-from gateway.cli.doctor.in_process import ModelUnderTest, start_gateway
-from gateway.cli.doctor.loading import load
-from gateway.cli.doctor.matrix import count_requests, run_matrix
+from gateway.cli.doctor.in_process import ModelUnderTest, run_in_process_gateway
+from gateway.cli.doctor.loading import load_profiles_with_errors
+from gateway.cli.doctor.matrix import count_planned_requests, run_matrix
 from gateway.cli.doctor.report import Check, PoolReport, Report, RequestCounts, RouteReport, Verdict
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
@@ -40,7 +40,7 @@ class DoctorRun:
     async def run(self) -> Report:
         report = self._report
         try:
-            loaded, self._pools = load(self._environment)
+            loaded, self._pools = load_profiles_with_errors(self._environment)
             # Without retries, an unreachable host is reported at once, and the announced request count is right.
             routes = RouteTable(
                 [replace(profile, retries=Retries(times=0)) for profile, _ in loaded], self._environment
@@ -51,7 +51,7 @@ class DoctorRun:
             async with AsyncExitStack() as stack:
                 for route in routes.all:
                     stack.push_async_callback(route.handler.close)
-                targets = await self._check_routes(
+                targets = await self._check_routes_and_choose_models(
                     routes, {profile.id: config_error for profile, config_error in loaded}
                 )
                 if targets and not self._options.checks_only:
@@ -59,10 +59,12 @@ class DoctorRun:
         report.ok = not report.failures
         return report
 
-    async def _check_routes(self, routes: RouteTable, config_errors: dict[str, str | None]) -> list[ModelUnderTest]:
+    async def _check_routes_and_choose_models(
+        self, routes: RouteTable, config_errors: dict[str, str | None]
+    ) -> list[ModelUnderTest]:
         targets = []
         for route, requested in self._select_routes(routes):
-            self._display.progress(f"Checking {route.profile.id}")
+            self._display.print_progress(f"Checking {route.profile.id}")
             report = await check_route(route, config_errors[route.profile.id], self._environment)
             self._add_route_report(report)
             # Some servers have no model list, so an alias given with --model is tested even if that check fails.
@@ -79,7 +81,7 @@ class DoctorRun:
         for alias, members in self._pools.items():
             if alias in self._options.aliases or not self._options.aliases:
                 self._report.pools.append(PoolReport(alias, [self._check_member(routes, each) for each in members]))
-                self._display.pool(self._report.pools[-1])
+                self._display.print_pool(self._report.pools[-1])
 
     def _check_member(self, routes: RouteTable, alias: str) -> Check:
         member = routes.member(alias)
@@ -127,18 +129,18 @@ class DoctorRun:
 
     async def _run_matrices(self, targets: list[ModelUnderTest]) -> None:
         counts = self._report.requests
-        counts.planned, counts.possible_repeats = map(sum, zip(*map(count_requests, targets), strict=True))
-        self._display.announce("matrix", [target.model.alias for target in targets], counts)
-        async with start_gateway(self._environment, counts) as gateway:
+        counts.planned, counts.possible_repeats = map(sum, zip(*map(count_planned_requests, targets), strict=True))
+        self._display.print_planned_requests("matrix", [target.model.alias for target in targets], counts)
+        async with run_in_process_gateway(self._environment, counts) as gateway:
             for target in targets:
                 self._report.matrices.append(await run_matrix(gateway, target, self._show_progress))
-                self._display.matrix(self._report.matrices[-1])
+                self._display.print_matrix(self._report.matrices[-1])
 
     async def _run_probes(self, targets: list[ModelUnderTest]) -> None:
         counts = self._report.requests
         counts.planned = probe.REQUEST_COUNT * len(targets)
-        self._display.announce("probe", [target.model.alias for target in targets], counts)
-        async with start_gateway(self._environment, counts) as gateway:
+        self._display.print_planned_requests("probe", [target.model.alias for target in targets], counts)
+        async with run_in_process_gateway(self._environment, counts) as gateway:
             for route in dict.fromkeys(target.route for target in targets):
                 probers = [probe.Prober(gateway, each, self._show_progress) for each in targets if each.route is route]
                 for prober in probers:
@@ -146,15 +148,15 @@ class DoctorRun:
                 self._report.probes.append(
                     recommend_settings(probers, built_in=not Var.GATEWAY_CONFIG.read(self._environment))
                 )
-                self._display.probe(self._report.probes[-1])
+                self._display.print_probe(self._report.probes[-1])
 
     def _show_progress(self, message: str) -> None:
         counts = self._report.requests
-        self._display.progress(f"[{min(counts.sent + 1, counts.planned)}/{counts.planned}] {message}")
+        self._display.print_progress(f"[{min(counts.sent + 1, counts.planned)}/{counts.planned}] {message}")
 
     def _add_route_report(self, route: RouteReport) -> None:
         self._report.routes.append(route)
-        self._display.route(route)
+        self._display.print_route(route)
 
 
 def _declares_alias(profile: Profile, alias: str) -> bool:

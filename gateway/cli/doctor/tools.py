@@ -60,7 +60,7 @@ def find_failed_check(call: ToolCall) -> Check | None:
     return None
 
 
-class Executor:
+class ToolSimulator:
     """Simulates the tools. Its only side effect is to add to `payments`."""
 
     def __init__(self) -> None:

@@ -15,7 +15,7 @@ from gateway.config.env_file import build_environment
 from gateway.core.errors import ConfigError
 
 
-def _stop_with_parent() -> None:
+def _stop_when_stdin_closes() -> None:
     os.read(0, 1)
     os.kill(os.getpid(), signal.SIGTERM)
 
@@ -27,7 +27,7 @@ def _report_port(port: int) -> None:
 
 if __name__ == "__main__":
     os.environ.update(json.loads(sys.stdin.readline()))
-    threading.Thread(target=_stop_with_parent, daemon=True).start()
+    threading.Thread(target=_stop_when_stdin_closes, daemon=True).start()
     try:
         # The parent has checked `.env` and passed its values. This process must not read the file itself.
         run_server(lambda: build_environment(os.environ, {}), _report_port)

@@ -21,21 +21,21 @@ _WINDOW_FIXES = {
 }
 
 
-async def check_servers(routes: RouteTable, requested: str | None, on_error: Callable[[str], None]) -> None:
+async def check_provider_servers(routes: RouteTable, requested: str | None, on_error: Callable[[str], None]) -> None:
     """Asks the server of the requested model for its list. With no such model, it asks each preset's server."""
     for route in routes.all:
         inventory, prefix = route.inventory, route.profile.model_prefix
         is_chosen = requested in inventory.declared or (prefix and (requested or prefix).startswith(prefix))
         if is_chosen and inventory.needs_list and (prefix or inventory.is_local):
             try:
-                problem = await _describe_server_problem(route, requested)
+                problem = await _fetch_models_and_describe_problem(route, requested)
             finally:
                 await route.handler.close()
             if problem:
                 on_error(problem)
 
 
-async def _describe_server_problem(route: Route, requested: str | None) -> str | None:
+async def _fetch_models_and_describe_problem(route: Route, requested: str | None) -> str | None:
     profile = route.profile
     try:
         await route.inventory.refresh()
@@ -70,7 +70,7 @@ def _describe_model_name_problem(route: Route, alias: str) -> str | None:
     return None
 
 
-def check_model(agent: CodingAgent, alias: str, models: Sequence[ServedModel], routes: RouteTable) -> None:
+def check_model_suits_agent(agent: CodingAgent, alias: str, models: Sequence[ServedModel], routes: RouteTable) -> None:
     model = next(each for each in models if each.id == alias)
     dialect = "" if alias in routes.pools else routes.resolve(alias)[0].profile.dialect or ""
     if model.context_window < agent.min_window:

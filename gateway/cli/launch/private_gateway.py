@@ -14,7 +14,7 @@ from pathlib import Path
 
 from gateway.cli.route_options import route_flags_as_variables
 from gateway.config.built_in import default_api_mode
-from gateway.config.env_file import exported_variables
+from gateway.config.env_file import process_variables_without_env_file
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.ids import REQUEST_ID
@@ -62,7 +62,8 @@ def private_gateway(environment: Environment) -> Iterator[PrivateGateway]:
         # A new session, so that a Ctrl-C meant for the agent does not reach the gateway.
         process = subprocess.Popen(
             [sys.executable, *_CHILD_ARGUMENTS],
-            env=exported_variables(),  # Without `.env`, which must not set PYTHONPATH or the like for a new process.
+            # `.env` must not set PYTHONPATH or the like for a new process.
+            env=process_variables_without_env_file(),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,

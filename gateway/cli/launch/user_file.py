@@ -11,7 +11,7 @@ from pathlib import Path
 from gateway.core.errors import ConfigError
 
 
-def edit_file(file: Path, edit: Callable[[str], str]) -> str:
+def edit_file_with_backup(file: Path, edit: Callable[[str], str]) -> str:
     """Return a message for the user. `edit` gets LF line ends and no BOM. The file keeps its line ends and BOM."""
     try:
         old = file.read_bytes() if file.exists() else None

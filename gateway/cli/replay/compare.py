@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from gateway.cli.replay.envelopes import open_envelopes
+from gateway.cli.replay.envelopes import expand_envelopes_as_text
 from gateway.diagnostics.capture.format import Body, Capture, Event, dump_json
 
 _RANDOM_ID = re.compile(r"(?<![0-9a-f])[0-9a-f]{32}(?![0-9a-f])|(?<=-gw)[0-9a-f]{12}")
@@ -64,13 +64,13 @@ def _capture_as_lines(capture: Capture) -> list[str]:
             _body_as_comparable(request.body),
         ]
     reply = capture.reply
-    sections["reply to the client"] = _without_timestamps(
+    sections["reply to the client"] = _mask_timestamps(
         [reply.status, reply.headers, _body_as_comparable(reply.body), _without_heartbeats(reply.events or [])]
     )
     ids: dict[str, str] = {}
     lines = []
     for title, value in sections.items():
-        text = open_envelopes(_EXPLAIN_HINT.sub("", dump_json(value, indent=1).decode()))
+        text = expand_envelopes_as_text(_EXPLAIN_HINT.sub("", dump_json(value, indent=1).decode()))
         text = _RANDOM_ID.sub(lambda match: ids.setdefault(match[0], f"<id {len(ids) + 1}>"), text)
         lines += [f"# {title}", *text.split("\n")]
     return lines
@@ -80,13 +80,12 @@ def _body_as_comparable(body: Body | None) -> Any:
     return msgspec.to_builtins(body) if body is None or body.json is msgspec.UNSET else body.json
 
 
-def _without_timestamps(value: Any) -> Any:
+def _mask_timestamps(value: Any) -> Any:
     if isinstance(value, dict):
         return {
-            key: "<time>" if key in _TIME_FIELDS and child else _without_timestamps(child)
-            for key, child in value.items()
+            key: "<time>" if key in _TIME_FIELDS and child else _mask_timestamps(child) for key, child in value.items()
         }
-    return [_without_timestamps(child) for child in value] if isinstance(value, list) else value
+    return [_mask_timestamps(child) for child in value] if isinstance(value, list) else value
 
 
 def _without_heartbeats(events: list[Event]) -> list[Any]:

@@ -30,7 +30,7 @@ _TOOL_USE_ID = re.compile(r"toolu_gw[0-9a-f]{16}[\w-]+", re.ASCII)  # Random dig
 _ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
 
 
-def open_envelopes(text: str) -> str:
+def expand_envelopes_as_text(text: str) -> str:
     """Writes out each envelope's content. Its own bytes may be random, or may depend on the version of zlib."""
 
     def opened(match: re.Match[str]) -> str:
@@ -39,10 +39,10 @@ def open_envelopes(text: str) -> str:
         content: object
         if packed := call_ids.unpack_call_id(f"call_{match[0]}"):
             thoughts = [(each.offset, each.text, _decompress_if_compressed(each.state[1])) for each in packed.thoughts]
-            content = open_envelopes(packed.id), packed.offset, thoughts
+            content = expand_envelopes_as_text(packed.id), packed.offset, thoughts
         elif signature := _gemini_signature(match[0]):
             parts = [(each.text, _decompress_if_compressed(each.payload)) for each in signature.thoughts]
-            content = open_envelopes(signature.call_id or ""), parts
+            content = expand_envelopes_as_text(signature.call_id or ""), parts
         else:
             content = _gigachat_ids(state.payload) or _decompress_if_compressed(state.payload)
         return f"<state from {state.origin.hex()}: {content!r}>"

@@ -41,7 +41,7 @@ class LiveProvider:
         self._answers: dict[bytes, bool] = {}
         profiles = [replace(profile, retries=Retries(times=0)) for profile in configured_profiles(environment)]
         self._routes = RouteTable(
-            profiles, environment, lambda profile, inner: _CountingTransport(self, profile, inner)
+            profiles, environment, lambda profile, inner: _RequestLimitTransport(self, profile, inner)
         )
         try:
             self._route, alias = self._routes.resolve(alias)
@@ -65,7 +65,7 @@ class LiveProvider:
             raise SearchStopped("This route needs an attachment in another form. Use the route of the capture.")
         key = msgspec.json.encode(plan.upstream_request.body, enc_hook=lambda upload: hash(upload.data))
         if key not in self._answers:
-            self._answers[key] = self._is_same_rejection(await self._send_and_get_error(plan))
+            self._answers[key] = self._record_if_same_rejection(await self._send_and_get_error(plan))
         return self._answers[key]
 
     async def close(self) -> None:
@@ -90,7 +90,7 @@ class LiveProvider:
             finish_request(context, "POST", "-", 0)
         return next((each.error for each in deltas if isinstance(each, Failure) and each.error.provider_body), None)
 
-    def _is_same_rejection(self, error: GatewayError | None) -> bool:
+    def _record_if_same_rejection(self, error: GatewayError | None) -> bool:
         if error is None:
             return False
         is_about_request = error.provider_status in _REJECTION_STATUSES and error.provider_body is not None
@@ -104,7 +104,7 @@ class LiveProvider:
         return True
 
 
-class _CountingTransport:
+class _RequestLimitTransport:
     def __init__(self, owner: LiveProvider, profile: Profile, transport: Transport) -> None:
         self._owner = owner
         self._profile = profile

@@ -44,13 +44,13 @@ async def redact(original: Capture) -> Redacted:
         else:
             body.json, body.text, body.base64 = redactor.redact(value), None, None
     for download in capture.downloads:
-        download.base64 = download.base64 and redactor.file(download.base64)
+        download.base64 = download.base64 and redactor.make_filler_file(download.base64)
     for route in capture.routes:
-        route.profile = _without_extra_body(route.profile, redactor)
+        route.profile = _with_extra_body_redacted(route.profile, redactor)
     for exchange in capture.upstream:
         reply, chunks = exchange.reply, exchange.reply.read_chunks()
         if reply.base64:
-            reply.set_chunks([redactor.file(b"".join(chunks))])
+            reply.set_chunks([redactor.make_filler_file(b"".join(chunks))])
         else:
             reply.set_chunks(rewrite_frames(chunks, partial(redactor.redact_frames, is_error=reply.status != 200)))
     result = (await replay(replace(capture, redacted=True, reply=ClientReply()))).capture
@@ -61,14 +61,14 @@ async def redact(original: Capture) -> Redacted:
     )
 
 
-def _without_extra_body(settings: Any, redactor: JsonRedactor) -> Any:
+def _with_extra_body_redacted(settings: Any, redactor: JsonRedactor) -> Any:
     """A profile's or a model's `extra_body` may hold a prompt."""
     if isinstance(settings, list):
-        return [_without_extra_body(each, redactor) for each in settings]
+        return [_with_extra_body_redacted(each, redactor) for each in settings]
     if not isinstance(settings, dict):
         return settings
     return {
-        name: redactor.redact(value) if name == "extra_body" else _without_extra_body(value, redactor)
+        name: redactor.redact(value) if name == "extra_body" else _with_extra_body_redacted(value, redactor)
         for name, value in settings.items()
     }
 

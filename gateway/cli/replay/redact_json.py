@@ -96,7 +96,7 @@ class JsonRedactor:
         fragments.join()
         return [redact(frame) for frame in frames]
 
-    def file(self, content: bytes) -> bytes:
+    def make_filler_file(self, content: bytes) -> bytes:
         return make_file_filler(content, self._assign_filler_number(content))
 
     def _redact_value(self, value: Any, place: Place, prose: Callable[[Place, str], str]) -> Any:
@@ -119,7 +119,7 @@ class JsonRedactor:
         for name, child in value.items():
             if name == "name" and value.get("role") in ("user", "assistant", "system", "developer"):
                 result[name] = child and f"author{self._assign_filler_number(str(child))}"
-            elif _normalize_key(name) in _DATA_KEYS and (isinstance(child, dict) or _is_data_list(name, child)):
+            elif _normalize_key(name) in _DATA_KEYS and (isinstance(child, dict) or _is_user_data_list(name, child)):
                 result[name] = self._redact_user_json(child)
             else:
                 result[name] = self._redact_value(child, (*inner, _normalize_key(name)), prose)
@@ -145,7 +145,7 @@ class JsonRedactor:
                 content = (
                     (_from_base64(match[3]) or b"") if match[2] else unquote_to_bytes(match[3].encode(errors="replace"))
                 )
-                return f"{match[1]};base64,{base64.b64encode(self.file(content)).decode()}"
+                return f"{match[1]};base64,{base64.b64encode(self.make_filler_file(content)).decode()}"
             if match := _URL.fullmatch(text):
                 extension = _FILE_NAME.fullmatch(
                     text.partition("?")[0].split("/", 3)[-1] if text.count("/") > 2 else ""
@@ -154,7 +154,7 @@ class JsonRedactor:
                     f"{match[1]}://example.com/{self._assign_filler_number(text)}{(extension and extension[2]) or ''}"
                 )
         if key in _FILE_KEYS and (content := _from_base64(text) or b""):
-            return base64.b64encode(self.file(content)).decode()
+            return base64.b64encode(self.make_filler_file(content)).decode()
         if key.endswith("signature") and _from_base64(text):  # It must stay valid base64.
             return base64.b64encode(f"signature {self._assign_filler_number(text)}".encode()).decode()
         return prose(place, text)
@@ -217,7 +217,7 @@ class JsonRedactor:
         return self._numbers.setdefault(original, len(self._numbers) + 1)
 
 
-def _is_data_list(key: str, value: Any) -> bool:
+def _is_user_data_list(key: str, value: Any) -> bool:
     """A list in `input` or `output` holds the API's own items."""
     return isinstance(value, list) and key not in ("input", "output")
 

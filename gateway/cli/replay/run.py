@@ -76,7 +76,7 @@ async def replay(capture: Capture) -> Replayed:
         app = App(environment, settings, routes, send_plan=send_plan, start_recording=start_recording)
         app.services.pipeline.fetcher = RecordedFetcher(capture.downloads)
         if capture.key:
-            secret = await _create_key(app, capture.key)
+            secret = await _restore_captured_key(app, capture.key)
         try:
             async with app.running(), asyncio.timeout(MAX_SECONDS):
                 await _send_captured_request(app, capture.request, secret, finished)
@@ -133,7 +133,7 @@ def _restore_profile(route: RouteSettings) -> Profile:
     )
 
 
-async def _create_key(app: App, key: Key) -> str:
+async def _restore_captured_key(app: App, key: Key) -> str:
     """The id is kept, because it marks the key's files and is part of the cache key."""
     try:
         secret, row = new_key("replay", msgspec.convert(key.scopes, KeyPolicy))

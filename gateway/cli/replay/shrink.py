@@ -94,7 +94,7 @@ class Shrinker:
 
             def with_entries(kept: list[Any], node: Any = node, fixed: list[Any] = fixed) -> Turn | None:
                 _replace_entries(node, fixed + kept)
-                text = json.dumps(_with_valid_required(root), separators=(",", ":"))
+                text = json.dumps(_without_dangling_required_names(root), separators=(",", ":"))
                 is_valid = (kept or isinstance(node, dict)) and all(
                     _reference_resolves(root, path) for path in _LOCAL_REFERENCE.findall(text)
                 )
@@ -122,7 +122,7 @@ class Shrinker:
         return replace(self.turn, options=replace(options, output_format=replace(options.output_format, schema=schema)))
 
 
-def describe(turn: Turn) -> Iterator[str]:
+def describe_remaining_parts(turn: Turn) -> Iterator[str]:
     """The parts of a request that are left, in the client's own terms."""
     for tool in turn.tools:
         if isinstance(tool, Tool):
@@ -163,13 +163,13 @@ def _replace_entries(node: dict[str, Any] | list[Any], entries: list[tuple[Any, 
         node.extend(value for _, value in entries)
 
 
-def _with_valid_required(node: Any) -> Any:
+def _without_dangling_required_names(node: Any) -> Any:
     """A copy in which `required` names no property that was removed."""
     if isinstance(node, list):
-        return [_with_valid_required(child) for child in node]
+        return [_without_dangling_required_names(child) for child in node]
     if not isinstance(node, dict):
         return node
-    result = {key: _with_valid_required(child) for key, child in node.items()}
+    result = {key: _without_dangling_required_names(child) for key, child in node.items()}
     if isinstance(node.get("required"), list) and isinstance(node.get("properties"), dict):
         result["required"] = [name for name in node["required"] if isinstance(name, str) and name in node["properties"]]
     return result

@@ -133,7 +133,7 @@ class ProfileDocument:
         try:
             loader = yaml.SafeLoader(text)
             self._root = loader.get_single_node()
-            if self._count_values(self._root, {}) > MAX_VALUES:
+            if self._count_values_and_reject_repeated_keys(self._root, {}) > MAX_VALUES:
                 raise self.error(INVALID_SCHEMA, (), f"The file's anchors expand to more than {MAX_VALUES} values.")
             return loader.construct_document(self._root) if self._root else None
         except yaml.MarkedYAMLError as error:
@@ -149,7 +149,7 @@ class ProfileDocument:
             )
             raise self.error(INVALID_SCHEMA, (), hint) from None
 
-    def _count_values(self, node: yaml.Node | None, counts: dict[int, int]) -> int:
+    def _count_values_and_reject_repeated_keys(self, node: yaml.Node | None, counts: dict[int, int]) -> int:
         """Count the values after anchors are expanded. Also reject a repeated key, which PyYAML would drop."""
         if not isinstance(node, yaml.CollectionNode) or id(node) in counts:
             return counts.get(id(node), 1)
@@ -162,7 +162,7 @@ class ProfileDocument:
                     hint = f"The key {_key_name_for_message(key.value)} is given twice. Remove one."
                     raise ProfileError(INVALID_SCHEMA, self.file, key.start_mark.line + 1, hint)
                 keys.add(key.value if isinstance(key, yaml.ScalarNode) else None)
-            count += self._count_values(child, counts)
+            count += self._count_values_and_reject_repeated_keys(child, counts)
         counts[id(node)] = count
         return count
 
@@ -190,7 +190,7 @@ class ProfileDocument:
                     name: self._normalize_spelling(
                         value[key], types[name], (*key_path, key), f"{error_path}.{name}", visited
                     )
-                    for name, key in self._map_normalized_keys(value, types, key_path).items()
+                    for name, key in self._check_and_normalize_keys(value, types, key_path).items()
                     if value[key] is not None
                 }
             case inspect.DictType(key_type=key_type, value_type=value_type), dict():
@@ -201,7 +201,7 @@ class ProfileDocument:
                         name: self._normalize_spelling(
                             value[key], value_type, (*key_path, key), f"{error_path}[{name}]", visited
                         )
-                        for name, key in self._map_normalized_keys(value, names, key_path).items()
+                        for name, key in self._check_and_normalize_keys(value, names, key_path).items()
                     }
             case inspect.ListType(item_type=item_type), list():
                 return [
@@ -219,7 +219,9 @@ class ProfileDocument:
             INVALID_SCHEMA, key_path, "This value has an escape for NUL or for half of a character. Remove it."
         )
 
-    def _map_normalized_keys(self, keys: Iterable[Any], known: Collection[str], key_path: KeyPath) -> dict[str, Any]:
+    def _check_and_normalize_keys(
+        self, keys: Iterable[Any], known: Collection[str], key_path: KeyPath
+    ) -> dict[str, Any]:
         """Map each key's normal name to the key as it is written. An unknown or repeated key is an error."""
         names = {}
         for key in keys:
@@ -234,7 +236,7 @@ class ProfileDocument:
             elif name in _KEYS_OF_OTHER_GATEWAYS:
                 hint = f"Unknown key {name}. {_KEYS_OF_OTHER_GATEWAYS[name]}"
             else:
-                hint = f"Unknown key {_key_name_for_message(key)}.{suggestion(name, known)}"
+                hint = f"Unknown key {_key_name_for_message(key)}.{did_you_mean_hint(name, known)}"
             raise self.error(INVALID_SCHEMA, (*key_path, key), hint)
         return names
 
@@ -249,10 +251,10 @@ def _wrong_value_message(key_path: KeyPath, value: object, allowed_types: list[i
         return f"{_NO_SECRETS}, in capitals, as {key}."
     expected = " or ".join(filter(None, map(_describe_type, allowed_types)))
     choices = [choice for allowed in allowed_types for choice in _allowed_values(allowed)]
-    return f"At {_key_name_for_message(key)}: expected {expected}.{suggestion(value, choices)}"
+    return f"At {_key_name_for_message(key)}: expected {expected}.{did_you_mean_hint(value, choices)}"
 
 
-def suggestion(typed: object, choices: Iterable[str]) -> str:
+def did_you_mean_hint(typed: object, choices: Iterable[str]) -> str:
     close = difflib.get_close_matches(str(typed)[:100], list(choices), 1) if isinstance(typed, str) else []
     return f" Did you mean {close[0]}?" if close else ""
 

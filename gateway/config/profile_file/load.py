@@ -11,8 +11,14 @@ from msgspec.structs import replace
 
 from gateway.config.built_in import default_api_mode, default_concurrency, default_policy
 from gateway.config.ignored import ACCOUNT_DEFAULTS
-from gateway.config.presets import preset_network, preset_profile
-from gateway.config.profile_file.document import INVALID_SCHEMA, KeyPath, ProfileDocument, ProfileError, suggestion
+from gateway.config.presets import preset_network_policy, preset_profile
+from gateway.config.profile_file.document import (
+    INVALID_SCHEMA,
+    KeyPath,
+    ProfileDocument,
+    ProfileError,
+    did_you_mean_hint,
+)
 from gateway.config.profile_file.extras import read_extra_body, read_extra_headers, read_query
 from gateway.config.profile_file.pools import read_pools
 from gateway.config.profile_file.schema import GIGACHAT_ONLY, ModelSection, ProfileSection, SharedOptions
@@ -47,11 +53,11 @@ _NAMED_NETWORKS = {"loopback-development": NetworkPolicy.LOOPBACK, "private-netw
 _PLAIN_NAME = re.compile(r"[A-Z0-9]{0,16}(_[A-Z0-9]{0,16})*")
 
 
-def load_profiles(file: Path, environment: Environment) -> Configuration:
+def load_profiles_and_pools(file: Path, environment: Environment) -> Configuration:
     document = ProfileDocument(file)
-    _reject_duplicates(document)
+    _reject_duplicate_ids_and_aliases(document)
     profiles = [
-        _ProfileBuilder(document, ("profiles", index), section, environment).profile()
+        _ProfileBuilder(document, ("profiles", index), section, environment).build()
         for index, section in enumerate(document.content.profiles)
     ]
     # The first dynamic GigaChat profile serves its models under their own names, as the built-in route does.
@@ -67,7 +73,7 @@ def _with_model_prefix(profile: Profile) -> Profile:
     return replace(profile, model_prefix=prefix, default_model=default)
 
 
-def _reject_duplicates(document: ProfileDocument) -> None:
+def _reject_duplicate_ids_and_aliases(document: ProfileDocument) -> None:
     ids, aliases = set(), set()
     for index, profile in enumerate(document.content.profiles):
         if profile.profile_id in ids:
@@ -90,14 +96,14 @@ class _ProfileBuilder:
         self._section = section
         self._environment = environment
         self._inherited: dict[str, str] = {}  # The variable that gave each key its value, for error messages.
-        self._preset_network = preset_network(section.preset, section.base_url) if section.preset else None
+        self._preset_network = preset_network_policy(section.preset, section.base_url) if section.preset else None
         self._preset = self._apply_preset(section.preset) if section.preset else None
         self._provider = provider_for(section.provider_kind)
         self._is_gigachat = section.provider_kind is ProviderKind.GIGACHAT
 
-    def profile(self) -> Profile:
+    def build(self) -> Profile:
         section = self._section
-        self._check_keys_for_provider()
+        self._check_provider_keys_and_models()
         if self._is_gigachat and section.credential_env == Var.GIGACHAT_CREDENTIALS.name:
             self._inherit_account_defaults()
         network = self._choose_network_policy()
@@ -137,7 +143,7 @@ class _ProfileBuilder:
             raise self._error_at_key(
                 INVALID_SCHEMA, "default_model must be one of this profile's aliases.", "default_model"
             )
-        self._check_variables()
+        self._require_variables_set()
         return _replace_given_fields(profile, timeout=section.timeout)
 
     def _apply_preset(self, name: str) -> Profile:
@@ -162,7 +168,7 @@ class _ProfileBuilder:
             section.model_inventory = section.model_inventory or "dynamic"
         return preset
 
-    def _check_keys_for_provider(self) -> None:
+    def _check_provider_keys_and_models(self) -> None:
         section, dialects = self._section, self._provider.dialects
         if not self._is_gigachat:
             for key in GIGACHAT_ONLY:
@@ -173,7 +179,7 @@ class _ProfileBuilder:
             if section.dialect not in dialects:
                 known = f"Use one of {', '.join(dialects)}." if dialects else "This provider_kind has none."
                 raise self._error_at_key(
-                    INVALID_SCHEMA, f"Unknown dialect. {known}{suggestion(section.dialect, dialects)}", "dialect"
+                    INVALID_SCHEMA, f"Unknown dialect. {known}{did_you_mean_hint(section.dialect, dialects)}", "dialect"
                 )
         if not (section.models or section.model_inventory == "dynamic"):
             raise self._error_at_key(
@@ -273,7 +279,7 @@ class _ProfileBuilder:
         key_path = (*self._key_path, "extra_headers")
         return read_extra_headers(section.extra_headers, credential_header, self._document, key_path)
 
-    def _check_behaves_like(self, name: str, index: int) -> str:
+    def _require_known_behaves_like_model(self, name: str, index: int) -> str:
         variants = {row.variant for row in self._provider.known_models if row.describes(name)}
         if variants & {None, "v1", "v2", self._section.dialect}:
             return name
@@ -300,7 +306,7 @@ class _ProfileBuilder:
         return Model(
             alias=section.public_alias,
             upstream=section.upstream_model or section.public_alias,
-            behaves_like=section.behaves_like and self._check_behaves_like(section.behaves_like, index),
+            behaves_like=section.behaves_like and self._require_known_behaves_like_model(section.behaves_like, index),
             info=ModelInfo(
                 context_window=section.context_window,
                 output_limit=section.output_limit,
@@ -319,7 +325,7 @@ class _ProfileBuilder:
             ),
         )
 
-    def _check_variables(self) -> None:
+    def _require_variables_set(self) -> None:
         for key, name in self._section.variables().items():
             if not self._environment.text(name):
                 shown = name if _PLAIN_NAME.fullmatch(name) else "named here"

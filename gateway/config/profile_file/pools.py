@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gateway.config.profile_file.document import INVALID_SCHEMA, ProfileDocument, suggestion
+from gateway.config.profile_file.document import INVALID_SCHEMA, ProfileDocument, did_you_mean_hint
 from gateway.core.profile import Pool, Profile
 
 
@@ -21,8 +21,8 @@ def read_pools(document: ProfileDocument, profiles: Sequence[Profile]) -> list[P
                 hint = "This member is listed twice. Remove one."
             elif alias in pool_aliases:
                 hint = "A pool cannot be a member of a pool. List its members instead."
-            elif alias not in models and not any(_may_list(profile, alias) for profile in profiles):
-                hint = f"No profile in this file has this alias.{suggestion(alias, models)}"
+            elif alias not in models and not any(_could_serve_alias(profile, alias) for profile in profiles):
+                hint = f"No profile in this file has this alias.{did_you_mean_hint(alias, models)}"
             else:
                 continue
             raise document.error(INVALID_SCHEMA, ("pools", index, "members", position), hint)
@@ -31,7 +31,7 @@ def read_pools(document: ProfileDocument, profiles: Sequence[Profile]) -> list[P
     return pools
 
 
-def _may_list(profile: Profile, alias: str) -> bool:
+def _could_serve_alias(profile: Profile, alias: str) -> bool:
     """Whether a dynamic profile takes this name. Only its provider knows whether the model exists."""
     prefix = profile.model_prefix
     return profile.dynamic and (alias.startswith(prefix) and alias != prefix if prefix else "/" not in alias)

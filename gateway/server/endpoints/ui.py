@@ -127,7 +127,7 @@ async def clients(request: Request) -> JsonResponse:
                 url=url, needs_key=needs_key, wire_api=agent.wire_apis[0], model=model, models=models
             )
             body["configs"][name] = agent.merge_config("", target)
-            body["shell"][name] = agent.shell_lines(target)
+            body["shell"][name] = agent.shell_export_lines(target)
     return JsonResponse(body, headers=_HEADERS)
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.cli.doctor.tools import Executor
+from gateway.cli.doctor.tools import ToolSimulator
 from gateway.core.delta import CallEnd, Failure, Finish
 from gateway.pipeline.postprocess.validation import ToolCallValidator
 from gateway.pipeline.postprocess.validation.checks import Check
@@ -104,7 +104,7 @@ def test_a_call_that_does_not_reach_the_client_is_a_gateway_fault(matrix, monkey
 
 
 def test_an_executor_that_runs_a_repeated_call_is_a_gateway_fault(matrix, monkeypatch):
-    monkeypatch.setattr(Executor, "run", lambda self, call: self.payments.append(call.id) or "Done.")
+    monkeypatch.setattr(ToolSimulator, "run", lambda self, call: self.payments.append(call.id) or "Done.")
     run = matrix(good_model)
     assert run.verdicts == all_pass_except(case_8="fault") and "made 2 times" in run.detail(8)
 
