@@ -27,7 +27,7 @@ _SLOT_WAIT_SECONDS = 0.5
 MAX_BUDGET_RETRY_AFTER = 10
 
 
-class Caller(CallerPolicy):
+class UnrestrictedBaseCaller(CallerPolicy):
     """The operator, who may do everything. Subclasses add restrictions."""
 
     name: str | None = None
@@ -58,7 +58,7 @@ class Caller(CallerPolicy):
         return self._usage.add_reply_hooks(plan, context)
 
 
-class AnonymousCaller(Caller):
+class AnonymousCaller(UnrestrictedBaseCaller):
     """The operator of a gateway that has no key. Its WebSocket may still be open when the first key is created."""
 
     def __init__(self, usage: UsageLog, key_cache: KeyCache) -> None:
@@ -70,7 +70,7 @@ class AnonymousCaller(Caller):
             raise wrong_key_error()
 
 
-class KeyCaller(Caller):
+class KeyCaller(UnrestrictedBaseCaller):
     """A caller with the secret of a created key. The key's scopes and limits apply."""
 
     def __init__(self, key: ApiKey, digest: str, usage: UsageLog, shared_limits: SharedLimits) -> None:
@@ -123,7 +123,7 @@ class KeyCaller(Caller):
         refuse_account_files(turn)
 
     def reject_if_over_limit(self) -> None:
-        self._check_budget()
+        self._raise_if_budget_spent()
         policy = self.key.terms
         slot = SlotRequest(name=self.key.id, since=0, at_once=policy.at_once, per_minute=policy.per_minute)
         if (decision := self._shared_limits.preview(slot)) is not GRANTED:
@@ -138,9 +138,9 @@ class KeyCaller(Caller):
         if (policy.per_minute or policy.at_once or policy.budget) and context.id not in self._meters:
             reservation = None
             if turn and policy.budget:
-                self._check_budget()
+                self._raise_if_budget_spent()
                 reservation = Reservation(
-                    estimate_tokens(turn, embedding), policy.budget.tokens, self._current_period()
+                    estimate_tokens(turn, embedding), policy.budget.tokens, self._current_budget_period()
                 )
             await self._acquire_slot(context, reservation)
         if meter := self._meters.get(context.id):
@@ -171,7 +171,7 @@ class KeyCaller(Caller):
                 self._meters[context.id] = TokenMeter()
                 context.on_end.append(partial(self._release_slot_and_charge, slot_request))
         if decision is NO_BUDGET:
-            self._check_budget()  # `acquire` has also loaded what the other processes spent.
+            self._raise_if_budget_spent()  # `acquire` has also loaded what the other processes spent.
         if decision is not GRANTED:
             raise self._rate_limit_error(decision)
 
@@ -179,12 +179,12 @@ class KeyCaller(Caller):
         meter = self._meters.pop(context.id)
         self._shared_limits.release(slot_request)
         if self.key.terms.budget and (tokens := meter.tokens(context.usage)):
-            self._shared_limits.spend(self.key.id, self._current_period(), min(tokens, 2**40))
+            self._shared_limits.spend(self.key.id, self._current_budget_period(), min(tokens, 2**40))
 
-    def _check_budget(self) -> None:
+    def _raise_if_budget_spent(self) -> None:
         if (budget := self.key.terms.budget) is None:
             return
-        period = self._current_period()
+        period = self._current_budget_period()
         if self._shared_limits.spending.tokens_spent(self.key.id, period) >= budget.tokens:
             end = period[1]
             message = (
@@ -194,7 +194,7 @@ class KeyCaller(Caller):
             delay = min(end - time.time(), MAX_BUDGET_RETRY_AFTER)
             raise GatewayError(ErrorCode.RATE_LIMIT_EXCEEDED, message, retry_after=delay)
 
-    def _current_period(self) -> Interval:
+    def _current_budget_period(self) -> Interval:
         now, budget = time.time(), self.key.terms.budget
         if budget and not self._period[0] <= now < self._period[1]:
             self._period = budget.period(now)

@@ -1,4 +1,4 @@
-"""`DatabaseHealth`: logs once when the database fails, and once when it works again."""
+"""`DatabaseErrorSuppressor`: logs once when the database fails, and once when it works again."""
 
 from types import TracebackType
 
@@ -6,7 +6,7 @@ from gateway.store.errors import StoreError
 from gateway.telemetry.log import log
 
 
-class DatabaseHealth:
+class DatabaseErrorSuppressor:
     """A context manager that suppresses database errors, so that a background loop keeps running."""
 
     def __init__(self, outage_message: str, recovery_message: str) -> None:

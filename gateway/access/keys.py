@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from gateway.access.database_health import DatabaseHealth
+from gateway.access.database_health import DatabaseErrorSuppressor
 from gateway.core.ids import new_id
 from gateway.store.access_rows import ApiKey, KeyPolicy
 from gateway.store.database import Database
@@ -42,7 +42,7 @@ class KeyCache:
         self._on_change = on_change
         self._digests: set[str] = set()
         self._version = 0
-        self._database_health = DatabaseHealth(
+        self._database_health = DatabaseErrorSuppressor(
             "Known keys still work, and other keys are refused.", "Keys are checked against it again."
         )
         self._reload_requested = asyncio.Event()

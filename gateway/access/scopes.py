@@ -10,7 +10,7 @@ from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.plan import Plan
 from gateway.core.turn import HostedTool, Tool, ToolResult, Turn
 from gateway.pipeline.postprocess.validation.checks import Check
-from gateway.pipeline.postprocess.validation.choice import AllowedCalls
+from gateway.pipeline.postprocess.validation.choice import AllowedCallsCheck
 from gateway.store.access_rows import KeyPolicy
 
 # Every endpoint has a scope: one that `keys create --endpoint` can name, or one of these two.
@@ -57,7 +57,7 @@ class Scopes:
         """A model can call a tool that was not offered, if it knows the name from the history or the prompt."""
         if not self._limits_tools:
             return plan
-        check = AllowedCalls(self._allows_tool, Check.UNKNOWN_TOOL, "it called a tool that this key may not use")
+        check = AllowedCallsCheck(self._allows_tool, Check.UNKNOWN_TOOL, "it called a tool that this key may not use")
         return dataclasses.replace(plan, postprocessors=(*plan.postprocessors, check))
 
     def _allows_tool(self, tool: Tool | HostedTool | CallStart) -> bool:

@@ -18,7 +18,7 @@ from gateway.core.variables import SECRET_NAMES, Var
 from gateway.diagnostics.failure import FailureRecord, make_record_builder
 from gateway.store.database import Database
 from gateway.store.errors import StoreError
-from gateway.telemetry.log import log, log_fault
+from gateway.telemetry.log import log, log_unexpected_exception
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -77,7 +77,7 @@ class FailureLog:
         except StoreError as error:
             log.warning("The failure of %s was not kept for `gateway explain`. %s", context.id, error.message)
         except Exception as fault:
-            log_fault(context, fault)
+            log_unexpected_exception(context, fault)
 
     async def _delete_expired_regularly(self) -> None:
         await asyncio.sleep(_FIRST_CLEANUP_DELAY)

@@ -74,7 +74,7 @@ class UpstreamStream:
             with self._context.cancel_scope:
                 self._start_reading_response(await self._send(request))
         if self._reader.saw_end_marker:
-            chunk = await self._read_after_end_marker()
+            chunk = await self._read_briefly_after_end_marker()
         else:
             with self._context.cancel_scope:
                 chunk = await self._response.read_chunk()
@@ -86,7 +86,7 @@ class UpstreamStream:
         self._continuation = self._reader.continuation()
         return deltas
 
-    async def _read_after_end_marker(self) -> bytes | None:
+    async def _read_briefly_after_end_marker(self) -> bytes | None:
         """The reply is complete unless more data follows, so a timeout or a broken connection here gives None."""
         now = asyncio.get_running_loop().time()
         self._deadline = self._deadline or now + END_OF_BODY_WAIT

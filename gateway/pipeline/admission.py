@@ -17,10 +17,10 @@ from gateway.core.rules import Rule
 from gateway.core.selection import Selection
 from gateway.core.turn import Options, Turn
 from gateway.pipeline.postprocess.stop_sequences import StopSequenceFilter
-from gateway.pipeline.postprocess.summary import SummaryCollector, build_summary_turn
+from gateway.pipeline.postprocess.summary import SummaryToCompactionDelta, build_summary_turn
 from gateway.pipeline.postprocess.unusable_reply import UnusableReplyCheck
 from gateway.pipeline.postprocess.validation import ToolCallValidator
-from gateway.pipeline.postprocess.validation.choice import AllowedCalls, FirstCallOnly
+from gateway.pipeline.postprocess.validation.choice import AllowedCallsCheck, FirstCallOnly
 from gateway.pipeline.postprocess.validation.json_answer import JsonAnswerExtractor
 from gateway.pipeline.postprocess.validation.output_format import OutputFormatCheck
 from gateway.pipeline.rules import BUDGET_AS_EFFORT
@@ -67,8 +67,8 @@ def build_plan(turn: Turn, selection: Selection, tool_history_format: str | None
     supported = provider.supported_options(selection)
     planning = PlanningState(build_summary_turn(turn) if turn.compact else turn, selection, tool_history_format)
     planning.require_feature(Feature.CHAT, "model")
-    _check_fields_and_model(planning)
-    _check_options(planning, supported)
+    _apply_unsupported_field_and_model_rules(planning)
+    _ignore_or_refuse_unsupported_options(planning, supported)
     if (stop := planning.options.stop) and len(stop) > _MAX_STOPS:
         planning.options = replace(planning.options, stop=stop[:_MAX_STOPS])
     conversation = normalize(
@@ -82,7 +82,7 @@ def build_plan(turn: Turn, selection: Selection, tool_history_format: str | None
     check_schema_size_limits(
         [*(each.source.schema for each in conversation.functions), output.schema if output else None]
     )
-    _check_output_format(planning, conversation)
+    _require_json_output_features(planning, conversation)
     upstream_request = _with_extra_body(provider.encode(conversation, planning), planning)
     reader = provider.create_reader(selection, upstream_request)
     postprocessors = _build_postprocessors(planning, conversation, supported, reader.applied_rules)
@@ -118,14 +118,14 @@ def _with_extra_body(request: UpstreamRequest, planning: PlanningState) -> Upstr
     return replace(request, body=body)
 
 
-def _check_fields_and_model(planning: PlanningState) -> None:
+def _apply_unsupported_field_and_model_rules(planning: PlanningState) -> None:
     planning.ignore_or_refuse_unsupported_fields()
     model = planning.selection.model
     if not planning.selection.profile.pass_model and model.alias != model.upstream:
         planning.apply_rule(rules.MODEL_REPLACED)
 
 
-def _check_options(planning: PlanningState, supported: frozenset[str]) -> None:
+def _ignore_or_refuse_unsupported_options(planning: PlanningState, supported: frozenset[str]) -> None:
     if (budget := planning.options.thinking_budget) and "thinking_budget" not in supported:
         planning.apply_rule(BUDGET_AS_EFFORT, "thinking_budget")
         covering_effort = next((effort for effort, tokens in BUDGETS.items() if tokens >= budget), "max")
@@ -147,7 +147,7 @@ def _check_options(planning: PlanningState, supported: frozenset[str]) -> None:
         planning.apply_rule(_RULE_IF_UNSUPPORTED[name], name)
 
 
-def _check_output_format(planning: PlanningState, conversation: Conversation) -> None:
+def _require_json_output_features(planning: PlanningState, conversation: Conversation) -> None:
     if planning.options.output_format:
         planning.require_feature(Feature.JSON_OUTPUT, "output_format")
         if conversation.functions:
@@ -158,7 +158,7 @@ def _build_postprocessors(
     planning: PlanningState, conversation: Conversation, supported: frozenset[str], reply_rules: list[Rule]
 ) -> tuple[Postprocessor, ...]:
     if planning.turn.compact:
-        return (SummaryCollector(),)
+        return (SummaryToCompactionDelta(),)
     postprocessors: list[Postprocessor] = [ToolCallRestorer(conversation.tools_by_name, planning, reply_rules)]
     if planning.selection.model.policy.recover_replies and planning.turn.offers_client_tools:
         postprocessors.append(UnusableReplyCheck(conversation.tools_by_name, planning.turn))
@@ -176,7 +176,7 @@ def _build_reply_checks(
     if planning.options.parallel_calls is False and conversation.functions and not checks_all:
         yield FirstCallOnly(reply_rules)
     if choice.mode == "none" or choice.only is not None:
-        yield AllowedCalls.for_tool_choice(conversation, planning)
+        yield AllowedCallsCheck.for_tool_choice(conversation, planning)
     if checks_all or choice.mode == "required" or any(function.source.strict for function in conversation.functions):
         yield ToolCallValidator(conversation, planning)
     if output := planning.options.output_format:

@@ -27,7 +27,9 @@ def child_context(context: RequestContext, suffix: str | None = None) -> Request
 
 
 @contextmanager
-def record_outcome(context: RequestContext, method: str, route: str, *, only_failure: bool = False) -> Iterator[None]:
+def finish_request_on_exit(
+    context: RequestContext, method: str, route: str, *, only_failure: bool = False
+) -> Iterator[None]:
     """Finishes the request at the end of the block. Any exception except a cancellation becomes a `GatewayError`."""
     try:
         yield

@@ -25,7 +25,7 @@ async def count_tokens(
         raise GatewayError(ErrorCode.UNSUPPORTED_SEMANTIC, f"model: {message}", "model", status=unsupported_status)
     recovery = RejectionRecovery(route.rejected_parts, route.tool_history_formats, selection, context)
     while (plan := build_plan(recovery.without_rejected_parts(turn), selection)).pending_downloads:
-        turn = await pipeline.download(turn, plan, context)
+        turn = await pipeline.download_and_convert_attachments(turn, plan, context)
     planning, provider = PlanningState(turn, selection), route.handler.provider
     request = provider.build_count_request(plan.upstream_request, planning)
     context.add_rules((*plan.rules, *planning.rules.values()))
@@ -40,7 +40,7 @@ async def embed(
     context: RequestContext,
 ) -> tuple[str, Embeddings]:
     """Returns the alias that the reply must name, and the embeddings."""
-    alias = _embeddings_alias(pipeline.routes, model)
+    alias = _choose_embeddings_alias(pipeline.routes, model)
     turn = Turn(model=alias, messages=[], unsupported_fields=unsupported_fields)
     route, selection = pipeline.select(turn, context)
     await context.caller.admit_request(turn, context, request)
@@ -64,7 +64,7 @@ async def embed(
     return model or selection.alias, embeddings
 
 
-def _embeddings_alias(routes: RouteTable, model: str | None) -> str | None:
+def _choose_embeddings_alias(routes: RouteTable, model: str | None) -> str | None:
     """The built-in route has a default model. Without `pass_model`, it replaces every name that is not a preset's."""
     profiles = [route.profile for route in routes.all]
     built_in = next((profile for profile in profiles if profile.embeddings_model), None)

@@ -86,7 +86,7 @@ class Pipeline:
             # It raises if the route cannot serve the turn.
             plan = await context.run_on_thread_if_large(build_plan, sent, selection, recovery.tool_history_format)
             if plan.pending_downloads:
-                turn = await self.download(turn, plan, context)
+                turn = await self.download_and_convert_attachments(turn, plan, context)
                 continue
             try:
                 with context.cancel_scope:
@@ -99,11 +99,11 @@ class Pipeline:
                 raise context.apply_provider_error_hook(error) from None
             if not recovery.should_retry_after_acceptance(sent):
                 record_plan_in_context(plan, context)
-                context.on_end.append(partial(recovery.learn_from_stream, sent))
+                context.on_end.append(partial(recovery.remember_parts_rejected_in_stream, sent))
                 return stream
             await stream.close()
 
-    async def download(self, turn: Turn, plan: Plan, context: RequestContext) -> Turn:
+    async def download_and_convert_attachments(self, turn: Turn, plan: Plan, context: RequestContext) -> Turn:
         with context.cancel_scope:
             find_files = partial(self.routes.file_store, context)
             recording = current_recording.get()

@@ -14,7 +14,7 @@ class FaultSearch:
         self._untested: list[list[int]] = []
         self._testing = suspects
         self._attempts = 0
-        self._halve_tested_group()
+        self._halve_tested_group_or_mark_faulty()
         self._testing = []
 
     def omitted(self) -> set[int]:
@@ -25,7 +25,7 @@ class FaultSearch:
         """Records that the current attempt was refused. Returns whether to make another attempt."""
         if not self._testing:
             return False  # No suspect was added, so the cause is something else.
-        self._halve_tested_group()
+        self._halve_tested_group_or_mark_faulty()
         self._start_next_group()
         return True
 
@@ -34,7 +34,7 @@ class FaultSearch:
         self._start_next_group()
         return bool(self._testing)
 
-    def _halve_tested_group(self) -> None:
+    def _halve_tested_group_or_mark_faulty(self) -> None:
         if half := len(self._testing) // 2:
             self._untested += (self._testing[:half], self._testing[half:])
         else:

@@ -61,11 +61,11 @@ class ModelPool:
         context.on_provider_error = partial(self._rest_member_if_at_fault, member)
         if member.rest_seconds_left():  # All members are resting, and this one's rest ends first.
             context.on_end.append(partial(_end_rest_after_success, member))
-        return member.route, self._member_selections(context.api_mode)[self.members.index(member)]
+        return member.route, self._pooled_member_selections(context.api_mode)[self.members.index(member)]
 
     def selection_for_listing(self, url_api_mode: ApiMode | None) -> Selection:
         """The pool as lists of models show it, with the limits that hold on every member."""
-        selections = self._member_selections(url_api_mode)
+        selections = self._pooled_member_selections(url_api_mode)
         first = selections[0]
         status = max((each.status for each in selections), key=list(SupportStatus).index)
         return replace(
@@ -81,7 +81,7 @@ class ModelPool:
     def _served_members_or_all(self) -> Sequence[Member]:
         return [member for member in self.members if member.is_served()] or self.members
 
-    def _member_selections(self, url_api_mode: ApiMode | None) -> list[Selection]:
+    def _pooled_member_selections(self, url_api_mode: ApiMode | None) -> list[Selection]:
         own = [member.route.select(member.alias, url_api_mode) for member in self.members]
         cached = self._cache.get(url_api_mode)
         if not (cached and all(map(is_, cached[0], own))):

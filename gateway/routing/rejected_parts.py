@@ -85,7 +85,7 @@ class RejectionRecovery:
         """The turn without what was refused before, and without what this attempt leaves out."""
         rejected = self._rejected
         if recording := current_recording.get():
-            parts = (*self._state_hashes(turn), *self._content_hashes(turn).values())
+            parts = (*self._state_hashes(turn), *self._omittable_content_hashes(turn).values())
             rejected.remember(
                 [part for part in parts if recording.record_or_restore("rejected_parts", part, part in rejected)]
             )
@@ -99,8 +99,8 @@ class RejectionRecovery:
                 turn, unsupported_fields=[*turn.unsupported_fields, UnsupportedField(None, rules.REFUSED_STATE)]
             )
         omitted = self._search.omitted() if self._search else ()
-        hashes = self._content_hashes(turn)
-        return _without_content(
+        hashes = self._omittable_content_hashes(turn)
+        return _without_refused_media_and_summaries(
             turn, {part for part, part_hash in hashes.items() if part_hash in omitted or part_hash in rejected}
         )
 
@@ -119,12 +119,12 @@ class RejectionRecovery:
         if recovery not in (Recovery.DROP_STATE, Recovery.REUPLOAD_FILES, Recovery.DROP_ATTACHMENTS):
             return False
         cause = Recovery.DROP_ATTACHMENTS if recovery is Recovery.REUPLOAD_FILES else recovery
-        return self._choose_content_to_omit(cause, sent) and self._attempts.start_retry(cause)
+        return self._start_or_advance_fault_search(cause, sent) and self._attempts.start_retry(cause)
 
-    def _choose_content_to_omit(self, recovery: Recovery, sent: Turn) -> bool:
+    def _start_or_advance_fault_search(self, recovery: Recovery, sent: Turn) -> bool:
         if self._search:
             return self._search.advance_after_refusal()
-        hashes = self._content_hashes(sent)
+        hashes = self._omittable_content_hashes(sent)
         if recovery is Recovery.DROP_STATE and not any(isinstance(part, CompactionSummary) for part in hashes):
             return False
         if hashes:
@@ -141,7 +141,7 @@ class RejectionRecovery:
         self._rejected.remember(self._search.faulty, CONTENT_TTL)
         return self._search.advance_after_acceptance() and self._attempts.start_retry(Recovery.DROP_ATTACHMENTS)
 
-    def learn_from_stream(self, sent: Turn, ended: RequestContext) -> None:
+    def remember_parts_rejected_in_stream(self, sent: Turn, ended: RequestContext) -> None:
         """Some servers reject state inside a 200 stream. This request fails, but the client's retry can succeed."""
         if not (ended.error and ended.error.recovery is Recovery.DROP_STATE):
             return
@@ -150,7 +150,7 @@ class RejectionRecovery:
         else:
             summaries = (
                 part_hash
-                for part, part_hash in self._content_hashes(sent).items()
+                for part, part_hash in self._omittable_content_hashes(sent).items()
                 if isinstance(part, CompactionSummary)
             )
             self._rejected.remember(summaries, CONTENT_TTL)
@@ -161,7 +161,7 @@ class RejectionRecovery:
                 if isinstance(part, ToolCall | Thought) and part.state and part.state.origin == self._selection.origin:
                     yield hash(part.state)
 
-    def _content_hashes(self, turn: Turn) -> dict[Media | CompactionSummary, PartHash]:
+    def _omittable_content_hashes(self, turn: Turn) -> dict[Media | CompactionSummary, PartHash]:
         """The attachments and summaries that may be left out, oldest first. A hash is for one key and model."""
         new_input, scope = NewInput(turn), (self._owner, self._selection.origin)
         sends_summaries = self._selection.traits.get("compaction_items")
@@ -174,7 +174,7 @@ class RejectionRecovery:
         return hashes
 
 
-def _without_content(turn: Turn, refused: Collection[Media | CompactionSummary]) -> Turn:
+def _without_refused_media_and_summaries(turn: Turn, refused: Collection[Media | CompactionSummary]) -> Turn:
     if any(isinstance(part, CompactionSummary) for part in refused):
         turn = with_parts_replaced(
             turn,

@@ -39,7 +39,7 @@ class RouteTable:
         self.route_listeners: list[Callable[[Route], None]] = []  # After a reload, each is called for every route.
         self._refreshers: dict[Route, asyncio.Task[None]] = {}
         self._closing: dict[Route, asyncio.Task[None]] = {}
-        revision = _revision_of(profiles, pools)
+        revision = _hash_configuration(profiles, pools)
         self._set_routes(
             [Route(profile, environment, revision, self._wrap_transport) for profile in profiles], pools, revision
         )
@@ -117,7 +117,7 @@ class RouteTable:
 
     def replace(self, profiles: Sequence[Profile], environment: Environment, pools: Sequence[Pool] = ()) -> None:
         """Serves these profiles from now on. Call it inside `running`. If it raises, nothing has changed."""
-        revision = _revision_of(profiles, pools)
+        revision = _hash_configuration(profiles, pools)
         routes = [
             next((route for route in self.all if route.matches_config(profile, environment)), None)
             or Route(profile, environment, revision, self._wrap_transport)
@@ -178,7 +178,7 @@ class RouteTable:
         del self._closing[route]
 
 
-def _revision_of(profiles: Sequence[Profile], pools: Sequence[Pool]) -> str:
+def _hash_configuration(profiles: Sequence[Profile], pools: Sequence[Pool]) -> str:
     return hashlib.sha256(repr([*profiles, *pools]).encode()).hexdigest()[:12]
 
 

@@ -44,7 +44,7 @@ class App:
         start_recording: StartRecording | None = None,
     ) -> None:
         pipeline, database = Pipeline(routes, send_plan), Database(read_store_settings(environment))
-        self.captures = _capture_folder(environment)
+        self.captures = _capture_folder_if_enabled(environment)
         self.services = Services(
             settings=settings,
             pipeline=pipeline,
@@ -88,7 +88,7 @@ class App:
             await asyncio.to_thread(services.database.close)
 
 
-def _capture_folder(environment: Environment) -> "CaptureFolder | None":
+def _capture_folder_if_enabled(environment: Environment) -> "CaptureFolder | None":
     if Var.GATEWAY_CAPTURE.read(environment) == "off":
         return None
     from gateway.diagnostics.capture.folder import CaptureFolder  # It would slow every start.

@@ -15,10 +15,10 @@ from gateway.protocols.responses.stored_items import encode_item_list, item_with
 from gateway.protocols.responses.wire import items as wire
 from gateway.stateful.history import (
     HistoryItem,
-    assign_ids,
     not_found,
     reject_unsupported,
     resolve_references,
+    to_history_items_with_unique_ids,
 )
 from gateway.store.records import CONVERSATION, RESPONSE, StoredObject
 from gateway.store.response_store import OwnerQueries
@@ -35,7 +35,7 @@ def delete_response(store: OwnerQueries, response_id: str, is_running: bool) -> 
 
     An unknown response may be running in another process. This does not raise, so that its marker is committed.
     """
-    if store.objects.delete_unstored(response_id):
+    if store.objects.mark_unstored_as_deleted(response_id):
         return [] if is_running else None
     return store.objects.delete(response_id) if store.objects.find(RESPONSE, response_id, lock=True) else None
 
@@ -49,38 +49,38 @@ def create_conversation(store: OwnerQueries, items: Sequence[wire.Item], metadat
         "metadata": metadata or {},
     }
     store.objects.add_conversation(
-        conversation_id, msgspec.json.encode(conversation), _validate_items(store, items, limit)
+        conversation_id, msgspec.json.encode(conversation), _resolve_and_validate_new_items(store, items, limit)
     )
     return conversation
 
 
 def get_conversation(store: OwnerQueries, conversation_id: str) -> Json:
-    conversation: Json = msgspec.json.decode(_find_conversation(store, conversation_id).body)
+    conversation: Json = msgspec.json.decode(_require_conversation(store, conversation_id).body)
     return conversation
 
 
 def update_conversation(store: OwnerQueries, conversation_id: str, metadata: Json | None) -> Json:
-    found = _find_conversation(store, conversation_id, lock=True)
+    found = _require_conversation(store, conversation_id, lock=True)
     conversation = {**msgspec.json.decode(found.body), "metadata": metadata or {}}
     store.objects.extend(conversation_id, found, (), msgspec.json.encode(conversation))
     return conversation
 
 
 def delete_conversation(store: OwnerQueries, conversation_id: str) -> Json:
-    _find_conversation(store, conversation_id, lock=True)
+    _require_conversation(store, conversation_id, lock=True)
     store.objects.delete(conversation_id)
     return {"id": conversation_id, "object": "conversation.deleted", "deleted": True}
 
 
 def add_items(store: OwnerQueries, conversation_id: str, items: Sequence[wire.Item], limit: int) -> Json:
-    found = _find_conversation(store, conversation_id, lock=True)
-    added = store.items.with_unique_ids(conversation_id, _validate_items(store, items, limit))
+    found = _require_conversation(store, conversation_id, lock=True)
+    added = store.items.with_unique_ids(conversation_id, _resolve_and_validate_new_items(store, items, limit))
     store.objects.extend(conversation_id, found, added)
     return encode_item_list([item.body for item in added], has_more=False)
 
 
 def list_items(store: OwnerQueries, conversation_id: str, page: Page) -> Json:
-    _find_conversation(store, conversation_id)
+    _require_conversation(store, conversation_id)
     after = store.items.position(conversation_id, page.after) if page.after else None
     if page.after and after is None:
         raise unknown_cursor_error()
@@ -89,17 +89,17 @@ def list_items(store: OwnerQueries, conversation_id: str, page: Page) -> Json:
 
 
 def get_item(store: OwnerQueries, conversation_id: str, item_id: str) -> Json:
-    _find_conversation(store, conversation_id)
+    _require_conversation(store, conversation_id)
     return item_with_defaults(store.items.get(conversation_id, _require_item_position(store, conversation_id, item_id)))
 
 
 def delete_item(store: OwnerQueries, conversation_id: str, item_id: str) -> Json:
-    _find_conversation(store, conversation_id, lock=True)
+    _require_conversation(store, conversation_id, lock=True)
     store.items.remove(conversation_id, _require_item_position(store, conversation_id, item_id))
     return get_conversation(store, conversation_id)
 
 
-def _validate_items(store: OwnerQueries, items: Sequence[wire.Item], limit: int) -> list[HistoryItem]:
+def _resolve_and_validate_new_items(store: OwnerQueries, items: Sequence[wire.Item], limit: int) -> list[HistoryItem]:
     """Refuse an item now if it would make every later turn of the conversation fail."""
     items = resolve_references(store, items, "items", limit)
     unsupported_fields: list[UnsupportedField] = []
@@ -114,10 +114,10 @@ def _validate_items(store: OwnerQueries, items: Sequence[wire.Item], limit: int)
             f"items[{len(items) - 1}]", "A conversation cannot store a compaction_trigger. Send it in `input`."
         )
     reject_unsupported(unsupported_fields)
-    return assign_ids(items, "items")
+    return to_history_items_with_unique_ids(items, "items")
 
 
-def _find_conversation(store: OwnerQueries, conversation_id: str, *, lock: bool = False) -> StoredObject:
+def _require_conversation(store: OwnerQueries, conversation_id: str, *, lock: bool = False) -> StoredObject:
     if found := store.objects.find(CONVERSATION, conversation_id, lock=lock):
         return found
     raise not_found("conversation")

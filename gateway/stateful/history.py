@@ -32,13 +32,13 @@ class History(Struct, frozen=True):
     parent: Parent | None = None
 
 
-def history_item(body: bytes, output: bool) -> HistoryItem:
+def decode_history_item(body: bytes, output: bool) -> HistoryItem:
     item = read_item(body)
     return HistoryItem(item.id or "", body, output, item)
 
 
 def output_as_history_items(response: Json) -> list[HistoryItem]:
-    return [history_item(msgspec.json.encode(item), True) for item in response["output"]]
+    return [decode_history_item(msgspec.json.encode(item), True) for item in response["output"]]
 
 
 def drop_items_before_compaction(entries: Iterable[HistoryItem], limit: int) -> list[HistoryItem]:
@@ -73,20 +73,20 @@ def load_stored_history(store: OwnerQueries, request: Request, limit: int) -> Hi
             raise invalid("previous_response_id", "That response is still running. Wait for it, or cancel it.")
     else:
         return History()
-    entries = drop_items_before_compaction((history_item(*row) for row in store.items.chain(parent_id)), limit)
+    entries = drop_items_before_compaction((decode_history_item(*row) for row in store.items.chain(parent_id)), limit)
     return History(entries, Parent(parent_id, found.size))
 
 
-def raw_history(history: History, given: Sequence[wire.Item], resolved: Sequence[wire.Item]) -> RawHistory:
+def history_for_capture(history: History, given: Sequence[wire.Item], resolved: Sequence[wire.Item]) -> RawHistory:
     """What a capture needs, so that its replay can run without the database."""
     has_references = any(isinstance(item, wire.ItemReference) for item in given)
     entries = [(entry.body, entry.output) for entry in history.entries]
     return RawHistory(entries, [to_compact_json(item, "input") for item in resolved] if has_references else None)
 
 
-def recorded_history(raw: RawHistory, given: Sequence[wire.Item]) -> tuple[History, Sequence[wire.Item]]:
+def history_from_capture(raw: RawHistory, given: Sequence[wire.Item]) -> tuple[History, Sequence[wire.Item]]:
     items = given if raw.resolved_input is None else [read_item(body) for body in raw.resolved_input]
-    return History([history_item(*entry) for entry in raw.entries]), items
+    return History([decode_history_item(*entry) for entry in raw.entries]), items
 
 
 def resolve_references(store: OwnerQueries, items: Sequence[wire.Item], parent: str, limit: int) -> list[wire.Item]:
@@ -104,7 +104,9 @@ def resolve_references(store: OwnerQueries, items: Sequence[wire.Item], parent: 
     return [read_item(bodies[index]) if index in bodies else item for index, item in enumerate(items)]
 
 
-def assign_ids(items: Sequence[wire.Item], parent: str, history: Sequence[HistoryItem] = ()) -> list[HistoryItem]:
+def to_history_items_with_unique_ids(
+    items: Sequence[wire.Item], parent: str, history: Sequence[HistoryItem] = ()
+) -> list[HistoryItem]:
     """Give each item an id that is unique in its history, because lists are paged by id."""
     taken = {entry.id for entry in history}
     entries = []

@@ -15,7 +15,7 @@ from gateway.protocols.base import Json
 from gateway.protocols.responses.stored_items import encode_item_list
 from gateway.stateful.background.jobs import require_stored_response
 from gateway.stateful.crud import Page, unknown_cursor_error
-from gateway.stateful.history import HistoryItem, drop_items_before_compaction, history_item
+from gateway.stateful.history import HistoryItem, decode_history_item, drop_items_before_compaction
 from gateway.store.response_store import OwnerQueries
 
 _MAX_INDEXED_ITEMS = 100_000  # In all indexes together. A single larger index is kept alone.
@@ -59,7 +59,7 @@ class InputItems:
         def inputs() -> Iterator[HistoryItem]:
             for body, output, object_id, position in store.items.chain_with_locations(response_id):
                 if not (output and object_id == response_id):
-                    entry = history_item(body, output)
+                    entry = decode_history_item(body, output)
                     locations[entry.id] = object_id, position
                     yield entry
 

@@ -15,7 +15,7 @@ from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.recording import current_recording
 from gateway.core.settings import Settings
 from gateway.core.turn import Turn
-from gateway.pipeline.child_context import child_context, record_outcome
+from gateway.pipeline.child_context import child_context, finish_request_on_exit
 from gateway.pipeline.reply import Reply, ReplyStream
 from gateway.pipeline.run import Pipeline
 from gateway.protocols.base import Decoded, Json
@@ -29,16 +29,16 @@ from gateway.stateful.cleanup import purge, run_cleanup
 from gateway.stateful.crud import delete_response
 from gateway.stateful.history import (
     History,
-    assign_ids,
+    history_for_capture,
+    history_from_capture,
     history_size_in_bytes,
     load_stored_history,
     no_previous_response_error,
     not_found,
-    raw_history,
-    recorded_history,
     reject_stale_tool_output,
     reject_unsupported,
     resolve_references,
+    to_history_items_with_unique_ids,
 )
 from gateway.stateful.idempotency.calls import IdempotentCalls, IdempotentRequest
 from gateway.stateful.input_items import InputItems
@@ -88,7 +88,7 @@ class ResponsesService:
     ) -> ReplyStream:
         """Returns when the provider has accepted the request. The reply must then be closed."""
         if socket_history and request.stored and socket_history.past(request.request.previous_response_id):
-            request = _without_storing(request)
+            request = _disable_storing_or_refuse(request)
         history = HistoryLoader(partial(self._load_history_and_check_store, request, socket_history))
         run = partial(self._pipeline.run, request, stages=optional_stages(request), load_turn=history)
         if request.request.background:
@@ -128,7 +128,7 @@ class ResponsesService:
         self.jobs.stop(response_id)
         await purge(self.response_store, to_purge)
 
-    async def read_when_stored(self, owner: str, response_id: str | None, read: Callable[[], Awaitable[T]]) -> T:
+    async def retry_read_until_stored(self, owner: str, response_id: str | None, read: Callable[[], Awaitable[T]]) -> T:
         """Repeat `read` while the response may be about to be stored.
 
         A client that closes a stream can use its id before the gateway has noticed that and stored the response.
@@ -158,11 +158,13 @@ class ResponsesService:
         if request.needs_history:
             recording = current_recording.get()
             if recording and recording.history:
-                history, items = recorded_history(recording.history, items)
+                history, items = history_from_capture(recording.history, items)
             else:
-                history, resolved = await self._read_history(request, items, context, socket_history)
+                history, resolved = await self._read_history_and_resolve_references(
+                    request, items, context, socket_history
+                )
                 if recording:
-                    recording.history = raw_history(history, items, resolved)
+                    recording.history = history_for_capture(history, items, resolved)
                 items = resolved
             if socket_history and request.request.previous_response_id:
                 reject_outputs_without_calls(history, items)
@@ -170,7 +172,9 @@ class ResponsesService:
                 reject_stale_tool_output(history, items)
             context.body_size += history_size_in_bytes(history.entries)
             turn = request.build_turn_with_history([entry.item for entry in history.entries], items)
-        return turn, PendingResponse(request.id, history, assign_ids(items, "input", history.entries))
+        return turn, PendingResponse(
+            request.id, history, to_history_items_with_unique_ids(items, "input", history.entries)
+        )
 
     async def _load_history_and_check_store(
         self, request: ResponsesRequest, socket_history: SocketHistory | None, context: RequestContext
@@ -181,7 +185,7 @@ class ResponsesService:
             await self.response_store.database.check_writable()  # Fail before the provider is paid.
         return loaded
 
-    async def _read_history(
+    async def _read_history_and_resolve_references(
         self,
         request: ResponsesRequest,
         items: Sequence[wire.Item],
@@ -199,7 +203,7 @@ class ResponsesService:
 
         try:
             read = partial(self.response_store.read, context.owner, query)
-            return await self.read_when_stored(context.owner, request.request.previous_response_id, read)
+            return await self.retry_read_until_stored(context.owner, request.request.previous_response_id, read)
         except StoreError:
             if socket_history and not (request.stored or has_references):
                 # The client then sends its whole history, and needs no store.
@@ -216,7 +220,7 @@ class ResponsesService:
         self, run: Callable[[RequestContext], Awaitable[Reply]], history: HistoryLoader, context: RequestContext
     ) -> ReplyStream:
         job_context = child_context(context, "job")
-        with record_outcome(job_context, METHOD, ROUTE, only_failure=True):
+        with finish_request_on_exit(job_context, METHOD, ROUTE, only_failure=True):
             reply = await run(job_context)
             context.add_rules(job_context.rules)
             response = await self.jobs.start(
@@ -226,7 +230,7 @@ class ResponsesService:
         return JobEventReader(self.response_store, self.jobs, history.pending.id, response, context, after)
 
 
-def _without_storing(decoded: ResponsesRequest) -> ResponsesRequest:
+def _disable_storing_or_refuse(decoded: ResponsesRequest) -> ResponsesRequest:
     """For a turn that continues an unstored response. Storing it would store that response's text as its history."""
     if decoded.request.store:
         message = (

@@ -117,7 +117,7 @@ class Steering:
             self._queued = [each for each in self._queued if each not in steers]
             return [_steer_failed_event(each, "response_not_active", "The response failed.") for each in steers], None
         output = msgspec.json.decode(msgspec.json.encode(terminal["response"]["output"]))
-        if required := [stub for item in output if (stub := _required_output_template(item))]:
+        if required := [stub for item in output if (stub := _required_tool_output_template(item))]:
             pending = {"type": "response.steer.pending", "reason": "waiting_for_required_input"}
             return [{**pending, "steer": _steer_id_fields(each), "required_input": required} for each in steers], None
         return [], msgspec.json.encode({**parse_json(frame), "previous_response_id": self._response_id, "input": []})
@@ -143,7 +143,7 @@ def _input_as_items(given: object) -> list[object]:
     return [{"type": "message", "role": "user", "content": given}]
 
 
-def _required_output_template(item: Json) -> Json | None:
+def _required_tool_output_template(item: Json) -> Json | None:
     """The start of the item with which the client must answer a call."""
     match item:
         case {"status": "incomplete"}:

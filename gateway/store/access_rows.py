@@ -69,7 +69,7 @@ class ApiKey(Struct, frozen=True, kw_only=True):
             return "revoked"
         return "expired" if self.expires_at is not None and now >= self.expires_at else "active"
 
-    def spent_by(self, now: float) -> int:
+    def spent_in_current_period(self, now: float) -> int:
         start, end = self.terms.budget.period(now) if self.terms.budget else (0, 0)
         return self.spent if start <= self.spent_since < end else 0
 

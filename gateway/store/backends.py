@@ -43,7 +43,7 @@ class Backend(ABC):
                 result = work(connection)
                 connection.commit()
                 if writes:
-                    self._after_write(connection)
+                    self._checkpoint_if_requested(connection)
                 return result
         except exc.IntegrityError:
             raise  # The query broke a constraint. The database itself works.
@@ -52,7 +52,7 @@ class Backend(ABC):
         except exc.TimeoutError:
             raise busy() from None
 
-    def run_each(
+    def run_each_in_one_transaction(
         self, works: list[Callable[[Connection], T]], *, writes: bool
     ) -> list[tuple[T | None, Exception | None]]:
         """Run all in one transaction. If one raises, only it is rolled back. A database failure fails them all."""
@@ -73,7 +73,7 @@ class Backend(ABC):
     def _begin_transaction(self, connection: Connection, writes: bool) -> None: ...
 
     @abstractmethod
-    def _after_write(self, connection: Connection) -> None: ...
+    def _checkpoint_if_requested(self, connection: Connection) -> None: ...
 
     @abstractmethod
     def _migrate_under_lock(self, connection: Connection) -> None: ...
@@ -128,7 +128,7 @@ class Sqlite(Backend):
         # A transaction that reads and then writes fails if another has written in between, so take the lock first.
         connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
 
-    def _after_write(self, connection: Connection) -> None:
+    def _checkpoint_if_requested(self, connection: Connection) -> None:
         if not (connection.info.pop(_CHECKPOINT_REQUESTED, False) or self._checkpoint_overdue):
             return
         # A long reader, such as a backup, blocks a checkpoint. Later writes then try again, without waiting.
@@ -197,7 +197,7 @@ class Postgres(Backend):
         if not writes:
             connection.execution_options(isolation_level="REPEATABLE READ")
 
-    def _after_write(self, connection: Connection) -> None:
+    def _checkpoint_if_requested(self, connection: Connection) -> None:
         """PostgreSQL manages its own log."""
 
     def _migrate_under_lock(self, connection: Connection) -> None:

@@ -15,7 +15,7 @@ def back_up(source: Path, target: Path, *, timeout: float, overwrite: bool = Fal
     """`target` is changed only once the copy is complete, checked and on disk. Only its owner can read it."""
     try:
         source, target = source.resolve(), target.resolve()
-        _check_paths(source, target, overwrite)
+        _check_backup_paths(source, target, overwrite)
         with tempfile.TemporaryDirectory(prefix=".gateway-backup-", dir=target.parent) as folder:
             copy = Path(folder, "copy")
             copy.touch(0o600)
@@ -29,7 +29,7 @@ def back_up(source: Path, target: Path, *, timeout: float, overwrite: bool = Fal
         raise ConfigError(f"Cannot back up {source} to {target}: {error}. No backup was made.") from None
 
 
-def _check_paths(source: Path, target: Path, overwrite: bool) -> None:
+def _check_backup_paths(source: Path, target: Path, overwrite: bool) -> None:
     if not source.is_file():
         raise ConfigError(f"There is no database at {source}. Set GATEWAY_DATA_DIR to the value that the gateway uses.")
     if target in _sqlite_side_files(source) or (target.exists() and target.samefile(source)):

@@ -145,7 +145,9 @@ class Database:
         if not (runnable := [job for job in runnable if not job.future.done()]):
             return
         try:
-            outcomes = self._get_or_open_backend().run_each([job.run for job in runnable], writes=writes)
+            outcomes = self._get_or_open_backend().run_each_in_one_transaction(
+                [job.run for job in runnable], writes=writes
+            )
         except Exception as error:
             if isinstance(error, StoreError) and error.permanent:
                 self._close_backend()

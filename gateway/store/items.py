@@ -18,7 +18,7 @@ _KEYS_PER_QUERY = 500
 _INSERT = insert(items)
 
 
-def _chain_query() -> Select[bytes, bool]:
+def _build_ancestor_items_query() -> Select[bytes, bool]:
     first: Select[Any, Any, Any, Any, Any] = select(
         objects.c.id,
         objects.c.size.label("seen"),
@@ -38,7 +38,7 @@ def _chain_query() -> Select[bytes, bool]:
     )
 
 
-_CHAIN = _chain_query()
+_CHAIN = _build_ancestor_items_query()
 _CHAIN_WITH_LOCATIONS = _CHAIN.add_columns(items.c.object_id, items.c.position)
 
 

@@ -39,7 +39,7 @@ def change(connection: Connection, name: str, changes: Mapping[str, Any], now: f
     expires_at = policy_changes.pop("expires_at", key.expires_at)
     policy = msgspec.structs.replace(key.terms, **policy_changes)
     since = key.spent_since
-    if policy.budget and key.spent_by(now):
+    if policy.budget and key.spent_in_current_period(now):
         since = max(since, policy.budget.period(now)[0])  # What was spent also counts against a shorter period.
     return _update_row(
         connection, row, terms=msgspec.json.encode(policy).decode(), expires_at=expires_at, spent_since=since

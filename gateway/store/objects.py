@@ -32,7 +32,7 @@ _IS_LIVE = objects.c.body.is_not(None) & case(
     (objects.c.expires_at.is_(None), _IS_CONVERSATION | (objects.c.touched_at > bindparam("since"))),
     else_=objects.c.expires_at > bindparam("now"),
 )
-# The id can already exist only as a marker from `delete_unstored`. It prevents the insert if it lists this owner.
+# The id can exist only as a marker from `mark_unstored_as_deleted`. It prevents the insert if it lists this owner.
 # This is SQL text because SQLAlchemy would compile an upsert again for each request.
 _INSERT = text(
     "INSERT INTO objects (id, owner, parent_id, parent_size, size, body, touched_at, expires_at) "
@@ -100,7 +100,7 @@ class Objects:
         request_checkpoint(self._connection)
         return self.purge([object_id])
 
-    def delete_unstored(self, response_id: str) -> bool:
+    def mark_unstored_as_deleted(self, response_id: str) -> bool:
         """Write a marker, so that no process stores this response when it ends.
 
         Return False if the response is stored, or this owner has already deleted it. The response's owner is not known

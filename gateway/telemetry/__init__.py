@@ -7,7 +7,7 @@ from gateway.core.context import RequestContext
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError, drop_tracebacks
 from gateway.telemetry.exporters import exporter_classes
-from gateway.telemetry.log import log_fault, log_request
+from gateway.telemetry.log import log_request, log_unexpected_exception
 from gateway.telemetry.metrics import metrics
 
 exports: list[Callable[[RequestContext], None]] = []  # Empty, unless an exporter is set.
@@ -25,7 +25,7 @@ def finish_request(context: RequestContext, method: str, route: str, status: int
             hook(context)
         except Exception as fault:
             # The other hooks must still run: one of them releases a key's slot.
-            log_fault(context, fault)
+            log_unexpected_exception(context, fault)
     context.on_end.clear()  # A hook may hold the whole turn, and an idle connection keeps its last context.
     context.attempts.bodies.clear()
     context.plan = None

@@ -65,11 +65,11 @@ def as_gateway_error(exception: Exception, context: RequestContext) -> GatewayEr
     """Any other exception is a bug. It is logged, and the client gets `internal_error`."""
     if isinstance(exception, GatewayError):
         return context.with_explain_hint(exception)
-    log_fault(context, exception)
+    log_unexpected_exception(context, exception)
     return internal_error()
 
 
-def log_fault(context: RequestContext, fault: BaseException) -> None:
+def log_unexpected_exception(context: RequestContext, fault: BaseException) -> None:
     log.error("%s failed with %s", context.id, _describe_exception(fault))
 
 

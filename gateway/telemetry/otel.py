@@ -55,12 +55,16 @@ class Otel:
         headers = {"traceparent": context.traceparent, "tracestate": context.tracestate}
         caller = self._propagator.extract({name: value for name, value in headers.items() if value}, Parent())
         name = context.method if context.route == "-" else f"{context.method} {context.route}"
-        server = self._tracer.start_span(name, caller, SpanKind.SERVER, _request_attributes(context), start_time=start)
+        server = self._tracer.start_span(
+            name, caller, SpanKind.SERVER, _request_span_attributes(context), start_time=start
+        )
         spans = [server]
         if context.selection and server.is_recording():
             name, parent = f"{operation_name(context)} {context.model}", set_span_in_context(server)
             spans.append(
-                self._tracer.start_span(name, parent, SpanKind.CLIENT, _call_attributes(context), start_time=start)
+                self._tracer.start_span(
+                    name, parent, SpanKind.CLIENT, _model_call_span_attributes(context), start_time=start
+                )
             )
         for span in reversed(spans):
             # By HTTP's conventions a 4xx is not a server error. A stream that fails after a 200 is one.
@@ -93,12 +97,12 @@ def _build_resource() -> Resource:
     return configured.merge(Resource(overrides))
 
 
-def _request_attributes(context: RequestContext) -> dict[str, Any]:
+def _request_span_attributes(context: RequestContext) -> dict[str, Any]:
     gateway_attributes = {"gateway.request.id": context.id, "gateway.key": context.key}
     return _without_none(dict(http_labels(context) + error_labels(context)) | gateway_attributes)
 
 
-def _call_attributes(context: RequestContext) -> dict[str, Any]:
+def _model_call_span_attributes(context: RequestContext) -> dict[str, Any]:
     attributes: dict[str, Any] = dict(model_labels(context) + error_labels(context)) | {
         "gen_ai.response.finish_reasons": context.finish and [str(context.finish)],
         "gateway.adjusted": [rule.id for rule in context.rules] or None,

@@ -30,7 +30,7 @@ class ConcurrencyLimiter:
 
     async def acquire(self) -> None:
         while True:
-            await (self._wait_for_slot() if self._semaphore.locked() else self._semaphore.acquire())
+            await (self._wait_for_local_slot() if self._semaphore.locked() else self._semaphore.acquire())
             if not self._excess_permits:
                 break
             self._excess_permits -= 1
@@ -40,7 +40,7 @@ class ConcurrencyLimiter:
 
     def release(self) -> None:
         self.running -= 1
-        self._release_permit()
+        self._release_or_discard_permit()
         if self._shared:
             self._shared.add(-1)
 
@@ -61,16 +61,16 @@ class ConcurrencyLimiter:
     def resize(self, slots: int) -> None:
         self._excess_permits += max(0, self.slots - slots)
         for _ in range(slots - self.slots):
-            self._release_permit()
+            self._release_or_discard_permit()
         self.slots = slots
 
-    def _release_permit(self) -> None:
+    def _release_or_discard_permit(self) -> None:
         if self._excess_permits:
             self._excess_permits -= 1
         else:
             self._semaphore.release()
 
-    async def _wait_for_slot(self) -> None:
+    async def _wait_for_local_slot(self) -> None:
         if self.waiting >= self._max_waiting:
             raise self._no_free_slot_error(f"The queue is full: {self.waiting} requests are waiting")
         self.waiting += 1
@@ -88,7 +88,7 @@ class ConcurrencyLimiter:
             if not await shared.take(self.slots, self._max_wait):
                 raise self._no_free_slot_error(f"Timed out after {self._max_wait:g} s in the queue")
         except BaseException:
-            self._release_permit()
+            self._release_or_discard_permit()
             raise
         finally:
             self.waiting -= 1

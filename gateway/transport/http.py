@@ -19,7 +19,7 @@ from yarl import URL
 from gateway.core.errors import ErrorCode, GatewayError, Recovery, protocol_error
 from gateway.core.profile import NetworkPolicy
 from gateway.transport.guard import GuardedResolver, check_address, parse_ip_address
-from gateway.transport.pool import ConnectionPool, connection_was_idle
+from gateway.transport.pool import ConnectionPool, is_closed_idle_connection_error
 from gateway.transport.proxy import Proxy, proxy_for
 
 CONNECT_TIMEOUT = 10.0
@@ -49,7 +49,7 @@ class HttpResponse:
     async def read_chunk(self) -> bytes:
         content = self._content
         if self._timer is None and not content.is_eof():
-            self._timer = asyncio.get_running_loop().call_later(self._timeout, self._check_read_timeout)
+            self._timer = asyncio.get_running_loop().call_later(self._timeout, self._fail_read_or_restart_timer)
         self._waiting_since = time.monotonic()
         try:
             return await content.readany()
@@ -71,17 +71,17 @@ class HttpResponse:
             self._timer.cancel()
         self._response.release()
 
-    def _check_read_timeout(self) -> None:
+    def _fail_read_or_restart_timer(self) -> None:
         self._timer = None
         if self._waiting_since is None:
             return  # Nobody is reading, perhaps because the client is slow. The next read starts the timer again.
         if (remaining := self._waiting_since + self._timeout - time.monotonic()) > 0:
-            self._timer = asyncio.get_running_loop().call_later(remaining, self._check_read_timeout)
+            self._timer = asyncio.get_running_loop().call_later(remaining, self._fail_read_or_restart_timer)
         else:
             self._content.set_exception(TimeoutError())
 
 
-class _LargeBody(aiohttp.Payload):
+class _AbortableLargeBody(aiohttp.Payload):
     """Aborts the connection if sending is interrupted. A normal close would wait for a host that no longer reads."""
 
     def __init__(self, content: bytes) -> None:
@@ -159,8 +159,8 @@ class HttpTransport:
         if self._literal:
             check_address(self._network, self._literal)
         if self._proxy:
-            self._proxy.check_login()
-        large_body = _LargeBody(content) if content and len(content) > _SMALL_BODY else None
+            self._proxy.raise_if_login_recently_rejected()
+        large_body = _AbortableLargeBody(content) if content and len(content) > _SMALL_BODY else None
         started = time.monotonic()
         try:
             async with asyncio.timeout(timeout):
@@ -192,7 +192,7 @@ class HttpTransport:
         if self._proxy and (proxy_error := self._proxy.map_error(error)):
             return proxy_error
         # After a long wait the provider has probably read the request, so the connection was not closed while idle.
-        if connection_was_idle(error) and seconds < CONNECT_TIMEOUT:
+        if is_closed_idle_connection_error(error) and seconds < CONNECT_TIMEOUT:
             cast(ConnectionPool, self._session.connector).close_idle_connections()
             message = f"{self._name} closed the connection. Try again."
             return GatewayError(ErrorCode.PROVIDER_FAILURE, message, recovery=Recovery.RECONNECT)

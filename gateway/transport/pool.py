@@ -36,7 +36,7 @@ class ConnectionPool(aiohttp.TCPConnector):
                 protocol.abort()
 
 
-def connection_was_idle(error: BaseException) -> bool:
+def is_closed_idle_connection_error(error: BaseException) -> bool:
     """Whether the current task's request failed because a connection from the pool was closed by the other side."""
     closed = (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionError)
     return isinstance(error, closed) and _reused.get()

@@ -32,7 +32,7 @@ class Proxy:
             f"Check the URL, the network and {variable}.{self._scheme_advice}"
         )
 
-    def check_login(self) -> None:
+    def raise_if_login_recently_rejected(self) -> None:
         """Raises if the proxy has just rejected the password."""
         if time.monotonic() < self._next_login:
             raise self._login_error()

@@ -15,7 +15,7 @@ GIGACHAT_ROOT = Path(__file__).with_name("russian_trusted_root_ca.pem")
 GIGACHAT_HOSTS = frozenset({"api.giga.chat", "gigachat.devices.sberbank.ru", "ngw.devices.sberbank.ru"})
 
 
-class _ContextByHost(ssl.SSLContext):
+class _TlsContextByHost(ssl.SSLContext):
     """Adds the bundled root for a connection to a GigaChat host. Any other host, or a proxy, gets the usual roots."""
 
     create_context: Callable[[], ssl.SSLContext]
@@ -44,7 +44,7 @@ def create_tls_context(tls: Tls, key_password: str | None) -> ssl.SSLContext:
     usual = _new_context(tls, key_password) if not tls.verify or tls.ca_file or tls.cert_file else default_context()
     if not uses_bundled_root(tls):
         return usual
-    context = _ContextByHost(ssl.PROTOCOL_TLS_CLIENT)
+    context = _TlsContextByHost(ssl.PROTOCOL_TLS_CLIENT)
     context.for_others = usual
     context.create_context = functools.partial(_new_context, tls, key_password)
     return context

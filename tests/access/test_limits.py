@@ -153,7 +153,7 @@ def test_no_minute_has_more_than_its_limit_whatever_the_clocks_say(limit, arriva
         own, others = all_counters[index], all_counters[:index] + all_counters[index + 1 :]
         local = now - own.clock_offset
         slot_request = SlotRequest(name="key", since=local, per_minute=limit)
-        own.drop_old_requests(local)
+        own.drop_request_counts_older_than_a_minute(local)
         if (decision := own.decide(slot_request, others, local)) is GRANTED:
             own.take(slot_request, local)
             granted.append(now)

@@ -11,7 +11,7 @@ import sys
 import pytest
 
 from gateway.server.middleware import local_users
-from gateway.server.middleware.local_users import LocalUsers, socket_owner
+from gateway.server.middleware.local_users import LocalUsers, find_socket_owner_uid
 from tests.harness.office import OPERATOR_KEY, bearer, refusal
 
 pytestmark = [pytest.mark.clause("X4"), pytest.mark.skipif(sys.platform != "linux", reason="Only Linux tells.")]
@@ -119,16 +119,18 @@ def test_a_socket_that_is_closed_or_only_listens_has_no_owner():
         with socket.create_connection(server) as client:
             accepted, address = listener.accept()
             client.shutdown(socket.SHUT_WR)
-            assert socket_owner(address, server) == os.geteuid()
+            assert find_socket_owner_uid(address, server) == os.geteuid()
         with accepted:
-            assert socket_owner(address, server) is None
-        assert socket_owner(server, ("127.0.0.1", 1)) is None
+            assert find_socket_owner_uid(address, server) is None
+        assert find_socket_owner_uid(server, ("127.0.0.1", 1)) is None
 
 
 def test_the_owner_is_looked_up_once_for_a_connection(office, monkeypatch):
     _, gateway = office.site(variables=KEYLESS)
     lookups = []
-    monkeypatch.setattr(local_users, "socket_owner", lambda *ends: lookups.append(ends) or socket_owner(*ends))
+    monkeypatch.setattr(
+        local_users, "find_socket_owner_uid", lambda *ends: lookups.append(ends) or find_socket_owner_uid(*ends)
+    )
 
     assert [gateway.ask().text for _ in range(3)] == ["Hello"] * 3
     assert len(lookups) == 1
@@ -139,7 +141,7 @@ def test_a_system_that_does_not_tell_the_owner_admits_nobody(office, monkeypatch
         raise OSError(errno.EAFNOSUPPORT, "Address family not supported")
 
     _, gateway = office.site(variables=KEYLESS)
-    monkeypatch.setattr(local_users, "socket_owner", unsupported)
+    monkeypatch.setattr(local_users, "find_socket_owner_uid", unsupported)
 
     answer = gateway.ask()
     assert refusal(answer) == (403, "permission_denied")

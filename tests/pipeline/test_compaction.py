@@ -9,7 +9,7 @@ from openai.types.responses import CompactedResponse
 
 from gateway.core.delta import Failure, Usage
 from gateway.core.errors import ErrorCode, GatewayError
-from gateway.pipeline.stages.overflow import call_and_detect_overflow
+from gateway.pipeline.stages.overflow import call_and_raise_early_overflow
 from tests.harness.samples import WEATHER
 from tests.simulators import Fault, Reply
 from tests.stateful.helpers import chain, refusal, result_of, said
@@ -154,7 +154,7 @@ def test_an_overflow_that_follows_the_usage_is_detected(one_read):
         return SimpleNamespace(read=read)
 
     with pytest.raises(GatewayError, match="Too long"):
-        asyncio.run(call_and_detect_overflow(call_model, None))
+        asyncio.run(call_and_raise_early_overflow(call_model, None))
 
 
 @pytest.mark.clause("R8")

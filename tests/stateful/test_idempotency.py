@@ -166,7 +166,7 @@ def test_a_full_buffer_drops_what_every_reader_has_read():
         async def write():
             for chunk in chunks:
                 buffer.add(chunk)
-                await buffer.wait_for_readers()
+                await buffer.wait_for_readers_and_drop_excess_chunks()
                 assert len(buffer.chunks) <= 16
             buffer.end()
 

@@ -91,7 +91,7 @@ class ProcessCounters(Struct):
     def add(self, name: str, count: int) -> None:
         _add_to_count(self.slots_in_use, name, count)
 
-    def drop_old_requests(self, now: float) -> None:
+    def drop_request_counts_older_than_a_minute(self, now: float) -> None:
         recent = {
             name: {second: count for second, count in seconds.items() if second + MINUTE > now}
             for name, seconds in self.requests_by_second.items()

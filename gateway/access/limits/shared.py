@@ -18,7 +18,7 @@ from contextlib import suppress
 
 import msgspec
 
-from gateway.access.database_health import DatabaseHealth
+from gateway.access.database_health import DatabaseErrorSuppressor
 from gateway.access.limits.counters import FULL, GRANTED, MINUTE, NO_BUDGET, ProcessCounters, SlotDecision, SlotRequest
 from gateway.access.limits.spending import Spending
 from gateway.access.limits.sync import SyncRequest, SyncResult, read_spending, sync_limits
@@ -50,7 +50,7 @@ class SharedLimits:
         self._pending: dict[asyncio.Future[SlotDecision], tuple[SlotRequest, float]] = {}
         self._sync_needed = asyncio.Event()
         self._stopping = False
-        self._database_health = DatabaseHealth(
+        self._database_health = DatabaseErrorSuppressor(
             "This process now enforces limits, budgets and concurrency by itself.", "Limits are shared again."
         )
 
@@ -79,7 +79,7 @@ class SharedLimits:
     async def acquire(self, slot_request: SlotRequest, max_wait: float) -> SlotDecision:
         """`max_wait` is how long to wait for a slot that another process holds. The caller must release it."""
         if self._counters.alone:
-            return self._decide_locally(slot_request)
+            return self._decide_and_take_slot_locally(slot_request)
         future: asyncio.Future[SlotDecision] = asyncio.get_running_loop().create_future()
         self._pending[future] = slot_request, slot_request.since + max_wait
         self._sync_needed.set()
@@ -114,7 +114,7 @@ class SharedLimits:
         """Sync until `stop` is called, then end this process's lease."""
         while not self._stopping:
             self._sync_needed.clear()
-            self._counters.drop_old_requests(time.monotonic())
+            self._counters.drop_request_counts_older_than_a_minute(time.monotonic())
             await self._sync_with_database(self._lease)
             with suppress(TimeoutError):
                 await asyncio.wait_for(
@@ -131,17 +131,17 @@ class SharedLimits:
         if not self._counters.alone:
             self._sync_needed.set()
 
-    def _decide_locally(self, slot_request: SlotRequest) -> SlotDecision:
+    def _decide_and_take_slot_locally(self, slot_request: SlotRequest) -> SlotDecision:
         now = time.monotonic()
-        spent = self.spending.tokens_spent_in_period(slot_request)
+        spent = self.spending.tokens_spent_in_reservation_period(slot_request)
         if (decision := self._counters.decide(slot_request, self._others, now, spent)) is GRANTED:
             self._counters.take(slot_request, now)
         return decision
 
-    def _can_succeed_after_wait(self, slot_request: SlotRequest, decision: SlotDecision | None) -> bool:
+    def _is_blocked_by_running_requests(self, slot_request: SlotRequest, decision: SlotDecision | None) -> bool:
         """Whether running requests hold what this one needs."""
         if decision is NO_BUDGET and slot_request.reservation:
-            return self.spending.tokens_spent_in_period(slot_request) < slot_request.reservation.budget
+            return self.spending.tokens_spent_in_reservation_period(slot_request) < slot_request.reservation.budget
         return decision is FULL
 
     async def _sync_with_database(self, lease: float) -> None:
@@ -165,7 +165,7 @@ class SharedLimits:
         if self._counters.alone:
             for future, (slot_request, _) in self._pending.items():
                 if not future.done():
-                    future.set_result(self._decide_locally(slot_request))
+                    future.set_result(self._decide_and_take_slot_locally(slot_request))
 
     def _apply_sync_result(
         self, sync_request: SyncRequest, futures: list[asyncio.Future[SlotDecision]], result: SyncResult
@@ -188,7 +188,7 @@ class SharedLimits:
             elif decision is GRANTED:
                 self._counters.take(slot_request, now)
                 future.set_result(decision)
-            elif self._can_succeed_after_wait(slot_request, decision) and now < self._pending[future][1]:
+            elif self._is_blocked_by_running_requests(slot_request, decision) and now < self._pending[future][1]:
                 continue
             elif decision:
                 future.set_result(decision)

@@ -15,7 +15,7 @@ class Spending:
         stored_since, stored = self._stored.get(key_id, (0, 0))
         return (stored if period[0] <= stored_since < period[1] else 0) + self.unwritten[key_id, period]
 
-    def tokens_spent_in_period(self, slot_request: SlotRequest) -> int:
+    def tokens_spent_in_reservation_period(self, slot_request: SlotRequest) -> int:
         reservation = slot_request.reservation
         return self.tokens_spent(slot_request.name, reservation.period) if reservation else 0
 

@@ -61,7 +61,7 @@ def sync_limits(connection: "Connection", sync_request: SyncRequest) -> SyncResu
         else:
             processes.remove(connection, process)
 
-    result.decisions = _decide_slot_requests(counters, sync_request.slot_requests, result, now - counters.clock_offset)
+    result.decisions = _decide_and_take_slots(counters, sync_request.slot_requests, result, now - counters.clock_offset)
     # A process that was alone keeps the flag until its next sync, because until then it may grant slots by itself.
     counters.alone |= result.alone
     # A waiting request causes many syncs with the same counters. Skip those writes, since each costs a disk flush.
@@ -79,7 +79,7 @@ def read_spending(connection: "Connection", key_id: str) -> dict[str, tuple[int,
     return keys.spent(connection, {key_id})
 
 
-def _decide_slot_requests(
+def _decide_and_take_slots(
     counters: ProcessCounters, slot_requests: list[SlotRequest], result: SyncResult, now: float
 ) -> list[SlotDecision | None]:
     must_wait = any(other.alone for other in result.others)
@@ -87,7 +87,7 @@ def _decide_slot_requests(
     spending.merge_stored(result.spent)
     decisions: list[SlotDecision | None] = []
     for slot_request in slot_requests:
-        spent = spending.tokens_spent_in_period(slot_request)
+        spent = spending.tokens_spent_in_reservation_period(slot_request)
         decisions.append(decision := None if must_wait else counters.decide(slot_request, result.others, now, spent))
         if decision is GRANTED:
             counters.take(slot_request, now)

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from gateway.access.database_health import DatabaseHealth
+from gateway.access.database_health import DatabaseErrorSuppressor
 from gateway.access.usage.rows import usage_row
 from gateway.access.usage.tool_content import Redactor, ToolContent
 from gateway.core.context import RequestContext
@@ -47,7 +47,7 @@ class UsageLog:
         self._next_prune_at = 0.0
         self._flushing = asyncio.Lock()
         self._stopping = asyncio.Event()
-        self._database_health = DatabaseHealth(
+        self._database_health = DatabaseErrorSuppressor(
             "Rows of the usage log wait in memory.", "The usage log is written again."
         )
 

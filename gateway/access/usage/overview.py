@@ -48,7 +48,7 @@ def overview(connection: "Connection", span: str, request_filter: UsageFilter, r
                 "state": key.state(now),
                 "expires_at": key.expires_at,
                 "terms": asdict(key.terms),
-                "spent": key.spent_by(now),
+                "spent": key.spent_in_current_period(now),
             }
             for key in keys.list_all(connection)
         ],

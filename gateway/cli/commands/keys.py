@@ -267,7 +267,7 @@ def _key_as_row(key: ApiKey) -> listing.Row:
         **msgspec.structs.asdict(terms),
         "overlap_ends": key.previous_expires_at and time_param.format_time(key.previous_expires_at),
         "budget": budget,
-        "spent": key.spent_by(now) if budget else None,
+        "spent": key.spent_in_current_period(now) if budget else None,
         "scopes": [f"{name}={','.join(items)}" for name, items in scopes.items() if items],
         "limits": [f"{name}={limit}" for name, limit in limits.items() if limit],
     }

@@ -15,7 +15,7 @@ from gateway.core.variables import Var
 from gateway.diagnostics.capture.build import build_capture
 from gateway.diagnostics.capture.format import encode_capture, write_private_file
 from gateway.diagnostics.capture.paths import capture_folder
-from gateway.telemetry.log import log, log_fault
+from gateway.telemetry.log import log, log_unexpected_exception
 
 _MAX_WAITING = 256 * MEGABYTE  # Of recordings that wait in memory for a slow disk.
 _RECOUNT_SECONDS = 5.0  # Other workers write to the folder too.
@@ -69,7 +69,7 @@ class CaptureFolder:
         except OSError as error:
             log.warning("%s was not captured in %s: %s.", context.id, self.path, error.strerror)
         except Exception as fault:
-            log_fault(context, fault)
+            log_unexpected_exception(context, fault)
 
     def _delete_oldest_to_fit(self, needed: int) -> None:
         if self._size + needed > self._limit or time.monotonic() > self._recount_at:

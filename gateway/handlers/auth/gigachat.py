@@ -57,17 +57,21 @@ class GigaChatAuth:
         self._failure: tuple[GatewayError, float] | None = None  # The last error, and when to try again.
 
     def missing_credential_message(self) -> str | None:
-        if self._can_renew() or self._environment.text(self._account.access_token_env) or self._profile.tls.cert_file:
+        if (
+            self._has_credential_for_new_token()
+            or self._environment.text(self._account.access_token_env)
+            or self._profile.tls.cert_file
+        ):
             return None
         name = self._profile.credential_env or "the profile's credential_env"
         return f"There is no GigaChat credential. Set {name} to your authorization key, and restart the gateway."
 
     async def headers(self) -> Mapping[str, str]:
-        token = self._token if self._token and time.time() < self._renew_at else await self._obtain_token()
+        token = self._token if self._token and time.time() < self._renew_at else await self._get_or_renew_token()
         return {"authorization": f"Bearer {token}"} if token else {}
 
     def invalidate_credential(self, sent: Mapping[str, str]) -> bool:
-        if not self._can_renew():
+        if not self._has_credential_for_new_token():
             return False
         self._configured_token_rejected = True
         if sent.get("authorization") == f"Bearer {self._token}":  # A parallel request may have renewed it already.
@@ -84,7 +88,7 @@ class GigaChatAuth:
         names = filter(self._environment.text, self._profile.credential_variables())
         source = ", ".join(names) or "a client certificate"
         advice = ""
-        if self._can_renew():
+        if self._has_credential_for_new_token():
             advice = f" The token is new, so check that the scope {self._account.scope} fits the base URL."
         elif self._environment.text(self._account.access_token_env):
             advice = " If the token has expired, set a new one."
@@ -94,13 +98,13 @@ class GigaChatAuth:
         if self._renewal:
             self._renewal.cancel()
 
-    async def _obtain_token(self) -> str | None:
+    async def _get_or_renew_token(self) -> str | None:
         """Returns None if a client certificate is the only credential."""
         if not self._configured_token_rejected and (
             configured := read_header_secret(self._environment, self._account.access_token_env)
         ):
             return configured
-        if not self._can_renew():
+        if not self._has_credential_for_new_token():
             if missing := self.missing_credential_message():
                 raise GatewayError(ErrorCode.CREDENTIAL_UNAVAILABLE, missing)
             return None
@@ -121,7 +125,7 @@ class GigaChatAuth:
             raise error
         return self._token
 
-    def _can_renew(self) -> bool:
+    def _has_credential_for_new_token(self) -> bool:
         text, account = self._environment.text, self._account
         return bool(text(self._profile.credential_env) or (text(account.user_env) and text(account.password_env)))
 

@@ -51,7 +51,7 @@ class NativeGigaChat(Handler):
         return response
 
     async def close(self) -> None:
-        await self.cleaner.close()
+        await self.cleaner.stop_and_delete_uploads()
         await super().close()
 
     def _create_auth(self, environment: Environment) -> GigaChatAuth:

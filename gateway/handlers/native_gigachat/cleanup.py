@@ -42,11 +42,11 @@ class FileCleaner:
         self._pending.append(file_id)
 
     async def delete_unused(self, idle_seconds: float = MAX_IDLE) -> None:
-        self._pending += self._uploads.take_unused(idle_seconds)
+        self._pending += self._uploads.pop_unused_file_ids(idle_seconds)
         while self._pending:
             file_id = self._pending[0]
             try:
-                await self._send_in_queue("POST", f"{self._url}/{quote(file_id, safe='')}/delete")
+                await self._send_in_slot_and_read_body("POST", f"{self._url}/{quote(file_id, safe='')}/delete")
             except (GatewayError, TimeoutError) as error:
                 # Status 400 means that GigaChat no longer has the file.
                 if not (isinstance(error, GatewayError) and error.status == 400):
@@ -58,7 +58,7 @@ class FileCleaner:
     async def queue_abandoned_for_deletion(self) -> None:
         """Adds the old uploads of other processes to the files that will be deleted."""
         try:
-            files = parse_reply(await self._send_in_queue("GET", self._url), FileList).data or []
+            files = parse_reply(await self._send_in_slot_and_read_body("GET", self._url), FileList).data or []
         except (GatewayError, TimeoutError) as error:
             # An account whose tariff has no files has nothing to delete.
             if not (isinstance(error, GatewayError) and error.status in (400, 402)):
@@ -71,7 +71,7 @@ class FileCleaner:
             if UPLOAD_NAME.fullmatch(file.filename) and 0 < file.created_at < newest and file.id not in skipped
         ]
 
-    async def close(self) -> None:
+    async def stop_and_delete_uploads(self) -> None:
         if self._task:
             self._task.cancel()
             await asyncio.wait([self._task])
@@ -89,7 +89,7 @@ class FileCleaner:
                 await self.queue_abandoned_for_deletion()
             await self.delete_unused()
 
-    async def _send_in_queue(self, method: str, url: str) -> bytes:
+    async def _send_in_slot_and_read_body(self, method: str, url: str) -> bytes:
         """Each call joins the end of the account's queue, so a request waits for at most one of them."""
         send, queue = partial(self._handler.request, method, url, {}, None), self._handler.queue
         if queue:

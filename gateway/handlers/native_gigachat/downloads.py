@@ -51,7 +51,7 @@ class DownloadingStream(UpstreamStream):
         path = quote(file_id, safe="")
         try:
             with self._context.cancel_scope:
-                stored, is_new = await self._fetch_file_record(path)
+                stored, is_new = await self._fetch_file_record_and_is_new(path)
                 # A file with no prefix is the operator's, unless the tool has just made it.
                 may_read = is_new or self._context.owner == OPERATOR
                 if stored and (stored.filename.startswith(FILENAME_PREFIX) or not may_read):
@@ -68,7 +68,7 @@ class DownloadingStream(UpstreamStream):
         mime = end.mime or response.headers.get("content-type", "").partition(";")[0]
         return replace(end, file=content, mime=mime, file_id=None)
 
-    async def _fetch_file_record(self, path: str) -> tuple[StoredFile | None, bool]:
+    async def _fetch_file_record_and_is_new(self, path: str) -> tuple[StoredFile | None, bool]:
         """The file's record, and whether it was made during this request. GigaChat has a record for every upload."""
         try:
             response = await self._get_file(path)

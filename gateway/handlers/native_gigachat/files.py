@@ -54,7 +54,7 @@ class FileStore:
 
     async def list_files(self) -> list[StoredFile]:
         listing = parse_reply(await self._call("GET", self._url, {}, None), FileList)
-        return [own for file in listing.data or () if (own := self._file_if_owned(file))]
+        return [own for file in listing.data or () if (own := self._owned_file_without_prefix(file))]
 
     async def find(self, file_id: str) -> StoredFile:
         try:
@@ -64,7 +64,7 @@ class FileStore:
             if error.status != 400:
                 raise
             body = None
-        if body is None or not (file := self._file_if_owned(parse_reply(body, StoredFile))):
+        if body is None or not (file := self._owned_file_without_prefix(parse_reply(body, StoredFile))):
             raise GatewayError(ErrorCode.NOT_FOUND, "There is no file with that id.")
         return replace(file, id=file_id)
 
@@ -82,7 +82,7 @@ class FileStore:
                 await self.find(file.id)  # It raises a 404 if another request has deleted the file meanwhile.
             raise
 
-    def _file_if_owned(self, file: StoredFile) -> StoredFile | None:
+    def _owned_file_without_prefix(self, file: StoredFile) -> StoredFile | None:
         prefix = _OWNER_PREFIX.match(file.filename)
         is_own = (prefix[0] if prefix else "") == self._owner_prefix
         return replace(file, filename=file.filename.removeprefix(self._owner_prefix)) if is_own else None

@@ -61,7 +61,7 @@ class UploadCache:
             digest = await asyncio.to_thread(_hash_upload, upload)
             async with self._locks.setdefault(digest, asyncio.Lock()):
                 if (file := self._find_reusable_upload(digest)) is None:
-                    self._stop_reusing(digest)
+                    self._stop_reusing_upload(digest)
                     file_id = await self._upload_file(upload, digest)
                     file = self._current[digest] = _CachedUpload(file_id, self.clock(), self.clock())
                     sent.add(digest)
@@ -80,17 +80,17 @@ class UploadCache:
         for digest, file_id in files.remembered.items():
             # A parallel request may have uploaded it again already.
             if (file := self._current.get(digest)) and file.id == file_id:
-                self._stop_reusing(digest)
+                self._stop_reusing_upload(digest)
 
     def ids_in_use(self) -> set[str]:
         return {file.id for file in self._in_use.values()}
 
-    def take_unused(self, idle_seconds: float) -> list[str]:
+    def pop_unused_file_ids(self, idle_seconds: float) -> list[str]:
         """Removes the files that no request has used for that long, and returns their ids to be deleted."""
         in_use, now = self.ids_in_use(), self.clock()
         for digest, file in list(self._current.items()):
             if file.id not in in_use and now - file.used_at >= idle_seconds:
-                self._stop_reusing(digest)
+                self._stop_reusing_upload(digest)
         unused = [file.id for file in self._replaced if file.id not in in_use]
         self._replaced = [file for file in self._replaced if file.id in in_use]
         return unused
@@ -104,7 +104,7 @@ class UploadCache:
             file = self._current[digest] = _CachedUpload(file_id, self.clock(), self.clock())
         return file
 
-    def _stop_reusing(self, digest: bytes) -> None:
+    def _stop_reusing_upload(self, digest: bytes) -> None:
         if file := self._current.pop(digest, None):
             self._replaced.append(file)
 

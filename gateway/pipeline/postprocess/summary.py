@@ -25,7 +25,7 @@ def build_summary_turn(turn: Turn) -> Turn:
     )
 
 
-class SummaryCollector:
+class SummaryToCompactionDelta:
     def __init__(self) -> None:
         self._pieces: list[str] = []
 

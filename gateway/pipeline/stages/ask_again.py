@@ -56,7 +56,7 @@ class _AskAgainSource:
                 if error.recovery is not Recovery.ASK_AGAIN:
                     raise
                 drop_tracebacks(error)
-                if not self._prepare_next_attempt(error):
+                if not self._try_start_retry_with_note(error):
                     raise self._final_error(error) from None
 
     async def read(self) -> list[Delta]:
@@ -67,7 +67,7 @@ class _AskAgainSource:
             elif type(delta) is CallStart:
                 self._call_started = True
         if self._earlier_text:
-            deltas = [self._adjust_for_earlier_text(delta) for delta in deltas]
+            deltas = [self._shift_citation_or_fail_json_answer(delta) for delta in deltas]
         # The start of a call cannot be taken back, so after it the client must send the request again itself.
         if deltas and type(last := deltas[-1]) is Failure and not self._call_started:
             return [*deltas[:-1], self._ask_again_or_fail(last)]
@@ -80,13 +80,13 @@ class _AskAgainSource:
         if failure.error.recovery is not Recovery.ASK_AGAIN:
             return failure
         drop_tracebacks(failure.error)
-        if not self._prepare_next_attempt(failure.error):
+        if not self._try_start_retry_with_note(failure.error):
             return self._record_failure(self._final_error(failure.error))
         # The finished source has closed itself, so its concurrency slot is free for the next call.
         self._source = LazySource(partial(self._call, self._turn), self._context)
         return NewMessage()
 
-    def _prepare_next_attempt(self, error: GatewayError) -> bool:
+    def _try_start_retry_with_note(self, error: GatewayError) -> bool:
         """Adds the reply and a note about it to the turn. Returns False if the model must not be asked again."""
         context, turn, mistake = self._context, self._turn, _mistake_of(error)
         if (
@@ -111,7 +111,7 @@ class _AskAgainSource:
         self._earlier_text += text
         return True
 
-    def _adjust_for_earlier_text(self, delta: Delta) -> Delta:
+    def _shift_citation_or_fail_json_answer(self, delta: Delta) -> Delta:
         match delta:
             case Citation(start=start, end=end):
                 return replace(delta, start=start + len(self._earlier_text), end=end + len(self._earlier_text))

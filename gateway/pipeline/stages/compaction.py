@@ -19,7 +19,7 @@ _LATEST_MESSAGE_LABEL = "\n\nThe user's latest message, word for word:\n\n"
 
 
 async def summarise_only(call: CallModel, context: RequestContext, turn: Turn) -> DeltaSource:
-    summary = await _request_summary(call, context, turn)
+    summary = await _generate_summary(call, context, turn)
     usage = [context.usage] if context.usage else []
     return StaticSource([CompactionDelta(summary), *usage, Finish(FinishReason.STOP)])
 
@@ -39,7 +39,7 @@ async def compact_above_threshold(
 
     # The compaction item follows this turn's input, and a client may drop everything before that item.
     # So the summary must include the input, and the user's latest message is too important to paraphrase.
-    summary = await _request_summary(call, context, turn)
+    summary = await _generate_summary(call, context, turn)
     latest = [part for message in _new_user_messages(turn.messages) for part in message.parts]
     if text := "\n\n".join(part.text for part in latest if isinstance(part, Text)):
         summary += _LATEST_MESSAGE_LABEL + text
@@ -49,7 +49,7 @@ async def compact_above_threshold(
     return PrefixedSource([CompactionDelta(summary)], answer)
 
 
-async def _request_summary(call: CallModel, context: RequestContext, turn: Turn) -> str:
+async def _generate_summary(call: CallModel, context: RequestContext, turn: Turn) -> str:
     options = replace(turn.options, max_output_tokens=None)  # The client's limit is for the answer.
     return await read_summary(await call(replace(turn, compact=True, options=options)), context)
 

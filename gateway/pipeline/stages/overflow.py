@@ -17,7 +17,7 @@ def context_window(context: RequestContext) -> int:
     return context.selection.context_window
 
 
-async def call_and_detect_overflow(call: CallModel, turn: Turn) -> DeltaSource:
+async def call_and_raise_early_overflow(call: CallModel, turn: Turn) -> DeltaSource:
     """Also raises if the provider accepts the request, and then reports the overflow in its first frames."""
     source = await call(turn)
     try:

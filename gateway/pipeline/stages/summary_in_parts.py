@@ -27,14 +27,14 @@ async def summarise_in_parts_if_needed(call: CallModel, context: RequestContext,
     # A history past the window is not tried whole, because some servers cut a long input and report nothing.
     if tokens <= window:
         try:
-            return await overflow.call_and_detect_overflow(call, turn)
+            return await overflow.call_and_raise_early_overflow(call, turn)
         except GatewayError as error:
             if not (overflow.is_overflow(error) and overflow.start_retry(context)):
                 raise
     else:
         await context.caller.admit_request(turn, context)  # A refusal must come before the stream starts.
     # Lazy, so that the stream starts and gets its heartbeats while the parts are summarised.
-    return LazySource(partial(_summarise_parts, call, context, turn, min(tokens, window)), context)
+    return LazySource(partial(_summarise_parts_and_open_last, call, context, turn, min(tokens, window)), context)
 
 
 async def read_summary(source: DeltaSource, context: RequestContext) -> str:
@@ -52,7 +52,9 @@ async def read_summary(source: DeltaSource, context: RequestContext) -> str:
     raise context.error or GatewayError(ErrorCode.PROVIDER_FAILURE, message)
 
 
-async def _summarise_parts(call: CallModel, context: RequestContext, turn: Turn, overflow_tokens: float) -> DeltaSource:
+async def _summarise_parts_and_open_last(
+    call: CallModel, context: RequestContext, turn: Turn, overflow_tokens: float
+) -> DeltaSource:
     """Reads the summary of every part except the last, and returns the open reply for the last."""
     parts = HistoryParts(turn.messages)
     part_tokens = max(overflow_tokens - parts.instruction_tokens, overflow_tokens / 10) * _PART_SHARE
@@ -63,7 +65,7 @@ async def _summarise_parts(call: CallModel, context: RequestContext, turn: Turn,
             break
         part = replace(turn, messages=parts.next_part(part_tokens), options=options)
         try:
-            source = await overflow.call_and_detect_overflow(call, part)
+            source = await overflow.call_and_raise_early_overflow(call, part)
             if parts.all_messages_taken:
                 return source
             parts.accept(await read_summary(source, context))

@@ -22,13 +22,13 @@ async def truncate_on_overflow(call: CallModel, context: RequestContext, turn: T
         return await call(turn)  # A summary must cover the whole history.
     for _ in range(overflow.MAX_OVERFLOWS):
         try:
-            return await overflow.call_and_detect_overflow(call, turn)
+            return await overflow.call_and_raise_early_overflow(call, turn)
         except GatewayError as error:
             shorter = overflow.is_overflow(error) and _drop_oldest_messages(turn, overflow.context_window(context))
             if not (shorter and overflow.start_retry(context)):
                 raise
             turn = shorter
-    return await overflow.call_and_detect_overflow(call, turn)
+    return await overflow.call_and_raise_early_overflow(call, turn)
 
 
 def _drop_oldest_messages(turn: Turn, window: int) -> Turn | None:

@@ -11,18 +11,20 @@ from gateway.server.services import services_of
 
 
 async def list_routes(request: Request) -> JsonResponse:
-    return _list_response(request, [_describe_route(selection) for selection in await visible_selections(request)])
+    return _model_list_response(
+        request, [_describe_route(selection) for selection in await visible_selections(request)]
+    )
 
 
 async def list_capabilities(request: Request) -> JsonResponse:
     alias = request.query_params.get("model")
     selections = [await find_selection(request, alias)] if alias else await visible_selections(request)
-    return _list_response(
+    return _model_list_response(
         request, [_describe_route(selection) | _describe_capabilities(selection) for selection in selections]
     )
 
 
-def _list_response(request: Request, models: list[Json]) -> JsonResponse:
+def _model_list_response(request: Request, models: list[Json]) -> JsonResponse:
     return JsonResponse({"config_revision": services_of(request).pipeline.routes.revision, "models": models})
 
 

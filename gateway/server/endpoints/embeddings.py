@@ -34,7 +34,7 @@ async def create(request: Request) -> JsonResponse:
     return JsonResponse(encode_reply(decoded, *await cancel_on_disconnect(request.receive, work)))
 
 
-async def create_as_gemini(
+async def create_gemini_embeddings(
     decode: Callable[[InboundRequest], gemini.DecodedEmbedding], encode: Callable[[Embeddings], Json], request: Request
 ) -> JsonResponse:
     services, context = services_of(request), context_of(request)
@@ -48,7 +48,7 @@ async def create_as_gemini(
 
 ROUTES = [Route("/embeddings", create, methods=["POST"])]
 GEMINI_ENDPOINTS = [
-    Endpoint(Route(path, partial(create_as_gemini, decode, encode), methods=["POST"]), GEMINI.scope, GEMINI)
+    Endpoint(Route(path, partial(create_gemini_embeddings, decode, encode), methods=["POST"]), GEMINI.scope, GEMINI)
     for path, decode, encode in (
         (f"{MODEL_PATH}:embedContent", gemini.decode_one, gemini.encode_one),
         (f"{MODEL_PATH}:batchEmbedContents", gemini.decode_batch, gemini.encode_batch),

@@ -24,7 +24,7 @@ MAX_PAGE = 10_000
 
 
 async def upload(request: Request) -> JsonResponse:
-    store, form = await _require_file_store(request), await _read_multipart_form(request)
+    store, form = await _admit_and_get_file_store(request), await _read_multipart_form(request)
     try:
         for name in form.keys() - {"file", "purpose"}:
             raise unsupported(
@@ -44,7 +44,7 @@ async def upload(request: Request) -> JsonResponse:
 async def list_files(request: Request) -> JsonResponse:
     page = read_page(request, default_limit=MAX_PAGE, max_limit=MAX_PAGE)
     purpose = request.query_params.get("purpose", "user_data")
-    files = await (await _require_file_store(request)).list_files() if purpose in _PURPOSES else []
+    files = await (await _admit_and_get_file_store(request)).list_files() if purpose in _PURPOSES else []
     files.sort(key=lambda file: (file.created_at, file.id), reverse=page.newest_first)
     ids = [file.id for file in files]
     if page.after and page.after not in ids:
@@ -59,25 +59,25 @@ async def list_files(request: Request) -> JsonResponse:
 
 
 async def retrieve(request: Request) -> JsonResponse:
-    store = await _require_file_store(request)
+    store = await _admit_and_get_file_store(request)
     return JsonResponse(_encode_file_object(await store.find(request.path_params["id"])))
 
 
 async def download(request: Request) -> Response:
-    store = await _require_file_store(request)
+    store = await _admit_and_get_file_store(request)
     content = await store.download(await store.find(request.path_params["id"]))
     # Never with its own type, because a browser would run an uploaded HTML file as a page of the gateway.
     return Response(content, media_type="application/octet-stream", headers={"x-content-type-options": "nosniff"})
 
 
 async def delete(request: Request) -> JsonResponse:
-    store = await _require_file_store(request)
+    store = await _admit_and_get_file_store(request)
     file = await store.find(request.path_params["id"])
     await store.delete(file)
     return JsonResponse({"id": file.id, "object": "file", "deleted": True})
 
 
-async def _require_file_store(request: Request) -> FileStore:
+async def _admit_and_get_file_store(request: Request) -> FileStore:
     context = context_of(request)
     found = services_of(request).pipeline.routes.file_store(context)
     if found is None:

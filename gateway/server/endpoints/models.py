@@ -18,7 +18,7 @@ from gateway.server.services import context_of, services_of
 
 
 async def list_models(request: Request) -> JsonResponse:
-    return JsonResponse(encode_model_list(await _selections_to_list(request)))
+    return JsonResponse(encode_model_list(await _visible_unblocked_selections(request)))
 
 
 async def get_model(request: Request) -> JsonResponse:
@@ -26,14 +26,14 @@ async def get_model(request: Request) -> JsonResponse:
 
 
 async def list_models_for_protocol(listing: ModelListing, request: Request) -> JsonResponse:
-    return JsonResponse(listing.encode_list(await _selections_to_list(request), request.query_params))
+    return JsonResponse(listing.encode_list(await _visible_unblocked_selections(request), request.query_params))
 
 
 async def get_model_for_protocol(listing: ModelListing, request: Request) -> JsonResponse:
     return JsonResponse(listing.encode_model(await find_selection(request, request.path_params["alias"])))
 
 
-async def _selections_to_list(request: Request) -> list[Selection]:
+async def _visible_unblocked_selections(request: Request) -> list[Selection]:
     return [each for each in await visible_selections(request) if each.status is not SupportStatus.BLOCKED]
 
 

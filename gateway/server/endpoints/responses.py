@@ -24,7 +24,7 @@ async def retrieve(request: Request) -> Response:
     stream = request.query_params.get("stream", "false").lower()
     if stream == "false":
         read = partial(service.jobs.get, context.owner, response_id)
-        return JsonResponse(await service.read_when_stored(context.owner, response_id, read))
+        return JsonResponse(await service.retry_read_until_stored(context.owner, response_id, read))
     if stream != "true":
         raise invalid("stream", "The value must be true or false.")
     after = read_integer(request, "starting_after", -1, range(-1, 2**31))
@@ -48,7 +48,7 @@ async def input_items(request: Request) -> Response:
     service, owner, response_id = services_of(request).responses, context_of(request).owner, request.path_params["id"]
     page = read_page(request)
     read = partial(service.response_store.read, owner, service.input_items.page, response_id, page)
-    return JsonResponse(await service.read_when_stored(owner, response_id, read))
+    return JsonResponse(await service.retry_read_until_stored(owner, response_id, read))
 
 
 ROUTES = [

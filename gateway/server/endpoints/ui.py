@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from gateway.access.load import account_of
+from gateway.access.load import account_queue_name
 from gateway.access.usage.overview import MAX_ROWS, SPANS, overview
 from gateway.config.built_in import default_api_mode
 from gateway.core.errors import ConfigError, invalid
@@ -156,8 +156,8 @@ def _route_status(route: ProviderRoute, selections: list[Selection], load: Count
         "kind": profile.kind,
         "handler": route.handler.kind,
         "credential_error": route.handler.auth.missing_credential_message(),
-        "in_flight": load[f"in flight {account_of(route)}"],
-        "queue": _queue_status(route.handler.queue, account_of(route), load),
+        "in_flight": load[f"in flight {account_queue_name(route)}"],
+        "queue": _queue_status(route.handler.queue, account_queue_name(route), load),
         "models": [_model_status(alias, route, load) for alias in aliases],
     }
 

@@ -11,7 +11,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from gateway.core.context import RequestContext
 from gateway.core.errors import ErrorCode, GatewayError, client_disconnected_error, drop_tracebacks
 from gateway.core.recording import WEBSOCKET, current_recording, recording_into
-from gateway.pipeline.child_context import child_context, record_outcome
+from gateway.pipeline.child_context import child_context, finish_request_on_exit
 from gateway.pipeline.reply import stream_with_heartbeats
 from gateway.protocols.base import Json
 from gateway.protocols.responses.decode import decode_websocket_frame
@@ -97,7 +97,7 @@ class WebSocketSession:
             await self._send_events(events, stream_id)
 
         try:
-            with record_outcome(context, "WS", "/responses"):
+            with finish_request_on_exit(context, "WS", "/responses"):
                 if len(frame) > _SMALL_FRAME:  # A small frame is decoded first, so that the error has its stream_id.
                     context.caller.reject_if_over_limit()
                 request = await context.run_on_thread_if_large(

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.access import AccessControl
-from gateway.access.callers import Caller
+from gateway.access.callers import UnrestrictedBaseCaller
 from gateway.core.context import RequestContext
 from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.settings import Settings
@@ -37,10 +37,10 @@ class AuthMiddleware:
         if scope["path"] not in OPEN_PATHS:
             endpoint: Endpoint | None = scope["gateway_endpoint"]
             caller = await self._authenticate(scope, endpoint)
-            self._authorize(caller, scope, endpoint)
+            self._authorize_and_attach_caller(caller, scope, endpoint)
         await self._app(scope, receive, send)
 
-    async def _authenticate(self, scope: Scope, endpoint: Endpoint | None) -> Caller:
+    async def _authenticate(self, scope: Scope, endpoint: Endpoint | None) -> UnrestrictedBaseCaller:
         access, headers = self._access, dict(scope["headers"])
         secrets = (endpoint.protocol.credentials if endpoint else _read_credentials_of_all_protocols)(
             headers, scope["query_string"]
@@ -49,7 +49,7 @@ class AuthMiddleware:
             caller = access.authenticate_cached(secrets) or await access.authenticate(secrets)
             if caller is access.keyless:
                 self._reject_other_os_user(scope)
-                self._reject_foreign_origin(headers)
+                self._reject_foreign_host_or_origin(headers)
                 self._reject_proxied_request(headers)
         except GatewayError:
             # A wrong key at the status page's sign-in is in the request log, but is not a failed API request.
@@ -58,7 +58,9 @@ class AuthMiddleware:
             raise
         return caller
 
-    def _authorize(self, caller: Caller, scope: Scope, endpoint: Endpoint | None) -> None:
+    def _authorize_and_attach_caller(
+        self, caller: UnrestrictedBaseCaller, scope: Scope, endpoint: Endpoint | None
+    ) -> None:
         context: RequestContext = scope["context"]
         try:
             caller.check_still_active()
@@ -94,11 +96,11 @@ class AuthMiddleware:
             "Start it with GATEWAY_API_KEY and send that key, or with GATEWAY_ALLOW_NO_KEY=true to admit everyone.",
         )
 
-    def _reject_foreign_origin(self, headers: dict[bytes, bytes]) -> None:
+    def _reject_foreign_host_or_origin(self, headers: dict[bytes, bytes]) -> None:
         # A web page can post to loopback, which shows in Origin, or point its DNS name there, which shows in Host.
         host = headers.get(b"host", b"localhost").decode("latin-1")
         origin = headers.get(b"origin")
-        if not self._is_own_host(_parse_hostname(f"//{host}")):
+        if not self._is_allowed_host(_parse_hostname(f"//{host}")):
             raise _foreign_header_error(
                 "Host", "Use localhost, list the name in GATEWAY_ALLOWED_HOSTS, or set GATEWAY_API_KEY."
             )
@@ -116,7 +118,7 @@ class AuthMiddleware:
                 "`gateway keys list`. Otherwise set GATEWAY_API_KEY, or GATEWAY_ALLOW_NO_KEY=true to admit everyone.",
             )
 
-    def _is_own_host(self, hostname: str) -> bool:
+    def _is_allowed_host(self, hostname: str) -> bool:
         # An address, unlike a name, cannot be pointed here by someone else.
         return (
             is_loopback(hostname)

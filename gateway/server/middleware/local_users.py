@@ -40,12 +40,12 @@ class LocalUsers:
         # uvicorn gives all requests of a connection the same tuple. One that is only equal belongs to a later
         # connection from the same port, which another user may have made.
         if known is None or known[0] is not client:
-            known = client, socket_owner(client, server) in self._trusted
+            known = client, find_socket_owner_uid(client, server) in self._trusted
             self._known.put(client, known)
         return known[1]
 
 
-def socket_owner(client: Address, server: Address) -> int | None:
+def find_socket_owner_uid(client: Address, server: Address) -> int | None:
     """The uid of the client's socket, or None if no process here holds it. The kernel finds it in a hash table."""
     if sys.platform != "linux":
         raise OSError("Only Linux tells the owner of a socket.")

@@ -34,7 +34,7 @@ class RequestContextMiddleware:
         context = scope["context"] = RequestContext(api_mode, keep_failure=self._keep_failure)
         scope["gateway_endpoint"] = endpoint
         if exports:
-            _read_trace_headers(context, scope)
+            _copy_trace_headers_to_context(context, scope)
         status = 0
 
         def send_with_headers(message: Message) -> Awaitable[None]:
@@ -82,6 +82,6 @@ def _error_response(error: GatewayError, protocol: InboundProtocol) -> JsonRespo
     return JsonResponse(body, status, protocol.error_headers(error) | closing)
 
 
-def _read_trace_headers(context: RequestContext, scope: Scope) -> None:
+def _copy_trace_headers_to_context(context: RequestContext, scope: Scope) -> None:
     headers = Headers(scope=scope)
     context.traceparent, context.tracestate = headers.get("traceparent"), headers.get("tracestate")

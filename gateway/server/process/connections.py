@@ -116,7 +116,7 @@ class Connection(HttpToolsProtocol):
             self.send_400_response("The request is not valid HTTP.")
         except httptools.HttpParserUpgrade as upgrade:
             if self._should_ignore_upgrade():
-                return self._restart_without_upgrade() + data[upgrade.args[0] :]
+                return self._reset_parser_and_rebuild_head_without_upgrade() + data[upgrade.args[0] :]
             if self._should_upgrade():
                 self.handle_websocket_upgrade()
         return b""
@@ -125,7 +125,7 @@ class Connection(HttpToolsProtocol):
         """Java's HTTP client offers HTTP/2 with `Upgrade: h2c`. A server may ignore that, and answer in HTTP/1.1."""
         return self.parser.should_upgrade() and not self._should_upgrade() and self.parser.get_method() != b"CONNECT"
 
-    def _restart_without_upgrade(self) -> bytes:
+    def _reset_parser_and_rebuild_head_without_upgrade(self) -> bytes:
         """httptools skips the body of any request with `Upgrade`. So a new parser gets the headers without it."""
         first_line = b"%b %b HTTP/%b" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
         headers = (b"%b: %b" % header for header in self.headers if header[0] != b"upgrade")

@@ -14,7 +14,7 @@ import msgspec
 
 from gateway.core.context import RequestContext
 from gateway.core.errors import ErrorCode, GatewayError, invalid
-from gateway.pipeline.child_context import record_outcome
+from gateway.pipeline.child_context import finish_request_on_exit
 from gateway.pipeline.reply import DeltaSource, Reply, stream_with_heartbeats
 from gateway.protocols.base import Json, Writer
 from gateway.protocols.responses.stored_items import as_failed_response, build_terminal_event
@@ -48,11 +48,14 @@ class Jobs:
         def register(store: OwnerQueries) -> None:
             pending.store(store, response)
             store.jobs.add(pending.id, LEASE)
-            _add_events(store, pending.id, first)
+            _store_events(store, pending.id, first)
 
         await self._response_store.write(context.owner, register)
         job = _Job(
-            self._response_store, pending, _StartedReply(source, writer, context, stream=stream), self._heartbeat
+            self._response_store,
+            pending,
+            _ReplyWithoutStartEvents(source, writer, context, stream=stream),
+            self._heartbeat,
         )
         self._running[pending.id] = job
         job.task.add_done_callback(partial(self._on_job_done, pending.id, context))
@@ -124,7 +127,7 @@ class Jobs:
         finish_request(context, METHOD, ROUTE, ErrorCode.CLIENT_DISCONNECTED.status)
 
 
-class _StartedReply(Reply):
+class _ReplyWithoutStartEvents(Reply):
     def start(self) -> list[Json]:
         return []
 
@@ -140,8 +143,8 @@ class _Job:
         self.task = asyncio.create_task(self._run(heartbeat))
 
     async def _run(self, heartbeat: float) -> None:
-        with suppress(GatewayError), record_outcome(self._reply.context, METHOD, ROUTE):
-            generating = asyncio.create_task(self._generate_events(heartbeat))
+        with suppress(GatewayError), finish_request_on_exit(self._reply.context, METHOD, ROUTE):
+            generating = asyncio.create_task(self._collect_reply_events(heartbeat))
             try:
                 await self._store_events_until_done(generating)
             finally:
@@ -149,7 +152,7 @@ class _Job:
                 await asyncio.wait([generating])
                 await self._reply.close()
 
-    async def _generate_events(self, heartbeat: float) -> None:
+    async def _collect_reply_events(self, heartbeat: float) -> None:
         async def collect(events: list[Json]) -> None:
             self._unwritten += events
 
@@ -163,7 +166,9 @@ class _Job:
                 continue
             batch = self._unwritten[:]
             try:
-                await self._response_store.write(self.owner, self._store_progress, batch, generating.done())
+                await self._response_store.write(
+                    self.owner, self._store_events_and_renew_or_finish, batch, generating.done()
+                )
             except StoreError:
                 if time.monotonic() - written_at > LEASE:
                     raise
@@ -175,14 +180,14 @@ class _Job:
             self.wrote = asyncio.Event()
         generating.result()
 
-    def _store_progress(self, store: OwnerQueries, batch: list[Json], is_last: bool) -> None:
+    def _store_events_and_renew_or_finish(self, store: OwnerQueries, batch: list[Json], is_last: bool) -> None:
         response_id = self._pending.id
         found = store.objects.find(RESPONSE, response_id, lock=True)
         if not (found and found.lease_until):
             raise GatewayError(ErrorCode.CLIENT_DISCONNECTED, "The job was cancelled or deleted.")
         # A write may have been committed although its connection broke.
         last = store.jobs.last_event(response_id) or 0
-        _add_events(store, response_id, [event for event in batch if event["sequence_number"] > last])
+        _store_events(store, response_id, [event for event in batch if event["sequence_number"] > last])
         if is_last:
             store.jobs.remove(response_id)
             self._pending.finish(store, found, batch[-1]["response"])
@@ -203,10 +208,10 @@ def is_lease_expired(found: StoredObject) -> bool:
 def _store_job_ending(store: OwnerQueries, response_id: str, found: StoredObject, response: Json) -> Json:
     store.jobs.remove(response_id)
     store.objects.extend(response_id, found, (), encode_without_output(response))
-    _add_events(store, response_id, [build_terminal_event(response, (store.jobs.last_event(response_id) or 0) + 1)])
+    _store_events(store, response_id, [build_terminal_event(response, (store.jobs.last_event(response_id) or 0) + 1)])
     return response
 
 
-def _add_events(store: OwnerQueries, response_id: str, events: list[Json]) -> None:
+def _store_events(store: OwnerQueries, response_id: str, events: list[Json]) -> None:
     if events:
         store.jobs.add_events(response_id, events[-1]["sequence_number"], msgspec.json.encode(events))

@@ -56,7 +56,7 @@ class ReplyBuffer:
         while self.chunk_count <= count and not self.ended:
             await self._changed.wait()
 
-    async def wait_for_readers(self) -> None:
+    async def wait_for_readers_and_drop_excess_chunks(self) -> None:
         while True:
             is_full = self.size > self._limit
             position = (min if is_full else max)(self._bytes_read.values(), default=self.size)

@@ -15,7 +15,7 @@ from cachetools import TTLCache
 from gateway.core.context import RequestContext
 from gateway.core.errors import GatewayError, client_disconnected_error, invalid
 from gateway.core.settings import MEGABYTE
-from gateway.pipeline.child_context import child_context, record_outcome
+from gateway.pipeline.child_context import child_context, finish_request_on_exit
 from gateway.pipeline.reply import ReplyStream, stream_with_heartbeats
 from gateway.protocols.base import Json
 from gateway.stateful.idempotency.buffer import BufferedReply, ReplyBuffer
@@ -141,9 +141,9 @@ class _SharedCall:
     async def _run(self) -> None:
         error: GatewayError | None = client_disconnected_error()
         try:
-            with record_outcome(self._context, "CALL", self.request.route):
+            with finish_request_on_exit(self._context, "CALL", self.request.route):
                 try:
-                    last = await self._send_all_but_last_chunk()
+                    last = await self._buffer_reply_and_return_last_chunk()
                 finally:
                     if self._lock:
                         await self._lock.close()
@@ -155,7 +155,7 @@ class _SharedCall:
             self._on_call_end(self, succeeded=error is None)
             self.buffer.end(error)
 
-    async def _send_all_but_last_chunk(self) -> bytes:
+    async def _buffer_reply_and_return_last_chunk(self) -> bytes:
         buffer, context = self.buffer, self._context
         if self._lock and (earlier := await self._lock.acquire(buffer)):
             return earlier
@@ -164,7 +164,7 @@ class _SharedCall:
 
         async def write(events: list[Json]) -> None:
             buffer.add(reply.encode_sse(events))
-            await buffer.wait_for_readers()
+            await buffer.wait_for_readers_and_drop_excess_chunks()
 
         try:
             if reply.stream:

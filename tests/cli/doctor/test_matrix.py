@@ -4,7 +4,7 @@ from gateway.cli.doctor.tools import ToolSimulator
 from gateway.core.delta import CallEnd, Failure, Finish
 from gateway.pipeline.postprocess.validation import ToolCallValidator
 from gateway.pipeline.postprocess.validation.checks import Check
-from gateway.pipeline.postprocess.validation.choice import AllowedCalls
+from gateway.pipeline.postprocess.validation.choice import AllowedCallsCheck
 from tests.cli.doctor.models import PARIS, PAY, TOKYO, good_model, good_model_except
 from tests.harness.sites import ROUTES
 from tests.simulators import Call, Fault, Reply
@@ -85,7 +85,7 @@ def test_a_validator_that_stops_everything_is_a_gateway_fault(matrix, monkeypatc
 
 def test_a_missing_or_a_wrong_call_that_goes_unchecked_is_a_gateway_fault(matrix, monkeypatch):
     monkeypatch.setattr(ToolCallValidator, "_check_tool_choice", lambda *_: None)
-    monkeypatch.setattr(AllowedCalls, "__call__", lambda _, deltas: deltas)
+    monkeypatch.setattr(AllowedCallsCheck, "__call__", lambda _, deltas: deltas)
     # The same code finds an unknown tool, so case 5 fails too.
     assert matrix(good_model_except(2, "No.")).verdicts == all_pass_except(case_2="fault", case_5="fault")
     assert matrix(good_model_except(7, Reply(calls=[PARIS]))).verdicts == all_pass_except(

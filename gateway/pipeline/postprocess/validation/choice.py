@@ -16,7 +16,7 @@ def tool_key(tool: Tool | CallStart) -> ToolKey:
     return tool.kind or CallKind.FUNCTION, tool.namespace, tool.name
 
 
-class AllowedCalls:
+class AllowedCallsCheck:
     """Fails the reply at the start of a call that is not allowed."""
 
     def __init__(
@@ -28,7 +28,7 @@ class AllowedCalls:
         self._param = param
 
     @classmethod
-    def for_tool_choice(cls, conversation: Conversation, planning: PlanningState) -> "AllowedCalls":
+    def for_tool_choice(cls, conversation: Conversation, planning: PlanningState) -> "AllowedCallsCheck":
         choice = conversation.choice
         functions = conversation.functions if planning.turn.choice.mode != "none" else []
         check, reason = Check.UNKNOWN_TOOL, "it called a tool that tool_choice excludes"

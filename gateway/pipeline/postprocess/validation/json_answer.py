@@ -41,7 +41,7 @@ class JsonAnswerExtractor:
                     self._done = text.lstrip().startswith(("{", "["))
                     self._has_prose = not self._done
                 case Finish(FinishReason.STOP):
-                    self._held, self._done = self._with_last_message_only(), True
+                    self._held, self._done = self._held_deltas_with_last_message_only(), True
                 case CallStart() | RefusalDelta() | Finish() | Failure():
                     self._done = True  # This is not a final answer, so the format does not apply to its text.
             if self._done:
@@ -49,7 +49,7 @@ class JsonAnswerExtractor:
                 self._held = []
         return passed
 
-    def _with_last_message_only(self) -> list[Delta]:
+    def _held_deltas_with_last_message_only(self) -> list[Delta]:
         held = self._held
         texts = {index: delta.text for index, delta in enumerate(held) if isinstance(delta, TextDelta)}
         last = max(texts)

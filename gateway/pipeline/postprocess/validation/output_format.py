@@ -43,7 +43,7 @@ class OutputFormatCheck:
         for delta in deltas:
             match delta:
                 case TextDelta(text):
-                    if text := self._collect_text(text):
+                    if text := self._strip_fence_and_collect_text(text):
                         passed.append(TextDelta(text))
                     continue
                 case NewMessage() | HostedToolStart():
@@ -56,7 +56,7 @@ class OutputFormatCheck:
             passed.append(delta)
         return passed
 
-    def _collect_text(self, text: str) -> str:
+    def _strip_fence_and_collect_text(self, text: str) -> str:
         if self._message_ended:
             self._text, self._message_ended = [], False
             self._fence_stripper = self._fence_stripper and CodeFenceStripper(self._applied_rules)

@@ -51,10 +51,10 @@ class BoundedSchemaValidator:
             self._deadline = min(self._deadline + values * SECONDS_PER_VALUE, self._latest_deadline)
             _deadline.set(self._deadline)
             root = msgspec.json.decode(schema)
-            dialect = _with_safe_patterns(validators.validator_for(root, Draft202012Validator), strict)
+            dialect = _with_custom_keyword_validators(validators.validator_for(root, Draft202012Validator), strict)
             # Given a registry, the library fetches nothing.
-            validator = dialect(_with_deadline(root, is_schema=True), registry=Registry())
-            error = next(validator.iter_errors(_with_deadline(arguments, is_schema=False)), None)
+            validator = dialect(_wrap_in_deadline_containers(root, is_schema=True), registry=Registry())
+            error = next(validator.iter_errors(_wrap_in_deadline_containers(arguments, is_schema=False)), None)
             return _find_failed_keyword(error) if error else None
         except UncheckableError:
             raise
@@ -97,14 +97,16 @@ class _DeadlineDict(dict[str, Any]):
         return _iter_with_deadline(super().items())
 
 
-def _with_deadline(value: Any, *, is_schema: bool) -> Any:
+def _wrap_in_deadline_containers(value: Any, *, is_schema: bool) -> Any:
     if isinstance(value, list):
-        return _DeadlineList(_with_deadline(item, is_schema=is_schema) for item in _iter_with_deadline(value))
+        return _DeadlineList(
+            _wrap_in_deadline_containers(item, is_schema=is_schema) for item in _iter_with_deadline(value)
+        )
     if not isinstance(value, dict):
         return value
     # On a `$schema` the library would change to its own validator for that dialect, with its own patterns.
     return _DeadlineDict(
-        (key, _with_deadline(item, is_schema=is_schema))
+        (key, _wrap_in_deadline_containers(item, is_schema=is_schema))
         for key, item in _iter_with_deadline(value.items())
         if not (is_schema and key == "$schema" and isinstance(item, str))
     )
@@ -162,7 +164,7 @@ def _validate_format(validator: Any, name: Any, value: Any, schema: Any) -> Iter
 
 
 @functools.cache
-def _with_safe_patterns(dialect: Any, checks_formats: bool) -> Any:
+def _with_custom_keyword_validators(dialect: Any, checks_formats: bool) -> Any:
     keywords = {
         "multipleOf": _validate_multiple_of,
         "pattern": _validate_pattern,

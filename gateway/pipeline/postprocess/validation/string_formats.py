@@ -6,7 +6,7 @@ from ipaddress import IPv4Address, IPv6Address
 from uuid import UUID
 
 
-def _parse_email(text: str) -> None:
+def _check_email_format(text: str) -> None:
     if not all(text.rpartition("@")):
         raise ValueError
 
@@ -15,7 +15,7 @@ _PARSERS: dict[str, Callable[[str], object]] = {
     "date": date.fromisoformat,
     "date-time": lambda text: datetime.fromisoformat(text.upper()),
     "time": lambda text: time.fromisoformat(text.upper()),
-    "email": _parse_email,
+    "email": _check_email_format,
     "ipv4": IPv4Address,
     "ipv6": IPv6Address,
     "uuid": UUID,
