@@ -57,7 +57,7 @@ def _footprint_rows(run: Run) -> Iterator[Row]:
     yield "Subject", "Start", "Idle memory", "Memory after the run"
     for result in run.results:
         yield (
-            result.requirement or result.subject,
+            result.subject,
             _amount(result.start_seconds, "s"),
             _amount(result.idle_mb, "MB"),
             _amount(result.final_mb, "MB"),

@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from gateway.cli import main
+from gateway.transport import pool
 
 TICK = 0.005
 
@@ -44,6 +45,7 @@ class Probe:
 
 
 if __name__ == "__main__":
+    pool.IDLE_SECONDS = 10  # The soak waits until idle connections close, to tell them from leaked ones.
     probe = Probe()
     signal.signal(signal.SIGUSR1, lambda *_: asyncio.get_running_loop().call_soon_threadsafe(probe.report))
     main()

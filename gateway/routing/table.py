@@ -89,7 +89,7 @@ class RouteTable:
             return None
         pools = [pool.alias for pool in self.pools.values() if any(each.route is route for each in pool.members)]
         if not any(map(context.caller.can_use_model, (*route.inventory.aliases(), *pools))):
-            message = "Files are kept on a GigaChat route, and this key may use none of its models. Ask the operator."
+            message = "This key may not use any GigaChat model, so it cannot use files. Ask the operator."
             raise GatewayError(ErrorCode.PERMISSION_DENIED, message)
         route.track(context)  # So that a reload does not close the route's connections during this request.
         is_selected = context.selection is not None and context.selection.profile.id == route.profile.id

@@ -13,6 +13,7 @@ from gateway.providers.errors import (
     bad_request_pattern,
     build_error_from_patterns,
     context_overflow_pattern,
+    parse_stream_error,
     unknown_model_pattern,
 )
 
@@ -85,6 +86,25 @@ def test_a_message_repeats_its_path():
 def test_a_providers_status_decides_the_status_and_the_code(upstream_status, status, code):
     error = mapped(upstream_status)
     assert (error.status, error.code) == (status, code)
+
+
+@pytest.mark.clause("G12")
+def test_only_an_unrecognised_rejection_has_an_unclear_cause():
+    assert [mapped(status).cause_unclear for status in (400, 422, 404, 429, 500)] == [True, True, False, False, False]
+    assert not errors.invalid(None, "No.").cause_unclear
+
+
+@pytest.mark.parametrize(
+    ("frame", "status"),
+    [
+        (b'{"error":{"code":429}}', 429),
+        (b'{"error":{"status_code":503}}', 503),
+        (b'{"error":{"code":7}}', 200),
+        (b"{", 200),
+    ],
+)
+def test_an_error_in_a_stream_has_the_status_that_it_names(frame, status):
+    assert parse_stream_error(frame) == ErrorResponse(status, frame)
 
 
 @pytest.mark.clause("R8")

@@ -1,6 +1,7 @@
 """Which tools the model is offered, and which of them it must call."""
 
 import pytest
+from msgspec.structs import replace
 
 from gateway.core import rules
 from gateway.core.turn import CallKind, ToolCall
@@ -144,3 +145,15 @@ def test_a_long_namespace_description_is_sent_once(length, repeated):
     first, second = boxed([space], allowed("auto", named("b"), named("c")))[0].resolve_tools_and_choice()[0]
     assert first.description == f"About the n tools: {'x' * length}"
     assert second.description == (first.description if repeated else "About the n tools: see the description of n__b.")
+
+
+@pytest.mark.parametrize(
+    ("can_defer", "choice", "names"),
+    [(False, None, ["a"]), (False, named("b"), ["a", "b"]), (True, None, ["a", "b"])],
+)
+def test_a_deferred_tool_is_sent_only_if_the_route_can_defer_it_or_it_is_forced(can_defer, choice, names):
+    turn = decoded({"tools": [named("a"), named("b")], "tool_choice": choice}).turn
+    turn = replace(turn, tools=[turn.tools[0], replace(turn.tools[1], deferred=True)])
+    planning = PlanningState(turn, replace(ABLE, traits={**ABLE.traits, "deferred_tools": can_defer}))
+    functions = ToolSet(planning, NameRules(), HostedRules()).resolve_tools_and_choice()[0]
+    assert [function.name for function in functions] == names
