@@ -1,7 +1,7 @@
 import openai
 import pytest
 
-from gateway.config.gpt2giga import translate_variables, warnings
+from gateway.config.gpt2giga import translate_variables, warnings_for_ignored_variables
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.server.endpoint_table import EndpointTable
@@ -131,7 +131,7 @@ def test_each_variable_that_does_nothing_gets_one_warning():
     variables = gpt2giga_variables(
         PORT="1", UI_ENABLED="True", NOVEL="planted", API_KEY="planted", ENABLE_API_KEY_AUTH="False"
     )
-    found = warnings(Environment(variables))
+    found = warnings_for_ignored_variables(Environment(variables))
     assert [warning.split()[0] for warning in found] == ["GPT2GIGA_NOVEL", "GPT2GIGA_UI_ENABLED", "GPT2GIGA_API_KEY"]
     assert "planted" not in str(found)
 
