@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 
-from gateway.access.callers import AnonymousCaller, KeyCaller, UnrestrictedBaseCaller, wrong_key_error
+from gateway.access.callers import AnonymousCaller, BaseCaller, KeyCaller, wrong_key_error
 from gateway.access.keys import PREFIX, KeyCache
 from gateway.access.limits.shared import SharedLimits, SharedSlots
 from gateway.access.load import measure_load, queues_by_name
@@ -36,7 +36,7 @@ class AccessControl:
         )
         self.key_cache = KeyCache(database, self._update_callers_and_cancel_revoked_requests)
         self.keyless = AnonymousCaller(self.usage, self.key_cache)
-        self._operator = UnrestrictedBaseCaller(self.usage)
+        self._operator = BaseCaller(self.usage)
         self._key_callers: dict[str, KeyCaller] = {}  # By the digest of a secret.
         self._routes = routes
         self._api_key = settings.api_key.encode() if settings.api_key else None
@@ -65,7 +65,7 @@ class AccessControl:
         """Whether a request needs no key."""
         return self._may_be_keyless and self.key_cache.has_keys is False
 
-    def authenticate_cached(self, secrets: Sequence[bytes]) -> UnrestrictedBaseCaller | None:
+    def authenticate_cached(self, secrets: Sequence[bytes]) -> BaseCaller | None:
         """The caller who has one of these secrets, if it is known without a database query."""
         for secret in secrets:
             if self._api_key and hmac.compare_digest(secret, self._api_key):
@@ -75,7 +75,7 @@ class AccessControl:
         # SDKs always send some key, so a gateway with no key accepts any value without the prefix of its own keys.
         return self.keyless if self.is_open() and not _has_key_prefix(secrets) else None
 
-    async def authenticate(self, secrets: Sequence[bytes]) -> UnrestrictedBaseCaller:
+    async def authenticate(self, secrets: Sequence[bytes]) -> BaseCaller:
         """Like `authenticate_cached`, but it reloads the keys if the key may be new or they are not loaded yet."""
         if _has_key_prefix(secrets) or (self._may_be_keyless and self.key_cache.has_keys is None):
             await self.key_cache.refresh()

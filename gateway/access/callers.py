@@ -27,7 +27,7 @@ _SLOT_WAIT_SECONDS = 0.5
 MAX_BUDGET_RETRY_AFTER = 10
 
 
-class UnrestrictedBaseCaller(CallerPolicy):
+class BaseCaller(CallerPolicy):
     """The operator, who may do everything. Subclasses add restrictions."""
 
     name: str | None = None
@@ -58,7 +58,7 @@ class UnrestrictedBaseCaller(CallerPolicy):
         return self._usage.add_reply_hooks(plan, context)
 
 
-class AnonymousCaller(UnrestrictedBaseCaller):
+class AnonymousCaller(BaseCaller):
     """The operator of a gateway that has no key. Its WebSocket may still be open when the first key is created."""
 
     def __init__(self, usage: UsageLog, key_cache: KeyCache) -> None:
@@ -70,7 +70,7 @@ class AnonymousCaller(UnrestrictedBaseCaller):
             raise wrong_key_error()
 
 
-class KeyCaller(UnrestrictedBaseCaller):
+class KeyCaller(BaseCaller):
     """A caller with the secret of a created key. The key's scopes and limits apply."""
 
     def __init__(self, key: ApiKey, digest: str, usage: UsageLog, shared_limits: SharedLimits) -> None:

@@ -10,7 +10,7 @@ from msgspec.structs import astuple
 
 from gateway.core.envelope import ProviderState
 from gateway.core.errors import GatewayError
-from gateway.core.turn import CallKind
+from gateway.core.turn import ToolCallKind
 
 
 class TextDelta(Struct, frozen=True):
@@ -52,7 +52,7 @@ class CallStart(Struct, frozen=True):
     index: int
     id: str
     name: str
-    kind: CallKind | None = None
+    kind: ToolCallKind | None = None
     namespace: str | None = None
 
 

@@ -13,7 +13,7 @@ from gateway.core.envelope import ProviderState
 from gateway.core.rules import Rule
 
 
-class CallKind(StrEnum):
+class ToolCallKind(StrEnum):
     FUNCTION = "function"  # Takes a JSON object.
     FREEFORM = "freeform"  # Takes raw text.
     SEARCH = "search"  # Asks the client for more tools.
@@ -27,7 +27,7 @@ class Grammar(Struct, frozen=True):
 class Tool(Struct, frozen=True):
     """A tool that the client runs."""
 
-    kind: CallKind
+    kind: ToolCallKind
     name: str
     path: str
     description: str = ""
@@ -73,7 +73,7 @@ class Media(Struct, frozen=True):
 
 
 class ToolCall(Struct, frozen=True):
-    kind: CallKind
+    kind: ToolCallKind
     id: str
     name: str
     arguments: str  # Exactly as the model wrote them, so possibly not valid JSON.

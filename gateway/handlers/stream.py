@@ -45,7 +45,7 @@ class UpstreamStream:
                 deltas[-1] = Failure(self._context.apply_provider_error_hook(last.error))
             for postprocess in self._postprocessors:
                 deltas = postprocess(deltas)
-            self._record_deltas_in_context(deltas)
+            self._update_context_and_sum_usage(deltas)
         if self._reply_rules:
             self._context.add_rules(self._reply_rules)
             self._reply_rules.clear()
@@ -98,7 +98,7 @@ class UpstreamStream:
         except (TimeoutError, GatewayError):
             return None
 
-    def _record_deltas_in_context(self, deltas: list[Delta]) -> None:
+    def _update_context_and_sum_usage(self, deltas: list[Delta]) -> None:
         context = self._context
         if context.first_token is None:
             context.first_token = context.elapsed()

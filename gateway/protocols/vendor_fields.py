@@ -30,7 +30,7 @@ def with_vendor_options(options: Options, request: VendorOptions) -> Options:
         to_compact_json(arguments, "chat_template_kwargs")  # It refuses deep nesting.
     for name in _TEMPLATE_INPUTS:
         if name in arguments:
-            raise unsupported(f"chat_template_kwargs.{name}", "A request cannot replace this input. Remove it.")
+            raise unsupported(f"chat_template_kwargs.{name}", "The server sets this variable itself. Remove it.")
     return replace(
         options,
         top_k=request.top_k if request.top_k and request.top_k > 0 else None,

@@ -17,7 +17,7 @@ from weakref import WeakSet
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 
-from gateway.store.errors import StoreError, busy
+from gateway.store.errors import StoreError, busy_error
 from gateway.store.migrations import migrate, pending
 from gateway.store.settings import StoreSettings
 
@@ -50,7 +50,7 @@ class Backend(ABC):
         except exc.DBAPIError as error:
             raise self._to_store_error(error.orig) from None
         except exc.TimeoutError:
-            raise busy() from None
+            raise busy_error() from None
 
     def run_each_in_one_transaction(
         self, works: list[Callable[[Connection], T]], *, writes: bool
@@ -149,7 +149,7 @@ class Sqlite(Backend):
     def _to_store_error(self, error: BaseException | None) -> StoreError:
         match getattr(error, "sqlite_errorcode", 0) & 0xFF:
             case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
-                return busy()
+                return busy_error()
             case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
                 return StoreError(_DISK_FULL)
             case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
@@ -209,11 +209,13 @@ class Postgres(Backend):
         if state.startswith(("08", "57P")):
             return StoreError("PostgreSQL is down, or refuses the login. Check the server and GATEWAY_DATABASE_URL.")
         if state.startswith(("40", "55P03", "57014", "53300")):
-            return busy()
+            return busy_error()
         if state == "53100":
             return StoreError(_DISK_FULL)
         if state == "42501":
-            return StoreError("its user lacks a privilege. Make it the owner of the database.", permanent=True)
+            return StoreError(
+                "the user in GATEWAY_DATABASE_URL lacks a privilege. Make that user its owner.", permanent=True
+            )
         return StoreError(f"PostgreSQL reports SQLSTATE {state}. Its log has the details.")
 
 

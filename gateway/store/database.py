@@ -19,7 +19,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
-from gateway.store.errors import StoreError, busy, timeout_error
+from gateway.store.errors import StoreError, busy_error, timeout_error
 from gateway.store.settings import StoreSettings
 
 if TYPE_CHECKING:
@@ -141,7 +141,7 @@ class Database:
         for job in runnable:
             # Without this deadline, the timeouts of the jobs that wait for one lock would add up.
             if time.monotonic() > job.deadline and (job.was_open or self._backend is None):
-                job.future.set_exception(busy())
+                job.future.set_exception(busy_error())
         if not (runnable := [job for job in runnable if not job.future.done()]):
             return
         try:
@@ -199,5 +199,5 @@ class _DatabaseJob:
     def run(self, connection: "Connection") -> Any:
         result = self.work(connection)
         if self.timed_out:
-            raise busy()  # Its caller was told that it failed, so it must be rolled back.
+            raise busy_error()  # Its caller was told that it failed, so it must be rolled back.
         return result

@@ -17,7 +17,7 @@ class StoreError(GatewayError):
         return StoreError(self.cause, permanent=self.permanent)
 
 
-def busy() -> StoreError:
+def busy_error() -> StoreError:
     return StoreError("it is locked or overloaded. Try again, or stop the program that holds it.")
 
 

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from gateway.core import rules
-from gateway.core.turn import CallKind, ToolCall
+from gateway.core.turn import ToolCall, ToolCallKind
 from gateway.providers.normalize import freeform
 from gateway.providers.normalize.conversation import Choice
 from gateway.providers.normalize.hosted_options import HostedRules
@@ -109,7 +109,7 @@ def test_what_cannot_be_offered_as_asked_is_refused(tools, choice, selection, pa
 @pytest.mark.parametrize(("name", "told"), [("weather", []), ("gone", [rules.UNDECLARED_TOOL])])
 def test_a_past_call_keeps_its_tool_known_without_offering_it(name, told):
     toolbox, planning = boxed([WEATHER])
-    assert toolbox.register_past_call(ToolCall(kind=CallKind.FUNCTION, id="a", name=name, arguments="{}")) == name
+    assert toolbox.register_past_call(ToolCall(kind=ToolCallKind.FUNCTION, id="a", name=name, arguments="{}")) == name
     assert ([function.name for function in toolbox.resolve_tools_and_choice()[0]], [*planning.rules.values()]) == (
         ["weather"],
         told,

@@ -43,11 +43,11 @@ class TokenMeter:
     def __init__(self) -> None:
         self.turn: Turn | None = None  # What the next call sends.
         self.embedded: EmbeddingRequest | None = None
-        self._calls: list[_MeteredReader] = []
+        self._calls: list[_TokenCountingReader] = []
 
     def watch(self, plan: Plan) -> Plan:
         assert self.turn, "a turn is admitted before it is planned"
-        self._calls.append(reader := _MeteredReader(plan.reader, self.turn))
+        self._calls.append(reader := _TokenCountingReader(plan.reader, self.turn))
         return dataclasses.replace(plan, reader=reader)
 
     def tokens(self, usage: Usage | None) -> int:
@@ -57,7 +57,7 @@ class TokenMeter:
         return max(_total_tokens(usage), sum(call.tokens() for call in self._calls))
 
 
-class _MeteredReader:
+class _TokenCountingReader:
     """A `ReplyReader` that passes everything on. It sees output that a postprocessor holds back or drops."""
 
     def __init__(self, reader: ReplyReader, turn: Turn) -> None:
@@ -76,10 +76,10 @@ class _MeteredReader:
         self._reader.begin(content_type)
 
     def feed(self, chunk: bytes) -> list[Delta]:
-        return self._record_output_and_usage(self._reader.feed(chunk))
+        return self._count_and_pass_on(self._reader.feed(chunk))
 
     def end(self, *, abandoned: bool = False) -> list[Delta]:
-        return self._record_output_and_usage(self._reader.end(abandoned=abandoned))
+        return self._count_and_pass_on(self._reader.end(abandoned=abandoned))
 
     def continuation(self) -> UpstreamRequest | None:
         return self._reader.continuation()
@@ -92,7 +92,7 @@ class _MeteredReader:
             self._output_bytes / BYTES_PER_TOKEN
         )
 
-    def _record_output_and_usage(self, deltas: list[Delta]) -> list[Delta]:
+    def _count_and_pass_on(self, deltas: list[Delta]) -> list[Delta]:
         for delta in deltas:
             match delta:
                 case TextDelta(text) | RefusalDelta(text) | ThoughtDelta(text) | ArgumentsDelta(fragment=text):

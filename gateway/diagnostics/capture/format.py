@@ -165,7 +165,7 @@ def read_capture(path: Path) -> Capture:
     except json.JSONDecodeError as error:
         raise ConfigError(f"{path} is not valid JSON, at line {error.lineno}. It may have been cut short.") from None
     except (ValueError, RecursionError):
-        raise ConfigError(f"{path} is not a JSON file.") from None
+        raise ConfigError(f"{path} cannot be read as JSON. Give a file that GATEWAY_CAPTURE wrote.") from None
     found = fields.get("format") if isinstance(fields, dict) else None
     if found != FORMAT:
         if str(found).startswith("gateway.capture."):

@@ -13,7 +13,7 @@ from gateway.core.profile import Profile
 from gateway.core.selection import HandlerKind
 from gateway.handlers.auth.gigachat import TOKEN_SERVICE, GigaChatAuth
 from gateway.handlers.base import Handler
-from gateway.handlers.native_gigachat.cleanup import FileCleaner
+from gateway.handlers.native_gigachat.cleanup import OwnUploadsCleaner
 from gateway.handlers.native_gigachat.downloads import DownloadingStream
 from gateway.handlers.native_gigachat.uploads import UploadCache
 from gateway.handlers.stream import UpstreamStream
@@ -30,7 +30,7 @@ class NativeGigaChat(Handler):
     def __init__(self, profile: Profile, environment: Environment, wrap_transport: WrapTransport | None) -> None:
         super().__init__(profile, environment, wrap_transport)
         self._uploads = UploadCache(f"{profile.base_url}/files", self.request)
-        self.cleaner = FileCleaner(self, self._uploads)
+        self.cleaner = OwnUploadsCleaner(self, self._uploads)
         self._create_stream = partial(
             DownloadingStream, get_file=self._get_file, delete_later=self.cleaner.delete_later
         )

@@ -26,7 +26,7 @@ _MAX_PENDING = 100_000
 _ONLY_NEW_TOKEN = Retries(times=0)  # Waiting for a retry would hold the slot. The next check tries again.
 
 
-class FileCleaner:
+class OwnUploadsCleaner:
     def __init__(self, handler: Handler, uploads: UploadCache) -> None:
         self._handler = handler
         self._uploads = uploads

@@ -81,7 +81,7 @@ class _AskAgainSource:
             return failure
         drop_tracebacks(failure.error)
         if not self._try_start_retry_with_note(failure.error):
-            return self._record_failure(self._final_error(failure.error))
+            return self._fail_request(self._final_error(failure.error))
         # The finished source has closed itself, so its concurrency slot is free for the next call.
         self._source = LazySource(partial(self._call, self._turn), self._context)
         return NewMessage()
@@ -120,7 +120,7 @@ class _AskAgainSource:
                 if self._earlier_text.strip():
                     self._context.finish = None
                     message = "The model failed to make a tool call, and left text before its JSON answer. Try again."
-                    return self._record_failure(GatewayError(ErrorCode.PROVIDER_FAILURE, message))
+                    return self._fail_request(GatewayError(ErrorCode.PROVIDER_FAILURE, message))
         return delta
 
     def _final_error(self, error: GatewayError) -> GatewayError:
@@ -134,7 +134,7 @@ class _AskAgainSource:
         final.provider_status, final.provider_body = error.provider_status, error.provider_body
         return final
 
-    def _record_failure(self, error: GatewayError) -> Failure:
+    def _fail_request(self, error: GatewayError) -> Failure:
         self._context.error = self._context.with_explain_hint(error)
         return Failure(self._context.error)
 

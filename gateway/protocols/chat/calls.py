@@ -5,15 +5,15 @@ begins. So the first call is streamed without its closing brace, and everything 
 was cut off never gets `CallEnd`.
 """
 
-from gateway.core.turn import CallKind
+from gateway.core.turn import ToolCallKind
 from gateway.protocols.base import Json
 
 
 class _Call:
-    def __init__(self, call_id: str, name: str, kind: CallKind | None) -> None:
+    def __init__(self, call_id: str, name: str, kind: ToolCallKind | None) -> None:
         self.id = call_id
         self.name = name
-        self.type, self.field = ("custom", "input") if kind is CallKind.FREEFORM else ("function", "arguments")
+        self.type, self.field = ("custom", "input") if kind is ToolCallKind.FREEFORM else ("function", "arguments")
         self.pending: list[str] = []
         self.sent: list[str] = []
         self.position: int | None = None  # Its index among the calls sent to the client.
@@ -34,10 +34,10 @@ class ToolCallWriter:
         """The finish reason of a reply that ended normally."""
         return "stop" if not self._sent_calls else "function_call" if self._legacy_functions else "tool_calls"
 
-    def start(self, index: int, call_id: str, name: str, kind: CallKind | None) -> None:
+    def start(self, index: int, call_id: str, name: str, kind: ToolCallKind | None) -> None:
         call = self._calls[index] = _Call(call_id, name, kind)
         # A freeform call is not streamed: a client could not tell partial text from complete text.
-        if len(self._calls) == 1 and kind is not CallKind.FREEFORM:
+        if len(self._calls) == 1 and kind is not ToolCallKind.FREEFORM:
             self._streamed_call = call
 
     def extend(self, index: int, fragment: str) -> list[Json]:

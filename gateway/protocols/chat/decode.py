@@ -9,12 +9,12 @@ from gateway.core import rules
 from gateway.core.errors import invalid
 from gateway.core.rules import Rule
 from gateway.core.turn import (
-    CallKind,
     Grammar,
     HostedTool,
     Options,
     OutputFormat,
     Tool,
+    ToolCallKind,
     ToolChoice,
     ToolName,
     Turn,
@@ -143,14 +143,14 @@ def _decode_tools(request: wire.Request, unsupported_fields: list[UnsupportedFie
 
 def _decode_function_tool(function: wire.Function, path: str) -> Tool:
     schema = to_compact_json(function.parameters, f"{path}.parameters") if function.parameters else None
-    return Tool(CallKind.FUNCTION, function.name, path, function.description or "", schema, bool(function.strict))
+    return Tool(ToolCallKind.FUNCTION, function.name, path, function.description or "", schema, bool(function.strict))
 
 
 def _decode_custom_tool(custom: wire.Custom, path: str) -> Tool:
     grammar = None
     if isinstance(custom.format, wire.GrammarFormat):
         grammar = Grammar(custom.format.grammar.syntax, custom.format.grammar.definition)
-    return Tool(CallKind.FREEFORM, custom.name, path, custom.description or "", grammar=grammar)
+    return Tool(ToolCallKind.FREEFORM, custom.name, path, custom.description or "", grammar=grammar)
 
 
 def _decode_tool_choice(request: wire.Request) -> ToolChoice:

@@ -6,7 +6,6 @@ from gateway.core import rules
 from gateway.core.envelope import ProviderState, decode_state_from_call_id
 from gateway.core.errors import invalid
 from gateway.core.turn import (
-    CallKind,
     Media,
     Message,
     Part,
@@ -14,6 +13,7 @@ from gateway.core.turn import (
     Text,
     Thought,
     ToolCall,
+    ToolCallKind,
     ToolResult,
     UnsupportedField,
 )
@@ -77,7 +77,7 @@ class MessageDecoder:
             calls.append(
                 (
                     ToolCall(
-                        CallKind.FUNCTION, self._legacy_call_id, function_call.name, function_call.arguments or ""
+                        ToolCallKind.FUNCTION, self._legacy_call_id, function_call.name, function_call.arguments or ""
                     ),
                     None,
                 )
@@ -99,9 +99,9 @@ class MessageDecoder:
         if packed := unpack_call_id(call_id):
             call_id = self._unpacked_ids[call.id] = packed.id
         if isinstance(call, wire.FunctionCall):
-            kind, name, arguments = CallKind.FUNCTION, call.function.name, call.function.arguments
+            kind, name, arguments = ToolCallKind.FUNCTION, call.function.name, call.function.arguments
         else:
-            kind, name, arguments = CallKind.FREEFORM, call.custom.name, call.custom.input
+            kind, name, arguments = ToolCallKind.FREEFORM, call.custom.name, call.custom.input
         return ToolCall(kind, call_id, name, arguments or "", None, decode_state_from_call_id(call_id)), packed
 
     def _decode_content(self, content: str | Sequence[wire.Part] | None, parent: str) -> list[Text | Media]:

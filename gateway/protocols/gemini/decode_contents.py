@@ -8,7 +8,6 @@ from gateway.core import rules
 from gateway.core.envelope import UNREADABLE_STATE, decode_state_from_call_id
 from gateway.core.errors import invalid, unsupported
 from gateway.core.turn import (
-    CallKind,
     HostedToolRun,
     Media,
     MediaKind,
@@ -17,6 +16,7 @@ from gateway.core.turn import (
     Text,
     Thought,
     ToolCall,
+    ToolCallKind,
     ToolResult,
     UnsupportedField,
 )
@@ -206,7 +206,7 @@ class ContentDecoder:
         self._call_ids.add(call_id)
         self._unanswered.setdefault(call.name, deque()).append(call_id)
         arguments = to_compact_json(call.args or {}, f"{path}.args").decode()
-        return ToolCall(CallKind.FUNCTION, call_id, call.name, arguments, None, decode_state_from_call_id(call_id))
+        return ToolCall(ToolCallKind.FUNCTION, call_id, call.name, arguments, None, decode_state_from_call_id(call_id))
 
 
 def _decode_role(content: wire.Content, path: str) -> str:

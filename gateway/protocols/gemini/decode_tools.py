@@ -6,7 +6,7 @@ import msgspec
 
 from gateway.core import rules
 from gateway.core.errors import invalid, unsupported
-from gateway.core.turn import CallKind, HostedTool, Tool, ToolChoice, ToolName, UnsupportedField
+from gateway.core.turn import HostedTool, Tool, ToolCallKind, ToolChoice, ToolName, UnsupportedField
 from gateway.protocols.gemini import schema, wire
 from gateway.protocols.gemini.paths import with_paths
 from gateway.protocols.gemini.rules import RESULT_SCHEMA
@@ -63,7 +63,7 @@ def _decode_function_tool(function: wire.FunctionDeclaration, path: str, *, stri
         parameters = schema.normalize_json_schema(function.parameters_json_schema, f"{path}.parametersJsonSchema")
     elif function.parameters:
         parameters = schema.openapi_to_json_schema(function.parameters, f"{path}.parameters")
-    return Tool(CallKind.FUNCTION, function.name, path, function.description, parameters, strict)
+    return Tool(ToolCallKind.FUNCTION, function.name, path, function.description, parameters, strict)
 
 
 def _decode_hosted_tools(tool: wire.Tool, path: str) -> Iterator[HostedTool]:

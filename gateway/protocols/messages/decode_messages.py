@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 from gateway.core import rules
 from gateway.core.envelope import decode_state, decode_state_from_call_id
 from gateway.core.turn import (
-    CallKind,
     HostedToolRun,
     Media,
     MediaKind,
@@ -15,6 +14,7 @@ from gateway.core.turn import (
     Text,
     Thought,
     ToolCall,
+    ToolCallKind,
     ToolResult,
     UnsupportedField,
 )
@@ -99,7 +99,7 @@ class MessageDecoder:
                 case wire.ToolUseBlock():
                     call_id, arguments = call_ids.from_tool_use_id(block.id), _arguments_as_json_text(block, block_path)
                     yield ToolCall(
-                        CallKind.FUNCTION, call_id, block.name, arguments, None, decode_state_from_call_id(call_id)
+                        ToolCallKind.FUNCTION, call_id, block.name, arguments, None, decode_state_from_call_id(call_id)
                     )
                 case wire.ThinkingBlock():
                     yield Thought(block.thinking, decode_state(block.signature) if block.signature else None)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from gateway.core import rules
 from gateway.core.errors import invalid
-from gateway.core.turn import CallKind, HostedTool, Tool, ToolChoice, ToolName, UnsupportedField
+from gateway.core.turn import HostedTool, Tool, ToolCallKind, ToolChoice, ToolName, UnsupportedField
 from gateway.protocols.messages import wire
 from gateway.protocols.messages.rules import WHOLE_CALLS
 from gateway.protocols.strict import to_compact_json
@@ -104,7 +104,7 @@ class ToolDecoder:
             description = f"{description}\n\nExamples of input: {examples}".lstrip()
         schema = to_compact_json(tool.input_schema, f"{path}.input_schema") if tool.input_schema else None
         return Tool(
-            CallKind.FUNCTION, name, path, description, schema, bool(tool.strict), deferred=bool(tool.defer_loading)
+            ToolCallKind.FUNCTION, name, path, description, schema, bool(tool.strict), deferred=bool(tool.defer_loading)
         )
 
     def _decode_web_search_tool(self, tool: wire.Tool, path: str) -> HostedTool:

@@ -8,7 +8,6 @@ from gateway.core import rules
 from gateway.core.envelope import PREFIX, decode_state, decode_state_from_call_id, decode_summary_from_envelope
 from gateway.core.errors import invalid
 from gateway.core.turn import (
-    CallKind,
     CompactionSummary,
     HostedTool,
     HostedToolRun,
@@ -21,6 +20,7 @@ from gateway.core.turn import (
     Thought,
     Tool,
     ToolCall,
+    ToolCallKind,
     ToolResult,
     UnsupportedField,
 )
@@ -63,7 +63,7 @@ class DecodedItems:
             case wire.FunctionCall():
                 state = decode_state_from_call_id(item.call_id)
                 return "assistant", [
-                    ToolCall(CallKind.FUNCTION, item.call_id, item.name, item.arguments, item.namespace, state)
+                    ToolCall(ToolCallKind.FUNCTION, item.call_id, item.name, item.arguments, item.namespace, state)
                 ]
             case wire.Output():
                 content = self._decode_content(item.output, f"{path}.output")
@@ -78,7 +78,7 @@ class DecodedItems:
             case wire.CustomToolCall():
                 state = decode_state_from_call_id(item.call_id)
                 return "assistant", [
-                    ToolCall(CallKind.FREEFORM, item.call_id, item.name, item.input, item.namespace, state)
+                    ToolCall(ToolCallKind.FREEFORM, item.call_id, item.name, item.input, item.namespace, state)
                 ]
             case wire.ToolSearchCall():
                 call_id, arguments = (
@@ -86,7 +86,9 @@ class DecodedItems:
                     to_compact_json(item.arguments or {}, f"{path}.arguments"),
                 )
                 state = decode_state_from_call_id(call_id)
-                return "assistant", [ToolCall(CallKind.SEARCH, call_id, SEARCH_NAME, arguments.decode(), None, state)]
+                return "assistant", [
+                    ToolCall(ToolCallKind.SEARCH, call_id, SEARCH_NAME, arguments.decode(), None, state)
+                ]
             case wire.ToolSearchOutput():
                 tools = list(decode_tools(item.tools, f"{path}.tools", self._unsupported_fields, discovered=True))
                 self.tools += (tool for tool in tools if isinstance(tool, HostedTool))

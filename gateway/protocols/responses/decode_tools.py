@@ -6,7 +6,7 @@ import msgspec
 
 from gateway.core import rules
 from gateway.core.errors import invalid, unsupported
-from gateway.core.turn import CallKind, Grammar, HostedTool, Tool, ToolChoice, ToolName, UnsupportedField
+from gateway.core.turn import Grammar, HostedTool, Tool, ToolCallKind, ToolChoice, ToolName, UnsupportedField
 from gateway.protocols.responses.wire import tools as wire
 from gateway.protocols.strict import to_compact_json
 
@@ -34,7 +34,7 @@ def decode_tools(
                     yield _decode_client_tool(member, f"{path}.tools[{position}]", tool, unsupported_fields, discovered)
             case wire.ToolSearch(execution="client"):
                 schema = _decode_parameters_schema(tool.parameters, path)
-                yield Tool(CallKind.SEARCH, SEARCH_NAME, path, tool.description or "", schema)
+                yield Tool(ToolCallKind.SEARCH, SEARCH_NAME, path, tool.description or "", schema)
             case _:
                 yield _decode_hosted_tool(
                     tool, path, unsupported_fields, past=discovered or parent.startswith("history")
@@ -78,13 +78,15 @@ def _decode_client_tool(
         grammar = (
             Grammar(tool.format.syntax, tool.format.definition) if isinstance(tool.format, wire.GrammarFormat) else None
         )
-        return Tool(CallKind.FREEFORM, tool.name, path, tool.description or "", None, False, grammar, *namespace_fields)
+        return Tool(
+            ToolCallKind.FREEFORM, tool.name, path, tool.description or "", None, False, grammar, *namespace_fields
+        )
     if tool.output_schema is not None:
         to_compact_json(tool.output_schema, f"{path}.output_schema")
         unsupported_fields.append(UnsupportedField(f"{path}.output_schema", rules.TOOL_OPTION))
     schema = _decode_parameters_schema(tool.parameters, path)
     return Tool(
-        CallKind.FUNCTION, tool.name, path, tool.description or "", schema, tool.strict, None, *namespace_fields
+        ToolCallKind.FUNCTION, tool.name, path, tool.description or "", schema, tool.strict, None, *namespace_fields
     )
 
 

@@ -7,17 +7,17 @@ from typing import TypeVar
 import msgspec
 
 from gateway.core import delta as d
-from gateway.core.turn import CallKind
+from gateway.core.turn import ToolCallKind
 from gateway.protocols.base import Json
 from gateway.protocols.responses import output
 from gateway.protocols.responses.order import RUNNING
 
 NewItem = TypeVar("NewItem", bound=output.Item)
 
-_CALLS: dict[CallKind, type[output.Call]] = {
-    CallKind.FUNCTION: output.FunctionCall,
-    CallKind.FREEFORM: output.CustomToolCall,
-    CallKind.SEARCH: output.ToolSearchCall,
+_CALLS: dict[ToolCallKind, type[output.Call]] = {
+    ToolCallKind.FUNCTION: output.FunctionCall,
+    ToolCallKind.FREEFORM: output.CustomToolCall,
+    ToolCallKind.SEARCH: output.ToolSearchCall,
 }
 _HOSTED_CALLS: dict[str, type[output.HostedCall]] = {
     "web_search": output.WebSearch,
@@ -99,7 +99,7 @@ class ResponseWriter:
                 self._current_or_new_reasoning().state = state
                 self._end_current_item()
             case d.CallStart(call):
-                self._calls[call] = self._start_item(_CALLS[delta.kind or CallKind.FUNCTION](events, index, delta))
+                self._calls[call] = self._start_item(_CALLS[delta.kind or ToolCallKind.FUNCTION](events, index, delta))
             case d.CallEnd(call):
                 self._end_item(self._calls[call])
             case d.HostedToolStart(tool):

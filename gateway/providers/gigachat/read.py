@@ -23,7 +23,7 @@ from gateway.providers.gigachat.errors import DISPLAY_NAME, ERROR_PATTERNS
 from gateway.providers.gigachat.frames import Execution, FunctionCall, V1Frame, V2Frame, V2Part
 from gateway.providers.gigachat.hosted import HostedToolParser
 from gateway.providers.gigachat.restore import restore_arguments
-from gateway.providers.gigachat.schema import changes_made_by_reduction
+from gateway.providers.gigachat.schema import changes_to_undo_in_arguments
 from gateway.providers.gigachat.state import encode_hosted_run_state, pack_ids_into_call_id
 from gateway.providers.normalize.conversation import Function
 from gateway.providers.reader import DONE, Reader, malformed_call_error, unknown_finish_error
@@ -63,7 +63,7 @@ class _GigaChatReader(Reader):
         taken: set[str | None] = set()
         called = {call.name for call in self._calls}
         changes = {
-            function.name: changes_made_by_reduction(function.schema)
+            function.name: changes_to_undo_in_arguments(function.schema)
             for function in self._reduced_functions
             if function.name in called
         }

@@ -38,7 +38,7 @@ def reduce_schemas(schemas: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
         yield reduced, weakened
 
 
-def changes_made_by_reduction(schema: bytes) -> Changes:
+def changes_to_undo_in_arguments(schema: bytes) -> Changes:
     return _reduce_with_cache(schema, MAX_EXPANSION)[2]
 
 

@@ -13,7 +13,6 @@ import msgspec
 from gateway.core import rules
 from gateway.core.errors import ErrorCode, GatewayError, invalid
 from gateway.core.turn import (
-    CallKind,
     CompactionSummary,
     HostedToolRun,
     Media,
@@ -22,6 +21,7 @@ from gateway.core.turn import (
     Text,
     Thought,
     ToolCall,
+    ToolCallKind,
     ToolResult,
 )
 from gateway.providers.normalize import freeform, labels
@@ -223,7 +223,7 @@ class _HistoryBuilder:
             self._unanswered.setdefault(model_part.source.id, deque()).append((self._model_turn, model_part))
 
     def _normalize_call(self, call: ToolCall) -> CallWithResult:
-        if call.kind is CallKind.FREEFORM and not freeform.is_still_wrapped(call):
+        if call.kind is ToolCallKind.FREEFORM and not freeform.is_still_wrapped(call):
             arguments = freeform.wrap_as_arguments(call.arguments)
         elif not is_json_object(arguments := call.arguments):
             self._planning.apply_rule(rules.BROKEN_ARGUMENTS)

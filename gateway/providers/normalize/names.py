@@ -5,7 +5,7 @@ from hashlib import sha256
 
 from msgspec import Struct
 
-from gateway.core.turn import CallKind
+from gateway.core.turn import ToolCallKind
 
 # Codex's name for the top level.
 _NO_NAMESPACE = (None, "", "functions")
@@ -19,8 +19,8 @@ class NameRules(Struct, frozen=True):
     reserved: frozenset[str] = frozenset()
 
 
-def tool_key(namespace: str | None, name: str, kind: CallKind = CallKind.FUNCTION) -> Key:
-    return None if namespace in _NO_NAMESPACE else namespace, name, kind is CallKind.SEARCH
+def tool_key(namespace: str | None, name: str, kind: ToolCallKind = ToolCallKind.FUNCTION) -> Key:
+    return None if namespace in _NO_NAMESPACE else namespace, name, kind is ToolCallKind.SEARCH
 
 
 class ToolNameMap:

@@ -23,7 +23,7 @@ from gateway.core.delta import (
     Usage,
 )
 from gateway.core.errors import GatewayError, protocol_error, recovery_forbidden_error
-from gateway.core.turn import CallKind, Tool
+from gateway.core.turn import Tool, ToolCallKind
 from gateway.providers.normalize import freeform, wrapped_patch
 from gateway.providers.normalize.history import is_json_object
 from gateway.providers.normalize.near_names import ToolSpellingMatcher
@@ -81,7 +81,7 @@ class ToolCallRestorer:
             self._calls[start.index] = _Call(Tool(start.kind, start.name, ""), False, [])
             return start
         tool = self._find_tool(start.name)
-        call = self._calls[start.index] = _Call(tool, tool.kind is CallKind.FREEFORM, [])
+        call = self._calls[start.index] = _Call(tool, tool.kind is ToolCallKind.FREEFORM, [])
         # `1000.0` fits the schema, so `on_loss: reject` leaves it as it is and does not fail a correct call.
         if self._corrects and not (self._rejects or call.buffered):
             call.numbers = ZeroFractionStripper(tool.schema)
@@ -92,7 +92,7 @@ class ToolCallRestorer:
         tool = self._tools.get(name)
         if tool is None and self._corrects and (tool := self._near_names.find(name)):
             self._record_rule_or_fail(rules.NAME_CORRECTED)
-        return tool or Tool(CallKind.FUNCTION, name, "")
+        return tool or Tool(ToolCallKind.FUNCTION, name, "")
 
     def _add_fragment_and_get_sendable_text(self, call: _Call, fragment: str) -> str:
         """Returns the text that the client can get now."""
@@ -100,14 +100,14 @@ class ToolCallRestorer:
         if call.is_blank and (first := fragment.lstrip()[:1]):
             call.is_blank = False
             # Arguments that start as a string may be an object that was encoded twice.
-            call.buffered |= self._corrects and first == '"' and call.tool.kind is not CallKind.FREEFORM
+            call.buffered |= self._corrects and first == '"' and call.tool.kind is not ToolCallKind.FREEFORM
         if call.buffered:
             return ""
         return call.numbers(fragment) if call.numbers else fragment
 
     def _end_complete_calls(self, reason: FinishReason) -> Iterator[Delta]:
         for index, call in self._calls.items():
-            arguments, is_freeform = "".join(call.fragments), call.tool.kind is CallKind.FREEFORM
+            arguments, is_freeform = "".join(call.fragments), call.tool.kind is ToolCallKind.FREEFORM
             if reason is not FinishReason.STOP:
                 # A provider may close the JSON of a truncated call, so the last call never counts as complete.
                 is_json = call.buffered or not is_freeform

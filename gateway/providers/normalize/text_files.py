@@ -32,7 +32,7 @@ def to_utf8(data: bytes, media_type: str, path: str) -> bytes:
     except (UnicodeError, LookupError):
         if stated:
             message = (
-                f"The text file cannot be read as {stated}, which its byte order mark or its charset names. "
+                f"The text file is marked as {stated}, but it cannot be read as {stated}. "
                 "Save it as UTF-8, and send it with no charset."
             )
         else:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from gateway.core import rules
 from gateway.core.errors import GatewayError, invalid, unsupported
 from gateway.core.profile import Feature
-from gateway.core.turn import CallKind, HostedTool, Tool, ToolCall, ToolName
+from gateway.core.turn import HostedTool, Tool, ToolCall, ToolCallKind, ToolName
 from gateway.providers.normalize import freeform
 from gateway.providers.normalize.conversation import Choice, Function
 from gateway.providers.normalize.hosted_options import (
@@ -146,7 +146,7 @@ class ToolSet:
     def _find_chosen_tool(self, name: ToolName) -> Function | HostedTool:
         found: Function | HostedTool | None
         if name.hosted:
-            found = self._hosted.get(name.name) or self._functions.get(tool_key(None, name.name, CallKind.SEARCH))
+            found = self._hosted.get(name.name) or self._functions.get(tool_key(None, name.name, ToolCallKind.SEARCH))
         elif not (found := self._functions.get(tool_key(name.namespace, name.name))):
             # The public choice has no place for a namespace, so a bare name may mean a tool inside one.
             found = None if name.namespace else self._functions_by_bare_name.get(name.name)
@@ -225,7 +225,7 @@ def report_unenforced_constraints(functions: list[Function], planning: PlanningS
 
 
 def _tool_to_function(name: str, tool: Tool, found: int) -> Function:
-    if tool.kind is CallKind.FREEFORM:
+    if tool.kind is ToolCallKind.FREEFORM:
         description, schema = freeform.function_description_for(tool), freeform.SCHEMA
     else:
         description, schema = tool.description, tool.schema or _NO_ARGUMENTS

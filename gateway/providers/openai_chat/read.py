@@ -100,7 +100,7 @@ class ChatReader(Reader):
             needs_answer = self.outcome is FinishReason.STOP and not self._calls
             if needs_answer and self._tags.is_open:
                 self._thoughts = []  # This text becomes the answer, so do not also save it as reasoning.
-            yield from self._record_think_tag_deltas(self._tags.flush(needs_answer=needs_answer))
+            yield from self._note_and_pass_think_tag_deltas(self._tags.flush(needs_answer=needs_answer))
         if self.outcome is FinishReason.STOP and not self._calls.all_named():
             raise protocol_error("a tool call has no name")
         if self.outcome is FinishReason.STOP and self._finished_with_tool_calls and not self._calls:
@@ -131,7 +131,7 @@ class ChatReader(Reader):
         if message.images:
             yield from self._read_parts(message.images)
         if message.tool_calls and self._tags and not self._tags.is_open:
-            yield from self._record_think_tag_deltas(
+            yield from self._note_and_pass_think_tag_deltas(
                 self._tags.flush(needs_answer=False)
             )  # White space before the call.
         for fragment in message.tool_calls or ():
@@ -160,12 +160,12 @@ class ChatReader(Reader):
 
     def _read_text(self, text: str) -> Iterable[Delta]:
         return (
-            self._record_think_tag_deltas(self._tags.split(text))
+            self._note_and_pass_think_tag_deltas(self._tags.split(text))
             if self._tags
             else (*self._flush_reasoning_state(), TextDelta(text))
         )
 
-    def _record_think_tag_deltas(self, deltas: Iterable[TextDelta | ThoughtDelta]) -> Iterator[Delta]:
+    def _note_and_pass_think_tag_deltas(self, deltas: Iterable[TextDelta | ThoughtDelta]) -> Iterator[Delta]:
         for delta in deltas:
             if isinstance(delta, ThoughtDelta):
                 yield self._record_thought_and_make_delta("tags", delta.text)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from gateway.core import rules
-from gateway.core.turn import CallKind, Text
+from gateway.core.turn import Text, ToolCallKind
 from gateway.providers.normalize.conversation import (
     Attachment,
     CallWithResult,
@@ -87,7 +87,7 @@ class InputItemsBuilder:
         return state
 
     def _is_custom_tool_call(self, call: CallWithResult) -> bool:
-        return self._traits.custom_tools and call.source.kind is CallKind.FREEFORM
+        return self._traits.custom_tools and call.source.kind is ToolCallKind.FREEFORM
 
     def _encode_tool_call(self, call: CallWithResult) -> Json:
         call_fields = {"call_id": to_accepted_call_id(call.id, _CALL_ID), "name": call.name}

@@ -13,7 +13,7 @@ from gateway.core import delta as d
 from gateway.core.envelope import ProviderState
 from gateway.core.errors import GatewayError, protocol_error
 from gateway.core.selection import Selection
-from gateway.core.turn import CallKind, Tool
+from gateway.core.turn import Tool, ToolCallKind
 from gateway.providers import rules
 from gateway.providers.openai_common.errors import map_stream_error
 from gateway.providers.openai_common.reader import UniqueCallIds, build_usage
@@ -124,7 +124,7 @@ class ResponsesReader(Reader):
             if kind == "function_call":
                 yield d.CallStart(entry.number, call_id, item.name)
             else:
-                tool = self._custom_tools.get(item.name) or Tool(CallKind.FREEFORM, item.name, "")
+                tool = self._custom_tools.get(item.name) or Tool(ToolCallKind.FREEFORM, item.name, "")
                 yield d.CallStart(entry.number, call_id, tool.name, tool.kind, tool.namespace)
         elif kind in HOSTED_TOOL_BY_ITEM_TYPE:
             self._hosted_runs.append(entry)

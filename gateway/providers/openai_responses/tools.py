@@ -3,7 +3,7 @@
 from typing import Any
 
 from gateway.core.profile import Feature
-from gateway.core.turn import CallKind, HostedTool, Tool
+from gateway.core.turn import HostedTool, Tool, ToolCallKind
 from gateway.providers.normalize.conversation import Conversation, Function
 from gateway.providers.normalize.tools import report_unenforced_constraints
 from gateway.providers.openai_common.request import Json, decide_strict_mode, encode_function_fields
@@ -33,7 +33,7 @@ INCLUDE_BY_TOOL = {"web_search": "web_search_call.action.sources", "code_interpr
 
 def custom_tools_by_name(conversation: Conversation, traits: Traits) -> dict[str, Tool]:
     functions = conversation.functions if traits.custom_tools else ()
-    return {function.name: function.source for function in functions if function.source.kind is CallKind.FREEFORM}
+    return {function.name: function.source for function in functions if function.source.kind is ToolCallKind.FREEFORM}
 
 
 def encode_tools_and_choice(

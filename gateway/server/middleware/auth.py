@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.access import AccessControl
-from gateway.access.callers import UnrestrictedBaseCaller
+from gateway.access.callers import BaseCaller
 from gateway.core.context import RequestContext
 from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.settings import Settings
@@ -40,7 +40,7 @@ class AuthMiddleware:
             self._authorize_and_attach_caller(caller, scope, endpoint)
         await self._app(scope, receive, send)
 
-    async def _authenticate(self, scope: Scope, endpoint: Endpoint | None) -> UnrestrictedBaseCaller:
+    async def _authenticate(self, scope: Scope, endpoint: Endpoint | None) -> BaseCaller:
         access, headers = self._access, dict(scope["headers"])
         secrets = (endpoint.protocol.credentials if endpoint else _read_credentials_of_all_protocols)(
             headers, scope["query_string"]
@@ -58,9 +58,7 @@ class AuthMiddleware:
             raise
         return caller
 
-    def _authorize_and_attach_caller(
-        self, caller: UnrestrictedBaseCaller, scope: Scope, endpoint: Endpoint | None
-    ) -> None:
+    def _authorize_and_attach_caller(self, caller: BaseCaller, scope: Scope, endpoint: Endpoint | None) -> None:
         context: RequestContext = scope["context"]
         try:
             caller.check_still_active()

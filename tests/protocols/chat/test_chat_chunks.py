@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from gateway.core import delta as d
 from gateway.core.envelope import UNREADABLE_STATE, ProviderState, encode_state_as_call_id
 from gateway.core.errors import protocol_error
-from gateway.core.turn import CallKind, Text, Thought, ToolCall
+from gateway.core.turn import Text, Thought, ToolCall, ToolCallKind
 from gateway.protocols.chat.call_ids import PackedCallId, PackedThought, pack_call_id, unpack_call_id
 from gateway.protocols.chat.decode import decode
 from gateway.protocols.chat.writer import ChatWriter
@@ -37,7 +37,10 @@ def written(*deltas, legacy_functions=False):
 
 
 def called(index, call_id, *fragments):
-    return [d.CallStart(index, call_id, "f", CallKind.FUNCTION), *(d.ArgumentsDelta(index, text) for text in fragments)]
+    return [
+        d.CallStart(index, call_id, "f", ToolCallKind.FUNCTION),
+        *(d.ArgumentsDelta(index, text) for text in fragments),
+    ]
 
 
 def replayed(message):
@@ -65,7 +68,7 @@ SCRIPTS = {
     ],
     "custom": [
         d.TextDelta("Hello"),
-        d.CallStart(0, "a", "sql", CallKind.FREEFORM),
+        d.CallStart(0, "a", "sql", ToolCallKind.FREEFORM),
         d.ArgumentsDelta(0, "SELECT 1"),
         d.CallEnd(0),
         STOP,
@@ -170,7 +173,7 @@ def test_thoughts_and_state_come_back_in_their_original_order(opening, text, cal
         parts += [
             *thoughts,
             ToolCall(
-                CallKind.FUNCTION, encode_state_as_call_id(state) if state else f"c{index}", "f", "{}", None, state
+                ToolCallKind.FUNCTION, encode_state_as_call_id(state) if state else f"c{index}", "f", "{}", None, state
             ),
         ]
     deltas = []
@@ -207,7 +210,7 @@ def test_ids_that_clients_have_saved_stay_readable():
         Thought("Думаю.", SIGNED),
         Text("Смотрю."),
         Thought("", REDACTED),
-        ToolCall(CallKind.FUNCTION, "toolu_1", "f", ""),
+        ToolCall(ToolCallKind.FUNCTION, "toolu_1", "f", ""),
     ]
     thought, call = replayed(with_call(SAVED_NESTED))
     assert (thought, call.state) == (Thought("", SIGNED), REDACTED)
@@ -221,7 +224,9 @@ def test_text_that_the_client_edited_is_not_lost(content, texts):
 
 
 def test_a_truncated_id_gives_a_call_with_unreadable_state():
-    assert replayed(with_call(SAVED[:40])) == [ToolCall(CallKind.FUNCTION, SAVED[:40], "f", "", None, UNREADABLE_STATE)]
+    assert replayed(with_call(SAVED[:40])) == [
+        ToolCall(ToolCallKind.FUNCTION, SAVED[:40], "f", "", None, UNREADABLE_STATE)
+    ]
 
 
 @given(st.binary(max_size=30), st.booleans())

@@ -9,7 +9,7 @@ import pytest
 from gateway.core import delta as d
 from gateway.core.envelope import ProviderState
 from gateway.core.errors import protocol_error
-from gateway.core.turn import CallKind, Text, Thought, ToolCall, ToolResult
+from gateway.core.turn import Text, Thought, ToolCall, ToolCallKind, ToolResult
 from gateway.protocols.base import OrderError
 from gateway.protocols.gemini.order import STREAM, EventStateMachine
 from gateway.protocols.gemini.writer import GeminiWriter
@@ -79,7 +79,7 @@ def test_a_reply_comes_back_as_the_model_wrote_it_streamed_or_not(seed):
         else:
             call_id = chance.choice(["c", "c" * 400]) + str(index)
             deltas += whole_call(index, '{\n"n": 1}', call_id)
-            expected.append(ToolCall(CallKind.FUNCTION, call_id, "clock", '{"n":1}'))
+            expected.append(ToolCall(ToolCallKind.FUNCTION, call_id, "clock", '{"n":1}'))
     cut = chance.randint(0, len(deltas))
 
     streamed, plain = written(deltas[:cut], deltas[cut:], [STOP], include_thoughts=seed % 2)

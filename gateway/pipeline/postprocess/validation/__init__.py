@@ -21,7 +21,7 @@ from gateway.core.delta import (
     Usage,
 )
 from gateway.core.errors import GatewayError
-from gateway.core.turn import CallKind, Tool
+from gateway.core.turn import Tool, ToolCallKind
 from gateway.pipeline.postprocess.validation.checks import Check
 from gateway.pipeline.postprocess.validation.choice import tool_key
 from gateway.pipeline.postprocess.validation.nulls import with_missing_nulls
@@ -112,7 +112,7 @@ class ToolCallValidator:
         tools: dict[int, Tool] = {
             call.index: tool
             for call in calls
-            if (tool := self._checked.get(tool_key(call))) and tool.kind is not CallKind.FREEFORM
+            if (tool := self._checked.get(tool_key(call))) and tool.kind is not ToolCallKind.FREEFORM
         }
         if not tools:
             return {}

@@ -4,16 +4,16 @@ from collections.abc import Callable
 
 from gateway.core.delta import ArgumentsDelta, CallEnd, CallStart, Delta, Failure, Usage
 from gateway.core.rules import EXTRA_CALLS_DROPPED, Rule
-from gateway.core.turn import CallKind, Tool
+from gateway.core.turn import Tool, ToolCallKind
 from gateway.pipeline.postprocess.validation.checks import Check
 from gateway.providers.normalize.conversation import Conversation
 from gateway.providers.planning_state import PlanningState
 
-ToolKey = tuple[CallKind, str | None, str]
+ToolKey = tuple[ToolCallKind, str | None, str]
 
 
 def tool_key(tool: Tool | CallStart) -> ToolKey:
-    return tool.kind or CallKind.FUNCTION, tool.namespace, tool.name
+    return tool.kind or ToolCallKind.FUNCTION, tool.namespace, tool.name
 
 
 class AllowedCallsCheck:
