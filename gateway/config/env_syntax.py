@@ -69,7 +69,7 @@ class EnvLine:
 def parse_env(content: bytes) -> list[EnvLine]:
     """Return the entries, including the invalid ones. Comments and empty lines are left out."""
     if b"\0" in content:
-        raise ConfigError(".env is not UTF-8 text. Save it in that encoding.")
+        raise ConfigError(".env is not UTF-8 text. Save it as UTF-8.")
     lines = []
     for name, value, original, failed in parse_stream(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "replace")):
         if name is None and not failed:

@@ -24,7 +24,10 @@ class OddityPolicy:
         if not self._allowed:
             raise protocol_error("it does not have the API's format")
         if self._rejects:
-            message = f"{rule.reason} This alias has on_loss: reject, so the reply was refused (rule {rule.id})."
+            message = (
+                f"{rule.reason} This alias has on_loss: reject, so the reply was refused (rule {rule.id}). "
+                "Set on_loss: adjust, or choose another model."
+            )
             raise GatewayError(ErrorCode.PROVIDER_PROTOCOL_ERROR, message)
         if rule not in self._applied_rules:
             self._applied_rules.append(rule)

@@ -25,7 +25,7 @@ from gateway.core.turn import (
 )
 from gateway.core.turn_parts import all_parts, with_media_replaced, with_parts_replaced, without_state
 from gateway.providers.normalize.media import omitted_attachment_note
-from gateway.routing.fault_search import FaultSearch
+from gateway.routing.rejected_part_search import RejectedPartSearch
 from gateway.routing.tool_history_formats import AcceptedFormats, ToolHistoryFormatChooser
 
 CONTENT_TTL = 3600  # Seconds. After that a refused attachment or summary is tried again.
@@ -68,7 +68,7 @@ class RejectionRecovery:
         self._owner = context.owner
         self._attempts = context.attempts
         self._states: set[PartHash] = set()
-        self._search: FaultSearch | None = None
+        self._search: RejectedPartSearch | None = None
         self._format_chooser = (
             ToolHistoryFormatChooser(tool_history_formats, selection, selection.api_mode)
             if selection.api_mode
@@ -128,7 +128,7 @@ class RejectionRecovery:
         if recovery is Recovery.DROP_STATE and not any(isinstance(part, CompactionSummary) for part in hashes):
             return False
         if hashes:
-            self._search = FaultSearch(list(dict.fromkeys(hashes.values())))
+            self._search = RejectedPartSearch(list(dict.fromkeys(hashes.values())))
         return bool(hashes)
 
     def should_retry_after_acceptance(self, sent: Turn) -> bool:

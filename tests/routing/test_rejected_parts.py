@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from gateway.core.context import RequestContext
 from gateway.core.errors import ErrorCode, GatewayError, Recovery
-from gateway.routing.fault_search import MAX_ATTEMPTS, FaultSearch
+from gateway.routing.rejected_part_search import MAX_ATTEMPTS, RejectedPartSearch
 from gateway.routing.rejected_parts import RejectedParts, RejectionRecovery
 from tests.harness.offline import decoded, selection_for
 from tests.harness.samples import image, said, user
@@ -16,7 +16,7 @@ from tests.harness.samples import image, said, user
 @given(st.lists(st.booleans(), min_size=1, max_size=40).filter(any))
 def test_the_search_ends_with_an_accepted_attempt_and_finds_only_faulty_parts(is_bad):
     bad = {index for index, each in enumerate(is_bad) if each}
-    search, attempts = FaultSearch(list(range(len(is_bad)))), 1
+    search, attempts = RejectedPartSearch(list(range(len(is_bad)))), 1
     while search.advance_after_acceptance() if bad <= search.omitted() else search.advance_after_refusal():
         attempts += 1
     assert search.faulty <= bad <= search.omitted()

@@ -122,7 +122,7 @@ class ProfileDocument:
                 f"The profile file {self.file} cannot be read: {error.strerror}. Check its path and permissions."
             ) from None
         except UnicodeDecodeError:
-            raise self.error(INVALID_SCHEMA, (), "The file is not UTF-8 text. Save it in that encoding.") from None
+            raise self.error(INVALID_SCHEMA, (), "The file is not UTF-8 text. Save it as UTF-8.") from None
         if len(text) > MAX_BYTES:
             raise self.error(INVALID_SCHEMA, (), "The file is larger than 1 MB. Check the path, or shorten the file.")
         # PyYAML rejects tabs at the end of a line. It also rejects tabs as indentation, which JSON files may use.

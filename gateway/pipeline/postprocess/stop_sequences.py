@@ -29,7 +29,7 @@ class StopSequenceFilter:
             if isinstance(delta, Usage | Citation):
                 passed.append(delta)
             elif self._stopped_by is not None:
-                passed += self._filter_delta_after_stop(delta)
+                passed += self._drop_or_finish_after_stop(delta)
             elif isinstance(delta, TextDelta):
                 if text := self._release_text_before_stop(self._held + delta.text):
                     passed.append(TextDelta(text))
@@ -51,7 +51,7 @@ class StopSequenceFilter:
         self._held = text[safe:]
         return text[:safe]
 
-    def _filter_delta_after_stop(self, delta: Delta) -> list[Delta]:
+    def _drop_or_finish_after_stop(self, delta: Delta) -> list[Delta]:
         match delta:
             case ArgumentsDelta(index) if index in self._calls:
                 return [delta]

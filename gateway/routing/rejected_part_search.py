@@ -7,7 +7,7 @@ first. A half that is accepted stays in, and one that is refused is halved again
 MAX_ATTEMPTS = 16  # Attempts that put suspects back. After them, untested suspects are left out of this request only.
 
 
-class FaultSearch:
+class RejectedPartSearch:
     def __init__(self, suspects: list[int]) -> None:
         """The request was refused with all of `suspects` in it. They are in order, oldest first."""
         self.faulty: set[int] = set()  # Proven only once an attempt without them is accepted.
