@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from gateway.cli import main
+from gateway.telemetry.log import log
 from tests.harness.collector import Collector
 from tests.harness.office import Office
 from tests.harness.postgres import postgres, store_variables  # noqa: F401
@@ -25,6 +26,14 @@ def scratch_data_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def restore_log_level():
+    """Some commands lower the log's verbosity for the whole process."""
+    level = log.level
+    yield
+    log.setLevel(level)
 
 
 @pytest.fixture

@@ -73,7 +73,11 @@ class RouteTable:
                 for route in self._with_list:
                     await route.inventory.attempted.wait()
         aliases = dict.fromkeys(alias for route in self.all for alias in route.inventory.aliases())
-        models = [self.resolve(alias)[0].select(alias, url_api_mode) for alias in aliases if alias not in self.pools]
+        # A provider may list a name that is too long to be requested.
+        served = [
+            name for name in aliases if name not in self.pools and (len(name) <= MAX_ALIAS or name in self._declared)
+        ]
+        models = [self.resolve(alias)[0].select(alias, url_api_mode) for alias in served]
         return [*(pool.selection_for_listing(url_api_mode) for pool in self.pools.values()), *models]
 
     def track(self, route: Route, context: RequestContext) -> None:

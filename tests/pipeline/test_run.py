@@ -72,12 +72,12 @@ def hold(wrap_transports):
 
 
 def spy_on_run(gateway):
-    """Returns a list that gets the context and the stages of each request that reaches the pipeline."""
+    """Returns a list that gets each request's context, and its history loader and stages."""
     calls, run = [], gateway.pipeline.run
 
-    def spy(request, context, stages=()):
-        calls.append((context, stages))
-        return run(request, context, stages)
+    def spy(request, context, stages=(), load_turn=None):
+        calls.append((context, [*filter(None, [load_turn]), *stages]))
+        return run(request, context, stages, load_turn)
 
     gateway.pipeline.run = spy
     return calls

@@ -40,6 +40,11 @@ def test_the_servers_own_window_is_published_and_the_model_answers(lab, name):
     assert sim.requests[0].seen.model == sim.model
 
 
+def test_a_listed_name_that_is_too_long_does_not_break_the_list(lab):
+    _, gateway = serve(lab, "vllm", OpenAIChat("vllm", models=["short", "x" * 300]))
+    assert list(windows(gateway)) == ["vllm/short"]
+
+
 def test_ollama_loads_only_the_named_model_and_its_window_is_remembered(lab):
     sim, gateway = serve(lab, "ollama", OpenAIChat("ollama", window=32_768), GATEWAY_PROVIDER_MODELS="ollama/qwen3:8b")
     expected = {"ollama/qwen3:8b": 32_768, "ollama/gpt-oss:120b": 4096}

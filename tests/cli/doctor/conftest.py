@@ -1,5 +1,4 @@
 import json
-import logging
 import os
 import socket
 from dataclasses import dataclass
@@ -76,7 +75,4 @@ def doctor(tmp_path, monkeypatch):
             )
         return Run(result.exit_code, result.stdout, result.stderr)
 
-    log = logging.getLogger("gateway")
-    level = log.level
-    yield run
-    log.setLevel(level)
+    return run
