@@ -27,7 +27,7 @@ from gateway.providers.gigachat import schema as gigachat_schema
 from gateway.providers.normalize.media import MediaRules
 from gateway.providers.normalize.tools import MAX_REPEATED
 from gateway.providers.openai_common.provider import DOCUMENTS, IMAGES
-from gateway.routing import fault_search
+from gateway.routing import rejected_part_search
 from gateway.routing.table import MAX_ALIAS
 from gateway.server import pagination
 from gateway.server.endpoints import files, websocket
@@ -178,7 +178,7 @@ def _retries() -> Rows:
     yield "Parts in which a long history is summarised", f"{summary_in_parts.MAX_PARTS}", _TOO_LONG
     yield (
         "Attempts to find which earlier attachment the provider rejects",
-        f"{fault_search.MAX_ATTEMPTS}",
+        f"{rejected_part_search.MAX_ATTEMPTS}",
         "The untested attachments are left out of this request",
     )
 
