@@ -30,7 +30,7 @@ class AccessControl:
         self.usage = UsageLog(database, environment)
         self.shared_limits = SharedLimits(
             database,
-            multi_process=settings.workers > 1 or bool(database.settings.url),
+            multi_process=database.settings.is_shared(settings.workers),
             lease=Var.GATEWAY_LEASE_SECONDS.read(environment),
             measure_load=partial(measure_load, routes),
         )

@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from gateway.core.unicode import escape_unprintable
+
 Row = Mapping[str, Any]
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -49,18 +51,17 @@ def _format_table(rows: Sequence[Row], columns: Sequence[str]) -> str:
 def _format_table_cell(value: object) -> str:
     if isinstance(value, int | float):
         return f"{value:,}" if isinstance(value, int) else f"{value:,.4f}"
-    return _escape_unprintable(value) or "-"
+    return _cell_text(value) or "-"
 
 
 def _format_csv_cell(value: object) -> object:
     if isinstance(value, int | float):
         return value
     # Without the apostrophe, a spreadsheet would run this text as a formula.
-    return f"'{text}" if (text := _escape_unprintable(value)).lstrip().startswith(("=", "+", "-", "@")) else text
+    return f"'{text}" if (text := _cell_text(value)).lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def _escape_unprintable(value: object) -> str:
+def _cell_text(value: object) -> str:
     if isinstance(value, list | tuple):
         value = " ".join(value) if all(isinstance(item, str) for item in value) else json.dumps(value)
-    text = "" if value is None else str(value)
-    return "".join(item if item.isprintable() else ascii(item)[1:-1] for item in text)
+    return escape_unprintable("" if value is None else str(value))

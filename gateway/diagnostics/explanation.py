@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from gateway.core.errors import ErrorCode, Recovery
+from gateway.core.unicode import escape_unprintable
 from gateway.diagnostics.failure import AttemptRecord, FailureRecord
 
 _RETRY_CAUSES: dict[str | None, str] = {
@@ -86,14 +87,10 @@ def explain(record: FailureRecord, capture: Path | None) -> str:
         "Likely fix": [suggest_fix(record, capture)],
     }
     return "\n".join(
-        f"{'' if index else title:<15}{printable(value)}"
+        f"{'' if index else title:<15}{escape_unprintable(value)}"
         for title, values in rows.items()
         for index, value in enumerate(filter(None, values))
     )
-
-
-def printable(text: str) -> str:
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def _format_attempt(number: int, attempt: AttemptRecord, record: FailureRecord) -> str:

@@ -67,7 +67,7 @@ class ResponsesService:
         self.jobs = Jobs(self.response_store, settings.heartbeat)
         self.limit = settings.max_body  # A stored history may be as large as a body.
         self.input_items = InputItems(2 * self.limit)  # The history plus the request body.
-        self._multi_process = settings.workers > 1 or bool(database.settings.url)
+        self._multi_process = database.settings.is_shared(settings.workers)
         self._pipeline = pipeline
         self._idempotency = IdempotentCalls(self.response_store, settings.heartbeat)
         # Responses that are running and will be stored, by owner and id.

@@ -32,6 +32,10 @@ class StoreSettings:
     def file(self) -> Path:
         return self.folder / "gateway.sqlite3"
 
+    def is_shared(self, workers: int) -> bool:
+        """Whether other processes may use this store too: more workers, or replicas on PostgreSQL."""
+        return workers > 1 or bool(self.url)
+
 
 def read_store_settings(environment: Environment) -> StoreSettings:
     folder, url = Var.GATEWAY_DATA_DIR.read(environment), Var.GATEWAY_DATABASE_URL.read(environment)

@@ -46,13 +46,11 @@ class _RetryPolicy:
         attempts.max_retries = max(attempts.max_retries, retries.times)
 
     def try_start_retry(self, error: BaseException) -> bool:
-        if (
-            isinstance(error, GatewayError)
-            and error.recovery is Recovery.RECONNECT
-            and not self._remaining[error.recovery]
-        ):
+        if not (isinstance(error, GatewayError) and error.recovery):
+            return False
+        if error.recovery is Recovery.RECONNECT and not self._remaining[error.recovery]:
             error.recovery = Recovery.WAIT
-        if not (isinstance(error, GatewayError) and error.recovery and self._remaining[error.recovery]):
+        if not self._remaining[error.recovery]:
             return False
         self._remaining[error.recovery] -= 1
         return (error.retry_after or 0) <= MAX_DELAY and self._attempts.start_retry(error.recovery)

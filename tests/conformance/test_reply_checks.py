@@ -4,8 +4,10 @@ import json
 
 import pytest
 
+from gateway.pipeline.postprocess.unusable_reply import UnusableReplyCheck
 from gateway.pipeline.postprocess.validation.nulls import with_missing_nulls
 from gateway.pipeline.postprocess.validation.schemas import BoundedSchemaValidator
+from gateway.providers.normalize.restore_calls import ToolCallRestorer
 from tests.harness.chat import chat, chat_tool
 from tests.harness.offline import plan_for
 from tests.harness.plans import GIGACHAT
@@ -141,8 +143,7 @@ def test_multiple_of_is_exact_for_decimals():
 
 def test_a_coding_agents_request_gets_no_check():
     plan = plan_for(GIGACHAT, tools=[WEATHER | {"strict": False}, CLOCK], tool_choice="auto", parallel_tool_calls=True)
-    checks = [each for each in plan.postprocessors if ".validation" in type(each).__module__]
-    assert checks == []
+    assert [type(each) for each in plan.postprocessors] == [ToolCallRestorer, UnusableReplyCheck]
 
 
 @pytest.mark.parametrize(("finish", "text"), [(None, "<think>It is 4."), ("length", "")])

@@ -22,9 +22,8 @@ from gateway.core.turn import (
     ToolResult,
     Turn,
 )
+from gateway.pipeline.stages.token_estimates import BYTES_PER_TOKEN, TOKENS_PER_ATTACHMENT
 
-BYTES_PER_TOKEN = 4  # Of UTF-8, so that a script which needs more tokens for a word is also charged more.
-TOKENS_PER_ATTACHMENT = 1000  # A file's size says little about its tokens.
 RESERVED_OUTPUT_TOKENS = 1000  # Codex sends no output limit, and the limits of other agents are far above real use.
 
 

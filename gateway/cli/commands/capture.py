@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from gateway.core.errors import ConfigError
+from gateway.core.unicode import escape_unprintable
 from gateway.diagnostics.capture.format import read_capture, save_capture
-from gateway.diagnostics.explanation import printable
 from gateway.telemetry.log import start_logging
 
 
@@ -37,10 +37,10 @@ def redact(file: Path, output: Path) -> None:
     save_capture(redacted.capture, output)
     click.echo(f"Wrote {output}. Before you publish it, check what it still contains:")
     for line in redacted.left:
-        click.echo(f"- {printable(line)}")
+        click.echo(f"- {escape_unprintable(line)}")
     if not redacted.same_outcome:
         before, after = (
-            f"{printable(each.error or 'success')} after {len(each.upstream)} upstream request(s)"
+            f"{escape_unprintable(each.error or 'success')} after {len(each.upstream)} upstream request(s)"
             for each in (capture, redacted.capture)
         )
         click.echo(

@@ -7,6 +7,8 @@ from pathlib import Path
 import click
 import httpx
 
+from gateway.core.unicode import escape_unprintable
+
 
 class _CannotRun(click.ClickException):
     exit_code = 2  # 1 means that a clause failed.
@@ -75,7 +77,6 @@ def command(
     `pass`, `fail` or `not shown`. Exits with 1 if a clause fails, and with 2 if the test cannot run.
     """
     # Imported here, because `gateway --help` loads every command's module.
-    from gateway.cli.contract.report import printable
     from gateway.cli.contract.run import ContractRun
     from gateway.cli.contract.session import CannotRun
 
@@ -87,7 +88,7 @@ def command(
     try:
         report = asyncio.run(run.run())
     except CannotRun as error:
-        raise _CannotRun(printable(str(error))) from None
+        raise _CannotRun(escape_unprintable(str(error))) from None
     click.echo(report.to_json() if as_json else "\n".join(report.lines()))
     if junit:
         try:

@@ -11,8 +11,8 @@ from gateway.cli.route_options import provider_option, route_flags_as_variables
 from gateway.config.project_env import load_project_environment
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError, ErrorCode
+from gateway.core.unicode import escape_unprintable
 from gateway.diagnostics.capture.format import Capture, read_capture, save_capture
-from gateway.diagnostics.explanation import printable
 from gateway.diagnostics.provider_text import message_with_provider_text
 from gateway.telemetry.log import start_logging
 
@@ -66,9 +66,11 @@ def command(
         return
     diff = diff_captures(capture, replayed.capture)
     for line in diff:
-        click.echo(printable(line))
+        click.echo(escape_unprintable(line))
     if not diff:
-        outcome = f"The request fails with {printable(capture.error)}." if capture.error else "The request succeeds."
+        outcome = (
+            f"The request fails with {escape_unprintable(capture.error)}." if capture.error else "The request succeeds."
+        )
         click.echo(f"The upstream requests and the reply are as recorded. {outcome}")
     elif update and replayed.unanswered:
         raise ConfigError("The gateway now sends a request that the capture has no reply for. Capture it again.")
@@ -96,7 +98,7 @@ def _find_and_print_smallest_rejected_request(
     )
     profile, model = provider.selection.profile, provider.selection.model
     notify(
-        printable(
+        escape_unprintable(
             f"This sends up to {MAX_REQUESTS} requests with the capture's content to {model.upstream} at "
             f"{profile.base_url} (your route {profile.id}). Those that it accepts cost tokens."
         )
@@ -112,7 +114,7 @@ def _find_and_print_smallest_rejected_request(
                 return "The provider accepts this request now."
             await shrinker.run()
         except SearchStopped as stop:
-            return printable(str(stop))
+            return escape_unprintable(str(stop))
         finally:
             await provider.close()
         return None
@@ -127,4 +129,4 @@ def _find_and_print_smallest_rejected_request(
         "only a greeting. So check the route's settings and the model's name."
     ]:
         click.echo(f"  {line}")
-    click.echo(f"\n{printable(message_with_provider_text(provider.rejection))}")
+    click.echo(f"\n{escape_unprintable(message_with_provider_text(provider.rejection))}")

@@ -9,6 +9,8 @@ from xml.etree import ElementTree
 
 import click
 
+from gateway.core.unicode import escape_unprintable
+
 
 class Verdict(StrEnum):
     PASS = "pass"
@@ -41,9 +43,9 @@ class Report:
         for result in self.clauses:
             verdict = click.style(f"{result.verdict:<9}", fg=_COLOURS[result.verdict])
             yield f"{result.clause:<4} {verdict}  {result.title}" + (f". {result.reason}" if result.reason else "")
-            yield from (f"{'':<16}- {printable(line)}" for line in result.evidence)
+            yield from (f"{'':<16}- {escape_unprintable(line)}" for line in result.evidence)
         yield ""
-        yield from (f"Not checked: {printable(note)}" for note in self.notes)
+        yield from (f"Not checked: {escape_unprintable(note)}" for note in self.notes)
         counts = Counter(result.verdict for result in self.clauses)
         yield f"{counts[Verdict.PASS]} passed, {counts[Verdict.FAIL]} failed, {counts[Verdict.NOT_SHOWN]} not shown."
 
@@ -56,7 +58,7 @@ class Report:
         suite = ElementTree.SubElement(
             root,
             "testsuite",
-            name=printable(f"gateway contract {self.url} {self.model}"),
+            name=escape_unprintable(f"gateway contract {self.url} {self.model}"),
             tests=str(len(self.clauses)),
             failures=str(counts[Verdict.FAIL]),
             errors="0",
@@ -66,15 +68,10 @@ class Report:
             case = ElementTree.SubElement(
                 suite, "testcase", classname="contract", name=f"{result.clause} {result.title}"
             )
-            if evidence := [printable(line) for line in result.evidence]:
+            if evidence := [escape_unprintable(line) for line in result.evidence]:
                 ElementTree.SubElement(case, "failure", message=evidence[0]).text = "\n".join(evidence)
             elif result.reason:
                 ElementTree.SubElement(case, "skipped", message=result.reason)
-        ElementTree.SubElement(suite, "system-out").text = "\n".join(map(printable, self.notes))
+        ElementTree.SubElement(suite, "system-out").text = "\n".join(map(escape_unprintable, self.notes))
         ElementTree.indent(root)
         return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
-
-
-def printable(text: str) -> str:
-    """Escape the characters that a terminal would execute, or that XML forbids."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

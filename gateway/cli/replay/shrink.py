@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from gateway.core.turn import Message, Options, Text, Tool, ToolChoice, Turn
-from gateway.diagnostics.explanation import printable
+from gateway.core.unicode import escape_unprintable
 from gateway.diagnostics.references import describe_message, describe_tool
 
 T = TypeVar("T")
@@ -126,7 +126,7 @@ def describe_remaining_parts(turn: Turn) -> Iterator[str]:
     """The parts of a request that are left, in the client's own terms."""
     for tool in turn.tools:
         if isinstance(tool, Tool):
-            yield printable(f"{tool.path}: {describe_tool(tool)}")
+            yield escape_unprintable(f"{tool.path}: {describe_tool(tool)}")
             if tool.description:
                 yield f"  description: {_shorten_for_display(tool.description)}"
             if tool.strict:
@@ -134,10 +134,10 @@ def describe_remaining_parts(turn: Turn) -> Iterator[str]:
             if tool.schema:
                 yield f"  schema: {_shorten_for_display(tool.schema.decode())}"
         else:
-            yield printable(f"{tool.path}: the hosted tool {tool.name}")
+            yield escape_unprintable(f"{tool.path}: the hosted tool {tool.name}")
     for message in turn.messages:
         if message is not GREETING:
-            yield printable(f"{message.path}: {describe_message(message)}")
+            yield escape_unprintable(f"{message.path}: {describe_message(message)}")
             for part in message.parts:
                 yield f"  {_shorten_for_display(part.text if isinstance(part, Text) else repr(part))}"
     if turn.choice != ToolChoice():
@@ -186,4 +186,4 @@ def _reference_resolves(node: Any, path: str) -> bool:
 
 
 def _shorten_for_display(text: str) -> str:
-    return printable(text[:_MAX_SHOWN]) + (f"… ({len(text)} characters)" if len(text) > _MAX_SHOWN else "")
+    return escape_unprintable(text[:_MAX_SHOWN]) + (f"… ({len(text)} characters)" if len(text) > _MAX_SHOWN else "")

@@ -16,8 +16,8 @@ from gateway.core.turn import (
     Turn,
 )
 
-BYTES_PER_TOKEN = 4
-_MEDIA_TOKENS = 1000
+BYTES_PER_TOKEN = 4  # Of UTF-8, so that a script which needs more tokens for a word also counts for more.
+TOKENS_PER_ATTACHMENT = 1000  # A file's size says little about its tokens.
 
 
 def estimate_turn_tokens(turn: Turn) -> float:
@@ -34,7 +34,7 @@ def estimate_parts_tokens(parts: Sequence[Part]) -> float:
     for part in parts:
         match part:
             case Media():
-                tokens += _MEDIA_TOKENS
+                tokens += TOKENS_PER_ATTACHMENT
             case ToolResult(content=content):
                 tokens += estimate_parts_tokens(content)
             case (
