@@ -12,5 +12,4 @@ async def read_error_response(response: UpstreamResponse, request_body: bytes | 
         body = await read_body(response, MAX_ERROR_BODY)
     except GatewayError:
         body = b""  # The status alone is usually enough to classify the error.
-    headers = {name.lower(): value for name, value in response.headers.items()}
-    return ErrorResponse(response.status_code, body, headers, request_body or b"")
+    return ErrorResponse(response.status_code, body, response.headers, request_body or b"")

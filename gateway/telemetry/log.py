@@ -15,7 +15,7 @@ log = logging.getLogger("gateway")
 
 _SHOWN_FIRST = ("id", "method", "route", "status", "ms", "message")
 # These log the input that they could not parse, such as a client's header or the collector's password.
-_LOGGERS_THAT_QUOTE_INPUT = ("opentelemetry.util.re", "opentelemetry.trace", "aiohttp", "websockets")
+_LOGGERS_THAT_QUOTE_INPUT = ("opentelemetry.util.re", "opentelemetry.trace", "websockets")
 
 
 class _LineHandler(logging.Handler):

@@ -16,7 +16,7 @@ class UpstreamResponse(Protocol):
 
     @property
     def headers(self) -> Mapping[str, str]:
-        """Look a header up by its name in lower case."""
+        """The names are in lower case."""
 
     @property
     def at_eof(self) -> bool:

@@ -1,16 +1,14 @@
 """Downloads a URL from a request: only from public addresses, with no credential, and within size and time limits."""
 
 import asyncio
-from collections.abc import Callable
 
-import aiohttp
 import httpx
-from aiohttp.abc import AbstractResolver
 
 from gateway.core.content_encoding import decompress_body, read_content_encoding
 from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.profile import NetworkPolicy
 from gateway.transport.base import read_body
+from gateway.transport.connector import Resolver, resolve_with_system
 from gateway.transport.guard import is_url_without_secrets
 from gateway.transport.http import HttpTransport
 from gateway.transport.tls import default_context
@@ -29,7 +27,7 @@ class Fetcher:
     def __init__(
         self,
         network: NetworkPolicy = NetworkPolicy.PUBLIC,
-        resolver: Callable[[], AbstractResolver] = aiohttp.ThreadedResolver,
+        resolver: Resolver = resolve_with_system,
         seconds: float = MAX_SECONDS,
     ) -> None:
         self._network = network
@@ -64,8 +62,8 @@ class Fetcher:
             url, name="", network=self._network, tls=default_context(), resolver=self._resolver, direct=True
         )
         try:
-            response = await host.send_allowing_redirect_reply(
-                "GET", str(address), _HEADERS, None, timeout=2 * self._seconds
+            response = await host.send(
+                "GET", str(address), _HEADERS, None, timeout=2 * self._seconds, return_redirect=True
             )
             if response.status_code != 200:
                 await response.close()

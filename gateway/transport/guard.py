@@ -1,14 +1,8 @@
-"""The destination guard: which addresses a connection may be opened to.
-
-The guard is the connector's resolver, so the addresses that it checks are the ones that are connected to. A DNS name
-cannot resolve to one address for the check and to another for the connection.
-"""
+"""The destination guard: which addresses a connection may be opened to. `Connector` applies it."""
 
 import socket
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import urlsplit
-
-from aiohttp.abc import AbstractResolver, ResolveResult
 
 from gateway.core.errors import ErrorCode, GatewayError
 from gateway.core.profile import NetworkPolicy
@@ -71,23 +65,6 @@ def check_address(network: NetworkPolicy, address: Address) -> None:
             f"The provider's host leads to an address outside the profile's network policy ({network}), so nothing "
             "was sent. Correct its URL, or set allow_loopback or network_policy_ref: private-network.",
         )
-
-
-class GuardedResolver(AbstractResolver):
-    def __init__(self, network: NetworkPolicy, resolver: AbstractResolver) -> None:
-        self._network = network
-        self._resolver = resolver
-
-    async def resolve(
-        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
-    ) -> list[ResolveResult]:
-        results = await self._resolver.resolve(host, port, family)
-        for result in results:
-            check_address(self._network, ip_address(result["host"]))
-        return results
-
-    async def close(self) -> None:
-        await self._resolver.close()
 
 
 def _unwrap_embedded_ipv4(address: Address) -> Address:

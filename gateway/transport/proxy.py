@@ -1,13 +1,14 @@
 """The proxy that `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` choose for a URL, and the errors that it causes."""
 
+import socket
+import ssl
 import time
 import urllib.request
+from base64 import b64encode
 from contextlib import suppress
 from ipaddress import ip_network
 
-import aiohttp
 import httpx
-from yarl import URL
 
 from gateway.core.errors import ConfigError, ErrorCode, GatewayError, Recovery
 from gateway.transport.guard import is_loopback, parse_ip_address
@@ -19,8 +20,8 @@ _ENCODE_PASSWORD = "Percent-encode special characters in the password: # as %23,
 class Proxy:
     def __init__(self, settings: httpx.Proxy, variable: str) -> None:
         self.settings = settings
-        user, password = settings.auth or (None, None)
-        self.url = URL(str(settings.url)).with_user(user).with_password(password)
+        login = b64encode(b":".join(settings.raw_auth)).decode() if settings.raw_auth else None
+        self.login_header = f"Proxy-Authorization: Basic {login}\r\n" if login else ""
         self._variable = variable
         self._name = f"The proxy at {settings.url.netloc.decode()}"
         self._next_login = 0.0
@@ -50,16 +51,10 @@ class Proxy:
             "Ask its administrator to allow the host, or add the host to NO_PROXY."
         )
 
-    def map_error(self, error: BaseException) -> GatewayError | None:
-        """None if the failure may be the provider's."""
-        if isinstance(error, aiohttp.ClientHttpProxyError):
-            return self.refusal_error(error.status)
-        url = self.settings.url
-        if not isinstance(error, aiohttp.ClientConnectorError) or error.host != url.raw_host.decode():
-            return None
-        if isinstance(error, aiohttp.ClientSSLError):
+    def connection_error(self, error: OSError) -> GatewayError:
+        if isinstance(error, ssl.SSLError):
             return _non_retryable_error(f"{self._name} failed the TLS handshake.{self._scheme_advice}")
-        why = "its name does not resolve" if isinstance(error, aiohttp.ClientConnectorDNSError) else "no connection"
+        why = "its name does not resolve" if isinstance(error, socket.gaierror) else "no connection"
         message = f"{self._name} cannot be reached: {why}. Check {self._variable} and the network.{self._scheme_advice}"
         return GatewayError(ErrorCode.PROVIDER_FAILURE, message, recovery=Recovery.WAIT)
 

@@ -30,9 +30,7 @@ class RecordingTransport:
             raise
         if response.status_code == 200 and is_token_url(self._profile, url):
             return response  # Its body is a credential.
-        exchange.reply = Message(
-            {name.lower(): value for name, value in response.headers.items()}, [], response.status_code
-        )
+        exchange.reply = Message(dict(response.headers), [], response.status_code)
         recording.exchanges.append(exchange)
         return _RecordingResponse(response, exchange)
 

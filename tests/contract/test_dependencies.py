@@ -35,5 +35,5 @@ def test_every_imported_library_is_declared():
 
 
 def test_libraries_whose_internals_are_used_have_a_cap():
-    for name in ("aiohttp", "httptools", "python-dotenv", "uvicorn"):
+    for name in ("httptools", "python-dotenv", "uvicorn"):
         assert "<" in {each.operator for each in REQUIRED[name].specifier}, name

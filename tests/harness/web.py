@@ -2,10 +2,8 @@
 
 import asyncio
 import gzip
-import socket
 
 from aiohttp import web
-from aiohttp.abc import AbstractResolver
 
 from tests.harness.samples import picture, png
 from tests.simulators.server import Server
@@ -53,15 +51,10 @@ class Web:
         raise web.HTTPNotFound
 
 
-class FakeResolver(AbstractResolver):
+def fake_resolver(*addresses):
     """Answers every name with the same addresses, and opens no socket."""
 
-    def __init__(self, *addresses):
-        self._addresses = addresses
+    async def resolve(host):
+        return list(addresses)
 
-    async def resolve(self, host, port=0, family=socket.AF_INET):
-        found = {"hostname": host, "port": port, "family": socket.AF_INET, "proto": 0, "flags": 0}
-        return [{**found, "host": address} for address in self._addresses]
-
-    async def close(self):
-        pass
+    return resolve

@@ -9,7 +9,7 @@ from PIL import Image
 from gateway.core.profile import NetworkPolicy
 from gateway.transport.fetch import Fetcher
 from tests.harness.samples import image, picture, png, said, user
-from tests.harness.web import FakeResolver, Web
+from tests.harness.web import Web, fake_resolver
 
 pytestmark = pytest.mark.clause("X3")
 
@@ -23,7 +23,7 @@ def web(lab):
 def site(lab):
     """Its fetcher treats loopback as public, and resolves every name to a private address."""
     sim, gateway = lab.site("gigachat-v1")
-    gateway.pipeline.fetcher = Fetcher(NetworkPolicy.LOOPBACK, lambda: FakeResolver("10.0.0.1"), seconds=20)
+    gateway.pipeline.fetcher = Fetcher(NetworkPolicy.LOOPBACK, fake_resolver("10.0.0.1"), seconds=20)
     return sim, gateway
 
 

@@ -2,15 +2,15 @@
 
 import hashlib
 import os
-import socket
 import ssl
 from pathlib import Path
 
-import aiohttp
 import pytest
 import trustme
 
-from gateway.transport import tls
+from gateway.transport import connector, tls
+from gateway.transport.http import HttpTransport
+from tests.harness.web import fake_resolver
 from tests.simulators.gigachat import GigaChat
 
 pytestmark = pytest.mark.clause("G11")
@@ -35,12 +35,8 @@ def sim(lab, tmp_path, monkeypatch):
     authority.cert_pem.write_to_path(tmp_path / "root.pem")
     monkeypatch.setattr(tls, "GIGACHAT_ROOT", tmp_path / "root.pem")
     sim = lab.enter_context(GigaChat(tls=context))
-    address = {"host": "127.0.0.1", "port": int(sim.origin.rpartition(":")[2]), "family": socket.AF_INET}
-
-    async def resolve(self, host, port=0, family=socket.AF_INET):
-        return [{"hostname": host, "proto": 0, "flags": socket.AI_NUMERICHOST, **address}]
-
-    monkeypatch.setattr(aiohttp.ThreadedResolver, "resolve", resolve)
+    monkeypatch.setitem(HttpTransport.__init__.__kwdefaults__, "resolver", fake_resolver("127.0.0.1"))
+    monkeypatch.setattr(connector, "_port_of", lambda url: int(sim.origin.rpartition(":")[2]))
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
     return sim

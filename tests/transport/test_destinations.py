@@ -5,16 +5,17 @@ import re
 import socket
 from ipaddress import ip_address
 
+import aiohappyeyeballs
 import pytest
 
 from gateway.core.errors import ConfigError, GatewayError
 from gateway.core.profile import NetworkPolicy
 from gateway.core.settings import Settings
 from gateway.server.process.listener import require_key_if_public
-from gateway.transport.guard import GuardedResolver, is_address_permitted, parse_ip_address
+from gateway.transport.guard import is_address_permitted, parse_ip_address
 from gateway.transport.http import HttpTransport
 from gateway.transport.tls import default_context
-from tests.harness.web import FakeResolver
+from tests.harness.web import fake_resolver
 from tests.simulators.gigachat import GigaChat
 
 clause = pytest.mark.clause
@@ -50,9 +51,12 @@ def test_other_spellings_of_an_address_are_recognised(host):
 
 @clause("X2")
 @pytest.mark.parametrize("addresses", [["10.0.0.1"], ["93.184.216.34", "169.254.169.254"]])
-def test_a_name_is_refused_if_any_of_its_addresses_is_forbidden(addresses):
+def test_a_name_is_refused_if_any_of_its_addresses_is_forbidden(addresses, monkeypatch):
+    monkeypatch.setattr(aiohappyeyeballs, "start_connection", None)  # Even if the guard failed, no socket would open.
+    url, resolver = "http://provider.invalid", fake_resolver(*addresses)
+    upstream = HttpTransport(url, name="It", network=PUBLIC, tls=default_context(), resolver=resolver, direct=True)
     with pytest.raises(GatewayError) as error:
-        asyncio.run(GuardedResolver(PUBLIC, FakeResolver(*addresses)).resolve("provider.invalid"))
+        asyncio.run(upstream.send("GET", url, {}, None, timeout=9))
     assert (error.value.code, error.value.status) == ("destination_mismatch", 424)
 
 
@@ -63,7 +67,7 @@ def test_the_address_is_checked_before_a_credential_is_sent(lab, host):
     url = sim.base_url.replace("127.0.0.1", host) + "/models"
 
     async def status(network):
-        resolver = lambda: FakeResolver("127.0.0.1")  # noqa: E731
+        resolver = fake_resolver("127.0.0.1")
         upstream = HttpTransport(url, name="It", network=network, tls=default_context(), resolver=resolver, direct=True)
         try:
             response = await upstream.send(

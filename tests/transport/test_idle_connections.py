@@ -4,9 +4,10 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import aiohttp.connector
 import pytest
 
+from gateway.transport import pool
+from tests.harness.gateway import eventually
 from tests.harness.raw_server import CHAT_REPLY, RawServer
 
 pytestmark = pytest.mark.clause("R8")
@@ -17,11 +18,22 @@ def site(lab, answer):
     return server, lab.site("openai-chat", profile={"base_url": f"http://{server.address}/v1", "max_retries": 0})[1]
 
 
-def test_a_connection_is_reused_after_a_minute(lab, monkeypatch):
+def test_a_connection_is_reused_after_a_minute_and_closed_after_a_longer_pause(lab, monkeypatch):
     server, gateway = site(lab, lambda earlier: CHAT_REPLY)
     gateway.ask()
-    monkeypatch.setattr(aiohttp.connector, "monotonic", lambda: time.monotonic() + 70)
+    (connections,) = gateway.pipeline.routes.all[0].handler._api._pools.values()
+
+    def pause(seconds):
+        (connection,), timer_fired = connections.idle, threading.Event()
+        monkeypatch.setattr(pool, "monotonic", lambda: time.monotonic() + seconds)
+        connection.loop.call_soon_threadsafe(lambda: (connection._on_timer(), timer_fired.set()))
+        eventually(timer_fired.is_set)
+        monkeypatch.undo()
+
+    pause(70)
     assert (gateway.ask().text, server.connections) == ("Hello", 1)
+    pause(100)
+    assert (gateway.ask().text, server.connections) == ("Hello", 2)
 
 
 @pytest.mark.parametrize("size", [2, 200_000])

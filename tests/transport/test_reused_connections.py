@@ -20,7 +20,7 @@ from gateway.transport.tls import default_context
 TIMEOUT = 0.5
 
 
-# Each body ends just past the point where aiohttp pauses for a slow reader, by its bytes or by its chunks.
+# The two large bodies make the connection pause for a slow reader.
 @pytest.mark.parametrize(("size", "count"), [(530_000, 1), (65536, 9), (1, 20_000)])
 def test_idle_time_in_the_pool_does_not_count_towards_the_read_timeout(size, count):
     chunks = b"%x\r\n%s\r\n" % (size, b"x" * size) * count

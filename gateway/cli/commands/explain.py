@@ -16,7 +16,7 @@ from gateway.diagnostics.capture.paths import capture_file
 from gateway.diagnostics.explanation import explain, suggest_fix
 from gateway.diagnostics.failure_log import read_failure
 
-_LIBRARIES = ("aiohttp", "httpx", "msgspec", "starlette", "uvicorn")
+_LIBRARIES = ("httptools", "httpx", "msgspec", "starlette", "uvicorn")
 
 
 def _extract_request_id(_: click.Context, __: click.Parameter, text: str | None) -> str | None:

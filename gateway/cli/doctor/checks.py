@@ -2,10 +2,9 @@
 
 import asyncio
 import difflib
-import socket
 from collections.abc import Awaitable, Callable
+from ipaddress import ip_address
 
-import aiohttp
 import httpx
 
 from gateway.cli.doctor.report import Check, CheckEnded, RouteReport, Verdict
@@ -17,7 +16,8 @@ from gateway.core.profile import Feature, NetworkPolicy, ProviderKind, SupportSt
 from gateway.core.variables import Var
 from gateway.diagnostics.provider_text import message_with_provider_text
 from gateway.routing.route import Route
-from gateway.transport.guard import GuardedResolver, check_address, parse_ip_address
+from gateway.transport.connector import resolve_with_system
+from gateway.transport.guard import check_address, parse_ip_address
 from gateway.transport.http import HttpTransport
 from gateway.transport.proxy import proxy_for
 from gateway.transport.tls import GIGACHAT_HOSTS, create_tls_context, uses_bundled_root
@@ -140,15 +140,16 @@ class _RouteChecks:
         # Behind a proxy the transport resolves only the proxy's name.
         host, network = (proxy.settings.url, NetworkPolicy.TRUSTED) if proxy else (url, self._profile.network)
         try:
-            resolver = GuardedResolver(network, aiohttp.ThreadedResolver())
-            found = await resolver.resolve(host.raw_host.decode(), family=socket.AF_UNSPEC)
+            found = await resolve_with_system(host.raw_host.decode())
         except OSError:
             prefix, where = ("The proxy ", f"{url.scheme.upper()}_PROXY") if proxy else ("", "the URL")
             message = f"{prefix}{host.host} does not resolve. Check its spelling in {where}, the network and any VPN."
             raise CheckEnded(Verdict.FAIL, message) from None
+        for each in found:
+            check_address(network, ip_address(each))
         if proxy:
             return f"{url.host} is resolved by the proxy at {host.netloc.decode()}."
-        return f"{url.host} resolves to {found[0]['host']}."
+        return f"{url.host} resolves to {found[0]}."
 
     async def _check_reachable(self, name: str, url: httpx.URL) -> None:
         """Send a request with no credential. Any response shows that the host is reachable, also through a proxy."""
@@ -158,7 +159,7 @@ class _RouteChecks:
             str(url), name=name, network=profile.network, tls=context, trust_hint=self._route.handler.trust_hint
         )
         try:
-            response = await upstream.send_allowing_redirect_reply("HEAD", str(url), {}, None, timeout=profile.timeout)
+            response = await upstream.send("HEAD", str(url), {}, None, timeout=profile.timeout, return_redirect=True)
             await response.close()
         finally:
             await upstream.close()
