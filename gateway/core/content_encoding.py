@@ -4,7 +4,6 @@ import gzip
 import io
 import sys
 import zlib
-from collections.abc import Mapping
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -14,9 +13,9 @@ else:
 CODINGS = {"gzip": gzip.open, "x-gzip": gzip.open, "zstd": zstd.open}
 
 
-def read_content_encoding(headers: Mapping[str, str]) -> str | None:
+def read_content_encoding(header: str) -> str | None:
     """None if the body is not compressed."""
-    coding = headers.get("content-encoding", "").strip().lower()
+    coding = header.strip().lower()
     return None if coding in ("", "identity") else coding
 
 

@@ -9,7 +9,7 @@ from gateway.core.errors import ErrorCode, GatewayError, invalid
 from gateway.core.recording import current_recording
 from gateway.core.settings import MEGABYTE
 from gateway.protocols.base import InboundRequest
-from gateway.server.services import context_of, services_of
+from gateway.server.services import context_of, header_of, services_of
 
 
 async def read_inbound(request: Request) -> InboundRequest:
@@ -20,11 +20,11 @@ async def read_inbound(request: Request) -> InboundRequest:
 
 
 async def read_body(request: Request, limit: int) -> bytes:
-    coding = read_content_encoding(request.headers)
+    coding = read_content_encoding(header_of(request, b"content-encoding"))
     if coding and coding not in CODINGS:
         message = "The body's Content-Encoding is not supported. Use gzip, zstd or no compression."
         raise GatewayError(ErrorCode.INVALID_REQUEST, message, status=415)
-    if int(request.headers.get("content-length", 0)) > limit:
+    if int(header_of(request, b"content-length") or 0) > limit:
         raise _too_large_error(limit)
     chunks, size, more = [], 0, True
     while more:

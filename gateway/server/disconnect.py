@@ -1,34 +1,38 @@
 """Cancels the work when the client disconnects. Otherwise it would continue, and the provider would charge for it."""
 
 import asyncio
-from collections.abc import Awaitable
-from typing import TypeVar
 
 from starlette.requests import ClientDisconnect
-from starlette.types import Receive
+from starlette.types import Scope
 
-T = TypeVar("T")
+# The scope's key for a future that is done when the connection closes. A call within the process has none.
+# ASGI's own way is a task that waits in `receive`, which would be a twentieth of a small request's CPU time.
+CONNECTION_CLOSED = "gateway_connection_closed"
 
 
-async def cancel_on_disconnect(receive: Receive, work: Awaitable[T]) -> T:
-    """Call it once the body is read. Raises `ClientDisconnect` after the work has cleaned up."""
-    task = asyncio.current_task()
-    assert task is not None
-    disconnected = False
+class CancelOnDisconnect:
+    """A context manager. It raises `ClientDisconnect` after the work in its block has cleaned up."""
 
-    async def watch() -> None:
-        nonlocal disconnected
-        while (await receive())["type"] != "http.disconnect":
-            pass
-        disconnected = True
-        task.cancel()
+    __slots__ = ("_closed", "_disconnected", "_task")
 
-    watcher = asyncio.create_task(watch())
-    try:
-        return await work
-    except asyncio.CancelledError:
-        if disconnected and not task.uncancel():
+    def __init__(self, scope: Scope) -> None:
+        self._closed: asyncio.Future[None] | None = scope.get(CONNECTION_CLOSED)
+        self._disconnected = False
+        self._task: asyncio.Task[object] | None = None
+
+    def __enter__(self) -> None:
+        if self._closed:
+            self._task = asyncio.current_task(self._closed.get_loop())
+            self._closed.add_done_callback(self._cancel)
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        task, self._task = self._task, None
+        if self._closed:
+            self._closed.remove_done_callback(self._cancel)
+        if self._disconnected and task and not task.uncancel() and kind is asyncio.CancelledError:
             raise ClientDisconnect from None
-        raise
-    finally:
-        watcher.cancel()
+
+    def _cancel(self, closed: object) -> None:
+        if self._task:  # The block may have ended after this call was scheduled.
+            self._disconnected = True
+            self._task.cancel()

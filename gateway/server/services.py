@@ -33,3 +33,9 @@ def services_of(connection: HTTPConnection) -> Services:
 def context_of(connection: HTTPConnection) -> RequestContext:
     context: RequestContext = connection.scope["context"]
     return context
+
+
+def header_of(connection: HTTPConnection, name: bytes) -> str:
+    """The header's first value, or an empty string. Starlette's `headers.get` is ten times slower."""
+    value: bytes = dict(reversed(connection.scope["headers"])).get(name, b"")
+    return value.decode("latin-1")

@@ -2,13 +2,13 @@
 
 from collections.abc import Awaitable
 
+import msgspec
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from gateway.pipeline.reply import ReplyStream, stream_with_heartbeats
 from gateway.protocols.base import Json
-from gateway.server.disconnect import cancel_on_disconnect
-from gateway.server.json_response import JsonResponse
+from gateway.server.disconnect import CancelOnDisconnect
 
 _STREAM_HEADERS = (
     (b"content-type", b"text/event-stream; charset=utf-8"),
@@ -25,23 +25,26 @@ class ReplyResponse(Response):
         self._heartbeat = heartbeat
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        # The last write is not watched, because the server reports a disconnect as soon as a reply is complete.
-        last = await cancel_on_disconnect(receive, self._send_all_but_last_write(send))
-        if isinstance(last, bytes):
-            await send({"type": "http.response.body", "body": last})
-        else:
-            await last(scope, receive, send)
+        # The last write is not cancelled, because the reply is complete by then.
+        with CancelOnDisconnect(scope):
+            reply = await self._pending_reply
+            try:
+                last = await (self._stream(reply, send) if reply.stream else self._collect(reply, send))
+            finally:
+                await reply.close()
+        await send({"type": "http.response.body", "body": last})
 
-    async def _send_all_but_last_write(self, send: Send) -> bytes | Response:
-        reply = await self._pending_reply
-        try:
-            if not reply.stream:
-                return JsonResponse(await reply.collect())
-            await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
+    async def _collect(self, reply: ReplyStream, send: Send) -> bytes:
+        body = msgspec.json.encode(await reply.collect())
+        headers = ((b"content-length", b"%d" % len(body)), (b"content-type", b"application/json"))
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        return body
 
-            def write(events: list[Json]) -> Awaitable[None]:
-                return send({"type": "http.response.body", "body": reply.encode_sse(events), "more_body": True})
+    async def _stream(self, reply: ReplyStream, send: Send) -> bytes:
+        """Returns the last write."""
+        await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
 
-            return reply.encode_sse(await stream_with_heartbeats(reply, write, self._heartbeat))
-        finally:
-            await reply.close()
+        def write(events: list[Json]) -> Awaitable[None]:
+            return send({"type": "http.response.body", "body": reply.encode_sse(events), "more_body": True})
+
+        return reply.encode_sse(await stream_with_heartbeats(reply, write, self._heartbeat))

@@ -73,7 +73,7 @@ class Fetcher:
             body = await read_body(response, limit)
         finally:
             await host.close()
-        if len(body) <= limit and (coding := read_content_encoding(response.headers)):
+        if len(body) <= limit and (coding := read_content_encoding(response.headers.get("content-encoding", ""))):
             try:
                 body = await asyncio.to_thread(decompress_body, body, coding, limit)
             except ValueError:

@@ -17,6 +17,7 @@ from gateway.config.settings import read_settings
 from gateway.core.environment import Environment
 from gateway.routing.table import load_routes
 from gateway.server.app import App
+from gateway.server.process.connections import Connection
 from tests.harness.judge import judge_response, judge_stream
 
 
@@ -85,7 +86,7 @@ class Gateway:
         self.loop = uvloop.new_event_loop()
         self._thread = threading.Thread(target=self.loop.run_forever, daemon=True)
         self._thread.start()
-        config = uvicorn.Config(self.app, log_config=None, access_log=False, proxy_headers=False)
+        config = uvicorn.Config(self.app, http=Connection, log_config=None, access_log=False, proxy_headers=False)
         config.load()
         self._server = uvicorn.Server(config)
         self._server.lifespan = config.lifespan_class(config)

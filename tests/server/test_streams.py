@@ -67,6 +67,16 @@ def test_a_disconnect_closes_the_upstream_and_frees_the_slot(lab, mode, stream, 
     assert "client_disconnected" in [line.get("error") for line in request_log]
 
 
+@clause("S10")
+@pytest.mark.parametrize("size", [70_000, 200_000, 300_000])
+def test_a_disconnect_is_noticed_after_a_body_that_paused_the_reading(lab, size):
+    sim, gateway = lab.built_in()
+    sim.script(Reply("So", delay=60))
+    with gateway.dial(instructions="x" * size):
+        eventually(lambda: sim.in_flight)
+    assert eventually(lambda: sim.requests[0].closed_at)
+
+
 @clause("S10", "G10")
 @pitfall(31)
 def test_a_request_that_disconnects_in_the_queue_never_reaches_the_provider(lab):

@@ -15,7 +15,7 @@ from gateway.protocols.embeddings import REQUEST, encode_reply, to_embedding_req
 from gateway.protocols.gemini import embeddings as gemini
 from gateway.protocols.gemini.protocol import GEMINI, MODEL_PATH
 from gateway.server.body import read_body, read_inbound
-from gateway.server.disconnect import cancel_on_disconnect
+from gateway.server.disconnect import CancelOnDisconnect
 from gateway.server.endpoint_table import Endpoint
 from gateway.server.json_response import JsonResponse
 from gateway.server.services import context_of, services_of
@@ -30,8 +30,11 @@ async def create(request: Request) -> JsonResponse:
     )
     if decoded.user:
         unsupported_fields.append(UnsupportedField("user", rules.USER))
-    work = embed(services.pipeline, decoded.model, to_embedding_request(decoded), unsupported_fields, context)
-    return JsonResponse(encode_reply(decoded, *await cancel_on_disconnect(request.receive, work)))
+    with CancelOnDisconnect(request.scope):
+        reply = await embed(
+            services.pipeline, decoded.model, to_embedding_request(decoded), unsupported_fields, context
+        )
+    return JsonResponse(encode_reply(decoded, *reply))
 
 
 async def create_gemini_embeddings(
@@ -41,8 +44,8 @@ async def create_gemini_embeddings(
     context.caller.reject_if_over_limit()
     inbound = await read_inbound(request)
     decoded = await context.run_on_thread_if_large(decode, inbound)
-    work = embed(services.pipeline, request.path_params["model"], *decoded, context)
-    _, embeddings = await cancel_on_disconnect(request.receive, work)
+    with CancelOnDisconnect(request.scope):
+        _, embeddings = await embed(services.pipeline, request.path_params["model"], *decoded, context)
     return JsonResponse(encode(embeddings))
 
 

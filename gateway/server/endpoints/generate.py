@@ -15,14 +15,14 @@ from gateway.protocols.responses.decode import ResponsesRequest
 from gateway.server.body import read_inbound
 from gateway.server.endpoint_table import Endpoint
 from gateway.server.protocols import PROTOCOLS
-from gateway.server.services import context_of, services_of
+from gateway.server.services import context_of, header_of, services_of
 from gateway.server.streaming import ReplyResponse
 from gateway.stateful.responses import needs_storage_or_stages
 
 
 async def generate(decode: Decode, request: Request) -> ReplyResponse:
     services, context = services_of(request), context_of(request)
-    settings, idempotency_key = services.settings, request.headers.get("idempotency-key")
+    settings, idempotency_key = services.settings, header_of(request, b"idempotency-key")
     if not idempotency_key:  # With a key, the request may only repeat one that was already admitted.
         context.caller.reject_if_over_limit()
     inbound = await read_inbound(request)

@@ -9,7 +9,7 @@ from gateway.pipeline.count_and_embed import count_tokens
 from gateway.protocols.base import TokenCounting
 from gateway.protocols.responses.decode import decode
 from gateway.server.body import read_body, read_inbound
-from gateway.server.disconnect import cancel_on_disconnect
+from gateway.server.disconnect import CancelOnDisconnect
 from gateway.server.endpoint_table import Endpoint
 from gateway.server.json_response import JsonResponse
 from gateway.server.protocols import PROTOCOLS
@@ -22,7 +22,8 @@ async def count(request: Request) -> JsonResponse:
     body = await read_body(request, services.settings.max_body)
     decoded = await context.run_on_thread_if_large(decode, body, services.settings.ignored_fields)
     turn = (await services.responses.load_history(decoded, context))[0] if decoded.needs_history else decoded.turn
-    tokens = await cancel_on_disconnect(request.receive, count_tokens(services.pipeline, turn, context))
+    with CancelOnDisconnect(request.scope):
+        tokens = await count_tokens(services.pipeline, turn, context)
     return JsonResponse({"object": "response.input_tokens", "input_tokens": tokens})
 
 
@@ -31,9 +32,10 @@ async def count_for_protocol(counting: TokenCounting, request: Request) -> JsonR
     context.caller.reject_if_over_limit()
     inbound = await read_inbound(request)
     turn = await context.run_on_thread_if_large(counting.decode, inbound)
-    # After a 404, Claude Code and Gemini CLI count by themselves.
-    work = count_tokens(services.pipeline, turn, context, unsupported_status=404)
-    return JsonResponse(counting.encode(await cancel_on_disconnect(request.receive, work)))
+    with CancelOnDisconnect(request.scope):
+        # After a 404, Claude Code and Gemini CLI count by themselves.
+        tokens = await count_tokens(services.pipeline, turn, context, unsupported_status=404)
+    return JsonResponse(counting.encode(tokens))
 
 
 ROUTES = [Route("/responses/input_tokens", count, methods=["POST"])]

@@ -16,6 +16,7 @@ import msgspec
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from gateway.core.errors import ErrorCode, GatewayError
+from gateway.server.disconnect import CONNECTION_CLOSED
 from gateway.telemetry.log import log
 
 MAX_HEADER_BYTES = 256 * 1024
@@ -73,6 +74,14 @@ class Connection(HttpToolsProtocol):
     def request_incomplete(self) -> bool:
         return not self.flow.read_paused and (self.reading_headers or self.cycle.more_body)
 
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._closed = self.loop.create_future()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._closed.set_result(None)
+
     def data_received(self, data: bytes) -> None:
         self.bytes_received += len(data)
         self._unset_keepalive_if_required()
@@ -91,10 +100,13 @@ class Connection(HttpToolsProtocol):
             super().on_headers_complete()
         if not self.reading_headers:  # A WebSocket upgrade gets no cycle.
             self.cycle.transport = cast(asyncio.Transport, CoalescingWriter(self.transport, self.loop))
+            self.scope[CONNECTION_CLOSED] = self._closed  # type: ignore[literal-required]
 
     def on_message_complete(self) -> None:
         if not self._should_ignore_upgrade():
             super().on_message_complete()
+        if self.flow.read_paused and not self.pipeline:
+            self.flow.resume_reading()  # A large body paused it, and a disconnect is noticed only while reading.
 
     def on_body(self, body: bytes) -> None:
         self._header_bytes = 0
@@ -119,6 +131,7 @@ class Connection(HttpToolsProtocol):
                 return self._reset_parser_and_rebuild_head_without_upgrade() + data[upgrade.args[0] :]
             if self._should_upgrade():
                 self.handle_websocket_upgrade()
+                del self.parser  # It refers back to this object, which now gets no `connection_lost`.
         return b""
 
     def _should_ignore_upgrade(self) -> bool:
