@@ -1,9 +1,10 @@
 """Metric names and labels, by OpenTelemetry's HTTP and GenAI conventions. No value here is a client's text."""
 
-from collections.abc import Iterator
+import functools
 from typing import NamedTuple
 
 from gateway.core.context import RequestContext
+from gateway.core.errors import ErrorCode
 from gateway.core.profile import ProviderKind
 
 Labels = tuple[tuple[str, str | int], ...]
@@ -27,6 +28,7 @@ QUEUED = Instrument("gateway.queue.duration", "s", "The time spent waiting for a
 ADJUSTED = Instrument("gateway.adjustments", "{request}", "Requests that a rule was applied to.")
 INSTRUMENTS = {each.name: each for each in (HTTP_DURATION, DURATION, FIRST_TOKEN, TOKENS, QUEUED, ADJUSTED)}
 
+_MODEL_LABELS = ("gen_ai.operation.name", "gen_ai.provider.name", "gen_ai.request.model", "gateway.profile")
 _PROVIDERS = {
     ProviderKind.OPENAI_COMPATIBLE: "openai",
     ProviderKind.OPENAI_RESPONSES: "openai",
@@ -34,47 +36,57 @@ _PROVIDERS = {
 }
 
 
-def http_labels(context: RequestContext) -> Labels:
-    return (
-        ("http.request.method", context.method),
-        ("http.route", context.route),
-        ("http.response.status_code", context.status),
-    )
+class Series:
+    """An instrument with its labels. Equal series are one object, so that it is found without hashing the labels."""
+
+    __slots__ = ("instrument", "labels")
+
+    def __init__(self, instrument: Instrument, labels: Labels) -> None:
+        self.instrument = instrument
+        self.labels = labels
 
 
-def model_labels(context: RequestContext) -> Labels:
-    """Empty for a request that chose no model."""
-    if (selection := context.selection) is None:
-        return ()
-    profile = selection.profile
-    return (
-        ("gen_ai.operation.name", operation_name(context)),
-        ("gen_ai.provider.name", profile.dialect or _PROVIDERS.get(profile.kind) or str(profile.kind)),
-        ("gen_ai.request.model", context.model),
-        ("gateway.profile", profile.id),
-    )
+_series = functools.cache(Series)
 
 
-def error_labels(context: RequestContext) -> Labels:
-    return (("error.type", str(context.error.code)),) if context.error else ()
+class RequestLabels:
+    """The labels and the series that all requests of one kind share."""
+
+    def __init__(
+        self, method: str, route: str, status: int, error: ErrorCode | None, model: tuple[str, str, str] | None
+    ) -> None:
+        """`model` is the provider, the model and the profile, if the request chose a model."""
+        self.operation = "embeddings" if route == "/embeddings" else "chat"
+        failure: Labels = (("error.type", str(error)),) if error else ()
+        http = (("http.request.method", method), ("http.route", route), ("http.response.status_code", status))
+        self.model: Labels = tuple(zip(_MODEL_LABELS, (self.operation, *model), strict=True)) if model else ()
+        self.http_duration = _series(HTTP_DURATION, http + failure)
+        self.duration = _series(DURATION, self.model + failure)
+        self.queued, self.first_token = _series(QUEUED, self.model), _series(FIRST_TOKEN, self.model)
+        self.input_tokens = _series(TOKENS, (*self.model, ("gen_ai.token.type", "input")))
+        self.output_tokens = _series(TOKENS, (*self.model, ("gen_ai.token.type", "output")))
 
 
-def operation_name(context: RequestContext) -> str:
-    return "embeddings" if context.route == "/embeddings" else "chat"
+_cached_labels = functools.lru_cache(maxsize=1024)(RequestLabels)
 
 
-def measurements(context: RequestContext) -> Iterator[tuple[str, Labels, float]]:
-    """Each measurement is an instrument's name, its labels and a value."""
-    duration, error = context.duration or 0.0, error_labels(context)
-    yield HTTP_DURATION.name, http_labels(context) + error, duration
-    if not (model := model_labels(context)):
-        return
-    yield DURATION.name, model + error, duration
-    yield QUEUED.name, model, context.queue_seconds
-    if context.first_token is not None and not error:
-        yield FIRST_TOKEN.name, model, context.first_token
+def labels_of(context: RequestContext) -> RequestLabels:
+    model = None
+    if selection := context.selection:
+        profile = selection.profile
+        model = profile.dialect or _PROVIDERS.get(profile.kind) or str(profile.kind), context.model, profile.id
+    return _cached_labels(context.method, context.route, context.status, context.error and context.error.code, model)
+
+
+def measurements(context: RequestContext) -> list[tuple[Series, float]]:
+    labels, duration = labels_of(context), context.duration or 0.0
+    if not labels.model:
+        return [(labels.http_duration, duration)]
+    values = [(labels.http_duration, duration), (labels.duration, duration), (labels.queued, context.queue_seconds)]
+    if context.first_token is not None and not context.error:
+        values.append((labels.first_token, context.first_token))
     if usage := context.usage:
-        yield TOKENS.name, (*model, ("gen_ai.token.type", "input")), usage.input
-        yield TOKENS.name, (*model, ("gen_ai.token.type", "output")), usage.output
+        values += (labels.input_tokens, usage.input), (labels.output_tokens, usage.output)
     for rule in context.rules:
-        yield ADJUSTED.name, (("gateway.rule", rule.id),), 1
+        values.append((_series(ADJUSTED, (("gateway.rule", rule.id),)), 1))
+    return values

@@ -8,16 +8,16 @@ from pathlib import Path
 import msgspec
 
 from gateway.core.context import RequestContext
-from gateway.telemetry.conventions import INSTRUMENTS, Labels, measurements
+from gateway.telemetry.conventions import Labels, Series, measurements
 
 _WORKER_TIMEOUT = 5.0  # A worker that has not published for this many seconds is dead, so its gauges are dropped.
 
-Series = tuple[str, Labels]
 Gauges = list[tuple[str, Labels, float]]
 
 
 class Snapshot(msgspec.Struct):
-    counts: list[tuple[Series, list[float]]]  # The count in each bucket, the count above them, and the sum.
+    # For an instrument's name and labels: the count in each bucket, the count above them, and the sum.
+    counts: list[tuple[tuple[str, Labels], list[float]]]
     gauges: Gauges
     taken: float = msgspec.field(default_factory=time.time)
 
@@ -28,10 +28,10 @@ class Metrics:
         self._file: Path | None = None
 
     def count(self, context: RequestContext) -> None:
-        for name, labels, value in measurements(context):
-            buckets = INSTRUMENTS[name].buckets
-            if (row := self._counts.get((name, labels))) is None:
-                row = self._counts[name, labels] = [0] * (len(buckets) + 2)
+        for series, value in measurements(context):
+            buckets = series.instrument.buckets
+            if (row := self._counts.get(series)) is None:
+                row = self._counts[series] = [0] * (len(buckets) + 2)
             row[bisect_left(buckets, value)] += 1
             row[-1] += value
 
@@ -60,7 +60,7 @@ class Metrics:
         return snapshots
 
     def _snapshot(self, gauges: Gauges) -> Snapshot:
-        return Snapshot(list(self._counts.items()), gauges)
+        return Snapshot([((each.instrument.name, each.labels), row) for each, row in self._counts.items()], gauges)
 
 
 metrics = Metrics()

@@ -22,11 +22,8 @@ from gateway.core.context import RequestContext
 from gateway.telemetry.conventions import (
     INSTRUMENTS,
     Instrument,
-    error_labels,
-    http_labels,
+    labels_of,
     measurements,
-    model_labels,
-    operation_name,
 )
 
 NAME = "responses-gateway"
@@ -46,8 +43,8 @@ class Otel:
         self._instruments = {name: self._create_instrument(each) for name, each in INSTRUMENTS.items()}
 
     def measure(self, context: RequestContext) -> None:
-        for name, labels, value in measurements(context):
-            self._instruments[name](value, dict(labels))
+        for series, value in measurements(context):
+            self._instruments[series.instrument.name](value, dict(series.labels))
 
     def trace(self, context: RequestContext) -> None:
         end = time.time_ns()
@@ -60,7 +57,7 @@ class Otel:
         )
         spans = [server]
         if context.selection and server.is_recording():
-            name, parent = f"{operation_name(context)} {context.model}", set_span_in_context(server)
+            name, parent = f"{labels_of(context).operation} {context.model}", set_span_in_context(server)
             spans.append(
                 self._tracer.start_span(
                     name, parent, SpanKind.CLIENT, _model_call_span_attributes(context), start_time=start
@@ -99,11 +96,11 @@ def _build_resource() -> Resource:
 
 def _request_span_attributes(context: RequestContext) -> dict[str, Any]:
     gateway_attributes = {"gateway.request.id": context.id, "gateway.key": context.key}
-    return _without_none(dict(http_labels(context) + error_labels(context)) | gateway_attributes)
+    return _without_none(dict(labels_of(context).http_duration.labels) | gateway_attributes)
 
 
 def _model_call_span_attributes(context: RequestContext) -> dict[str, Any]:
-    attributes: dict[str, Any] = dict(model_labels(context) + error_labels(context)) | {
+    attributes: dict[str, Any] = dict(labels_of(context).duration.labels) | {
         "gen_ai.response.finish_reasons": context.finish and [str(context.finish)],
         "gateway.adjusted": [rule.id for rule in context.rules] or None,
         "gateway.queue.duration": context.queue_seconds,
