@@ -28,20 +28,15 @@ from gateway.store.migrations import m003_expiry
 from gateway.store.migrations.m006_usage_details import usage
 from gateway.store.records import NEVER
 
-# A batch is sent as one JSON value. Otherwise the writer thread would take the GIL from the event loop for each row.
-_FIELDS = ", ".join(f"json_extract(value, '$.{column.name}')" for column in usage.c)
-_NAMES = ", ".join(column.name for column in usage.c)
+# One statement inserts many rows. Otherwise the writer thread would take the GIL from the event loop for each row.
+_NAMES = ", ".join(UsageRow.__struct_fields__)
 _INSERT = f"INSERT INTO usage ({_NAMES}, expires_at)"
-_APPEND = {
-    "sqlite": text(
-        f"{_INSERT} SELECT {_FIELDS}, json_extract(value, '$.at') + :lifetime FROM json_each(:rows) "
-        "WHERE true ON CONFLICT DO NOTHING"
-    ),
-    "postgresql": text(
-        f"{_INSERT} SELECT {_NAMES}, at + :lifetime FROM json_populate_recordset(NULL::usage, CAST(:rows AS json)) "
-        "ON CONFLICT DO NOTHING"
-    ),
-}
+_SQLITE_ROW = f"({'?, ' * len(UsageRow.__struct_fields__)}?)"
+_MAX_SQLITE_ROWS = 256
+_APPEND_TO_POSTGRES = text(
+    f"{_INSERT} SELECT {_NAMES}, at + :lifetime FROM json_populate_recordset(NULL::usage, CAST(:rows AS json)) "
+    "ON CONFLICT DO NOTHING"
+)
 _REACHED_MODEL = usage.c.input_tokens.is_not(None) | usage.c.first_token_ms.is_not(None)
 _SUMS = (
     func.count().label("requests"),
@@ -61,8 +56,19 @@ _MEANS = tuple(
 
 def append(connection: Connection, rows: Sequence[UsageRow], retention: float | None = None) -> None:
     """It is safe to repeat, because after a commit that timed out it is unknown whether the rows were written."""
-    values = {"rows": msgspec.json.encode(rows).decode(), "lifetime": _retention_in_ms(retention)}
-    connection.execute(_APPEND[connection.dialect.name], values)
+    lifetime = _retention_in_ms(retention)
+    if connection.dialect.name == "postgresql":
+        connection.execute(_APPEND_TO_POSTGRES, {"rows": msgspec.json.encode(rows).decode(), "lifetime": lifetime})
+        return
+    while rows:
+        # A power of two, so that the few resulting statements are compiled only once.
+        count = min(_MAX_SQLITE_ROWS, 2 ** (len(rows).bit_length() - 1))
+        values: list[object] = []
+        for row in rows[:count]:
+            values += (*msgspec.structs.astuple(row), row.at + lifetime)
+        statement = f"{_INSERT} VALUES {', '.join([_SQLITE_ROW] * count)} ON CONFLICT DO NOTHING"
+        connection.exec_driver_sql(statement, tuple(values))
+        rows = rows[count:]
 
 
 def prune(connection: Connection, retention: float | None, limit: int) -> bool:

@@ -15,7 +15,7 @@ from gateway.access.usage import log
 from gateway.access.usage.tool_content import Redactor
 from gateway.core.environment import Environment
 from gateway.store import usage
-from gateway.store.access_rows import UsageRow
+from gateway.store.access_rows import UsageFilter, UsageRow
 from gateway.store.migrations.m006_usage_details import usage as table
 from tests.harness.gateway import Gateway, eventually
 from tests.harness.office import OPERATOR_KEY, bearer, function
@@ -38,6 +38,15 @@ def plant(office, *rows, retention=None):
 
 def test_the_fields_of_a_row_are_the_columns_of_the_table():
     assert set(UsageRow.__struct_fields__) == set(table.c.keys())
+
+
+@pytest.mark.parametrize("count", [1, 255, 256, 777])
+def test_a_batch_of_any_size_is_written_once_and_whole(any_office, count):
+    now = time.time()
+    plant(any_office, *({"at": now, "total_ms": n, "message": "it's ?, :a"} for n in range(count)))
+    with open_database(Environment(any_office.store)) as database:
+        rows = database.write_blocking(usage.latest, UsageFilter(), 1000)
+    assert sorted((row.total_ms, row.message) for row in rows) == [(n, "it's ?, :a") for n in range(count)]
 
 
 def test_a_row_has_every_known_field_of_a_request(any_office):
