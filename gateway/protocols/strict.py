@@ -140,8 +140,9 @@ def to_compact_json(data: Any, path: str) -> bytes:
     """Encode free-form data as compact JSON. Refuses data that is nested too deeply for later steps."""
     try:
         encoded = msgspec.json.encode(data)
-        brackets = encoded.count(b"{") + encoded.count(b"[")
-        if brackets <= MAX_DEPTH or is_within_depth(msgspec.to_builtins(data), MAX_DEPTH):
+        if len(encoded) <= 2 * MAX_DEPTH or encoded.count(b"{") + encoded.count(b"[") <= MAX_DEPTH:
+            return encoded
+        if is_within_depth(msgspec.to_builtins(data), MAX_DEPTH):
             return encoded
     except RecursionError:
         pass

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from itertools import groupby
+from operator import attrgetter
 
 from gateway.core import rules
 from gateway.core.envelope import UNREADABLE_STATE, decode_state_from_call_id
@@ -33,6 +34,7 @@ _DATA_FIELDS = (
     *("inline_data", "file_data", "function_call", "function_response"),
     *("executable_code", "code_execution_result", "tool_call", "tool_response"),
 )
+_get_data_fields = attrgetter(*_DATA_FIELDS)
 _GENERATED_ID = "call_unnamed_"  # The start of the id for a call that has none.
 _UNKNOWN_CONTENT = "This kind of content is not known. Send text, inlineData, fileData or a function call or response."
 
@@ -69,21 +71,26 @@ class ContentDecoder:
 
     def decode(self, contents: list[wire.Content] | wire.Content, path: str) -> list[Message]:
         messages: list[Message] = []
-        for role, group in groupby(with_paths(contents, path), key=lambda pair: _decode_role(*pair)):
-            if role == "model":
-                # An SDK saves each chunk of a stream as a content of its own.
-                turn = list(group)
-                parts = [part for content, at in turn for part in self._validated_parts_with_paths(content, at)]
-                messages.append(Message("assistant", self._decode_model_parts(parts), turn[0][1]))
-            else:
-                for content, at in group:
-                    messages += self._decode_user_and_tool_messages(self._validated_parts_with_paths(content, at), at)
+        # An SDK saves each chunk of a stream as a content of its own, so the model's consecutive contents are joined.
+        model_parts: Parts = []
+        model_path = None
+        for content, at in with_paths(contents, path):
+            if (_ROLES.get(content.role or "") or _decode_misspelled_role(content, at)) == "model":
+                model_parts += self._validated_parts_with_paths(content, at)
+                model_path = model_path or at
+                continue
+            if model_path:
+                messages.append(Message("assistant", self._decode_model_parts(model_parts), model_path))
+                model_parts, model_path = [], None
+            messages += self._decode_user_and_tool_messages(self._validated_parts_with_paths(content, at), at)
+        if model_path:
+            messages.append(Message("assistant", self._decode_model_parts(model_parts), model_path))
         return messages
 
     def _validated_parts_with_paths(self, content: wire.Content, path: str) -> Parts:
-        parts = list(with_paths(content.parts, f"{path}.parts"))
+        parts = with_paths(content.parts, f"{path}.parts")
         for part, at in parts:
-            kinds = bool(part.text) + sum(getattr(part, name) is not None for name in _DATA_FIELDS)
+            kinds = bool(part.text) + len(_DATA_FIELDS) - _get_data_fields(part).count(None)
             if kinds > 1:
                 raise invalid(at, "A part holds one kind of content. Send each in a part of its own.")
             if not kinds and part.text is None and at in self._unknown_fields:
@@ -113,7 +120,7 @@ class ContentDecoder:
             return [Text(part.text)]
         if part.inline_data or part.file_data:
             return [self._decode_media(part, path)]
-        if any(getattr(part, name) is not None for name in _DATA_FIELDS):
+        if any(value is not None for value in _get_data_fields(part)):
             raise invalid(path, "This kind of part is not allowed here. Check the role of its content.")
         return []
 
@@ -132,18 +139,19 @@ class ContentDecoder:
         raise unsupported(self._unknown_fields.get(path, path), _UNKNOWN_CONTENT)
 
     def _decode_tool_result(self, response: wire.FunctionResponse, path: str) -> ToolResult:
-        match response.response:
-            case {"output": str(text), **others} if not others:
-                is_error = False
-            case {"error": str(text), **others} if not others:
-                is_error = True
-            case data:
-                text = to_compact_json({} if data is None else data, f"{path}.response").decode()
-                is_error = isinstance(data, dict) and data.keys() == {"error"} and bool(data["error"])
-        files = [self._decode_media(part, f"{path}.parts[{index}]") for index, part in enumerate(response.parts or ())]
+        data = {} if response.response is None else response.response
+        only_key = next(iter(data)) if isinstance(data, dict) and len(data) == 1 else None
+        if only_key in ("output", "error") and isinstance(text := data[only_key], str):
+            is_error = only_key == "error"
+        else:
+            text = to_compact_json(data, f"{path}.response").decode()
+            is_error = only_key == "error" and bool(data["error"])
+        content: list[Text | Media] = [Text(text)] if text else []
+        for index, part in enumerate(response.parts or ()):
+            content.append(self._decode_media(part, f"{path}.parts[{index}]"))
         return ToolResult(
             self._take_answered_call_id(response),
-            [Text(text), *files] if text else [*files],
+            content,
             response.name,
             id_field="functionResponse" if self._is_whole_history else None,
             is_error=is_error,
@@ -173,12 +181,15 @@ class ContentDecoder:
 
     def _decode_model_parts(self, parts: Parts) -> list[Part]:
         self._call_ids, self._unanswered, self._answered = set(), {}, set()
-        signatures = [decode_signature(part.thought_signature) if part.thought_signature else None for part, _ in parts]
-        # If the signatures contain the reasoning, the thought parts are only a copy.
-        has_state = any(each.origin != UNREADABLE_STATE.origin for it in signatures if it for each in it.thoughts)
+        signatures: dict[str, Signature] = {}  # By the part's path.
+        has_state = False  # If the signatures contain the reasoning, the thought parts are only a copy.
+        for part, path in parts:
+            if part.thought_signature and (signature := decode_signature(part.thought_signature)):
+                signatures[path] = signature
+                has_state |= any(each.origin != UNREADABLE_STATE.origin for each in signature.thoughts)
         decoded: list[Part] = []
-        for (part, path), signature in zip(parts, signatures, strict=True):
-            if signature:
+        for part, path in parts:
+            if signature := signatures.get(path):
                 decoded += signature.unpacked_thoughts()
             if part.function_call:
                 decoded.append(self._decode_tool_call(part.function_call, signature, f"{path}.functionCall"))
@@ -191,7 +202,7 @@ class ContentDecoder:
                 raise invalid(path, "A function's response belongs in a content with the role `user`.")
             elif run := _decode_hosted_tool_run(part, path):
                 decoded.append(run)
-        return list(_join_streamed_pieces(decoded))
+        return list(_join_streamed_pieces(decoded)) if len(decoded) > 1 else decoded
 
     def _decode_tool_call(self, call: wire.FunctionCall, signature: Signature | None, path: str) -> ToolCall:
         if call.id:
@@ -209,7 +220,7 @@ class ContentDecoder:
         return ToolCall(ToolCallKind.FUNCTION, call_id, call.name, arguments, None, decode_state_from_call_id(call_id))
 
 
-def _decode_role(content: wire.Content, path: str) -> str:
+def _decode_misspelled_role(content: wire.Content, path: str) -> str:
     if (role := _ROLES.get((content.role or "").strip().lower())) is None:
         raise invalid(f"{path}.role", "Use `user` or `model`. A system prompt goes in systemInstruction.")
     return role

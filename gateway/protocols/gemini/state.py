@@ -84,4 +84,6 @@ def make_client_call_id(provider_id: str, name: str) -> tuple[str, str | None]:
 
 def restore_provider_call_id(client_id: str, name: str | None) -> str:
     # Gemini CLI adds the tool's name to the ids that it stores, and does not remove it from every kind of request.
-    return _ID_SUFFIX.sub("", client_id.removeprefix(f"{name}__")) or client_id
+    call_id = client_id.removeprefix(f"{name}__")
+    suffix = _ID_SUFFIX.search(call_id)
+    return (call_id[: suffix.start()] if suffix else call_id) or client_id
