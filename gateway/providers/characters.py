@@ -20,6 +20,11 @@ class CharacterRepair:
         self._tolerate = tolerate
         self._held: SSEEvent | None = None  # Its text ends with the first half of a pair.
 
+    def needs_repair(self, frames: list[SSEEvent]) -> bool:
+        """One check for all the frames of a read, which nearly always pass it."""
+        joined = b"\n".join([data for _, data in frames])
+        return bool(self._held or _ANY_SURROGATE.search(joined)) or not _is_utf8(joined)
+
     def repair_frames(self, event: bytes, data: bytes) -> list[SSEEvent]:
         """The frames that are ready. A server that cuts UTF-16 text may send the second half in the next frame."""
         ready = []
@@ -31,7 +36,7 @@ class CharacterRepair:
                 data = _STARTS_WITH_LOW.sub(b"", data)
             ready = self.flush()
         if not _ANY_SURROGATE.search(data):
-            ready.append((event, data if data.isascii() else self._replace_invalid_utf8(data)))
+            ready.append((event, self._replace_invalid_utf8(data)))
         elif any(match["half"] for match in _ENDS_WITH_HIGH.finditer(data)):
             self._held = event, data
         else:
@@ -49,9 +54,15 @@ class CharacterRepair:
         return self._replace_invalid_utf8(repaired)
 
     def _replace_invalid_utf8(self, data: bytes) -> bytes:
-        try:
-            data.decode()
-        except UnicodeDecodeError:
-            self._tolerate(BROKEN_CHARACTER)
-            return data.decode(errors="replace").encode()
-        return data
+        if _is_utf8(data):
+            return data
+        self._tolerate(BROKEN_CHARACTER)
+        return data.decode(errors="replace").encode()
+
+
+def _is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True

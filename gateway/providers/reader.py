@@ -127,7 +127,7 @@ class Reader(ABC):
                 self._json_body += chunk
         except _READ_ERRORS as error:
             deltas += self._failure_deltas(error)
-        return _merge_text(deltas)
+        return deltas
 
     def end(self, *, abandoned: bool = False) -> list[Delta]:
         deltas: list[Delta] = []
@@ -138,12 +138,12 @@ class Reader(ABC):
                 except msgspec.DecodeError:
                     if not abandoned:
                         raise
-                for event, data in self._characters.flush():
-                    self._read_frame(event, data, deltas)
+                if held := self._characters.flush():
+                    self._read_frames(held, deltas, repaired=True)
             elif self._json_body:
                 self._read_json_body(bytes(self._json_body), deltas)
             self._count_parts_and_enforce_limit(deltas)
-            last = self._drop_repeated_arguments(self.flush())
+            last = list(self._drop_repeated_arguments(self.flush()))
             if self.outcome is FinishReason.STOP:
                 last += self._arguments.flush()
             self._count_parts_and_enforce_limit(last)
@@ -174,17 +174,29 @@ class Reader(ABC):
         if "event-stream" in self._content_type:
             self.tolerate(rules.CONTENT_TYPE)
 
-    def _read_frames(self, frames: list[SSEEvent], deltas: list[Delta]) -> None:
-        for event, data in frames:
-            if not data:
-                continue
-            if not self.tolerates_oddities:
-                self._read_frame_strictly(event, data, deltas)
-            elif data[:2] != b'{"' and is_keep_alive(event, data):
-                self.tolerate(rules.EMPTY_FRAME)
-            else:
-                for frame in self._characters.repair_frames(event, data):
-                    self._read_frame(*frame, deltas)
+    def _read_frames(self, frames: list[SSEEvent], deltas: list[Delta], *, repaired: bool = False) -> None:
+        """Appends to `deltas`, so that they are kept if a later frame fails."""
+        if not frames:
+            return
+        needs_repair = self.tolerates_oddities and not repaired and self._characters.needs_repair(frames)
+        unfiltered: list[Delta] = []
+        try:
+            for event, data in frames:
+                if data[:2] == b'{"' and not (needs_repair or self.saw_end_marker):
+                    unfiltered += self.read(event, data)
+                elif data:
+                    self._read_unusual_frame(event, data, unfiltered, needs_repair)
+        finally:
+            deltas += self._drop_repeated_arguments(_merge_text(unfiltered))
+
+    def _read_unusual_frame(self, event: bytes, data: bytes, deltas: list[Delta], needs_repair: bool) -> None:
+        if not self.tolerates_oddities:
+            self._read_frame_strictly(event, data, deltas)
+        elif data[:2] != b'{"' and is_keep_alive(event, data):
+            self.tolerate(rules.EMPTY_FRAME)
+        else:
+            for frame in self._characters.repair_frames(event, data) if needs_repair else [(event, data)]:
+                self._read_frame_or_done(*frame, deltas)
 
     def _read_frame_strictly(self, event: bytes, data: bytes, deltas: list[Delta]) -> None:
         if not self.saw_end_marker:
@@ -192,18 +204,16 @@ class Reader(ABC):
         elif not self.accept_frame_after_end(event, data):
             raise _data_after_end_error()
 
-    def _read_frame(self, event: bytes, data: bytes, deltas: list[Delta]) -> None:
+    def _read_frame_or_done(self, event: bytes, data: bytes, deltas: list[Delta]) -> None:
         if data[:1] != b"{" and data.strip() == DONE:
             if self._saw_done or not self.expects_done:
                 self.tolerate(rules.EMPTY_FRAME)
             self.saw_end_marker = self._saw_done = True
-        elif not self.saw_end_marker:
-            deltas += self._arguments(self.read(event, data))
-        elif not self.accept_frame_after_end(event, data):
-            raise _data_after_end_error()
+        else:
+            self._read_frame_strictly(event, data, deltas)
 
-    def _drop_repeated_arguments(self, deltas: Iterable[Delta]) -> list[Delta]:
-        return list(self._arguments(deltas) if self.tolerates_oddities else deltas)
+    def _drop_repeated_arguments(self, deltas: Iterable[Delta]) -> Iterable[Delta]:
+        return self._arguments(deltas) if self.tolerates_oddities else deltas
 
     def _error_for_unfinished_reply(self) -> GatewayError:
         # Some servers answer 200 with an error in a format of their own.

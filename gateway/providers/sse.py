@@ -4,12 +4,15 @@ Only CR and LF end a line. Splitting decoded text would also split at U+2028, an
 """
 
 import codecs
+import re
 
 from gateway.core.errors import protocol_error
 
 MAX_FRAME = 64 * 1024 * 1024  # A generated image comes in one frame.
 
 SSEEvent = tuple[bytes, bytes]  # The event's name, which may be empty, and its data.
+
+_USUAL_NAMED_EVENT = re.compile(rb"event: ([!-~]*+)\ndata: (.*+)")
 
 
 class SSEDecoder:
@@ -56,6 +59,8 @@ def _parse_blocks(blocks: bytes) -> list[SSEEvent]:
     for block in blocks.split(b"\n\n"):
         if block[:6] == b"data: " and 10 not in block:
             frames.append((b"", block[6:]))
+        elif usual := _USUAL_NAMED_EVENT.fullmatch(block):
+            frames.append(usual.groups())  # type: ignore[arg-type]
         elif block and (frame := _parse_block(block)):
             frames.append(frame)
     return frames

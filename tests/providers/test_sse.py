@@ -17,11 +17,17 @@ EVENTS = st.lists(st.tuples(st.sampled_from([b"", b"a.b"]), st.lists(LINES, min_
 
 
 @pytest.mark.pitfall(24)
-@given(EVENTS, st.sampled_from([b"\n", b"\r\n", b"\r"]), st.integers(1, 40), st.booleans())
-def test_frames_are_the_same_however_lines_end_and_bytes_are_cut(events, newline, size, comments):
+@given(
+    EVENTS,
+    st.sampled_from([b"\n", b"\r\n", b"\r"]),
+    st.integers(1, 40),
+    st.booleans(),
+    st.sampled_from([b"", b" ", b"  "]),
+)
+def test_frames_are_the_same_however_lines_end_and_bytes_are_cut(events, newline, size, comments, space):
     lines = []
     for name, data in events:
-        lines += [b": ping", b"", b"id: 1"] * comments + [b"event:" + name] * bool(name)
+        lines += [b": ping", b"", b"id: 1"] * comments + [b"event:" + space + name] * bool(name)
         lines += [*(b"data: " + line for line in data), b""]
     stream = b"".join(line + newline for line in lines)
     assert frames_of(cut(stream, size)) == [(name, b"\n".join(data)) for name, data in events]

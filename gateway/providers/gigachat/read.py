@@ -108,32 +108,34 @@ class _GigaChatReader(Reader):
 
 
 class V1Reader(_GigaChatReader):
-    def read(self, event: bytes, data: bytes) -> Iterator[Delta]:
+    def read(self, event: bytes, data: bytes) -> list[Delta]:
+        deltas: list[Delta] = []
         if data == DONE:
             self.saw_end_marker = True
-            return
+            return deltas
         frame = _v1_frame(data)
         if usage := frame.usage:
             self._set_usage(usage.prompt_tokens, usage.precached_prompt_tokens, usage.completion_tokens)
-        if frame.choices is None and not usage:
+        elif frame.choices is None:
             raise _map_stream_error(frame.status, data)
         for choice in frame.choices or ():
             message = choice.delta or choice.message
             if message and message.role == "function_in_progress":
                 # Its `content` is the remaining time, and is not part of the answer.
                 if self._hosted_parser:
-                    yield from self._hosted_parser.read_execution(Execution(message.name or ""))
+                    deltas += self._hosted_parser.read_execution(Execution(message.name or ""))
             elif message:
                 if message.reasoning_content:
-                    yield ThoughtDelta(message.reasoning_content)
+                    deltas.append(ThoughtDelta(message.reasoning_content))
                 if message.content:
-                    yield from self._read_text(message.content)
+                    deltas += self._read_text(message.content)
                 if message.function_call:
                     self._calls.append(message.function_call)
                 if message.functions_state_id:
                     self._state_id = message.functions_state_id
             if choice.finish_reason:
                 self._read_finish_reason(choice.finish_reason, malformed="error")
+        return deltas
 
 
 class V2Reader(_GigaChatReader):

@@ -12,8 +12,8 @@ class TypeField(Struct):
     type: str = ""
 
 
-class DeltaEvent(Struct):
-    delta: str
+class DeltaEvent(TypeField):
+    delta: str | None = None
     output_index: int | None = None
     item_id: str | None = None
     summary_index: int = 0

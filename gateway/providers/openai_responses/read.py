@@ -77,9 +77,13 @@ class ResponsesReader(Reader):
         self._saw_terminal_event = False
 
     def read(self, event: bytes, data: bytes) -> Iterable[d.Delta]:
-        name = frames.decode_type(data).type or event.decode()
-        if name in _ITEM_TYPE_BY_DELTA_EVENT:
-            return self._read_delta(name, _decode_delta(data))
+        try:
+            frame = _decode_delta(data)  # Nearly every frame is one, and is then decoded only once.
+        except msgspec.ValidationError:
+            frame = frames.DeltaEvent(frames.decode_type(data).type)
+        name = frame.type or event.decode()
+        if kind := _ITEM_TYPE_BY_DELTA_EVENT.get(name):
+            return self._read_delta(name, kind, frame)
         if name in ("response.output_item.added", "response.output_item.done"):
             item_event = _decode_item_event(data)
             kind, item = frames.decode_item(item_event.item)
@@ -130,28 +134,29 @@ class ResponsesReader(Reader):
             self._hosted_runs.append(entry)
             yield d.HostedToolStart(HOSTED_TOOL_BY_ITEM_TYPE[kind])
 
-    def _read_delta(self, name: str, event: frames.DeltaEvent) -> Iterator[d.Delta]:
-        key, kind = event.item_id if event.output_index is None else event.output_index, _ITEM_TYPE_BY_DELTA_EVENT[name]
+    def _read_delta(self, name: str, kind: str, event: frames.DeltaEvent) -> Iterable[d.Delta]:
+        if (text := event.delta) is None:
+            raise msgspec.ValidationError
+        key = event.item_id if event.output_index is None else event.output_index
         entry = self._by_key.get(key) or (self._items[-1] if self._items else None)
         if entry is None or entry.kind != kind:
             if kind not in ("message", "reasoning"):
                 raise protocol_error("arguments came before their call")
-            yield from self._start_item(key, kind, frames.Message() if kind == "message" else frames.Reasoning())
-            entry = self._items[-1]
-        if not event.delta:
-            return
+            item = frames.Message() if kind == "message" else frames.Reasoning()
+            return (*self._start_item(key, kind, item), *self._read_delta(name, kind, event))
+        if not text:
+            return ()
         entry.streamed = True
         if name == "response.output_text.delta":
-            self._text_length += len(event.delta)
-            yield d.TextDelta(event.delta)
-        elif kind == "message":
-            yield d.RefusalDelta(event.delta)
-        elif kind == "reasoning":
+            self._text_length += len(text)
+            return (d.TextDelta(text),)
+        if kind == "message":
+            return (d.RefusalDelta(text),)
+        if kind == "reasoning":
             if name != "response.reasoning_summary_text.delta":
-                entry.reasoning_text.append(event.delta)
-            yield self._record_thought_and_make_delta(event.delta, entry, event.summary_index)
-        else:
-            yield d.ArgumentsDelta(entry.number, event.delta)
+                entry.reasoning_text.append(text)
+            return (self._record_thought_and_make_delta(text, entry, event.summary_index),)
+        return (d.ArgumentsDelta(entry.number, text),)
 
     def _read_item_done(self, key: int | str | None, kind: str, item: frames.Item) -> Iterator[d.Delta]:
         entry = self._by_key.get(key) or next(
