@@ -34,7 +34,7 @@ from gateway.server.endpoints import files, websocket
 from gateway.server.process import connections, server
 from gateway.stateful import socket_history, steering
 from gateway.stateful.idempotency import calls, lock
-from gateway.transport import base, concurrency, fetch, http, retry
+from gateway.transport import base, concurrency, fetch, http, response, retry
 
 Rows = Iterator[tuple[str, str, str]]
 
@@ -150,6 +150,7 @@ def _attachments() -> Rows:
 def _providers() -> Rows:
     yield "Time to connect", f"{http.CONNECT_TIMEOUT:g} s", "An error, after the retries"
     yield "Time without data from the provider", "`GIGACHAT_TIMEOUT`, or a profile's `timeout`", "`provider_timeout`"
+    yield "The headers of a reply", _size(response.MAX_UNREAD), _BROKEN_REPLY
     yield "One frame, or a model's reply that is not streamed", _size(sse.MAX_FRAME), _BROKEN_REPLY
     yield "A reply with embeddings, a token count, a list or a file", _size(base.MAX_REPLY), _BROKEN_REPLY
     yield "One stream", _size(reader.MAX_STREAM), _BROKEN_REPLY
