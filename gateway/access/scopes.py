@@ -1,9 +1,10 @@
 """`Scopes`: the aliases, endpoints and tools that a key may use."""
 
-import dataclasses
 import fnmatch
 import re
 from collections.abc import Iterator
+
+from msgspec.structs import replace
 
 from gateway.core.delta import CallStart
 from gateway.core.errors import ErrorCode, GatewayError
@@ -58,7 +59,7 @@ class Scopes:
         if not self._limits_tools:
             return plan
         check = AllowedCallsCheck(self._allows_tool, Check.UNKNOWN_TOOL, "it called a tool that this key may not use")
-        return dataclasses.replace(plan, postprocessors=(*plan.postprocessors, check))
+        return replace(plan, postprocessors=(*plan.postprocessors, check))
 
     def _allows_tool(self, tool: Tool | HostedTool | CallStart) -> bool:
         full_name = _full_name(tool)

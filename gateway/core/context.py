@@ -2,9 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
 from typing import TypeVar
+
+from msgspec import Struct, field
 
 from gateway.core.attempts import Attempts
 from gateway.core.caller import UNIDENTIFIED, CallerPolicy
@@ -26,8 +27,7 @@ _VERY_LARGE_BODY = 32 * 2**20
 _LOOP_TURNS = 10  # Enough to accept a connection, and to read and answer a short request.
 
 
-@dataclass(slots=True)
-class RequestContext:
+class RequestContext(Struct):
     api_mode: ApiMode | None = None  # Chosen by the path's prefix.
     owner: str = OPERATOR  # Whose stored objects the request may see.
     key: str | None = None  # The name of the caller's key.
@@ -45,7 +45,7 @@ class RequestContext:
     body_size: int = 0
     queue_seconds: float = 0.0
     first_token: float | None = None
-    tool_calls: list[str] = field(default_factory=list)
+    tool_calls: list[str] = []
     usage: Usage | None = None  # The sum over all of the request's calls to the model.
     finish: FinishReason | None = None
     error: GatewayError | None = None
@@ -58,7 +58,7 @@ class RequestContext:
     route: str = ""  # The path pattern that matched. The path itself is the caller's text, and is not logged.
     status: int = 0
     duration: float | None = None
-    on_end: list[Callable[["RequestContext"], None]] = field(default_factory=list)
+    on_end: list[Callable[["RequestContext"], None]] = []
     _selection: Selection | None = None
 
     @property
@@ -71,9 +71,10 @@ class RequestContext:
         self._selection = selection
         return selection
 
-    def add_rules(self, rules: Iterable[Rule]) -> None:
+    def add_rules(self, rules: Collection[Rule]) -> None:
         """A request may call the model several times, and reports the rules of all its calls."""
-        self.rules = tuple({rule.id: rule for rule in (*self.rules, *rules)}.values())
+        if rules:
+            self.rules = tuple({rule.id: rule for rule in (*self.rules, *rules)}.values())
 
     @property
     def client_id(self) -> str:

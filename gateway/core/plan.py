@@ -1,7 +1,6 @@
 """`Plan`: everything that admission decided, with no I/O. A handler executes it."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -58,8 +57,7 @@ class ReplyReader(Protocol):
 Postprocessor = Callable[[list[Delta]], list[Delta]]
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Plan(Struct, frozen=True):
     selection: Selection
     upstream_request: UpstreamRequest
     reader: ReplyReader

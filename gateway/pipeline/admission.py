@@ -5,7 +5,7 @@ The provider's encoder runs here, so every loss and every refusal is known befor
 
 from collections.abc import Iterator
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from gateway.core import rules
 from gateway.core.conversation_key import conversation_key
@@ -15,7 +15,7 @@ from gateway.core.plan import Plan, Postprocessor, UpstreamRequest
 from gateway.core.profile import Feature
 from gateway.core.rules import Rule
 from gateway.core.selection import Selection
-from gateway.core.turn import Options, Turn
+from gateway.core.turn import Turn
 from gateway.pipeline.postprocess.stop_sequences import StopSequenceFilter
 from gateway.pipeline.postprocess.summary import SummaryToCompactionDelta, build_summary_turn
 from gateway.pipeline.postprocess.unusable_reply import UnusableReplyCheck
@@ -132,8 +132,7 @@ def _ignore_or_refuse_unsupported_options(planning: PlanningState, supported: fr
         planning.options = replace(
             planning.options, effort=planning.options.effort or covering_effort, thinking_budget=None
         )
-    for name in Options.__struct_fields__:
-        value = getattr(planning.options, name)
+    for name, value in asdict(planning.options).items():
         # `StopSequenceFilter` applies `stop` if the provider does not.
         if value is None or name in supported or name == "stop" or value == _DEFAULT_VALUES.get(name):
             continue

@@ -1,6 +1,7 @@
 """`PlanningState`: collects rules and options while a plan is built. Every loss is recorded or refused here."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from gateway.core import rules
 from gateway.core.envelope import ProviderState
@@ -19,7 +20,6 @@ class PlanningState:
         if selection.status is SupportStatus.BLOCKED:
             raise unsupported("model", "The profile file marks this alias as blocked. Choose another model.")
         self.turn = turn
-        self.new_input = NewInput(turn)
         self.options = turn.options
         self.selection = selection
         # One of GigaChat's `TOOL_HISTORY_FORMATS`, for a profile that sets none.
@@ -28,6 +28,10 @@ class PlanningState:
         self.pending_downloads: list[Media] = []
         self.omitted: set[str] = set()
         self.output_schema_enforced = False  # True if the provider guarantees that the answer matches the schema.
+
+    @cached_property
+    def new_input(self) -> NewInput:
+        return NewInput(self.turn)
 
     def apply_rule(self, rule: Rule, path: str | None = None) -> None:
         """Records the rule, or refuses under `on_loss: reject`. `path` is a request path or an option's name."""

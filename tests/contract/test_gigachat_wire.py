@@ -1,9 +1,14 @@
 """What goes up to GigaChat."""
 
 import json
+from hashlib import sha256
+from uuid import UUID
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from gateway.providers.gigachat.request import hash_to_uuid
 from tests.harness.offline import plan_for, selection_for, upstream_body
 from tests.harness.samples import APPLY_PATCH, CLOCK, DOCS, WEATHER, call, output, outputs_for, said, user
 from tests.simulators import Call, Fault, Reply
@@ -54,6 +59,11 @@ def test_apply_patch_is_described_with_an_example():
 def test_a_result_is_an_object_with_its_content_unchanged(text, wrapped):
     content = body_for(input=[user("Hi"), call("a"), output("a", text)])["messages"][-1]["content"]
     assert json.loads(content) == {"result": text} if wrapped else content == text
+
+
+@given(st.text())
+def test_a_session_id_is_the_uuid_of_the_keys_hash(key):
+    assert hash_to_uuid(key) == str(UUID(bytes=sha256(key.encode()).digest()[:16], version=4))
 
 
 @clause("G5")

@@ -3,9 +3,10 @@
 Where the provider reported no count, the budget is charged an estimate. It is never reported as usage.
 """
 
-import dataclasses
 import math
 from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
 
 from gateway.core.delta import ArgumentsDelta, Delta, RefusalDelta, TextDelta, ThoughtDelta, Usage
 from gateway.core.embeddings import EmbeddingRequest
@@ -47,7 +48,7 @@ class TokenMeter:
     def watch(self, plan: Plan) -> Plan:
         assert self.turn, "a turn is admitted before it is planned"
         self._calls.append(reader := _TokenCountingReader(plan.reader, self.turn))
-        return dataclasses.replace(plan, reader=reader)
+        return replace(plan, reader=reader)
 
     def tokens(self, usage: Usage | None) -> int:
         """`usage` is what the request as a whole reported."""

@@ -1,10 +1,11 @@
 """`UsageLog`: one row per request. Rows are buffered in bounded memory and written in batches in the background."""
 
 import asyncio
-import dataclasses
 import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from gateway.access.database_health import DatabaseErrorSuppressor
 from gateway.access.usage.rows import usage_row
@@ -70,11 +71,7 @@ class UsageLog:
 
     def add_reply_hooks(self, plan: Plan, context: RequestContext) -> Plan:
         content = self._content.get(context.id)
-        return (
-            dataclasses.replace(plan, postprocessors=(*plan.postprocessors, content.record_tool_calls))
-            if content
-            else plan
-        )
+        return replace(plan, postprocessors=(*plan.postprocessors, content.record_tool_calls)) if content else plan
 
     async def flush(self) -> None:
         """Write the buffered rows. If the database is down, they stay in memory."""

@@ -1,6 +1,5 @@
 """`InProcessGateway`: the real app, run inside the doctor's process without a socket. It serves one alias at a time."""
 
-import dataclasses
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -101,7 +100,7 @@ class InProcessGateway:
         """Sends through the configured route and not through `route`, so that the whole run needs only one token."""
         options, self._context = self._options, context
         if options.first_postprocessor:
-            plan = dataclasses.replace(plan, postprocessors=(options.first_postprocessor, *plan.postprocessors))
+            plan = replace(plan, postprocessors=(options.first_postprocessor, *plan.postprocessors))
         self._counts.sent += 1
         try:
             return await options.handler.open(plan, context)

@@ -1,9 +1,9 @@
 """The parts of a request that GigaChat's v1 and v2 encoders share."""
 
+import re
 from collections.abc import Iterator
 from hashlib import sha256
 from typing import Any
-from uuid import UUID
 
 import msgspec
 from msgspec import Raw
@@ -36,6 +36,7 @@ OPTIONS = frozenset(
     | {"repetition_penalty", "profanity_check"}
 )
 _STREAM_HEADERS = {"accept": "text/event-stream", "cache-control": "no-store"}  # As Sber's SDK sends them.
+_STARTS_AS_OBJECT = re.compile(r"\s*+\{").match  # `lstrip` would copy the text.
 _MIN_TEMPERATURE = 0.0001  # GigaChat requires more than 0, and is deterministic under 0.001.
 
 Json = dict[str, Any]
@@ -219,7 +220,7 @@ def encode_tool_result(call: CallWithResult) -> Raw:
     text = call.text
     if not text and attachments_of(call.result):
         text = "The file follows in the next message."
-    if text.lstrip().startswith("{") and is_json_object(text):
+    if _STARTS_AS_OBJECT(text) and is_json_object(text):
         return Raw(msgspec.json.encode(text))
     # Results are most of a history. JSON text has no control characters, so two replacements escape it again.
     escaped = msgspec.json.encode({"result": text}).replace(b"\\", b"\\\\").replace(b'"', b'\\"')
@@ -227,4 +228,7 @@ def encode_tool_result(call: CallWithResult) -> Raw:
 
 
 def hash_to_uuid(text: str) -> str:
-    return str(UUID(bytes=sha256(text.encode()).digest()[:16], version=4))
+    """A version 4 UUID. The `uuid` module would take longer than the hash."""
+    digits = sha256(text.encode()).hexdigest()
+    variant = "89ab"[int(digits[16], 16) % 4]
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:32]}"
