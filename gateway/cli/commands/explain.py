@@ -56,7 +56,7 @@ def command(request_id: str | None, as_json: bool) -> None:
         report = {
             **msgspec.to_builtins(record),
             "capture": capture and str(capture),
-            "suggest_fix": suggest_fix(record, capture),
+            "likely_fix": suggest_fix(record, capture),
             "versions": versions,
         }
         del report["gateway_version"]
