@@ -15,12 +15,14 @@ from gateway.access.limits.shared import SharedLimits, SharedSlots
 from gateway.access.load import measure_load, queues_by_name
 from gateway.access.usage.log import UsageLog
 from gateway.core.environment import Environment
+from gateway.core.secrets import register_secret
 from gateway.core.settings import Settings
 from gateway.core.variables import Var
 from gateway.routing.route import Route
 from gateway.routing.table import RouteTable
 from gateway.store.access_rows import ApiKey
 from gateway.store.database import Database
+from gateway.telemetry.log import log
 from gateway.transport.guard import is_loopback
 
 
@@ -60,6 +62,16 @@ class AccessControl:
             self.shared_limits.stop()
             self.usage.stop()
             await writers
+
+    def set_operator_key(self, key: str | None) -> None:
+        """Applies GATEWAY_API_KEY after a reload. A key is never removed, so a mistake cannot open the gateway."""
+        if key and key.encode() != self._api_key:
+            register_secret(key)
+            self._operator.is_replaced = self.keyless.is_replaced = True
+            self._operator, self._api_key, self._may_be_keyless = BaseCaller(self.usage), key.encode(), False
+            log.info("GATEWAY_API_KEY has changed. Only the new value is accepted.")
+        elif self._api_key and not key:
+            log.warning("GATEWAY_API_KEY is no longer set. The old key stays valid until the gateway restarts.")
 
     def is_open(self) -> bool:
         """Whether a request needs no key."""

@@ -31,6 +31,7 @@ class BaseCaller(CallerPolicy):
     """The operator, who may do everything. Subclasses add restrictions."""
 
     name: str | None = None
+    is_replaced = False  # A reload has set another operator's key. This caller's WebSocket may still be open.
 
     def __init__(self, usage: UsageLog) -> None:
         self._usage = usage
@@ -41,6 +42,8 @@ class BaseCaller(CallerPolicy):
 
     def check_still_active(self) -> None:
         """Raises if this caller may no longer call."""
+        if self.is_replaced:
+            raise inactive_key_error("replaced")
 
     def check_scope(self, scope: str) -> None:
         """Raises if this caller may not use the endpoints of this scope."""
@@ -66,7 +69,7 @@ class AnonymousCaller(BaseCaller):
         self._key_cache = key_cache
 
     def check_still_active(self) -> None:
-        if self._key_cache.has_keys:
+        if self._key_cache.has_keys or self.is_replaced:
             raise wrong_key_error()
 
 

@@ -15,7 +15,7 @@ def read_settings(environment: Environment) -> Settings:
     return Settings(
         host=Var.GATEWAY_HOST.read(environment),
         port=_read_port(environment),
-        api_key=_read_api_key(environment),
+        api_key=read_api_key(environment),
         allow_no_key=Var.GATEWAY_ALLOW_NO_KEY.read(environment),
         allowed_hosts=frozenset(map(str.lower, Var.GATEWAY_ALLOWED_HOSTS.read(environment))),
         ignored_fields=ignored,
@@ -49,7 +49,7 @@ def _read_root_path(environment: Environment) -> str:
     return path
 
 
-def _read_api_key(environment: Environment) -> str | None:
+def read_api_key(environment: Environment) -> str | None:
     key = Var.GATEWAY_API_KEY.read(environment)
     if key and len(key.split()) > 1:
         raise ConfigError("GATEWAY_API_KEY must not contain a space. Set it to the key only.")

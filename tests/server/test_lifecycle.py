@@ -17,6 +17,7 @@ from websockets.sync.client import connect
 from tests.harness.gateway import events_of, eventually
 from tests.harness.judge import judge_stream
 from tests.simulators import Fault, Reply
+from tests.stateful.helpers import socket_to
 
 WORDS = [f"{number} " for number in range(20)]
 CLIENTS, MAX_TURNS = 8, 200
@@ -198,6 +199,41 @@ def test_sighup_loads_new_aliases_and_new_keys_and_a_bad_file_changes_nothing(la
     assert aliases(gateway) == ["gw-model", "added"]
     assert gateway.ask().status == "completed"
     assert sim.oauth_calls == 1
+
+
+def status_with(gateway, key):
+    headers = {"authorization": f"Bearer {key}", "connection": "close"}
+    return gateway.http.post("/responses", json=gateway.body(), headers=headers).status_code
+
+
+@pytest.mark.parametrize("first", ["the-old-key", ""])
+def test_sighup_replaces_the_operators_key_and_never_removes_it(lab, serve, first):
+    env_file = lab.folder / ".env"
+    env_file.write_text(f"GATEWAY_API_KEY={first}\n")
+    gateway = serve(lab.variables(lab.profile("gigachat-v1")[1]))
+    with socket_to(gateway, additional_headers={"authorization": "Bearer the-old-key"}) as socket:
+        assert socket.ask().status == "completed"
+        env_file.write_text("GATEWAY_API_KEY=the-new-key\n")
+        gateway.reload()
+        assert socket.ask()["error"]["code"] == "invalid_api_key"
+    assert (status_with(gateway, "the-old-key"), status_with(gateway, "the-new-key")) == (401, 200)
+
+    env_file.write_text("")
+    gateway.reload()
+    assert (status_with(gateway, "any"), status_with(gateway, "the-new-key")) == (401, 200)
+
+
+def test_a_worker_that_starts_after_a_reload_refuses_the_old_key(lab, serve):
+    (lab.folder / ".env").write_text("GATEWAY_API_KEY=the-old-key\n")
+    gateway = serve(lab.variables(lab.profile("gigachat-v1")[1]), "--workers", "2")
+    workers = eventually(lambda: len(gateway.workers) == 2 and gateway.workers)
+    (lab.folder / ".env").write_text("GATEWAY_API_KEY=the-new-key\n")
+    gateway.reload()
+    for worker in workers:
+        worker.kill()
+    eventually(lambda: gateway.workers and not set(gateway.workers) & set(workers))
+    gateway.http = lab.enter_context(httpx.Client(base_url=gateway.url, trust_env=False, timeout=30))
+    assert (status_with(gateway, "the-old-key"), status_with(gateway, "the-new-key")) == (401, 200)
 
 
 def test_workers_add_up_their_metrics_and_a_dead_one_is_replaced(lab, serve):

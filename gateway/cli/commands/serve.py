@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import click
@@ -10,7 +11,7 @@ from gateway.cli.capture_option import capture_option
 from gateway.cli.route_options import describe_missing_credential, provider_option, route_flags_as_variables
 from gateway.config.env_file import load_environment
 from gateway.config.ignored import warnings_for_ignored_settings
-from gateway.config.settings import read_settings
+from gateway.config.settings import read_api_key, read_settings
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.settings import MAX_WORKERS, Settings
@@ -60,7 +61,9 @@ def run_server(
     start_logging(settings.log_level, settings.log_format)
 
     def create_app(environment: Environment) -> App:
-        return App(environment, settings, load_routes(environment))
+        # A worker that replaces a dead one must not accept a key that a reload has replaced.
+        api_key = read_api_key(environment) or settings.api_key
+        return App(environment, replace(settings, api_key=api_key), load_routes(environment))
 
     app = create_app(environment)
     listener = listen(settings)

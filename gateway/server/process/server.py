@@ -13,6 +13,7 @@ from typing import Any
 import uvicorn
 
 from gateway.config.profiles import read_configuration
+from gateway.config.settings import read_api_key
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError
 from gateway.core.settings import Settings
@@ -59,6 +60,7 @@ class Server(uvicorn.Server):
         )
         super().__init__(config)
         self._routes: RouteTable = app.services.pipeline.routes
+        self._access = app.services.access
         self._settings = settings
         self._read_environment = read_environment
         self._parent_pid = parent_pid
@@ -92,19 +94,17 @@ class Server(uvicorn.Server):
         """uvicorn calls it ten times a second."""
         self._ticks += 1
         if self._reload_requested and not self.should_exit and (self._reload_task is None or self._reload_task.done()):
-            self._reload_requested, self._reload_task = (
-                False,
-                asyncio.create_task(self._reload_profiles_and_certificate()),
-            )
+            self._reload_requested, self._reload_task = False, asyncio.create_task(self._reload())
         if self._ticks % 10 == 0:
             self._stalled_clients.check(self.server_state.connections, time.monotonic())
             self._publish_metrics()
             self.should_exit |= self._parent_pid not in (None, os.getppid())
         return await super().on_tick(counter)
 
-    async def _reload_profiles_and_certificate(self) -> None:
+    async def _reload(self) -> None:
         try:
             environment = self._read_environment()
+            self._access.set_operator_key(read_api_key(environment))
             configuration = await asyncio.to_thread(read_configuration, environment)
             self._routes.replace(configuration.profiles, environment, configuration.pools)
             log.info("The profiles were reloaded. Their revision is %s.", self._routes.revision)
