@@ -17,6 +17,8 @@ from gateway.transport.proxy import Proxy
 from gateway.transport.response import MAX_UNREAD, create_parser
 
 Resolver = Callable[[str], Awaitable[list[str]]]  # Gives the IP addresses of a host name.
+# The transport that carries HTTP, and the TCP transport below it. Without TLS they are the same.
+Transports = tuple[asyncio.Transport, asyncio.Transport]
 
 _LOOKUP_SECONDS = 10.0  # Connections that are opened within this time share one lookup.
 _NEXT_ADDRESS_DELAY = 0.25  # If an address has not answered by then, the next is tried beside it (RFC 8305).
@@ -41,32 +43,33 @@ class Connector:
         self._lookup: asyncio.Future[list[str]] | None = None
         self._lookup_expires = 0.0
 
-    async def connect(self, protocol: asyncio.Protocol) -> None:
+    async def connect(self, protocol: asyncio.Protocol) -> Transports:
         """Raises `OSError`, or `GatewayError` if the destination guard or the proxy refuses."""
         origin, proxy = self._origin, self._proxy
         if literal := parse_ip_address(_host_of(origin)):
             check_address(self._network, literal)
         if proxy is None:
-            await self._open(origin, self._network, protocol)
-            return
+            return await self._open(origin, self._network, protocol)
         tunnel = _TunnelReply() if origin.scheme == "https" else None
         try:
             # The only name that is resolved here is the proxy's, which the operator chose.
-            transport = await self._open(proxy.settings.url, NetworkPolicy.TRUSTED, tunnel or protocol)
+            transport, tcp = await self._open(proxy.settings.url, NetworkPolicy.TRUSTED, tunnel or protocol)
         except OSError as error:
             raise proxy.connection_error(error) from None
-        if tunnel:
-            try:
-                await self._start_tunnel(transport, tunnel, proxy, protocol)
-            except BaseException:
-                transport.abort()
-                raise
+        if tunnel is None:
+            return transport, tcp
+        try:
+            await self._request_tunnel(transport, tunnel, proxy)
+            return await self._start_tls(transport, origin, protocol), tcp
+        except BaseException:
+            tcp.abort()
+            raise
 
     def close(self) -> None:
         if self._lookup:
             self._lookup.cancel()
 
-    async def _open(self, url: httpx.URL, network: NetworkPolicy, protocol: asyncio.Protocol) -> asyncio.Transport:
+    async def _open(self, url: httpx.URL, network: NetworkPolicy, protocol: asyncio.Protocol) -> Transports:
         host, port = _host_of(url), _port_of(url)
         literal = parse_ip_address(host)
         addresses = [str(literal)] if literal else await self._look_up_and_check(host, network)
@@ -74,11 +77,11 @@ class Connector:
             (socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_STREAM, 0, "", (address, port))
             for address in addresses
         ]
-        connected = await aiohappyeyeballs.start_connection(candidates, happy_eyeballs_delay=_NEXT_ADDRESS_DELAY)
-        connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        tls, name = (self._tls, host.rstrip(".")) if url.scheme == "https" else (None, None)
-        loop = asyncio.get_running_loop()
-        return (await loop.create_connection(lambda: protocol, sock=connected, ssl=tls, server_hostname=name))[0]
+        if url.scheme != "https":
+            tcp = await _connect_tcp(candidates, protocol)
+            return tcp, tcp
+        tcp = await _connect_tcp(candidates, asyncio.Protocol())
+        return await self._start_tls(tcp, url, protocol), tcp
 
     async def _look_up_and_check(self, host: str, network: NetworkPolicy) -> list[str]:
         """The addresses that are checked are the ones that are connected to, so a name cannot change in between."""
@@ -95,9 +98,7 @@ class Connector:
         if (lookup.cancelled() or lookup.exception()) and lookup is self._lookup:
             self._lookup = None
 
-    async def _start_tunnel(
-        self, transport: asyncio.Transport, reply: "_TunnelReply", proxy: Proxy, protocol: asyncio.Protocol
-    ) -> None:
+    async def _request_tunnel(self, transport: asyncio.Transport, reply: "_TunnelReply", proxy: Proxy) -> None:
         host = _host_of(self._origin)
         target = f"{f'[{host}]' if ':' in host else host}:{_port_of(self._origin)}"
         if not transport.is_closing():
@@ -106,11 +107,16 @@ class Connector:
             raise proxy.connection_error(ConnectionError())
         if status >= 300:
             raise proxy.refusal_error(status)
-        loop = asyncio.get_running_loop()
-        secure = await loop.start_tls(transport, protocol, self._tls, server_hostname=host.rstrip("."))
-        if secure is None:
+
+    async def _start_tls(
+        self, transport: asyncio.Transport, url: httpx.URL, protocol: asyncio.Protocol
+    ) -> asyncio.Transport:
+        loop, name = asyncio.get_running_loop(), _host_of(url).rstrip(".")
+        if transport.is_closing():
             raise ConnectionError
-        protocol.connection_made(secure)
+        if (secure := await loop.start_tls(transport, protocol, self._tls, server_hostname=name)) is None:
+            raise ConnectionError
+        return secure
 
 
 class _TunnelReply(asyncio.Protocol):
@@ -140,6 +146,14 @@ class _TunnelReply(asyncio.Protocol):
     def _set_status(self, status: int) -> None:
         if not self.status.done():
             self.status.set_result(status)
+
+
+async def _connect_tcp(
+    candidates: list[aiohappyeyeballs.AddrInfoType], protocol: asyncio.Protocol
+) -> asyncio.Transport:
+    connected = await aiohappyeyeballs.start_connection(candidates, happy_eyeballs_delay=_NEXT_ADDRESS_DELAY)
+    connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return (await asyncio.get_running_loop().create_connection(lambda: protocol, sock=connected))[0]
 
 
 def _host_of(url: httpx.URL) -> str:

@@ -4,7 +4,6 @@ import asyncio
 import contextvars
 import math
 from time import monotonic
-from typing import cast
 
 from gateway.transport.connector import Connector
 from gateway.transport.response import HttpResponse
@@ -16,6 +15,9 @@ _SMALL_BODY = 16 * 1024  # It is cheaper to copy such a body behind its head tha
 
 class Connection(asyncio.Protocol):
     transport: asyncio.Transport
+    # Flow control belongs below TLS. If the connection closes while TLS is paused, uvloop drops what it has not yet
+    # decrypted. TLS also does not count the unsent bytes that it has already encrypted.
+    tcp: asyncio.Transport
 
     def __init__(self, pool: "ConnectionPool") -> None:
         self.loop = asyncio.get_running_loop()
@@ -40,11 +42,11 @@ class Connection(asyncio.Protocol):
         """The response has ended."""
         self._response = None
         # Unsent bytes mean that the provider answered before it had read the request.
-        if reusable and not self.transport.is_closing() and not self.transport.get_write_buffer_size():
+        if reusable and not self.transport.is_closing() and not self.tcp.get_write_buffer_size():
             self.is_reused = True
             self.set_timeout(IDLE_SECONDS)
             self._pool.idle[self] = None
-            self.transport.resume_reading()
+            self.tcp.resume_reading()
         else:
             self.abort()
 
@@ -66,10 +68,6 @@ class Connection(asyncio.Protocol):
 
     def clear_timeout(self) -> None:
         self._deadline = math.inf
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport = cast(asyncio.Transport, transport)
-        self._pool.open.add(self)
 
     def data_received(self, data: bytes) -> None:
         if self._response:
@@ -117,7 +115,8 @@ class ConnectionPool:
 
     async def connect(self) -> Connection:
         connection = Connection(self)
-        await self._connector.connect(connection)
+        connection.transport, connection.tcp = await self._connector.connect(connection)
+        self.open.add(connection)
         return connection
 
     def close_idle_connections(self) -> None:

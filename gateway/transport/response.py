@@ -49,7 +49,7 @@ class HttpResponse:
         chunk = b"".join(self._chunks)
         self._chunks.clear()
         if self._unread > MAX_UNREAD and self._connection:
-            self._connection.transport.resume_reading()
+            self._connection.tcp.resume_reading()
         self._unread = 0
         return chunk
 
@@ -71,7 +71,7 @@ class HttpResponse:
             self.fail(httptools.HttpParserError())
         elif self._connection and (self._chunks or self.status_code != had_headers):
             if self._unread > MAX_UNREAD:
-                self._connection.transport.pause_reading()
+                self._connection.tcp.pause_reading()
             self._connection.clear_timeout()
             self._wake_reader()
 
