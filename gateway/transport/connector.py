@@ -20,6 +20,7 @@ Resolver = Callable[[str], Awaitable[list[str]]]  # Gives the IP addresses of a 
 # The transport that carries HTTP, and the TCP transport below it. Without TLS they are the same.
 Transports = tuple[asyncio.Transport, asyncio.Transport]
 
+USER_AGENT = "responses-gateway"
 _LOOKUP_SECONDS = 10.0  # Connections that are opened within this time share one lookup.
 _NEXT_ADDRESS_DELAY = 0.25  # If an address has not answered by then, the next is tried beside it (RFC 8305).
 
@@ -80,8 +81,15 @@ class Connector:
         if url.scheme != "https":
             tcp = await _connect_tcp(candidates, protocol)
             return tcp, tcp
-        tcp = await _connect_tcp(candidates, asyncio.Protocol())
-        return await self._start_tls(tcp, url, protocol), tcp
+        while True:
+            tcp = await _connect_tcp(candidates, asyncio.Protocol())
+            try:
+                return await self._start_tls(tcp, url, protocol), tcp
+            except OSError:
+                # One of a host's servers may accept connections and still be broken.
+                aiohappyeyeballs.pop_addr_infos_interleave(candidates)
+                if not candidates:
+                    raise
 
     async def _look_up_and_check(self, host: str, network: NetworkPolicy) -> list[str]:
         """The addresses that are checked are the ones that are connected to, so a name cannot change in between."""
@@ -102,7 +110,8 @@ class Connector:
         host = _host_of(self._origin)
         target = f"{f'[{host}]' if ':' in host else host}:{_port_of(self._origin)}"
         if not transport.is_closing():
-            transport.write(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{proxy.login_header}\r\n".encode())
+            headers = f"Host: {target}\r\nuser-agent: {USER_AGENT}\r\n{proxy.login_header}"
+            transport.write(f"CONNECT {target} HTTP/1.1\r\n{headers}\r\n".encode())
         if not (status := await reply.status):
             raise proxy.connection_error(ConnectionError())
         if status >= 300:

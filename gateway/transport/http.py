@@ -16,13 +16,12 @@ import httpx
 
 from gateway.core.errors import ErrorCode, GatewayError, Recovery, protocol_error
 from gateway.core.profile import NetworkPolicy
-from gateway.transport.connector import Connector, Resolver, resolve_with_system
+from gateway.transport.connector import USER_AGENT, Connector, Resolver, resolve_with_system
 from gateway.transport.pool import Connection, ConnectionPool
 from gateway.transport.proxy import Proxy, proxy_for
 from gateway.transport.response import HttpResponse, timeout_error
 
 CONNECT_TIMEOUT = 10.0
-_USER_AGENT = "responses-gateway"
 
 
 class _Target(NamedTuple):
@@ -87,7 +86,7 @@ class HttpTransport:
         await asyncio.sleep(0)  # The sockets close when the event loop next runs.
 
     def _encode_head(self, method: str, target: _Target, headers: Mapping[str, str], length: int) -> bytes:
-        fields = {"Host": target.host, "user-agent": _USER_AGENT, **headers}
+        fields = {"Host": target.host, "user-agent": USER_AGENT, **headers}
         if length or method not in ("GET", "HEAD"):
             fields["Content-Length"] = str(length)
         lines = "\r\n".join(map(": ".join, fields.items()))

@@ -1,6 +1,7 @@
 """TLS connections, direct and through a proxy's tunnel, on both event loops."""
 
 import asyncio
+import base64
 import os
 import socket
 import ssl
@@ -17,6 +18,7 @@ from gateway.core.profile import NetworkPolicy
 from gateway.transport import proxy as proxy_module
 from gateway.transport.base import read_body
 from gateway.transport.http import HttpTransport
+from tests.harness.web import fake_resolver
 
 AUTHORITY = trustme.CA()
 CERTIFICATE = AUTHORITY.issue_cert("127.0.0.1", "provider.invalid")
@@ -199,3 +201,36 @@ def test_a_send_that_is_cancelled_at_any_point_frees_its_socket(run, proxy):
             await it.wait_until_no_socket_is_open()
 
     run(scene())
+
+
+def test_the_next_address_is_tried_after_a_failed_handshake(run):
+    async def scene():
+        async def drop_the_first(reader, writer):
+            if len(it.writers) == 1:
+                return writer.close()
+            far_reader, far_writer = await asyncio.open_connection("127.0.0.1", it.port)
+            it.writers.append(far_writer)
+            await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
+
+        async with network(answer(b"Hello"), None) as it:
+            it.url = f"https://provider.invalid:{await it.listen(drop_the_first, None)}/"
+            resolver = fake_resolver("127.0.0.1", "127.0.0.1")
+            it.upstream = HttpTransport(
+                it.url, name="It", network=NetworkPolicy.LOOPBACK, tls=TRUSTING, resolver=resolver
+            )
+            assert await read_body(await it.send()) == b"Hello"
+
+    run(scene())
+
+
+@pytest.mark.parametrize("proxy", ["http", "https"])
+def test_a_tunnel_is_requested_once_with_a_user_agent_and_a_login_in_utf_8(run, proxy):
+    async def scene():
+        async with network(answer(b"Hello"), proxy, login="me:пароль%23@") as it:
+            assert [await read_body(await it.send()) for _ in range(2)] == [b"Hello"] * 2
+            return f"127.0.0.1:{it.port}", it.connects
+
+    target, connects = run(scene())
+    login = base64.b64encode("me:пароль#".encode()).decode()
+    lines = [f"CONNECT {target} HTTP/1.1", f"Host: {target}", "user-agent: responses-gateway"]
+    assert connects == ["\r\n".join([*lines, f"Proxy-Authorization: Basic {login}", "", ""]).encode()]
