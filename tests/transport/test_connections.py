@@ -126,7 +126,7 @@ async def blocking_host(serve):
 
 @any_way
 @pytest.mark.parametrize("close_notify", [True, False])
-@pytest.mark.parametrize("size", [300_000, 400_000, 1_000_000, 3_000_000])
+@pytest.mark.parametrize("size", [300_000, 700_000, 1_000_000, 3_000_000])
 def test_a_close_while_reading_is_paused_loses_no_bytes(run, proxy, close_notify, size):
     def serve(connection):
         with SERVING.wrap_socket(connection, server_side=True) as secure:
@@ -207,7 +207,8 @@ def test_the_next_address_is_tried_after_a_failed_handshake(run):
     async def scene():
         async def drop_the_first(reader, writer):
             if len(it.writers) == 1:
-                return writer.close()
+                writer.close()
+                return
             far_reader, far_writer = await asyncio.open_connection("127.0.0.1", it.port)
             it.writers.append(far_writer)
             await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
