@@ -17,7 +17,7 @@ SMALL_BODY = b'{"model":"gemini","input":"Hi","store":false}'
 class Site(Process):
     def __init__(self, folder, variables, sims):
         super().__init__(folder, variables, "--port", "0", program=("-m", "stress.probed"))
-        self.sims = sims
+        self.sims, self.data = sims, folder / "data"
         self._report = folder / "probe.json"
 
     def probe(self):
@@ -26,8 +26,8 @@ class Site(Process):
         eventually(self._report.exists, 60)
         return json.loads(self._report.read_text())
 
-    def head(self, path, length, *headers):
-        lines = [f"POST /v1{path} HTTP/1.1", "host: localhost", f"authorization: Bearer {self.key}", *headers]
+    def head(self, path, length, *headers, prefix="/v1"):
+        lines = [f"POST {prefix}{path} HTTP/1.1", "host: localhost", f"authorization: Bearer {self.key}", *headers]
         return "\r\n".join([*lines, f"content-length: {length}", "", ""]).encode()
 
     def forget_traffic(self):
@@ -37,10 +37,12 @@ class Site(Process):
 
 
 @contextmanager
-def serving(variables=None, profile=None, **simulator):
+def serving(variables=None, profile=None, *, routes=None, pools=(), **simulator):
+    """`routes` gives more aliases, each with the name of its kind of route."""
+    kinds = {route: route for route in ROUTES} | (routes or {})
     with tempfile.TemporaryDirectory() as folder, Lab(Path(folder)) as lab:
-        started = {route: lab.profile(route, alias=route, profile=profile, **simulator) for route in ROUTES}
+        started = {alias: lab.profile(kind, alias=alias, profile=profile, **simulator) for alias, kind in kinds.items()}
         own = {"GATEWAY_API_KEY": "the-key-of-the-stress-site", "GATEWAY_USAGE_LOG": "true", **(variables or {})}
-        variables = lab.variables(*(keys for _, keys in started.values())) | own
+        variables = lab.variables(*(keys for _, keys in started.values()), pools=list(pools)) | own
         with Site(Path(folder), variables, {route: sim for route, (sim, _) in started.items()}) as site:
             yield site.serving()
