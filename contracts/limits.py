@@ -15,8 +15,7 @@ from gateway.pipeline import attachments, images
 from gateway.pipeline.postprocess.validation import schemas
 from gateway.pipeline.stages import ask_again, overflow, summary_in_parts
 from gateway.protocols import embeddings, strict, value_limit
-from gateway.protocols.chat import wire as chat
-from gateway.protocols.responses.wire.tools import MAX_NAME_LENGTH
+from gateway.protocols.field_limits import MAX_NAME_LENGTH, MAX_STOP_LENGTH, MAX_STOPS
 from gateway.providers import errors, gemini, reader, resuming, sse
 from gateway.providers.anthropic.models import MEDIA as ANTHROPIC_MEDIA
 from gateway.providers.anthropic.schema import MAX_OPTIONAL, MAX_UNIONS
@@ -89,7 +88,7 @@ def _requests() -> Rows:
     yield "Nesting of a schema or other free-form JSON", f"{strict.MAX_DEPTH} levels", "400"
     yield "A tool's name", f"{MAX_NAME_LENGTH:,} characters", "400"
     yield "A model's name that the provider does not list", f"{MAX_ALIAS} characters", "400"
-    yield "`stop` on Chat Completions", f"{chat.MAX_STOPS} strings of {chat.MAX_STOP_LENGTH} characters", "400"
+    yield "Stop sequences", f"{MAX_STOPS} strings of {MAX_STOP_LENGTH} characters", "400"
     yield "Inputs of one embedding request", f"{embeddings.MAX_INPUTS:,}; on Gemini, {gemini.MAX_BATCH}", "400"
     yield "A page of stored items", f"{pagination.MAX_PAGE}; for `/files`, {files.MAX_PAGE:,}", "400"
     yield "Requests in one account's queue", f"{concurrency.MAX_WAITING:,}, for {concurrency.MAX_WAIT:g} s each", "429"

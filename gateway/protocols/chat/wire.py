@@ -4,14 +4,11 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
+from gateway.protocols.field_limits import Stop, Stops
 from gateway.protocols.responses.wire.request import CacheOptions, Penalty, Positive
 from gateway.protocols.responses.wire.tools import Data, Name, PlainText, Typed
 from gateway.protocols.strict import StrictStruct
 from gateway.protocols.vendor_fields import VendorOptions
-
-MAX_STOPS, MAX_STOP_LENGTH = 16, 256
-
-Stop = Annotated[str, Meta(max_length=MAX_STOP_LENGTH)]
 
 
 class CacheControl(StrictStruct, kw_only=True):
@@ -278,7 +275,7 @@ class Request(VendorOptions, kw_only=True):
     frequency_penalty: Penalty | None = None
     logit_bias: dict[str, Annotated[float, Meta(ge=-100, le=100)]] | None = None
     seed: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | None = None
-    stop: Stop | Annotated[list[Stop], Meta(max_length=MAX_STOPS)] | None = None
+    stop: Stop | Stops | None = None
     max_tokens: Positive | None = None
     max_completion_tokens: Positive | None = None
     n: Positive | None = None

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, field
 
+from gateway.protocols.field_limits import DeclaredName, Stops
 from gateway.protocols.strict import StrictStruct
 
 Data = dict[str, Any]  # Free-form, or a field that is refused whatever it holds.
@@ -67,7 +68,7 @@ class Content(Wire, kw_only=True):
 
 
 class FunctionDeclaration(Wire, kw_only=True):
-    name: Name
+    name: DeclaredName
     description: str = ""
     parameters: Data | None = None
     parameters_json_schema: Data | None = None
@@ -117,7 +118,7 @@ class GenerationConfig(Wire, kw_only=True):
     top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
     top_k: Annotated[float, Meta(ge=0, lt=2**31, multiple_of=1)] | None = None  # The Python SDK sends `40.0`.
     max_output_tokens: Annotated[int, Meta(ge=1, lt=2**31)] | None = None
-    stop_sequences: list[str] | None = None
+    stop_sequences: Stops | None = None
     seed: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | None = None
     presence_penalty: Penalty | None = None
     frequency_penalty: Penalty | None = None

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
+from gateway.protocols.field_limits import DeclaredName, Stops
 from gateway.protocols.strict import StrictStruct
 
 Positive = Annotated[int, Meta(ge=1)]
@@ -155,7 +156,7 @@ class Tool(StrictStruct):
     """One struct for every kind of tool: the `type` of a hosted tool contains a date, and a function has no `type`."""
 
     type: str | None = None
-    name: Name | None = None
+    name: DeclaredName | None = None
     cache_control: Any = None
     defer_loading: bool | None = None
     strict: bool | None = None
@@ -247,7 +248,7 @@ class Request(StrictStruct, kw_only=True):
     thinking: Thinking | None = None
     output_config: OutputConfig | None = None
     output_format: JsonSchemaFormat | None = None  # The earlier name of `output_config.format`.
-    stop_sequences: list[str] | None = None
+    stop_sequences: Stops | None = None
     temperature: Probability | None = None
     top_p: Probability | None = None
     top_k: Annotated[int, Meta(ge=0)] | None = None

@@ -1,14 +1,13 @@
 """The types of `tools` and `tool_choice`."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
+from typing import TYPE_CHECKING, Any, Literal, Union
 
-from msgspec import Meta, defstruct, field
+from msgspec import defstruct, field
 
+from gateway.protocols.field_limits import DeclaredName
 from gateway.protocols.strict import StrictStruct
 
-MAX_NAME_LENGTH = 1024
-
-Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
+Name = DeclaredName
 Data = dict[str, Any]
 
 
