@@ -26,9 +26,11 @@ from gateway.providers.sse import SSEDecoder
 _HEADER = re.compile(r"content-type|user-agent|anthropic-(version|beta)|(x-)?request-id|retry-after(-ms)?|x-gateway-.*")
 _QUERY_PARAMETERS = frozenset({"alt", "beta", "api-version"})
 # The gateway refuses a request with these fields, so they are never sent on. `apiKey` is the same as `api_key`.
+# A backslash outside a string ends the search for an object's end. Otherwise each `"headers":{\"` would start a search
+# through the whole body.
 _CREDENTIAL_FIELD = re.compile(
-    rb'("(?:api_?key|authorization(?:_?token)?|credentials|access_?token|password)"\s*:\s*)"(?:[^"\\]|\\.)*+"'
-    rb'|("(?:extra_?|default_?)?headers"\s*:\s*)\{(?:[^"{}]|"(?:[^"\\]|\\.)*+")*+\}',
+    rb'("(?:api_?key|authorization(?:_?token)?|credentials|access_?token|password)"\s*:\s*)"(?:[^"\\]++|\\.)*+"'
+    rb'|("(?:extra_?|default_?)?headers"\s*:\s*)\{(?:[^"{}\\]|"(?:[^"\\]++|\\.)*+")*+\}',
     re.IGNORECASE,
 )
 _BOUNDARY = "capture-boundary"

@@ -13,10 +13,14 @@ from msgspec import UNSET, Struct
 
 from gateway.core.errors import ConfigError, ErrorCode, GatewayError, Recovery
 from gateway.core.json_values import is_within_depth
+from gateway.protocols.value_limit import MAX_VALUES, has_more_json_values_than
 
 FORMAT = "gateway.capture.v1"
 MAX_FILE = 1024 * 1024 * 1024
 _MAX_DEPTH = 100  # A deeper body is kept as text, so that the code that walks a capture can be recursive.
+# So is a body with more values, because a parsed value takes far more memory than its text. A request that was
+# refused for its values is captured too.
+_MAX_VALUES = 2 * MAX_VALUES
 
 
 class Body(Struct, omit_defaults=True):
@@ -32,6 +36,8 @@ class Body(Struct, omit_defaults=True):
             text = content.decode()
         except UnicodeDecodeError:
             return cls(base64=content)
+        if has_more_json_values_than(content, _MAX_VALUES):
+            return cls(text=text)
         try:
             value = json.loads(
                 text, object_pairs_hook=_reject_duplicate_keys, parse_float=_parse_float_exactly, parse_constant=int
