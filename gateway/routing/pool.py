@@ -1,7 +1,7 @@
 """`ModelPool`: one alias for several equal models. It chooses a request's member, and rests a member that fails."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from hashlib import sha256
 from operator import is_
@@ -85,7 +85,8 @@ class ModelPool:
         own = [member.route.select(member.alias, url_api_mode) for member in self.members]
         cached = self._cache.get(url_api_mode)
         if not (cached and all(map(is_, cached[0], own))):
-            pooled = [replace(each, pool=self.alias, capabilities=_common_capabilities(each, own)) for each in own]
+            common = {feature: _common_support(feature, own) for feature in Feature}
+            pooled = [replace(each, pool=self.alias, capabilities=_capabilities_in_pool(each, common)) for each in own]
             cached = self._cache[url_api_mode] = own, pooled
         return cached[1]
 
@@ -120,11 +121,14 @@ def _end_rest_after_success(member: Member, context: RequestContext) -> None:
         member.route.resting_until.pop(member.alias, None)
 
 
-def _common_capabilities(own: Selection, members: Sequence[Selection]) -> MappingProxyType[Feature, Support]:
-    def common(feature: Feature) -> Support:
-        if not all(each.can(feature) for each in members):
-            return Support.UNSUPPORTED
-        is_unknown = any(each.capabilities[feature] is Support.UNKNOWN for each in members)
-        return Support.UNKNOWN if is_unknown and own.model.policy.allows(Support.UNKNOWN) else Support.SUPPORTED
+def _common_support(feature: Feature, members: Sequence[Selection]) -> Support:
+    if not all(each.can(feature) for each in members):
+        return Support.UNSUPPORTED
+    is_unknown = any(each.capabilities[feature] is Support.UNKNOWN for each in members)
+    return Support.UNKNOWN if is_unknown else Support.SUPPORTED
 
-    return MappingProxyType({feature: common(feature) for feature in Feature})
+
+def _capabilities_in_pool(own: Selection, common: Mapping[Feature, Support]) -> MappingProxyType[Feature, Support]:
+    """Every member can use what is left. So a member that refuses unknown features supports these itself."""
+    unknown = Support.UNKNOWN if own.model.policy.allows(Support.UNKNOWN) else Support.SUPPORTED
+    return MappingProxyType({name: unknown if each is Support.UNKNOWN else each for name, each in common.items()})

@@ -10,12 +10,13 @@ def read_pools(document: ProfileDocument, profiles: Sequence[Profile]) -> list[P
     content = document.content
     models = {model.public_alias: model for profile in content.profiles for model in profile.models}
     switched_off = {alias for alias, model in models.items() if not model.enabled or model.support_status == "blocked"}
-    pool_aliases = [section.public_alias for section in content.pools]
-    pools = []
+    pool_aliases = {section.public_alias for section in content.pools}
+    taken, pools = set(models), []
     for index, section in enumerate(content.pools):
-        if section.public_alias in (*models, *pool_aliases[:index]):
+        if section.public_alias in taken:
             hint = "A model or an earlier pool has this alias. Rename one."
             raise document.error("duplicate_model_alias", ("pools", index, "public_alias"), hint)
+        taken.add(section.public_alias)
         for position, alias in enumerate(section.members):
             if alias in section.members[:position]:
                 hint = "This member is listed twice. Remove one."
