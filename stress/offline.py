@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from gateway.core.delta import Failure, Finish
+from gateway.core.errors import GatewayError
 from gateway.pipeline.admission import build_plan
 from gateway.protocols.base import InboundRequest
 from gateway.protocols.chat import decode as chat
@@ -72,14 +73,30 @@ class OfflineRequest:
 
     def stream(self, chunks, content_type):
         """The bytes sent to the client for these chunks from the provider. Stops if the reply needs a continuation."""
-        reader, writer = self.plan.reader, self.request.writer("gw-model")
-        reader.begin(content_type)
+        writer = self.request.writer("gw-model")
         yield writer.encode_sse(writer.start())
+        for deltas in self._read(chunks, content_type):
+            yield writer.encode_sse(writer.write(deltas))
+
+    def collect(self, chunks):
+        """The body that a client gets if it did not ask for a stream."""
+        writer = self.request.writer("gw-model")
+        writer.start()
+        for deltas in self._read(chunks, "text/event-stream"):
+            writer.write(deltas)
+        try:
+            return msgspec.json.encode(writer.collect())
+        except GatewayError as error:
+            return msgspec.json.encode(error.body())
+
+    def _read(self, chunks, content_type):
+        reader = self.plan.reader
+        reader.begin(content_type)
         for chunk in itertools.chain(chunks, [None]):
             deltas = reader.end() if chunk is None else reader.feed(chunk)
             for postprocess in self.plan.postprocessors:
                 deltas = postprocess(deltas)
-            yield writer.encode_sse(writer.write(deltas))
+            yield deltas
             if deltas and isinstance(deltas[-1], Finish | Failure):
                 return
         self.continuation = reader.continuation()

@@ -2,8 +2,9 @@
 
 import json
 import signal
+import sqlite3
 import tempfile
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from tests.harness.gateway import eventually
@@ -29,6 +30,11 @@ class Site(Process):
     def head(self, path, length, *headers, prefix="/v1"):
         lines = [f"POST {prefix}{path} HTTP/1.1", "host: localhost", f"authorization: Bearer {self.key}", *headers]
         return "\r\n".join([*lines, f"content-length: {length}", "", ""]).encode()
+
+    def failures(self):
+        """The time and the record of each request in the failure log, by its id."""
+        with closing(sqlite3.connect(self.data / "gateway.sqlite3", timeout=30)) as database:
+            return {id: (at, body) for id, at, body in database.execute("SELECT id, at, body FROM failures")}
 
     def forget_traffic(self):
         for sim in self.sims.values():

@@ -14,7 +14,6 @@ with atheris.instrument_imports(include=["gateway"], enable_loader_override=Fals
     from stress.fuzz.targets import targets
 
 SECONDS = 120
-QUICK_RUNS = 800
 HANG_SECONDS = 20
 
 
@@ -24,7 +23,7 @@ def run(options):
         if not options.wants(name):
             continue
         folder = output_folder / name
-        bound = f"-runs={QUICK_RUNS}" if options.quick else f"-max_total_time={options.seconds or SECONDS}"
+        bound = f"-runs={target.quick_runs}" if options.quick else f"-max_total_time={options.seconds or SECONDS}"
         child = multiprocessing.get_context("fork").Process(
             target=_fuzz, args=(target, folder, [bound, f"-seed={options.seed}"])
         )

@@ -201,6 +201,32 @@ PROFILES = [
         for kind in ("anthropic", "gemini", "openai_responses")
     ),
 ]
+_LOCAL = {"base_url": "http://127.0.0.1:9/v1", "allow_loopback": True, "credential_env": "KEY"}
+POOLS = [
+    {
+        "profiles": [
+            {"profile_id": "a", "provider_kind": "anthropic", "model_inventory": "dynamic", **_LOCAL},
+            {
+                "profile_id": "b",
+                "provider_kind": "gemini",
+                "models": [{"public_alias": "m", "context_window": 4096}, {"public_alias": "n", "enabled": False}],
+                **_LOCAL,
+            },
+            {
+                "profile_id": "c",
+                "provider_kind": "gigachat",
+                "model_inventory": "dynamic",
+                "auth_url": "http://127.0.0.1:9/oauth",
+                "models": [{"public_alias": "o", "support_status": "blocked"}],
+                **_LOCAL,
+            },
+        ],
+        "pools": [
+            {"public_alias": "p", "members": ["a/x", "m", "n"], "rest_seconds": 5},
+            {"public_alias": "q", "members": ["o", "GigaChat-2"]},
+        ],
+    }
+]
 YAML = b"""\
 x-usual: &usual {timeout: !!float 5, concurrency: 0x10, max_calls: !!int "2", on_loss: !!str reject}
 x-odd: [2026-01-01, !!binary aGk=, !!set {a}, !!bool yes, !!timestamp 2026-01-01, 1:30, .nan, ? [a] : b]

@@ -12,6 +12,7 @@ import msgspec
 
 from gateway.config.profile_file.load import load_profiles_and_pools
 from gateway.core import envelope
+from gateway.core.context import RequestContext
 from gateway.core.environment import Environment
 from gateway.core.errors import ConfigError, GatewayError
 from gateway.core.plan import UpstreamRequest
@@ -25,7 +26,8 @@ from gateway.protocols.messages import call_ids
 from gateway.providers import provider_for
 from gateway.providers.errors import ErrorResponse
 from gateway.providers.sse import SSEDecoder
-from stress.fuzz import seeds
+from gateway.routing.table import RouteTable
+from stress.fuzz import captures, seeds
 from stress.fuzz.mutator import HEAD, Mutator
 from stress.offline import ALL_ROUTES, DECODERS, OfflineRequest
 from tests.harness import gemini, messages, samples
@@ -50,10 +52,13 @@ class Target(NamedTuple):
     check: Callable
     seeds: list
     mutate: Callable | None = None
+    quick_runs: int = 800
 
 
 def targets():
     streams = {route: list(_streams(route)) for route in ALL_ROUTES}
+    traffic = [_input(7, value, mode) for value in captures.TRAFFIC for mode in (0, 1)]
+    files, file_packages = _inputs(captures.sample_files()), ("diagnostics.capture", "cli.replay", "core.profile")
     found = {
         "responses": _target(_request("responses"), _inputs(seeds.RESPONSES), "protocols.responses"),
         "chat": _target(_request("chat"), _inputs(seeds.CHAT), "protocols.chat"),
@@ -63,6 +68,10 @@ def targets():
         "sse": Target(_sse, [b"\x03data: a\r\n\r\nevent: b\ndata: c\ndata:d\n\n: e\rid: 1\r\r"]),
         "profiles": _target(_profiles, _inputs(seeds.PROFILES), "config.profile_file", "core.profile"),
         "yaml": Target(_profiles, [bytes(HEAD) + seeds.YAML]),
+        "pools": _target(_pools, _inputs(seeds.POOLS), "config.profile_file")._replace(quick_runs=150),
+        "capture-build": _target(captures.check_build, traffic, "diagnostics.capture")._replace(quick_runs=300),
+        "capture-file": _target(captures.check_file, files, *file_packages)._replace(quick_runs=200),
+        "capture-redact": _target(captures.check_redact, files, *file_packages)._replace(quick_runs=40),
         "envelopes": _target(_envelope, list(_payloads(streams)), *(f"{it}.state" for it in _by_package())),
     }
     for package, routes in _by_package().items():
@@ -225,6 +234,21 @@ def _profiles(data):
     file.write_bytes(data[HEAD:])
     with suppress(ConfigError):
         load_profiles_and_pools(file, Environment({"KEY": "key"}))
+
+
+def _pools(data):
+    """If the file loads, each of its pools can be listed and can choose a member."""
+    file, environment = Path("profiles.yaml"), Environment({"KEY": "key"})
+    file.write_bytes(data[HEAD:])
+    try:
+        configuration = load_profiles_and_pools(file, environment)
+        routes = RouteTable(configuration.profiles, environment, pools=configuration.pools)
+    except ConfigError:
+        return
+    turn = DECODERS["responses"](b'{"input":"Hi"}', frozenset()).turn
+    for alias, pool in routes.pools.items():
+        assert pool.selection_for_listing(None).pool == alias
+        assert pool.choose(turn, RequestContext())[1].model.alias in [member.alias for member in pool.members]
 
 
 def _target(check, inputs, *packages):

@@ -4,8 +4,8 @@ import asyncio
 import json
 import resource
 
-from stress.growth.cases import as_chat
 from stress.site import MB, serving
+from stress.translate import in_each_protocol, request_for
 from tests.harness import samples as s
 from tests.simulators import Reply
 
@@ -19,18 +19,19 @@ def large_request(options):
     result = "A line of a file that a tool has read.\n" * 131
     ids = [f"call_{number}" for number in range((QUICK_LARGE if options.quick else LARGE) // 5400)]
     body = {"input": [s.said("user", "Hi"), *(item for each in ids for item in (s.call(each), s.output(each, result)))]}
+    bodies = in_each_protocol(body | {"store": False})
     with serving(window=10**9) as site:
         for route in site.sims:
-            for path, each in (("/responses", body | {"store": False}), ("/chat/completions", as_chat(body))):
-                content = json.dumps(each | {"model": route}).encode()
+            for protocol, each in bodies.items():
+                path, content = request_for(protocol, route, each)
                 site.ask(model=route)
                 site.probe()
-                reply = site.http.post(path, content=content, timeout=120)
+                reply = site.http.post(site.origin + path, content=content, timeout=120)
                 stall = site.probe()["stall"] * 1000
-                print(f"{len(content) / MB:.0f} MB to {path:17} on {route:16} stalls the others for {stall:4.0f} ms")
+                print(f"{len(content) / MB:.0f} MB of {protocol:9} on {route:16} stalls the others for {stall:4.0f} ms")
                 site.forget_traffic()
                 if reply.status_code != 200:
-                    yield f"a large request to {path} on {route}: {reply.text}"
+                    yield f"a large {protocol} request on {route}: {reply.text}"
 
 
 def many_streams(options):

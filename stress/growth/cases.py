@@ -3,7 +3,6 @@
 import json
 
 from tests.harness import samples as s
-from tests.harness.chat import chat_tool
 from tests.simulators import Call, Reply, Search, Source
 
 _HI = s.said("user", "Hi")
@@ -111,25 +110,3 @@ REPLIES = {
     ),
     "citations": lambda size: (_SEARCH, _cited(round(size * 50))),
 }
-
-
-def as_chat(body):
-    """The same request in Chat Completions, or None if that API cannot express it."""
-    tools = body.get("tools", [])
-    if any(each["type"] == "namespace" for each in tools):
-        return None
-    messages = []
-    for item in body["input"]:
-        if item.get("type") == "function_call":
-            if "tool_calls" not in messages[-1]:
-                messages.append({"role": "assistant", "tool_calls": []})
-            function = {"name": item["name"], "arguments": item["arguments"]}
-            messages[-1]["tool_calls"].append({"id": item["call_id"], "type": "function", "function": function})
-        elif item.get("type") == "function_call_output":
-            messages.append({"role": "tool", "tool_call_id": item["call_id"], "content": item["output"]})
-        else:
-            messages.append(item)
-    chat = {"messages": messages, "tools": [chat_tool(each) for each in tools if each["type"] == "function"]}
-    if any(each["type"] == "web_search" for each in tools):
-        chat["web_search_options"] = {}
-    return chat | ({"reasoning_effort": "high"} if "reasoning" in body else {})

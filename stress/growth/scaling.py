@@ -3,19 +3,21 @@
 import cProfile
 import functools
 import gc
-import json
 import time
 import tracemalloc
 from unittest import mock
 
 from gateway.core.errors import GatewayError
-from stress.growth.cases import REPLIES, REQUESTS, as_chat
+from stress.growth.cases import REPLIES, REQUESTS
+from stress.growth.features import FEATURES
 from stress.offline import MAIN_ROUTES, OfflineRequest
+from stress.translate import in_each_protocol, request_for
 from tests.harness.offline import cut
 from tests.simulators.wire import fragments
 
 FRAGMENT = 250
 READ = 16 * 1024  # A longer frame comes in several reads.
+_QUICK_ROUTE = "anthropic"  # For Messages and Gemini. It can give every reply of the cases.
 
 # The allowed cost ratio for an input ten times as large. Quadratic growth would give up to 100.
 ALLOWED = {"steps": 13, "memory": 15, "cpu": 25}
@@ -27,19 +29,28 @@ def check(options):
     sizes, measures = ((0.1, 1), (steps, memory)) if options.quick else ((1, 10), (steps, memory, cpu))
     _caches()
     gc.freeze()  # Otherwise a large job would pay for garbage collection of all that the harness has imported.
-    for case in filter(options.wants, (*REQUESTS, *REPLIES)):
+    for case in filter(options.wants, (*REQUESTS, *REPLIES, *FEATURES)):
         worst, most = dict.fromkeys(measures, 0), dict.fromkeys(measures, 0)
-        for route in MAIN_ROUTES:
-            for protocol, small, large in pairs(case, route, sizes):
-                for measure in measures:
-                    ratio, cost = growth(measure, small, large)
-                    worst[measure], most[measure] = max(worst[measure], ratio), max(most[measure], cost)
-                    if ratio > ALLOWED[measure.__name__]:
-                        yield f"{case}, {protocol} on {route.name}: {measure.__name__} x{ratio:.0f}"
+        for name, small, large in _named_pairs(case, sizes, options.quick):
+            for measure in measures:
+                ratio, cost = growth(measure, small, large)
+                worst[measure], most[measure] = max(worst[measure], ratio), max(most[measure], cost)
+                if ratio > ALLOWED[measure.__name__]:
+                    yield f"{name}: {measure.__name__} x{ratio:.0f}"
         ratios = "  ".join(f"{measure.__name__} x{worst[measure]:4.1f}" for measure in measures)
         print(
-            f"{case:26} {ratios}  {most[memory] / 2**20:6.1f} MB", f"{most[cpu] * 1000:6.0f} ms" if cpu in most else ""
+            f"{case:28} {ratios}  {most[memory] / 2**20:6.1f} MB", f"{most[cpu] * 1000:6.0f} ms" if cpu in most else ""
         )
+
+
+def _named_pairs(case, sizes, quick):
+    if case in FEATURES:
+        yield case, *map(FEATURES[case], sizes)
+        return
+    for route in MAIN_ROUTES:
+        for protocol, small, large in pairs(case, route, sizes):
+            if not quick or protocol in ("responses", "chat") or route.name == _QUICK_ROUTE:
+                yield f"{case}, {protocol} on {route.name}", small, large
 
 
 def pairs(case, route, sizes):
@@ -86,11 +97,11 @@ def _jobs(case, route, size):
     # A simulator splits arguments into pieces of 7 characters, so 5 MB would be 700,000 frames.
     with mock.patch.object(fragments, "__defaults__", (FRAGMENT,)):
         chunks = reply and [chunk for frame in route.frames(reply, body) for chunk in cut(frame, READ)]
-    bodies = {"responses": body, "chat": as_chat(body)}
     return {
-        protocol: functools.partial(_job, route, protocol, json.dumps(body | {"stream": True}).encode(), chunks)
-        for protocol, body in bodies.items()
-        if body
+        protocol: functools.partial(
+            _job, route, protocol, request_for(protocol, "gw-model", each, stream=True)[1], chunks
+        )
+        for protocol, each in in_each_protocol(body).items()
     }
 
 

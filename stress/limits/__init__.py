@@ -5,7 +5,7 @@ import os
 import resource
 import sys
 
-from stress.limits import attachments, memory, replies, requests, timeouts
+from stress.limits import attachments, diagnostics, memory, replies, requests, timeouts
 
 MEMORY = 2 * 2**30
 SECONDS = 120
@@ -13,7 +13,7 @@ WALL_SECONDS = 700
 
 
 def run(options):
-    kinds = [requests, attachments, replies, memory, *([] if options.quick else [timeouts])]
+    kinds = [requests, attachments, replies, memory, diagnostics, *([] if options.quick else [timeouts])]
     trials = {trial.__name__.replace("_", " "): trial for kind in kinds for trial in kind.TRIALS}
     for name in filter(options.wants, trials):
         child = multiprocessing.get_context("fork").Process(target=_capped, args=(name, trials[name], options.quick))

@@ -12,6 +12,8 @@ from gateway.providers import reader
 from gateway.providers.sse import MAX_FRAME
 from stress.offline import MAIN_ROUTES, OfflineRequest, route_named
 from stress.site import MB, serving
+from stress.translate import in_each_protocol, request_for
+from tests.harness import gemini
 from tests.harness import samples as s
 from tests.harness.offline import cut
 from tests.simulators import Call, Fault, Reply, Search
@@ -74,6 +76,11 @@ def deep_arguments(quick):
             assert deep != frames
             for selection in (route.selection, route.validating_selection):
                 assert b'"internal_error"' not in _last_event(route, [deep], selection=selection)
+            # These writers parse the arguments, because their APIs give them as an object.
+            for protocol, stream in itertools.product(("messages", "gemini"), (True, False)):
+                body = request_for(protocol, "gw-model", in_each_protocol(_BODY)[protocol], stream=stream)[1]
+                request = OfflineRequest(route.selection, protocol, body)
+                assert b'"internal_error"' not in (request.answer([deep]) if stream else request.collect([deep]))
 
 
 def packed_state(quick):
@@ -81,11 +88,15 @@ def packed_state(quick):
     packer = zlib.compressobj()
     bomb = b"".join([*(packer.compress(b" " * MB) for _ in range(64 if quick else 1024)), packer.flush()])
     calls = [{"id": encode_state_as_call_id(ProviderState(b"chat", bomb)), "function": {"name": "weather"}}]
+    signed = {"text": "So", "thoughtSignature": encode_state(ProviderState(b"gemi", bomb))}
     for route in MAIN_ROUTES:
         thought = {"type": "reasoning", "encrypted_content": encode_state(ProviderState(route.selection.origin, bomb))}
+        block = {"type": "thinking", "thinking": "Hm", "signature": thought["encrypted_content"]}
         for protocol, body in (
             ("responses", {"input": [s.user("Hi"), thought, s.said("assistant", "So")]}),
             ("chat", {"messages": [s.said("user", "Hi"), {"role": "assistant", "tool_calls": calls}]}),
+            ("messages", {"messages": [s.said("user", "Hi"), s.said("assistant", [block]), s.said("user", "Hi")]}),
+            ("gemini", {"contents": [gemini.user("Hi"), gemini.model(signed), gemini.user("Hi")]}),
         ):
             assert len(OfflineRequest(route.selection, protocol, json.dumps(body).encode()).sent) < 4 * len(bomb)
 

@@ -16,7 +16,9 @@ from gateway.config.profile_file.document import MAX_BYTES
 from gateway.config.profile_file.load import load_profiles_and_pools
 from gateway.config.settings import read_settings
 from gateway.core.content_encoding import zstd
+from gateway.core.context import RequestContext
 from gateway.core.environment import Environment
+from gateway.core.errors import GatewayError
 from gateway.core.settings import MAX_WORKERS, Settings
 from gateway.pipeline.attachments import MAX_FETCHED
 from gateway.protocols.embeddings import MAX_INPUTS
@@ -29,11 +31,16 @@ from gateway.server.process.connections import MAX_HEADER_BYTES
 from gateway.stateful.idempotency.calls import MAX_KEY_LENGTH
 from gateway.transport.concurrency import MAX_WAITING, ConcurrencyLimiter
 from stress.growth.cases import ref_bomb, tool
+from stress.growth.features import load_pools, pool_file
 from stress.limits.expect import refused
-from stress.offline import MAIN_ROUTES, OfflineRequest, route_named
+from stress.offline import DECODERS, MAIN_ROUTES, OfflineRequest, route_named
 from stress.site import MB, SMALL_BODY, serving
+from stress.translate import in_each_protocol, request_for
 from tests.harness import samples as s
 from tests.harness.sites import Lab
+
+_HI = s.said("user", "Hi")
+_GEMINI_TOOL = '{"contents":[{"parts":[{"text":"Hi"}]}],"tools":[{"functionDeclarations":[{"name":"f","%s":%%s}]}]}'
 
 
 def _send(route, protocol="responses", **body):
@@ -55,6 +62,10 @@ def bodies(quick):
                     site.http.post("/responses", content=body, headers={"content-encoding": coding}).status_code
                     == status
                 )
+        for protocol, body in in_each_protocol({"input": [_HI]}).items():
+            path, content = request_for(protocol, "gemini", body)
+            for size, status in ((limit, 200), (limit + 1, 413)):
+                assert site.http.post(site.origin + path, content=content.ljust(size)).status_code == status
         url, key = site.url.replace("http", "ws", 1), {"authorization": f"Bearer {site.key}"}
         with connect(f"{url}/responses", additional_headers=key, proxy=None) as peer:
             frame = '{"type":"response.create",' + SMALL_BODY.decode()[1:]
@@ -79,6 +90,10 @@ def json_values(quick):
             packed = gzip.compress(body(count), 1)
             reply = site.http.post("/responses", content=packed, headers={"content-encoding": "gzip"})
             assert reply.status_code == status
+        for protocol in DECODERS:
+            path, _ = request_for(protocol, "gemini", {})
+            reply = site.http.post(site.origin + path, content=body(2 * MAX_VALUES))
+            assert reply.status_code == 413 and "JSON values" in reply.text
         assert site.probe()["memory"] < 500 * MB
 
 
@@ -121,6 +136,9 @@ def nesting(quick):
             for protocol, template in (
                 ("responses", '{"input":"Hi","tools":[{"type":"function","name":"f","strict":true,"parameters":%s}]}'),
                 ("chat", '{"messages":[{"role":"user","content":"Hi"}],"functions":[{"name":"f","parameters":%s}]}'),
+                ("messages", '{"messages":[{"role":"user","content":"Hi"}],"tools":[{"name":"f","input_schema":%s}]}'),
+                ("gemini", _GEMINI_TOOL % "parametersJsonSchema"),
+                ("gemini", _GEMINI_TOOL % "parameters"),
             ):
                 OfflineRequest(
                     route.selection, protocol, (template % nested(opening, closing, (MAX_DEPTH - 1) // levels)).encode()
@@ -132,6 +150,11 @@ def nesting(quick):
         for depth in (*range(900, 1001, 1 if not quick else 7), 100_000):
             deep = nested('{"a":', "}", depth)
             _send(route, input=[s.user("Hi"), s.call("a", arguments=deep), s.output("a", deep)])
+            # In Messages and Gemini the arguments are part of the body's own JSON, so they may be refused.
+            past = in_each_protocol({"input": [_HI, s.call("a", arguments='{"a":"@"}'), s.output("a")]})
+            for protocol in ("messages", "gemini"):
+                with suppress(GatewayError):
+                    OfflineRequest(route.selection, protocol, json.dumps(past[protocol]).replace('"@"', deep).encode())
 
 
 def reference_bombs(quick):
@@ -154,11 +177,22 @@ def long_descriptions(quick):
 
 
 def names_and_stops(quick):
-    route, hi = MAIN_ROUTES[0], [s.said("user", "Hi")]
-    _send(route, "chat", messages=hi, functions=[{"name": "f" * 1024}], stop=["s" * 256] * 16)
-    for fields in ({"functions": [{"name": "f" * MB}]}, {"stop": "s" * MB}, {"stop": ["s"] * 100_000}):
+    def send(protocol, name="f", stop=()):
+        body = in_each_protocol({"input": [_HI], "tools": [s.WEATHER | {"name": name}]})[protocol]
+        stops = {"chat": {"stop": stop}, "messages": {"stop_sequences": stop}}
+        stops |= {"gemini": {"generationConfig": {"stopSequences": stop}}, "responses": {}}
+        _send(MAIN_ROUTES[0], protocol, **body | stops[protocol])
+
+    for protocol in DECODERS:
+        send(protocol, "f" * 1024, ["s" * 256] * 16)
         with refused("length <="):
-            _send(route, "chat", messages=hi, **fields)
+            send(protocol, "f" * MB)
+    for protocol in ("chat", "messages", "gemini"):
+        for stop in (["s" * MB], ["s"] * 100_000):
+            with refused("length <="):
+                send(protocol, stop=stop)
+    with refused("length <="):
+        send("chat", stop="s" * MB)
 
 
 def model_names(quick):
@@ -210,6 +244,19 @@ def profile_files(quick):
                 load_profiles_and_pools(file, environment)
 
 
+def pools(quick):
+    """The largest pool, and a profile file that is full of pools."""
+    pool = load_pools(pool_file(256))["p0"]
+    turn = _send(MAIN_ROUTES[0], input="Hi").request.turn
+    for api_mode in (None, "v1", "v2"):
+        assert pool.choose(turn, RequestContext(api_mode=api_mode))[1].pool == "p0"
+    for members in (257, 1000 if quick else 20_000):
+        with refused("members"):
+            load_pools(pool_file(members))
+    count = 1000 if quick else MAX_BYTES // 48
+    assert len(load_pools(pool_file(1, count))) == count
+
+
 def queue(quick):
     async def overfill():
         slots = ConcurrencyLimiter(1)
@@ -229,5 +276,5 @@ def queue(quick):
 
 TRIALS = (
     *(bodies, json_values, small_limits, nesting, reference_bombs, long_descriptions, names_and_stops),
-    *(model_names, deep_schemas, strict_tools, workers, profile_files, queue),
+    *(model_names, deep_schemas, strict_tools, workers, profile_files, pools, queue),
 )

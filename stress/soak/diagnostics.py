@@ -1,9 +1,8 @@
 """Checks that the capture folder and the failure log stay inside their bounds, and hold nothing that they must not."""
 
-import sqlite3
 import stat
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from gateway.diagnostics.capture.format import read_capture
 from gateway.diagnostics.failure_log import MAX_PER_MINUTE, MAX_WAITING
@@ -56,7 +55,7 @@ class CaptureWatcher:
 
 def check_failure_log(site):
     """First the soak's own failures, and then a client that fails in a loop."""
-    rows = _failures(site)
+    rows = site.failures()
     if not rows or any("play:" in body for _, body in rows.values()):
         yield "the failure log is empty, or has a prompt"
     # Each write deletes what has expired.
@@ -69,7 +68,7 @@ def check_failure_log(site):
         # Each batch gets time to be written. Otherwise the limit on waiting records would hide the limit on the rate.
         batch = {_send_refused_request(site) for _ in range(MAX_WAITING)}
         deadline = time.monotonic() + 0.3
-        while (written := batch & _failures(site).keys()) != batch and time.monotonic() < deadline:
+        while (written := batch & site.failures().keys()) != batch and time.monotonic() < deadline:
             time.sleep(0.02)
         sent, kept = sent | batch, kept | written
     minutes = time.monotonic() // 60 - first_minute + 1
@@ -82,8 +81,3 @@ def _send_refused_request(site):
     reply = site.http.post("/responses", json={"model": "unknown", "input": "Hi"})
     assert reply.status_code == 400, reply.text
     return reply.headers["x-request-id"]
-
-
-def _failures(site):
-    with closing(sqlite3.connect(site.data / "gateway.sqlite3", timeout=30)) as database:
-        return {id: (at, body) for id, at, body in database.execute("SELECT id, at, body FROM failures")}

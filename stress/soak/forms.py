@@ -6,7 +6,8 @@ from typing import NamedTuple
 from websockets.sync.client import connect
 
 from gateway.cli.contract.judge import TERMINAL
-from tests.harness import gemini, samples
+from stress.translate import in_each_protocol, request_for
+from tests.harness import samples
 from tests.harness.gateway import Answer
 from tests.harness.judge import judge_stream
 from tests.harness.protocol_clients import CLIENTS
@@ -38,20 +39,9 @@ class Form(NamedTuple):
 
     def raw_request(self, site, model, text):
         """For a client that will not read the reply. It always uses HTTP."""
-        said, prefix = [samples.said("user", text)], "/v1"
-        fields = {"model": model, "stream": self.stream}
-        match self.protocol:
-            case "responses":
-                path, body = "/responses", {"input": said, "store": self.stored, **fields}
-            case "chat":
-                path, body = "/chat/completions", {"messages": said, **fields}
-            case "messages":
-                path, body = "/messages", {"messages": said, "max_tokens": 4096, **fields}
-            case "gemini":
-                method = "streamGenerateContent?alt=sse" if self.stream else "generateContent"
-                prefix, path, body = "/v1beta", f"/models/{model}:{method}", {"contents": [gemini.user(text)]}
-        content = json.dumps(body).encode()
-        return site.head(path, len(content), prefix=prefix) + content
+        body = in_each_protocol({"input": [samples.said("user", text)], "store": self.stored})[self.protocol]
+        path, content = request_for(self.protocol, model, body, stream=self.stream)
+        return site.head(path, len(content), prefix="") + content
 
     def _send_stored_or_over_socket(self, site, model, text, earlier):
         fields = {"model": model, "tools": _TOOLS, "store": self.stored, "input": [samples.said("user", text)]}
