@@ -365,6 +365,8 @@ def test_replay_uses_no_connection_variable_or_file_that_the_capture_names(offic
         (lambda text: text.replace("capture.v1", "capture.v2"), "newer version"),
         (lambda text: text.replace('"method": "POST"', '"method": 1'), "is damaged"),
         (lambda text: text.replace('"kind": "gigachat"', '"kind": "other"'), "route is damaged"),
+        (lambda text: text.replace('"credential_env": "', '"credential_env": "\\ud83d'), "is damaged"),
+        (lambda text: text.replace("{", '{"history": [{"item": {}, "from_model": true}],', 1), "history is damaged"),
         (lambda text: text.replace("/v1/responses", "/v1/files"), "not an endpoint that calls a model"),
     ],
 )

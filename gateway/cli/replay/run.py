@@ -6,6 +6,7 @@ A capture is untrusted. The app gets no variable of this process, and nothing in
 import asyncio
 import secrets
 from collections.abc import Awaitable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from tempfile import TemporaryDirectory
 
@@ -20,13 +21,14 @@ from gateway.cli.replay.recorded import RecordedFetcher, RecordedProvider, Recor
 from gateway.config.settings import read_settings
 from gateway.core.context import RequestContext
 from gateway.core.environment import Environment
-from gateway.core.errors import ConfigError
+from gateway.core.errors import ConfigError, GatewayError
 from gateway.core.plan import Plan
 from gateway.core.profile import ModelInfo, Profile, Tls
 from gateway.core.recording import WEBSOCKET, Message, RawHistory, Recording
 from gateway.diagnostics.capture.build import build_capture
 from gateway.diagnostics.capture.format import Capture, ClientRequest, Key, RouteSettings
 from gateway.handlers.stream import UpstreamStream
+from gateway.protocols.responses.stored_items import read_item
 from gateway.routing.route import Route
 from gateway.routing.table import RouteTable
 from gateway.server.app import App
@@ -46,15 +48,12 @@ class Replayed:
 
 
 async def replay(capture: Capture) -> Replayed:
-    provider, plans = RecordedProvider(capture.upstream), []
+    provider, history, plans = RecordedProvider(capture.upstream), _restore_history(capture), []
     finished: asyncio.Future[Recording] = asyncio.get_running_loop().create_future()
 
     def start_recording(method: str, path: str, query: str, headers: Mapping[str, str]) -> Recording:
         recording = Recording(method, path, query, Message(headers), finished.set_result)
-        recording.history, recording.remembered = (
-            _restore_history(capture),
-            {k: {**v} for k, v in capture.remembered.items()},
-        )
+        recording.history, recording.remembered = history, {k: {**v} for k, v in capture.remembered.items()}
         return recording
 
     def send_plan(route: Route, plan: Plan, context: RequestContext) -> Awaitable[UpstreamStream]:
@@ -96,7 +95,14 @@ def _restore_history(capture: Capture) -> RawHistory | None:
     if capture.history is None:
         return None
     resolved = [body.content() for body in capture.resolved_input] if capture.resolved_input else None
-    return RawHistory([(each.item.content(), each.from_model) for each in capture.history], resolved)
+    history = RawHistory([(each.item.content(), each.from_model) for each in capture.history], resolved)
+    try:
+        for body in (*(body for body, _ in history.entries), *(resolved or ())):
+            with suppress(GatewayError):  # The replay shows such a refusal.
+                read_item(body)
+    except ValueError:
+        raise ConfigError("The capture's history is damaged.") from None
+    return history
 
 
 def _build_recorded_routes(saved: list[RouteSettings], provider: RecordedProvider) -> RouteTable:

@@ -182,6 +182,9 @@ def read_capture(path: Path) -> Capture:
         capture = msgspec.convert(fields, Capture, str_keys=True)
         for exchange in capture.upstream:
             exchange.reply.read_chunks()
+        # These may be quoted in an error, so they must not have half of a surrogate pair. Recorded traffic may.
+        errors = [each.error for each in capture.downloads], [each.reply.error for each in capture.upstream]
+        msgspec.json.encode([capture.routes, capture.key, capture.ignored_fields, capture.remembered, errors])
     except ValueError as error:
         raise ConfigError(f"{path} is damaged: {ascii(str(error))[1:-1]}.") from None
     return capture
