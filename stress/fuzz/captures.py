@@ -1,6 +1,8 @@
 """The fuzz checks of capture: writing a file from any traffic, and reading, replaying and redacting any file."""
 
 import asyncio
+import base64
+import copy
 import json
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +15,7 @@ from gateway.core.errors import ConfigError
 from gateway.core.recording import RawHistory
 from gateway.core.secrets import register_secret
 from gateway.diagnostics.capture.format import encode_capture, read_capture
+from gateway.telemetry.log import log
 from stress.fuzz.mutator import HEAD
 from stress.offline import DECODERS, MAIN_ROUTES
 from stress.recordings import capture_bytes, capture_of, recording_of, refused_recording
@@ -36,6 +39,27 @@ def sample_files():
         json.loads(encode_capture(capture_of(route, protocols[number % len(protocols)], body, reply)))
         for number, route in enumerate(MAIN_ROUTES)
     ]
+
+
+def redaction_inputs(files):
+    """Without the parts that a replay writes anew, so that no mutation is spent on them. The last has every field."""
+    files = copy.deepcopy(files)
+    for file in files:
+        file["reply"] = {}
+        for exchange in file["upstream"]:
+            exchange["request"].pop("body", None)
+    full = copy.deepcopy(files[0]) | {
+        "key": {"id": "key_a", "scopes": {}},
+        "ignored_fields": ["ignored"],
+        "history": [{"item": {"json": s.said("user", "Hi")}, "from_model": False}],
+        "downloads": [{"content_type": "image/png", "base64": base64.b64encode(s.png()).decode()}],
+        "remembered": {"call_form": {"0": "null"}},
+    }
+    picture = {"type": "input_image", "image_url": "https://127.0.0.1:1/a.png"}
+    full["request"]["body"]["json"] |= {"input": [s.user(picture)], "previous_response_id": "resp_a"}
+    upload = {"status": 200, "chunks": ['{"id":"file-a"}'], "complete": True}
+    full["upstream"].insert(0, {"request": {"method": "POST", "url": "http://127.0.0.1:1/v1/files"}, "reply": upload})
+    return [*files, full]
 
 
 def check_build(data):
@@ -65,7 +89,11 @@ def check_file(data):
 def check_redact(data):
     """The file is refused with a message, or its redacted form can be read and replayed. Nothing connects."""
     connect = mock.Mock(side_effect=OSError)
-    with mock.patch("socket.socket.connect", connect), mock.patch("socket.getaddrinfo", connect):
+    with (
+        mock.patch("socket.socket.connect", connect),
+        mock.patch("socket.getaddrinfo", connect),
+        mock.patch.object(log, "error") as logged,  # The app logs an unexpected exception, and answers 500.
+    ):
         redacted = None
         with suppress(ConfigError):
             redacted = asyncio.run(redact(_read(data[HEAD:]))).capture
@@ -73,6 +101,7 @@ def check_redact(data):
             capture = _read(encode_capture(redacted))
             diff_captures(capture, asyncio.run(replay(capture)).capture)
     assert not connect.called
+    assert not logged.called, logged.call_args
 
 
 def _read(content):

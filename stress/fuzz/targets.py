@@ -58,7 +58,11 @@ class Target(NamedTuple):
 def targets():
     streams = {route: list(_streams(route)) for route in ALL_ROUTES}
     traffic = [_input(7, value, mode) for value in captures.TRAFFIC for mode in (0, 1)]
-    files, file_packages = _inputs(captures.sample_files()), ("diagnostics.capture", "cli.replay", "core.profile")
+    files = captures.sample_files()
+    to_redact, file_packages = (
+        _inputs(captures.redaction_inputs(files)),
+        ("diagnostics.capture", "cli.replay", "core.profile"),
+    )
     found = {
         "responses": _target(_request("responses"), _inputs(seeds.RESPONSES), "protocols.responses"),
         "chat": _target(_request("chat"), _inputs(seeds.CHAT), "protocols.chat"),
@@ -70,8 +74,8 @@ def targets():
         "yaml": Target(_profiles, [bytes(HEAD) + seeds.YAML]),
         "pools": _target(_pools, _inputs(seeds.POOLS), "config.profile_file")._replace(quick_runs=150),
         "capture-build": _target(captures.check_build, traffic, "diagnostics.capture")._replace(quick_runs=300),
-        "capture-file": _target(captures.check_file, files, *file_packages)._replace(quick_runs=200),
-        "capture-redact": _target(captures.check_redact, files, *file_packages)._replace(quick_runs=40),
+        "capture-file": _target(captures.check_file, _inputs(files), *file_packages)._replace(quick_runs=200),
+        "capture-redact": _target(captures.check_redact, to_redact, *file_packages)._replace(quick_runs=40),
         "envelopes": _target(_envelope, list(_payloads(streams)), *(f"{it}.state" for it in _by_package())),
     }
     for package, routes in _by_package().items():
