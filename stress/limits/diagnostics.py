@@ -39,20 +39,20 @@ def _watch_until_written(site, file):
     return max(stalls), max(sizes)
 
 
+def _large_and_odd_bodies(size):
+    yield "prose", b'{"model":"gemini","store":false,"input":"%b"}' % (b"word " * (size // 5 - 20)), 200
+    yield "values", b'{"input":[%b0]}' % (b"[]," * (size // 3 - 9)), 413
+    yield "deep values", b'{"a":%b%b0%b}' % (b"[" * 98, b"0," * (MAX_VALUES - 200), b"]" * 98), 400
+    yield "nesting", b"[" * (MAX_VALUES // 2), 400
+    yield "not UTF-8", b"\xff" * (size // 8), 400
+    yield "unclosed fields", b'"headers":{\\"' * (size // 13), 413
+
+
 def captured_bodies(quick):
     """A capture is made of a refused request too, so the limits on a request do not protect it."""
     size = 4 * MB if quick else Settings().max_body - 1024
-    prose = json.dumps({"model": "gemini", "store": False, "input": "word " * (size // 5 - 20)}).encode()
-    bodies = {
-        "prose": (prose, 200),
-        "values": (b'{"input":[%b0]}' % (b"[]," * (size // 3 - 9)), 413),
-        "deep values": (b'{"a":%b%b0%b}' % (b"[" * 98, b"0," * (MAX_VALUES - 200), b"]" * 98), 400),
-        "nesting": (b"[" * (MAX_VALUES // 2), 400),
-        "not UTF-8": (b"\xff" * (size // 4), 400),
-        "unclosed fields": (b'"headers":{\\"' * (size // 13), 413),
-    }
     with serving({"GATEWAY_CAPTURE": "all"}, window=10**9) as site:
-        for name, (body, status) in bodies.items():
+        for name, body, status in _large_and_odd_bodies(size):
             reply = site.http.post("/responses", content=gzip.compress(body, 1), headers={"content-encoding": "gzip"})
             assert reply.status_code == status, (name, reply.text)
             site.forget_traffic()

@@ -1,6 +1,7 @@
 """The limits on input from a client or an operator."""
 
 import asyncio
+import gc
 import gzip
 import json
 import socket
@@ -66,6 +67,7 @@ def bodies(quick):
             path, content = request_for(protocol, "gemini", body)
             for size, status in ((limit, 200), (limit + 1, 413)):
                 assert site.http.post(site.origin + path, content=content.ljust(size)).status_code == status
+                gc.collect()  # A response holds its request's body in a cycle, and this process has little memory.
         url, key = site.url.replace("http", "ws", 1), {"authorization": f"Bearer {site.key}"}
         with connect(f"{url}/responses", additional_headers=key, proxy=None) as peer:
             frame = '{"type":"response.create",' + SMALL_BODY.decode()[1:]

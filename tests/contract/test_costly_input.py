@@ -9,6 +9,7 @@ from gateway.config.profile_file.document import ProfileDocument
 from gateway.config.profile_file.pools import read_pools
 from gateway.config.profile_file.schema import PoolSection
 from gateway.core.errors import GatewayError
+from gateway.diagnostics.capture.credential_fields import mask_credential_fields
 from gateway.diagnostics.capture.format import Body
 from stress.growth.features import FEATURES, pool_file
 from stress.growth.scaling import ALLOWED, growth, steps
@@ -51,6 +52,12 @@ def test_unclosed_fields_in_a_refused_body_are_searched_once():
     written = capture_bytes(refused_recording(b'"headers":{\\"' * 8000 + b' "api_key":"private"'))
     assert time.thread_time() - began < 2  # It takes milliseconds. A search from each field takes over ten seconds.
     assert b"private" not in written
+
+
+def test_a_credential_is_masked_wherever_a_search_window_ends():
+    field = b'"authorization_token":"private"'
+    for spaces in range(2**18 - len(field), 2**18 + 2):
+        assert mask_credential_fields(b" " * spaces + field) == b" " * spaces + b'"authorization_token":"***"'
 
 
 def test_a_body_with_too_many_values_is_captured_as_text():

@@ -18,6 +18,7 @@ from gateway.core.secrets import mask_secrets
 from gateway.core.selection import Selection
 from gateway.core.variables import Var
 from gateway.diagnostics.capture import format
+from gateway.diagnostics.capture.credential_fields import mask_credential_fields
 from gateway.diagnostics.capture.format import Body, Capture
 from gateway.diagnostics.capture.frames import rewrite_frames, rewrite_texts_across_frames
 from gateway.providers.sse import SSEDecoder
@@ -25,14 +26,6 @@ from gateway.providers.sse import SSEDecoder
 # Every other header and parameter is left out, because any of them may hold a credential.
 _HEADER = re.compile(r"content-type|user-agent|anthropic-(version|beta)|(x-)?request-id|retry-after(-ms)?|x-gateway-.*")
 _QUERY_PARAMETERS = frozenset({"alt", "beta", "api-version"})
-# The gateway refuses a request with these fields, so they are never sent on. `apiKey` is the same as `api_key`.
-# A backslash outside a string ends the search for an object's end. Otherwise each `"headers":{\"` would start a search
-# through the whole body.
-_CREDENTIAL_FIELD = re.compile(
-    rb'("(?:api_?key|authorization(?:_?token)?|credentials|access_?token|password)"\s*:\s*)"(?:[^"\\]++|\\.)*+"'
-    rb'|("(?:extra_?|default_?)?headers"\s*:\s*)\{(?:[^"{}\\]|"(?:[^"\\]++|\\.)*+")*+\}',
-    re.IGNORECASE,
-)
 _BOUNDARY = "capture-boundary"
 
 
@@ -42,7 +35,7 @@ def build_capture(recording: Recording, environment: Environment) -> Capture:
     selection = next((each.selection for each in recording.contexts if each.selection), None)
     content = b"".join(recording.request.chunks)
     if error and not recording.exchanges:
-        content = _CREDENTIAL_FIELD.sub(lambda match: match[1] + b'"***"' if match[1] else match[2] + b"{}", content)
+        content = mask_credential_fields(content)
     capture = Capture(
         format=format.FORMAT,
         id=context.client_id,
