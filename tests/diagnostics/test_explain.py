@@ -37,6 +37,7 @@ def test_the_error_names_the_command_that_shows_what_the_provider_said(any_offic
     assert "gw-model" in text and "openai-chat-1" in text and f"{sim.base_url}/chat/completions" in text
     assert re.search(r"1\. HTTP 503 in \d+ ms: .*\n +2\. HTTP 400 in \d+ ms, after a wait\n", text)
     assert "tools[3].function.name is invalid" in text and "Turn off the tool tool_3" in text
+    assert "Turn off the tool tool_3" in explained(any_office, gateway)["likely_fix"]
 
 
 @pytest.mark.clause("E2")
