@@ -9,12 +9,11 @@ from gateway.core.turn import CompactionSummary, Media, Text, Turn
 def conversation_key(owner: str, turn: Turn) -> str:
     """32 hex digits. They depend on the owner, and on the client's cache key or else on how the history starts."""
     key = turn.options.cache_key
-    digest = sha256()
+    pieces: list[bytes] = []
     for text in (owner, "key", key) if key else (owner, *_opening_message_texts(turn)):
         data = text.encode(errors="surrogatepass")
-        digest.update(len(data).to_bytes(8))
-        digest.update(data)
-    return digest.hexdigest()[:32]
+        pieces += len(data).to_bytes(8), data
+    return sha256(b"".join(pieces)).hexdigest()[:32]
 
 
 def _opening_message_texts(turn: Turn) -> Iterator[str]:

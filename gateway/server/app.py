@@ -2,12 +2,12 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
 from starlette.exceptions import HTTPException
-from starlette.routing import Router
+from starlette.routing import BaseRoute, Router
 from starlette.types import Receive, Scope, Send
 
 from gateway.access import AccessControl
@@ -96,10 +96,11 @@ def _capture_folder_if_enabled(environment: Environment) -> "CaptureFolder | Non
     return CaptureFolder(environment)
 
 
-async def _call_endpoint(scope: Scope, receive: Receive, send: Send) -> None:
+def _call_endpoint(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
     if "route" not in scope:
         raise HTTPException(404)
-    await scope["route"].handle(scope, receive, send)
+    route: BaseRoute = scope["route"]
+    return route.handle(scope, receive, send)
 
 
 def _warn_about_unused_file(settings: StoreSettings) -> None:

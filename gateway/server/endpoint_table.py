@@ -22,9 +22,12 @@ class Endpoint(Struct, frozen=True):
 class EndpointTable:
     def __init__(self, endpoints: Sequence[Endpoint]) -> None:
         self.routes = [endpoint.route for endpoint in endpoints]
-        self._endpoints = endpoints
         prefixes = {prefix for endpoint in endpoints for prefix in endpoint.protocol.prefixes}
-        self._prefixes = sorted(prefixes, key=len, reverse=True)
+        # Each prefix with its slash and its endpoints, the longest first.
+        self._prefixes = [
+            (f"{prefix}/", [endpoint for endpoint in endpoints if prefix in endpoint.protocol.prefixes])
+            for prefix in sorted(prefixes, key=len, reverse=True)
+        ]
 
     def match_and_strip_prefix(self, scope: Scope) -> tuple[Endpoint | None, ApiMode | None]:
         """Returns the endpoint and the API mode that the prefix selects. It removes the prefix from the scope's path.
@@ -32,10 +35,10 @@ class EndpointTable:
         If only the method is wrong, the endpoint is still returned, and its route answers 405.
         """
         path = scope["path"]
-        for prefix in self._prefixes:
-            if path.startswith(prefix) and path.startswith("/", len(prefix)):
-                scope["path"] = path[len(prefix) :]
-                if endpoint := self._find_endpoint(scope, prefix):
+        for start, endpoints in self._prefixes:
+            if path.startswith(start):
+                prefix, scope["path"] = start[:-1], path[len(start) - 1 :]
+                if endpoint := _find_endpoint(endpoints, scope, prefix):
                     scope["route"] = endpoint.route
                     return endpoint, endpoint.protocol.prefixes[prefix]
         scope["path"] = path
@@ -48,17 +51,17 @@ class EndpointTable:
         )
         return sorted({method for route in routes for method in route.methods or ()})
 
-    def _find_endpoint(self, scope: Scope, prefix: str) -> Endpoint | None:
-        wrong_method = None
-        for endpoint in self._endpoints:
-            if prefix in endpoint.protocol.prefixes:
-                match, child_scope = endpoint.route.matches(scope)
-                if match is Match.NONE or (
-                    endpoint.accepts and not endpoint.accepts(prefix, dict(scope["headers"]), scope["query_string"])
-                ):
-                    continue
-                if match is Match.FULL:
-                    scope.update(child_scope)
-                    return endpoint
-                wrong_method = wrong_method or endpoint
-        return wrong_method
+
+def _find_endpoint(endpoints: Sequence[Endpoint], scope: Scope, prefix: str) -> Endpoint | None:
+    wrong_method = None
+    for endpoint in endpoints:
+        match, child_scope = endpoint.route.matches(scope)
+        if match is Match.NONE or (
+            endpoint.accepts and not endpoint.accepts(prefix, dict(scope["headers"]), scope["query_string"])
+        ):
+            continue
+        if match is Match.FULL:
+            scope.update(child_scope)
+            return endpoint
+        wrong_method = wrong_method or endpoint
+    return wrong_method

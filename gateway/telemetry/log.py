@@ -55,10 +55,10 @@ def start_logging(level: str, style: str | None = None) -> None:
 
 
 def log_request(context: RequestContext) -> None:
-    level = logging.WARNING if context.error else logging.INFO
+    level, name = (logging.WARNING, "WARNING") if context.error else (logging.INFO, "INFO")
     if _handler and log.isEnabledFor(level):
         # The line goes straight to the handler, because a `LogRecord` would double its cost.
-        _handler.write(logging.getLevelName(level), _request_log_fields(context))
+        _handler.write(name, _request_log_fields(context))
 
 
 def as_gateway_error(exception: Exception, context: RequestContext) -> GatewayError:

@@ -1,6 +1,6 @@
 """`native_gigachat`: the handler that adds what only GigaChat needs, which is OAuth tokens and file uploads."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from functools import partial
 from typing import Any
 
@@ -38,10 +38,10 @@ class NativeGigaChat(Handler):
     def start(self) -> None:
         self.cleaner.start()
 
-    async def open(self, plan: Plan, context: RequestContext) -> UpstreamStream:
+    def open(self, plan: Plan, context: RequestContext) -> Coroutine[None, None, UpstreamStream]:
         if uploads := plan.upstream_request.uploads:
             context.on_end.append(lambda _: self._uploads.release(uploads))
-        return await super().open(plan, context)
+        return super().open(plan, context)
 
     async def request(
         self, method: str, url: str, headers: Mapping[str, str], content: bytes | None, timeout: float | None = None
@@ -62,11 +62,12 @@ class NativeGigaChat(Handler):
         url = f"{self.profile.base_url}/files/{path}"
         return await with_retries(partial(self.request, "GET", url, {}, None), self.profile.retries, Attempts())
 
-    async def _post_once(
+    def _post_once(
         self, request: UpstreamRequest, timeout: float | None, file_id_of: Callable[[Any], str] | None = None
-    ) -> UpstreamResponse:
-        if not request.uploads:
-            return await super()._post_once(request, timeout)
+    ) -> Coroutine[None, None, UpstreamResponse]:
+        return self._upload_and_post(request, timeout) if request.uploads else super()._post_once(request, timeout)
+
+    async def _upload_and_post(self, request: UpstreamRequest, timeout: float | None) -> UpstreamResponse:
         files = await self._uploads.upload_missing_and_hold(request.uploads)
         try:
             return await super()._post_once(request, timeout, files.ids.__getitem__)

@@ -77,7 +77,7 @@ class ResponseWriter:
 
     def _write_delta(self, delta: d.Delta) -> None:
         events, index = self._events, len(self._items)
-        match delta:
+        match delta:  # The most frequent kinds come first.
             case d.TextDelta(text):
                 self._current_or_new_message().append_text(text, self._text_length)
                 self._text_length += len(text)
@@ -85,6 +85,10 @@ class ResponseWriter:
                 self._current_or_new_reasoning().append_summary_text(text)
             case d.ArgumentsDelta(call, fragment):
                 self._calls[call].extend(fragment)
+            case d.Usage():
+                self._usage = delta
+            case d.Finish(reason):
+                self._write_finish(reason)
             case d.RefusalDelta(text):
                 self._current_or_new_message().append_refusal(text)
             case d.NewMessage(phase):
@@ -109,10 +113,6 @@ class ResponseWriter:
                 self._end_item(self._hosted_calls.popleft(), "completed" if ok else "failed")
             case d.CompactionDelta(summary):
                 self._end_item(self._start_item(output.Compaction(events, index, summary)))
-            case d.Usage():
-                self._usage = delta
-            case d.Finish(reason):
-                self._write_finish(reason)
             case d.Failure(error):
                 # No more `done` events: a client would keep the partial answer and send it with its retry.
                 self._end_response("failed", error={"code": error.code.value, "message": error.message})

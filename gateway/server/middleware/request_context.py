@@ -41,8 +41,9 @@ class RequestContextMiddleware:
             nonlocal status
             if message["type"] in _START_MESSAGES:
                 status = message.get("status", 101)
-                ours = [(name.encode(), value.encode()) for name, value in reply_headers(context).items()]
-                message["headers"] = [*message.get("headers", ()), *ours]
+                headers = message["headers"] = list(message.get("headers", ()))
+                for name, value in reply_headers(context).items():
+                    headers.append((name.encode(), value.encode()))
             return send(message)
 
         try:
