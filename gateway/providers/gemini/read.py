@@ -31,6 +31,7 @@ from gateway.providers.gemini.errors import DISPLAY_NAME, map_error
 from gateway.providers.gemini.frames import Chunk, FunctionCall, Grounding, HostedToolPart, Part, RawUsage, Retrieval
 from gateway.providers.gemini.grounding import decode_citations
 from gateway.providers.gemini.state import StatePayload
+from gateway.providers.generated_files import to_standard_base64
 from gateway.providers.reader import malformed_call_error, unknown_finish_error
 from gateway.providers.resuming import ResumingReader
 from gateway.providers.state_payload import encode_payload
@@ -165,7 +166,7 @@ class ContentReader(ResumingReader):
     def _read_hosted_part(self, part: Part) -> Iterator[Delta]:
         if part.inline_data and not part.thought:
             yield HostedToolStart("image_generation")
-            yield HostedToolEnd(file=part.inline_data.data, mime=part.inline_data.mime_type)
+            yield HostedToolEnd(file=to_standard_base64(part.inline_data.data), mime=part.inline_data.mime_type)
             return
         if part.executable_code or part.tool_call:
             self._open_hosted_calls.append(part)

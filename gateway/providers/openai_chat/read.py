@@ -20,6 +20,7 @@ from gateway.core.envelope import ProviderState
 from gateway.core.errors import ErrorCode, GatewayError, protocol_error
 from gateway.core.selection import Selection
 from gateway.providers import finish_reasons, rules
+from gateway.providers.generated_files import to_standard_base64
 from gateway.providers.openai_chat.calls import CallAssembler
 from gateway.providers.openai_chat.frames import Chunk, Message, Part, RawUsage
 from gateway.providers.openai_chat.state import (
@@ -155,7 +156,7 @@ class ChatReader(Reader):
     def _read_image(self, url: str) -> Iterable[Delta]:
         if not (header := _DATA_URL.match(url)):
             return self._read_text(f"\n\n![Generated image]({url})\n\n")
-        image = HostedToolEnd(file=url[header.end() :], mime=header[1])
+        image = HostedToolEnd(file=to_standard_base64(url), mime=header[1])
         return (*self._flush_reasoning_state(), HostedToolStart("image_generation"), image)
 
     def _read_text(self, text: str) -> Iterable[Delta]:

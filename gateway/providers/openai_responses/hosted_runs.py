@@ -3,6 +3,7 @@
 import re
 
 from gateway.core.delta import HostedToolEnd
+from gateway.providers.generated_files import to_standard_base64
 from gateway.providers.openai_responses import frames
 from gateway.providers.openai_responses.state import Action
 
@@ -26,9 +27,11 @@ def decode_hosted_tool_end(item: frames.Item) -> HostedToolEnd:
             logs = "".join([output.logs or "" for output in outputs or ()]) or None
             for output in outputs or ():
                 if image := _DATA_URL.match(output.url or ""):
-                    return HostedToolEnd(ok=ok, code=code, logs=logs, file=image.string[image.end() :], mime=image[1])
+                    file = to_standard_base64(image.string)
+                    return HostedToolEnd(ok=ok, code=code, logs=logs, file=file, mime=image[1])
             return HostedToolEnd(ok=ok, code=code, logs=logs)
         case frames.Image(result=result, output_format=suffix):
+            result = result and to_standard_base64(result)
             return HostedToolEnd(ok=ok and bool(result), file=result, mime=f"image/{suffix or 'png'}")
     return HostedToolEnd(ok=ok)
 
