@@ -15,9 +15,9 @@ _OPENED_A_SECOND = 200
 
 
 def large_request(options):
-    """An agent's history: calls, each with a result of 5 KB."""
-    result = "A line of a file that a tool has read.\n" * 131
-    ids = [f"call_{number}" for number in range((QUICK_LARGE if options.quick else LARGE) // 5400)]
+    """An agent's history: calls, each with a result of 8 KB. More calls would pass the limit on JSON values."""
+    result = "A line of a file that a tool has read.\n" * 210
+    ids = [f"call_{number}" for number in range((QUICK_LARGE if options.quick else LARGE) // 8600)]
     body = {"input": [s.said("user", "Hi"), *(item for each in ids for item in (s.call(each), s.output(each, result)))]}
     bodies = in_each_protocol(body | {"store": False})
     with serving(window=10**9) as site:
