@@ -14,6 +14,7 @@ from msgspec import Struct
 
 PREFIX = "gw1_"
 _CALL_PREFIX = "call_"
+_STATE_CALL_PREFIX = _CALL_PREFIX + PREFIX
 _NO_ORIGIN = bytes(4)
 
 
@@ -53,7 +54,7 @@ def encode_state_as_call_id(state: ProviderState) -> str:
 
 
 def decode_state_from_call_id(call_id: str) -> ProviderState | None:
-    return decode_state(call_id[len(_CALL_PREFIX) :]) if call_id.startswith(_CALL_PREFIX + PREFIX) else None
+    return decode_state(call_id[len(_CALL_PREFIX) :]) if call_id.startswith(_STATE_CALL_PREFIX) else None
 
 
 def encode_summary_as_envelope(summary: str) -> str:

@@ -24,7 +24,7 @@ class Grammar(Struct, frozen=True):
     definition: str
 
 
-class Tool(Struct, frozen=True):
+class Tool(Struct, frozen=True, gc=False):
     """A tool that the client runs."""
 
     kind: ToolCallKind
@@ -48,7 +48,7 @@ class HostedTool(Struct, frozen=True):
     past: bool = False  # It comes from the history, which the client cannot change.
 
 
-class Text(Struct, frozen=True):
+class Text(Struct, frozen=True, gc=False):
     text: str
     phase: str | None = None
 
@@ -72,7 +72,7 @@ class Media(Struct, frozen=True):
         return self.url is not None and self.url[:5].lower() == "data:"
 
 
-class ToolCall(Struct, frozen=True):
+class ToolCall(Struct, frozen=True, gc=False):
     kind: ToolCallKind
     id: str
     name: str
@@ -81,7 +81,7 @@ class ToolCall(Struct, frozen=True):
     state: ProviderState | None = None
 
 
-class ToolResult(Struct, frozen=True):
+class ToolResult(Struct, frozen=True, gc=False):
     call_id: str | None
     content: list[Text | Media]
     name: str | None = None
@@ -113,7 +113,7 @@ Part = Text | Media | ToolCall | ToolResult | Thought | HostedToolRun | Compacti
 Role = Literal["system", "user", "assistant", "tool"]
 
 
-class Message(Struct, frozen=True):
+class Message(Struct, frozen=True, gc=False):
     role: Role
     parts: list[Part]
     path: str

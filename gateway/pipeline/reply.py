@@ -88,6 +88,7 @@ async def stream_with_heartbeats(
     loop = asyncio.get_running_loop()
     lock = asyncio.Lock()  # It is fair, so events are sent in the order in which they were numbered.
     wrote_at = loop.time()
+    heartbeats: asyncio.TimerHandle | asyncio.Task[None]
 
     async def write_in_order(events: list[Json]) -> None:
         nonlocal wrote_at
@@ -105,7 +106,12 @@ async def stream_with_heartbeats(
             if loop.time() - wrote_at >= heartbeat - 0.001:
                 await write_in_order(reply.heartbeat())
 
-    heartbeat_task = loop.create_task(send_heartbeats())
+    def start_heartbeats() -> None:
+        nonlocal heartbeats
+        heartbeats = loop.create_task(send_heartbeats())
+
+    # Most replies end before their first heartbeat is due, and a timer costs less than a task.
+    heartbeats = loop.call_later(heartbeat, start_heartbeats)
     try:
         events = reply.start()
         while not reply.finished:
@@ -115,4 +121,4 @@ async def stream_with_heartbeats(
         async with lock:
             return events
     finally:
-        heartbeat_task.cancel()
+        heartbeats.cancel()

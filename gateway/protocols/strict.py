@@ -140,13 +140,17 @@ def to_compact_json(data: Any, path: str) -> bytes:
     """Encode free-form data as compact JSON. Refuses data that is nested too deeply for later steps."""
     try:
         encoded = msgspec.json.encode(data)
-        if len(encoded) <= 2 * MAX_DEPTH or encoded.count(b"{") + encoded.count(b"[") <= MAX_DEPTH:
+        if len(encoded) <= 2 * MAX_DEPTH or _count_opening_brackets(encoded) <= MAX_DEPTH:
             return encoded
         if is_within_depth(msgspec.to_builtins(data), MAX_DEPTH):
             return encoded
     except RecursionError:
         pass
     raise invalid(path, f"This value is nested too deeply. The limit is {MAX_DEPTH} levels.")
+
+
+def _count_opening_brackets(text: bytes) -> int:
+    return len(text) - len(text.replace(b"{", b"").replace(b"[", b""))  # `replace` searches faster than `count`.
 
 
 def is_json_object_within_depth(text: str) -> bool:

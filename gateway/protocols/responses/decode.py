@@ -71,7 +71,7 @@ class ResponsesRequest(Struct, frozen=True):
         return self.request.store is not False
 
     def writer(self, alias: str, omitted: frozenset[str] = frozenset()) -> ResponseWriter:
-        return ResponseWriter(echo_request_fields(self.request, self.id, alias, omitted))
+        return ResponseWriter(echo_request_fields(self.request, self.turn, self.id, alias, omitted))
 
     def build_turn_with_history(self, history: Sequence[Item], inputs: Sequence[Item]) -> Turn:
         """The turn with its stored history. `inputs` are the items of `input`, with all references resolved."""

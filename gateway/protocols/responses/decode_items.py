@@ -50,7 +50,8 @@ class DecodedItems:
         for index, item in enumerate(items):
             path = f"{parent}[{index}]"
             if role_and_parts := self._decode_item(item, path):
-                self.messages.append(Message(*role_and_parts, path))
+                role, content = role_and_parts
+                self.messages.append(Message(role, content, path))
             elif isinstance(item, wire.CompactionTrigger):
                 if index < len(items) - 1:
                     raise invalid(path, "A compaction_trigger must be the last item.")
@@ -59,15 +60,18 @@ class DecodedItems:
     def _decode_item(self, item: wire.Item, path: str) -> tuple[Role, list[Part]] | None:
         if isinstance(item, wire.BaseItem) and item.internal_chat_message_metadata_passthrough:
             self._unsupported_fields.append(UnsupportedField(path, rules.CLIENT_METADATA))
+        # Calls and their results are most of a history, and `isinstance` is several times faster than a pattern.
+        if isinstance(item, wire.FunctionCall):
+            state = decode_state_from_call_id(item.call_id)
+            return "assistant", [
+                ToolCall(ToolCallKind.FUNCTION, item.call_id, item.name, item.arguments, item.namespace, state)
+            ]
+        if isinstance(item, wire.Output):
+            output = item.output
+            content: list[Text | Media]
+            content = [Text(output)] if isinstance(output, str) else self._decode_content(output, f"{path}.output")
+            return "tool", [ToolResult(item.call_id, content, item.name, None, item.call_id and "call_id")]
         match item:
-            case wire.FunctionCall():
-                state = decode_state_from_call_id(item.call_id)
-                return "assistant", [
-                    ToolCall(ToolCallKind.FUNCTION, item.call_id, item.name, item.arguments, item.namespace, state)
-                ]
-            case wire.Output():
-                content = self._decode_content(item.output, f"{path}.output")
-                return "tool", [ToolResult(item.call_id, content, item.name, None, item.call_id and "call_id")]
             case wire.Message():
                 return _ROLES[item.role], self._decode_message(item, path)
             case wire.Reasoning():

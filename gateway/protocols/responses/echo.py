@@ -5,6 +5,7 @@ import time
 import msgspec
 from msgspec.structs import replace
 
+from gateway.core.turn import Tool, Turn
 from gateway.protocols.base import Json
 from gateway.protocols.responses.wire import tools as wire
 from gateway.protocols.responses.wire.content import JsonSchemaFormat, ReasoningOptions, TextOptions
@@ -14,15 +15,16 @@ _SDK_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _NOT_IN_THE_SDK = ("url_content_extraction", "model_3d_generate")  # The SDK rejects a Response with these tools.
 
 
-def echo_request_fields(request: Request, response_id: str, alias: str, omitted: frozenset[str]) -> Json:
-    tools = (_echo_tool(tool, f"tools[{index}]", omitted) for index, tool in enumerate(request.tools or ()))
+def echo_request_fields(request: Request, turn: Turn, response_id: str, alias: str, omitted: frozenset[str]) -> Json:
+    schemas = {tool.path: tool.schema for tool in turn.tools if isinstance(tool, Tool)}  # They are encoded already.
+    tools = (_echo_tool(tool, f"tools[{index}]", omitted, schemas) for index, tool in enumerate(request.tools or ()))
     return {
         "id": response_id,
         "object": "response",
         "created_at": int(time.time()),
         "model": alias,
-        "instructions": request.instructions,
-        # Encoded once, because three events of a stream contain it.
+        # These two are encoded once, because three events of a stream contain them.
+        "instructions": request.instructions and msgspec.Raw(msgspec.json.encode(request.instructions)),
         "tools": msgspec.Raw(msgspec.json.encode([tool for tool in tools if tool])),
         "tool_choice": _echo_tool_choice(request.tool_choice),
         "parallel_tool_calls": request.parallel_tool_calls is not False,
@@ -48,17 +50,18 @@ def echo_request_fields(request: Request, response_id: str, alias: str, omitted:
     }
 
 
-def _echo_tool(tool: wire.AnyTool, path: str, omitted: frozenset[str]) -> object:
+def _echo_tool(tool: wire.AnyTool, path: str, omitted: frozenset[str], schemas: dict[str, bytes | None]) -> object:
     if path in omitted:
         return None
     match tool:
-        case wire.FunctionTool(name=name, description=description, parameters=parameters, strict=strict):
+        case wire.FunctionTool():
+            schema = schemas.get(path)
             return {
                 "type": "function",
-                "name": name,
-                "description": description,
-                "parameters": parameters,
-                "strict": strict,
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": msgspec.Raw(schema) if schema else tool.parameters,
+                "strict": tool.strict,
             }
         case wire.NamespaceTool(name=name, description=description, tools=tools):
             return {"type": "namespace", "name": name, "description": description or "", "tools": tools}

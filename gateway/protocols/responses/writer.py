@@ -70,7 +70,10 @@ class ResponseWriter:
         return self._events.take()
 
     def encode_sse(self, events: list[Json]) -> bytes:
-        return b"".join([b"event: %b\ndata: %b\n\n" % (event["type"].encode(), _encode(event)) for event in events])
+        pieces: list[bytes] = []
+        for event in events:
+            pieces += b"event: ", event["type"].encode(), b"\ndata: ", _encode(event), b"\n\n"
+        return b"".join(pieces)
 
     def collect(self) -> Json:
         return self._response

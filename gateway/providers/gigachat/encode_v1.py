@@ -52,7 +52,7 @@ def _encode_message(plain: PlainMessage) -> Json:
 
 def _encode_call_and_result_pairs(past_calls: list[CallWithResult], request: RequestBuilder) -> Iterator[Json]:
     """v1 allows one call per message, so parallel calls are sent as consecutive calls."""
-    content = None if request.choose_tool_history_format("v1") == "null" else ""
+    content = None if request.tool_history_format == "null" else ""
     for past_call in past_calls:
         call = {"name": past_call.name, "arguments": Raw(past_call.arguments)}
         message: Json = {"role": "assistant", "content": content, "function_call": call}

@@ -72,4 +72,4 @@ def _encode_calls_and_results(past_calls: list[CallWithResult], request: Request
             calls.append({"function_call": {**named, "arguments": Raw(past_call.arguments)}})
             results.append({"function_result": {**named, "result": encode_tool_result(past_call)}})
         yield {"role": "assistant", "content": calls, **({"tool_state_id": state_id} if state_id else {})}
-        yield {"role": request.choose_tool_history_format("v2"), "content": results}
+        yield {"role": request.tool_history_format, "content": results}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from hashlib import sha256
 from typing import Any
 
@@ -10,7 +11,7 @@ from msgspec import Raw
 
 from gateway.core import rules
 from gateway.core.plan import Upload, UpstreamRequest
-from gateway.core.profile import TOOL_HISTORY_FORMATS, ApiMode, Feature, Support
+from gateway.core.profile import TOOL_HISTORY_FORMATS, Feature, Support
 from gateway.core.turn import Text
 from gateway.providers.gigachat import rules as gigachat_rules
 from gateway.providers.gigachat.attachments import gigachat_mime_type
@@ -25,6 +26,7 @@ from gateway.providers.normalize.conversation import (
     Reasoning,
     UserTurn,
     attachments_of,
+    text_of,
 )
 from gateway.providers.normalize.history import is_json_object
 from gateway.providers.normalize.labels import file_line
@@ -144,23 +146,27 @@ class RequestBuilder:
                 yield from self._build_user_messages(turn.parts)
                 continue
             # Text in the same message as a call has caused a 500, so it is sent first, in a separate message.
-            yield from self._build_assistant_messages(turn)
+            if len(turn.parts) > len(turn.calls):
+                yield from self._build_assistant_messages(turn)
             if turn.calls:
                 yield turn.calls
             # Only a user's message can carry a file.
-            for call in turn.calls:
+            for call in turn.calls if self.conversation.attachments else ():
                 for attachment in attachments_of(call.result):
                     yield from self._build_user_messages([Text(f"The file that {call.name} returned:"), attachment])
 
-    def choose_tool_history_format(self, mode: ApiMode) -> str:
-        """The value of `content_beside_call` or `result_role`."""
-        key, (usual, other) = TOOL_HISTORY_FORMATS[mode]
+    @cached_property
+    def tool_history_format(self) -> str:
+        """The value of `content_beside_call` or `result_role`. Read it only if the history has a call."""
+        key, (usual, other) = TOOL_HISTORY_FORMATS["v2" if self.planning.selection.api_mode == "v2" else "v1"]
         if self.planning.tool_history_format == other:
             self.planning.apply_rule(gigachat_rules.OTHER_CALL_FORM)
         return self.planning.tool_history_format or getattr(self.account, key) or usual
 
     def upstream_state_and_call_ids(self, call: CallWithResult) -> tuple[str | None, str | None]:
         """The state id to replay, and the server's own id for the call."""
+        if call.state is None:
+            return None, None
         state_id, call_id = unpack_state_and_call_ids(call.state)
         return self._state_id_to_send(state_id), call_id
 
@@ -215,16 +221,18 @@ class RequestBuilder:
         return self._uploads[-1]
 
 
-def encode_tool_result(call: CallWithResult) -> Raw:
+def encode_tool_result(call: CallWithResult) -> Raw | str:
     """GigaChat refuses a result that is not the JSON text of an object."""
-    text = call.text
+    text = text_of(call.result)
     if not text and attachments_of(call.result):
         text = "The file follows in the next message."
     if _STARTS_AS_OBJECT(text) and is_json_object(text):
-        return Raw(msgspec.json.encode(text))
-    # Results are most of a history. JSON text has no control characters, so two replacements escape it again.
-    escaped = msgspec.json.encode({"result": text}).replace(b"\\", b"\\\\").replace(b'"', b'\\"')
-    return Raw(b'"%b"' % escaped)
+        return text
+    wrapped = msgspec.json.encode({"result": text})
+    if text.isascii():
+        return wrapped.decode()
+    # Decoding other text is slow. JSON text has no control characters, so two replacements escape it again.
+    return Raw(b'"%b"' % wrapped.replace(b"\\", b"\\\\").replace(b'"', b'\\"'))
 
 
 def hash_to_uuid(text: str) -> str:

@@ -48,7 +48,7 @@ class Reasoning(Struct, frozen=True):
     state: bytes | None
 
 
-class CallWithResult(Struct):
+class CallWithResult(Struct, gc=False):
     """A past call with its result."""
 
     id: str  # Unique in the conversation, but the provider may reject its format: see `to_accepted_call_id`.
@@ -82,7 +82,7 @@ class UserTurn(Struct):
     compaction: str | None = None  # `compaction_items`. The turn is this encrypted summary, and has no parts.
 
 
-class ModelTurn(Struct):
+class ModelTurn(Struct, gc=False):
     """The model's consecutive output, with at least one text or call. `calls` lists the calls among `parts`."""
 
     parts: list[Text | Reasoning | CallWithResult]
@@ -128,6 +128,8 @@ def media_kind_of(mime: str) -> MediaKind:
 
 
 def text_of(parts: list[Content]) -> str:
+    if len(parts) == 1 and isinstance(parts[0], Text):
+        return parts[0].text
     return "\n".join([part.text for part in parts if isinstance(part, Text)])
 
 

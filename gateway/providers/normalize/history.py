@@ -5,7 +5,7 @@ refused.
 """
 
 import re
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 
 import msgspec
@@ -113,7 +113,7 @@ class _HistoryBuilder:
         self._author: str | None = None  # The author of the last message in that turn.
         self._replayed = 0  # How many of that turn's first parts are covered by replayed provider state.
         self._unanswered: dict[str, deque[tuple[ModelTurn, CallWithResult]]] = {}
-        self._ids: Counter[str] = Counter()
+        self._ids: dict[str, int] = {}  # How often each id was wanted.
 
     def add(self, message: Message) -> None:
         if message.role == "tool":
@@ -185,7 +185,7 @@ class _HistoryBuilder:
         turn, self._model_turn = self._model_turn, None
         if turn is None:
             return
-        if _HostedRunText in map(type, turn.parts):
+        if len(turn.parts) > len(turn.calls) and _HostedRunText in map(type, turn.parts):
             self._planning.apply_rule(rules.ITEM_AS_TEXT)
         if not turn.calls and all(isinstance(part, Reasoning) for part in turn.parts):
             # The token limit ended this turn during reasoning. No provider accepts reasoning with nothing after it.
@@ -193,10 +193,11 @@ class _HistoryBuilder:
             self.turns.pop()
 
     def _add_model_part(self, part: Part) -> None:
-        model_part: Text | Reasoning | CallWithResult
+        if isinstance(part, ToolCall):
+            self._add_call(self._normalize_call(part))
+            return
+        model_part: Text | Reasoning
         match part:
-            case ToolCall():
-                model_part = self._normalize_call(part)
             case Text(text) if text.strip():
                 model_part = part
             case Thought(text, state):
@@ -214,13 +215,21 @@ class _HistoryBuilder:
             case _:
                 self._planning.apply_rule(rules.BLANK_MESSAGE)
                 return
-        if self._model_turn is None:
-            self._model_turn, self._replayed = ModelTurn([], []), 0
-            self.turns.append(self._model_turn)
-        self._model_turn.parts.append(model_part)
-        if isinstance(model_part, CallWithResult):
-            self._model_turn.calls.append(model_part)
-            self._unanswered.setdefault(model_part.source.id, deque()).append((self._model_turn, model_part))
+        (self._model_turn or self._start_model_turn()).parts.append(model_part)
+
+    def _add_call(self, call: CallWithResult) -> None:
+        turn = self._model_turn or self._start_model_turn()
+        turn.parts.append(call)
+        turn.calls.append(call)
+        if (same_id := self._unanswered.get(call.source.id)) is None:
+            same_id = self._unanswered[call.source.id] = deque()
+        same_id.append((turn, call))
+
+    def _start_model_turn(self) -> ModelTurn:
+        turn = self._model_turn = ModelTurn([], [])
+        self._replayed = 0
+        self.turns.append(turn)
+        return turn
 
     def _normalize_call(self, call: ToolCall) -> CallWithResult:
         if call.kind is ToolCallKind.FREEFORM and not freeform.is_still_wrapped(call):
@@ -229,7 +238,7 @@ class _HistoryBuilder:
             self._planning.apply_rule(rules.BROKEN_ARGUMENTS)
             arguments = msgspec.json.encode({"invalid_arguments": arguments} if arguments.strip() else {}).decode()
         unique = call.id
-        while self._ids[unique]:
+        while unique in self._ids:
             self._ids[unique] += 1
             unique = f"{unique}_{self._ids[unique]}"
         self._ids[unique] = 1
@@ -258,10 +267,11 @@ class _HistoryBuilder:
             self._add_user_turn(UserTurn(labels.wrap_as_tool_output(result.name, self._without_blank_text(content))))
             return
         # If ids repeat, results go to the calls of the latest turn, in order, and not to an older unanswered call.
-        turn = self.turns[-1]
-        if len(calls) > 1 and isinstance(turn, ModelTurn) and turn.calls:
+        if len(calls) > 1 and isinstance(turn := self.turns[-1], ModelTurn) and turn.calls:
             self._mark_earlier_calls_unanswered(turn, calls)
         calls.popleft()[1].result = content
+        if not calls:
+            del self._unanswered[result.call_id or ""]
         if self._model_turn and self._model_turn.calls:
             self._end_model_turn()
 
@@ -273,16 +283,14 @@ class _HistoryBuilder:
     def _normalize_content(self, parts: list[Part] | list[Text | Media]) -> list[Content]:
         content: list[Content] = []
         for part in parts:
-            match part:
-                case Text():
-                    content.append(part)
-                case Media():
-                    content.append(self._attachment_or_omitted_note(part))
-                case CompactionSummary(None):
+            if isinstance(part, Text):
+                content.append(part)
+            elif isinstance(part, Media):
+                content.append(self._attachment_or_omitted_note(part))
+            elif isinstance(part, CompactionSummary):
+                if part.text is None:
                     self._planning.apply_rule(rules.FOREIGN_COMPACTION)
-                    content.append(_LOST_SUMMARY)
-                case CompactionSummary(text):
-                    content.append(Text(f"{_SUMMARY}{text}"))
+                content.append(_LOST_SUMMARY if part.text is None else Text(f"{_SUMMARY}{part.text}"))
         return content
 
     def _attachment_or_omitted_note(self, media: Media) -> Content:

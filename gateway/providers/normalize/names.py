@@ -9,6 +9,7 @@ from gateway.core.turn import ToolCallKind
 
 # Codex's name for the top level.
 _NO_NAMESPACE = (None, "", "functions")
+_SEARCH = ToolCallKind.SEARCH  # Reading a member from its enum is slow in Python 3.11.
 
 Key = tuple[str | None, str, bool]
 
@@ -20,7 +21,7 @@ class NameRules(Struct, frozen=True):
 
 
 def tool_key(namespace: str | None, name: str, kind: ToolCallKind = ToolCallKind.FUNCTION) -> Key:
-    return None if namespace in _NO_NAMESPACE else namespace, name, kind is ToolCallKind.SEARCH
+    return None if namespace in _NO_NAMESPACE else namespace, name, kind is _SEARCH
 
 
 class ToolNameMap:
@@ -46,9 +47,9 @@ class ToolNameMap:
         plain = self._rules.illegal.sub("_", f"{namespace}__{tool_name}" if namespace else tool_name)
         if not plain[:1].isalpha() or plain in self._rules.reserved:
             plain = f"fn_{plain}"
-        name, seed = plain, repr(key)
+        name, seed = plain, ""
         while name in self._taken or len(name) > self._rules.max_length:
-            seed = sha256(seed.encode()).hexdigest()
+            seed = sha256((seed or repr(key)).encode()).hexdigest()
             name = self._shorten_with_hash(plain, seed[:6])
         return name
 

@@ -52,7 +52,7 @@ class ToolSet:
         self._planning = planning
         self._names = ToolNameMap(name_rules)
         self._functions: dict[Key, Function] = {}
-        self._called: set[Key] = set()
+        self._called: dict[Key, str] = {}  # The tools that the history calls, with their names at the provider.
         self._not_loaded: dict[Key, Tool] = {}  # Deferred tools, on a route that cannot hide a tool from the model.
         self._hosted: dict[str, HostedTool] = {}
         for tool in planning.turn.tools:
@@ -79,8 +79,9 @@ class ToolSet:
 
     def register_past_call(self, call: ToolCall) -> str:
         key = tool_key(call.namespace, call.name, call.kind)
-        name = self._names[key]
-        self._called.add(key)
+        if key in self._called:
+            return self._called[key]
+        name = self._called[key] = self._names[key]
         if key in self._not_loaded and key not in self._functions:
             self.add(self._not_loaded[key], found=True)
         if name not in self.by_name:
@@ -90,7 +91,7 @@ class ToolSet:
     def resolve_tools_and_choice(self) -> tuple[list[Function], list[HostedTool], Choice]:
         """The tools and the tool choice to send. Call it after the history has added the tools that searches found."""
         planning, choice = self._planning, self._planning.turn.choice
-        if not self._called <= self._functions.keys():
+        if not self._called.keys() <= self._functions.keys():
             planning.apply_rule(rules.UNDECLARED_TOOL)
         functions, hosted = list(self._functions.values()), list(self._hosted.values())
         forced = choice.mode == "required" and choice.only is not None and len(choice.only) == 1
