@@ -5,14 +5,13 @@ import socket
 import ssl
 import time
 from collections.abc import Awaitable, Callable
-from ipaddress import ip_address
 
 import aiohappyeyeballs
 import httptools
 import httpx
 
 from gateway.core.profile import NetworkPolicy
-from gateway.transport.guard import check_address, is_loopback, parse_ip_address
+from gateway.transport.guard import check_address, check_resolved_addresses, is_loopback, parse_ip_address
 from gateway.transport.proxy import Proxy
 from gateway.transport.response import MAX_UNREAD, create_parser
 
@@ -98,8 +97,7 @@ class Connector:
             self._lookup_expires = time.monotonic() + _LOOKUP_SECONDS
             self._lookup.add_done_callback(self._forget_failed_lookup)
         addresses = await asyncio.shield(self._lookup)
-        for address in addresses:
-            check_address(network, ip_address(address))
+        check_resolved_addresses(network, addresses)
         return addresses
 
     def _forget_failed_lookup(self, lookup: "asyncio.Future[list[str]]") -> None:

@@ -67,6 +67,12 @@ def check_address(network: NetworkPolicy, address: Address) -> None:
         )
 
 
+def check_resolved_addresses(network: NetworkPolicy, addresses: list[str]) -> None:
+    """A name is refused if any of its addresses is."""
+    for address in addresses:
+        check_address(network, ip_address(address))
+
+
 def _unwrap_embedded_ipv4(address: Address) -> Address:
     """The IPv4 address that is embedded in an IPv6 address, or else the address itself."""
     if isinstance(address, IPv4Address):

@@ -3,7 +3,6 @@
 import asyncio
 import difflib
 from collections.abc import Awaitable, Callable
-from ipaddress import ip_address
 
 import httpx
 
@@ -17,7 +16,7 @@ from gateway.core.variables import Var
 from gateway.diagnostics.provider_text import message_with_provider_text
 from gateway.routing.route import Route
 from gateway.transport.connector import resolve_with_system
-from gateway.transport.guard import check_address, parse_ip_address
+from gateway.transport.guard import check_address, check_resolved_addresses, parse_ip_address
 from gateway.transport.http import HttpTransport
 from gateway.transport.proxy import proxy_for
 from gateway.transport.tls import GIGACHAT_HOSTS, create_tls_context, uses_bundled_root
@@ -145,8 +144,7 @@ class _RouteChecks:
             prefix, where = ("The proxy ", f"{url.scheme.upper()}_PROXY") if proxy else ("", "the URL")
             message = f"{prefix}{host.host} does not resolve. Check its spelling in {where}, the network and any VPN."
             raise CheckEnded(Verdict.FAIL, message) from None
-        for each in found:
-            check_address(network, ip_address(each))
+        check_resolved_addresses(network, found)
         if proxy:
             return f"{url.host} is resolved by the proxy at {host.netloc.decode()}."
         return f"{url.host} resolves to {found[0]}."
