@@ -6,7 +6,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Scope
 
 # The scope's key for a future that is done when the connection closes. A call within the process has none.
-# ASGI's own way is a task that waits in `receive`, which would be a twentieth of a small request's CPU time.
+# ASGI's own way is a task that waits in `receive`, which every request would have to create and cancel.
 CONNECTION_CLOSED = "gateway_connection_closed"
 
 

@@ -36,6 +36,6 @@ def context_of(connection: HTTPConnection) -> RequestContext:
 
 
 def header_of(connection: HTTPConnection, name: bytes) -> str:
-    """The header's first value, or an empty string. Starlette's `headers.get` is ten times slower."""
+    """The header's first value, or an empty string. Starlette's `headers.get` searches in Python."""
     value: bytes = dict(reversed(connection.scope["headers"])).get(name, b"")
     return value.decode("latin-1")

@@ -60,7 +60,7 @@ class DecodedItems:
     def _decode_item(self, item: wire.Item, path: str) -> tuple[Role, list[Part]] | None:
         if isinstance(item, wire.BaseItem) and item.internal_chat_message_metadata_passthrough:
             self._unsupported_fields.append(UnsupportedField(path, rules.CLIENT_METADATA))
-        # Calls and their results are most of a history, and `isinstance` is several times faster than a pattern.
+        # Calls and their results are most of a history, and `isinstance` costs less than a pattern.
         if isinstance(item, wire.FunctionCall):
             state = decode_state_from_call_id(item.call_id)
             return "assistant", [
